@@ -1,0 +1,81 @@
+"""The options of a run: read and checked once, then passed around frozen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from gradfit.errors import InputError
+from gradfit.messages import option, quoted, suggestion
+from gradfit.options.groups import (
+    COSTS,
+    OPTIMIZERS,
+    DescentOptions,
+    EvaluationOptions,
+    MachineOptions,
+    ModelOptions,
+    ObjectiveOptions,
+    ReadingOptions,
+)
+from gradfit.options.values import Expected, Reader
+
+__all__ = [
+    "COSTS",
+    "OPTIMIZERS",
+    "DescentOptions",
+    "EvaluationOptions",
+    "MachineOptions",
+    "ModelOptions",
+    "ObjectiveOptions",
+    "Options",
+    "ReadingOptions",
+    "read_value",
+]
+
+GROUPS: dict[str, Any] = {
+    "model": ModelOptions,
+    "descent": DescentOptions,
+    "objective": ObjectiveOptions,
+    "evaluation": EvaluationOptions,
+    "reading": ReadingOptions,
+    "machines": MachineOptions,
+}
+FIELDS = {field.name: field for group in GROUPS.values() for field in fields(group)}
+
+
+def names_in(*groups: str) -> tuple[str, ...]:
+    return tuple(field.name for group in groups for field in fields(GROUPS[group]))
+
+
+def read_value(name: str, value: Any, read: Reader) -> Any:
+    try:
+        return read(value)
+    except Expected as expected:
+        raise InputError(f"{option(name)} must be {expected}. Got {quoted(value)}.") from None
+
+
+@dataclass(frozen=True)
+class Options:
+    model: ModelOptions
+    descent: DescentOptions
+    objective: ObjectiveOptions
+    evaluation: EvaluationOptions
+    reading: ReadingOptions
+    machines: MachineOptions
+    given: frozenset[str]
+
+    @classmethod
+    def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = tuple(FIELDS)) -> "Options":
+        """Options from keyword arguments. None stands for an option that was not given."""
+        given = {}
+        for name, value in keywords.items():
+            if name not in FIELDS:
+                raise InputError(f"There is no option {quoted(name)}.{suggestion(name, allowed)}")
+            if value is not None:
+                if name not in allowed:
+                    raise InputError(f"{option(name)} does not apply here. Leave it out.")
+                given[name] = read_value(name, value, FIELDS[name].metadata["read"])
+        groups = {
+            key: group(**{name: given[name] for name in names_in(key) if name in given})
+            for key, group in GROUPS.items()
+        }
+        return cls(**groups, given=frozenset(given))
