@@ -1,0 +1,31 @@
+"""Files and data frames → batches of typed columns. Knows nothing of regression."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gradfit.tables.kinds import ColumnType, Reread, is_table
+
+if TYPE_CHECKING:
+    from gradfit.tables.labels import merge_spellings
+    from gradfit.tables.opening import open_table
+    from gradfit.tables.reader import Batch
+    from gradfit.tables.table import Part, Table
+    from gradfit.tables.writing import write_table
+else:
+    # A fit on arrays asks `is_table` and nothing more, and should not wait for Polars to load.
+    _HOMES = {
+        "Batch": "reader",
+        "Part": "table",
+        "Table": "table",
+        "merge_spellings": "labels",
+        "open_table": "opening",
+        "write_table": "writing",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+__all__ = ["Batch", "ColumnType", "Part", "Reread", "Table", "is_table", "merge_spellings", "open_table", "write_table"]

@@ -1,0 +1,43 @@
+"""Padding, and the cells that mean "missing"."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from gradfit.errors import InputError
+from gradfit.messages import option, quoted
+
+PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT")
+# Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
+MISSING_IN_ANY_CASE = frozenset(word.lower() for word in MISSING)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells of any simple type, spelled as a text file would have them."""
+    if cells.dtype == pl.String:
+        return cells
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        raise InputError(
+            f"Column {quoted(cells.name)} holds {cells.dtype.base_type()} values, not numbers, dates or labels. "
+            f"Leave it out with {option('exclude', cells.name)}."
+        )
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if cells.dtype == pl.Datetime:
+        return cells.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
+    return cells.cast(pl.String)
+
+
+def present(cells: pl.Series, na: Sequence[str], any_case: bool = False) -> pl.Series:
+    """The cells as text without padding, and null where they are missing."""
+    cell = pl.first().str.strip_chars(PADDING)
+    missing = cell.is_in([*MISSING, *(word.strip(PADDING) for word in na)])
+    if any_case:
+        missing |= cell.str.to_lowercase().is_in(list(MISSING_IN_ANY_CASE))
+    return evaluate(as_text(cells), pl.when(~missing).then(cell))
+
+
+def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """An expression in `pl.first()`, applied to one column. Polars would take a name like `^a$` for a pattern."""
+    return cells.alias("cell").to_frame().select(expression).to_series().alias(cells.name)

@@ -1,0 +1,244 @@
+"""CSV and its relatives.
+
+Polars reads a block whose lines are all regular. It pads a short row in silence and knows no line numbers, so any
+other block goes to the standard library's slower reader, which can say what is wrong and where.
+"""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import polars as pl
+
+from gradfit import limits
+from gradfit.errors import InputError
+from gradfit.messages import Note, counted, option, quoted
+from gradfit.options.groups import ReadingOptions
+from gradfit.tables import text
+from gradfit.tables.cells import PADDING
+from gradfit.tables.fields import NO_SEPARATOR, find_separator, is_well_quoted, split_records
+from gradfit.tables.layout import HEAD_ROWS, find_layout, is_value
+from gradfit.tables.source import Chunk, Schema, Source
+from gradfit.tables.text import Block, TextFile, count_byte
+
+
+class Delimited(Source):
+    def __init__(self, file: TextFile, reading: ReadingOptions, expected: Sequence[str]) -> None:
+        self.file, self.name, self.size = file, file.name, file.unpacked_size()
+        self.skip = reading.skip_rows or 0
+        lines, notes = self._head()
+        declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?', lines[0], re.IGNORECASE) if lines else None
+        if declared and declared[1].isascii() and declared[1] not in '"\r':
+            lines, self.skip = lines[1:], self.skip + 1
+            self.separator = reading.separator or declared[1]
+        else:
+            self.separator = reading.separator or find_separator(lines, reading.decimal, expected)
+        records = list(split_records(lines, self.separator))
+        rows = [fields for _, _, fields in records]
+        if self.separator in " \t":
+            _align_header(rows, lines)
+        layout = find_layout(rows, self.name, reading.header, reading.skip_rows is not None, reading.na, expected)
+        if layout.first_row:
+            start, stop, _ = records[layout.first_row - 1]
+            if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
+                raise self._unclosed(self.skip + start + 1)
+            self.skip += stop
+        self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
+        self.usual_marks = {",": ".,", NO_SEPARATOR: "."}.get(self.separator, "")
+        self.name_columns(layout.header, [pl.String()] * len(layout.header))
+
+    def _head(self) -> tuple[list[str], tuple[Note, ...]]:
+        lines: list[str] = []
+        notes: tuple[Note, ...] = ()
+        for block in self.file.blocks(text.SAMPLE_BYTES, self.skip):
+            if len(re.findall(rb"[\0-\x08\x0e-\x1a]", block.data[:4096])) > 2 + len(block.data[:4096]) / 50:
+                raise InputError(
+                    f"Cannot read {self.name}: it is a binary file, not CSV, Parquet, JSON Lines or a workbook."
+                )
+            lines += [line.decode() for line in block.data.split(b"\n", HEAD_ROWS)[:-1]]
+            notes += block.notes
+            if len(lines) >= 5:
+                break
+        return lines, notes
+
+    def chunks(self, names: Sequence[str], numeric: Schema | None = None, small: bool = False) -> Iterator[Chunk]:
+        positions = {name: index for index, name in enumerate(self.schema)}
+        wanted = {name: positions[name] for name in names}
+        held: list[str] = []
+        line = blank_rows = 0
+        for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip):
+            chunk = None if held else self._regular_chunk(block, wanted, numeric or {})
+            if chunk is None:
+                line = block.line - len(held)
+                lines = held + block.data.decode().split("\n")[:-1]
+                chunk, done, blanks = self._irregular_chunk(lines, line, wanted)
+                held, line, blank_rows = lines[done:], line + done, blank_rows + blanks
+                if sum(map(len, held)) > limits.LINE_BYTES:
+                    raise self._unclosed(line)
+            yield replace(chunk, share=block.share, notes=block.notes)
+        if any('"' in unread for unread in held):
+            raise self._unclosed(line)
+        if blank_rows:
+            note = Note("blank-rows", f"Skipped {counted(blank_rows, 'row')} of bare separators in {self.name}.")
+            yield Chunk(pl.DataFrame(), self.file.places(line), 0, 1.0, (note,))
+
+    def _regular_chunk(self, block: Block, wanted: dict[str, int], numeric: Schema) -> Chunk | None:
+        """The block, if each of its lines is one full row."""
+        data, separator = block.data, self.separator.encode()
+        has_quotes = b'"' in data
+        if self.separator == " ":
+            if has_quotes:
+                return None
+            single = pl.Series([data.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
+            data = single.str.replace_all(r"(?mR)^ | $", "").item().encode()
+        elif has_quotes and (count_byte(data, b'"') % 2 or separator + b' "' in data):
+            return None
+        # The last field shows whether a row is short, and those past the last column must be empty.
+        ends = range(len(self.schema) - 1, self.fields)
+        columns = sorted({*wanted.values(), *ends})
+        frame = self._parse(data, columns, {wanted[name]: dtype for name, dtype in numeric.items()})
+        if frame is None and numeric:
+            frame = self._parse(data, columns, {})
+        if frame is None or frame.height != block.lines:
+            return None
+        if any(_blanks(frame[str(index)]) < frame.height for index in ends[1:]):
+            return None
+        doubtful = self.fields > len(self.schema) or _blanks(frame[str(ends[0])]) > 0
+        if doubtful and re.search(rb'\n[ \t\r"%s]*\n' % re.escape(separator), b"\n" + data):
+            return None
+        # Polars notices a long row only when it reads every column.
+        if not doubtful and len(columns) < self.fields:
+            doubtful = count_byte(data, separator) != block.lines * (self.fields - 1)
+        if doubtful and not self._has_full_rows(data, block.lines):
+            return None
+        final = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
+        return Chunk(
+            pl.DataFrame([frame[str(index)].alias(name) for name, index in wanted.items()]),
+            self.file.places(block.line),
+            block.lines,
+            last_row=next(split_records([final], self.separator))[2],
+        )
+
+    def _parse(self, data: bytes, columns: list[int], dtypes: dict[int, pl.DataType]) -> pl.DataFrame | None:
+        schema = {str(index): dtypes.get(index, pl.String()) for index in range(self.fields)}
+        chosen = columns if len(columns) < self.fields else None
+        try:
+            return pl.read_csv(data, has_header=False, separator=self.separator, schema=schema, columns=chosen)
+        except (pl.exceptions.PolarsError, OSError):  # OSError: text that happens to start like compressed data
+            return None
+
+    def _has_full_rows(self, data: bytes, lines: int) -> bool:
+        separator = self.separator.encode()
+        outline = re.sub(rb'"[^"\n]*"', b"", _only(data, separator + b'"\n').replace(b'""', b""))
+        return outline == (separator * (self.fields - 1) + b"\n") * lines
+
+    def _irregular_chunk(self, lines: list[str], line: int, wanted: dict[str, int]) -> tuple[Chunk, int, int]:
+        """The rows, how many lines are dealt with, and how many rows were bare separators."""
+        width = len(self.schema)
+        rows: list[list[str]] = []
+        steps: list[int] = []
+        done = blanks = 0
+        for start, stop, fields in split_records(lines, self.separator):
+            if stop > len(lines):
+                break
+            if stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator):
+                raise self._unclosed(line + start)
+            if width == 1 and '"' not in lines[start] and not "".join(fields).strip(PADDING):
+                continue  # a missing value if another value follows, which may be in the next block
+            if width == 1:
+                rows += [[""]] * (start - done)
+                steps += range(done, start)
+            done = stop
+            if width > 1 and not "".join(fields).strip(PADDING):
+                blanks += len(fields) > 1
+            elif len(fields) < width or "".join(fields[width:]).strip(PADDING):
+                raise self._ragged(line + start, fields, lines[start])
+            else:
+                rows.append(fields)
+                steps.append(start)
+        columns = [pl.Series(name, [row[index] or None for row in rows], pl.String) for name, index in wanted.items()]
+        places = self.file.places(line, steps)
+        return Chunk(pl.DataFrame(columns), places, len(rows), last_row=rows[-1] if rows else ()), done, blanks
+
+    def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
+        separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))
+        remedy = "Fill in or remove that line"
+        if len(fields) > len(self.schema):
+            remedy = f"Put quotes around any cell that contains a {separator}"
+        return InputError(
+            f"Found {counted(len(fields), 'field')} in {self.file.places(line).of(0)}, but the table has "
+            f"{counted(len(self.schema), 'column')}: {quoted(written.strip())}. {remedy}. "
+            f"If the table is laid out in another way, use {option('separator')} or {option('skip_rows')}."
+        )
+
+    def _unclosed(self, line: int) -> InputError:
+        return InputError(
+            f"A quote opens in {self.file.places(line).of(0)} and is not properly closed. "
+            'Close it, or write a quote inside a quoted cell as "".'
+        )
+
+    def split(self, count: int) -> Sequence[Source]:
+        # A blank line in a single column is a row or not, depending on what follows it.
+        if self.file.compressed or len(self.schema) == 1:
+            return [self]
+        count = min(count, self.size // text.SAMPLE_BYTES)
+        cuts = {self._cut_near(self.size * index // count) for index in range(1, count)}
+        pieces = []
+        for start, stop in pairwise(sorted({0, self.size, *filter(None, cuts)})):
+            piece = copy.copy(self)
+            piece.file = replace(self.file, start=start, stop=stop)
+            piece.skip, piece.reaches_end = (0 if start else self.skip), stop == self.size
+            pieces.append(piece)
+        return pieces
+
+    def _cut_near(self, offset: int) -> int | None:
+        """The start of the next line, if that is surely the start of a row."""
+        start = max(offset - limits.LINE_BYTES, 0)
+        with self.file.path.open("rb") as file:
+            opening = file.read(text.SAMPLE_BYTES)
+            file.seek(start)
+            before = file.read(offset - start) + file.readline(limits.LINE_BYTES)
+            after = file.read(2**12)
+        # UTF-16 shows its zeros. A totals row must stay in the last piece, so that piece needs a row to spare.
+        if b"\0" in opening or opening.count(b"\n") < self.skip or not before.endswith(b"\n"):
+            return None
+        if not re.search(rb"\w", after) or not is_ascii_based(self.file.encoding):
+            return None
+        # No record is longer than this window, so a quote that is open at the cut was opened within it.
+        window = before.partition(b"\n")[2] if start else before
+        if b'"' in window and b'"' in _only(window, b'"\n').replace(b'""', b""):
+            return None
+        return start + len(before)
+
+
+def is_ascii_based(encoding: str | None) -> bool:
+    return encoding is None or "a\n".encode(encoding).endswith(b"a\n")
+
+
+def _only(data: bytes, kept: bytes) -> bytes:
+    return data.translate(None, bytes(set(range(256)) - set(kept)))
+
+
+def _blanks(cells: pl.Series) -> int:
+    if cells.dtype != pl.String:
+        return cells.null_count()
+    return cells.null_count() + int((cells.str.strip_chars(PADDING) == "").sum())
+
+
+def _align_header(rows: list[list[str]], lines: list[str]) -> None:
+    """Mend the headers that do not line up with their rows: NumPy's `# x y`, and R's, which skips the row names."""
+    for above, row in pairwise(rows[:20]):
+        if above[:1] == ["#"] and len(above) == len(row) + 1 and any(map(is_value, row)):
+            del above[0]
+    header, *body = rows or [[]]
+    if (
+        body
+        and len(header) > 1
+        and all(len(row) == len(header) + 1 for row in body if row)
+        and any(r[-1:] != [""] for r in body if r)
+    ):
+        names = [row[0] for row in body if row]
+        if len(set(names)) == len(names) and (names[:2] in (["0", "1"], ["1", "2"]) or lines[1].startswith('"')):
+            header.insert(0, "")

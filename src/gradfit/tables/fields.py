@@ -1,0 +1,82 @@
+"""Lines → fields, and which character parts them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gradfit import limits
+from gradfit.tables.cells import PADDING
+from gradfit.tables.layout import is_comment, is_value
+from gradfit.tables.source import name_key
+
+# In the order that breaks a tie: a comma or a space is the likeliest to be part of a cell.
+SEPARATORS = "\t;|, "
+# Stands in for the separator of a file with one column.
+NO_SEPARATOR = "\x1f"
+
+
+def split_records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first line, the line after its last, and its fields. An unclosed quote runs past the end."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip(" \r") for line in lines]
+    padded = separator == " " or any(f'{separator} "' in line for line in lines)
+    reader = csv.reader((line + "\n" for line in [*lines, ""]), delimiter=separator, skipinitialspace=padded)
+    start = 0
+    for fields in reader:
+        if start < len(lines):
+            yield start, reader.line_num, fields
+        start = reader.line_num
+
+
+def is_well_quoted(lines: Sequence[str], separator: str) -> bool:
+    """Whether a record of several lines ends its quotes properly. If not, a stray quote has swallowed rows."""
+    try:
+        list(csv.reader((line.rstrip(" \r") + "\n" for line in lines), delimiter=separator, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence[str]) -> str:
+    """The separator that cuts the most lines into the same number of sensible fields."""
+    lines = [line for line in lines if line.strip(PADDING)]
+    lines = [line for line in lines if not is_comment([line])] or lines
+    lines = lines[: max(5, min(100, 2**16 // (len(lines[-1]) if lines else 1)))]
+    whole = [line.strip(PADDING) for line in lines]
+    if len(expected) == 1 and name_key(expected[0]) in (name_key(line.strip('"')) for line in whole[:10]):
+        return NO_SEPARATOR
+    scores = {separator: _score(lines, separator) for separator in SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if not scores[best]:
+        return NO_SEPARATOR
+    # Lines such as 1,5 or 1 Jan 2024 are single cells if the name above them is single too.
+    if any(map(is_value, whole[1:])) and all(is_value(line) or best not in line for line in whole[1:]):
+        single = best not in whole[0] or (
+            best == " " and not is_value(whole[0]) and len(whole[0].split()) != len(whole[1].split())
+        )
+        if single or (best == "," and decimal == ","):
+            return NO_SEPARATOR
+    return best
+
+
+def _score(lines: Sequence[str], separator: str) -> float:
+    if not any(separator in line for line in lines):
+        return 0
+    rows = [fields for _, _, fields in split_records(lines, separator)]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    width, count = widths.most_common(1)[0]
+    regular = [[cell.strip(PADDING) for cell in row[:50]] for row in rows if len(row) == width]
+    if 2 * count < len(rows) and (separator == " " or len(rows[-1]) == 1):
+        return 0
+    if separator == " " and not any(is_value(cell) for row in regular for cell in row):
+        return 0
+    return sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
+
+
+def _is_miscut(cell: str) -> bool:
+    """Whether a cell looks like pieces of several, as the `5;2` of `1,5;2,5` cut at its commas."""
+    return bool(re.search("[\t;|, ]", cell) and re.fullmatch(r"[\W\d]*\d[\W\d]*", cell)) and not is_value(cell)

@@ -1,0 +1,52 @@
+"""The kinds of table and of column. Imports no data frame library."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["number", "date", "label", "empty"]
+
+_FRAMES = {"pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What a column holds, and how to read the cells that their own file leaves ambiguous."""
+
+    kind: Kind
+    # A number's decimal mark, or the part of a date that comes first: "day", "month" or "year".
+    style: str | None = None
+    date_format: str | None = None
+    # The sample held only a word or two, which may yet prove to be the gaps in a column of numbers.
+    tentative: bool = False
+
+
+class Reread(Exception):
+    """The rest of the source contradicted its sample. Read it again with these `types`.
+
+    A column only ever moves along empty → tentative label → anything else, so rereading comes to an end.
+    """
+
+    def __init__(self, types: dict[str, ColumnType]) -> None:
+        super().__init__(types)
+        self.types = types
+
+
+def frame_library(data: object) -> str | None:
+    """The name of the library whose data frame this is, if it is one."""
+    for ancestor in type(data).__mro__:
+        library = ancestor.__module__.partition(".")[0]
+        if f"{library}.{ancestor.__name__}" in _FRAMES:
+            return library
+    return None
+
+
+def is_table(data: object) -> bool:
+    """Whether `data` has named columns: one or more paths, a data frame, a dict of columns or a list of dicts."""
+    if isinstance(data, list | tuple):
+        return bool(data) and isinstance(data[0], str | os.PathLike | Mapping)
+    # SciPy's dok_matrix is a dict.
+    if isinstance(data, Mapping):
+        return not hasattr(data, "tocsr")
+    return isinstance(data, str | os.PathLike) or frame_library(data) is not None

@@ -1,0 +1,56 @@
+"""When two cells are the same label."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from gradfit.errors import InputError
+from gradfit.messages import Note, listed, option, quoted
+from gradfit.tables import numbers
+from gradfit.tables.cells import evaluate, present
+
+
+def parse(cells: pl.Series, na: Sequence[str]) -> pl.Series:
+    """Each cell's label, spelled the same whichever format it came from. Null where it is missing."""
+    if cells.dtype in (pl.Categorical, pl.Enum):
+        cells = cells.cast(pl.String)
+    distinct = present(cells.clear(), na) if cells.dtype.is_nested() else cells.drop_nulls().unique()
+    if distinct.is_empty():
+        return cells.cast(pl.String)
+    # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
+    label = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
+    label = pl.when(label.str.contains("^(?i:true|false)$")).then(label.str.to_lowercase()).otherwise(label)
+    if codes := numbers.missing_codes(na):
+        label = pl.when(~label.cast(pl.Float64, strict=False).is_in(codes).fill_null(False)).then(label)
+    labels = evaluate(present(distinct, na), label)
+    if cells.dtype == pl.String and labels.equals(distinct):
+        return cells
+    return cells.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
+
+
+def merge_spellings(
+    column: str, counts: Mapping[str, int], label_case: str | None
+) -> tuple[dict[str, str], list[Note]]:
+    """The level of each spelling. Those that differ only in letter case become the commonest of them."""
+    levels = {spelling: spelling for spelling in counts}
+    if label_case == "keep":
+        return levels, []
+    words = defaultdict(list)
+    for spelling in counts:
+        words[spelling.casefold()].append(spelling)
+    merged = []
+    for spellings in sorted(sorted(group) for group in words.values() if len(group) > 1):
+        if label_case != "merge" and sum(map(str.isalpha, spellings[0])) <= 2:
+            raise InputError(
+                f"Column {quoted(column)} has the codes {listed(map(quoted, spellings))}, which differ only in letter "
+                f"case. Use {option('label_case', 'keep')} if they mean different things, "
+                f"or {option('label_case', 'merge')} if they mean the same."
+            )
+        level = max(spellings, key=counts.__getitem__)
+        levels.update(dict.fromkeys(spellings, level))
+        merged += [f"{quoted(spelling)} as {quoted(level)}" for spelling in spellings if spelling != level]
+    if not merged:
+        return levels, []
+    message = f"In column {quoted(column)}, read {listed(merged, 5)}. {option('label_case', 'keep')} keeps them apart."
+    return levels, [Note("label-case", message)]

@@ -1,0 +1,189 @@
+"""Where the table lies among the first rows of a text file or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from gradfit.errors import InputError
+from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.tables import dates, numbers
+from gradfit.tables.cells import MISSING_IN_ANY_CASE, PADDING
+from gradfit.tables.source import check_width, name_key
+
+Row = Sequence[str]
+HEAD_ROWS = 1000
+_VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]  # blank where a column has no name
+    has_header: bool
+    first_row: int  # the index of the first row of data
+    fields: int  # in most rows, counting empty ones at the end
+    notes: tuple[Note, ...]
+
+
+@lru_cache(maxsize=2**12)
+def is_value(cell: str) -> bool:
+    """Whether a trimmed cell is written like a number or a date."""
+    return len(cell) < 100 and _VALUE.fullmatch(cell) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING_IN_ANY_CASE and not is_value(cell)
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith(("#", "//")) and row[0] != "#N/A"
+
+
+def find_layout(
+    rows: Sequence[Row], name: str, header: bool | None, pinned: bool, na: Sequence[str], expected: Sequence[str]
+) -> Layout:
+    """Find the header and the first row of data. With `pinned`, the user has said that the table starts at the top."""
+    rows = [[cell.strip(PADDING) for cell in row] for row in rows]
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise InputError(f"There is no table in {name}: it is empty" + (" below the skipped lines." if pinned else "."))
+    body = [rows[index] for index in filled[max(len(filled) // 2, len(filled) - 30) :]]
+    fields = Counter(map(len, body)).most_common(1)[0][0]
+    check_width(fields, name)
+    head = _Head(rows, filled, [row for row in body if len(row) == fields], na)
+    top = filled[0] if pinned else head.find_top(expected)
+    has_header = head.is_header(top, expected) if header is None else header
+    below = [rows[index] for index in filled if index >= top + has_header]
+
+    names = list(rows[top]) if has_header else []
+    if has_header and is_comment(names) and names[0] != "#":
+        names[0] = re.sub(r"^#\s+", "", names[0])  # as NumPy writes a header
+    width = _last_filled(names)
+    if not has_header or len(names) >= fields:
+        width = max([width, *(_last_filled(row[:fields]) for row in below)])
+    names = (names + [""] * width)[:width]
+
+    notes = []
+    if titles := [rows[index] for index in filled if index < top]:
+        message = (
+            f"Skipped {counted(len(titles), 'line')} above the table in {name}, starting with "
+            f"{quoted(next(filter(None, titles[0])))}. {option('skip_rows')} says where the table starts."
+        )
+        notes.append(Note("title-lines", message))
+    if header is None and not has_header:
+        message = (
+            f"There is no header in {name}, so its columns are column_1, column_2 and so on. "
+            f"{option('header', True)} takes the first row as names."
+        )
+        notes.append(Note("no-header", message))
+    elif header is None and 2 * sum(map(is_value, names)) >= width > 0:
+        message = (
+            f"Took {listed(map(quoted, names), 4)} as the column names of {name}. "
+            f"If they are data, use {option('header', False)}."
+        )
+        notes.append(Note("numeric-header", message, warn=True))
+    return Layout(names, has_header, top + has_header, max(fields, width), tuple(notes))
+
+
+def _last_filled(row: Row) -> int:
+    return next((index for index in range(len(row), 0, -1) if row[index - 1]), 0)
+
+
+class _Head:
+    """The first rows, judged against `body`, which lies far enough down to be data."""
+
+    def __init__(self, rows: Sequence[Row], filled: list[int], body: list[Row], na: Sequence[str]) -> None:
+        self.rows, self.filled, self.body, self.na = rows, filled, body, set(na)
+        self.fields = len(body[0])
+        columns = list(zip(*body, strict=True))
+        self.used = sum(map(any, columns))
+        self.valued = [
+            index
+            for index, cells in enumerate(columns)
+            if any(map(is_value, cells)) and sum(map(is_value, cells)) >= sum(map(self._is_name, cells))
+        ]
+
+    def _is_name(self, cell: str) -> bool:
+        return _is_word(cell) and cell not in self.na
+
+    def _over_values(self, row: Row) -> list[str]:
+        return [row[index] for index in self.valued if index < len(row)]
+
+    def _is_record(self, row: Row) -> bool:
+        cells = self._over_values(row)
+        return len(row) >= self.fields and any(map(is_value, cells)) and not any(map(self._is_name, cells))
+
+    def _breadth(self, row: Row) -> int:
+        """How many columns a row would name. An index column goes without."""
+        count = sum(map(bool, row))
+        return min(count + (not row[0] and count == len(row) - 1), self.used)
+
+    def find_top(self, expected: Sequence[str]) -> int:
+        """The index of the header, or of the first row of data if there is no header."""
+        wanted = set(map(name_key, expected))
+        top = None
+        for index, following in pairwise([*self.filled, None]):
+            row = self.rows[index]
+            if wanted and wanted <= set(map(name_key, row)):
+                return index
+            below = self.rows[following] if following else ()
+            # `# x,y` is a header, but only directly above the data and as wide as it.
+            if is_comment(row) and below and (len(row) != self.fields or self._heads_table(below)):
+                continue
+            if self._is_record(row) and not self._is_detail(index):
+                return index if top is None or self._is_title(self.rows[top]) else top
+            # A blank line parts the details of an export from a header that is no broader than they are.
+            apart = index > 0 and not any(self.rows[index - 1]) and self._heads_table(row)
+            if top is None or self._breadth(row) + apart > self._breadth(self.rows[top]):
+                top = index
+            if not self.valued and (2 * self._breadth(row) > self.used or is_comment(row)):
+                break
+        return self.filled[0] if top is None else top
+
+    def _heads_table(self, row: Row) -> bool:
+        cells = self._over_values(row)
+        return is_comment(row) or (any(cells) and all(map(self._is_name, filter(None, cells))))
+
+    def _is_detail(self, index: int) -> bool:
+        """Whether a row like `Exported,2024-01-31` has a header soon below it, and so is not data."""
+        row = self.rows[index]
+        if sum(map(bool, row)) > 2 or not _is_word(row[0]):
+            return False
+        return any(
+            self._heads_table(self.rows[later])
+            and self._breadth(self.rows[later]) == self.used
+            and (self.used > 2 or not any(self.rows[later - 1]) or 0 in self.valued)
+            for later in self.filled[:20]
+            if later > index
+        )
+
+    def _is_title(self, row: Row) -> bool:
+        count = sum(map(bool, row))
+        return count == 1 and self._breadth(row) < self.used and _is_word(next(filter(None, row)))
+
+    def is_header(self, top: int, expected: Sequence[str]) -> bool:
+        row = self.rows[top]
+        if set(map(name_key, expected)) & set(map(name_key, filter(_is_word, row))):
+            return True
+        if expected and set(expected) <= set(row):
+            return True
+        if not self.valued:
+            return not (expected and all(re.fullmatch(r"column_\d+", name) for name in expected))
+        return any(map(self._is_name, self._over_values(row))) or self._counts_columns(row)
+
+    def _counts_columns(self, row: Row) -> bool:
+        """Whether a row is 0, 1, 2…, as pandas names columns, or a run of years, above cells that are nothing like it."""
+        cells = self._over_values(row)
+        cells = cells[1:] if cells and not cells[0] else cells
+        if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+            return False
+        counters = list(map(int, cells))
+        if any(after != before + 1 for before, after in pairwise(counters)):
+            return False
+        others = [cell for other in self.body if other is not row for cell in self._over_values(other)[-len(cells) :]]
+        if counters[0] == 0:
+            return bool(others) and (len(cells) > 4 or not row[0] or not any(map(str.isdigit, others)))
+        years = re.compile("(19|20)[0-9][0-9]")
+        return bool(years.fullmatch(cells[0])) and 2 * sum(bool(years.fullmatch(cell)) for cell in others) < len(others)

@@ -1,0 +1,68 @@
+"""How numbers are written."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from gradfit.tables.cells import evaluate
+
+MARKS = (".", ",")
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₴₦฿])"
+_SPACE = "[ \xa0\u2009\u202f]"
+_MINUS = "[-−–]"
+
+
+def _digits(mark: str) -> str:
+    thousands = "," if mark == "." else r"\."
+    groups = rf"(?:{thousands}[0-9]{{3}})+|(?:(?:{_SPACE}|['’])[0-9]{{3}})+"
+    lakhs = r"|(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{groups}{lakhs})(?:[{mark}][0-9]*)?"
+    ungrouped = rf"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE](?:\+|{_MINUS})?[0-9]+)?"
+    return f"(?:{grouped}|{ungrouped})"
+
+
+def _amount(digits: str) -> str:
+    """Digits with a sign and a currency. Accountants write a negative number as (5) or 5-."""
+    before, after = f"(?:{CURRENCY}{_SPACE}*)?", f"(?:{_SPACE}*{CURRENCY})?"
+    sign = rf"(?:\+|{_MINUS})"
+    return rf"(?:(?:{sign}{before}|{before}{sign}?){digits}|{before}\({before}{digits}{after}\)|{digits}-){after}"
+
+
+_ANY_DIGITS = f"(?:{_digits('.')}|{_digits(',')})"
+SHAPE = _amount(_ANY_DIGITS)
+WITH_UNIT = rf"^{_MINUS}?{_ANY_DIGITS}{_SPACE}?(%|[\p{{L}}°][\p{{L}}/²³.]*)$"
+
+
+def parse(cells: pl.Series, mark: str) -> pl.Series:
+    """The value of each trimmed cell, given the decimal mark. Null where a cell is not a number."""
+    cell = pl.first()
+    simple = cells
+    if mark == ",":
+        simple = evaluate(cells, pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")))
+    values = simple.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count():
+        return values
+    others = (values.is_null() & cells.is_not_null()).arg_true()
+    size = (
+        cell.str.replace(CURRENCY, "")
+        .str.replace_all(_MINUS, "-")
+        .str.replace_all(f"[^-0-9eE{mark}]", "")
+        .str.strip_chars("-")
+        .str.replace(",", ".")
+        .cast(pl.Float64, strict=False)
+    )
+    negative = cell.str.contains(rf"^[^0-9]*(?:{_MINUS}|\()|-[^0-9]*$")
+    value = pl.when(cell.str.contains(f"^{_amount(_digits(mark))}$")).then(
+        pl.when(negative).then(-size).otherwise(size)
+    )
+    return values.scatter(others, evaluate(cells.gather(others), value))
+
+
+def shaped(cells: pl.Series) -> pl.Series:
+    """Whether each trimmed cell is a number under either decimal mark."""
+    return cells.cast(pl.Float64, strict=False).is_not_null() | cells.str.contains(f"^{SHAPE}$")
+
+
+def missing_codes(na: Sequence[str]) -> list[float]:
+    """The numbers among the user's words for missing, so that 9999 also stands for 9999.0."""
+    return pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()

@@ -1,0 +1,82 @@
+"""The decimal mark or date order of each column in one source, learned when a cell first depends on it."""
+
+import polars as pl
+
+from gradfit.errors import InputError
+from gradfit.messages import option, quoted
+from gradfit.options.groups import ReadingOptions
+from gradfit.tables import dates, numbers
+from gradfit.tables.cells import present
+from gradfit.tables.inference import Doubt, infer_style
+from gradfit.tables.kinds import ColumnType, Kind
+from gradfit.tables.source import Places, Source
+
+
+class Styles:
+    def __init__(self, source: Source, reading: ReadingOptions) -> None:
+        self.source, self.reading = source, reading
+        self._settled: dict[tuple[str, Kind], str] = {}
+        self._doubts: dict[tuple[str, Kind], tuple[Doubt, str]] = {}
+        self._marks: set[str] | None = None
+
+    def known(self, name: str, kind: Kind) -> str | None:
+        """The style that the user gave, or else the one that this source has shown so far."""
+        given = self.reading.decimal if kind == "number" else dates.order_of(self.reading.date_format)
+        return given or self._settled.get((name, kind))
+
+    def learn(self, text: pl.Series, kind: Kind, places: Places) -> None:
+        """Settle a column's style from these cells or, if they are ambiguous, from the rest of the source."""
+        key = text.name, kind
+        if self.known(*key) or key in self._doubts:
+            return
+        verdict = infer_style(text, kind)
+        if isinstance(verdict, Doubt):
+            style = (self._mark_around(verdict.cell) if kind == "number" else None) or self._whole_column(*key)
+            if style is None:
+                self._doubts[key] = verdict, places.of(verdict.row)
+            verdict = style
+        if verdict:
+            self._settled[key] = verdict
+
+    def choose(self, name: str, column: ColumnType) -> str | None:
+        """The style to read with. None means that no cell has depended on it yet."""
+        key = name, column.kind
+        if key not in self._doubts:
+            return self.known(*key)
+        doubt, place = self._doubts[key]
+        if column.style in doubt.styles:
+            return column.style
+        cell = f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} in {place}"
+        if column.kind == "number":
+            raise InputError(
+                f"{cell} could have a decimal mark or a thousands mark, and nothing in the file tells which. "
+                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
+            )
+        one, other = doubt.styles
+        raise InputError(
+            f"{cell} could be {one}-first or {other}-first, and so could every date in the column. "
+            f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])}."
+        )
+
+    def _mark_around(self, cell: str) -> str | None:
+        """The decimal mark of an ambiguous cell, going by the other columns and the format."""
+        if self._marks is None:
+            self._marks = set()
+            names = [name for name, dtype in self.source.schema.items() if dtype == pl.String][:200]
+            for cells in next(self.source.chunks(names, small=True)).frame:
+                text = present(cells, self.reading.na, any_case=True).drop_nulls()
+                if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
+                    self._marks.add(mark)
+        written = "." if "." in cell else ","
+        if self._marks == {","}:
+            # The columns and the format disagree about 1.234, and neither is to be trusted over the other.
+            return None if written == "." and "." in self.source.usual_marks else ","
+        return "." if self._marks == {"."} or written in self.source.usual_marks else None
+
+    def _whole_column(self, name: str, kind: Kind) -> str | None:
+        for chunk in self.source.chunks([name]):
+            if chunk.height and chunk.frame.to_series().dtype == pl.String:
+                verdict = infer_style(present(chunk.frame.to_series(), self.reading.na), kind)
+                if isinstance(verdict, str):
+                    return verdict
+        return None
