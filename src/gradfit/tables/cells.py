@@ -4,24 +4,22 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from gradfit.errors import InputError
-from gradfit.messages import option, quoted
-
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT")
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
 MISSING_IN_ANY_CASE = frozenset(word.lower() for word in MISSING)
 
 
+def is_compound(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype in (pl.Binary, pl.Object)
+
+
 def as_text(cells: pl.Series) -> pl.Series:
-    """Cells of any simple type, spelled as a text file would have them."""
+    """Cells of any type, spelled as a text file would have them."""
     if cells.dtype == pl.String:
         return cells
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        raise InputError(
-            f"Column {quoted(cells.name)} holds {cells.dtype.base_type()} values, not numbers, dates or labels. "
-            f"Leave it out with {option('exclude', cells.name)}."
-        )
+    if is_compound(cells.dtype):
+        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     if cells.dtype == pl.Duration:
         return cells.dt.to_string("iso")
     if cells.dtype == pl.Datetime:
@@ -39,5 +37,5 @@ def present(cells: pl.Series, na: Sequence[str], any_case: bool = False) -> pl.S
 
 
 def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
-    """An expression in `pl.first()`, applied to one column. Polars would take a name like `^a$` for a pattern."""
-    return cells.alias("cell").to_frame().select(expression).to_series().alias(cells.name)
+    """An expression in `pl.first()`, applied to one column."""
+    return cells.to_frame().select(expression).to_series()

@@ -18,9 +18,9 @@ from gradfit.messages import Note, counted, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables import text
 from gradfit.tables.cells import PADDING
-from gradfit.tables.fields import NO_SEPARATOR, find_separator, is_well_quoted, split_records
-from gradfit.tables.layout import HEAD_ROWS, find_layout, is_value
-from gradfit.tables.source import Chunk, Schema, Source
+from gradfit.tables.fields import NO_SEPARATOR, align_header, find_separator, is_well_quoted, split_records
+from gradfit.tables.layout import HEAD_ROWS, find_layout
+from gradfit.tables.source import Chunk, ParseAs, Source
 from gradfit.tables.text import Block, TextFile, count_byte
 
 
@@ -38,7 +38,7 @@ class Delimited(Source):
         records = list(split_records(lines, self.separator))
         rows = [fields for _, _, fields in records]
         if self.separator in " \t":
-            _align_header(rows, lines)
+            align_header(rows, lines)
         layout = find_layout(rows, self.name, reading.header, reading.skip_rows is not None, reading.na, expected)
         if layout.first_row:
             start, stop, _ = records[layout.first_row - 1]
@@ -55,7 +55,8 @@ class Delimited(Source):
         for block in self.file.blocks(text.SAMPLE_BYTES, self.skip):
             if len(re.findall(rb"[\0-\x08\x0e-\x1a]", block.data[:4096])) > 2 + len(block.data[:4096]) / 50:
                 raise InputError(
-                    f"Cannot read {self.name}: it is a binary file, not CSV, Parquet, JSON Lines or a workbook."
+                    f"Cannot read {self.name}: it is a binary file, not CSV, Parquet, JSON Lines or a workbook. "
+                    f"If it is text, name its encoding, as in {option('encoding', 'utf-16-le')}."
                 )
             lines += [line.decode() for line in block.data.split(b"\n", HEAD_ROWS)[:-1]]
             notes += block.notes
@@ -63,13 +64,14 @@ class Delimited(Source):
                 break
         return lines, notes
 
-    def chunks(self, names: Sequence[str], numeric: Schema | None = None, small: bool = False) -> Iterator[Chunk]:
+    def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         positions = {name: index for index, name in enumerate(self.schema)}
         wanted = {name: positions[name] for name in names}
         held: list[str] = []
         line = blank_rows = 0
         for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip):
-            chunk = None if held else self._regular_chunk(block, wanted, numeric or {})
+            dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
+            chunk = None if held else self._regular_chunk(block, wanted, dtypes)
             if chunk is None:
                 line = block.line - len(held)
                 lines = held + block.data.decode().split("\n")[:-1]
@@ -84,7 +86,7 @@ class Delimited(Source):
             note = Note("blank-rows", f"Skipped {counted(blank_rows, 'row')} of bare separators in {self.name}.")
             yield Chunk(pl.DataFrame(), self.file.places(line), 0, 1.0, (note,))
 
-    def _regular_chunk(self, block: Block, wanted: dict[str, int], numeric: Schema) -> Chunk | None:
+    def _regular_chunk(self, block: Block, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
         """The block, if each of its lines is one full row."""
         data, separator = block.data, self.separator.encode()
         has_quotes = b'"' in data
@@ -98,8 +100,8 @@ class Delimited(Source):
         # The last field shows whether a row is short, and those past the last column must be empty.
         ends = range(len(self.schema) - 1, self.fields)
         columns = sorted({*wanted.values(), *ends})
-        frame = self._parse(data, columns, {wanted[name]: dtype for name, dtype in numeric.items()})
-        if frame is None and numeric:
+        frame = self._parse(data, columns, dtypes)
+        if frame is None and dtypes:
             frame = self._parse(data, columns, {})
         if frame is None or frame.height != block.lines:
             return None
@@ -204,7 +206,7 @@ class Delimited(Source):
         # UTF-16 shows its zeros. A totals row must stay in the last piece, so that piece needs a row to spare.
         if b"\0" in opening or opening.count(b"\n") < self.skip or not before.endswith(b"\n"):
             return None
-        if not re.search(rb"\w", after) or not is_ascii_based(self.file.encoding):
+        if not re.search(rb"\w", after) or not _is_ascii_based(self.file.encoding):
             return None
         # No record is longer than this window, so a quote that is open at the cut was opened within it.
         window = before.partition(b"\n")[2] if start else before
@@ -213,7 +215,7 @@ class Delimited(Source):
         return start + len(before)
 
 
-def is_ascii_based(encoding: str | None) -> bool:
+def _is_ascii_based(encoding: str | None) -> bool:
     return encoding is None or "a\n".encode(encoding).endswith(b"a\n")
 
 
@@ -225,20 +227,3 @@ def _blanks(cells: pl.Series) -> int:
     if cells.dtype != pl.String:
         return cells.null_count()
     return cells.null_count() + int((cells.str.strip_chars(PADDING) == "").sum())
-
-
-def _align_header(rows: list[list[str]], lines: list[str]) -> None:
-    """Mend the headers that do not line up with their rows: NumPy's `# x y`, and R's, which skips the row names."""
-    for above, row in pairwise(rows[:20]):
-        if above[:1] == ["#"] and len(above) == len(row) + 1 and any(map(is_value, row)):
-            del above[0]
-    header, *body = rows or [[]]
-    if (
-        body
-        and len(header) > 1
-        and all(len(row) == len(header) + 1 for row in body if row)
-        and any(r[-1:] != [""] for r in body if r)
-    ):
-        names = [row[0] for row in body if row]
-        if len(set(names)) == len(names) and (names[:2] in (["0", "1"], ["1", "2"]) or lines[1].startswith('"')):
-            header.insert(0, "")

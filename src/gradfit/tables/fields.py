@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from gradfit import limits
 from gradfit.tables.cells import PADDING
@@ -33,14 +34,30 @@ def split_records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, i
 def is_well_quoted(lines: Sequence[str], separator: str) -> bool:
     """Whether a record of several lines ends its quotes properly. If not, a stray quote has swallowed rows."""
     try:
-        list(csv.reader((line.rstrip(" \r") + "\n" for line in lines), delimiter=separator, strict=True))
+        ended = (line.rstrip(" \r") + "\n" for line in lines)
+        list(csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return False
     return True
 
 
+def align_header(rows: list[list[str]], lines: Sequence[str]) -> None:
+    """Mend the headers that do not line up with their rows: NumPy's `# x y`, and R's, which skips the row names."""
+    for above, row in pairwise(rows[:20]):
+        if above[:1] == ["#"] and len(above) == len(row) + 1 and any(map(is_value, row)):
+            del above[0]
+    body = [row for row in rows[1:] if row]
+    if not body or any(len(row) != len(rows[0]) + 1 for row in body) or not any(row[-1] for row in body):
+        return
+    names = [row[0] for row in body]
+    counted = names[:2] in (["0", "1"], ["1", "2"])
+    if len(rows[0]) > 1 and len(set(names)) == len(names) and (counted or lines[1].startswith('"')):
+        rows[0].insert(0, "")
+
+
 def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence[str]) -> str:
     """The separator that cuts the most lines into the same number of sensible fields."""
+    titled = len(expected) > 1 or (len(lines) > 1 and not lines[1].strip(PADDING))
     lines = [line for line in lines if line.strip(PADDING)]
     lines = [line for line in lines if not is_comment([line])] or lines
     lines = lines[: max(5, min(100, 2**16 // (len(lines[-1]) if lines else 1)))]
@@ -51,12 +68,12 @@ def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence
     best = max(scores, key=scores.__getitem__)
     if not scores[best]:
         return NO_SEPARATOR
-    # Lines such as 1,5 or 1 Jan 2024 are single cells if the name above them is single too.
-    if any(map(is_value, whole[1:])) and all(is_value(line) or best not in line for line in whole[1:]):
-        single = best not in whole[0] or (
-            best == " " and not is_value(whole[0]) and len(whole[0].split()) != len(whole[1].split())
-        )
-        if single or (best == "," and decimal == ","):
+    # Lines such as 1,5 or 1 Jan 2024 are single cells, unless the line above them is cut in the same way.
+    top, *below = whole
+    cut = [line for line in below if best in line]
+    if cut and not titled and all(map(is_value, cut)):
+        named_alike = len(top.split()) == len(cut[0].split()) if best == " " else best in top
+        if not named_alike or best == decimal:
             return NO_SEPARATOR
     return best
 
@@ -74,7 +91,9 @@ def _score(lines: Sequence[str], separator: str) -> float:
         return 0
     if separator == " " and not any(is_value(cell) for row in regular for cell in row):
         return 0
-    return sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
+    # A table reaches to the end of the lines, give or take a footer. Titles that happen to be alike do not.
+    weight = 1 if width in map(len, rows[-2:]) else 0.3
+    return weight * sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
 
 
 def _is_miscut(cell: str) -> bool:

@@ -27,7 +27,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     """The kind of most cells. The few that do not fit it are reported when the column is read."""
     if cells.dtype == pl.String and not (reading.na or reading.date_format or categorical):
         values = cells.cast(pl.Float64, strict=False)
-        if not values.has_nulls() and values.max() is not None and values.is_not_nan().any():
+        if not values.has_nulls() and values.is_not_nan().any():
             return ColumnType("number")
     if cells.dtype.is_numeric():
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *numbers.missing_codes(reading.na)]))
@@ -44,9 +44,10 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     if cells.dtype.is_numeric() or cells.dtype == pl.Duration:
         return ColumnType("number")
     if text.str.contains("[0-9]").any():
-        if _mostly(numbers.shaped(text)) or has_many_numbers(text) or _has_one_unit(text):
+        written = present(text, (), any_case=True).drop_nulls()
+        if _mostly(numbers.shaped(written)) or has_many_numbers(written) or _has_one_unit(written):
             return ColumnType("number")
-        if _mostly(dates.shaped(text)) or dates.all_months(text):
+        if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
     return ColumnType("label", tentative=len(text) >= 100 and text.n_unique() <= 2)
 
@@ -84,5 +85,5 @@ def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
         differs = readings[best] != readings[rival]
         if differs.any():
             row = int(differs.arg_true()[0])
-            return Doubt(row, text[row], (best, rival))
+            return Doubt(row, text[row], (best, *rivals))
     return None if any(readings[best].equals(readings[rival]) for rival in rivals) else best

@@ -7,7 +7,7 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.tables import text
-from gradfit.tables.source import Chunk, Schema, Source, check_width
+from gradfit.tables.source import Chunk, ParseAs, Schema, Source, check_width
 from gradfit.tables.text import Block, TextFile
 
 
@@ -47,7 +47,7 @@ class JsonLines(Source):
                     )
                 yield record
 
-    def chunks(self, names: Sequence[str], numeric: Schema | None = None, small: bool = False) -> Iterator[Chunk]:
+    def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         keys = dict(zip(self.schema, self.keys, strict=True))
         schema = {keys[name]: pl.String() for name in names or list(self.schema)[:1]}
         for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES):

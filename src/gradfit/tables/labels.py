@@ -15,7 +15,7 @@ def parse(cells: pl.Series, na: Sequence[str]) -> pl.Series:
     """Each cell's label, spelled the same whichever format it came from. Null where it is missing."""
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
-    distinct = present(cells.clear(), na) if cells.dtype.is_nested() else cells.drop_nulls().unique()
+    distinct = cells.drop_nulls().unique()
     if distinct.is_empty():
         return cells.cast(pl.String)
     # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.

@@ -41,6 +41,10 @@ def is_comment(row: Row) -> bool:
     return bool(row) and row[0].startswith(("#", "//")) and row[0] != "#N/A"
 
 
+def _is_remark(row: Row) -> bool:
+    return row[0].startswith("# ") or (sum(map(bool, row)) == 1 and _is_word(row[0]))
+
+
 def find_layout(
     rows: Sequence[Row], name: str, header: bool | None, pinned: bool, na: Sequence[str], expected: Sequence[str]
 ) -> Layout:
@@ -49,7 +53,9 @@ def find_layout(
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError(f"There is no table in {name}: it is empty" + (" below the skipped lines." if pinned else "."))
-    body = [rows[index] for index in filled[max(len(filled) // 2, len(filled) - 30) :]]
+    tabular = [index for index in filled if not _is_remark(rows[index])]
+    tabular = tabular if len(tabular) > 1 else filled
+    body = [rows[index] for index in tabular[max(len(tabular) // 2, len(tabular) - 30) :]]
     fields = Counter(map(len, body)).most_common(1)[0][0]
     check_width(fields, name)
     head = _Head(rows, filled, [row for row in body if len(row) == fields], na)
@@ -59,7 +65,7 @@ def find_layout(
 
     names = list(rows[top]) if has_header else []
     if has_header and is_comment(names) and names[0] != "#":
-        names[0] = re.sub(r"^#\s+", "", names[0])  # as NumPy writes a header
+        names[0] = re.sub(r"^#\s+(?!of )", "", names[0])  # as NumPy writes a header
     width = _last_filled(names)
     if not has_header or len(names) >= fields:
         width = max([width, *(_last_filled(row[:fields]) for row in below)])
@@ -99,6 +105,7 @@ class _Head:
         self.fields = len(body[0])
         columns = list(zip(*body, strict=True))
         self.used = sum(map(any, columns))
+        self.first_used = next(index for index, cells in enumerate(columns) if any(cells))
         self.valued = [
             index
             for index, cells in enumerate(columns)
@@ -123,28 +130,36 @@ class _Head:
     def find_top(self, expected: Sequence[str]) -> int:
         """The index of the header, or of the first row of data if there is no header."""
         wanted = set(map(name_key, expected))
-        top = None
-        for index, following in pairwise([*self.filled, None]):
+        top = self.filled[0]
+        started = False
+        for index, following in zip(self.filled, [*self.filled[1:], self.filled[-1]], strict=True):
             row = self.rows[index]
             if wanted and wanted <= set(map(name_key, row)):
                 return index
-            below = self.rows[following] if following else ()
-            # `# x,y` is a header, but only directly above the data and as wide as it.
-            if is_comment(row) and below and (len(row) != self.fields or self._heads_table(below)):
-                continue
             if self._is_record(row) and not self._is_detail(index):
-                return index if top is None or self._is_title(self.rows[top]) else top
-            # A blank line parts the details of an export from a header that is no broader than they are.
-            apart = index > 0 and not any(self.rows[index - 1]) and self._heads_table(row)
-            if top is None or self._breadth(row) + apart > self._breadth(self.rows[top]):
-                top = index
-            if not self.valued and (2 * self._breadth(row) > self.used or is_comment(row)):
+                return top if started and not self._is_title(self.rows[top]) else index
+            # `# x,y` is a header, but only directly above the data and as wide as it.
+            if is_comment(row) and (len(row) != self.fields or self._heads_table(self.rows[following])):
+                continue
+            if not started or self._outranks(index, top):
+                top, started = index, True
+            if not self.valued and 2 * self._breadth(row) > self.used:
                 break
-        return self.filled[0] if top is None else top
+        return top
+
+    def _outranks(self, index: int, top: int) -> bool:
+        row = self.rows[index]
+        if self.valued and not any(map(self._is_name, self._over_values(row))):
+            return self._is_title(self.rows[top]) and not self._is_title(row)
+        # A blank line parts the details of an export from a header that is no broader than they are.
+        apart = not any(self.rows[index - 1]) and self._heads_table(row)
+        return self._breadth(row) + apart > self._breadth(self.rows[top])
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)
-        return is_comment(row) or (any(cells) and all(map(self._is_name, filter(None, cells))))
+        if is_comment(row):
+            return not self._is_record(row)
+        return any(cells) and all(map(self._is_name, filter(None, cells)))
 
     def _is_detail(self, index: int) -> bool:
         """Whether a row like `Exported,2024-01-31` has a header soon below it, and so is not data."""
@@ -160,8 +175,8 @@ class _Head:
         )
 
     def _is_title(self, row: Row) -> bool:
-        count = sum(map(bool, row))
-        return count == 1 and self._breadth(row) < self.used and _is_word(next(filter(None, row)))
+        alone = sum(map(bool, row)) == 1 and self._breadth(row) < self.used
+        return alone and any(map(_is_word, row[: self.first_used + 1]))
 
     def is_header(self, top: int, expected: Sequence[str]) -> bool:
         row = self.rows[top]
@@ -174,7 +189,7 @@ class _Head:
         return any(map(self._is_name, self._over_values(row))) or self._counts_columns(row)
 
     def _counts_columns(self, row: Row) -> bool:
-        """Whether a row is 0, 1, 2…, as pandas names columns, or a run of years, above cells that are nothing like it."""
+        """Whether a row is 0, 1, 2…, as pandas names columns, or a run of years, above cells unlike it."""
         cells = self._over_values(row)
         cells = cells[1:] if cells and not cells[0] else cells
         if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):

@@ -1,5 +1,6 @@
 """How numbers are written."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
@@ -61,6 +62,12 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
 def shaped(cells: pl.Series) -> pl.Series:
     """Whether each trimmed cell is a number under either decimal mark."""
     return cells.cast(pl.Float64, strict=False).is_not_null() | cells.str.contains(f"^{SHAPE}$")
+
+
+def spell(value: float, mark: str = ".") -> str:
+    """A stored number as text that can stand among text cells: 1.234 gains a zero, so that it cannot mean 1234."""
+    written = repr(value).removesuffix(".0")
+    return (written + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", written) else written).replace(".", mark)
 
 
 def missing_codes(na: Sequence[str]) -> list[float]:

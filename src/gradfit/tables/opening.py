@@ -17,9 +17,10 @@ from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.delimited import Delimited
-from gradfit.tables.frames import Parquet, frame_source
 from gradfit.tables.json_lines import JsonLines
 from gradfit.tables.kinds import is_table
+from gradfit.tables.objects import frame_source
+from gradfit.tables.parquet import Parquet
 from gradfit.tables.source import Source
 from gradfit.tables.table import Table
 from gradfit.tables.text import TextFile

@@ -13,12 +13,17 @@ from gradfit.tables import dates, labels, numbers
 from gradfit.tables.cells import evaluate, present
 from gradfit.tables.inference import STYLES, has_many_numbers, infer_type
 from gradfit.tables.kinds import ColumnType, Reread
-from gradfit.tables.source import Chunk, Places, Schema, Source
+from gradfit.tables.source import Chunk, Places, Source
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import without_totals
 
 # The rows that cannot be read, each with the end of a sentence that starts with its cell.
 Faults = dict[int, str]
+_INFINITE = "is infinite"
+_NOT_A_NUMBER = "is not a number"
+_NOT_A_DATE = "is not a {}date"
+_OTHER_MARK = "does not fit the decimal mark '{}'"
+_OTHER_CURRENCY = "is not in {}, as the cells above it are"
 
 
 @dataclass(frozen=True)
@@ -60,25 +65,28 @@ class Reader:
             for name, column in types.items()
             if column.kind in STYLES and self.source.schema[name] == pl.String and name not in self._plain
         ]
-        sample = sample or (self.sample(names) if names else None)
-        for name in names if sample else ():
-            assert sample is not None
-            cells = sample.frame.get_column(name)
+        if not names or (sample := sample or self.sample(names)) is None:
+            return
+        for name in names:
+            cells = sample.cells(name)
             plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-            self.styles.learn(cells if plain else present(cells, self.reading.na), types[name].kind, sample.places)
+            self.styles.learn(
+                name, types[name].kind, cells if plain else present(cells, self.reading.na), sample.places
+            )
             self._plain[name] = plain
 
     def chunks(self, piece: Source, types: Mapping[str, ColumnType], everything: bool) -> Iterator[Chunk]:
         self.study(types)
-        chunks = (
-            piece.chunks(list(self.source.schema)) if everything else piece.chunks(list(types), _Numeric(self, types))
-        )
+        if everything:
+            chunks = piece.chunks(list(self.source.schema))
+        else:
+            chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
         return without_totals(chunks, self.source) if piece.reaches_end else chunks
 
-    def direct_type(self, name: str, column: ColumnType) -> pl.DataType | None:
+    def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
         """The type that Polars can parse a column to, such that it fails on any cell that needs more care."""
         if column.kind != "number" or not self._plain.get(name):
-            return None
+            return pl.String()
         return pl.Float64() if self.styles.known(name, "number") == "." else pl.Int64()
 
     def convert(
@@ -88,10 +96,10 @@ class Reader:
         columns, corrected = [], {}
         problems: dict[int, str] = {}
         for name, column in types.items():
-            cells = chunk.frame.get_column(name)
-            if not lenient and (better := self._correction(cells, column)):
+            cells = chunk.cells(name)
+            if not lenient and (better := self._correction(name, cells, column)):
                 corrected[name] = better
-            values, faults = self._values(cells, column, chunk.places)
+            values, faults = self._values(name, cells, column, chunk.places)
             for row, fault in faults.items():
                 if not lenient:
                     raise self._refusal(name, cells[row], fault, chunk.places.of(row))
@@ -104,27 +112,28 @@ class Reader:
         reasons = pl.Series("problem", dtype=pl.String).extend_constant(None, chunk.height)
         return pl.DataFrame(columns), reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
-    def _correction(self, cells: pl.Series, column: ColumnType) -> ColumnType | None:
+    def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):
-            found = infer_type(cells, self.reading, cells.name in self.categorical)
+            found = infer_type(cells, self.reading, name in self.categorical)
             return None if found.kind == "empty" else found
         if column.tentative and has_many_numbers(present(cells.unique(), self.reading.na)):
             return ColumnType("number")
         return None
 
-    def _values(self, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
+    def _values(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if column.kind == "empty":
             return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells)), {}
         if column.kind == "label":
             return labels.parse(cells, self.reading.na), {}
         if column.kind == "date":
-            return self._dates(cells, column, places)
+            return self._dates(name, cells, column, places)
+        faults: Faults = {}
         if cells.dtype.is_numeric():
-            values, faults = cells.cast(pl.Float64), {}
+            values = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
         elif cells.dtype == pl.Duration:
-            values, faults = dates.days(cells), {}
+            values = dates.days(cells)
         else:
-            values, faults = self._numbers(cells, column, places)
+            values, faults = self._numbers(name, cells, column, places)
         if self._codes:
             values = evaluate(values, pl.when(~pl.first().is_in(self._codes)).then(pl.first()))
         if not math.isfinite(values.sum()):
@@ -132,15 +141,17 @@ class Reader:
             faults |= dict.fromkeys(values.is_infinite().arg_true(), _INFINITE)
         return values, faults
 
-    def _numbers(self, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
-        name = cells.name
+    def _numbers(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if cells.dtype == pl.String and self.styles.known(name, "number") == ".":
             values = cells.cast(pl.Float64, strict=False)
             odd = cells.filter(values.is_null()).drop_nulls()
-            if odd.is_empty() or present(odd, self.reading.na, any_case=True).null_count() == len(odd):
+            if odd.is_empty():
+                return values, {}
+            self._plain[name] = False
+            if present(odd, self.reading.na, any_case=True).null_count() == len(odd):
                 return values, {}
         text = present(cells, self.reading.na, any_case=True)
-        self.styles.learn(text, "number", places)
+        self.styles.learn(name, "number", text, places)
         mark = self.styles.choose(name, column) or "."
         values = numbers.parse(text, mark)
         rows = _unread(text, values)
@@ -154,14 +165,14 @@ class Reader:
             faults |= dict.fromkeys((signs != usual).arg_true(), _OTHER_CURRENCY.format(usual))
         return values, faults
 
-    def _dates(self, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
+    def _dates(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if cells.dtype in (pl.Date, pl.Datetime) and not self.reading.na:
             return dates.days(cells), {}
         text = present(cells, self.reading.na, any_case=True)
         if cells.dtype.is_float():
             text = text.str.strip_suffix(".0")
-        self.styles.learn(text, "date", places)
-        order = self.styles.choose(cells.name, column)
+        self.styles.learn(name, "date", text, places)
+        order = self.styles.choose(name, column)
         date_format = self.reading.date_format or column.date_format
         if order and dates.order_of(date_format) not in (None, order):
             date_format = None  # it was the training file's, and this file is written otherwise
@@ -186,28 +197,5 @@ class Reader:
         return InputError(f"Cannot read column {quoted(name)} in {place}: {quoted(cell)} {fault}. {remedy}")
 
 
-_INFINITE = "is infinite"
-_NOT_A_NUMBER = "is not a number"
-_NOT_A_DATE = "is not a {}date"
-_OTHER_MARK = "does not fit the decimal mark '{}'"
-_OTHER_CURRENCY = "is not in {}, as the cells above it are"
-
-
 def _unread(text: pl.Series, values: pl.Series) -> pl.Series:
     return (values.is_null() & text.is_not_null()).arg_true()
-
-
-class _Numeric(Schema):
-    """The columns that Polars may parse itself, kept current as the reader learns."""
-
-    def __init__(self, reader: Reader, types: Mapping[str, ColumnType]) -> None:
-        self.reader, self.types = reader, types
-
-    def __getitem__(self, name: str) -> pl.DataType:
-        return self.reader.direct_type(name, self.types[name]) or pl.String()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.types)
-
-    def __len__(self) -> int:
-        return len(self.types)

@@ -3,7 +3,7 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,11 @@ import polars as pl
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
-from gradfit.tables.cells import PADDING
+from gradfit.tables.cells import PADDING, is_compound
 
 Schema = Mapping[str, pl.DataType]
+# Asked anew for each chunk, since the reader learns as it goes.
+ParseAs = Callable[[str], pl.DataType]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class Chunk:
     # The last row across every column, requested or not, in the formats where people add totals.
     last_row: Sequence[object] = ()
 
+    def cells(self, name: str) -> pl.Series:
+        """A column that is to be interpreted. It loses its name, since Polars takes one like `^a$` for a pattern."""
+        cells = self.frame.get_column(name)
+        if is_compound(cells.dtype):
+            raise InputError(
+                f"Column {quoted(name)} holds {cells.dtype.base_type()} values, not numbers, dates or labels. "
+                f"Leave it out with {option('exclude', name)}."
+            )
+        return cells.alias("")
+
 
 class Source(ABC):
     """One file or data frame, or a range of its rows. It pickles, and can be read any number of times."""
@@ -64,8 +76,8 @@ class Source(ABC):
     reaches_end: bool = True
 
     @abstractmethod
-    def chunks(self, names: Sequence[str], numeric: Schema | None = None, small: bool = False) -> Iterator[Chunk]:
-        """The named columns. Text in the `numeric` ones may come already parsed. `small` is for taking a sample."""
+    def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
+        """The named columns. Text may come already parsed, as `parse_as` allows. `small` is for a sample."""
 
     def split(self, count: int) -> Sequence["Source"]:
         """About `count` ranges of rows, in order, if the format can be read from the middle."""

@@ -24,9 +24,9 @@ class Styles:
         given = self.reading.decimal if kind == "number" else dates.order_of(self.reading.date_format)
         return given or self._settled.get((name, kind))
 
-    def learn(self, text: pl.Series, kind: Kind, places: Places) -> None:
+    def learn(self, name: str, kind: Kind, text: pl.Series, places: Places) -> None:
         """Settle a column's style from these cells or, if they are ambiguous, from the rest of the source."""
-        key = text.name, kind
+        key = name, kind
         if self.known(*key) or key in self._doubts:
             return
         verdict = infer_style(text, kind)
@@ -52,10 +52,11 @@ class Styles:
                 f"{cell} could have a decimal mark or a thousands mark, and nothing in the file tells which. "
                 f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
             )
-        one, other = doubt.styles
+        one, other, *_ = doubt.styles
         raise InputError(
             f"{cell} could be {one}-first or {other}-first, and so could every date in the column. "
-            f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])}."
+            f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])}, "
+            f"or {option('categorical', name)} if these are labels."
         )
 
     def _mark_around(self, cell: str) -> str | None:
@@ -63,7 +64,8 @@ class Styles:
         if self._marks is None:
             self._marks = set()
             names = [name for name, dtype in self.source.schema.items() if dtype == pl.String][:200]
-            for cells in next(self.source.chunks(names, small=True)).frame:
+            sample = next((chunk for chunk in self.source.chunks(names, small=True) if chunk.height), None)
+            for cells in map(sample.cells, names) if sample else ():
                 text = present(cells, self.reading.na, any_case=True).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
                     self._marks.add(mark)
@@ -75,8 +77,8 @@ class Styles:
 
     def _whole_column(self, name: str, kind: Kind) -> str | None:
         for chunk in self.source.chunks([name]):
-            if chunk.height and chunk.frame.to_series().dtype == pl.String:
-                verdict = infer_style(present(chunk.frame.to_series(), self.reading.na), kind)
+            if chunk.height:
+                verdict = infer_style(present(chunk.cells(name), self.reading.na), kind)
                 if isinstance(verdict, str):
                     return verdict
         return None

@@ -84,7 +84,7 @@ class Table:
             sample = reader.sample(names) if unknown else None
             if sample is not None:
                 for name in unknown:
-                    types[name] = infer_type(sample.frame.get_column(name), self._reading, name in self._categorical)
+                    types[name] = infer_type(sample.cells(name), self._reading, name in self._categorical)
             reader.study(types, sample)
         for name, column in types.items():
             if column.kind in STYLES:
@@ -106,8 +106,11 @@ class Table:
         mixed = {name for name in self.columns if keep_raw and len({schema[name] for schema in schemas}) > 1}
         for batch in _batches(pieces, types, keep_raw):
             if batch.raw is not None:
-                columns = (batch.raw.get_column(name) for name in self.columns)
-                batch = replace(batch, raw=pl.DataFrame([as_text(c) if c.name in mixed else c for c in columns]))
+                columns = [batch.raw.get_column(name) for name in self.columns]
+                columns = [
+                    as_text(cells.alias("")).alias(cells.name) if cells.name in mixed else cells for cells in columns
+                ]
+                batch = replace(batch, raw=pl.DataFrame(columns))
             yield batch
 
     def parts(self, count: int) -> list["Part"]:

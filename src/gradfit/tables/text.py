@@ -4,6 +4,7 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,11 @@ from gradfit.tables.source import Places
 
 BLOCK_BYTES = 2**23
 SAMPLE_BYTES = 2**19
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "utf_16_le": "UTF-16", "utf_16_be": "UTF-16", "cp1252": "cp1252"}
+# From the strictest to the one that almost any bytes fit.
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+
+# Bytes, the share of the file read so far, and whether they are the last.
+Piece = tuple[bytes, float, bool]
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,12 @@ class TextFile:
     def blocks(self, size: int, skip: int = 0) -> Iterator[Block]:
         """The lines after the first `skip`, about `size` bytes at a time."""
         line, encoding, decoder, rest = 1, self.encoding, None, b""
-        for data, share, last in self._pieces(size):
+        pieces = self._pieces(size)
+        for data, share, last in _read_ahead(pieces) if self.compressed and size == BLOCK_BYTES else pieces:
             notes: tuple[Note, ...] = ()
             # ASCII reads the same in UTF-8 and cp1252, so the choice waits for the first block that tells them apart.
-            if encoding is None and (not data.isascii() or (line == 1 and b"\0" in data)):
-                encoding = self._detect_encoding(data, last)
+            if encoding is None and not data.isascii():
+                encoding = self._detect_encoding(data if last else _to_line_end(data))
                 if encoding != "utf_8":
                     message = f"Read {self.name} as {_ENCODINGS[encoding]}. {option('encoding')} names another."
                     notes = (Note("encoding", message),)
@@ -78,7 +84,7 @@ class TextFile:
                 yield Block(data, line + skipped, lines - skipped, share, notes)
             line += lines
 
-    def _pieces(self, size: int) -> Iterator[tuple[bytes, float, bool]]:
+    def _pieces(self, size: int) -> Iterator[Piece]:
         try:
             stop = self.stop or self.path.stat().st_size
             with self.path.open("rb") as file, gzip.open(file) if self.compressed else nullcontext(file) as stream:
@@ -102,16 +108,17 @@ class TextFile:
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or error}.") from None
 
-    def _detect_encoding(self, data: bytes, whole: bool) -> str:
+    def _detect_encoding(self, sample: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=10, preemptive_behaviour=False).best()
-        if match is None:
+        # The library's own ranking is made for prose. It takes a minus sign among digits for cp1252.
+        matches = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=10, preemptive_behaviour=False)
+        if not matches:
             raise InputError(
                 f"Cannot read {self.name}: it is a binary file, or text that is not UTF-8, UTF-16 or cp1252. "
                 f"If it is text, name its encoding with {option('encoding')}."
             )
-        return match.encoding
+        return min((match.encoding for match in matches), key=list(_ENCODINGS).index)
 
     def _decode(self, decoder: codecs.IncrementalDecoder, data: bytes, last: bool, line: int) -> bytes:
         try:
@@ -131,6 +138,21 @@ class TextFile:
                 place = self.places(line).of(data.count(b"\n", 0, at))
                 raise InputError(f"Cannot read {place}: it is longer than the limit of {limits.LINE_BYTES:,} bytes.")
             at = end + 1
+
+
+def _to_line_end(data: bytes) -> bytes:
+    """Bytes that do not stop in the middle of a character, not even a two-byte line end."""
+    end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
+    return data[:end] + b"\0" * (end % 2)
+
+
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """The same pieces, each unpacked while the one before it is being parsed."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = thread.submit(next, pieces, None)
+            yield piece
 
 
 def _whole_lines(data: bytes, last: bool) -> tuple[bytes, bytes]:

@@ -64,7 +64,7 @@ def _equals_sums(row: Sequence[object], whole: Source) -> bool:
     for chunk in whole.chunks(names):
         rows += chunk.height
         for name, mark in totals if chunk.height else ():
-            sums[name, mark] += float(_values(chunk.frame.get_column(name), mark).sum())
+            sums[name, mark] += float(_values(chunk.cells(name), mark).sum())
     # The cells were often rounded for display after they had been added up.
     equal = {
         name for (name, mark), total in totals.items() if abs(sums[name, mark] - total) <= 1e-3 * abs(total) + 1e-9

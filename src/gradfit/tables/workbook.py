@@ -17,6 +17,7 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import PADDING
 from gradfit.tables.frames import InMemory
 from gradfit.tables.layout import HEAD_ROWS, find_layout
+from gradfit.tables.numbers import spell
 from gradfit.tables.source import Places, first_line, name_key
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
@@ -32,7 +33,7 @@ class Sheet(InMemory):
             book = fastexcel.read_excel(path.read_bytes())
             title = _choose_sheet(book.sheet_names, reading.sheet, name)
             self.name = name if len(book.sheet_names) == 1 else f"sheet {quoted(title)} of {name}"
-            text, numbers = _load(book, title, reading.decimal)
+            text, numbers = _load(book, title)
         except _DAMAGE as error:
             raise InputError(
                 f"Cannot read {name}: it is damaged, protected by a password, or not a workbook ({first_line(error)})."
@@ -56,12 +57,12 @@ class Sheet(InMemory):
         columns = []
         for index in range(width):
             cells, values = (frame.to_series(index).slice(first).gather(rows) for frame in (text, numbers))
-            columns.append(_whole_if_possible(values) if values.null_count() == cells.null_count() else cells)
+            columns.append(_column(cells, values, reading.decimal or "."))
         header = layout.header + [""] * (width - len(layout.header))
         super().__init__(header, columns, Places("row", self.name, first + 1, rows))
 
 
-def _load(book: fastexcel.ExcelReader, title: str, decimal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _load(book: fastexcel.ExcelReader, title: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every cell as text, and the cells that are stored as numbers as numbers."""
 
     def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
@@ -72,15 +73,17 @@ def _load(book: fastexcel.ExcelReader, title: str, decimal: str | None) -> tuple
     # into a truth value, so that third reading tells which cells were stored as numbers.
     for text, value, truth in zip(load("string"), load("float"), load("boolean"), strict=True):
         stored = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
-        number = value.set(~stored, None)
-        spelled = number.cast(pl.String).str.strip_suffix(".0").str.replace(".", decimal or ".", literal=True)
-        texts.append(spelled.fill_null(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")))
-        numbers.append(number)
+        numbers.append(value.set(~stored, None))
+        texts.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))
     return pl.DataFrame(texts), pl.DataFrame(numbers)
 
 
-def _whole_if_possible(values: pl.Series) -> pl.Series:
-    """Excel has no integers, but a count of 3 should not be written back as 3.0."""
+def _column(text: pl.Series, values: pl.Series, mark: str) -> pl.Series:
+    """Numbers if every cell was stored as one, else text."""
+    if values.null_count() > text.null_count():
+        spelled = [None if value is None else spell(value, mark) for value in values]
+        return pl.Series(spelled, dtype=pl.String).fill_null(text)
+    # Excel has no integers, but a count of 3 should not be written back as 3.0.
     whole = values.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.Float64).equals(values) else values
 

@@ -3,7 +3,7 @@
 import gzip
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from contextvars import copy_context
 from pathlib import Path
 
 import polars as pl
@@ -25,8 +25,14 @@ _UNWRITTEN = {
 def write_table(frames: Iterable[pl.DataFrame], output: PathLike | None) -> None:
     """Write frames with the same columns to a file in the format of its extension, or as CSV to standard output."""
     if output is None:
+        sys.stdout.flush()
+        # The bytes are UTF-8 whatever the locale, as they would be in a file. A notebook's output takes only text.
+        binary = getattr(sys.stdout, "buffer", None)
         for text in _csv(frames, ",", sys.stdout.isatty()):
-            sys.stdout.write(text)
+            if binary:
+                binary.write(text.encode())
+            else:
+                sys.stdout.write(text)
         sys.stdout.flush()
         return
     name = Path(output).name.lower()
@@ -39,9 +45,8 @@ def write_table(frames: Iterable[pl.DataFrame], output: PathLike | None) -> None
             _write_parquet(iter(frames), path, output)
             return
         with gzip.open(path, "wb", compresslevel=3) if compressed else path.open("wb") as file:
-            for text in _csv(
-                frames, "\t" if suffix in (".tsv", ".tab") else ",", file.isatty() if not compressed else False
-            ):
+            separator = "\t" if suffix in (".tsv", ".tab") else ","
+            for text in _csv(frames, separator, not compressed and file.isatty()):
                 file.write(text.encode())
 
 
@@ -50,17 +55,14 @@ def _csv(frames: Iterable[pl.DataFrame], separator: str, terminal: bool) -> Iter
         if index == 0:
             names = _inert(pl.Series(frame.columns, dtype=pl.String), terminal)
             yield pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False, separator=separator)
-        yield pl.DataFrame([_inert(cells, terminal) for cells in frame]).write_csv(
-            include_header=False, separator=separator
-        )
+        columns = {str(position): _inert(cells.alias(""), terminal) for position, cells in enumerate(frame)}
+        yield pl.DataFrame(columns).write_csv(include_header=False, separator=separator)
 
 
 def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     """Cells that neither a spreadsheet nor a terminal will act on."""
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
         return cells
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     cells = as_text(cells)
     cell = pl.first()
     suspect = evaluate(cells, pl.when(cell.str.contains(r"^[-=+@\t\r]")).then(cell))
@@ -70,7 +72,7 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
         guarded = pl.when(cell.str.contains(f"^{numbers.SHAPE} *$")).then(cell).otherwise("'" + cell)
         cells = cells.clone().scatter(rows, evaluate(cells.gather(rows), guarded))
     if terminal:
-        cells = pl.Series(cells.name, [text and plain(text) for text in cells], pl.String)
+        cells = pl.Series([text and plain(text) for text in cells], dtype=pl.String)
     return cells
 
 
@@ -78,10 +80,15 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path, output: PathLike)
     first = next(frames, pl.DataFrame())
     failures: list[BaseException] = []
 
+    # Polars draws the frames on a thread of its own, which would not know who listens for progress.
+    context = copy_context()
+
     def source(*_: object) -> Iterator[pl.DataFrame]:
         # Polars would wrap an exception in one of its own.
         try:
-            yield from chain([first], frames)
+            yield first
+            while (frame := context.run(next, frames, None)) is not None:
+                yield frame
         except BaseException as error:
             failures.append(error)
 

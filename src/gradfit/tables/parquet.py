@@ -1,0 +1,61 @@
+"""Parquet files."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+
+import polars as pl
+
+from gradfit.tables.frames import Lazy, chunk_rows
+from gradfit.tables.source import Places, Source
+
+# The most cells to decode at once.
+SLAB_CELLS = 12_000_000
+
+
+class Parquet(Lazy):
+    rows: int
+
+    def __init__(self, path: Path, name: str, constants: Mapping[str, str]) -> None:
+        """`constants` are the columns that a partitioned folder keeps in its paths, as in `year=2024/`."""
+        self.name, self.places = name, Places(file=name)
+        with self._failures():
+            query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            stored = query.collect_schema()
+            self.rows = query.select(pl.len()).collect().item()
+            self.query = query.with_columns(
+                pl.lit(value).alias(key) for key, value in constants.items() if key not in stored
+            )
+            schema = self.query.collect_schema()
+            self.group_rows = self.rows
+            if self.rows * len(schema) > SLAB_CELLS:
+                # Polars does not tell the size of a row group, but gives each one a chunk of its own.
+                self.group_rows = query.select(pl.nth(0)).head(2**21).collect().to_series().chunk_lengths()[0]
+        # pandas stores an index that has no name under this one.
+        self.name_columns(["" if name == "__index_level_0__" else name for name in schema], schema.dtypes())
+        self.size = max(8 * self.rows * len(schema), path.stat().st_size)
+
+    def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
+        slabs = min(ceil(self.group_rows * columns / SLAB_CELLS), 16)
+        if slabs <= 1:
+            yield from super()._frames(query, columns, small)
+            return
+        # Polars decodes several whole row groups at a time, and pyarrow puts a million rows in each.
+        rows = chunk_rows(columns, small) if small else ceil(self.group_rows / slabs)
+        step = max(6, columns // 32)
+        for start in range(0, self.rows, rows):
+            stripes = (pl.nth(range(at, min(at + step, columns))) for at in range(0, columns, step))
+            slab = [cells for stripe in stripes for cells in query.select(stripe).slice(start, rows).collect()]
+            yield from pl.DataFrame(slab).iter_slices(chunk_rows(columns, small))
+
+    def split(self, count: int) -> Sequence[Source]:
+        pieces = []
+        for start, stop in pairwise(sorted({self.rows * index // count for index in range(count + 1)})):
+            piece = copy.copy(self)
+            piece.query, piece.rows = self.query.slice(start, stop - start), stop - start
+            piece.places = replace(self.places, first=start + 1)
+            pieces.append(piece)
+        return pieces
