@@ -205,3 +205,12 @@ def test_short_codes_that_differ_in_case_need_a_decision():
         merge_spellings("gene", counts, None)
     assert merge_spellings("gene", counts, "keep") == ({"Aa": "Aa", "aa": "aa"}, [])
     assert merge_spellings("gene", counts, "merge")[0] == {"Aa": "aa", "aa": "aa"}
+
+
+def test_a_lone_ambiguous_column_follows_the_training_file(saved, column):
+    assert read(saved("x\n1.234\n", "new.csv"), trained=column("1,5").types).values == {"x": [1234]}
+
+
+def test_ambiguous_text_in_a_frame_is_not_guessed():
+    with pytest.raises(InputError, match="ambiguous"):
+        read({"x": ["250.000", "181.000"]})

@@ -1,6 +1,7 @@
 """How dates are written. A date's value is the number of days since 1970-01-01."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -34,7 +35,6 @@ _TIME = (
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
 )
 SHAPE = f"(?i:(?:{_WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
-_PARTS = f"^(?:{_WEEKDAY})?(?P<date>{_DATE}|{_WHOLE_MONTH})(?:{_TIME})?$"
 
 # With its gaps made into dashes, a date has one of these shapes, or else begins with two small numbers.
 _PLAIN_SHAPES = {
@@ -66,13 +66,20 @@ def days(moments: pl.Series) -> pl.Series:
 
 def parse(cells: pl.Series, order: str, date_format: str | None = None) -> pl.Series:
     """The value of each trimmed cell, given which part of a date like 01/02/03 comes first. Null if it has none."""
+    values = parse_format(cells, date_format or "%Y-%m-%d")
+    if values.null_count() == cells.null_count():
+        return values
+    # A million timestamps have few distinct dates and few distinct times, so each half is parsed on its own.
+    lower = cells.str.to_lowercase()
+    date = lower.str.replace(r"(?:t|,? +)[0-9]{1,2}:.*$", "")
+    time = lower.str.slice(date.str.len_chars())
+    ticks = _by_distinct(date, lambda distinct: _midnights(distinct, order)) + _by_distinct(time, _microseconds)
+    return values.fill_null(days(ticks.cast(pl.Datetime("us"))))
+
+
+def _by_distinct(cells: pl.Series, ticks: Callable[[pl.Series], pl.Series]) -> pl.Series:
     distinct = cells.drop_nulls().unique()
-    if distinct.is_empty():
-        return cells.cast(pl.Float64)
-    values = parse_format(distinct, date_format or "%Y-%m-%d")
-    if values.has_nulls():
-        values = values.fill_null(days(_moments(distinct, order)))
-    return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+    return cells.replace_strict(distinct, ticks(distinct), default=None, return_dtype=pl.Int64)
 
 
 def parse_format(cells: pl.Series, date_format: str) -> pl.Series:
@@ -85,8 +92,9 @@ def parse_format(cells: pl.Series, date_format: str) -> pl.Series:
     return days(evaluate(moments, pl.when(pl.first().dt.year() >= 100).then(pl.first())))
 
 
-def _moments(cells: pl.Series, order: str) -> pl.Series:
-    parts = cells.str.to_lowercase().str.extract_groups(_PARTS).struct.unnest()
+def _midnights(cells: pl.Series, order: str) -> pl.Series:
+    """Microseconds from 1970 to the start of each date."""
+    parts = cells.str.extract(f"^(?:{_WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$").to_frame("date")
     dashed = (
         pl.col("date")
         .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
@@ -102,6 +110,12 @@ def _moments(cells: pl.Series, order: str) -> pl.Series:
         # Hardly anyone puts a short year first without dashes, and 15/01/24 should not be in doubt on their account.
         short = pl.when(pl.col("date").str.contains(r"^\d\d-\d\d-\d\d$")).then("date")
         readings.append(short.str.to_date("%y-%m-%d", strict=False))
+    midnight = pl.coalesce(readings).cast(pl.Datetime("us")).to_physical()
+    return parts.with_columns(dashed=dashed).select(midnight).to_series()
+
+
+def _microseconds(times: pl.Series) -> pl.Series:
+    """From midnight to each time of day, in UTC."""
 
     def part(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Float64).fill_null(0)
@@ -110,10 +124,8 @@ def _moments(cells: pl.Series, order: str) -> pl.Series:
     hour = pl.coalesce(part("hour") % 12 + 12 * afternoon, part("hour"))
     ahead = (60 * part("zone_hour") + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     seconds = 60 * (60 * hour + part("minute") - ahead) + part("second")
-    moment = pl.coalesce(readings).cast(pl.Datetime("us")) + (seconds * 1e6).round().cast(pl.Int64).cast(
-        pl.Duration("us")
-    )
-    return parts.with_columns(dashed=dashed).select(moment).to_series()
+    parts = times.str.extract_groups(f"^(?P<whole>(?:{_TIME})?)$").struct.unnest()
+    return parts.select(pl.when(pl.col("whole").is_not_null()).then(seconds * 1e6).round().cast(pl.Int64)).to_series()
 
 
 def shaped(cells: pl.Series) -> pl.Series:

@@ -46,7 +46,7 @@ class Delimited(Source):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
         self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
-        self.usual_marks = {",": ".,", NO_SEPARATOR: "."}.get(self.separator, "")
+        self.comma_separated, self.assumes_point = self.separator == ",", self.separator == NO_SEPARATOR
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
 
     def _head(self) -> tuple[list[str], tuple[Note, ...]]:

@@ -1,5 +1,7 @@
 """What a sample says about a column: its kind, and the style it is written in."""
 
+import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,6 +14,7 @@ from gradfit.tables.kinds import ColumnType, Kind
 
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
 _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers.parse, "date": dates.parse}
+_DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,12 @@ class Doubt:
 
 def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = False) -> ColumnType:
     """The kind of most cells. The few that do not fit it are reported when the column is read."""
-    if cells.dtype == pl.String and not (reading.na or reading.date_format or categorical):
+    if (cells.dtype == pl.String or cells.dtype.is_numeric()) and not (
+        reading.na or reading.date_format or categorical
+    ):
+        # Most columns end here, which matters when there are thousands of them.
         values = cells.cast(pl.Float64, strict=False)
-        if not values.has_nulls() and values.is_not_nan().any():
+        if len(values) and not values.has_nulls() and math.isfinite(values.sum()):
             return ColumnType("number")
     if cells.dtype.is_numeric():
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *numbers.missing_codes(reading.na)]))
@@ -73,11 +79,12 @@ def _has_one_unit(text: pl.Series) -> bool:
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
     """The style that fits the most cells. None if the style makes no difference to any of them."""
     if kind == "number":
+        # Nearly every file is settled here, without the cost of parsing it twice.
+        plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+        if plain and any(_DECIMAL_POINT.search(cell or "") for cell in text.head(100).to_list()):
+            return "."
         if not text.str.contains("[.,]").any():
             return None
-        # Nearly every file is settled here, without the cost of parsing it twice.
-        if not text.cast(pl.Float64, strict=False).has_nulls() and text.str.contains(r"\.\d\d?$|\.\d{4}|^-?0\.").any():
-            return "."
     readings = {style: _PARSERS[kind](text, style) for style in STYLES[kind]}
     fewest = min(values.null_count() for values in readings.values())
     best, *rivals = (style for style, values in readings.items() if values.null_count() == fewest)

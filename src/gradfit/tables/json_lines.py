@@ -12,6 +12,8 @@ from gradfit.tables.text import Block, TextFile
 
 
 class JsonLines(Source):
+    assumes_point = True
+
     def __init__(self, file: TextFile) -> None:
         self.file, self.name, self.size = file, file.name, file.unpacked_size()
         # A key may first appear on any line, so finding the columns takes a pass of its own.

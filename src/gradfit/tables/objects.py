@@ -36,7 +36,10 @@ def frame_source(data: Any) -> Source:
         named = [(key, [record.get(key) for record in data]) for key in keys]
     # pandas gives this name to a column that had none in its file.
     header = ["" if name == f"Unnamed: {index}" else name for index, (name, _) in enumerate(named)]
-    return InMemory(header, [_series(name, values) for name, values in named], Places())
+    try:
+        return InMemory(header, [_series(name, values) for name, values in named], Places())
+    except UnicodeEncodeError as error:
+        raise InputError(f"The table holds text that is not valid Unicode: {quoted(error.object)}.") from None
 
 
 def _series(name: object, values: Any) -> pl.Series:

@@ -71,8 +71,9 @@ class Source(ABC):
     has_header: bool = True
     size: int = 0
     notes: tuple[Note, ...] = ()
-    # Of 1.234 and 1,234, the marks whose presence the format itself explains: the point is then the decimal mark.
-    usual_marks: str = "."
+    comma_separated: bool = False
+    # Whether 1.234 has a decimal point when nothing at all says otherwise.
+    assumes_point: bool = False
     reaches_end: bool = True
 
     @abstractmethod

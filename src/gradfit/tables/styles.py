@@ -46,6 +46,8 @@ class Styles:
         doubt, place = self._doubts[key]
         if column.style in doubt.styles:
             return column.style
+        if column.kind == "number" and self.source.assumes_point and "." in doubt.cell:
+            return "."
         cell = f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} in {place}"
         if column.kind == "number":
             raise InputError(
@@ -60,7 +62,7 @@ class Styles:
         )
 
     def _mark_around(self, cell: str) -> str | None:
-        """The decimal mark of an ambiguous cell, going by the other columns and the format."""
+        """The decimal mark of an ambiguous cell, going by the other columns and the separator."""
         if self._marks is None:
             self._marks = set()
             names = [name for name, dtype in self.source.schema.items() if dtype == pl.String][:200]
@@ -69,11 +71,10 @@ class Styles:
                 text = present(cells, self.reading.na, any_case=True).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
                     self._marks.add(mark)
-        written = "." if "." in cell else ","
         if self._marks == {","}:
-            # The columns and the format disagree about 1.234, and neither is to be trusted over the other.
-            return None if written == "." and "." in self.source.usual_marks else ","
-        return "." if self._marks == {"."} or written in self.source.usual_marks else None
+            # The columns and the separator disagree about 1.234, and neither is to be trusted over the other.
+            return None if "." in cell and self.source.comma_separated else ","
+        return "." if self._marks == {"."} or self.source.comma_separated else None
 
     def _whole_column(self, name: str, kind: Kind) -> str | None:
         for chunk in self.source.chunks([name]):

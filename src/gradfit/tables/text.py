@@ -21,9 +21,6 @@ SAMPLE_BYTES = 2**19
 # From the strictest to the one that almost any bytes fit.
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 
-# Bytes, the share of the file read so far, and whether they are the last.
-Piece = tuple[bytes, float, bool]
-
 
 @dataclass(frozen=True)
 class Block:
@@ -59,9 +56,12 @@ class TextFile:
 
     def blocks(self, size: int, skip: int = 0) -> Iterator[Block]:
         """The lines after the first `skip`, about `size` bytes at a time."""
+        blocks = self._blocks(size, skip)
+        return _read_ahead(blocks) if size == BLOCK_BYTES else blocks
+
+    def _blocks(self, size: int, skip: int) -> Iterator[Block]:
         line, encoding, decoder, rest = 1, self.encoding, None, b""
-        pieces = self._pieces(size)
-        for data, share, last in _read_ahead(pieces) if self.compressed and size == BLOCK_BYTES else pieces:
+        for data, share, last in self._pieces(size):
             notes: tuple[Note, ...] = ()
             # ASCII reads the same in UTF-8 and cp1252, so the choice waits for the first block that tells them apart.
             if encoding is None and not data.isascii():
@@ -84,7 +84,8 @@ class TextFile:
                 yield Block(data, line + skipped, lines - skipped, share, notes)
             line += lines
 
-    def _pieces(self, size: int) -> Iterator[Piece]:
+    def _pieces(self, size: int) -> Iterator[tuple[bytes, float, bool]]:
+        """Bytes as they are stored, the share of the file read so far, and whether they are the last."""
         try:
             stop = self.stop or self.path.stat().st_size
             with self.path.open("rb") as file, gzip.open(file) if self.compressed else nullcontext(file) as stream:
@@ -146,13 +147,13 @@ def _to_line_end(data: bytes) -> bytes:
     return data[:end] + b"\0" * (end % 2)
 
 
-def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """The same pieces, each unpacked while the one before it is being parsed."""
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The same blocks, each read while the one before it is being parsed."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, pieces, None)
-        while (piece := coming.result()) is not None:
-            coming = thread.submit(next, pieces, None)
-            yield piece
+        coming = thread.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = thread.submit(next, blocks, None)
+            yield block
 
 
 def _whole_lines(data: bytes, last: bool) -> tuple[bytes, bytes]:
