@@ -1,8 +1,9 @@
 """Notes, and the pieces that every message is written from."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -67,6 +68,11 @@ def listed(items: Iterable[str], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, or else `name_2`, `name_3`, …"""
+    return next(free for n in itertools.count(1) if (free := f"{name}_{n}" if n > 1 else name) not in taken)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -46,6 +46,10 @@ def names_in(*groups: str) -> tuple[str, ...]:
     return tuple(field.name for group in groups for field in fields(GROUPS[group]))
 
 
+# How to read further rows for a model, which has already settled what its columns mean.
+REREADING = tuple(name for name in names_in("reading") if name not in ("categorical", "label_case"))
+
+
 def read_value(name: str, value: Any, read: Reader) -> Any:
     try:
         return read(value)
@@ -74,6 +78,8 @@ class Options:
                 if name not in allowed:
                     raise InputError(f"{option(name)} does not apply here. Leave it out.")
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
+        if "cluster" in given:
+            given.setdefault("std_errors", "cluster")
         groups = {
             key: group(**{name: given[name] for name in names_in(key) if name in given})
             for key, group in GROUPS.items()

@@ -1,0 +1,205 @@
+"""The inner loops of the passes, compiled. Each has its meaning stated where it is called."""
+
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats, Matrix
+from gradfit.passes import double
+from gradfit.passes.compiling import kernel, share
+from gradfit.passes.double import add, pull, times
+
+share(double.two_sum, double.halves, double.two_product, add, times, pull)
+
+_TILE = 128  # rows that are turned on their side together, and stay in the first-level cache
+_LANES = 64
+
+
+@kernel(reorder=False)
+def _load(tile: Floats, x: Matrix, start: int, count: int, center: Floats) -> None:
+    """tile[1 + j, i] = x[start + i, j] − center[j]"""
+    for j in range(x.shape[1]):
+        source, line, shift = x[start : start + count, j], tile[1 + j], center[j]
+        for i in range(count):
+            line[i] = source[i] - shift
+
+
+@kernel(reorder=True)
+def _multiply(products: Floats, tile: Floats, size: int) -> None:
+    """Add tile @ tileᵀ to the upper triangle. Twelve sums at a time fill the registers."""
+    for j in range(0, size, 3):
+        a0, a1, a2 = tile[j], tile[j + 1], tile[j + 2]
+        for k in range(j, size, 4):
+            b0, b1, b2, b3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
+            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = 0.0
+            for i in range(_TILE):
+                u, v, w = a0[i], a1[i], a2[i]
+                s00, s10, s20 = s00 + u * b0[i], s10 + v * b0[i], s20 + w * b0[i]
+                s01, s11, s21 = s01 + u * b1[i], s11 + v * b1[i], s21 + w * b1[i]
+                s02, s12, s22 = s02 + u * b2[i], s12 + v * b2[i], s22 + w * b2[i]
+                s03, s13, s23 = s03 + u * b3[i], s13 + v * b3[i], s23 + w * b3[i]
+            sums = ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23))
+            for row in range(3):
+                for column in range(4):
+                    products[j + row, k + column] += sums[row][column]
+
+
+@kernel(reorder=False)
+def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tuple[Floats, int]:
+    rows, size = x.shape[0], x.shape[1] + 2
+    tile = np.zeros((size + 3, _TILE))
+    total, recent = np.zeros((size + 3, size + 3)), np.zeros((size + 3, size + 3))
+    for start in range(0, rows, _TILE):
+        count = min(_TILE, rows - start)
+        if count < _TILE:
+            tile[:] = 0.0
+        _load(tile, x, start, count, center)
+        targets = y[start : start + count]
+        for i in range(count):
+            tile[0, i] = 1.0 if weights is None else np.sqrt(weights[start + i])
+            tile[size - 1, i] = targets[i] - center[-1]
+        if weights is not None:
+            for j in range(1, size):
+                for i in range(_TILE):
+                    tile[j, i] *= tile[0, i]
+        _multiply(recent, tile, size)
+        if start // _TILE % 32 == 31 or start + count == rows:  # two levels of sums keep the rounding small
+            total += recent
+            recent[:] = 0.0
+    for j in range(size):
+        total[j, :j] = total[:j, j]
+    return total[:size, :size].copy(), _TILE + 33 + rows // (32 * _TILE)
+
+
+@kernel(reorder=False)
+def sparse_moments(
+    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats | None, center: Floats
+) -> tuple[Floats, Floats]:
+    sums, squares = np.zeros(len(center)), np.zeros(len(center))
+    for i in range(len(y)):
+        weight = 1.0 if weights is None else weights[i]
+        for entry in range(starts[i], starts[i + 1] + 1):
+            j, value = (indices[entry], data[entry]) if entry < starts[i + 1] else (len(center) - 1, y[i])
+            sums[j] += weight * (value - center[j])
+            squares[j] += weight * (value - center[j]) ** 2
+    return sums, squares
+
+
+@kernel(reorder=False)
+def _shift(row: Floats, x: Matrix, i: int, center: Floats) -> None:
+    # Apart from the sums that use it, where regrouping could undo the shift.
+    for j in range(len(row)):
+        row[j] = x[i, j] - center[j]
+
+
+@kernel(reorder=True)
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@kernel(reorder=False)
+def dense_gradient(
+    x: Matrix, y: Floats, weights: Floats | None, center: Floats, theta: Floats, target: float, low: float, high: float
+) -> tuple[Floats, Floats]:
+    gradient, residuals, row = np.zeros(len(theta)), np.empty(len(y)), np.empty(x.shape[1])
+    slopes, sums = theta[1:], gradient[1:]
+    for i in range(len(y)):
+        _shift(row, x, i, center)
+        residuals[i] = theta[0] + dot(row, slopes) - target * (y[i] - center[-1])
+        derivative = min(max(residuals[i], low), high) * (1.0 if weights is None else weights[i])
+        gradient[0] += derivative
+        for j in range(len(row)):
+            sums[j] += derivative * row[j]
+    return gradient, residuals
+
+
+@kernel(reorder=False)
+def sparse_gradient(
+    data: Any,
+    indices: Any,
+    starts: Any,
+    targets: Floats,
+    weights: Floats | None,
+    shift: Floats | None,
+    slopes: Floats,
+    low: float,
+    high: float,
+) -> tuple[Floats, Floats]:
+    gradient, residuals = np.zeros(len(slopes) + 1), np.empty(len(targets))
+    sums, total = gradient[1:], 0.0
+    for i in range(len(targets)):
+        entries = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))  # unsigned, so no test for negative indexes
+        residual = -targets[i]
+        for entry in entries:
+            j = np.uint64(indices[entry])
+            residual += (data[entry] if shift is None else data[entry] - shift[j]) * slopes[j]
+        residuals[i] = residual
+        derivative = min(max(residual, low), high) * (1.0 if weights is None else weights[i])
+        total += derivative
+        for entry in entries:
+            j = np.uint64(indices[entry])
+            sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * derivative
+    gradient[0] = total
+    return gradient, residuals
+
+
+@kernel(reorder=False)
+def row_lengths(x: Matrix, center: Floats, inverse: Floats) -> Floats:
+    lengths = np.zeros(x.shape[0])
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            lengths[i] += (x[i, j] - center[j]) ** 2 * inverse[j]
+    return lengths
+
+
+@kernel(reorder=False)
+def dense_precise(
+    x: Matrix, y: Floats, weights: Floats, high: Floats, low: Floats, limit: float
+) -> tuple[tuple[Floats, Floats], Floats]:
+    """Each of the lanes sums its own rows, so that the processor can take several at once."""
+    rows, size = len(y), len(high)
+    tile, origin, residuals = np.ones((size, _LANES)), np.zeros(size), np.empty(rows)
+    sums_high, sums_low = np.zeros((size, _LANES)), np.zeros((size, _LANES))
+    r_high, r_low = np.zeros(_LANES), np.zeros(_LANES)
+    for start in range(0, rows, _LANES):
+        count = min(_LANES, rows - start)
+        _load(tile, x, start, count, origin)
+        for i in range(count):
+            r_high[i], r_low[i] = -y[start + i], 0.0
+        for j in range(size):
+            line, theta_high, theta_low = tile[j], high[j], low[j]
+            for i in range(count):
+                product, error = times(theta_high, theta_low, line[i])
+                r_high[i], r_low[i] = add(r_high[i], r_low[i], product, error)
+        for i in range(count):
+            residuals[start + i] = r_high[i]
+            r_high[i], r_low[i] = pull(r_high[i], r_low[i], limit, weights[start + i])
+        for j in range(size):
+            line, line_high, line_low = tile[j], sums_high[j], sums_low[j]
+            for i in range(count):
+                product, error = times(r_high[i], r_low[i], line[i])
+                line_high[i], line_low[i] = add(line_high[i], line_low[i], product, error)
+    return (sums_high.T, sums_low.T), residuals
+
+
+@kernel(reorder=False)
+def sparse_precise(
+    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats, high: Floats, low: Floats, limit: float
+) -> tuple[tuple[Floats, Floats], Floats]:
+    sums_high, sums_low, residuals = np.zeros((1, len(high))), np.zeros((1, len(high))), np.empty(len(y))
+    for i in range(len(y)):
+        r_high, r_low = add(high[0], low[0], -y[i], 0.0)
+        for entry in range(starts[i], starts[i + 1]):
+            product, error = times(high[1 + indices[entry]], low[1 + indices[entry]], np.float64(data[entry]))
+            r_high, r_low = add(r_high, r_low, product, error)
+        residuals[i] = r_high
+        r_high, r_low = pull(r_high, r_low, limit, weights[i])
+        sums_high[0, 0], sums_low[0, 0] = add(sums_high[0, 0], sums_low[0, 0], r_high, r_low)
+        for entry in range(starts[i], starts[i + 1]):
+            j = 1 + indices[entry]
+            product, error = times(r_high, r_low, np.float64(data[entry]))
+            sums_high[0, j], sums_low[0, j] = add(sums_high[0, j], sums_low[0, j], product, error)
+    return (sums_high, sums_low), residuals

@@ -1,0 +1,51 @@
+"""How many threads to use, and keeping BLAS within that."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_lock = threading.Lock()
+_limits: list[int] = []
+_original: list[Any] = []
+
+
+def allowed_cpus() -> int:
+    """The CPUs that this process may use: its affinity, within its container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+            if quota > 0:
+                count = min(count, math.ceil(quota / period))
+    return count
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Hold BLAS to `count` threads. Its setting is global, so fits that overlap share the lowest limit."""
+    with _lock:
+        _limits.append(count)
+        limiter = _blas().limit(limits=min(_limits))
+        if len(_limits) == 1:
+            _original[:] = [limiter]
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.remove(count)
+            if _limits:
+                _blas().limit(limits=min(_limits))
+            else:
+                _original[0].restore_original_limits()
