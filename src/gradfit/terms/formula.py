@@ -1,0 +1,87 @@
+"""What the right side of a formula means: the terms that it lists, as in R, except that x^2 is the square."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from gradfit import limits
+from gradfit.errors import InputError
+from gradfit.messages import quoted
+from gradfit.terms.expressions import Call, Expression, columns_in, written
+from gradfit.terms.parser import DOT
+
+Product = tuple[Expression, ...]
+_Terms = dict[frozenset[Expression], Product]  # in order of appearance; a:b and b:a are one term
+
+
+def expand(right: Expression, others: Sequence[str]) -> tuple[list[Product], bool | None]:
+    """The terms, main effects first, with `others` for the dot; and what the formula says of the intercept."""
+    intercept, parts = None, []
+    for part in right.arguments if isinstance(right, Call) and right.function == "+" else [right]:
+        if part in (0.0, 1.0, Call("-", (0.0,)), Call("-", (1.0,))):
+            intercept = part in (1.0, Call("-", (0.0,)))
+        else:
+            parts.append(part)
+    return sorted(_terms(Call("+", tuple(parts)), others).values(), key=len), intercept
+
+
+def _terms(tree: Expression, others: Sequence[str]) -> _Terms:
+    if tree == DOT:
+        return {frozenset([name]): (name,) for name in others}
+    if not isinstance(tree, Call) or tree.function not in ("+", "*", ":"):
+        factor = _factor(tree)
+        return {frozenset([factor]): (factor,)}
+    terms: _Terms = {}
+    for place, part in enumerate(tree.arguments):
+        if tree.function == "+" and isinstance(part, Call) and part.function == "-":
+            for removed in _terms(part.arguments[0], others):
+                terms.pop(removed, None)
+            continue
+        more = _terms(part, others)
+        crossing = tree.function != "+" and place > 0
+        if (len(terms) * len(more) if crossing else len(terms | more)) > limits.FORMULA_TERMS:
+            raise InputError(f"The formula expands to more terms than the limit, {limits.FORMULA_TERMS:,}.")
+        pairs = product(terms.values(), more.values()) if crossing else ()
+        crossed = {frozenset(a + b): tuple(dict.fromkeys(a + b)) for a, b in pairs}
+        if tree.function == ":" and crossing:
+            terms = crossed
+        else:
+            terms |= {key: term for key, term in (more | crossed).items() if key not in terms}
+    return terms
+
+
+def _factor(tree: Expression) -> Expression:
+    if isinstance(tree, Call) and tree.function == "C":
+        if not isinstance(tree.arguments[0], str):
+            raise InputError("C() takes the name of one column.")
+        return tree.arguments[0]
+    factor = arithmetic(tree)
+    if not columns_in(factor):
+        raise InputError(
+            f"The formula has the number {written(factor)} as a term. Arithmetic goes inside I(), as in I(2*x), "
+            "and a name that is a number goes in backticks."
+        )
+    if isinstance(tree, Call) and tree.function in "/-":
+        raise InputError(f"For arithmetic in a formula, write {quoted(f'I({written(factor)})')}.")
+    base = tree.arguments[0] if isinstance(tree, Call) and tree.function == "^" else None
+    if isinstance(base, Call) and base.function in "+*" and columns_in(base) != columns_in(base)[:1]:
+        raise InputError(
+            f"{quoted(written(factor))} is ambiguous. Write a*b for interactions, or I((a+b)^2) for a squared sum."
+        )
+    return factor
+
+
+def arithmetic(tree: Expression) -> Expression:
+    """The tree as plain arithmetic, as it is read inside I() or a function, and on the left side."""
+    if not isinstance(tree, Call):
+        return tree
+    if tree.function in (".", ":", "C"):
+        raise InputError(f"{quoted(tree.function.replace('C', 'C()'))} cannot be part of a target or of arithmetic.")
+    arguments = tuple(map(arithmetic, tree.arguments))
+    return arguments[0] if tree.function == "I" else Call(tree.function, arguments)
+
+
+def calls(tree: Expression, function: str) -> list[Call]:
+    """Every call of `function` in the tree."""
+    if not isinstance(tree, Call):
+        return []
+    return [tree] if tree.function == function else [call for part in tree.arguments for call in calls(part, function)]

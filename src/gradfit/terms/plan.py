@@ -1,0 +1,103 @@
+"""The plan: everything that turns a table's columns into the model's terms. It is saved with the model."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Literal
+
+import msgspec
+
+from gradfit.tables import ColumnType
+from gradfit.terms.expressions import Call, Expression, columns_in, name_of
+
+INTERCEPT = "(Intercept)"
+MISSING_LEVEL = "(missing)"
+
+
+class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A number; a category, with a column for each level (`all-levels`) or each but the first; or a gap's indicator."""
+
+    of: Expression
+    kind: Literal["number", "category", "all-levels", "missing"] = "number"
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind in ("category", "all-levels")
+
+
+Term = tuple[Factor, ...]  # a product
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Expression
+    terms: tuple[Term, ...]
+    intercept: bool
+    types: dict[str, ColumnType]  # of the columns in use; any that is not listed holds plain numbers
+    levels: dict[str, tuple[str, ...]]
+    fills: dict[str, float]
+    missing: Literal["drop", "fill", "error"] = "drop"
+    label_case: Literal["keep", "merge"] | None = None
+    weights: str | None = None
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str], target: str, degree: int, intercept: bool) -> "Plan":
+        terms = tuple((Factor(power),) for name in names for power in powers(name, degree))
+        return cls(target, terms, intercept, {}, {}, {}, "error")
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The columns that a prediction needs."""
+        return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in columns_in(factor.of)))
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the terms are simply the features."""
+        return all(len(term) == 1 and term[0].kind == "number" and isinstance(term[0].of, str) for term in self.terms)
+
+    def type_of(self, name: str) -> ColumnType:
+        return self.types.get(name) or ColumnType("number")
+
+    def levels_of(self, factor: Factor) -> tuple[str, ...]:
+        """The levels that get a column."""
+        return self.levels[str(factor.of)][factor.kind == "category" :]
+
+    def width_of(self, term: Term) -> int:
+        return math.prod(len(self.levels[str(f.of)]) - (f.kind == "category") for f in term if f.categorical)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(map(self.width_of, self.terms)) if self.levels else len(self.terms)
+
+    def cells(self, term: Term) -> Iterator[tuple[str | None, ...]]:
+        """For each of a term's columns, in order: the level of each factor, or None if it has no levels."""
+        return product(*(self.levels_of(factor) if factor.categorical else (None,) for factor in term))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the design matrix's columns."""
+        return [":".join(map(_name, term, cell)) for term in self.terms for cell in self.cells(term)]
+
+    @cached_property
+    def codes(self) -> Mapping[str, Mapping[str, int]]:
+        return {name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()}
+
+    @cached_property
+    def caseless(self) -> Mapping[str, Mapping[str, str]]:
+        return {name: {level.casefold(): level for level in levels} for name, levels in self.levels.items()}
+
+
+def powers(name: str, degree: int) -> list[Expression]:
+    return [name, *(Call("^", (name, float(power))) for power in range(2, degree + 1))] if degree > 1 else [name]
+
+
+def _name(factor: Factor, level: str | None) -> str:
+    if factor.kind == "number":
+        return name_of(factor.of)
+    return f"{factor.of}[{'missing' if level is None else level}]"
+
+
+def same_level(label: str, label_case: str | None) -> bool:
+    return label_case == "merge" or (label_case is None and sum(map(str.isalpha, label)) > 2)

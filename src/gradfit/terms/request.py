@@ -1,0 +1,109 @@
+"""What the user asked to be modelled, in the table's own column names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gradfit.errors import InputError
+from gradfit.messages import listed, option, quoted
+from gradfit.options import ModelOptions
+from gradfit.terms.expressions import Call, Expression, columns_in
+from gradfit.terms.formula import Product, arithmetic, calls, expand
+from gradfit.terms.parser import DOT, parse
+
+if TYPE_CHECKING:
+    from gradfit.tables import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    target: Expression
+    right: Expression  # the right side of a formula, which is a lone dot if nothing was named
+    others: tuple[str, ...]  # what the dot may stand for
+    named: frozenset[str]  # columns that are used whatever they look like
+    categorical: frozenset[str]
+    unnamed: frozenset[str]
+    intercept: bool
+    degree: int
+    missing: str
+    label_case: str | None
+    weights: str | None
+    cluster: str | None
+
+    def products(self, others: Sequence[str]) -> list[Product]:
+        return expand(self.right, others)[0]
+
+    def features(self, others: Sequence[str]) -> tuple[str, ...]:
+        """The columns that the terms are made of, when the dot stands for `others`."""
+        products = self.products(others)
+        return tuple(dict.fromkeys(name for term in products for factor in term for name in columns_in(factor)))
+
+    @property
+    def essentials(self) -> list[str]:
+        """The columns in use that are not features."""
+        return [*columns_in(self.target), *filter(None, [self.weights, self.cluster])]
+
+
+def read_request(
+    table: "Table",
+    model: ModelOptions,
+    label_case: str | None,
+    target: str | None,
+    weights: str | None,
+    cluster: str | None,
+) -> Request:
+    """`target` is the name of a column that was given apart from the table, if one was."""
+    excluded = set(map(table.resolve, model.exclude)) | {weights, cluster}
+    left: Expression
+    if model.formula is not None:
+        tree, right = parse(model.formula, table.resolve)
+        left = arithmetic(tree)
+        if not columns_in(left):
+            raise InputError("The left side of the formula must name the target column.")
+    else:
+        left = target or _target(table, model.target, {weights, cluster})
+        right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
+    others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
+    products, intercept = expand(right, others)
+    if intercept and not model.intercept:
+        raise InputError(f"The formula asks for an intercept, and {option('intercept', False)} for none.")
+    used = {name for term in products for factor in term for name in columns_in(factor)}
+    if len(columns_in(left)) == 1 and used & set(columns_in(left)):
+        raise InputError(f"{quoted(columns_in(left)[0])} is the target, so it cannot also be a feature.")
+    automatic = bool(calls(right, "."))
+    if model.exclude and not automatic:
+        raise InputError(f"{option('exclude')} does not apply when the features are named. Leave those columns out.")
+    categorical = {name for call in calls(right, "C") for name in columns_in(call)}
+    return Request(
+        left,
+        right,
+        others if automatic else (),
+        frozenset(name for term in expand(right, ())[0] for factor in term for name in columns_in(factor)),
+        frozenset(categorical),
+        table.unnamed,
+        model.intercept and intercept is not False,
+        model.degree,
+        model.missing or ("auto" if automatic else "drop"),
+        label_case,
+        weights,
+        cluster,
+    )
+
+
+def _target(table: "Table", named: str | None, taken: set[str | None]) -> str:
+    if named is not None:
+        return table.resolve(named)
+    columns = [name for name in table.columns if name not in taken]
+    if len(columns) < 2:
+        raise InputError(
+            f"The table has only the column {listed(map(quoted, table.columns))}, and a fit needs a feature and a "
+            f"target. If its lines hold several fields, name the {option('separator')}."
+        )
+    if len(columns) == 2 and (y := table.find("y")) in columns:
+        return str(y)
+    if len(columns) == 2 or not table.has_header:
+        return columns[-1]
+    raise InputError(
+        f"Which column is to be predicted? Name it with {option('target')}. "
+        f"The columns are {listed(map(quoted, table.columns), 100)}."
+    )

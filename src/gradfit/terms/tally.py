@@ -1,0 +1,103 @@
+"""Counts of what the rows hold, from which a plan is made, and against which it is checked. Tallies merge."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit import limits
+from gradfit.arrays import Mask
+from gradfit.errors import InputError
+from gradfit.messages import Note, option, quoted
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.request import Request
+from gradfit.terms.roles import Census, needs_census
+from gradfit.terms.slab import Slab
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A row is eligible if it has a target and a weight above zero. All but the first three counts are of those."""
+
+    rows: int
+    without_target: int
+    eligible: int
+    complete: int  # rows that lack no feature
+    gaps: Counter[str]
+    sums: dict[str, float]
+    labels: dict[str, Counter[str]]
+    incomplete_labels: dict[str, Counter[str]]
+    censuses: dict[str, Census]
+    notes: tuple[Note, ...]
+
+    def merge(self, other: "Tally") -> "Tally":
+        labels = {name: counts + other.labels[name] for name, counts in self.labels.items()}
+        for name, counts in labels.items():
+            _check_levels(name, len(counts))
+        return Tally(
+            self.rows + other.rows,
+            self.without_target + other.without_target,
+            self.eligible + other.eligible,
+            self.complete + other.complete,
+            self.gaps + other.gaps,
+            {name: total + other.sums[name] for name, total in self.sums.items()},
+            labels,
+            {name: counts + other.incomplete_labels[name] for name, counts in self.incomplete_labels.items()},
+            {name: census.merge(other.censuses[name]) for name, census in self.censuses.items()},
+            tuple(dict.fromkeys(self.notes + other.notes)),
+        )
+
+
+def _check_levels(name: str, count: int) -> None:
+    if count > limits.LEVELS:
+        raise InputError(f"Column {quoted(name)} has more levels than the limit, {limits.LEVELS:,}. Leave it out.")
+
+
+def eligible_rows(slab: Slab, target: list[str], weights: str | None) -> Mask:
+    eligible = ~slab.incomplete(target)
+    if weights is None:
+        return eligible
+    values = slab.columns[weights]
+    if (bad := eligible & ~(values >= 0)).any():
+        fault = "missing" if np.isnan(values[bad.argmax()]) else f"negative ({values[bad.argmax()]:g})"
+        raise InputError(
+            f"The weight in {slab.place(bad)}, column {quoted(weights)}, is {fault}. "
+            f"{option('weights')} must be zero or more in every row."
+        )
+    return np.asarray(eligible & (values > 0))
+
+
+def tally(whole: Slab, request: Request, features: tuple[str, ...]) -> Tally:
+    target = columns_in(request.target)
+    slab = whole.where(eligible_rows(whole, target, request.weights))
+    incomplete = slab.incomplete(features)
+    if request.missing == "error" and incomplete.any():
+        name = next(name for name in features if name in slab.gaps and slab.gaps[name][incomplete.argmax()])
+        raise InputError(
+            f"Column {quoted(name)} is missing in {slab.place(incomplete)}. "
+            f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')}."
+        )
+    numeric = {name: slab.columns[name] for name in features if isinstance(slab.columns[name], np.ndarray)}
+    labelled = {name: slab.columns[name] for name in features if name not in numeric}
+    with np.errstate(over="ignore"):
+        sums = {name: float(np.nansum(x) if name in slab.gaps else x.sum()) for name, x in numeric.items()}
+    judged = [name for name in request.others if name in slab.columns and name not in request.named]
+    return Tally(
+        len(whole),
+        int(whole.incomplete(target).sum()),
+        len(slab),
+        len(slab) - int(incomplete.sum()),
+        Counter({name: int(gaps.sum()) for name, gaps in slab.gaps.items()}),
+        sums,
+        {name: _counts(labels) for name, labels in labelled.items()},
+        {name: _counts(labels.filter(incomplete)) for name, labels in labelled.items()},
+        {name: Census.of(slab.columns[name]) for name in judged if needs_census(name, slab.columns[name], request)},
+        whole.notes,
+    )
+
+
+def _counts(labels: Any) -> Counter[str]:
+    counts = labels.drop_nulls().rename("label").value_counts()
+    _check_levels(labels.name, counts.height)
+    return Counter(dict(counts.iter_rows()))
