@@ -1,0 +1,1 @@
+"""The result as data: coefficients, predictions, inference, scores and the model file."""

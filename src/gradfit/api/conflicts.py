@@ -1,0 +1,84 @@
+"""An option that cannot apply to a run is an error, never ignored."""
+
+from gradfit.errors import InputError
+from gradfit.messages import listed, option
+from gradfit.options import Options
+
+
+def refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    """Raise if any of these options was given. `reason` follows the option's name."""
+    for name in names:
+        if name in options.given:
+            raise InputError(f"{option(name)} {reason}.")
+
+
+def check_conflicts(options: Options) -> None:
+    if options.model.formula is not None:
+        refuse(
+            options, ("target", "features", "degree"), f"cannot be combined with {option('formula')}, which says it all"
+        )
+    _check_descent(options)
+    _check_objective(options)
+    _check_evaluation(options)
+
+
+def _check_descent(options: Options) -> None:
+    descent = options.descent
+    if descent.automatic:
+        leavers = f"{option('learning_rate')}, {option('optimizer')} or {option('batch_size')}"
+        reason = f"does not apply to the automatic descent, which stops at its error bound. Add {leavers}"
+        refuse(options, ("steps", "epochs", "standardize", "schedule", "momentum"), reason)
+    if descent.optimizer == "auto" and not descent.automatic:
+        refuse(options, ("optimizer",), f"auto takes no {option('learning_rate')} or {option('batch_size')}")
+    if descent.optimizer not in ("momentum", "nesterov", "adam"):
+        refuse(options, ("momentum",), f"applies only when {option('optimizer')} is momentum, nesterov or adam")
+    if descent.batch_size is not None:
+        refuse(options, ("steps",), f"does not apply to mini-batches. Count with {option('epochs')}")
+    if descent.steps is not None:
+        refuse(options, ("epochs",), f"and {option('steps')} both give a count. Use one")
+    evaluation = options.evaluation
+    seeded_holdout = evaluation.holdout is not None and not evaluation.holdout[1]
+    if not (descent.batch_size or seeded_holdout or evaluation.folds or options.objective.searched):
+        users = listed(map(option, ("batch_size", "folds", "holdout")))
+        refuse(options, ("seed",), f"does not apply, since nothing in this run is random. It serves {users} shares")
+
+
+def _check_objective(options: Options) -> None:
+    objective, descent = options.objective, options.descent
+    if objective.loss != "huber":
+        refuse(options, ("huber_delta",), f"applies only with {option('loss', 'huber')}")
+    if objective.loss != "quantile":
+        refuse(options, ("quantile",), f"applies only with {option('loss', 'quantile')}")
+    elif not descent.automatic:
+        reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
+        refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)
+    if not options.given & {"l1", "l2"}:
+        refuse(options, ("penalty_scale",), f"applies only with {option('l1')} or {option('l2')}")
+    if objective.l1 == objective.l2 == "cv":
+        raise InputError(f"Only one of {option('l1')} and {option('l2')} can be 'cv'. Give the other a number.")
+    kinks = [name for name in ("l1", "nonnegative", "bounds") if getattr(objective, name)]
+    if kinks and (descent.optimizer not in ("auto", "gd") or descent.batch_size is not None):
+        other = "batch_size" if descent.batch_size is not None else "optimizer"
+        raise InputError(
+            f"{option(kinks[0])} cannot be combined with this {option(other)}: it needs a proximal step over all the "
+            f"rows. Use the automatic descent, or {option('optimizer', 'gd')}."
+        )
+
+
+def _check_evaluation(options: Options) -> None:
+    evaluation, objective = options.evaluation, options.objective
+    if objective.penalized or objective.loss != "squared":
+        causes = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
+        cause = option(causes[0]) if causes else option("loss", objective.loss)
+        reason = f"cannot be combined with {cause}: it needs plain least squares"
+        refuse(options, ("std_errors", "cluster", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
+    if objective.loss != "squared" and evaluation.keep_summary:
+        refuse(
+            options, ("keep_summary",), f"cannot be combined with {option('loss', objective.loss)}: it has no summary"
+        )
+    if evaluation.std_errors == "cluster" and evaluation.cluster is None:
+        raise InputError(
+            f"{option('std_errors', 'cluster')} needs {option('cluster')}, the column that groups the rows."
+        )
+    if evaluation.std_errors != "cluster":
+        refuse(options, ("cluster",), f"applies only with {option('std_errors', 'cluster')}")

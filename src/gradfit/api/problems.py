@@ -1,0 +1,124 @@
+"""From prepared rows and options to a problem that the descent can take, and from there to a run."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+import numpy as np
+
+from gradfit import limits
+from gradfit.api.conflicts import refuse
+from gradfit.api.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared, merge_summaries
+from gradfit.arrays import Floats
+from gradfit.descent.automatic import find_optimum, run_automatic
+from gradfit.descent.problem import Problem, Run
+from gradfit.descent.textbook import cost_for, run_textbook
+from gradfit.errors import InputError
+from gradfit.messages import counted, option, quoted, suggestion
+from gradfit.options import DescentOptions, ObjectiveOptions, Options
+from gradfit.passes.stream import LocalStream
+from gradfit.passes.summary import Moments, Summary, farthest
+from gradfit.passes.threads import blas_threads
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import Plan
+
+_THREADED_BLAS_WIDTH = 500  # below this, BLAS's idle threads only take time from the passes
+
+
+def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moments:
+    summary = None if prepared.digest is None else merge_summaries(prepared.digest.parts)
+    if summary is None or summary.rows < least_rows:
+        usable = "no row" if summary is None else "only one row"
+        notes = " ".join(note.message for note in prepared.notes if note.code == "rows-dropped")
+        raise InputError(f"There is {usable} to fit, and a line needs at least two. {notes}".strip())
+    if not 1e-30 < summary.weight / summary.rows < 1e30:
+        raise InputError(f"The mean of the {option('weights')} must lie between 1e-30 and 1e30. Rescale them.")
+    moments, plan = summary.moments, prepared.plan
+
+    def name(index: int) -> str:
+        return quoted([*plan.names, name_of(plan.target)][index])
+
+    with np.errstate(all="ignore"):
+        spread = moments.spread
+        if (large := ~(np.abs(moments.center) + spread <= limits.LARGEST_VALUE)).any():
+            raise InputError(
+                f"The values of {name(int(large.argmax()))} pass the limit, {limits.LARGEST_VALUE:g}. Rescale it."
+            )
+    # Such a column may be constant, or vary so little that its squares vanished. Only the rows can tell.
+    faint = np.flatnonzero((spread < limits.SMALLEST_SPREAD) & (np.abs(moments.center) < 1e20 * limits.SMALLEST_SPREAD))
+    if len(faint):
+        distances = prepared.rows.map(partial(farthest, center=moments.center, columns=faint)).reduce(np.maximum)
+        if distances.any():
+            index = int(faint[distances.argmax()])
+            raise InputError(f"{name(index)} varies by less than the limit, {limits.SMALLEST_SPREAD:g}. Rescale it.")
+    return summary
+
+
+def problem_for(prepared: Prepared, options: Options) -> Problem:
+    summary, plan = checked_summary(prepared), prepared.plan
+    if not isinstance(summary, Summary):
+        reason = (
+            f"cannot apply to a matrix-free fit, which {plan.width:,} terms call for. A summary is kept for at most "
+            f"{SUMMARY_WIDTH:,} dense or {SPARSE_SUMMARY_WIDTH:,} sparse terms"
+        )
+        switches = [name for name in ("keep_summary", "diagnostics") if getattr(options.evaluation, name)]
+        robust, started = ["loss"] * (options.objective.loss != "squared"), ["start"] * options.descent.automatic
+        refuse(options, ("batch_size", "std_errors", "confidence", *switches, *robust, *started), reason)
+    if not isinstance(prepared.rows, LocalStream):
+        refuse(options, ("batch_size",), f"cannot be combined with {option('dask')}: mini-batches follow one another")
+    ranges = ranges_for(plan, options.objective)
+    return Problem(
+        summary, prepared.rows, plan.intercept, options.objective, ranges, options.descent.tolerance, prepared.whole
+    )
+
+
+def ranges_for(plan: Plan, objective: ObjectiveOptions) -> Floats | None:
+    if not (objective.nonnegative or objective.bounds):
+        return None
+    low, high = np.full(plan.width, 0.0 if objective.nonnegative else -np.inf), np.full(plan.width, np.inf)
+    places = {name: place for place, name in enumerate(plan.names)}
+    for term, least, most in objective.bounds:
+        if isinstance(term, int) and not 0 <= term < plan.width:
+            raise InputError(
+                f"{option('bounds')} has a range for position {term}, and the model has {counted(plan.width, 'term')}."
+            )
+        if isinstance(term, str) and term not in places:
+            raise InputError(
+                f"{option('bounds')} names {quoted(term)}, which is no slope's term.{suggestion(term, places)}"
+            )
+        place = slice(None) if term is None else places[term] if isinstance(term, str) else term
+        low[place], high[place] = np.maximum(low[place], least), np.minimum(high[place], most)
+    if (crossed := low > high).any():
+        both = f"{option('bounds')} and {option('nonnegative')}" if objective.nonnegative else option("bounds")
+        raise InputError(
+            f"The bounds on {quoted(plan.names[int(crossed.argmax())])} are crossed: {both} leave it no value."
+        )
+    return np.array([low, high])
+
+
+def start_for(problem: Problem, options: DescentOptions) -> Floats | None:
+    """The intercept and slopes to start from."""
+    if options.start is None:
+        return None
+    wanted = problem.size - (not problem.intercept)
+    if len(options.start) != wanted:
+        order = "the intercept, then a slope for each term" if problem.intercept else "a slope for each term"
+        raise InputError(f"{option('start')} needs {counted(wanted, 'number')}, {order}. It has {len(options.start)}.")
+    start = np.array(options.start if problem.intercept else (0.0, *options.start))
+    with np.errstate(all="ignore"):
+        z = np.abs(problem.scaling.standardized(start)).max()
+    if not z * max(1.0, problem.scaling.scale[-1]) < limits.LARGEST_VALUE:
+        raise InputError(f"{option('start')} is so far off that its cost overflows. Start nearer to zero.")
+    return start
+
+
+def descending(problem: Problem) -> AbstractContextManager[None]:
+    """The BLAS setting under which to descend."""
+    return blas_threads(1) if problem.size < _THREADED_BLAS_WIDTH else nullcontext()
+
+
+def solve(problem: Problem, options: DescentOptions) -> Run:
+    start = start_for(problem, options)
+    with descending(problem):
+        if options.automatic:
+            return run_automatic(problem, options.cost, start)
+        return run_textbook(cost_for(problem, find_optimum(problem), options), options, start)

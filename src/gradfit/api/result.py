@@ -1,0 +1,174 @@
+"""The result of a fit, as users hold it."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gradfit.api import predicting, updating, validation
+from gradfit.api.opening import open_source
+from gradfit.arrays import Floats
+from gradfit.descent.history import History
+from gradfit.descent.path import PenaltyPath
+from gradfit.descent.problem import Problem
+from gradfit.errors import GradfitWarning, InputError
+from gradfit.files import PathLike, check_outputs
+from gradfit.messages import Note, on_command_line, option
+from gradfit.model import export, file
+from gradfit.model.model import Model, Score
+from gradfit.options import REREADING, Options
+from gradfit.passes.sample import Sample
+from gradfit.views import html, sheet, text
+
+SCORE_OPTIONS = ("weights", "threads", "dask", *REREADING)
+
+
+def warn(notes: Iterable[Note]) -> None:
+    """To be called from a public function. The command line prints its notes instead."""
+    for note in notes:
+        if note.warn and not on_command_line():
+            warnings.warn(note.message, GradfitWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Workings:
+    """What a fit keeps for showing its work. None of it is saved."""
+
+    history: History
+    sample: Sample | None = None  # None on Dask, where no row comes to the client
+    path: PenaltyPath | None = None
+    problem: Problem | None = None  # its summary and, for a small table, its rows; None for a matrix-free fit
+    options: Options | None = None
+    inputs: tuple[Path, ...] = ()
+
+
+class Scores(Score):
+    """R², RMSE and MAE on some rows. `float()` of it is R²."""
+
+    def __float__(self) -> float:
+        return float("nan") if self.r_squared is None else self.r_squared
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return text.score_text(self)
+
+
+class Result:
+    """A fitted model. Print it for the coefficient table."""
+
+    def __init__(self, model: Model, workings: Workings | None = None, keep_summary: bool = False) -> None:
+        self.model, self.workings, self._keep_summary = model, workings, keep_summary
+
+    @property
+    def intercept(self) -> float:
+        return self.model.line.intercept
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.model.line.slopes.copy()
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.model.plan.names)
+
+    @property
+    def r_squared(self) -> float | None:
+        return self.model.quality.r_squared
+
+    @property
+    def status(self) -> str:
+        return self.model.descent.status
+
+    @property
+    def steps(self) -> int:
+        return self.model.descent.steps
+
+    @property
+    def cost(self) -> float | None:
+        return self.model.descent.cost
+
+    @property
+    def error_bound(self) -> float:
+        bound = self.model.descent.error_bound
+        return float("inf") if bound is None else bound
+
+    @property
+    def route(self) -> str:
+        """Where the gradient came from: "summary", "rows" or "matrix-free"."""
+        return self.model.descent.route
+
+    @property
+    def rows_read(self) -> int:
+        return self.model.quality.rows_read
+
+    @property
+    def rows_used(self) -> int:
+        return self.model.quality.rows_used
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(self.model.notes)
+
+    @property
+    def history(self) -> History | None:
+        """None for a loaded model: the file holds no steps."""
+        return None if self.workings is None else self.workings.history
+
+    def predict(self, data: Any, interval: str | None = None, **options: Any) -> Floats:
+        """A prediction for each row, in the target's own units; NaN, with a warning, for a row that cannot have one.
+
+        With `interval` ("confidence" or "prediction"), the array has three columns: prediction, lower and upper.
+        """
+        predictor = predicting.Predictor(self.model, Options.read(options, predicting.PREDICT_OPTIONS), interval)
+        values = predicting.predict(predictor, data)
+        warn(predictor.blank_note)
+        return values
+
+    def score(self, data: Any, y: Any = None, **options: Any) -> Scores:
+        """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
+        with open_source(data, y, Options.read(options, SCORE_OPTIONS), self.model.plan) as source:
+            scores = Scores(**asdict(validation.score(source, self.model)))
+        if scores.rows_unscored:
+            warn([Note("rows-unscored", sheet.unscored(scores), warn=True)])
+        return scores
+
+    def update(self, data: Any, y: Any = None, **options: Any) -> "Result":
+        """A new result, equal to a fit on the old rows and these. A loaded model needs `keep_summary` for it."""
+        kept, read = updating.check_updatable(self.model), Options.read(options, updating.UPDATE_OPTIONS)
+        if read.model.weights is None and kept.weighted:
+            if self.model.plan.weights is None:
+                raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
+            read = replace(read, model=replace(read.model, weights=self.model.plan.weights))
+        with open_source(data, y, read, self.model.plan, kept.observed) as source:
+            model, history = updating.update(self.model, source, read)
+        warn(model.notes)
+        return Result(model, Workings(history, inputs=source.paths), self._keep_summary)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `gradfit fit --json` prints."""
+        return export.to_dict(self.model)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, whole or not at all. Cross-products go in only if the fit had `keep_summary`."""
+        if self.status not in ("converged", "stopped"):
+            raise InputError(f"A run that {self.status.replace('not-converged', 'did not converge')} cannot be saved.")
+        self.check_output(path)
+        file.save(self.model, path, self._keep_summary)
+
+    def check_output(self, path: PathLike) -> None:
+        """Refuse a path that cannot be written, or that is one of the files this was fitted on."""
+        check_outputs([path], () if self.workings is None else self.workings.inputs)
+
+    def __repr__(self) -> str:
+        return text.model_text(self.model)
+
+    def _repr_html_(self) -> str:
+        return html.model_html(self.model)
+
+
+def load(path: PathLike) -> Result:
+    """Open a model that `save` or `gradfit fit --save` wrote."""
+    return Result(file.load(path), keep_summary=True)

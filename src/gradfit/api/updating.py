@@ -1,0 +1,88 @@
+"""Adding rows to a model, through its summary."""
+
+import math
+from dataclasses import replace
+
+from gradfit.api.problems import checked_summary, ranges_for, solve
+from gradfit.api.source import Source
+from gradfit.descent.history import History
+from gradfit.descent.problem import Problem
+from gradfit.errors import InputError
+from gradfit.messages import Note, counted, option
+from gradfit.model.assess import assess
+from gradfit.model.model import Kept, Model
+from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
+from gradfit.passes.summary import Summary, rooted, with_root
+from gradfit.terms.extend import column_map
+
+UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
+_CARRIED = ("column-left-out",)
+
+
+def check_updatable(model: Model) -> Kept:
+    objective = model.objective
+    if objective.loss != "squared":
+        reason = f"the {objective.loss} loss needs all the rows, and only squared loss has a summary"
+    elif model.descent.optimizer != "auto":
+        reason = f"it came from a run of {model.descent.optimizer}, not from the automatic descent"
+    elif model.descent.route == "matrix-free":
+        reason = "it has too many terms for a summary"
+    elif objective.cross_validated:
+        reason = f"its {option(objective.cross_validated)} was cross-validated on rows that are gone"
+    elif model.holdout is not None:
+        reason = f"its summary lacks the rows of its {option('holdout')}"
+    elif model.kept is None:
+        reason = f"it was saved without its summary, which {option('keep_summary', True)} keeps"
+    else:
+        return model.kept
+    raise InputError(f"This model cannot be updated: {reason}. Fit it again on all the rows.")
+
+
+def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
+    kept, saved = check_updatable(model), model.objective
+    prepared = source.prepare()
+    new, plan = checked_summary(prepared, least_rows=1), prepared.plan
+    if not isinstance(new, Summary):
+        raise InputError(
+            f"With the new levels the model has {plan.width:,} terms, too many for a summary. Fit it again."
+        )
+    old = with_root(kept.summary)
+    if plan != model.plan:
+        old = old.mapped(*column_map(model.plan, plan, old.center))
+    bounds = tuple(
+        (term, -math.inf if low is None else low, math.inf if high is None else high)
+        for term, low, high in saved.bounds
+    )
+    objective = ObjectiveOptions(
+        l1=saved.l1, l2=saved.l2, penalty_scale=saved.penalty_scale, nonnegative=saved.nonnegative, bounds=bounds
+    )
+    tolerance = options.descent.tolerance or model.descent.tolerance
+    problem = Problem(
+        old.merge(rooted(new, prepared.rows)), None, plan.intercept, objective, ranges_for(plan, objective), tolerance
+    )
+    descent = DescentOptions(cost=model.descent.cost_name)
+    run = solve(problem, descent)
+    if run.failure is not None:
+        looser = (
+            f", or accept that with {option('tolerance', float(f'{2 * run.error:.0e}'))}" if run.error < 1e-2 else ""
+        )
+        raise InputError(
+            f"This model cannot be updated: its summary is too ill-conditioned. Without the old rows the error bound "
+            f"is {run.error:.2g}, and the tolerance is {tolerance:g}. Fit it again on all the rows{looser}."
+        )
+    inference = model.inference
+    updated = assess(
+        problem, run, plan, descent, EvaluationOptions(confidence=inference.confidence if inference else 0.95)
+    )
+    notes = [Note("updated", f"Added {counted(new.rows, 'row')} to the {kept.summary.rows:,} that the model had used.")]
+    if inference is not None and inference.kind != "classical":
+        notes.append(
+            Note("std-errors-changed", f"Standard errors are now classical: {inference.kind} needs all the rows.", True)
+        )
+    notes += [note for note in model.notes if note.code in _CARRIED]
+    return replace(
+        updated,
+        quality=replace(updated.quality, rows_read=model.quality.rows_read + prepared.rows_read),
+        notes=(*notes, *prepared.notes, *updated.notes),
+        kept=updated.kept and replace(updated.kept, observed=prepared.observed),
+    ), run.history

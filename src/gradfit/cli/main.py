@@ -1,0 +1,73 @@
+"""The `gradfit` command. Exit status: 0 success, 1 the descent failed, 2 bad input or usage."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from gradfit import __version__
+from gradfit.cli import models
+from gradfit.cli.progress_bar import progress_bar
+from gradfit.errors import ConvergenceError, InputError
+from gradfit.messages import command_line, plain
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+@click.group(
+    commands=[models.demo, models.fit, models.predict, models.score, models.update],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="\b\nExamples:\n  gradfit demo\n  gradfit fit houses.csv --target price --save model.json\n"
+    "  gradfit predict model.json new.csv",
+)
+@click.version_option(__version__, prog_name="gradfit", message="%(prog)s %(version)s")
+def gradfit() -> None:
+    """Linear regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
+
+
+def _say(message: str) -> None:
+    click.echo("\n".join(map(plain, message.split("\n"))), err=True)
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        with command_line(), progress_bar():
+            gradfit.main(list(arguments), "gradfit", standalone_mode=False)
+            sys.stdout.flush()
+    except ConvergenceError as error:
+        _say(str(error))
+        return 1
+    except InputError as error:
+        _say(f"Error: {error}")
+        return 2
+    except click.ClickException as error:
+        usage = isinstance(error, click.exceptions.NoArgsIsHelpError)
+        _say(error.format_message() if usage else f"Error: {error.format_message()} See --help.")
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        _say("Interrupted.")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except OSError as error:
+        _say(f"Error: {error.strerror or error}.")
+        return 2
+    except MemoryError:
+        _say("Error: There is not enough memory for this many terms.")
+        return 2
+    return 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts and spooled input are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = run(sys.argv[1:])
+    if status == _INTERRUPTED:  # everything is cleaned up, and a thread may still be deep in a block
+        os._exit(status)
+    if status:  # what could not be written would fail again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -1,0 +1,59 @@
+"""The library's options as flags. Their values are passed on as text, and read where Python's are."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from gradfit.cli.progress_bar import clear_progress
+from gradfit.options import FIELDS
+from gradfit.options.values import texts
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+data_argument = click.argument("data", nargs=-1, required=True)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, at full precision.")
+
+
+def _limit_threads(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is not None and value.isdecimal() and 0 < int(value) <= (os.cpu_count() or 1):
+        os.environ["POLARS_MAX_THREADS"] = value  # Polars reads it once, when it is imported
+    return value
+
+
+def _joined(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ",".join(values) if values else None
+
+
+def flags(names: Iterable[str]) -> Callable[[F], F]:
+    """Give a command these of the library's options."""
+
+    def decorate(command: F) -> F:
+        for name in reversed(list(names)):
+            flag, about = name.replace("_", "-"), FIELDS[name].metadata
+            settings: dict[str, Any] = {"default": None, "help": about["help"]}
+            if about["read"] is texts or name == "bounds":
+                settings |= {"multiple": True, "callback": _joined}
+            elif name == "threads":
+                settings["callback"] = _limit_threads
+            if about["metavar"]:
+                command = click.option(f"--{flag}", name, metavar=about["metavar"], **settings)(command)
+            else:
+                negation = f"/--no-{flag}" if FIELDS[name].default is not False else ""
+                command = click.option(f"--{flag}{negation}", name, is_flag=True, **settings)(command)
+        return command
+
+    return decorate
+
+
+def examples(*commands: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  gradfit {command}" for command in commands)
+
+
+def show(result: Any, as_json: bool = False) -> None:
+    """Print something that has `str()` and `to_dict()`."""
+    text = json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result)
+    clear_progress()
+    click.echo(text)

@@ -1,0 +1,158 @@
+"""From a finished descent to a model: its quality, its inference, and the notes on how to read it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from gradfit.arrays import UNIT
+from gradfit.descent.problem import Problem, Run
+from gradfit.descent.rank import named_parents
+from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.model.inference import diagnose, infer, reason_to_withhold, row_influence, total_squares
+from gradfit.model.model import Descent, Kept, Model, Objective, Quality
+from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.terms.expressions import Call, columns_in, invertible, name_of
+from gradfit.terms.plan import Plan
+
+_DATA_ROUNDING = 16 * UNIT
+
+
+def finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def assess(problem: Problem, run: Run, plan: Plan, descent: DescentOptions, evaluation: EvaluationOptions) -> Model:
+    quality = _quality(problem, run)
+    notes = [*_column_notes(problem, run, plan), *_fit_notes(problem, run, plan, quality)]
+    inference = diagnostics = root = None
+    if (reason := reason_to_withhold(problem, run)) is None:
+        kind = evaluation.std_errors
+        rows = row_influence(problem, run, kind) if kind != "classical" or evaluation.diagnostics else None
+        inference, root = infer(problem, run, quality, evaluation, rows)
+        diagnostics = diagnose(problem, run, quality, rows) if evaluation.diagnostics and rows else None
+    else:
+        withheld = "standard errors or diagnostics" if evaluation.diagnostics else "standard errors"
+        notes.append(Note("inference-withheld", f"No {withheld}: {reason}."))
+    summary, kept = run.optimum.summary, None
+    if summary is not None:
+        kept = Kept(
+            summary, problem.scaling.scale[:-1], root, {}, summary.weight != summary.rows or bool(summary.log_weights)
+        )
+    line = run.line
+    if root is not None and run.optimizer != "auto":  # intervals are measured from the center of the data
+        center = problem.scaling.center[:-1]
+        line = replace(line, center=center, level=math.fsum([line.level, *(center - line.center) * line.slopes]))
+    facts = quality, _descent(problem, run, descent), _objective(problem, run), plan, tuple(notes)
+    return Model(line, *facts, inference, diagnostics=diagnostics, kept=kept)
+
+
+def _quality(problem: Problem, run: Run) -> Quality:
+    summary, scaling, geometry = problem.summary, problem.scaling, run.optimum.geometry
+    total, rmse = total_squares(problem), math.sqrt(run.squares / summary.weight)
+    # Exact means that the residuals are no more than the rounding of the numbers that went into them.
+    sizes = np.hypot(summary.moments.spread, summary.center)
+    rounding = min(_DATA_ROUNDING * (sizes[:-1] @ np.abs(run.line.slopes) + sizes[-1]), 1e-6 * scaling.scale[-1])
+    if problem.rows is None and geometry is not None and geometry.quadratic.root is not None:
+        quadratic = geometry.quadratic  # without the rows, a residual below the summary's own rounding cannot be seen
+        rounding = max(rounding, math.sqrt(8 * UNIT) * quadratic.reach(run.optimum.z) * scaling.scale[-1])
+    exact = run.status == "converged" and math.sqrt(run.optimum.squares / summary.weight) <= rounding
+    r_squared = finite(1 - run.squares / total) if total > 0 and summary.moments.spread[-1] > 0 else None
+    return Quality(summary.rows, summary.rows, r_squared, scaling.centered, finite(rmse), bool(exact))
+
+
+def _descent(problem: Problem, run: Run, options: DescentOptions) -> Descent:
+    by_rows = problem.objective.loss != "squared" or options.batch_size is not None
+    return Descent(
+        run.status,
+        run.optimizer,
+        "matrix-free" if run.optimum.summary is None else "rows" if by_rows else "summary",
+        run.steps,
+        finite(run.cost),
+        cast(Any, options.cost),
+        finite(run.error),
+        run.error_kind,
+        problem.tolerance,
+        finite(run.learning_rate),
+        finite(run.stable_limit),
+        run.standardized,
+        options.batch_size,
+    )
+
+
+def _objective(problem: Problem, run: Run) -> Objective:
+    options = problem.objective
+    return Objective(
+        cast(Any, options.loss),
+        finite(run.optimum.huber_delta),
+        options.quantile if options.loss == "quantile" else None,
+        float(options.l1),
+        float(options.l2),
+        cast(Any, options.penalty_scale),
+        options.nonnegative,
+        tuple((term, finite(low), finite(high)) for term, low, high in options.bounds),
+        None,
+    )
+
+
+def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
+    scaling, optimum, automatic = problem.scaling, run.optimum, run.optimizer == "auto"
+    outcome = "coefficient is 0" if automatic else "coefficient is not determined by the data"
+    constant = [int(index) for index in np.flatnonzero(scaling.constant) if index != scaling.anchor]
+    if constant:
+        names = listed(quoted(plan.names[index]) for index in constant)
+        subject = "is constant, so its" if len(constant) == 1 else "are constant, so each one's"
+        yield Note("constant-column", f"{names} {subject} {outcome}.", warn=True)
+    if scaling.anchor is not None:
+        yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
+    for alias in optimum.aliases:
+        parents = listed((quoted(plan.names[index]) for index in named_parents(alias)), 6) or "the intercept"
+        message = f"{quoted(plan.names[alias.index - 1])} is collinear with {parents}, so its {outcome}."
+        yield Note("collinear-column", message, warn=True)
+    terms = int(np.count_nonzero(~scaling.fixed))
+    if terms > problem.summary.rows and not problem.objective.penalized:
+        which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
+        if problem.objective.loss != "squared":
+            which = "This is one of them"
+        message = (
+            f"With {terms:,} coefficients and {counted(problem.summary.rows, 'row')}, many fits are equally good. "
+            f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
+        )
+        yield Note("minimum-norm", message, warn=True)
+
+
+def _fit_notes(problem: Problem, run: Run, plan: Plan, quality: Quality) -> Iterator[Note]:
+    target = quoted(name_of(plan.target))
+    if run.status == "stopped":
+        message = (
+            f"Stopped short of the optimum: the coefficients are {run.error:.2g} from it, in standardized units, "
+            f"and the tolerance is {problem.tolerance:g}."
+        )
+        yield Note("stopped-short", message, warn=True)
+    if run.history.step[-1] >= len(run.history.step):
+        yield Note("history-thinned", f"To save memory, the history keeps one step in {run.history.step[1]:,}.")
+    if quality.r_squared is None and run.failure is None:
+        yield Note("constant-target", f"The target {target} is constant, so R² is undefined.", warn=True)
+    elif quality.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:
+        involved = np.flatnonzero(np.abs(run.optimum.z[1:]) > 1e-8 * np.abs(run.optimum.z[1:]).max(initial=0.0))
+        message = (
+            f"The fit is exact: {target} is determined by {listed(quoted(plan.names[index]) for index in involved)}. "
+            "Standard errors are 0, and there is no t or p. "
+            "On real data, this means that the target leaked into the features."
+        )
+        yield Note("exact-fit", message, warn=True)
+    if not quality.centered:
+        yield Note("uncentered-r-squared", "Without an intercept, R² is uncentered: it compares the fit with zero.")
+    if isinstance(plan.target, Call):
+        yield Note("transformed-target", f"The coefficients and R² are on the scale of {target}. {_way_back(plan)}")
+
+
+def _way_back(plan: Plan) -> str:
+    if not invertible(plan.target):
+        return "So are the predictions, since it is not a function of one column."
+    column = columns_in(plan.target)[0]
+    inverses = {"log": "exp(ŷ)", "log1p": "exp(ŷ) − 1", "log10": "10^ŷ", "log2": "2^ŷ", "sqrt": "ŷ²", "exp": "log(ŷ)"}
+    how = next((text for name, text in inverses.items() if plan.target == Call(name, (column,))), "its inverse at ŷ")
+    return f"Predictions are {how}, in the units of {quoted(column)}: a median, not a mean."

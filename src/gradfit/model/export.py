@@ -1,0 +1,69 @@
+"""A model as the JSON object of `fit --json`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gradfit.model.assess import finite
+from gradfit.model.inference import tests_of
+from gradfit.model.model import Model
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT
+
+
+def to_dict(model: Model) -> dict[str, Any]:
+    descent, quality, names = asdict(model.descent), model.quality, model.plan.names
+    return {
+        **descent,
+        "target": name_of(model.plan.target),
+        "rows_read": quality.rows_read,
+        "rows_used": quality.rows_used,
+        "intercept": finite(model.line.intercept),
+        "coefficients": dict(zip(names, map(finite, model.line.slopes.tolist()), strict=True)),
+        "r_squared": quality.r_squared,
+        "r_squared_centered": quality.centered,
+        "rmse": quality.rmse,
+        "exact": quality.exact,
+        **asdict(model.objective),
+        "bounds": [list(bound) for bound in model.objective.bounds],
+        **_inference(model),
+        **_on_request(model),
+        "notes": [{"code": note.code, "message": note.message} for note in model.notes],
+    }
+
+
+def _inference(model: Model) -> dict[str, Any]:
+    figures = ("confidence", "residual_df", "residual_sd", "adjusted_r_squared", "f_statistic", "aic", "bic")
+    inference = model.inference
+    if inference is None:
+        return dict.fromkeys(("inference", "std_errors", *figures, "f_p"))
+    tests = tests_of(model, inference)
+    columns = {
+        "std_error": inference.std_errors,
+        "t": tests.t,
+        "p": tests.p,
+        "lower": tests.lower,
+        "upper": tests.upper,
+    }
+    table = {
+        name: {key: finite(column[place]) for key, column in columns.items()}
+        for place, name in enumerate([INTERCEPT, *model.plan.names])
+        if place or model.plan.intercept
+    }
+    named = {figure: getattr(inference, figure) for figure in figures}
+    return {"inference": table, "std_errors": inference.kind, **named, "f_p": tests.f_p}
+
+
+def _on_request(model: Model) -> dict[str, Any]:
+    parts: dict[str, Any] = {}
+    if model.holdout is not None:
+        parts["holdout"] = asdict(model.holdout)
+    if model.cross_validation is not None:
+        parts["cross_validation"] = {"folds": model.folds, **asdict(model.cross_validation)}
+    if (diagnostics := model.diagnostics) is not None:
+        inflation = map(finite, diagnostics.variance_inflation.tolist())
+        parts["diagnostics"] = {
+            "variance_inflation": dict(zip(model.plan.names, inflation, strict=True)),
+            "durbin_watson": diagnostics.durbin_watson,
+            "influential": [asdict(row) for row in diagnostics.influential],
+        }
+    return parts

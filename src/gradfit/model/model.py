@@ -1,0 +1,125 @@
+"""A fitted model, as plain data. All of it is saved, except `kept`, which is saved only on request."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gradfit.arrays import Floats
+from gradfit.descent.scaling import Line
+from gradfit.messages import Note
+from gradfit.passes.summary import Summary
+from gradfit.terms.plan import Plan
+
+
+@dataclass(frozen=True)
+class Descent:
+    status: str
+    optimizer: str
+    route: Literal["summary", "rows", "matrix-free"]
+    steps: int
+    cost: float | None
+    cost_name: Literal["half-mse", "mse", "ssr", "half-ssr"]
+    error_bound: float | None
+    error_kind: str
+    tolerance: float
+    learning_rate: float | None
+    stable_limit: float | None
+    standardized: bool
+    batch_size: int | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    loss: Literal["squared", "huber", "quantile"]
+    huber_delta: float | None
+    quantile: float | None
+    l1: float
+    l2: float
+    penalty_scale: Literal["standard", "raw"]
+    nonnegative: bool
+    bounds: tuple[tuple[str | int | None, float | None, float | None], ...]
+    cross_validated: str | None  # the penalty whose strength was chosen that way
+
+    @property
+    def penalized(self) -> bool:
+        return bool(self.l1 or self.l2 or self.nonnegative or self.bounds)
+
+
+@dataclass(frozen=True)
+class Quality:
+    rows_read: int
+    rows_used: int
+    r_squared: float | None
+    centered: bool  # whether R² measures against the mean, or against zero
+    rmse: float | None
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Inference:
+    kind: Literal["classical", "hc1", "hc3", "cluster"]
+    confidence: float
+    std_errors: Floats  # intercept first; NaN for a term that has none
+    residual_df: int
+    test_df: int  # for t and F: one less than the number of clusters, if there are clusters
+    model_df: int
+    residual_sd: float
+    adjusted_r_squared: float | None
+    f_statistic: float | None
+    aic: float | None
+    bic: float | None
+
+
+@dataclass(frozen=True)
+class Score:
+    r_squared: float | None
+    rmse: float
+    mae: float | None
+    rows_used: int
+    rows_unscored: int
+    scale: str  # the column or expression in whose units these are
+    centered: bool
+    transformed_scale: str | None = None
+    transformed_r_squared: float | None = None
+
+
+@dataclass(frozen=True)
+class InfluentialRow:
+    row: int  # from 1, among the rows read
+    cooks_distance: float
+    leverage: float
+    residual: float  # target − prediction
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    variance_inflation: Floats  # for each term; NaN for one that was left out
+    durbin_watson: float | None
+    influential: tuple[InfluentialRow, ...]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What `update` and intervals need. Cross-products can reveal the rows of a rare level."""
+
+    summary: Summary
+    # With z = [1, (x − center) ÷ scale], a prediction's standard error is ‖z @ covariance_root‖.
+    scale: Floats
+    covariance_root: Floats | None
+    observed: dict[str, tuple[int, float]]
+    weighted: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    line: Line
+    quality: Quality
+    descent: Descent
+    objective: Objective
+    plan: Plan
+    notes: tuple[Note, ...]
+    inference: Inference | None = None
+    holdout: Score | None = None
+    folds: int | None = None
+    cross_validation: Score | None = None
+    diagnostics: Diagnostics | None = None
+    kept: Kept | None = None

@@ -1,0 +1,68 @@
+"""Predictions and their intervals."""
+
+import numpy as np
+
+from gradfit.arrays import Floats, Matrix
+from gradfit.descent.scaling import Line
+from gradfit.errors import InputError
+from gradfit.messages import option
+from gradfit.model.inference import critical_value
+from gradfit.model.model import Model
+from gradfit.passes.block import Block
+from gradfit.terms.expressions import invert, invertible
+from gradfit.terms.plan import Plan
+
+
+def _without_targets(x: Matrix) -> Block:
+    return Block(x, np.zeros(x.shape[0]), range(x.shape[0]))
+
+
+@np.errstate(all="ignore")
+def fitted(line: Line, x: Matrix) -> Floats:
+    """On the model's own scale. A row's prediction does not depend on the rows around it, to the last bit."""
+    if not isinstance(x, np.ndarray):
+        # A shift would fill in the zeros, so only the few columns that would lose the most digits get one.
+        far = np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
+        near = line.slopes.copy()
+        near[far] = 0.0
+        shifted = Line(0.0, line.slopes[far], line.center[far], line.level - float(line.center @ near))
+        return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
+    values, rows = np.empty(len(x)), max(1, 2**16 // max(x.shape[1], 1))
+    for start in range(0, len(x), rows):
+        terms = np.subtract(x[start : start + rows], line.center, order="C")
+        values[start : start + rows] = np.einsum("ij,j->i", terms, line.slopes) + line.level
+    return values
+
+
+def in_own_units(plan: Plan, values: Floats) -> Floats:
+    return invert(plan.target, values) if invertible(plan.target) else values
+
+
+def check_intervals(model: Model) -> None:
+    if model.inference is None:
+        reason = next((note.message for note in model.notes if note.code == "inference-withheld"), "")
+        raise InputError(f"This model cannot give an {option('interval')}. {reason}")
+    if model.kept is None or model.kept.covariance_root is None:
+        raise InputError(
+            f"Intervals need the model's summary. Fit and save it again with {option('keep_summary', True)}."
+        )
+
+
+@np.errstate(all="ignore")
+def predictions(model: Model, x: Matrix, interval: str | None, confidence: float | None) -> Floats:
+    """In the target's own units: a column of predictions and, with an `interval`, the lower and the upper ends."""
+    values = fitted(model.line, x)
+    if interval is None:
+        return in_own_units(model.plan, values)[:, None]
+    inference, kept = model.inference, model.kept
+    assert inference is not None and kept is not None and kept.covariance_root is not None
+    root, scale, center = kept.covariance_root, np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
+    parts = _without_targets(x).shifted(center)
+    errors = np.concatenate([np.linalg.norm(z[:, :-1] / scale @ root, axis=1) for _, z in parts])
+    if interval == "prediction":
+        errors = np.hypot(errors, inference.residual_sd)
+    reach = critical_value(inference, confidence or inference.confidence) * errors
+    ends = in_own_units(model.plan, np.column_stack([values - reach, values + reach]))
+    falling = ends[:, 0] > ends[:, 1]
+    ends[falling] = ends[falling, ::-1]
+    return np.column_stack([in_own_units(model.plan, values), ends])

@@ -1,0 +1,199 @@
+"""What is said about a model, as sentences and tables of plain text. The terminal and HTML only lay it out."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.messages import counted, plain
+from gradfit.model.inference import tests_of
+from gradfit.model.model import Diagnostics, Model, Score
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT
+
+MOST_ROWS = 400
+_ROWS_OF_A_LONG_TABLE = 50
+_MOST_INFLATED = 20
+# These notes say how to read the model. The others say what became of the input, and come first.
+_AFTER_THE_TABLE = (
+    *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
+    *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
+    *("transformed-target", "inference-withheld"),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column is text, and the others are figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    caption: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    account: list[str]
+    coefficients: Table
+    figures: list[str]
+    diagnostics: list[Table]
+    notes: list[str]
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    """To `digits` significant digits, without an exponent where that is as easy to read. A dash if there is none."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    if 10**digits <= abs(value) + 0.5 < 1e13:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def _probability(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else number(value, 3)
+
+
+def sheet_of(model: Model) -> Sheet:
+    quality, objective = model.quality, model.objective
+    kinds = {"squared": "Least squares", "huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
+    kind = kinds[objective.loss] if model.descent.status == "converged" else "Gradient descent"
+    rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
+    return Sheet(
+        f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
+        [plain(note.message) for note in model.notes if note.code not in _AFTER_THE_TABLE],
+        _coefficients(model),
+        [*_quality(model), *_validation(model), *_objective(model), _descent(model)],
+        [] if model.diagnostics is None else _diagnostics(model, model.diagnostics),
+        [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE],
+    )
+
+
+def _coefficients(model: Model) -> Table:
+    values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
+    shown, caption = np.arange(not model.plan.intercept, len(values)), None
+    if len(shown) > MOST_ROWS:
+        nonzero = shown[values[shown] != 0]
+        shown = nonzero if len(nonzero) <= MOST_ROWS else nonzero[:_ROWS_OF_A_LONG_TABLE]
+        caption = f"{len(nonzero):,} of {len(values):,} terms are not 0; {len(shown):,} are shown. The JSON has all."
+    header, columns = ["Term", "Coefficient"], [[number(value, 8) for value in values[shown]]]
+    if inference is not None and not model.quality.exact:
+        tests, tail = tests_of(model, inference), 50 * (1 - inference.confidence)
+        header += ["Std. error", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
+        columns += [
+            [number(value, 4) for value in inference.std_errors[shown]],
+            [number(value) if not abs(value) < 1e6 else f"{value:.2f}" for value in tests.t[shown]],
+            [_probability(value) for value in tests.p[shown]],
+            *(
+                [
+                    number(end, _digits(end, error))
+                    for end, error in zip(ends[shown], inference.std_errors[shown], strict=True)
+                ]
+                for ends in (tests.lower, tests.upper)
+            ),
+        ]
+    elif inference is not None:
+        header, columns = [*header, "Std. error"], [*columns, [number(value) for value in inference.std_errors[shown]]]
+    return Table(
+        header, [[plain(names[place]), *cells] for place, *cells in zip(shown, *columns, strict=True)], caption
+    )
+
+
+def _digits(value: float, error: float) -> int:
+    """Enough for the two ends of a narrow interval to differ."""
+    return int(min(max(math.log10(abs(value / error)) + 3, 4), 15)) if error > 0 and 0 < abs(value) < math.inf else 4
+
+
+def _r_squared(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6f}" if value > -1e4 else number(value)
+
+
+def _quality(model: Model) -> list[str]:
+    quality, inference, target = model.quality, model.inference, model.plan.target
+    label = (
+        "R²"
+        + ("" if quality.centered else " (uncentered)")
+        + ("" if isinstance(target, str) else f" of {plain(name_of(target))}")
+    )
+    if inference is None or quality.exact:
+        return [f"{label} {_r_squared(quality.r_squared)}, RMSE {number(0.0 if quality.exact else quality.rmse)}"]
+    lines = [
+        f"{label} {_r_squared(quality.r_squared)}, adjusted {_r_squared(inference.adjusted_r_squared)}, residual "
+        f"standard deviation {number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
+    ]
+    figures, f_p = f"AIC {number(inference.aic)}, BIC {number(inference.bic)}", tests_of(model, inference).f_p
+    if f_p is not None:
+        test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
+        figures = f"{test}, p {_probability(f_p)}; {figures}"
+    robust = {
+        "classical": [],
+        "cluster": [f"Standard errors are cluster-robust, over {inference.test_df + 1:,} clusters"],
+    }
+    return [*lines, figures, *robust.get(inference.kind, [f"Standard errors are robust ({inference.kind.upper()})"])]
+
+
+def score_line(score: Score) -> str:
+    label = "R²" + ("" if score.centered else " (uncentered)")
+    text = f"{label} {_r_squared(score.r_squared)}, RMSE {number(score.rmse)}"
+    text += "" if score.mae is None else f", MAE {number(score.mae)}"
+    text += f" on {counted(score.rows_used, 'row')} of {plain(score.scale)}"
+    if score.transformed_scale is not None:
+        text += f"; {label} of {plain(score.transformed_scale)} {_r_squared(score.transformed_r_squared)}"
+    return f"{text}. {unscored(score)}" if score.rows_unscored else text
+
+
+def unscored(score: Score) -> str:
+    return (
+        f"{counted(score.rows_unscored, 'row')} could not be scored, for a missing value, a new level or a weight of 0."
+    )
+
+
+def _validation(model: Model) -> list[str]:
+    named = {"Holdout": model.holdout, f"{model.folds}-fold cross-validation": model.cross_validation}
+    return [f"{name}: {score_line(score)}" for name, score in named.items() if score is not None]
+
+
+def _objective(model: Model) -> list[str]:
+    objective = model.objective
+    parts = [f"{name} {number(value)}" for name, value in (("l1", objective.l1), ("l2", objective.l2)) if value]
+    parts = [f"Penalty {' and '.join(parts)}, on {objective.penalty_scale} coefficients"] if parts else []
+    parts += ["Slopes are kept at zero or above"] * objective.nonnegative + ["Slopes are bounded"] * bool(
+        objective.bounds
+    )
+    return parts + ([] if objective.huber_delta is None else [f"Huber threshold {number(objective.huber_delta)}"])
+
+
+def _descent(model: Model) -> str:
+    run = model.descent
+    how = {"summary": "on the summary", "rows": "on the rows", "matrix-free": "matrix-free"}[run.route]
+    if run.optimizer != "auto":
+        batches = f", in batches of {run.batch_size:,}" if run.batch_size else ""
+        how = f"of {plain(run.optimizer)} at rate {number(run.learning_rate, 4)}{batches}"
+        how += ", standardized" * run.standardized
+    measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
+    cost = f"{'cost' if model.objective.loss != 'squared' else run.cost_name} {number(run.cost, 8)}"
+    steps = counted(run.steps, "epoch" if run.batch_size else "step")
+    status = plain(run.status).replace("-", " ").capitalize()
+    return f"{status} after {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
+
+
+def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[Table]:
+    inflation, caption = diagnostics.variance_inflation, None
+    places = np.flatnonzero(np.isfinite(inflation))
+    if len(places) > _MOST_INFLATED:
+        places, caption = places[np.argsort(-inflation[places])[:_MOST_INFLATED]], f"The {_MOST_INFLATED} largest."
+    tables = [
+        Table(
+            ["Term", "Variance inflation"],
+            [[plain(model.plan.names[p]), number(inflation[p], 4)] for p in places],
+            caption,
+        )
+    ]
+    if diagnostics.durbin_watson is not None:
+        rows = [
+            [f"{row.row:,}", number(row.cooks_distance, 4), number(row.leverage, 4), number(row.residual)]
+            for row in diagnostics.influential
+        ]
+        serial = f"Durbin-Watson {diagnostics.durbin_watson:.4f}: near 2, neighbouring residuals are unrelated."
+        tables.append(Table(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial))
+    return tables
