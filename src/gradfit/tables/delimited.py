@@ -7,6 +7,7 @@ other block goes to the standard library's slower reader, which can say what is 
 import copy
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
@@ -22,6 +23,9 @@ from gradfit.tables.fields import NO_SEPARATOR, align_header, find_separator, is
 from gradfit.tables.layout import HEAD_ROWS, find_layout
 from gradfit.tables.source import Chunk, ParseAs, Source
 from gradfit.tables.text import Block, TextFile, count_byte
+
+# Python's lists of fields take many times the room of the text.
+_LINES_AT_ONCE = 2**16
 
 
 class Delimited(Source):
@@ -69,26 +73,46 @@ class Delimited(Source):
         wanted = {name: positions[name] for name in names}
         held: list[str] = []
         line = blank_rows = 0
-        for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip):
-            dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
-            chunk = None if held else self._regular_chunk(block, wanted, dtypes)
-            if chunk is None:
-                line = block.line - len(held)
-                lines = held + block.data.decode().split("\n")[:-1]
-                chunk, done, blanks = self._irregular_chunk(lines, line, wanted)
-                held, line, blank_rows = lines[done:], line + done, blank_rows + blanks
+        for block, chunk in self._attempts(wanted, parse_as, small):
+            if chunk is not None and not held:
+                yield replace(chunk, share=block.share, notes=block.notes)
+                continue
+            line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
+            for at in range(0, len(lines), _LINES_AT_ONCE):
+                held += lines[at : at + _LINES_AT_ONCE]
+                chunk, done, blanks = self._irregular_chunk(held, line, wanted)
+                held, line, blank_rows = held[done:], line + done, blank_rows + blanks
                 if sum(map(len, held)) > limits.LINE_BYTES:
                     raise self._unclosed(line)
-            yield replace(chunk, share=block.share, notes=block.notes)
+                yield replace(chunk, share=block.share, notes=() if at else block.notes)
         if any('"' in unread for unread in held):
             raise self._unclosed(line)
         if blank_rows:
             note = Note("blank-rows", f"Skipped {counted(blank_rows, 'row')} of bare separators in {self.name}.")
             yield Chunk(pl.DataFrame(), self.file.places(line), 0, 1.0, (note,))
 
+    def _attempts(
+        self, wanted: dict[str, int], parse_as: ParseAs | None, small: bool
+    ) -> Iterator[tuple[Block, Chunk | None]]:
+        """Each block, with its rows if it is regular. Two are parsed at once, or cores would idle between them."""
+        with ThreadPoolExecutor(2) as threads:
+            started: list[tuple[Block, Future[Chunk | None]]] = []
+            for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip):
+                dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
+                started.append((block, threads.submit(self._regular_chunk, block, wanted, dtypes)))
+                if len(started) > (0 if small else 2):
+                    block, attempt = started.pop(0)
+                    yield block, attempt.result()
+            for block, attempt in started:
+                yield block, attempt.result()
+
     def _regular_chunk(self, block: Block, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
         """The block, if each of its lines is one full row."""
         data, separator = block.data, self.separator.encode()
+        if len(self.schema) > 1 and data.endswith((b"\n\n", b"\n\r\n")):
+            # Blank lines end so many files that they should not cost the last block its speed.
+            data = data.rstrip(b"\r\n") + b"\n"
+            block = replace(block, lines=count_byte(data, b"\n"))
         has_quotes = b'"' in data
         if self.separator == " ":
             if has_quotes:

@@ -4,7 +4,6 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,10 +55,6 @@ class TextFile:
 
     def blocks(self, size: int, skip: int = 0) -> Iterator[Block]:
         """The lines after the first `skip`, about `size` bytes at a time."""
-        blocks = self._blocks(size, skip)
-        return _read_ahead(blocks) if size == BLOCK_BYTES else blocks
-
-    def _blocks(self, size: int, skip: int) -> Iterator[Block]:
         line, encoding, decoder, rest = 1, self.encoding, None, b""
         for data, share, last in self._pieces(size):
             notes: tuple[Note, ...] = ()
@@ -145,15 +140,6 @@ def _to_line_end(data: bytes) -> bytes:
     """Bytes that do not stop in the middle of a character, not even a two-byte line end."""
     end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
     return data[:end] + b"\0" * (end % 2)
-
-
-def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """The same blocks, each read while the one before it is being parsed."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = thread.submit(next, blocks, None)
-            yield block
 
 
 def _whole_lines(data: bytes, last: bool) -> tuple[bytes, bytes]:
