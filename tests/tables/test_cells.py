@@ -158,7 +158,14 @@ def test_a_date_format_settles_the_order_and_finds_other_dates(column):
 
 
 @pytest.mark.parametrize(
-    "cells", [["2011-12", "2012-13"], ["1.2.10", "1.3.11"], ["36 months", "60 months"], ["Na", "K"]]
+    "cells",
+    [
+        ["2011-12", "2012-13"],
+        ["1.2.10", "1.3.11"],
+        ["36 months", "60 months"],
+        ["Na", "K"],
+        ["1Fam", "1Fam", "Duplex", "Twnhs"],
+    ],
 )
 def test_labels_that_resemble_something_else_stay_labels(cells, column):
     assert column(*cells).values["x"] == cells

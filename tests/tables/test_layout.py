@@ -24,6 +24,7 @@ NUMBER = ColumnType("number")
         ("# a,b\n# c,d\nx,y\n1,2\n3,4\n", XY),
         ("Sales for 2024\nMade on 3 May\nPage 1 only\nx,y\n1,2\n3,4\n", XY),
         ("One\nTwo\nThree\nFour\nFive\nSix\nSeven\nx,y\n1,2\n3,4\n", XY),
+        ("From,Us\nTo,You\n\nx,y,z\n1,a;b,2\n", {"x": [1], "y": ["a;b"], "z": [2]}),
         ("x,y\n\n1,2\n   \n3,4\n", XY),
         ("x,y\n1,2,\n3,4,\n", XY),
         ("x,y,\n1,2\n3,4\n", XY),

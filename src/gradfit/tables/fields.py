@@ -85,15 +85,15 @@ def _score(lines: Sequence[str], separator: str) -> float:
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
-    width, count = widths.most_common(1)[0]
+    # A table reaches to the end of the lines, give or take a footer. Titles that happen to be alike do not.
+    weights = {width: 1 if width in map(len, rows[-2:]) else 0.3 for width in widths}
+    width = max(widths, key=lambda width: weights[width] * widths[width])
     regular = [[cell.strip(PADDING) for cell in row[:50]] for row in rows if len(row) == width]
-    if 2 * count < len(rows) and (separator == " " or len(rows[-1]) == 1):
+    if 2 * widths[width] < len(rows) and (separator == " " or len(rows[-1]) == 1):
         return 0
     if separator == " " and not any(is_value(cell) for row in regular for cell in row):
         return 0
-    # A table reaches to the end of the lines, give or take a footer. Titles that happen to be alike do not.
-    weight = 1 if width in map(len, rows[-2:]) else 0.3
-    return weight * sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
+    return weights[width] * sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
 
 
 def _is_miscut(cell: str) -> bool:

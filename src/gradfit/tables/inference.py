@@ -70,10 +70,10 @@ def has_many_numbers(text: pl.Series) -> bool:
 
 def _has_one_unit(text: pl.Series) -> bool:
     """Whether the cells are measurements like 12.5 kg, and not a few classes like 36 months and 60 months."""
-    if text.n_unique() <= min(20, max(2, len(text) // 2)):
-        return False
     units = text.str.extract(numbers.WITH_UNIT)
-    return _mostly(units.is_not_null()) and units.drop_nulls().n_unique() == 1
+    measured = text.filter(units.is_not_null())
+    varied = measured.n_unique() > min(20, max(2, len(text) // 2))
+    return varied and _mostly(units.is_not_null()) and units.drop_nulls().n_unique() == 1
 
 
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
