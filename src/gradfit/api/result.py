@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gradfit.api import predicting, updating, validation
+from gradfit.api import pictures, predicting, reporting, updating, validation
 from gradfit.api.opening import open_source
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
@@ -20,6 +20,9 @@ from gradfit.model.model import Model, Score
 from gradfit.options import REREADING, Options
 from gradfit.passes.sample import Sample
 from gradfit.views import html, sheet, text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SCORE_OPTIONS = ("weights", "threads", "dask", *REREADING)
 
@@ -158,9 +161,26 @@ class Result:
         self.check_output(path)
         file.save(self.model, path, self._keep_summary)
 
+    def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
+        """A Matplotlib figure. With a path that ends in .png, .svg or .pdf, it is also written there.
+
+        `panels` names some of data, fit, cost, contours, residuals, qq, path and validation. Default: all that apply.
+        """
+        pictures.check_plot(path, self._inputs)
+        return pictures.write_plot(pictures.plot(self.model, self.workings, panels), path)
+
+    def report(self, path: PathLike) -> None:
+        """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
+        reporting.check_report(path, self._inputs)
+        pictures.write(reporting.report(self.model, self.workings), path)
+
+    @property
+    def _inputs(self) -> tuple[Path, ...]:
+        return () if self.workings is None else self.workings.inputs
+
     def check_output(self, path: PathLike) -> None:
         """Refuse a path that cannot be written, or that is one of the files this was fitted on."""
-        check_outputs([path], () if self.workings is None else self.workings.inputs)
+        check_outputs([path], self._inputs)
 
     def __repr__(self) -> str:
         return text.model_text(self.model)

@@ -1,13 +1,14 @@
 """The commands that make and use models."""
 
 import sys
+from dataclasses import replace
 from importlib.resources import as_file, files
 from typing import Any
 
 import click
 
 from gradfit import tables
-from gradfit.api import outputs
+from gradfit.api import outputs, pictures, reporting
 from gradfit.api.conflicts import check_conflicts
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_source
@@ -52,25 +53,51 @@ def demo() -> None:
 @json_flag
 @click.option("--save", metavar="FILE", help="Write the model, as JSON.")
 @click.option("--history", metavar="FILE", help="Write the cost and the parameters at each step, as CSV.")
+@click.option("--plot", metavar="FILE", help="Draw the fit, as PNG, SVG or PDF.")
+@click.option("--panels", metavar="NAMES", help=f"What --plot draws, of {', '.join(pictures.PANELS)}.")
+@click.option("--report", metavar="FILE", help="Write an interactive HTML page that works offline.")
 @flags(FIELDS)
-def fit(data: tuple[str, ...], as_json: bool, save: str | None, history: str | None, **given: Any) -> None:
+def fit(
+    data: tuple[str, ...],
+    as_json: bool,
+    save: str | None,
+    history: str | None,
+    plot: str | None,
+    panels: str | None,
+    report: str | None,
+    **given: Any,
+) -> None:
     """Fit a model to DATA: files, a folder of Parquet files, or - for standard input."""
-    options, wanted = Options.read(given), [path for path in (save, history) if path is not None]
+    options, wanted = Options.read(given), [path for path in (save, history, plot, report) if path is not None]
     check_conflicts(options)
+    if panels is not None and plot is None:
+        raise InputError("--panels applies only with --plot.")
+    pictures.check_plot(plot)
+    reporting.check_report(report)
     check_outputs(wanted, data)
     with open_source(list(data), None, options) as source:
         check_outputs(wanted, source.paths)
+        pictures.choose_panels(panels, source.local, options.objective.searched is not None)
         try:
-            result = fit_source(source, options)
+            result = fit_source(source, options, for_report=report is not None)
         except ConvergenceError as error:
             if as_json:
                 show(error.result, as_json)
                 sys.stdout.flush()
             raise
+    drawn = {}  # everything is drawn before anything is written, so that a failure replaces no file
+    if plot is not None:
+        drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
+    if report is not None:
+        drawn[report] = reporting.report(result.model, result.workings)
+    if not options.evaluation.diagnostics:
+        result.model = replace(result.model, diagnostics=None)
     if history is not None:
         outputs.write_history(result, history)
     if save is not None:
         result.save(save)
+    for path, content in drawn.items():
+        pictures.write(content, path)
     show(result, as_json)
 
 

@@ -1,0 +1,144 @@
+"""`compare`: several learning rates or optimizers, side by side."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gradfit.api.conflicts import check_conflicts, refuse
+from gradfit.api.opening import open_source
+from gradfit.api.pictures import check_plot, write_plot
+from gradfit.api.problems import descending, problem_for, start_for
+from gradfit.api.result import warn
+from gradfit.api.source import Source
+from gradfit.api.working import described, gd_limit, lowest_cost, rates_around, with_account
+from gradfit.descent.automatic import find_optimum
+from gradfit.descent.loop import Point
+from gradfit.descent.textbook import cost_for, run_textbook
+from gradfit.descent.textbook_cost import TextbookCost
+from gradfit.errors import InputError
+from gradfit.files import PathLike
+from gradfit.messages import option
+from gradfit.model.lessons import Trial, Trials
+from gradfit.options import OPTIMIZERS, DescentOptions, Options, names_in, read_value, values
+from gradfit.views import comparison
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COMPARE_OPTIONS = tuple(
+    name
+    for name in names_in("model", "descent", "objective", "reading", "machines")
+    if name not in ("optimizer", "learning_rate", "quantile")
+)
+MOST_RUNS = 36
+_STEPS = 1000
+_SHARES_OF_THE_LIMIT = (0.001, 0.01, 0.1, 0.5, 0.95, 1.1)
+_OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in the plot
+
+
+class Comparison:
+    """Runs side by side. Print it for their table."""
+
+    def __init__(self, trials: Trials, inputs: tuple[Path, ...]) -> None:
+        self.trials, self._inputs = trials, inputs
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """The cost curves. With a path that ends in .png, .svg or .pdf, they are also written there."""
+        from gradfit.views.plots.curves import cost_curves
+
+        check_plot(path, self._inputs)
+        return write_plot(cost_curves(self.trials), path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `gradfit compare --json` prints."""
+        return self.trials.to_dict()
+
+    def __repr__(self) -> str:
+        return comparison.as_text(self.trials)
+
+    def _repr_html_(self) -> str:
+        return comparison.as_html(self.trials)
+
+
+def compare(data: Any, y: Any = None, learning_rates: Any = None, optimizers: Any = None, **options: Any) -> Comparison:
+    """Run every optimizer at every learning rate. A run that diverges is a row of the table, and raises nothing.
+
+    Args:
+        data: As for `fit`.
+        y: The target, one number for each row.
+        learning_rates: A list of rates. Without it, each of `optimizers` derives its own from the data; without
+            either, gradient descent runs at six rates from far below its stable limit to just above.
+        optimizers: A list of names. Default: gd.
+        **options: Those of `fit`, but none for evaluation. `steps` is 1,000 unless given.
+
+    >>> [run["status"] for run in compare([1, 2, 4], [2, 4, 7], [0.001, 0.2, 1]).to_dict()["runs"]]
+    ['stopped', 'converged', 'diverged']
+    """
+    read, rates, names = read_comparison(learning_rates, optimizers, options)
+    with open_source(data, y, read) as source:
+        compared = compare_source(source, read, rates, names)
+    warn(compared.trials.model.notes)
+    return compared
+
+
+def _each(name: str, given: Any, read: values.Reader) -> list[Any]:
+    if given is None:
+        return []
+    if not (listed := read_value(name, given, values.items)):
+        raise InputError(f"{option(name)} is an empty list. Name some, or leave it out.")
+    return list(dict.fromkeys(read_value(name, item, read) for item in listed))
+
+
+def read_comparison(rates: Any, names: Any, given: dict[str, Any]) -> tuple[Options, list[float], list[str]]:
+    """The options that the runs share, their rates and their optimizers, all checked."""
+    for single in ("learning_rate", "optimizer"):
+        if given.get(single) is not None:
+            raise InputError(f"{option(single)} does not apply to a comparison. Use {option(single + 's')}.")
+    options = Options.read(given, COMPARE_OPTIONS)
+    rates = _each("learning_rates", rates, values.positive)
+    names = _each("optimizers", names, values.one_of(*OPTIMIZERS))
+    if (runs := max(len(rates), 1) * max(len(names), 1)) > MOST_RUNS:
+        raise InputError(f"At most {MOST_RUNS} runs can be compared, and these rates and optimizers make {runs:,}.")
+    if searched := options.objective.searched:
+        raise InputError(f"In a comparison, {option(searched)} is a number. Let fit choose it first.")
+    if options.objective.loss == "quantile":
+        refuse(options, ("loss",), "quantile has no runs to compare: its kink needs the automatic descent")
+    # β is for the optimizers that have one, and an error only if none of them does.
+    served = {"momentum"} if {"momentum", "nesterov", "adam"} & {*names} else set()
+    for name in names or ["gd"]:
+        descent = replace(options.descent, optimizer=name)
+        check_conflicts(replace(options, descent=descent, given=options.given - served))
+    return options, rates, names
+
+
+def compare_source(source: Source, options: Options, rates: list[float], names: list[str]) -> Comparison:
+    shared = options.descent
+    if not options.given & {"steps", "epochs", "batch_size"}:
+        shared = replace(shared, steps=_STEPS)
+    if shared.standardize is None:
+        shared = replace(shared, standardize=bool(names and not rates))
+    prepared = source.prepare(repeatedly=options.objective.loss != "squared" or shared.batch_size is not None)
+    problem = problem_for(prepared, replace(options, descent=replace(shared, optimizer="gd")))
+    with descending(problem):
+        cost = cost_for(problem, find_optimum(problem), shared)
+        if not rates and not names:
+            rates = rates_around(gd_limit(cost), _SHARES_OF_THE_LIMIT)
+        choices: list[float | None] = [*rates] or [None]
+        pairs = product(names or ["gd"], choices)
+        trials = [_trial(cost, replace(shared, optimizer=name, learning_rate=rate)) for name, rate in pairs]
+        model = described(problem, trials[0].run, prepared.plan, shared)
+    model = with_account(model, prepared.rows_read, prepared.notes)
+    return Comparison(Trials(model, lowest_cost(cost), trials), source.paths)
+
+
+def _trial(cost: TextbookCost, options: DescentOptions) -> Trial:
+    outside, arrived = 0, False
+
+    def watch(point: Point) -> None:
+        nonlocal outside, arrived
+        arrived = arrived or cost.error(point) <= cost.problem.tolerance
+        outside += not arrived
+
+    run = run_textbook(cost, options, start_for(cost.problem, options), watch, _OVERSHOOT)
+    return Trial(run, outside if run.status == "converged" else None)

@@ -1,0 +1,98 @@
+"""Which panels a fit can have, and plots as files. Matplotlib is imported only to draw."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gradfit.api.problems import descending
+from gradfit.descent.automatic import find_optimum, line_of
+from gradfit.errors import InputError
+from gradfit.files import PathLike, check_outputs, replacing
+from gradfit.messages import option, quoted
+from gradfit.model.model import Model
+from gradfit.options import read_value, values
+from gradfit.passes.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gradfit.api.result import Workings
+    from gradfit.views.plots.evidence import Evidence
+
+PANELS = ("data", "fit", "cost", "contours", "residuals", "qq", "path", "validation")
+_OF_THE_SEARCH = ("path", "validation")
+_FORMATS = ("png", "svg", "pdf")
+
+
+def _format(path: PathLike) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def check_plot(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
+    if path is None:
+        return
+    if _format(path) not in _FORMATS:
+        raise InputError(f"Cannot write a plot to {quoted(path)}. Use a name that ends in .png, .svg or .pdf.")
+    check_outputs([path], inputs)
+
+
+def picture(figure: "Figure", path: PathLike) -> bytes:
+    """The figure in the format of the path's extension."""
+    from gradfit.views.plots.canvas import rendered
+
+    return rendered(figure, _format(path))
+
+
+def write(content: bytes, path: PathLike) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_plot(figure: "Figure", path: PathLike | None) -> "Figure":
+    if path is not None:
+        write(picture(figure, path), path)
+    return figure
+
+
+def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
+    """The panels that were asked for or, by default, all that the fit can have."""
+
+    def obstacle(name: str) -> str | None:
+        if name in _OF_THE_SEARCH:
+            return None if searched else f"a fit with {option('l1', 'cv')} or {option('l2', 'cv')}"
+        return None if has_rows or name == "cost" else "rows, and a fit on Dask or an updated model keeps none"
+
+    if panels is None:
+        return [name for name in PANELS if obstacle(name) is None]
+    names = [read_value("panels", name, values.one_of(*PANELS)) for name in read_value("panels", panels, values.items)]
+    if not names:
+        raise InputError(f"{option('panels')} is an empty list. Choose from {', '.join(PANELS)}.")
+    for name in names:
+        if (needed := obstacle(name)) is not None:
+            raise InputError(f"The panel {quoted(name)} needs {needed}.")
+    return list(dict.fromkeys(names))
+
+
+def evidence_of(model: Model, workings: "Workings | None") -> "Evidence":
+    from gradfit.views.plots.evidence import Evidence
+
+    if workings is None:
+        raise InputError("A loaded model cannot be drawn: its file holds no rows and no steps. Fit it again.")
+    problem, optimum, summary = workings.problem, None, None
+    if model.descent.status == "converged":
+        optimum = model.line.parameters
+    elif problem is not None and (problem.rows is not None or model.objective.loss == "squared"):
+        with descending(problem):
+            optimum = line_of(problem, find_optimum(problem)).parameters
+    if problem is not None and isinstance(problem.summary, Summary):
+        summary = problem.summary
+    factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
+    rows = None if workings.sample is None else workings.sample.drawn
+    return Evidence(model, workings.history, rows, summary, workings.path, optimum, factor)
+
+
+def plot(model: Model, workings: "Workings | None", panels: Any) -> "Figure":
+    from gradfit.views.plots.panels import draw
+
+    evidence = evidence_of(model, workings)
+    return draw(evidence, choose_panels(panels, evidence.sample is not None, evidence.path is not None))

@@ -1,0 +1,63 @@
+"""The commands that teach."""
+
+from typing import Any
+
+import click
+
+from gradfit.api import comparing, lessons
+from gradfit.api.opening import open_source
+from gradfit.api.pictures import check_plot
+from gradfit.api.working import MOST_STEPS, MOST_TERMS
+from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
+from gradfit.options import OPTIMIZERS, read_value
+from gradfit.options.values import one_of
+
+
+@click.command(
+    epilog=examples(
+        "explain points.csv --learning-rate 0.01 --cost ssr --steps 2",
+        "explain houses.csv --target price --features area,age --standardize --matrix",
+        "explain points.csv --format latex > worksheet.tex",
+    )
+)
+@data_argument
+@click.option("--steps", metavar="N", help=f"Steps to work: at most {MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.")
+@click.option("--learning-rate", metavar="RATE", help="The learning rate. Default: a round, stable one.")
+@click.option("--standardize/--no-standardize", default=None, help="Standardize the columns first. Default: no.")
+@click.option("--matrix", is_flag=True, help="Also show each step as matrix products.")
+@click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
+@flags(name for name in lessons.EXPLAIN_OPTIONS if name not in ("steps", "learning_rate", "standardize"))
+def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
+    """Work steps of gradient descent by hand, with the numbers of DATA."""
+    form = read_value("format", form, one_of("text", "markdown", "latex", "json"))
+    explanation = lessons.explain(list(data), **given)
+    written = {"markdown": explanation.to_markdown, "latex": explanation.to_latex}
+    show(written[form]() if form in written else explanation, form == "json")
+
+
+@click.command(
+    epilog=examples(
+        "compare points.csv",
+        "compare points.csv --learning-rates 0.001,0.01,0.1 --steps 200 --plot rates.png",
+        "compare houses.csv --target price --optimizers gd,momentum,adam",
+    )
+)
+@data_argument
+@click.option("--learning-rates", metavar="RATES", help="Default: six, from far too slow to divergent.")
+@click.option("--optimizers", metavar="NAMES", help=f"Any of {', '.join(OPTIMIZERS)}. Default: gd.")
+@click.option("--steps", metavar="N", help="Steps in each run. Default: 1,000.")
+@json_flag
+@click.option("--plot", metavar="FILE", help="Draw the cost curves, as PNG, SVG or PDF.")
+@flags(name for name in comparing.COMPARE_OPTIONS if name != "steps")
+def compare(
+    data: tuple[str, ...], learning_rates: str, optimizers: str, as_json: bool, plot: str | None, **given: Any
+) -> None:
+    """Run several learning rates or optimizers on DATA, side by side."""
+    options, rates, names = comparing.read_comparison(learning_rates, optimizers, given)
+    check_plot(plot, data)
+    with open_source(list(data), None, options) as source:
+        check_plot(plot, source.paths)
+        comparison = comparing.compare_source(source, options, rates, names)
+    if plot is not None:
+        comparison.plot(plot)
+    show(comparison, as_json)

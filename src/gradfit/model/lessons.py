@@ -1,0 +1,139 @@
+"""What a lesson shows, as plain data: steps recorded from the loop, and runs side by side."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.descent.problem import Run
+from gradfit.model.assess import finite
+from gradfit.model.model import Model
+from gradfit.passes.block import Block
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT
+
+
+@dataclass(frozen=True)
+class WorkedStep:
+    """Vectors of parameters always have a first entry for θ₀. Sums are weighted, and run over all the rows."""
+
+    number: int
+    theta: Floats
+    predictions: Floats  # of the rows that are shown
+    residuals: Floats
+    squares: float  # Σ u²
+    cost: float
+    sums: Floats  # Σ u, then Σ u xⱼ
+    gradient: Floats
+    step_sizes: Floats
+    updated: Floats
+
+
+@dataclass(frozen=True)
+class Working:
+    """A run of plain gradient descent, with all that it takes to follow it by hand."""
+
+    model: Model
+    run: Run
+    shown: Block  # the first rows
+    x: Floats  # their terms as the descent sees them, standardized or not
+    origin: Floats
+    units: Floats
+    first: int  # the first parameter: 0, or 1 in a model without θ₀
+    total_weight: float
+    rate: float
+    rate_given: bool
+    start: Floats
+    best: Floats  # θ at the optimum
+    lowest_cost: float
+    steps: list[WorkedStep]
+    last_residuals: Floats  # after the last step
+    target_mean: float
+    total_squares: float
+
+    @property
+    def parameters(self) -> range:
+        return range(self.first, len(self.start))
+
+    @np.errstate(over="ignore")
+    def to_dict(self) -> dict[str, Any]:
+        model, used = self.model, slice(self.first, None)
+        steps = [
+            {
+                "step": step.number,
+                "parameters": _numbers(step.theta[used]),
+                "predictions": _numbers(step.predictions),
+                "residuals": _numbers(step.residuals),
+                "squared_residuals": _numbers(step.residuals**2),
+                "sum_of_squares": finite(step.squares),
+                "cost": finite(step.cost),
+                "gradient": _numbers(step.gradient[used]),
+                "step_sizes": _numbers(step.step_sizes[used]),
+                "updated": _numbers(step.updated[used]),
+            }
+            for step in self.steps
+        ]
+        weights = None if self.shown.weights is None else self.shown.weights.tolist()
+        return {
+            **_subject(model),
+            "parameter_names": [INTERCEPT, *model.plan.names][used],
+            "first_rows": {"x": self.x.tolist(), "y": self.shown.y.tolist(), "weights": weights},
+            "start": _numbers(self.start[used]),
+            "steps": steps,
+            **_outcome(self.run),
+            "intercept": finite(self.run.line.intercept),
+            "coefficients": dict(zip(model.plan.names, _numbers(self.run.line.slopes), strict=True)),
+            "total_sum_of_squares": finite(self.total_squares),
+            "residual_sum_of_squares": finite(self.run.squares),
+            "r_squared": model.quality.r_squared,
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    run: Run
+    converged_at: int | None  # the first step within the tolerance, in a run that converged
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Runs on one table, toward one optimum."""
+
+    model: Model  # of the first run: it says what they have in common
+    lowest_cost: float
+    trials: list[Trial]
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = [
+            {"steps": trial.run.steps, **_outcome(trial.run), "converged_at": trial.converged_at}
+            for trial in self.trials
+        ]
+        return {**_subject(self.model), "lowest_cost": finite(self.lowest_cost), "runs": runs}
+
+
+def _numbers(values: Floats) -> list[float | None]:
+    return [finite(value) for value in values.tolist()]
+
+
+def _subject(model: Model) -> dict[str, Any]:
+    return {
+        "target": name_of(model.plan.target),
+        "rows_read": model.quality.rows_read,
+        "rows_used": model.quality.rows_used,
+        "cost_name": model.descent.cost_name,
+        "notes": [{"code": note.code, "message": note.message} for note in model.notes],
+    }
+
+
+def _outcome(run: Run) -> dict[str, Any]:
+    return {
+        "optimizer": run.optimizer,
+        "learning_rate": finite(run.learning_rate),
+        "stable_limit": finite(run.stable_limit),
+        "standardized": run.standardized,
+        "status": run.status,
+        "failure": run.failure,
+        "cost": finite(run.cost),
+        "error_bound": finite(run.error),
+    }

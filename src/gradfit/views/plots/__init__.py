@@ -1,0 +1,1 @@
+"""Plots of a fit. Only the modules that draw import Matplotlib."""

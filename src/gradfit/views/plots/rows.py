@@ -1,0 +1,79 @@
+"""The panels that show rows: the data, the fit, the residuals and their quantiles."""
+
+from statistics import NormalDist
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from gradfit.arrays import Floats
+from gradfit.messages import counted
+from gradfit.model.predict import fitted
+from gradfit.views.plots.canvas import BLUE, GREY, RED, finish, legend
+from gradfit.views.plots.evidence import Evidence
+from gradfit.views.sheet import number
+
+_CANDIDATES = 20
+
+
+def _scatter(axes: Axes, x: Floats, y: Floats) -> Artist:
+    size, alpha = (36, 0.9) if len(x) <= 50 else (16, 0.6) if len(x) <= 500 else (7, 0.4)
+    return axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, zorder=2)
+
+
+def _titled(evidence: Evidence, title: str) -> str:
+    descent = evidence.model.descent
+    steps = counted(descent.steps, "epoch" if descent.batch_size else "step")
+    ends = {"converged": "", "diverged": f", diverged after {steps}"}
+    return title + ends.get(descent.status, f" after {steps}")
+
+
+def data(axes: Axes, evidence: Evidence) -> None:
+    title = "Data"
+    if evidence.curve is not None:
+        name, x = evidence.curve.name, evidence.curve.x
+    elif len(strongest := evidence.by_effect[:_CANDIDATES]):
+        # A category's column of zeros and ones makes a poor axis.
+        index = next((i for i in strongest if len(np.unique(evidence.column(i))) > 2), strongest[0])
+        name, x, title = evidence.axis(index), evidence.column(index), f"Data: 1 of {evidence.model.plan.width:,} terms"
+    else:
+        name, x = "row", evidence.rows.numbers.astype(float) + 1
+    _scatter(axes, x, evidence.rows.y)
+    finish(axes, title, name, evidence.target, evidence.sampling)
+
+
+def fit(axes: Axes, evidence: Evidence) -> None:
+    y, curve, quality = evidence.rows.y, evidence.curve, evidence.model.quality
+    r_squared = "" if quality.r_squared is None else f", R² = {number(round(quality.r_squared, 4), 4)}"
+    if curve is None:
+        _scatter(axes, y, evidence.predictions())
+        line, name = axes.plot([y.min(), y.max()], [y.min(), y.max()], color=RED, zorder=3)[0], "a perfect fit"
+        labels = f"actual {evidence.target}", f"predicted {evidence.target}"
+        title = f"Fit{r_squared}" if evidence.model.descent.status == "converged" else _titled(evidence, "Fit")
+    else:
+        _scatter(axes, curve.x, y)
+        line = axes.plot(curve.grid, fitted(evidence.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
+        name, labels, title = f"fitted{r_squared}", (curve.name, evidence.target), _titled(evidence, "Fit")
+    legend(axes, [(line, name)], loc="best")
+    finish(axes, title, *labels, evidence.sampling)
+
+
+def residuals(axes: Axes, evidence: Evidence) -> None:
+    predictions = evidence.predictions()
+    axes.axhline(0, color=GREY, linewidth=1)
+    _scatter(axes, predictions, evidence.rows.y - predictions)
+    finish(axes, "Residuals", f"predicted {evidence.target}", "actual − predicted", evidence.sampling)
+
+
+def qq(axes: Axes, evidence: Evidence) -> None:
+    """Sorted residuals against the normal quantiles at (i − ½) / n. Normal errors lie along the line."""
+    rows = evidence.rows
+    errors = np.sort((rows.y - evidence.predictions()) * np.sqrt(rows.weighted(np.ones(len(rows)))))
+    normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(rows)) for i in range(len(rows))])
+    _scatter(axes, normal, errors)
+    # The line goes through the quartiles, so that outliers stand off it and do not tilt it.
+    low, high = np.quantile(errors, [0.25, 0.75])
+    ends = (low + high) / 2 + normal[[0, -1]] * (high - low) / (2 * NormalDist().inv_cdf(0.75))
+    legend(axes, [(axes.plot(normal[[0, -1]], ends, color=RED)[0], "normal errors")], loc="upper left")
+    kind = "actual − predicted" if rows.weights is None else "√weight × (actual − predicted)"
+    finish(axes, "Normal Q-Q plot of the residuals", "normal quantile", kind, evidence.sampling)

@@ -1,0 +1,1 @@
+"""Steps worked by hand: one document, and a layout of it for each format."""

@@ -1,0 +1,31 @@
+"""A lesson as HTML, for a notebook or the report page. It needs no script to set its formulas."""
+
+from gradfit.views.html import _list, _text, table_html
+from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose
+from gradfit.views.worked.terminal import matrix_lines
+
+_WIDTH = 90
+
+
+def as_html(document: Document) -> str:
+    return f'<div class="gradfit tex2jax_ignore mathjax_ignore">{"".join(map(_part, document))}</div>'
+
+
+def _part(part: Part) -> str:
+    match part:
+        case Heading(text, level):
+            return f"<h{level + 1}>{_text(text)}</h{level + 1}>"
+        case Prose():
+            return f"<p>{_text(''.join(part.pieces))}</p>"
+        case Notes(items):
+            return _list(items)
+        case Equations():
+            return _formula(part.aligned(_WIDTH), "pre-wrap")
+        case Matrices():
+            return _formula(matrix_lines(part), "pre")
+    return table_html(part)
+
+
+def _formula(lines: list[str], spacing: str) -> str:
+    body = _text("\n".join(lines))
+    return f'<pre style="overflow-x:auto;white-space:{spacing}">{body}</pre>'

@@ -1,0 +1,33 @@
+"""A lesson as Markdown."""
+
+import re
+
+from gradfit.views.worked import tex
+from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose, Symbol
+
+# Markup, and the parts of a web or mail address that would turn it into a link.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|~$&#@^{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+
+
+def as_markdown(document: Document) -> str:
+    return "\n\n".join(map(_part, document))
+
+
+def _inline(text: str) -> str:
+    return f"${tex.formula(text)}$" if isinstance(text, Symbol) else _ACTIVE.sub(r"\\\g<0>", text)
+
+
+def _part(part: Part) -> str:
+    match part:
+        case Heading(text, level):
+            return f"{'#' * level} {_inline(text)}"
+        case Prose():
+            return "".join(map(_inline, part.pieces))
+        case Notes(items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
+        case Equations():
+            return f"$$\n\\begin{{aligned}}\n{tex.aligned(part)}\n\\end{{aligned}}\n$$"
+        case Matrices():
+            return f"$$\n{tex.matrices(part)}\n$$"
+    header, *rows = (list(map(_inline, row)) for row in (part.header, *part.rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, [":--", *["--:"] * (len(header) - 1)], *rows))
