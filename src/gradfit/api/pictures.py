@@ -1,4 +1,4 @@
-"""Which panels a fit can have, and plots as files. Matplotlib is imported only to draw."""
+"""Which panels a fit can have, and plots and pages as files. Matplotlib is imported only to draw."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,6 +33,14 @@ def check_plot(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
         return
     if _format(path) not in _FORMATS:
         raise InputError(f"Cannot write a plot to {quoted(path)}. Use a name that ends in .png, .svg or .pdf.")
+    check_outputs([path], inputs)
+
+
+def check_report(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
+    if path is None:
+        return
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write a report to {quoted(path)}. Use a name that ends in .html.")
     check_outputs([path], inputs)
 
 

@@ -1,8 +1,6 @@
-"""The report: the runs behind its sliders, its worked step and its diagnostics."""
+"""The report: the runs behind its sliders, its worked step and its diagnostics. This imports Matplotlib."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,19 +12,17 @@ from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.descent.problem import Problem
 from gradfit.descent.textbook import cost_for, run_textbook
 from gradfit.descent.textbook_cost import TextbookCost
-from gradfit.errors import InputError
-from gradfit.files import PathLike, check_outputs
-from gradfit.messages import counted, option, quoted
+from gradfit.messages import counted, option
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
+from gradfit.views.page.page import Sliders, page
+from gradfit.views.page.sliders import Ladder, Recording
+from gradfit.views.plots.evidence import Evidence
 
 if TYPE_CHECKING:
     from gradfit.api.result import Workings
-    from gradfit.views.page.page import Sliders
-    from gradfit.views.page.sliders import Ladder
-    from gradfit.views.plots.evidence import Evidence
 
 _SHARES_OF_THE_LIMIT = (0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5)
 _STEPS = 100
@@ -35,18 +31,7 @@ _PRODUCTS = 1e8  # in one run, whose every step takes size² of them
 _OVERSHOOT = 1e4
 
 
-def check_report(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
-    if path is None:
-        return
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Cannot write a report to {quoted(path)}. Use a name that ends in .html.")
-    check_outputs([path], inputs)
-
-
 def report(model: Model, workings: "Workings | None") -> bytes:
-    from gradfit.views.page.page import Sliders, page
-    from gradfit.views.page.sliders import Ladder, Recording
-
     evidence, gaps = evidence_of(model, workings), list[str]()
     assert workings is not None
     problem, sliders, working = workings.problem, None, None
@@ -75,10 +60,8 @@ def _diagnosed(model: Model, problem: Problem) -> Model:
     return replace(model, diagnostics=assess(problem, run, model.plan, DescentOptions(), evaluation).diagnostics)
 
 
-def _lesson(evidence: "Evidence", workings: "Workings", problem: Problem) -> "tuple[Sliders, Working | None]":
+def _lesson(evidence: Evidence, workings: "Workings", problem: Problem) -> tuple[Sliders, Working | None]:
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
-    from gradfit.views.page.page import Sliders
-
     assert workings.options is not None and workings.sample is not None
     model, given = evidence.model, workings.options.descent
     plain = model.objective.loss == "squared" and not model.objective.penalized
@@ -104,10 +87,8 @@ def _lesson(evidence: "Evidence", workings: "Workings", problem: Problem) -> "tu
     return Sliders(least_squares, ladders, about, own_rate, own_side), working
 
 
-def _ladder(cost: TextbookCost, options: DescentOptions, own_rate: float | None) -> "Ladder":
+def _ladder(cost: TextbookCost, options: DescentOptions, own_rate: float | None) -> Ladder:
     """The fit's own rate takes the place of the nearest, so that both ladders have the same rungs."""
-    from gradfit.views.page.sliders import Ladder, Recording
-
     limit = gd_limit(cost)
     rates = rates_around(limit, _SHARES_OF_THE_LIMIT)
     if own_rate is not None:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.api import pictures, predicting, reporting, updating, validation
+from gradfit.api import pictures, predicting, updating, validation
 from gradfit.api.opening import open_source
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
@@ -171,7 +171,9 @@ class Result:
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
-        reporting.check_report(path, self._inputs)
+        from gradfit.api import reporting
+
+        pictures.check_report(path, self._inputs)
         pictures.write(reporting.report(self.model, self.workings), path)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gradfit import tables
-from gradfit.api import outputs, pictures, reporting
+from gradfit.api import outputs, pictures
 from gradfit.api.conflicts import check_conflicts
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_source
@@ -73,7 +73,7 @@ def fit(
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
     pictures.check_plot(plot)
-    reporting.check_report(report)
+    pictures.check_report(report)
     check_outputs(wanted, data)
     with open_source(list(data), None, options) as source:
         check_outputs(wanted, source.paths)
@@ -89,6 +89,8 @@ def fit(
     if plot is not None:
         drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
     if report is not None:
+        from gradfit.api import reporting
+
         drawn[report] = reporting.report(result.model, result.workings)
     if not options.evaluation.diagnostics:
         result.model = replace(result.model, diagnostics=None)

@@ -83,7 +83,7 @@ function showRun() {
   const { fit, contours, cost, limit, runs } = side();
   rate.max = runs.length - 1;
   const shown = run(), stable = runs.filter((each) => !each.unstable).length;
-  const outcomes = { converged: "converges", stopped: "stable, but not there yet", diverged: "diverges" };
+  const outcomes = { converged: "converges", stopped: "not there yet", diverged: "diverges" };
   byId("rate-value").value = `${shown.rate}: ${outcomes[shown.status]}`;
   byId("rate-value").classList.toggle("unstable", shown.unstable);
   byId("limit").textContent = `stable limit ${limit}`;

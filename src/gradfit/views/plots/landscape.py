@@ -99,7 +99,7 @@ def _cost(evidence: Evidence, rows: Block, chosen: list[int], center: Floats) ->
 
 @np.errstate(all="ignore")
 def landscape(evidence: Evidence, path: Floats, centered: bool) -> Landscape:
-    """Contours that span `path`, a row of parameters for each step, with the other parameters at their best.
+    """Contours that span `path`, a row of parameters for each step, with the other parameters held at their best.
 
     `centered` holds the prediction at the columns' means in place of the intercept, as a standardized descent does.
     """
@@ -113,7 +113,7 @@ def landscape(evidence: Evidence, path: Floats, centered: bool) -> Landscape:
     reach = np.linalg.norm(moves @ root.T, axis=1).max() or np.sqrt(rows.weighted(rows.y) @ rows.y) or 1.0
     names = ["intercept" if index == 0 else f"slope of {evidence.term(index - 1)}" for index in chosen]
     others = len(center) - len(chosen) - (not evidence.model.plan.intercept)
-    remarks = [f"other parameters held at their {'best' if evidence.optimum is not None else 'lowest'}"] * (others > 0)
+    remarks = [f"other parameters at their {'best' if evidence.optimum is not None else 'lowest'}"] * (others > 0)
     if (evidence.summary is None or evidence.model.objective.loss != "squared") and evidence.sampling:
         remarks.append(f"{len(evidence.rows):,} sampled rows")
     if len(chosen) == 1:

@@ -12,6 +12,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2.2cm]{geometry}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
+\renewcommand{\arraystretch}{1.15}
 \allowdisplaybreaks
 \newcommand{\fitted}[1]{\begin{center}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}\end{center}}
 \begin{document}"""

@@ -61,7 +61,7 @@ def _data(working: Working) -> Iterator[Part]:
         size += f", whose weights add up to $W = {figure(working.total_weight)}$"
     yield Heading("The data")
     if working.run.standardized:
-        how = "subtract its mean, and divide by its standard deviation"
+        how = "subtract its mean, and divide by its population standard deviation"
         yield Prose(f"Each term is standardized: {how if not working.first else 'divide it by its root mean square'}.")
         scales = [[figure(origin), figure(unit)] for origin, unit in zip(working.origin, working.units, strict=True)]
         rows = [row + (scales[j] if j < plan.width else ["", ""]) for j, row in enumerate(legend)]
@@ -74,13 +74,10 @@ def _data(working: Working) -> Iterator[Part]:
 
 
 def _start(working: Working) -> Iterator[Part]:
-    slopes = "$θ₁$ is the slope" if len(working.start) == 2 else "$θ₁$, $θ₂$ and so on are the slopes"
+    intercept = "There is no intercept $θ₀$" if working.first else "$θ₀$ is the intercept"
+    slopes = ["", ", and $θ₁$ is the slope", ", and $θ₁$, $θ₂$ and so on are the slopes"][min(len(working.units), 2)]
     yield Heading("The starting parameters")
-    yield Prose(
-        f"There is no intercept $θ₀$, and {slopes}. Some books write $β₀$, $β₁$."
-        if working.first
-        else f"$θ₀$ is the intercept, and {slopes}. Some books write $β₀$, $β₁$."
-    )
+    yield Prose(f"{intercept}{slopes}. Some books write $β₀$, $β₁$.")
     yield Equations([[indexed("θ", j), figure(working.start[j])] for j in working.parameters])
     limit, rate = working.run.stable_limit, f"The learning rate is $α = {figure(working.rate)}$."
     if limit is None:
