@@ -52,6 +52,8 @@ def _check_objective(options: Options) -> None:
     elif not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
         refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)
+    if objective.loss != "squared" and descent.automatic:
+        refuse(options, ("start",), f"does not apply: {option('loss', objective.loss)} starts from least squares")
     if not options.given & {"l1", "l2"}:
         refuse(options, ("penalty_scale",), f"applies only with {option('l1')} or {option('l2')}")
     if objective.l1 == objective.l2 == "cv":

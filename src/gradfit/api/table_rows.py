@@ -54,7 +54,7 @@ class Encoder:
         return block.where(~faulty(faults, len(slab))) if faults else block
 
     def _clusters(self, slab: Slab) -> Any:
-        from gradfit.terms.plan import same_level
+        from gradfit.tables.labels import ignores_case
 
         if self.cluster is None:
             return None
@@ -66,7 +66,7 @@ class Encoder:
         if isinstance(column, np.ndarray):
             return column
         labels = column.unique().to_list()
-        keys = [label.casefold() if same_level(label, self.plan.label_case) else label for label in labels]
+        keys = [label.casefold() if ignores_case(label, self.plan.label_case) else label for label in labels]
         return column.replace_strict(labels, keys).hash().to_numpy()
 
 

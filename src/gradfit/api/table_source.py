@@ -123,7 +123,9 @@ class TableSource(Source):
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool) -> Prepared:
         request, small, slabs = self._request, self._feed.small, self._slabs(None, select)
         head = slabs.head()
-        empty = {name: "it is empty" for name in request.others if self._types.get(name) == ColumnType("empty")}
+        empty = {
+            name: "it is empty" for name in request.others if name in self._types and self._types[name].kind == "empty"
+        }
         guess, tally = self._tally(
             slabs if small else head, _Guess({n: r for n, r in empty.items() if n not in request.named})
         )

@@ -4,15 +4,15 @@ import math
 from dataclasses import replace
 
 from gradfit.api.problems import checked_summary, ranges_for, solve
-from gradfit.api.source import Source
+from gradfit.api.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.descent.history import History
-from gradfit.descent.problem import Problem
+from gradfit.descent.problem import Problem, Run
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
-from gradfit.model.model import Kept, Model
+from gradfit.model.model import Kept, Model, Objective
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
-from gradfit.passes.summary import Summary, rooted, with_root
+from gradfit.passes.summary import Summary, rooted, rooted_without_rows
 from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
@@ -38,30 +38,37 @@ def check_updatable(model: Model) -> Kept:
     raise InputError(f"This model cannot be updated: {reason}. Fit it again on all the rows.")
 
 
-def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
-    kept, saved = check_updatable(model), model.objective
-    prepared = source.prepare()
+def add_rows(
+    old: Summary | None, prepared: Prepared, objective: ObjectiveOptions, descent: DescentOptions
+) -> tuple[Problem, Run]:
+    """Descend on the merged summaries. Their roots stand in for the rows in finding collinear columns."""
     new, plan = checked_summary(prepared, least_rows=1), prepared.plan
     if not isinstance(new, Summary):
-        raise InputError(
-            f"With the new levels the model has {plan.width:,} terms, too many for a summary. Fit it again."
-        )
-    old = with_root(kept.summary)
-    if plan != model.plan:
-        old = old.mapped(*column_map(model.plan, plan, old.center))
+        raise InputError(f"Rows are added through a summary, and {plan.width:,} terms are too many for one.")
+    summary = rooted(new, prepared.rows)
+    summary = summary if old is None else rooted_without_rows(old).merge(summary)
+    problem = Problem(summary, None, plan.intercept, objective, ranges_for(plan, objective), descent.tolerance)
+    return problem, solve(problem, descent)
+
+
+def _options_of(saved: Objective) -> ObjectiveOptions:
     bounds = tuple(
         (term, -math.inf if low is None else low, math.inf if high is None else high)
         for term, low, high in saved.bounds
     )
-    objective = ObjectiveOptions(
+    return ObjectiveOptions(
         l1=saved.l1, l2=saved.l2, penalty_scale=saved.penalty_scale, nonnegative=saved.nonnegative, bounds=bounds
     )
+
+
+def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
+    kept, prepared = check_updatable(model), source.prepare()
+    old, plan = kept.summary, prepared.plan
+    if plan != model.plan and plan.width <= SUMMARY_WIDTH:
+        old = rooted_without_rows(old).mapped(*column_map(model.plan, plan, old.center))
     tolerance = options.descent.tolerance or model.descent.tolerance
-    problem = Problem(
-        old.merge(rooted(new, prepared.rows)), None, plan.intercept, objective, ranges_for(plan, objective), tolerance
-    )
-    descent = DescentOptions(cost=model.descent.cost_name)
-    run = solve(problem, descent)
+    descent = DescentOptions(cost=model.descent.cost_name, tolerance=tolerance)
+    problem, run = add_rows(old, prepared, _options_of(model.objective), descent)
     if run.failure is not None:
         looser = (
             f", or accept that with {option('tolerance', float(f'{2 * run.error:.0e}'))}" if run.error < 1e-2 else ""
@@ -74,7 +81,8 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Histo
     updated = assess(
         problem, run, plan, descent, EvaluationOptions(confidence=inference.confidence if inference else 0.95)
     )
-    notes = [Note("updated", f"Added {counted(new.rows, 'row')} to the {kept.summary.rows:,} that the model had used.")]
+    added = counted(problem.summary.rows - old.rows, "row")
+    notes = [Note("updated", f"Added {added} to the {old.rows:,} that the model had used.")]
     if inference is not None and inference.kind != "classical":
         notes.append(
             Note("std-errors-changed", f"Standard errors are now classical: {inference.kind} needs all the rows.", True)

@@ -21,7 +21,7 @@ from gradfit.passes.summary import Summary
 
 
 def find_optimum(problem: Problem, start: Floats | None = None, record: Record = None) -> Optimum:
-    """Descend from `start`, in standardized units."""
+    """Descend from `start`, in standardized units. A robust loss starts, and records, from the least-squares fit."""
     summary, rows, loss = problem.summary, problem.rows, problem.objective.loss
     start = np.zeros(problem.size) if start is None else start
     if not isinstance(summary, Summary):
@@ -29,7 +29,7 @@ def find_optimum(problem: Problem, start: Floats | None = None, record: Record =
         return matrix_free(problem, rows, start, record)
     if loss == "squared":
         return least_squares(problem, summary, start, record)
-    fit = least_squares(replace(problem, requested_tolerance=1e-3), summary, start, record)
+    fit = least_squares(replace(problem, requested_tolerance=1e-3), summary, start, None)
     assert rows is not None and fit.geometry is not None
     descent = ClippedDescent(RowLoss(rows, summary.weight, problem.scaling), fit.geometry)
     return (huber if loss == "huber" else quantile)(problem, descent, fit, record)
@@ -60,10 +60,11 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
     def record(point: Point) -> None:
         recorder.add(point.cost * cost_unit, scaling.parameters(point.theta))
 
-    if start is None:  # the flat line through the target's mean
-        z, moments = np.zeros(problem.size), problem.summary.moments.moved(scaling.center)
+    z = np.zeros(problem.size)
+    if start is None and problem.objective.loss == "squared":  # the flat line through the target's mean
+        moments = problem.summary.moments.moved(scaling.center)
         record(Point(z, moments.squares[-1] / moments.weight / scaling.scale[-1] ** 2 / 2, z))
-    else:
+    elif start is not None:
         assert problem.rows is not None
         z = scaling.standardized(start)
         z[1:][scaling.constant] = 0.0
@@ -71,7 +72,7 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
         recorder.amend(float(recorder.history().cost[0]), start)
     optimum = find_optimum(problem, z, record)
     line, error = line_of(problem, optimum), optimum.error + LAST_ROUNDING
-    if recorder.steps == 0 and not np.array_equal(optimum.z, z):
+    if recorder.steps < 0 or (recorder.steps == 0 and not np.array_equal(optimum.z, z)):
         recorder.add(optimum.cost * cost_unit, line.parameters)
     recorder.amend(optimum.cost * cost_unit, line.parameters)
     run = Run(line, "converged", "auto", recorder.history(), optimum.squares, error, optimum.error_kind, optimum)

@@ -49,8 +49,8 @@ class Geometry:
         return self.row_space or self.quadratic.factor(self.penalty.face(z), self.penalty.l2)
 
     def from_summary(self, z: Floats) -> Evidence:
-        quadratic = self.quadratic
-        return Evidence(z, quadratic.at(z).gradient, quadratic.rounding * quadratic.reach(z) * quadratic.sizes[:-1])
+        point = self.quadratic.at(z)
+        return Evidence(z, point.gradient, *self.quadratic.noise(point))
 
     def bound(self, evidence: Evidence) -> Bound:
         penalty, z, sizes = self.penalty, evidence.z, self.quadratic.sizes[:-1]

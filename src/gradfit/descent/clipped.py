@@ -11,18 +11,20 @@ import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Mask, length
 from gradfit.descent.bound import Geometry
+from gradfit.descent.face import FacePreconditioner
 from gradfit.descent.factor import Factor
 from gradfit.descent.least_squares import ILL_CONDITIONED
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.problem import Record
-from gradfit.descent.proximal import descend_proximal
+from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.row_loss import RowLoss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import Limits, row_totals
 from gradfit.passes.median import Histogram
-from gradfit.passes.summary import Summary, root_of, summarize
+from gradfit.passes.stream import LocalStream
+from gradfit.passes.summary import Summary, rooted, summarize
 
 _BUDGET = 1000
 _LEAST_DAMPING = 1e-9
@@ -35,7 +37,7 @@ def _band(block: Block, center: Floats, theta: Floats, limits: Limits, lightest:
     if band is None:
         return None
     summary = summarize(band)
-    return replace(summary, root=root_of(band, summary.center)) if root else summary
+    return rooted(summary, LocalStream(items=[band])) if root else summary
 
 
 def _sizes(block: Block, center: Floats, theta: Floats, low: float, high: float) -> Histogram:
@@ -53,9 +55,6 @@ class _Model:
         move = z - self.point.theta
         bend = self.curvature.times(move)
         return Point(z, float(move @ (self.point.gradient + bend / 2)), self.point.gradient + bend)
-
-    def factor(self, face: Mask, ridge: Floats) -> Factor | None:
-        return self.curvature.factor(face, ridge)
 
     @property
     def largest_curvature(self) -> float:
@@ -86,7 +85,8 @@ class ClippedDescent:
         self.loss, self.penalty, self._stale = replace(self.loss, limits=limits), penalty, not keep_band or self._stale
 
     def at(self, z: Floats) -> Point:
-        return self.penalty.added(self.loss.at(z))
+        point = self.loss.at(z)
+        return replace(point, cost=point.cost + self.penalty.cost(z))
 
     def slope(self, point: Point) -> float:
         """The length of the whitened subgradient."""
@@ -142,7 +142,8 @@ class ClippedDescent:
         if penalty.smooth:
             return -(factor or self.whitener).precondition(steepest)
         goal = max(1e-3 * length(steepest), 4 * UNIT * length(z) * curvature.largest_curvature)
-        return descend_proximal(_Model(curvature, point), penalty, z, lambda _: goal).theta - z
+        rule = ProximalGradient(_Model(curvature, point), penalty, FacePreconditioner(curvature))
+        return rule.descend(z, lambda _: goal, warm=True).theta - z
 
     def _search(self, point: Point, direction: Floats) -> tuple[Point | None, float]:
         """Shorten the step until it goes downhill. The next try is where the tangents at its two ends cross."""

@@ -9,10 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from gradfit.arrays import Floats, Indexes, length
-from gradfit.passes.summary import stack_roots
+from gradfit.passes.summary import Root, stack_roots
 
 _USABLE_SLACK = 0.5
-_SCIPY_SIZE = 48  # smaller factors are not worth the time that importing SciPy takes
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def from_products(matrix: Floats, chosen: Indexes, ridge: Floats, sizes: Floats,
     curvature = matrix.take(chosen, axis=0).take(chosen, axis=1)
     curvature.flat[:: len(chosen) + 1] += ridge
     try:
-        inverse = _inverse(_cholesky(curvature))
+        inverse = _inverse(np.asarray(np.linalg.cholesky(curvature.T).T, dtype=float))
     except np.linalg.LinAlgError:
         return None
     slack = 2 * rounding * float(sizes @ _row_lengths(inverse)) ** 2
@@ -66,14 +65,14 @@ def from_products(matrix: Floats, chosen: Indexes, ridge: Floats, sizes: Floats,
 
 
 @np.errstate(all="ignore")
-def from_root(root: Floats, chosen: Indexes, ridge: Floats, sizes: Floats, rounding: float) -> Factor | None:
+def from_root(root: Root, chosen: Indexes, ridge: Floats, sizes: Floats) -> Factor | None:
     """From the QR factorization of the rows, which magnifies the rounding only by its square root."""
     try:
-        inverse = _inverse(stack_roots(root[:, chosen], np.diag(np.sqrt(ridge))))
+        inverse = _inverse(stack_roots(root.matrix[:, chosen], np.diag(np.sqrt(ridge))))
     except np.linalg.LinAlgError:
         return None
-    error = rounding * float(sizes @ _row_lengths(inverse))
-    slack = error * (2 + error)
+    reach = float(sizes @ _row_lengths(inverse))
+    slack = root.rounding * reach * (2 + root.rounding * reach) + root.blur * reach * reach
     return Factor(chosen, inverse, slack) if slack < _USABLE_SLACK else None
 
 
@@ -84,20 +83,12 @@ def over_row_space(root: Floats, chosen: Indexes, noise: float) -> Factor:
     return Factor(chosen, directions[seen].T / values[seen], 3 * noise / float(values[seen][-1]))
 
 
-def _cholesky(curvature: Floats) -> Floats:
-    if len(curvature) < _SCIPY_SIZE:
-        return np.asarray(np.linalg.cholesky(curvature).T)
-    from scipy.linalg import cholesky
-
-    return np.asarray(cholesky(curvature.T, overwrite_a=True, check_finite=False))
-
-
 def _inverse(triangle: Floats) -> Floats:
-    if len(triangle) < _SCIPY_SIZE:
-        return np.asarray(np.linalg.inv(triangle))
-    from scipy.linalg.lapack import dtrtri
-
-    inverse, singular = dtrtri(triangle, overwrite_c=True)
-    if singular:
-        raise np.linalg.LinAlgError
-    return np.asarray(inverse)
+    """Of an upper triangle, in place and by halves. SciPy's routine would bring a second pool of BLAS threads."""
+    half = len(triangle) // 2
+    if half < 16:
+        triangle[:] = np.linalg.inv(triangle)
+    else:
+        corner = _inverse(triangle[:half, :half]) @ triangle[:half, half:] @ _inverse(triangle[half:, half:])
+        np.negative(corner, out=triangle[:half, half:])
+    return triangle

@@ -23,11 +23,16 @@ _LIGHTEST = 1e-6  # nor are rows this far below the mean weight
 def huber(problem: Problem, descent: ClippedDescent, start: Optimum, record: Record) -> Optimum:
     """From `start`, the least-squares fit."""
     unit, weight = problem.scaling.scale[-1], problem.summary.weight
-    accuracy = min(problem.tolerance, 1e-9) / 10
+    accuracy, first = min(problem.tolerance, 1e-9) / 10, True
 
     def descend_at(z: Floats, delta: float, accuracy: float, keep_band: bool = False) -> Floats:
+        nonlocal first
         descent.use((-delta, delta), descent.penalty, keep_band)
-        return descent.descend(descent.at(z), max(accuracy * delta / unit, descent.noise(z)), record).theta
+        point = descent.at(z)
+        if record is not None and first:
+            record(point)
+        first = False
+        return descent.descend(point, max(accuracy * delta / unit, descent.noise(z)), record).theta
 
     z, given = start.z, problem.objective.huber_delta
     least = 64 * descent.noise(z) * unit  # more than half the rows may lie on one line, with a median of zero
@@ -40,12 +45,12 @@ def huber(problem: Problem, descent: ClippedDescent, start: Optimum, record: Rec
         while (delta := max(delta / 10, given)) > given:  # a band that narrows by stages always holds enough rows
             z = descend_at(z, delta, 1e-3)
     else:
-        search, change = _FixedPoint(), 0.3
+        search, change = _FixedPoint(), 0.1
         for _ in range(_STAGES):
-            fine = max(1e-4 * change, accuracy / 10) if not problem.small else accuracy / 100
+            fine = max(1e-3 * change, accuracy / 10) if not problem.small else accuracy / 100
             z = descend_at(z, delta, fine, keep_band=change < 1e-2)
-            median = delta / _PER_MEDIAN
-            implied = _PER_MEDIAN * descent.median_residual(z, median * (1 - change), median * (1 + change), fine)
+            median, window = delta / _PER_MEDIAN, max(change, 1e-3)
+            implied = _PER_MEDIAN * descent.median_residual(z, median * (1 - window), median * (1 + window), fine)
             least = 64 * descent.noise(z) * unit
             if abs(implied - delta) <= accuracy * delta + least or max(implied, delta) <= 2 * least:
                 break

@@ -8,10 +8,11 @@ import numpy as np
 from gradfit.arrays import Floats, length
 from gradfit.descent.bound import Geometry
 from gradfit.descent.conjugate import ConjugateGradients
+from gradfit.descent.face import FacePreconditioner
 from gradfit.descent.factor import over_row_space
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.problem import Optimum, Problem, Record
-from gradfit.descent.proximal import descend_proximal
+from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.rank import Alias, column_noise, find_aliases, named_parents
 from gradfit.descent.refine import PreciseLoss, refine
@@ -37,13 +38,13 @@ def survey(problem: Problem, summary: Summary) -> tuple[Geometry, Summary, tuple
     if quadratic.root is None or penalty.l2.any() or problem.ranges is not None:
         return geometry, summary, ()
 
-    noise, movable = column_noise(quadratic, scaling), np.flatnonzero(penalty.movable)
+    noise, movable = column_noise(quadratic.root, quadratic.sizes, scaling), np.flatnonzero(penalty.movable)
     if len(movable) > summary.rows:
         if penalty.absent:
-            rounding = quadratic.root_rounding * length(quadratic.sizes[movable])
-            geometry = replace(geometry, row_space=over_row_space(quadratic.root, movable, rounding))
+            rounding = quadratic.root.rounding * length(quadratic.sizes[movable])
+            geometry = replace(geometry, row_space=over_row_space(quadratic.root.matrix, movable, rounding))
         return geometry, summary, ()
-    aliases = find_aliases(quadratic.root, penalty.movable, noise)
+    aliases = find_aliases(quadratic.root.matrix, penalty.movable, noise)
     if penalty.l1.any():  # a lasso may prefer a sum of columns to its parts; only a mere copy can go
         copies = problem.objective.penalty_scale == "standard"
         aliases = [alias for alias in aliases if copies and len(named_parents(alias)) == 1]
@@ -55,7 +56,8 @@ def descend_on_summary(geometry: Geometry, z: Floats, record: Record) -> Floats:
     """Descend until the gradient is lost in the summary's rounding."""
     quadratic, penalty = geometry.quadratic, geometry.penalty
     if not penalty.smooth:
-        return descend_proximal(quadratic, penalty, z, quadratic.gradient_floor, record).theta
+        rule = ProximalGradient(quadratic, penalty, FacePreconditioner(quadratic))
+        return rule.descend(z, quadratic.gradient_floor, record).theta
 
     z, factor, diagonal = penalty.within(z), geometry.factor(z), penalty.movable / (1 + penalty.l2)
     stages: list[tuple[Callable[[Floats], Floats], int]] = [(diagonal.__mul__, min(2 * len(z), _PLAIN_STEPS))]

@@ -7,11 +7,12 @@ import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Indexes, length
 from gradfit.descent.conjugate import ConjugateGradients
+from gradfit.descent.face import FacePreconditioner
 from gradfit.descent.least_squares import without_unique_optimum
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.problem import Optimum, Problem, Record
-from gradfit.descent.proximal import descend_proximal
+from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.refine import PreciseLoss, PrecisePoint
 from gradfit.descent.row_loss import RowLoss
@@ -114,7 +115,7 @@ def _working_sets(loss: RowLoss, penalty: Penalty, z: Floats, record: Record) ->
         working[outside[np.argsort(-wanted[outside])[: max(32, np.count_nonzero(z))]]] = True
         chosen = np.flatnonzero(working)
         if len(chosen) > _WORKING_SET:
-            return descend_proximal(loss, penalty, z, lambda z: 1e-13 * (1 + length(z)), record).theta
+            return ProximalGradient(loss, penalty, None).descend(z, lambda z: 1e-13 * (1 + length(z)), record).theta
         end = _descend_within(loss, penalty, z, chosen)
         z = np.zeros_like(z)
         z[chosen] = end.theta
@@ -128,4 +129,5 @@ def _descend_within(loss: RowLoss, penalty: Penalty, z: Floats, chosen: Indexes)
     with_target = np.append(columns, -1)
     narrow = replace(loss.scaling, center=loss.scaling.center[with_target], scale=loss.scaling.scale[with_target])
     quadratic = Quadratic.of(summary, narrow)
-    return descend_proximal(quadratic, penalty.of(chosen), z[chosen], quadratic.gradient_floor)
+    rule = ProximalGradient(quadratic, penalty.of(chosen), FacePreconditioner(quadratic))
+    return rule.descend(z[chosen], quadratic.gradient_floor, warm=True)

@@ -10,8 +10,9 @@ import numpy as np
 from gradfit import progress
 from gradfit.arrays import Floats
 from gradfit.descent.automatic import find_optimum
+from gradfit.descent.face import FacePreconditioner
 from gradfit.descent.problem import Problem
-from gradfit.descent.proximal import descend_proximal
+from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.quantile import quantile_loss
 from gradfit.descent.row_loss import RowLoss
@@ -81,14 +82,15 @@ def _walk(problem: Problem, strengths: Floats) -> Iterator[Floats]:
             yield z
         return
     quadratic = Quadratic.of(problem.summary, problem.scaling)
-    name = problem.objective.searched or ""
+    name, precondition = problem.objective.searched or "", FacePreconditioner(quadratic)
     unit = with_strength(problem, 1.0).penalty().holding(problem.scaling.fixed)
     for index, strength in enumerate(strengths):
         penalty = replace(unit, **{name: getattr(unit, name) * strength})
         # Between the strengths at which a slope enters or leaves, a lasso's path is a straight line.
         ahead = z + (z - before) * (strength / strengths[index - 1] if index else 0.0)
         start = np.where(ahead * z > 0, ahead, 0.0)
-        before, z = z, descend_proximal(quadratic, penalty, start, lambda _: _ACCURACY).theta
+        rule = ProximalGradient(quadratic, penalty, precondition)
+        before, z = z, rule.descend(start, lambda _: _ACCURACY, warm=True).theta
         yield z
 
 

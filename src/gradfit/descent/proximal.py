@@ -6,18 +6,17 @@ from typing import Protocol
 import numpy as np
 
 from gradfit.arrays import Floats, Mask, length
-from gradfit.descent.factor import Factor
+from gradfit.descent.face import FacePreconditioner
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.penalty import Penalty
 
 _BUDGET = 20_000
 _LONGEST_WAIT = 200
+_EAGER_STEPS = 6
 
 
 class QuadraticLoss(Protocol):
     def at(self, z: Floats) -> Point: ...
-
-    def factor(self, face: Mask, ridge: Floats) -> Factor | None: ...
 
     @property
     def largest_curvature(self) -> float: ...
@@ -33,25 +32,43 @@ class ProximalGradient:
     problem, and a preconditioned step within that face finishes what plain steps would need thousands for.
     """
 
-    def __init__(self, loss: QuadraticLoss, penalty: Penalty) -> None:
-        self._loss, self._penalty = loss, penalty
+    def __init__(self, loss: QuadraticLoss, penalty: Penalty, precondition: FacePreconditioner | None) -> None:
+        self._loss, self._penalty, self._precondition = loss, penalty, precondition
         self._before: Point | None = None
-        self._since_restart = self._steady = self._waited = 0
+        self._since_restart = self._steady = self._waited = self._eager = 0
 
-    def step(self, point: Point) -> Point:
+    def descend(
+        self,
+        z: Floats,
+        goal: Callable[[Floats], float],
+        record: Callable[[Point], None] | None = None,
+        warm: bool = False,
+    ) -> Point:
+        """From z until the smallest subgradient is no longer than `goal`(z). A `warm` start is near the optimum."""
+
+        def finished(point: Point) -> bool:
+            self._steepest = self._penalty.steepest(point.theta, point.gradient)
+            return length(self._steepest) <= goal(point.theta)
+
+        self._eager = _EAGER_STEPS if warm else 0
+        return descend(self._at(self._penalty.within(z)), self._step, finished, _BUDGET, record)
+
+    def _at(self, theta: Floats) -> Point:
+        return self._penalty.added(self._loss.at(theta))
+
+    def _step(self, point: Point) -> Point:
         face = self._penalty.face(point.theta)
-        if self._steady > 1 + np.count_nonzero(face) // 16 or self._waited > _LONGEST_WAIT:
+        if self._eager or self._steady > 1 + np.count_nonzero(face) // 16 or self._waited > _LONGEST_WAIT:
             self._steady = self._waited = 0
-            if (following := self._within_face(point, face)) is not None:
+            following = self._within_face(point, face | (self._steepest != 0) if self._eager else face)
+            self._eager = max(self._eager - 1, 0) if following else 0
+            if following is not None:
                 self._before, self._since_restart = None, 0
                 return following
         following = self._accelerated(point)
         self._steady = self._steady + 1 if np.array_equal(self._penalty.face(following.theta), face) else 0
         self._waited += 1
         return following
-
-    def _at(self, theta: Floats) -> Point:
-        return self._penalty.added(self._loss.at(theta))
 
     def _accelerated(self, point: Point) -> Point:
         penalty, before, rate = self._penalty, self._before or point, 1 / self._loss.largest_curvature
@@ -64,38 +81,20 @@ class ProximalGradient:
         return self._at(theta)
 
     def _within_face(self, point: Point, face: Mask) -> Point | None:
+        """Step to the lowest point of the face. A parameter that would pass a kink or a bound stops there."""
         penalty, theta = self._penalty, point.theta
-        # On a face with more terms than the rows can tell apart, a slight ridge lets the step run to the face's edge.
-        factor = self._loss.factor(face, penalty.l2) or self._loss.factor(face, penalty.l2 + 1e-8)
-        if factor is None:
+        uphill = None if self._precondition is None else self._precondition(face, penalty.l2, self._steepest)
+        if uphill is None:
             return None
-        direction = -factor.precondition(penalty.steepest(theta, point.gradient))
-        kinked = penalty.l1 > 0
-        low = np.where(kinked & (theta > 0), np.maximum(penalty.low, 0.0), penalty.low)
-        high = np.where(kinked & (theta < 0), np.minimum(penalty.high, 0.0), penalty.high)
-        stopped = np.clip(theta + direction, low, high)
-        following, blocked = self._at(stopped), np.flatnonzero(stopped != theta + direction)
-        if len(blocked):
-            self._waited = _LONGEST_WAIT + 1  # carry on at once, in the smaller face
-            if following.cost >= point.cost:
-                shares = (stopped - theta)[blocked] / direction[blocked]
-                first, shortened = blocked[shares.argmin()], np.clip(theta + shares.min() * direction, low, high)
-                shortened[first] = stopped[first]
-                following = self._at(shortened)
-        return following
-
-
-def descend_proximal(
-    loss: QuadraticLoss,
-    penalty: Penalty,
-    z: Floats,
-    goal: Callable[[Floats], float],
-    record: Callable[[Point], None] | None = None,
-) -> Point:
-    """Descend from z until the smallest subgradient is no longer than `goal`(z)."""
-
-    def finished(point: Point) -> bool:
-        return length(penalty.steepest(point.theta, point.gradient)) <= goal(point.theta)
-
-    start = penalty.added(loss.at(penalty.within(z)))
-    return descend(start, ProximalGradient(loss, penalty).step, finished, _BUDGET, record)
+        aim, side = theta - uphill, np.where(theta != 0, theta, -self._steepest)
+        stopped = penalty.within(np.where(aim * side * penalty.l1 < 0, 0.0, aim))
+        following, blocked = self._at(stopped), np.flatnonzero(stopped != aim)
+        if not len(blocked):
+            return following
+        self._waited = _LONGEST_WAIT + 1  # carry on at once, in the smaller face
+        if following.cost < point.cost:
+            return following
+        shares = (theta - stopped)[blocked] / uphill[blocked]
+        first, shortened = blocked[shares.argmin()], penalty.within(theta - shares.min() * uphill)
+        shortened[first] = stopped[first]
+        return self._at(shortened) if shares.min() > 0 else None

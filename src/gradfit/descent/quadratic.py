@@ -1,7 +1,7 @@
 """Squared loss from the summary alone. With v = (z, −1) and M the standardized products, the cost is vᵀMv / 2."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from gradfit.arrays import UNIT, Floats, Mask
 from gradfit.descent.factor import Factor, from_products, from_root
 from gradfit.descent.loop import Point
 from gradfit.descent.scaling import Scaling
-from gradfit.passes.summary import Summary, stack_roots
+from gradfit.passes.summary import Root, Summary, stack_roots
 
 _EXACT_EIGENVALUE_SIZE = 400
 
@@ -22,8 +22,7 @@ class Quadratic:
     matrix: Floats
     sizes: Floats
     rounding: float
-    root: Floats | None = None
-    root_rounding: float = 0.0  # the allowance for each column of the root, relative to its size
+    root: Root | None = None
     _last: dict[bytes, Factor | None] = field(default_factory=dict)
 
     @classmethod
@@ -34,29 +33,34 @@ class Quadratic:
         units = 1 / (np.sqrt(weight or summary.weight) * np.concatenate([[1.0], scaling.scale]))
         matrix = summary.products * units
         matrix *= units[:, None]
-        root, allowance = None, 0.0
-        if summary.root is not None:
-            root, allowance = summary.root * units, 4 * UNIT * (2 + len(units) ** 0.5 + np.log2(summary.rows))
-        rounding = summary.rounding + 2 * allowance + (len(units) + 8) * UNIT
-        return cls(matrix, summary.sizes * units, rounding, root, allowance)
+        root = summary.root and replace(summary.root, matrix=summary.root.matrix * units)
+        return cls(matrix, summary.sizes * units, summary.rounding + (len(units) + 8) * UNIT, root)
 
     def at(self, z: Floats) -> Point:
         v = np.concatenate([z, [-1.0]])
         if self.root is None:
             product = self.matrix @ v
             return Point(z, max(float(v @ product), 0.0) / 2, product[:-1])
-        residuals = self.root @ v
-        return Point(z, float(residuals @ residuals) / 2, (residuals @ self.root)[:-1])
+        residuals = self.root.matrix @ v
+        return Point(z, float(residuals @ residuals) / 2, (residuals @ self.root.matrix)[:-1])
 
     def times(self, direction: Floats) -> Floats:
         """The curvature matrix times a direction."""
         if self.root is None:
             return self.matrix[:-1, :-1] @ direction
-        return self.root[:, :-1].T @ (self.root[:, :-1] @ direction)
+        return self.root.matrix[:, :-1] @ direction @ self.root.matrix[:, :-1]
 
     def reach(self, z: Floats) -> float:
         """The size of the terms that make up a residual at z. Rounding errors are proportional to it."""
         return float(self.sizes[:-1] @ np.abs(z) + self.sizes[-1])
+
+    def noise(self, point: Point) -> tuple[Floats, float]:
+        """The most that rounding can have changed each entry of the gradient, and the residuals behind it."""
+        reach, sizes = self.reach(point.theta), self.sizes[:-1]
+        if self.root is None:
+            return self.rounding * reach * sizes, 0.0
+        rounding = self.root.rounding + (len(sizes) + 8) * UNIT
+        return (self.root.blur * reach + rounding * (2 * point.cost) ** 0.5) * sizes, rounding * reach
 
     def gradient_floor(self, z: Floats) -> float:
         """A gradient shorter than this is mostly rounding, and not worth following."""
@@ -74,7 +78,7 @@ class Quadratic:
             sizes = np.sqrt(self.sizes[chosen] ** 2 + ridge[chosen])
             factor = from_products(self.matrix, chosen, ridge[chosen], sizes, self.rounding)
             if self.root is not None and (factor is None or factor.slack > 1e3 * self.rounding):
-                factor = from_root(self.root, chosen, ridge[chosen], sizes, self.root_rounding)
+                factor = from_root(self.root, chosen, ridge[chosen], sizes)
             self._last.clear()
             self._last[key] = factor
             return factor
@@ -83,11 +87,11 @@ class Quadratic:
     def plus(self, other: "Quadratic | None", share: float) -> "Quadratic":
         """`share` of this loss, and all of another."""
         matrix, sizes = share * self.matrix, share**0.5 * self.sizes
-        root = None if self.root is None else share**0.5 * self.root
+        root = self.root and replace(self.root, matrix=share**0.5 * self.root.matrix)
         if other is not None:
             matrix, sizes = matrix + other.matrix, np.hypot(sizes, other.sizes)
-            root = None if root is None or other.root is None else stack_roots(root, other.root)
-        return Quadratic(matrix, sizes, self.rounding, root, self.root_rounding)
+            root = root and other.root and replace(root, matrix=stack_roots(root.matrix, other.root.matrix))
+        return Quadratic(matrix, sizes, self.rounding, root)
 
 
 def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:

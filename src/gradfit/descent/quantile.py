@@ -13,6 +13,7 @@ from gradfit.arrays import Floats
 from gradfit.descent.clipped import ClippedDescent
 from gradfit.descent.loop import Point
 from gradfit.descent.problem import Optimum, Problem, Record
+from gradfit.descent.row_loss import RowPoint
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import row_totals
 
@@ -23,13 +24,14 @@ _STAGES = 60
 @dataclass(frozen=True)
 class _Balance:
     loss: float  # Σ w ρ(r), unsmoothed
+    smoothing: float  # the part of the gap that only a smaller h can close
     dual: float  # Σ w d r
     squares: float
     excess: float  # the factor by which d passes its limits
 
     def merge(self, other: "_Balance") -> "_Balance":
-        sums = self.loss + other.loss, self.dual + other.dual, self.squares + other.squares
-        return _Balance(*sums, max(self.excess, other.excess))
+        sums = self.loss + other.loss, self.smoothing + other.smoothing, self.dual + other.dual
+        return _Balance(*sums, self.squares + other.squares, max(self.excess, other.excess))
 
 
 def quantile_loss(residuals: Floats, tau: float) -> Floats:
@@ -38,9 +40,12 @@ def quantile_loss(residuals: Floats, tau: float) -> Floats:
 
 def _balance(block: Block, center: Floats, theta: Floats, correction: Floats, tau: float, h: float) -> _Balance:
     totals, residuals = row_totals(block, center, theta)
-    d = (residuals / h).clip(-tau, 1 - tau) - row_totals(block, center, correction, target=0.0)[1]
-    loss, dual = block.weighted(quantile_loss(residuals, tau)).sum(), block.weighted(d) @ residuals
-    return _Balance(float(loss), float(dual), totals.squares, float(max(1.0, d.max() / (1 - tau), -d.min() / tau)))
+    losses, derivatives = quantile_loss(residuals, tau), (residuals / h).clip(-tau, 1 - tau)
+    d = derivatives - row_totals(block, center, correction, target=0.0)[1]
+    loss, smoothing, dual = (
+        float(block.weighted(terms).sum()) for terms in (losses, losses - derivatives * residuals, d * residuals)
+    )
+    return _Balance(loss, smoothing, dual, totals.squares, float(max(1.0, d.max() / (1 - tau), -d.min() / tau)))
 
 
 def quantile(problem: Problem, descent: ClippedDescent, start: Optimum, record: Record) -> Optimum:
@@ -52,12 +57,13 @@ def quantile(problem: Problem, descent: ClippedDescent, start: Optimum, record: 
         return replace(start, error_kind="gap", error=0.0)
 
     def record_stage(point: Point) -> None:
-        if record is not None:
-            record(replace(point, cost=point.cost / h))
+        if record is not None and isinstance(point, RowPoint):
+            record(replace(point, cost=(point.cost + point.smoothing) / h))
 
-    h, lowest, accuracy, median = max(typical, 1e-3 * unit), 0.0, 1.0, np.inf
+    h, lowest, accuracy = max(typical, 1e-3 * unit), 0.0, 1.0
     descent.use((-tau * h, (1 - tau) * h), penalty.times(h))
     point = descent.at(z)
+    record_stage(point)
     for _ in range(_STAGES):
         rough = accuracy * min(tau, 1 - tau) * 0.02 / np.sqrt(problem.summary.rows)
         point = descent.descend(point, rough * h / unit, record_stage)
@@ -69,17 +75,16 @@ def quantile(problem: Problem, descent: ClippedDescent, start: Optimum, record: 
         of = partial(_balance, center=scaling.center, theta=z * scaling.units, correction=correction, tau=tau, h=h)
         balance = descent.loss.rows.map(of).reduce(_Balance.merge)
         cost, dual = (total / weight / unit**2 + penalty.cost(z) for total in (balance.loss, balance.dual))
-        lowest, smoothing = max(lowest, dual / balance.excess), cost - dual
+        lowest, smoothing = max(lowest, dual / balance.excess), 2 * balance.smoothing / weight / tolerance
 
         finest = h <= 64 * descent.noise(z) * unit
-        if smoothing <= tolerance * cost / 2 and not finest:
+        if finest or smoothing <= cost * unit**2:
+            if cost - lowest > tolerance * cost and accuracy > 1e-10:
+                accuracy *= 1e-3
+                continue
             # Wild outliers make up most of the cost, so the gap must also be small beside an ordinary residual.
-            median = descent.median_residual(z, 0.0, 8 * balance.loss / weight, 0.1)
-        if finest or smoothing <= tolerance * min(cost, 10 * median / unit**2) / 2:
-            if cost - lowest <= tolerance * cost or accuracy < 1e-12:
+            if finest or smoothing <= 10 * descent.median_residual(z, 0.0, 8 * balance.loss / weight, 0.1):
                 break
-            accuracy *= 1e-3
-            continue
         # While the same rows stay in the band, the optimum moves in a straight line with h.
         ahead, h = descent.toward_band(z, 1 - 1 / _SHRINK), h / _SHRINK
         descent.use((-tau * h, (1 - tau) * h), penalty.times(h))

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Indexes, Mask, length
-from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.scaling import Scaling
-from gradfit.passes.summary import stack_roots
+from gradfit.passes.summary import Root, stack_roots
 
 _OWN_ROUNDING = 64 * UNIT  # what is left of a relation between numbers that were saved with 15 digits
 _SUSPECT = 1e-4  # a column that keeps more of its spread than this is never dropped
@@ -22,10 +21,10 @@ class Alias:
     shares: Floats
 
 
-def column_noise(quadratic: Quadratic, scaling: Scaling) -> Floats:
+def column_noise(root: Root, sizes: Floats, scaling: Scaling) -> Floats:
     """How much of each standardized column may be rounding: its own, and the factorization's."""
     magnitudes = np.concatenate([[0.0], np.hypot(1.0, scaling.center[:-1] / scaling.scale[:-1])])
-    return np.asarray(_OWN_ROUNDING * magnitudes + 16 * quadratic.root_rounding * quadratic.sizes[:-1])
+    return np.asarray(_OWN_ROUNDING * magnitudes + 16 * root.rounding * sizes[:-1])
 
 
 def find_aliases(root: Floats, candidates: Mask, noise: Floats) -> list[Alias]:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gradfit.arrays import Floats, Mask
+from gradfit.arrays import Floats
 from gradfit.descent.loop import Point
 from gradfit.descent.quadratic import largest_eigenvalue
 from gradfit.descent.scaling import Scaling
@@ -24,6 +24,11 @@ def totals_over(
     return rows.map(partial(_totals, center=center, theta=theta, limits=limits, target=target)).reduce(RowTotals.merge)
 
 
+@dataclass(frozen=True, slots=True)
+class RowPoint(Point):
+    smoothing: float  # how far the band puts the cost below that of the kinked loss
+
+
 @dataclass(frozen=True)
 class RowLoss:
     rows: Stream[Block]
@@ -31,10 +36,11 @@ class RowLoss:
     scaling: Scaling
     limits: Limits = UNLIMITED  # on the loss's derivative, in the target's units
 
-    def at(self, z: Floats, target: float = 1.0) -> Point:
+    def at(self, z: Floats, target: float = 1.0) -> RowPoint:
         units, unit = self.scaling.units, self.scaling.scale[-1]
         totals = totals_over(self.rows, self.scaling.center, z * units, self.limits, target)
-        return Point(z, totals.loss / self.weight / unit**2, totals.gradient / self.weight / unit * (units / unit))
+        cost, kinked = (total / self.weight / unit**2 for total in (totals.loss, totals.kinked))
+        return RowPoint(z, cost, totals.gradient / self.weight / unit * (units / unit), kinked - cost)
 
     def times(self, direction: Floats) -> Floats:
         """For squared loss, the curvature times a direction: the gradient there if every target were zero."""
@@ -43,6 +49,3 @@ class RowLoss:
     @cached_property
     def largest_curvature(self) -> float:
         return largest_eigenvalue(self.times, len(self.scaling.units))
-
-    def factor(self, face: Mask, ridge: Floats) -> None:
-        """There is no matrix to factor."""

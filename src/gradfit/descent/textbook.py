@@ -16,8 +16,9 @@ from gradfit.messages import counted, option
 from gradfit.options import OPTIMIZERS, DescentOptions
 from gradfit.passes.gradient import UNLIMITED, longest_row
 
-STEP_BUDGET = 200_000
+STEP_BUDGET = 100_000
 _ROW_BUDGET = 5e9  # cells, for runs whose every step is a pass over the rows
+_COSINE_STEPS = 20_000  # without a count, the cosine schedule reaches zero here
 _EPOCHS = 50
 _RUNAWAY = 1e6  # where no stable limit is known, a cost this many times the first has diverged
 _STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
@@ -71,6 +72,8 @@ def _settings(cost: TextbookCost, options: DescentOptions, count: int | None) ->
     derived = options.learning_rate is None
     # Noise from mini-batches, and the normalized steps of RMSProp and Adam, die down only if the rate does.
     schedule = options.schedule or ("cosine" if derived and (batch_size or rule >= rules.RMSPROP) else "constant")
+    if count is None and schedule == "cosine":
+        passes = min(passes, _COSINE_STEPS)
     rate, epsilon = options.learning_rate or 0.0, rules.EPSILON
     if derived and rule >= rules.ADAGRAD:
         # These rules move a parameter by about the rate at each update, so it takes the target's units.

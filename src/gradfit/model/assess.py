@@ -55,9 +55,10 @@ def _quality(problem: Problem, run: Run) -> Quality:
     # Exact means that the residuals are no more than the rounding of the numbers that went into them.
     sizes = np.hypot(summary.moments.spread, summary.center)
     rounding = min(_DATA_ROUNDING * (sizes[:-1] @ np.abs(run.line.slopes) + sizes[-1]), 1e-6 * scaling.scale[-1])
-    if problem.rows is None and geometry is not None and geometry.quadratic.root is not None:
-        quadratic = geometry.quadratic  # without the rows, a residual below the summary's own rounding cannot be seen
-        rounding = max(rounding, math.sqrt(8 * UNIT) * quadratic.reach(run.optimum.z) * scaling.scale[-1])
+    if problem.rows is None and geometry is not None and (root := geometry.quadratic.root) is not None:
+        # Without the rows, a residual below the summary's own rounding cannot be seen.
+        unseen = root.rounding + (math.sqrt(8 * UNIT) if root.blur else 0.0)
+        rounding = max(rounding, unseen * geometry.quadratic.reach(run.optimum.z) * scaling.scale[-1])
     exact = run.status == "converged" and math.sqrt(run.optimum.squares / summary.weight) <= rounding
     r_squared = finite(1 - run.squares / total) if total > 0 and summary.moments.spread[-1] > 0 else None
     return Quality(summary.rows, summary.rows, r_squared, scaling.centered, finite(rmse), bool(exact))

@@ -133,7 +133,8 @@ def _check_kept(kept: Kept, plan: Plan) -> None:
     shapes = [(summary.products, (size, size)), (summary.sizes, (size,)), (summary.center, (size - 1,))]
     shapes.append((kept.scale, (size - 2,)))
     if summary.root is not None:
-        shapes.append((summary.root, (*summary.root.shape[:1], size)))
+        shapes.append((summary.root.matrix, (*summary.root.matrix.shape[:1], size)))
+        _require(0 < summary.root.rounding < 1e-6 and 0 <= summary.root.blur < 1e-6, "its summary is out of range")
     if kept.covariance_root is not None:
         shapes.append((kept.covariance_root, (size - 1, *kept.covariance_root.shape[-1:])))
     _require(
@@ -143,7 +144,7 @@ def _check_kept(kept: Kept, plan: Plan) -> None:
     sound = summary.weight > 0 and 0 <= summary.rounding < 1e-6 and all(0 < count < 2**62 for count in counts)
     squares = summary.products.diagonal()
     _require(sound and np.all(kept.scale > 0) and np.all(squares >= 0), "its summary is out of range")
-    roots = squares if summary.root is None else np.einsum("ij,ij->j", summary.root, summary.root)
+    roots = squares if summary.root is None else (summary.root.matrix**2).sum(axis=0)
     with np.errstate(all="ignore"):
         slack = 1e-6 * np.outer(summary.sizes, summary.sizes)
         symmetric = np.all(np.abs(summary.products - summary.products.T) <= slack)

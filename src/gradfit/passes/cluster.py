@@ -93,7 +93,8 @@ def connected(address: Any, threads: int) -> Iterator[Any]:
     with ExitStack() as stack:
         client = address
         if address == "local":
-            settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+            settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+            settings["scheduler_kwargs"] = {"dashboard": False}
             address = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **settings))
         try:
             if not isinstance(client, Client):

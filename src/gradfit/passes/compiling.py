@@ -46,3 +46,37 @@ def prefetch(context: Any, array: Any, offset: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def turn_square(context: Any, tile: Any, line: Any, place: Any, x: Any, row: Any, column: Any, center: Any) -> Any:
+    """tile[line + j, place + i] = x[row + i, column + j] − center[column + j], for i and j below 4.
+
+    Each row of x must lie together in memory. The compiler does not find these vector shuffles by itself.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        tile, line, place, x, row, column, center = zip(signature.args, arguments, strict=True)
+
+        def four_at(array: Any, first: Any, step: int, *rest: Any) -> Any:
+            indexes = [builder.add(first[1], first[1].type(step)), *(index[1] for index in rest)]
+            view = context.make_array(array[0])(context, builder, array[1])
+            pointer = cgutils.get_item_pointer(context, builder, array[0], view, indexes)
+            kind = ir.VectorType(context.get_data_type(array[0].dtype), 4)
+            return builder.bitcast(pointer, kind.as_pointer()), kind
+
+        def load(*where: Any) -> Any:
+            pointer, kind = four_at(*where)
+            return builder.fpext(builder.load(pointer, align=1, typ=kind), ir.VectorType(ir.DoubleType(), 4))
+
+        def mixed(a: Any, b: Any, *picks: int) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), 4), picks))
+
+        a, b, c, d = (builder.fsub(load(x, row, i, column), load(center, column, 0)) for i in range(4))
+        for j in range(4):
+            upper, lower = (mixed(*pair, j % 2, j % 2 + 4, j % 2 + 2, j % 2 + 6) for pair in ((a, b), (c, d)))
+            half = j // 2 * 2
+            builder.store(mixed(upper, lower, half, half + 1, half + 4, half + 5), four_at(tile, line, j, place)[0], 1)
+        return context.get_dummy_value()
+
+    return numba.void(tile, numba.intp, numba.intp, x, numba.intp, numba.intp, center), generate

@@ -13,7 +13,7 @@ from gradfit.passes.block import Block
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)
-_KERNEL_WIDTH = 64  # on wider blocks, the kernel needs each row to lie together in memory
+_KERNEL_WIDTH = 128  # BLAS is as fast on wider blocks
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,11 @@ class RowTotals:
     gradient: Floats  # Σ w ψ [1, x − center]
     loss: float  # Σ w ψ (r − ψ/2)
     squares: float  # Σ w r²
+    kinked: float = 0.0  # with limits: Σ w max(low r, high r), the loss if there were no band
 
     def merge(self, other: "RowTotals") -> "RowTotals":
-        return RowTotals(self.gradient + other.gradient, self.loss + other.loss, self.squares + other.squares)
+        sums = self.loss + other.loss, self.squares + other.squares, self.kinked + other.kinked
+        return RowTotals(self.gradient + other.gradient, *sums)
 
 
 def row_totals(
@@ -44,7 +46,7 @@ def row_totals(
             x.data, x.indices, x.indptr, targets, block.weights, shift if shift.any() else None, theta[1:], *limits
         )
         gradient[1:] -= implicit * gradient[0]
-    elif block.compiled and (block.x.flags.c_contiguous or block.width <= _KERNEL_WIDTH):
+    elif block.compiled and block.width <= _KERNEL_WIDTH:
         from gradfit.passes import kernels
 
         gradient, residuals = kernels.dense_gradient(block.x, block.y, block.weights, center, theta, target, *limits)
@@ -54,12 +56,14 @@ def row_totals(
             parts.append(z @ direction)
             gradient += (part.weighted(_clipped(parts[-1], limits)) @ z)[:-1]
         residuals = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    squares = float(block.weighted(residuals) @ residuals)
+    weighted = block.weighted(residuals)
+    squares = float(weighted @ residuals)
     if limits == UNLIMITED:
         return RowTotals(gradient, squares / 2, squares), residuals
-    pulls = _clipped(residuals, limits)
-    weighted = block.weighted(pulls)
-    return RowTotals(gradient, float(weighted @ residuals - weighted @ pulls / 2), squares), residuals
+    (low, high), pulls = limits, _clipped(residuals, limits)
+    loss = float(pulls @ weighted - block.weighted(pulls) @ pulls / 2)
+    kinked = float((high - low) * np.abs(weighted, out=pulls).sum() + (high + low) * weighted.sum()) / 2
+    return RowTotals(gradient, loss, squares, kinked), residuals
 
 
 def _clipped(residuals: Floats, limits: Limits) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.passes import double
-from gradfit.passes.compiling import kernel, share
+from gradfit.passes.compiling import kernel, prefetch, share, turn_square
 from gradfit.passes.double import add, pull, times
 
 share(double.two_sum, double.halves, double.two_product, add, times, pull)
@@ -16,20 +16,47 @@ _LANES = 64
 
 
 @kernel(reorder=False)
+def _aligned(lines: int, length: int) -> Floats:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(lines * length + 8)
+    skip = -np.int64(memory.ctypes.data) % 64 // 8
+    return memory[skip : skip + lines * length].reshape(lines, length)
+
+
+@kernel(reorder=False)
 def _load(tile: Floats, x: Matrix, start: int, count: int, center: Floats) -> None:
     """tile[1 + j, i] = x[start + i, j] − center[j]"""
-    for j in range(x.shape[1]):
-        source, line, shift = x[start : start + count, j], tile[1 + j], center[j]
+    width, turned = x.shape[1], 0
+    if x.strides[1] == x.itemsize and count % 4 == 0:
+        turned = width - width % 4
+        for i in range(0, count, 4):
+            for j in range(0, turned, 4):
+                turn_square(tile, 1 + j, i, x, start + i, j, center)
+    for j in range(turned, width):
+        shift = center[j]
         for i in range(count):
-            line[i] = source[i] - shift
+            tile[1 + j, i] = x[np.uint64(start + i), j] - shift
+
+
+@kernel(reorder=False)
+def _fetch(x: Matrix, start: int, share: int) -> None:
+    """Start fetching the tile at `start`: the share of it that one of its columns makes up."""
+    by_row = x.strides[0] > x.strides[1]
+    first = start * x.strides[0] + share * (_TILE * x.itemsize if by_row else x.strides[1])
+    for offset in range(0, _TILE * x.itemsize, 64):
+        prefetch(x, first + offset)
 
 
 @kernel(reorder=True)
-def _multiply(products: Floats, tile: Floats, size: int) -> None:
-    """Add tile @ tileᵀ to the upper triangle. Twelve sums at a time fill the registers."""
+def _multiply(products: Floats, tile: Floats, size: int, x: Matrix, following: int) -> None:
+    """Add tile @ tileᵀ to the upper triangle, twelve sums at a time, while the following tile comes from memory."""
+    fetched = 0
     for j in range(0, size, 3):
         a0, a1, a2 = tile[j], tile[j + 1], tile[j + 2]
         for k in range(j, size, 4):
+            if fetched < x.shape[1]:
+                _fetch(x, following, fetched)
+                fetched += 1
             b0, b1, b2, b3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
             s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = 0.0
             for i in range(_TILE):
@@ -47,7 +74,7 @@ def _multiply(products: Floats, tile: Floats, size: int) -> None:
 @kernel(reorder=False)
 def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tuple[Floats, int]:
     rows, size = x.shape[0], x.shape[1] + 2
-    tile = np.zeros((size + 3, _TILE))
+    tile = _aligned(size + 3, _TILE)
     total, recent = np.zeros((size + 3, size + 3)), np.zeros((size + 3, size + 3))
     for start in range(0, rows, _TILE):
         count = min(_TILE, rows - start)
@@ -62,7 +89,7 @@ def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tu
             for j in range(1, size):
                 for i in range(_TILE):
                     tile[j, i] *= tile[0, i]
-        _multiply(recent, tile, size)
+        _multiply(recent, tile, size, x, start + _TILE)
         if start // _TILE % 32 == 31 or start + count == rows:  # two levels of sums keep the rounding small
             total += recent
             recent[:] = 0.0
@@ -85,18 +112,11 @@ def sparse_moments(
     return sums, squares
 
 
-@kernel(reorder=False)
-def _shift(row: Floats, x: Matrix, i: int, center: Floats) -> None:
-    # Apart from the sums that use it, where regrouping could undo the shift.
-    for j in range(len(row)):
-        row[j] = x[i, j] - center[j]
-
-
 @kernel(reorder=True)
-def dot(a: Floats, b: Floats) -> float:
+def _tile_dot(tile: Floats, line: int, values: Floats) -> float:
     total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
+    for i in range(_TILE):
+        total += tile[line, i] * values[i]
     return total
 
 
@@ -104,15 +124,29 @@ def dot(a: Floats, b: Floats) -> float:
 def dense_gradient(
     x: Matrix, y: Floats, weights: Floats | None, center: Floats, theta: Floats, target: float, low: float, high: float
 ) -> tuple[Floats, Floats]:
-    gradient, residuals, row = np.zeros(len(theta)), np.empty(len(y)), np.empty(x.shape[1])
-    slopes, sums = theta[1:], gradient[1:]
-    for i in range(len(y)):
-        _shift(row, x, i, center)
-        residuals[i] = theta[0] + dot(row, slopes) - target * (y[i] - center[-1])
-        derivative = min(max(residuals[i], low), high) * (1.0 if weights is None else weights[i])
-        gradient[0] += derivative
-        for j in range(len(row)):
-            sums[j] += derivative * row[j]
+    """For narrow blocks, whose tile stays in the cache."""
+    size = len(theta)
+    tile, pulls, gradient, residuals = _aligned(size, _TILE), np.zeros(_TILE), np.zeros(size), np.empty(len(y))
+    tile[0] = 1.0
+    for start in range(0, len(y), _TILE):
+        count = min(_TILE, len(y) - start)
+        _load(tile, x, start, count, center)
+        r, targets = residuals[start : start + count], y[start : start + count]
+        for i in range(count):
+            r[i] = theta[0] - target * (targets[i] - center[-1])
+        for j in range(1, size):
+            if j % 2:
+                _fetch(x, start + _TILE, j // 2)
+            slope = theta[j]
+            for i in range(count):
+                r[i] += slope * tile[j, i]
+        for i in range(count):
+            pulls[i] = min(max(r[i], low), high) * (1.0 if weights is None else weights[start + i])
+        pulls[count:] = 0.0
+        for j in range(size):
+            if j % 2:
+                _fetch(x, start + _TILE, size // 2 + j // 2)
+            gradient[j] += _tile_dot(tile, j, pulls)
     return gradient, residuals
 
 

@@ -77,9 +77,13 @@ class LocalStream(Stream[T]):
         if isinstance(self.items, list) and len(self.items) == 1:
             return cast(T | None, apply(self.stages, self.items[0]))
         with blas_threads(1):
-            return merge_pairwise(self if self.threads == 1 else self._in_parallel(), merge)
+            return merge_pairwise(self.in_parallel(), merge)
 
-    def _in_parallel(self) -> Iterator[T | None]:
+    def in_parallel(self) -> Iterator[T | None]:
+        """The items in order, made ready a few ahead on other threads."""
+        if self.threads == 1:
+            yield from self
+            return
         pool = ThreadPoolExecutor(self.threads)
         running: deque[Future[Any]] = deque()
         # Reading ahead costs memory only when the items are not in memory already.

@@ -13,7 +13,7 @@ from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.stream import Stream
 
-_KERNEL_WIDTH = 56  # BLAS is faster on wider blocks
+_KERNEL_WIDTH = 128  # BLAS is faster on wider blocks
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,15 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class Root:
+    """R with RᵀR = the products. From a QR factorization of the rows, it holds twice as many digits as they do."""
+
+    matrix: Floats
+    rounding: float  # an allowance: R is exact for columns that were changed by this share of their size
+    blur: float = 0.0  # if it was taken from products: their rounding
+
+
+@dataclass(frozen=True)
 class Summary:
     """Entry (i, j) of `products` is within `rounding` × `sizes`[i] × `sizes`[j] of its exact value."""
 
@@ -62,7 +71,7 @@ class Summary:
     sizes: Floats
     rounding: float
     log_weights: float = 0.0  # Σ log w, for the likelihood
-    root: Floats | None = None  # R with RᵀR = products, from a QR pass: it holds twice as many digits
+    root: Root | None = None
 
     @property
     def weight(self) -> float:
@@ -87,14 +96,15 @@ class Summary:
 
     def mapped(self, matrix: Floats, center: Floats) -> "Summary":
         """The summary of other columns, [1, x′ − center] = z @ matrix."""
+        added, root = 2 * UNIT * int(np.count_nonzero(matrix, axis=0).max()), self.root
         return Summary(
             self.rows,
             center,
             matrix.T @ self.products @ matrix,
             self.sizes @ np.abs(matrix),
-            self.rounding + 2 * UNIT * int(np.count_nonzero(matrix, axis=0).max()),
+            self.rounding + added,
             self.log_weights,
-            None if self.root is None else self.root @ matrix,
+            root and Root(root.matrix @ matrix, root.rounding + added, root.blur),
         )
 
 
@@ -104,7 +114,10 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
     for part in parts:
         products += part.products
     sizes = [part.sizes + np.sqrt(part.weight) * np.abs(move) for part, move in zip(parts, moves, strict=True)]
-    roots = [p.root + np.outer(p.root[:, 0], move) for p, move in zip(parts, moves, strict=True) if p.root is not None]
+    roots, root = [part.root for part in parts if part.root is not None], None
+    if len(roots) == len(parts):
+        moved = (r.matrix + np.outer(r.matrix[:, 0], move) for r, move in zip(roots, moves, strict=True))
+        root = Root(stack_roots(*moved), max(r.rounding for r in roots) + 8 * UNIT, max(r.blur for r in roots))
     return Summary(
         sum(part.rows for part in parts),
         center,
@@ -112,7 +125,7 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
         np.hypot.reduce(sizes),
         max(part.rounding for part in parts) + 8 * UNIT,
         sum(part.log_weights for part in parts),
-        stack_roots(*roots) if len(roots) == len(parts) else None,
+        root,
     )
 
 
@@ -202,27 +215,32 @@ def stack_roots(*roots: Floats) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack(roots), mode="r"))
 
 
-def root_of(block: Block, center: Floats) -> Floats:
-    """R from a QR factorization of the block's weighted rows."""
+def _root_of(block: Block, center: Floats) -> Floats:
     root = np.empty((0, block.width + 2))
     for part, z in block.shifted(center, max(2048, 4 * block.width)):
         root = stack_roots(root, z if part.weights is None else z * np.sqrt(part.weights)[:, None])
     return root
 
 
+def _with_root(summary: Summary, matrix: Floats, blur: float = 0.0) -> Summary:
+    allowance = 4 * UNIT * (2 + len(summary.sizes) ** 0.5 + summary.rows.bit_length())
+    return replace(summary, root=Root(matrix, allowance, blur))
+
+
 def rooted(summary: Summary, rows: Stream[Block]) -> Summary:
     """The summary with its root, from one more pass."""
-    return replace(summary, root=rows.map(partial(root_of, center=summary.center)).reduce(stack_roots))
+    return _with_root(summary, rows.map(partial(_root_of, center=summary.center)).reduce(stack_roots))
 
 
-def with_root(summary: Summary) -> Summary:
-    """The summary with a root that is only as exact as its products, for when the rows are gone."""
+def rooted_without_rows(summary: Summary) -> Summary:
+    """The summary with a root, which, unless it had one, is only as exact as its products."""
     if summary.root is not None:
         return summary
     sizes = np.sqrt(summary.products.diagonal())
     units = np.where(sizes > 0, sizes, 1.0)
     values, vectors = np.linalg.eigh(summary.products / np.outer(units, units))
-    return replace(summary, root=stack_roots(np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes))
+    matrix = stack_roots(np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes)
+    return _with_root(summary, matrix, summary.rounding + 4 * len(sizes) * UNIT)
 
 
 def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:

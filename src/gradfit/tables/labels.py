@@ -29,6 +29,11 @@ def parse(cells: pl.Series, na: Sequence[str]) -> pl.Series:
     return cells.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
 
 
+def ignores_case(label: str, label_case: str | None) -> bool:
+    """A word means the same in any letter case. A code of one or two letters may not."""
+    return label_case == "merge" or (label_case is None and sum(map(str.isalpha, label)) > 2)
+
+
 def merge_spellings(
     column: str, counts: Mapping[str, int], label_case: str | None
 ) -> tuple[dict[str, str], list[Note]]:
@@ -41,7 +46,7 @@ def merge_spellings(
         words[spelling.casefold()].append(spelling)
     merged = []
     for spellings in sorted(sorted(group) for group in words.values() if len(group) > 1):
-        if label_case != "merge" and sum(map(str.isalpha, spellings[0])) <= 2:
+        if not ignores_case(spellings[0], label_case):
             raise InputError(
                 f"Column {quoted(column)} has the codes {listed(map(quoted, spellings))}, which differ only in letter "
                 f"case. Use {option('label_case', 'keep')} if they mean different things, "

@@ -23,7 +23,10 @@ class Parquet(Lazy):
         """`constants` are the columns that a partitioned folder keeps in its paths, as in `year=2024/`."""
         self.name, self.places = name, Places(file=name)
         with self._failures():
-            query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            # pandas stores an index that has no name under such a one. It is no column, here as in a data frame.
+            query = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(
+                pl.exclude("^__index_level_[0-9]+__$")
+            )
             stored = query.collect_schema()
             self.rows = query.select(pl.len()).collect().item()
             self.query = query.with_columns(
@@ -34,8 +37,7 @@ class Parquet(Lazy):
             if self.rows * len(schema) > SLAB_CELLS:
                 # Polars does not tell the size of a row group, but gives each one a chunk of its own.
                 self.group_rows = query.select(pl.nth(0)).head(2**21).collect().to_series().chunk_lengths()[0]
-        # pandas stores an index that has no name under this one.
-        self.name_columns(["" if name == "__index_level_0__" else name for name in schema], schema.dtypes())
+        self.name_columns(schema.names(), schema.dtypes())
         self.size = max(8 * self.rows * len(schema), path.stat().st_size)
 
     def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:

@@ -81,12 +81,12 @@ def computed(expression: Expression, columns: Mapping[str, Any], faults: list[Fa
 def _codes(plan: Plan, name: str, labels: Any) -> Indexes:
     import polars as pl
 
-    from gradfit.terms.plan import same_level
+    from gradfit.tables.labels import ignores_case
 
     codes, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL)
 
     def code(label: str) -> int:
-        if label not in codes and same_level(label, plan.label_case):
+        if label not in codes and ignores_case(label, plan.label_case):
             label = plan.caseless[name].get(label.casefold(), label)
         return codes.get(label, _UNKNOWN)
 

@@ -99,6 +99,6 @@ def written(expression: Expression, around: int = 0) -> str:
     if function not in _PRECEDENCE:
         return f"{function}({written(arguments[0])})"
     binding = _PRECEDENCE[function]
-    parts = [written(argument, binding) for argument in arguments]
+    parts = [written(argument, 1 if function == "-" else binding) for argument in arguments]
     text = f"-{parts[0]}" if function == "-" else function.join(parts).replace("+-", "-")
     return f"({text})" if binding <= around else text

@@ -16,7 +16,7 @@ INTERCEPT = "(Intercept)"
 MISSING_LEVEL = "(missing)"
 
 
-class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """A number; a category, with a column for each level (`all-levels`) or each but the first; or a gap's indicator."""
 
     of: Expression
@@ -97,7 +97,3 @@ def _name(factor: Factor, level: str | None) -> str:
     if factor.kind == "number":
         return name_of(factor.of)
     return f"{factor.of}[{'missing' if level is None else level}]"
-
-
-def same_level(label: str, label_case: str | None) -> bool:
-    return label_case == "merge" or (label_case is None and sum(map(str.isalpha, label)) > 2)

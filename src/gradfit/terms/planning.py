@@ -166,4 +166,4 @@ def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
 
 
 def weightless_rows(count: int) -> Note:
-    return Note("rows-dropped", f"Left out {counted(count, 'row')} of weight 0.")
+    return Note("rows-dropped", f"Left out {counted(count, 'row')} whose weight is zero.")

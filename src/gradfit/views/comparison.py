@@ -60,7 +60,7 @@ def as_text(trials: Trials) -> str:
 
 def as_html(trials: Trials) -> str:
     return (
-        f'<div class="gradfit tex2jax_ignore mathjax_ignore"><p><strong>{html._text(_title(trials))}</strong></p>'
-        f"{html._list(_account(trials))}{html.table_html(_table(trials))}"
-        f"<p>{'<br>'.join(map(html._text, _key(trials)))}</p></div>"
+        f'<div class="gradfit tex2jax_ignore mathjax_ignore"><p><strong>{html.text_html(_title(trials))}</strong></p>'
+        f"{html.list_html(_account(trials))}{html.table_html(_table(trials))}"
+        f"<p>{'<br>'.join(map(html.text_html, _key(trials)))}</p></div>"
     )

@@ -56,7 +56,8 @@ def _probability(value: float) -> str:
 
 def sheet_of(model: Model) -> Sheet:
     quality, objective = model.quality, model.objective
-    kinds = {"squared": "Least squares", "huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
+    kinds = {"huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
+    kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
     kind = kinds[objective.loss] if model.descent.status == "converged" else "Gradient descent"
     rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
     return Sheet(
@@ -194,6 +195,6 @@ def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[Table]:
             [f"{row.row:,}", number(row.cooks_distance, 4), number(row.leverage, 4), number(row.residual)]
             for row in diagnostics.influential
         ]
-        serial = f"Durbin-Watson {diagnostics.durbin_watson:.4f}: near 2, neighbouring residuals are unrelated."
+        serial = f"Durbin-Watson {diagnostics.durbin_watson:.4f} (2 if neighbouring residuals are unrelated)"
         tables.append(Table(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial))
     return tables

@@ -60,8 +60,8 @@ def cost(axes: Axes, evidence: Evidence) -> None:
     axes.plot(steps, costs, "o-" if len(steps) <= _MARKED else "-", color=BLUE, markersize=4)
     labels = _cost_axes(axes, evidence.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
-    if descent.optimizer == "auto":  # a robust fit's first costs are those of the losses that it passes through
-        how = "automatic" if evidence.model.objective.loss == "squared" else "from squared loss, in stages"
+    if descent.optimizer == "auto":
+        how = "automatic" if evidence.model.objective.loss == "squared" else "from the least-squares fit"
     finish(axes, "Cost", *labels, f"{how}; {descent.status.replace('-', ' ')} at {number(descent.cost)}")
 
 

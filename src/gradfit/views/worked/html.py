@@ -1,6 +1,6 @@
 """A lesson as HTML, for a notebook or the report page. It needs no script to set its formulas."""
 
-from gradfit.views.html import _list, _text, table_html
+from gradfit.views.html import list_html, table_html, text_html
 from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose
 from gradfit.views.worked.terminal import matrix_lines
 
@@ -14,11 +14,11 @@ def as_html(document: Document) -> str:
 def _part(part: Part) -> str:
     match part:
         case Heading(text, level):
-            return f"<h{level + 1}>{_text(text)}</h{level + 1}>"
+            return f"<h{level + 1}>{text_html(text)}</h{level + 1}>"
         case Prose():
-            return f"<p>{_text(''.join(part.pieces))}</p>"
+            return f"<p>{text_html(''.join(part.pieces))}</p>"
         case Notes(items):
-            return _list(items)
+            return list_html(items)
         case Equations():
             return _formula(part.aligned(_WIDTH), "pre-wrap")
         case Matrices():
@@ -27,5 +27,5 @@ def _part(part: Part) -> str:
 
 
 def _formula(lines: list[str], spacing: str) -> str:
-    body = _text("\n".join(lines))
+    body = text_html("\n".join(lines))
     return f'<pre style="overflow-x:auto;white-space:{spacing}">{body}</pre>'

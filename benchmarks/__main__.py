@@ -1,0 +1,54 @@
+"""`python -m benchmarks [NAME ...]` prints a table for each benchmark, and a last one of the targets."""
+
+import platform
+import sys
+import warnings
+from importlib.metadata import version
+
+from threadpoolctl import threadpool_info
+
+from benchmarks import arrays, files, objectives
+from benchmarks.timing import TARGETS
+from gradfit.passes.threads import allowed_cpus
+
+BENCHMARKS = {
+    "tall": lambda: arrays.dense(5_000_000, 20, 4),
+    "medium": lambda: arrays.dense(500_000, 200, 2),
+    "wide": lambda: arrays.dense(50_000, 2000, 1.3),
+    "textbook": arrays.textbook,
+    "stochastic": arrays.stochastic,
+    "inference": arrays.inference,
+    "folds": arrays.folds,
+    "dask": arrays.on_dask,
+    "sparse": objectives.sparse_ridge,
+    "lasso": objectives.lasso,
+    "path": objectives.lasso_path,
+    "huber": objectives.huber,
+    "median": objectives.median,
+    "small-file": files.small_file,
+    "categories": files.categories,
+    "large-file": files.large_file,
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(BENCHMARKS)}.")
+    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    libraries = (
+        "numpy",
+        "numba",
+        "polars",
+        "pandas",
+        "scikit-learn",
+        "statsmodels",
+        "glum",
+        "skglm",
+        "dask",
+        "dask-ml",
+    )
+    print(f"{allowed_cpus()} CPUs, BLAS kernels {', '.join(kernels)}, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in libraries))
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()
+    print("\n| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", *TARGETS, sep="\n")

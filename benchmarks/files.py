@@ -1,0 +1,140 @@
+"""From a file to a model."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import statsmodels.formula.api as smf
+
+import gradfit
+from benchmarks.timing import distance_from, least_squares, race, table, target
+from gradfit.options import ReadingOptions
+from gradfit.tables import open_table
+
+GRADFIT = str(Path(sys.executable).with_name("gradfit"))
+# A child's peak memory starts from its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
+"""
+_STATSMODELS = """
+import sys, pandas, statsmodels.api as sm
+frame = pandas.read_csv(sys.argv[1])
+fit = sm.OLS(frame["y"], sm.add_constant(frame.drop(columns="y"))).fit()
+print(fit.summary(), file=sys.stderr)
+print(list(map(float, fit.params[1:])))
+"""
+_PANDAS = """
+import sys, pandas
+from sklearn.linear_model import LinearRegression
+frame = getattr(pandas, "read_" + sys.argv[1].rpartition(".")[2])(sys.argv[1])
+print(LinearRegression().fit(frame.drop(columns="y"), frame["y"]).coef_.tolist())
+"""
+_POLARS = """
+import sys, polars
+from sklearn.linear_model import Ridge
+frame = getattr(polars, "read_" + sys.argv[1].rpartition(".")[2])(sys.argv[1])
+print(Ridge(alpha=0, solver="cholesky").fit(frame.drop("y").to_numpy(), frame["y"].to_numpy()).coef_.tolist())
+"""
+
+
+def _output(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
+
+
+def _script(code: str, path: Path) -> np.ndarray:
+    return np.array(json.loads(_output(sys.executable, "-c", code, path)))
+
+
+def _fit(path: Path) -> np.ndarray:
+    return np.array(list(json.loads(_output(GRADFIT, "fit", path, "--target", "y", "--json"))["coefficients"].values()))
+
+
+def _frame(rows: int, columns: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    x, y = (values.round(6) for values in table(rows, columns))
+    return pl.DataFrame(x).with_columns(y=y), x, y
+
+
+def small_file() -> None:
+    frame, x, y = _frame(100, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(path := Path(folder, "small.csv"))
+        peers = {"pandas + statsmodels": lambda: _script(_STATSMODELS, path)}
+        error = distance_from(least_squares(x, y), x.std(axis=0))
+        race("A 100-row CSV, whole process", 2.5, lambda: _fit(path), peers, error)
+
+
+def categories() -> None:
+    (frame, x, y), random = _frame(1_000_000, 2), np.random.default_rng(1)
+    codes = random.integers(0, 50, (3, len(y)))
+    labels = np.array([f"level{number:02}" for number in range(50)])[codes]
+    frame = frame.with_columns(a=labels[0], b=labels[1], c=labels[2], y=(y + np.sin(codes).sum(axis=0)).round(6))
+    dummies = [code[:, None] == np.arange(1, 50) for code in codes]
+    error = distance_from(least_squares(np.column_stack([x, *dummies]), frame["y"].to_numpy())[:2], x.std(axis=0))
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(path := Path(folder, "categories.csv"))
+
+        def peer() -> np.ndarray:
+            return smf.ols("y ~ column_0 + column_1 + a + b + c", pd.read_csv(path)).fit().params.to_numpy()[-2:]
+
+        work = "1,000,000 rows with three categories of 50 levels"
+        race(work, 5, lambda: gradfit.fit(path, target="y").coefficients[:2], {"pandas + statsmodels": peer}, error)
+
+
+def _reading(path: Path) -> None:
+    def ours() -> int:
+        with open_table(path, ReadingOptions()) as opened:
+            return sum(batch.frame.height for batch in opened.batches(opened.types(opened.columns)))
+
+    def bare() -> int:
+        return sum(batch.height for batch in pl.scan_csv(path).collect_batches())
+
+    race("Reading a clean CSV, with every check", 0.8, ours, {"Polars, no checks": bare}, lambda rows: rows - 5_000_000)
+
+
+def _growth(name: str, once: list[object], tenfold: list[object]) -> None:
+    (seconds, megabytes), (more_seconds, more_megabytes) = (
+        map(float, _output(sys.executable, "-c", _MEASURE, GRADFIT, *command).split()) for command in (once, tenfold)
+    )
+    print(f"\n{name}: {seconds:.3g} s, {megabytes:.0f} MB; tenfold: {more_seconds:.3g} s, {more_megabytes:.0f} MB")
+    target(f"{name}, memory", megabytes, 700, " MB", most=True)
+    target(f"{name}, time at ten times the rows", more_seconds / seconds, 11, most=True)
+    target(f"{name}, memory at ten times the rows", more_megabytes / megabytes, 1.2, most=True)
+
+
+def large_file() -> None:
+    """Takes 12 GB of temporary files."""
+    frame, x, y = _frame(5_000_000, 20)
+    error = distance_from(least_squares(x, y), x.std(axis=0))
+    del x, y
+    for kind in ("csv", "parquet"):
+        with tempfile.TemporaryDirectory() as folder:
+            once, tenfold, model = Path(folder, f"once.{kind}"), Path(folder, f"tenfold.{kind}"), Path(folder, "m.json")
+            getattr(frame, f"write_{kind}")(once)
+            peers = {
+                "pandas + LinearRegression": lambda path=once: _script(_PANDAS, path),
+                "Polars + Ridge": lambda path=once: _script(_POLARS, path),
+            }
+            work = f"A 5,000,000 × 20 {kind} file of {once.stat().st_size / 1e9:.2f} GB, whole process"
+            race(work, 2 if kind == "csv" else 1, lambda path=once: _fit(path), peers, error)
+            if kind == "csv":
+                _reading(once)
+                with once.open("rb") as source, tenfold.open("wb") as copy:
+                    for repeat in range(10):
+                        source.seek(0)
+                        if repeat:
+                            source.readline()
+                        shutil.copyfileobj(source, copy)
+            else:
+                pl.concat([frame.lazy()] * 10).sink_parquet(tenfold)
+            fit = ["--target", "y", "--threads", 2, "--save", model]
+            _growth(f"fit, {kind}", ["fit", once, *fit], ["fit", tenfold, *fit])
+            _growth(f"predict, {kind}", ["predict", model, once], ["predict", model, tenfold])

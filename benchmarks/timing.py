@@ -1,0 +1,89 @@
+"""Timing, the test data, and the reference answer."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+TARGETS: list[str] = []
+_CALLS, _SECONDS, _HOPELESS = 6, 10.0, 20.0
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The best of up to six calls, the first of which warms up. A call of over 20 seconds is made once."""
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < _CALLS and sum(times) < _SECONDS):
+        time.sleep(0.2)  # until the BLAS threads of the call before have stopped spinning
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+        if times[0] > _HOPELESS:
+            break
+    return min(times), result
+
+
+def target(work: str, measured: float, wanted: float, unit: str = "×", most: bool = False) -> None:
+    met = measured <= wanted if most else measured >= wanted
+    TARGETS.append(
+        f"| {work} | {measured:.3g}{unit} | {'≤' if most else '≥'} {wanted:g}{unit} | {'yes' if met else 'NO'} |"
+    )
+    print(TARGETS[-1], flush=True)
+
+
+def race(
+    work: str,
+    wanted: float,
+    ours: Callable[[], Any],
+    peers: dict[str, Callable[[], Any]],
+    error: Callable[[Any], float],
+    beside: dict[str, Callable[[], Any]] | None = None,
+) -> dict[str, float]:
+    """Time gradfit against the fastest of its peers. Those `beside` are only reported."""
+    print(f"\n{work}\n\n| | Seconds | Error |\n| --- | --- | --- |")
+    times = {}
+    for name, call in {"gradfit": ours, **peers, **(beside or {})}.items():
+        times[name], result = timed(call)
+        print(f"| {name} | {times[name]:.3g} | {'' if result is None else f'{error(result):.1e}'} |", flush=True)
+    target(work, min(times[name] for name in peers) / times["gradfit"], wanted)
+    return times
+
+
+def extra_bytes(call: Callable[[], Any]) -> int:
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def table(rows: int, columns: int, used: int | None = None, wild: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbouring columns correlate at 0.8, and their spreads run from 0.1 to 100. `used` of them matter."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(columns, rows))
+    for j in range(1, columns):
+        x[j] = 0.8 * x[j - 1] + 0.6 * x[j]
+    slopes = random.normal(size=columns) * (random.permutation(columns) < (used or columns))
+    y = 5 + slopes @ x + (random.standard_t(2, rows) if wild else random.normal(size=rows))
+    x += random.normal(size=(columns, 1))
+    x *= 10 ** random.uniform(-1, 2, (columns, 1))
+    return np.ascontiguousarray(x.T), y
+
+
+def least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The slopes, by the normal equations and one correction in extended precision."""
+    centered = x - x.mean(axis=0)
+    products = centered.T @ centered
+    slopes = np.linalg.solve(products, centered.T @ (y - y.mean()))
+    means, gradient = x.mean(axis=0, dtype=np.longdouble), 0
+    for rows in np.array_split(np.arange(len(y)), 200):
+        part = x[rows] - means
+        gradient = gradient + (y[rows] - np.longdouble(y.mean()) - part @ slopes) @ part
+    return slopes + np.linalg.solve(products, np.asarray(gradient, dtype=float))
+
+
+def distance_from(truth: np.ndarray, spreads: np.ndarray) -> Callable[[Any], float]:
+    """The relative error of standardized slopes."""
+    return lambda slopes: float(np.linalg.norm((slopes - truth) * spreads) / np.linalg.norm(truth * spreads))

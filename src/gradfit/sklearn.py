@@ -1,0 +1,123 @@
+"""gradfit as a scikit-learn regressor. It needs the `sklearn` extra."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gradfit.api.conflicts import check_conflicts
+from gradfit.api.fitting import fit_source
+from gradfit.api.opening import open_source
+from gradfit.api.result import warn
+from gradfit.api.updating import add_rows
+from gradfit.arrays import Floats
+from gradfit.descent.history import History
+from gradfit.descent.scaling import Line
+from gradfit.errors import InputError
+from gradfit.model.predict import fitted
+from gradfit.options import Options
+
+_ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+
+
+def _has_summary(estimator: "GradientDescentRegressor") -> bool:
+    automatic = estimator.learning_rate is None and estimator.optimizer == "auto"
+    return estimator.loss == "squared" and automatic and "cv" not in (estimator.l1, estimator.l2)
+
+
+class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression by gradient descent, with nothing to tune.
+
+    The parameters are the options of `gradfit.fit`, except that `intercept` is called `fit_intercept`.
+
+    Attributes:
+        coef_, intercept_: The model, in the units of X and y.
+        n_iter_: The steps that the latest descent took.
+        loss_curve_: The cost at each of those steps, from step 0.
+        error_bound_: The bound on the distance to the exact optimum.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        loss: str = "squared",
+        huber_delta: float | None = None,
+        quantile: float | None = None,
+        l1: float | str = 0.0,
+        l2: float | str = 0.0,
+        penalty_scale: str = "standard",
+        nonnegative: bool = False,
+        bounds: Any = None,
+        optimizer: str = "auto",
+        learning_rate: float | None = None,
+        steps: int | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.loss, self.huber_delta, self.quantile = loss, huber_delta, quantile
+        self.l1, self.l2, self.penalty_scale = l1, l2, penalty_scale
+        self.nonnegative, self.bounds = nonnegative, bounds
+        self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
+
+    def _options(self, sample_weight: Any, rows: int) -> Options:
+        given = self.get_params() | {
+            "weights": np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+        }
+        given["intercept"] = given.pop("fit_intercept")
+        if self.optimizer == "auto":
+            del given["optimizer"]
+        if isinstance(self.bounds, dict):
+            places = {name: place for place, name in enumerate(getattr(self, "feature_names_in_", ()))}
+            given["bounds"] = {places.get(term, term): ends for term, ends in self.bounds.items()}
+        options = Options.read(given)
+        check_conflicts(options)
+        return options
+
+    def _keep(self, line: Line, history: History, error_bound: float) -> Self:
+        self._center, self._level = line.center, line.level
+        self.coef_, self.intercept_ = line.slopes.copy(), line.intercept
+        self.n_iter_, self.loss_curve_, self.error_bound_ = int(history.step[-1]), history.cost, error_bound
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
+        options = self._options(sample_weight, len(y))
+        with open_source(X, y, options) as source:
+            result = fit_source(source, options)
+        warn(result.notes)
+        assert result.history is not None
+        self._summary = None if result.model.kept is None else result.model.kept.summary
+        return self._keep(result.model.line, result.history, result.error_bound)
+
+    @available_if(_has_summary)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The model then equals `fit` on all the rows so far, within `error_bound_`."""
+        first = not hasattr(self, "coef_")
+        X, y = validate_data(self, X, y, y_numeric=True, reset=first, **_ACCEPTED)
+        options = self._options(sample_weight, len(y))
+        if not first and self._summary is None:
+            raise InputError("partial_fit needs a summary, and this model has too many terms for one. Use fit.")
+        with open_source(X, y, options) as source:
+            prepared = source.prepare()
+            if prepared.digest is None and not first:  # every weight is zero
+                return self
+            _, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
+        if run.failure is not None:
+            warnings.warn(run.failure, ConvergenceWarning, stacklevel=2)
+        self._summary = run.optimum.summary
+        return self._keep(run.line, run.history, run.error)
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        return fitted(Line(self.intercept_, self.coef_, self._center, self._level), X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,130 @@
+import json
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gradfit
+
+
+@pytest.fixture(scope="module")
+def frame():
+    draw = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"t": 1.6e12 + draw.uniform(0, 1e4, 40), "a": draw.uniform(1, 9, 40), "g": draw.choice(["one", "two"], 40)}
+    )
+    return table.assign(y=draw.uniform(1, 2, 40), a=table.a.mask(table.index < 3))
+
+
+RICH = {
+    "formula": "log(y) ~ t + sqrt(a) + g + t:g",
+    "missing": "fill",
+    "keep_summary": True,
+    "diagnostics": True,
+    "folds": 3,
+}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        RICH,
+        {"target": "y", "l1": 0.01, "bounds": {"a": (None, 1)}, "holdout": 0.2},
+        {"target": "y", "loss": "quantile"},
+        {"target": "y", "optimizer": "adam", "steps": 9},
+    ],
+    ids=["rich", "penalized", "quantile", "textbook"],
+)
+def test_a_loaded_model_is_the_same_to_the_last_bit(frame, tmp_path, options):
+    result = gradfit.fit(frame, **options)
+    result.save(tmp_path / "model.json")
+    loaded = gradfit.load(tmp_path / "model.json")
+    assert loaded.predict(frame).tobytes() == result.predict(frame).tobytes()
+    assert (loaded.to_dict(), str(loaded)) == (result.to_dict(), str(result))
+    assert loaded.predict(frame[7:8])[0] == result.predict(frame)[7]
+
+
+def test_a_model_in_format_version_1_still_opens_whole():
+    loaded = gradfit.load(Path(__file__).with_name("version-1.json"))
+    assert loaded.predict({"x": 3, "g": "b"}, "prediction")[0, 0] == pytest.approx(17)
+    assert loaded.update({"x": [3], "g": ["b"], "y": [17]}).to_dict()["coefficients"] == pytest.approx(
+        {"x": 2, "g[b]": 10}
+    )
+
+
+def test_cross_products_are_saved_only_on_request(frame, tmp_path):
+    gradfit.fit(frame, target="y").save(tmp_path / "model.json")
+    text = (tmp_path / "model.json").read_text()
+    assert "products" not in text and repr(float(frame.t[5])) not in text
+    with pytest.raises(gradfit.InputError, match="keep_summary"):
+        gradfit.load(tmp_path / "model.json").predict(frame, "confidence")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "", "not a gradfit model"),
+        (lambda text: '{"a": 1}', "not a gradfit model"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer gradfit"),
+        (lambda text: text.replace('"sqrt"', '"eval"'), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"intercept": 1.0}), "damaged"),
+        (lambda text: '{"a":' * 100_000, "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_file_gets_a_message(frame, tmp_path, change, message):
+    path = tmp_path / "model.json"
+    gradfit.fit(frame, **RICH).save(path)
+    path.write_text(change(path.read_text()))
+    with pytest.raises(gradfit.InputError, match=message):
+        gradfit.load(path)
+
+
+def test_randomly_damaged_files_never_raise_anything_else(frame, tmp_path):
+    path, draw, refused = tmp_path / "model.json", random.Random(0), 0
+    gradfit.fit(frame, **RICH).save(path)
+    text = path.read_text()
+    for _ in range(600):
+        document = holder = json.loads(text)
+        key = draw.choice([*document, "plan", "plan", "plan", "kept", "kept"])
+        while holder[key] and isinstance(holder[key], dict | list) and draw.random() < 0.85:
+            holder = holder[key]
+            key = draw.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if draw.random() < 0.2:
+            del holder[key]
+        else:
+            holder[key] = draw.choice(
+                [None, 0, -1, 1e308, 10**30, "", "a", "g", "label", "date", "empty", [], {}, [[]], True]
+            )
+        path.write_text(json.dumps(document))
+        try:
+            loaded = gradfit.load(path)
+            assert json.dumps(loaded.to_dict(), allow_nan=False) and str(loaded)
+            loaded.predict(frame, "prediction"), loaded.score(frame), loaded.update(frame)
+        except gradfit.InputError:
+            refused += 1
+    assert refused > 300
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file_whole(frame, tmp_path, monkeypatch, failure):
+    path = tmp_path / "model.json"
+    path.write_text("old")
+
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises((gradfit.InputError, KeyboardInterrupt)):
+        gradfit.fit(frame, target="y").save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_model_is_not_saved_over_its_data(write):
+    path = write("x,y\n1,2\n2,4\n4,7\n")
+    with pytest.raises(gradfit.InputError, match="is an input"):
+        gradfit.fit(path).save(path)
+    assert path.read_text().startswith("x,y")

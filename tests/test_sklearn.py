@@ -1,0 +1,109 @@
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import Exact, correlated
+from pytest import approx
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gradfit.sklearn import GradientDescentRegressor
+
+
+@parametrize_with_checks([GradientDescentRegressor(), GradientDescentRegressor(l1=0.01, l2=0.01)])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_importing_gradfit_loads_nothing_heavy():
+    code = "import sys, gradfit; gradfit.fit([1, 2, 4], [2, 4, 7]); print(*sys.modules)"
+    loaded = set(
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert "gradfit" in loaded and not loaded & {"sklearn", "numba", "polars", "matplotlib", "dask", "pandas", "scipy"}
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (1,) * 6, (5, 1), (1, 5)])
+def test_rows_in_lots_give_the_fit_on_all(sizes):
+    x, y, model = np.arange(1, 7)[:, None], np.array([2, 4, 6, 7, 8, 9]), GradientDescentRegressor()
+    for rows in np.split(np.arange(6), np.cumsum(sizes)[:-1]):
+        model.partial_fit(x[rows], y[rows])
+    assert [model.intercept_, *model.coef_] == approx([1.2, 48 / 35], rel=1e-14)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_partial_fit_stays_within_its_bound_row_by_row(intercept):
+    x, y = correlated(np.random.default_rng(0), 60, 4)
+    x[:, 0] += 1.6e12 * intercept
+    weights = np.random.default_rng(1).integers(0, 3, 60)
+    model = GradientDescentRegressor(fit_intercept=intercept).fit(x[:12], y[:12], weights[:12])
+    for row in range(12, 60):
+        model.partial_fit(x[[row]], y[[row]], weights[[row]])
+        exact = Exact(x[: row + 1], y[: row + 1], weights[: row + 1], intercept)
+        assert exact.error(model.intercept_, model.coef_) <= model.error_bound_ <= 1e-9
+
+
+def test_partial_fit_treats_wide_and_collinear_stages_as_fit_does():
+    x, y = correlated(np.random.default_rng(2), 12, 4)
+    x, model = np.column_stack([x, x[:, 0] - x[:, 1]]), GradientDescentRegressor()
+    for row in range(12):
+        model.partial_fit(x[[row]], y[[row]])
+        if row:
+            assert model.coef_ == approx(GradientDescentRegressor().fit(x[: row + 1], y[: row + 1]).coef_, rel=1e-8)
+
+
+def test_partial_fit_warns_when_its_bound_misses_the_tolerance():
+    x = np.linspace(1, 2, 40)[:, None] ** np.arange(1, 8)
+    with pytest.warns(ConvergenceWarning, match="error bound"):
+        model = GradientDescentRegressor().partial_fit(x, np.sin(9 * x[:, 0]))
+    assert (
+        model.error_bound_ > 1e-9
+        and Exact(x, np.sin(9 * x[:, 0])).error(model.intercept_, model.coef_) <= model.error_bound_
+    )
+
+
+def test_partial_fit_exists_only_where_it_is_exact():
+    assert not hasattr(GradientDescentRegressor(loss="huber"), "partial_fit")
+    assert not hasattr(GradientDescentRegressor(learning_rate=0.1), "partial_fit")
+
+
+def test_attributes_and_score_follow_scikit_learn():
+    x, y = correlated(np.random.default_rng(3), 50, 2)
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    model = GradientDescentRegressor(fit_intercept=False, bounds={"b": (5, 6)}).fit(frame, y)
+    assert list(model.feature_names_in_) == ["a", "b"] and model.coef_[1] == 5
+    assert len(model.loss_curve_) == model.n_iter_ + 1
+    assert model.score(frame, y) == approx(r2_score(y, x @ model.coef_))
+    assert list(pickle.loads(pickle.dumps(model)).predict(frame)) == list(model.predict(frame))
+
+
+def test_a_grid_search_over_a_pipeline_runs_in_two_processes():
+    x, y = correlated(np.random.default_rng(4), 100, 20, noise=5)
+    ours = GridSearchCV(
+        make_pipeline(StandardScaler(), GradientDescentRegressor()),
+        {"gradientdescentregressor__l2": [0.01, 1]},
+        n_jobs=2,
+    )
+    peer = GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [0.8, 80]})
+    assert ours.fit(x, y).cv_results_["mean_test_score"] == approx(peer.fit(x, y).cv_results_["mean_test_score"])
+
+
+def test_large_fits_run_side_by_side_on_threads_and_leave_blas_as_it_was():
+    from threadpoolctl import threadpool_info
+
+    x, y = correlated(np.random.default_rng(5), 300_000, 8)
+    alone, before = GradientDescentRegressor().fit(x, y).coef_, threadpool_info()
+    models = joblib.Parallel(4, prefer="threads")(
+        joblib.delayed(GradientDescentRegressor().fit)(x, y) for _ in range(8)
+    )
+    assert all(list(model.coef_) == list(alone) for model in models)
+    assert threadpool_info() == before
