@@ -215,7 +215,7 @@ def test_dask_fits_agree_with_fits_in_memory(frame, client, options):
 
 
 def test_bad_input_on_a_worker_is_the_usual_error(frame, client):
-    with pytest.raises(gradfit.InputError, match="row 6 of partition 3.*negative"):
+    with pytest.raises(gradfit.InputError, match=r"row 6 of partition 3.*negative"):
         gradfit.fit(partitioned(frame.assign(w=frame.w.mask(frame.index == 205, -1))), target="y", weights="w")
     with pytest.raises(gradfit.InputError, match="NaN in row 4, column 1"):
         gradfit.fit(da.from_array(np.array([1, 2, 3, np.nan]), 2), [1, 2, 3, 4])

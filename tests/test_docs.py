@@ -1,0 +1,72 @@
+"""The examples in the README and the docs run as they are shown.
+
+Run this file as a script to write docs/options.md again.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from gradfit.cli.main import gradfit
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def reference():
+    text = (
+        "# Commands and options\n\nThis page is generated from `--help`. An option has one name: `--learning-rate 0.01` is "
+        "`learning_rate=0.01` in Python,\nand `--no-intercept` is `intercept=False`. Lists are comma-separated; double "
+        "quotes protect a comma in a name.\n\nResults go to standard output, and progress and errors to standard error. "
+        "The exit status is 0 for success, 1 if the\ndescent failed, and 2 for bad input or usage.\n"
+    )
+    for name, command in gradfit.commands.items():
+        usage = command.get_help(click.Context(command, info_name=f"gradfit {name}", terminal_width=118))
+        text += f"\n## {name}\n\n```text\n{usage}\n```\n"
+    return text
+
+
+def test_the_reference_is_what_help_prints():
+    assert (ROOT / "docs/options.md").read_text().split() == reference().split()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def run_session(text):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for entry in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        command, *expected = entry.splitlines()
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, env=environment)
+        assert done.returncode == (1 if "Diverged:" in entry else 0), done.stderr
+        lines = iter(line.rstrip() for line in (done.stdout + done.stderr).splitlines())
+        for line in expected:
+            assert line.strip() in ("...", "") or line.rstrip() in lines, f"{command}\nlacks: {line}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "src/gradfit/houses.csv", tmp_path)
+    names = {}
+    for language, text in BLOCK.findall(page.read_text()):
+        if "Advertising.csv" in text and not Path("Advertising.csv").exists():
+            shutil.copyfile(request.getfixturevalue("public") / "real/Advertising.csv", "Advertising.csv")
+        if language == "python":
+            exec(text, names)
+        else:
+            run_session(text)
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/options.md").write_text(reference())
