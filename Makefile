@@ -16,7 +16,9 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/lint-imports
 
 # ONLY="dense huber" runs some of the benchmarks. The OPENBLAS settings would slow the peers down.
+# gradfit is compiled to bytecode first, as pip has done for them.
 bench: .venv/installed-bench
+	$(BIN)/python -m compileall -q src
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

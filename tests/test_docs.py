@@ -18,17 +18,20 @@ from gradfit.cli.main import gradfit
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+OPENING = """# Commands and options
+
+This page is generated from `--help`. An option has one name: `--learning-rate 0.01` is `learning_rate=0.01` in Python,
+and `--no-intercept` is `intercept=False`. Lists are comma-separated; double quotes protect a comma in a name.
+
+Results go to standard output, and progress and errors to standard error. The exit status is 0 for success, 1 if the
+descent failed, and 2 for bad input or usage.
+"""
 
 
 def reference():
-    text = (
-        "# Commands and options\n\nThis page is generated from `--help`. An option has one name: `--learning-rate 0.01` is "
-        "`learning_rate=0.01` in Python,\nand `--no-intercept` is `intercept=False`. Lists are comma-separated; double "
-        "quotes protect a comma in a name.\n\nResults go to standard output, and progress and errors to standard error. "
-        "The exit status is 0 for success, 1 if the\ndescent failed, and 2 for bad input or usage.\n"
-    )
+    text, group = OPENING, click.Context(gradfit, info_name="gradfit", terminal_width=118, **gradfit.context_settings)
     for name, command in gradfit.commands.items():
-        usage = command.get_help(click.Context(command, info_name=f"gradfit {name}", terminal_width=118))
+        usage = command.get_help(click.Context(command, group, name))
         text += f"\n## {name}\n\n```text\n{usage}\n```\n"
     return text
 

@@ -87,7 +87,7 @@ def literal(x, y, optimizer, rate, steps, cost="half-mse", schedule="constant", 
 
 def table(rows):
     random = np.random.default_rng(rows)
-    x = [*random.normal(size=(rows, 3)), 1, 0, -1]
+    x = random.normal([1, 0, -1], size=(rows, 3))
     return x, 4 + x @ [2, -3, 5] + random.normal(size=rows)
 
 

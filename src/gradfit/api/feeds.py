@@ -28,7 +28,8 @@ def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
 
 def slab_from(batch: Batch, spellings: Spellings, start: int = 0) -> Slab:
     slab = Slab.of(batch, start)
-    return replace(slab, columns=respelled(slab.columns, {own: name for name, own in spellings.items()}))
+    names = {own: name for name, own in spellings.items()}
+    return replace(slab, columns=respelled(slab.columns, names), full=frozenset(names.get(n, n) for n in slab.full))
 
 
 def types_in(table: Table, names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:

@@ -30,7 +30,6 @@ from gradfit.terms.tally import Tally, eligible_rows
 T = TypeVar("T")
 _SLAB_CELLS = 4_000_000
 _HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
-_COMPILED_BYTES = 2**31  # a file that is read once repays the kernels only if it is this large
 _RARE = 50  # a level with more rows than this does not fall into one fold alone
 
 
@@ -86,12 +85,11 @@ class TableSource(Source):
             partial(select_slab, select=select)
         )
 
-    def _encoder(self, plan: Plan, rows: int | None, repeatedly: bool) -> Encoder:
+    def _encoder(self, plan: Plan, rows: int | None) -> Encoder:
         """`rows` is None if the table is too large to have been counted."""
         large = rows is None or rows * plan.width >= COMPILED_CELLS
-        compiled = large and (repeatedly or self._feed.table.size > _COMPILED_BYTES)
         sparse = prefers_sparse(plan) and (large or is_matrix_free(plan.width, rows, sparse=True))
-        return Encoder(plan, self._request.weights, self._request.cluster, sparse, compiled)
+        return Encoder(plan, self._request.weights, self._request.cluster, sparse, compiled=large)
 
     def _others(self, guess: _Guess) -> list[str]:
         return [name for name in self._request.others if name not in guess.left_out]
@@ -135,7 +133,8 @@ class TableSource(Source):
                 (guess, tally), known = self._tally(slabs, guess), True
             if guess.plan is None:
                 break
-            encoder = self._encoder(guess.plan, None, repeatedly)
+            # Parsing a file takes so much longer than summarizing it that the kernels would not repay their loading.
+            encoder = replace(self._encoder(guess.plan, None), compiled=not self.paths)
             matrix_free = is_matrix_free(guess.plan.width, None, encoder.sparse)
             survey = Survey(request, request.features(self._others(guess)), encoder, folds, matrix_free, self.local)
             tally, digest = self._slabs(guess.plan, select).map(survey).reduce(Survey.merge)
@@ -146,7 +145,7 @@ class TableSource(Source):
             known = guess.plan is not None
         plan, tally = self._usable(guess, tally)
         count = planning.rows_used(tally, plan.missing)
-        encoder = self._encoder(plan, count if small else None, repeatedly)
+        encoder = self._encoder(plan, count if small else None)
         rows, whole = self._slabs(plan, select).map(encoder.for_fitting), None
         cells = count * (len(plan.terms) if encoder.sparse else plan.width)
         if isinstance(rows, LocalStream) and cells <= (_HELD_CELLS if repeatedly else COMPILED_CELLS * small):

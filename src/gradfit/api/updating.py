@@ -64,6 +64,8 @@ def _options_of(saved: Objective) -> ObjectiveOptions:
 def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
     kept, prepared = check_updatable(model), source.prepare()
     old, plan = kept.summary, prepared.plan
+    if plan.missing == "fill" and prepared.observed.keys() != kept.observed.keys():
+        raise InputError("This model fills gaps, so its new rows must be a table, not an array.")
     if plan != model.plan and plan.width <= SUMMARY_WIDTH:
         old = rooted_without_rows(old).mapped(*column_map(model.plan, plan, old.center))
     tolerance = options.descent.tolerance or model.descent.tolerance

@@ -1,5 +1,6 @@
 """The `gradfit` command. Exit status: 0 success, 1 the descent failed, 2 bad input or usage."""
 
+import gc
 import io
 import os
 import signal
@@ -62,6 +63,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # collecting while libraries load, and at exit, takes a sixth of a small fit's time
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts and spooled input are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -70,4 +72,5 @@ def main() -> None:
         os._exit(status)
     if status:  # what could not be written would fail again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
     sys.exit(status)

@@ -68,8 +68,8 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
         assert problem.rows is not None
         z = scaling.standardized(start)
         z[1:][scaling.constant] = 0.0
-        record(problem.penalty().added(RowLoss(problem.rows, problem.summary.weight, scaling).at(z)))
-        recorder.amend(float(recorder.history().cost[0]), start)
+        point = problem.penalty().added(RowLoss(problem.rows, problem.summary.weight, scaling).at(z))
+        recorder.add(point.cost * cost_unit, start)
     optimum = find_optimum(problem, z, record)
     line, error = line_of(problem, optimum), optimum.error + LAST_ROUNDING
     if recorder.steps < 0 or (recorder.steps == 0 and not np.array_equal(optimum.z, z)):

@@ -23,7 +23,7 @@ class Recorder:
 
     def __init__(self, size: int) -> None:
         self._most = max(4, MEMORY_LIMIT // (8 * (size + 2)))
-        self._rows = np.empty((min(64, self._most), size + 2))
+        self._rows = np.empty((1, size + 2))
         self._used, self._stride = 0, 1
         self.steps = -1
 
@@ -35,7 +35,7 @@ class Recorder:
             self._used, self._stride = len(kept), 2 * self._stride
             self._rows[: self._used] = kept
         elif self._used == len(self._rows):
-            self._rows = np.resize(self._rows, (min(4 * self._used, self._most), self._rows.shape[1]))
+            self._resize(min(self._used * 5 // 4 + 4, self._most))
         self.steps += 1
         self._used += 1
         self.amend(cost, parameters)
@@ -45,6 +45,10 @@ class Recorder:
         row = self._rows[self._used - 1]
         row[0], row[1], row[2:] = self.steps, cost, parameters
 
+    def _resize(self, rows: int) -> None:
+        self._rows.resize((rows, self._rows.shape[1]), refcheck=False)  # in place: a copy would double the memory
+
     def history(self) -> History:
-        rows = self._rows[: self._used]
-        return History(rows[:, 0].astype(np.int64), rows[:, 1].copy(), rows[:, 2:].copy())
+        """Nothing may be added afterwards."""
+        self._resize(self._used)
+        return History(self._rows[:, 0].astype(np.int64), self._rows[:, 1], self._rows[:, 2:])

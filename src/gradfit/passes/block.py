@@ -31,6 +31,15 @@ class Block:
         return not isinstance(self.x, np.ndarray)
 
     @property
+    def tiled(self) -> bool:
+        """Whether the dense kernels take this block."""
+        if not self.compiled or self.sparse:
+            return False
+        from gradfit.passes.kernels import WIDEST
+
+        return self.width <= WIDEST
+
+    @property
     def width(self) -> int:
         return int(self.x.shape[1])
 

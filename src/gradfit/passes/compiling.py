@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
@@ -25,6 +25,11 @@ def kernel(*, reorder: bool) -> Callable[[F], F]:
             return cast(F, numba.njit(**settings)(function))
 
     return compile_later
+
+
+def has_only_avx2() -> bool:
+    features = binding.get_host_cpu_features()
+    return bool(features.get("avx2") and not features.get("avx512f"))
 
 
 def share(*functions: Callable[..., Any]) -> None:

@@ -13,7 +13,6 @@ from gradfit.passes.block import Block
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)
-_KERNEL_WIDTH = 128  # BLAS is as fast on wider blocks
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def row_totals(
             x.data, x.indices, x.indptr, targets, block.weights, shift if shift.any() else None, theta[1:], *limits
         )
         gradient[1:] -= implicit * gradient[0]
-    elif block.compiled and block.width <= _KERNEL_WIDTH:
+    elif block.tiled:
         from gradfit.passes import kernels
 
         gradient, residuals = kernels.dense_gradient(block.x, block.y, block.weights, center, theta, target, *limits)

@@ -6,13 +6,15 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.passes import double
-from gradfit.passes.compiling import kernel, prefetch, share, turn_square
+from gradfit.passes.compiling import has_only_avx2, kernel, prefetch, share, turn_square
 from gradfit.passes.double import add, pull, times
 
 share(double.two_sum, double.halves, double.two_product, add, times, pull)
 
-_TILE = 128  # rows that are turned on their side together, and stay in the first-level cache
+_TILE = 144  # rows that are turned on their side together; a power of two would collide in the cache
 _LANES = 64
+# On wider blocks BLAS is faster, and sooner so where it has wider vectors than the compiler uses.
+WIDEST = 256 if has_only_avx2() else 64
 
 
 @kernel(reorder=False)

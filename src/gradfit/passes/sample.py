@@ -47,7 +47,9 @@ class Sample:
 
     @classmethod
     def of(cls, block: Block) -> "Sample":
-        count = min(len(block), _size(block))
+        # Few rows of a late block can make it into the sample, so not many more than those are drawn.
+        likely = _size(block) * max(len(block), 100_000) // (int(block.positions[0]) + 1)
+        count = min(len(block), _size(block), 50 + 2 * likely)
         random = np.random.default_rng(int(block.positions[0]))
         gaps = random.exponential(size=count)
         # These are the smallest `count` of len(block) uniform numbers, without drawing the others.

@@ -13,7 +13,7 @@ from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.stream import Stream
 
-_KERNEL_WIDTH = 128  # BLAS is faster on wider blocks
+_SHIFTED_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def _mean(rows: Floats) -> Floats:
 def _summarize_around(block: Block, center: Floats) -> Summary:
     if block.sparse:
         products, depth = _sparse_products(block, center)
-    elif block.compiled and block.width <= _KERNEL_WIDTH:
+    elif block.tiled:
         from gradfit.passes import kernels
 
         products, depth = kernels.products(block.x, block.y, block.weights, center)
@@ -171,11 +171,12 @@ def _dense_products(block: Block, center: Floats) -> tuple[Floats, int]:
     """The products, and the most additions that any one term goes through."""
     rows = min(len(block), max(512, 4 * block.width))
     products, parts = None, 0
-    for part, z in block.shifted(center, rows):
+    for part, z in block.shifted(center, max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows):
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
-        products = z.T @ z if products is None else np.add(products, z.T @ z, out=products)
-        parts += 1
+        for run in np.split(z, range(rows, len(z), rows)):
+            products = run.T @ run if products is None else np.add(products, run.T @ run, out=products)
+            parts += 1
     return np.asarray(products), rows + parts
 
 

@@ -38,7 +38,10 @@ def _terms(tree: Expression, others: Sequence[str]) -> _Terms:
             continue
         more = _terms(part, others)
         crossing = tree.function != "+" and place > 0
-        if (len(terms) * len(more) if crossing else len(terms | more)) > limits.FORMULA_TERMS:
+        if (
+            max(len(terms), len(more)) > limits.FORMULA_TERMS
+            or len(terms) * len(more) * crossing > limits.FORMULA_TERMS
+        ):
             raise InputError(f"The formula expands to more terms than the limit, {limits.FORMULA_TERMS:,}.")
         pairs = product(terms.values(), more.values()) if crossing else ()
         crossed = {frozenset(a + b): tuple(dict.fromkeys(a + b)) for a, b in pairs}

@@ -27,12 +27,14 @@ class Slab:
     start: int = 0  # the position of that batch in the source
     locate: Callable[[int], str] = row_number
     notes: tuple[Note, ...] = ()
+    full: frozenset[str] = frozenset()  # columns that are known to have no gaps
 
     @classmethod
     def of(cls, batch: "Batch", start: int = 0) -> "Slab":
         columns = {s.name: s.to_numpy() if s.dtype.is_float() else s for s in batch.frame.get_columns()}
         height = (batch.frame if batch.raw is None else batch.raw).height
-        return cls(columns, range(height), start + batch.start, batch.places.of, batch.notes)
+        full = frozenset(s.name for s in batch.frame.get_columns() if not s.null_count())
+        return cls(columns, range(height), start + batch.start, batch.places.of, batch.notes, full)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,13 +57,11 @@ class Slab:
     @cached_property
     def gaps(self) -> dict[str, Mask]:
         """The missing cells of each column that has any."""
-        gaps = {}
+        gaps: dict[str, Mask] = {}
         for name, column in self.columns.items():
-            if not isinstance(column, np.ndarray):
-                if column.null_count():
-                    gaps[name] = column.is_null().to_numpy()
-            elif (mask := np.isnan(column)).any():
-                gaps[name] = mask
+            if name not in self.full:
+                mask = np.isnan(column) if isinstance(column, np.ndarray) else column.is_null().to_numpy()
+                gaps |= {name: mask} if mask.any() else {}
         return gaps
 
     def incomplete(self, names: "tuple[str, ...] | list[str]") -> Mask:
