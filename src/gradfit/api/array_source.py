@@ -9,7 +9,7 @@ import numpy as np
 
 from gradfit.api import numbers
 from gradfit.api.conflicts import refuse
-from gradfit.api.source import Digest, Folds, Prepared, Select, Source, in_memory, is_matrix_free, select_rows
+from gradfit.api.source import ONE_FOLD, Digest, Folds, Prepared, Select, Source, in_memory, is_matrix_free, select_rows
 from gradfit.arrays import Matrix
 from gradfit.errors import InputError
 from gradfit.messages import counted, option
@@ -170,7 +170,7 @@ class ArraySource(Source):
     def count(self) -> int:
         return int(self._rows)
 
-    def prepare(self, select: Select = (), folds: Folds = Folds(), repeatedly: bool = False) -> Prepared:  # noqa: B008
+    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
         plan, encoder, whole = self._plan, _Encoder(self._expanding, select), self._whole
         rows = self._raw.map(encoder)
         if whole is not None:

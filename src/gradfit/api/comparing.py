@@ -118,7 +118,7 @@ def compare_source(source: Source, options: Options, rates: list[float], names: 
         shared = replace(shared, steps=_STEPS)
     if shared.standardize is None:
         shared = replace(shared, standardize=bool(names and not rates))
-    prepared = source.prepare(repeatedly=options.objective.loss != "squared" or shared.batch_size is not None)
+    prepared = source.prepare(repeatedly=options.needs_rows)
     problem = problem_for(prepared, replace(options, descent=replace(shared, optimizer="gd")))
     with descending(problem):
         cost = cost_for(problem, find_optimum(problem), shared)

@@ -52,8 +52,7 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
     folds = Folds(evaluation.folds or (_SEARCH_FOLDS if objective.searched else 1), options.descent.seed)
     if not source.local and not training and (folds.count > 1 or evaluation.diagnostics or for_report):
         source.count()
-    repeatedly = objective.loss != "squared" or options.descent.batch_size is not None
-    prepared = source.prepare(training, folds, repeatedly)
+    prepared = source.prepare(training, folds, options.needs_rows)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)

@@ -15,8 +15,9 @@ from gradfit.descent.textbook import cost_for, run_textbook
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
+from gradfit.passes.moments import Moments, farthest
 from gradfit.passes.stream import LocalStream
-from gradfit.passes.summary import Moments, Summary, farthest
+from gradfit.passes.summary import Summary
 from gradfit.passes.threads import blas_threads
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from gradfit.arrays import Indexes, Mask
 from gradfit.messages import Note
 from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments, measure
 from gradfit.passes.sample import Sample, fold_of
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
-from gradfit.passes.summary import Moments, Summary, measure, summarize
+from gradfit.passes.summary import Summary, summarize
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
 
@@ -37,10 +40,13 @@ class Folds:
     seed: int = 0
 
     def test(self, positions: Indexes, fold: int, inside: bool) -> Mask:
-        return (fold_of(positions, self.count, self.seed) == fold) == inside  # type: ignore[no-any-return]
+        return np.asarray((fold_of(positions, self.count, self.seed) == fold) == inside)
 
     def select(self, fold: int, inside: bool) -> Select:
         return (partial(self.test, fold=fold, inside=inside),)
+
+
+ONE_FOLD = Folds()
 
 
 def merge_summaries(parts: list[Summary | Moments | None]) -> Summary | Moments | None:
@@ -56,12 +62,10 @@ class Digest:
 
     @classmethod
     def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool) -> "Digest":
-        pieces: list[Block | None] = [block]
-        if folds.count > 1:
-            numbers = fold_of(block.numbers, folds.count, folds.seed)
-            pieces = (block.where(numbers == fold) for fold in range(folds.count))  # type: ignore[assignment]
-        parts = [piece and (measure(piece) if matrix_free else summarize(piece)) for piece in pieces]
-        return cls(parts, Sample.of(block) if sample else None)  # type: ignore[arg-type]
+        numbers = fold_of(block.numbers, folds.count, folds.seed) if folds.count > 1 else None
+        pieces = (block if numbers is None else block.where(numbers == fold) for fold in range(folds.count))
+        gather: Callable[[Block], Summary | Moments] = measure if matrix_free else summarize
+        return cls([None if piece is None else gather(piece) for piece in pieces], Sample.of(block) if sample else None)
 
     def merge(self, other: "Digest") -> "Digest":
         parts = [merge_summaries([*pair]) for pair in zip(self.parts, other.parts, strict=True)]

@@ -12,7 +12,8 @@ from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
 from gradfit.model.model import Kept, Model, Objective
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
-from gradfit.passes.summary import Summary, rooted, rooted_without_rows
+from gradfit.passes.root import rooted, rooted_without_rows
+from gradfit.passes.summary import Summary
 from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)

@@ -16,9 +16,10 @@ from gradfit.model.model import Model, Score
 from gradfit.model.score import Both, Errors, errors_of, merge_both, score_of
 from gradfit.options import Options
 from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments
 from gradfit.passes.sample import held_out
 from gradfit.passes.stream import merge_pairwise
-from gradfit.passes.summary import Moments, Summary
+from gradfit.passes.summary import Summary
 from gradfit.terms.plan import Plan
 
 Scored = tuple[int, Both | None]

@@ -23,8 +23,9 @@ from gradfit.descent.row_loss import RowLoss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import Limits, row_totals
 from gradfit.passes.median import Histogram
+from gradfit.passes.root import rooted
 from gradfit.passes.stream import LocalStream
-from gradfit.passes.summary import Summary, rooted, summarize
+from gradfit.passes.summary import Summary, summarize
 
 _BUDGET = 1000
 _LEAST_DAMPING = 1e-9

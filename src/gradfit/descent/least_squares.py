@@ -16,7 +16,8 @@ from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.rank import Alias, column_noise, find_aliases, named_parents
 from gradfit.descent.refine import PreciseLoss, refine
-from gradfit.passes.summary import Summary, rooted
+from gradfit.passes.root import rooted
+from gradfit.passes.summary import Summary
 
 ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
 FINEST_GOAL = 1e-24  # for small tables, so that even a tiny coefficient gets all its digits

@@ -15,8 +15,9 @@ from gradfit.descent.rank import Alias
 from gradfit.descent.scaling import Line, Scaling
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments
 from gradfit.passes.stream import Stream
-from gradfit.passes.summary import Moments, Summary
+from gradfit.passes.summary import Summary
 
 Record = Callable[[Point], None] | None
 _SMALL_CELLS = 200_000

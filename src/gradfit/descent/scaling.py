@@ -13,7 +13,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Mask, length
 from gradfit.passes.double import two_product
-from gradfit.passes.summary import Moments
+from gradfit.passes.moments import Moments
 
 
 @dataclass(frozen=True)

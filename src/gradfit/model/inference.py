@@ -14,6 +14,7 @@ from gradfit.messages import counted, option
 from gradfit.model.model import Diagnostics, Inference, InfluentialRow, Model, Quality
 from gradfit.options import EvaluationOptions
 from gradfit.passes.influence import Influence, influence
+from gradfit.passes.root import square_root
 
 
 def reason_to_withhold(problem: Problem, run: Run) -> str | None:
@@ -71,8 +72,7 @@ def infer(
             f_statistic = max(total_squares(problem) - squares, 0.0) / model_freedom / (squares / freedom)
     else:
         meat, test_freedom = _meat(rows, kind, count, freedom)
-        values, vectors = np.linalg.eigh(meat / summary.weight)
-        root[factor.chosen] = factor.inverse @ (vectors * np.sqrt(np.maximum(values, 0.0))) * unit
+        root[factor.chosen] = factor.inverse @ square_root(meat / summary.weight).T * unit
         f_statistic = _wald(factor, run.optimum.z, meat / summary.weight, int(scaling.centered))
 
     errors = np.full(problem.size, np.nan)

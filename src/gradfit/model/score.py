@@ -12,7 +12,8 @@ from gradfit.model.assess import finite
 from gradfit.model.model import Score
 from gradfit.model.predict import fitted, in_own_units
 from gradfit.passes.block import Block
-from gradfit.passes.summary import Moments, Summary, measure
+from gradfit.passes.moments import Moments, measure
+from gradfit.passes.summary import Summary
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 

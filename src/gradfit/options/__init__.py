@@ -67,6 +67,11 @@ class Options:
     machines: MachineOptions
     given: frozenset[str]
 
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the descent's steps pass over the rows, since no summary serves them."""
+        return self.objective.loss != "squared" or self.descent.batch_size is not None
+
     @classmethod
     def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = tuple(FIELDS)) -> "Options":
         """Options from keyword arguments. None stands for an option that was not given."""

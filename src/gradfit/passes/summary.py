@@ -4,52 +4,15 @@ With z = [1, x − center, y − center] for a row of weight w, the summary is �
 mean is what keeps the digits of columns such as timestamps.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.arrays import UNIT, Floats
 from gradfit.passes.block import Block
-from gradfit.passes.stream import Stream
+from gradfit.passes.moments import Moments, near_mean
 
 _SHIFTED_CELLS = 2**17
-
-
-@dataclass(frozen=True)
-class Moments:
-    """The count, mean and spread of each column and, last, of the target. Matrix-free fits keep no more than this."""
-
-    rows: int
-    weight: float
-    center: Floats
-    sums: Floats  # Σ w (x − center)
-    squares: Floats  # Σ w (x − center)²
-
-    def moved(self, center: Floats) -> "Moments":
-        move = self.center - center
-        sums = self.sums + self.weight * move
-        return Moments(self.rows, self.weight, center, sums, self.squares + move * (self.sums + sums))
-
-    def mean_with(self, other: "Moments | None" = None) -> Floats:
-        if other is None:
-            return self.center + self.sums / self.weight
-        return self.center + (self.sums + other.moved(self.center).sums) / (self.weight + other.weight)
-
-    @np.errstate(all="ignore")
-    def merge(self, other: "Moments") -> "Moments":
-        center = self.mean_with(other)
-        a, b = self.moved(center), other.moved(center)
-        return Moments(a.rows + b.rows, a.weight + b.weight, center, a.sums + b.sums, a.squares + b.squares)
-
-    @property
-    def spread(self) -> Floats:
-        """The population standard deviations."""
-        return np.sqrt(np.maximum(self.squares / self.weight - (self.sums / self.weight) ** 2, 0.0))
-
-    @property
-    def moments(self) -> "Moments":
-        return self
 
 
 @dataclass(frozen=True)
@@ -132,26 +95,11 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
 @np.errstate(all="ignore")
 def summarize(block: Block) -> Summary:
     """The summary of one block. A cell that is not finite shows as a sum that is not."""
-    summary = _summarize_around(block, _near_mean(block))
+    summary = _summarize_around(block, near_mean(block))
     moments = summary.moments
     if not block.sparse and np.any(moments.sums**2 > 0.9 * moments.weight * moments.squares):
         summary = _summarize_around(block, moments.mean_with())  # the guess was poor, as very unequal weights make it
     return summary
-
-
-def _near_mean(block: Block) -> Floats:
-    """A mean of a few rows, taken so that a constant column gets exactly its own value."""
-    stride = max(1, len(block) // 64)
-    if block.sparse:  # a shift would fill in the zeros, so only columns without any get one
-        full = np.flatnonzero(block.stored == len(block))
-        center = np.zeros(block.width + 1)
-        center[np.append(full, -1)] = _mean(np.column_stack([block.x[::stride][:, full].toarray(), block.y[::stride]]))
-        return center
-    return _mean(np.column_stack([block.x[::stride], block.y[::stride]]))
-
-
-def _mean(rows: Floats) -> Floats:
-    return np.asarray(rows[0] + (rows - rows[0]).mean(axis=0))
 
 
 def _summarize_around(block: Block, center: Floats) -> Summary:
@@ -193,60 +141,6 @@ def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:
     return products, rows + len(block) // rows
 
 
-@np.errstate(all="ignore")
-def measure(block: Block) -> Moments:
-    """The moments of one block, in time proportional to its entries."""
-    center = _near_mean(block)
-    if block.sparse:
-        from gradfit.passes import kernels
-
-        x = block.x
-        sums, squares = kernels.sparse_moments(x.data, x.indices, x.indptr, block.y, block.weights, center)
-    else:
-        sums, squares = np.zeros((2, block.width + 1))
-        for part, z in block.shifted(center):
-            weights = part.weighted(z[:, 0])
-            sums += weights @ z[:, 1:]
-            squares += weights @ z[:, 1:] ** 2
-    return Moments(len(block), block.weight, center, sums, squares)
-
-
 def stack_roots(*roots: Floats) -> Floats:
     """The triangular root of rows whose parts have these roots."""
     return np.asarray(np.linalg.qr(np.vstack(roots), mode="r"))
-
-
-def _root_of(block: Block, center: Floats) -> Floats:
-    root = np.empty((0, block.width + 2))
-    for part, z in block.shifted(center, max(2048, 4 * block.width)):
-        root = stack_roots(root, z if part.weights is None else z * np.sqrt(part.weights)[:, None])
-    return root
-
-
-def _with_root(summary: Summary, matrix: Floats, blur: float = 0.0) -> Summary:
-    allowance = 4 * UNIT * (2 + len(summary.sizes) ** 0.5 + summary.rows.bit_length())
-    return replace(summary, root=Root(matrix, allowance, blur))
-
-
-def rooted(summary: Summary, rows: Stream[Block]) -> Summary:
-    """The summary with its root, from one more pass."""
-    return _with_root(summary, rows.map(partial(_root_of, center=summary.center)).reduce(stack_roots))
-
-
-def rooted_without_rows(summary: Summary) -> Summary:
-    """The summary with a root, which, unless it had one, is only as exact as its products."""
-    if summary.root is not None:
-        return summary
-    sizes = np.sqrt(summary.products.diagonal())
-    units = np.where(sizes > 0, sizes, 1.0)
-    values, vectors = np.linalg.eigh(summary.products / np.outer(units, units))
-    matrix = stack_roots(np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T * sizes)
-    return _with_root(summary, matrix, summary.rounding + 4 * len(sizes) * UNIT)
-
-
-def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:
-    """The largest distance from `center` in each of these columns, where the target counts as the last."""
-    features = columns[columns < block.width]
-    chosen = np.append(features, block.width)
-    distances = [np.abs(z[:, 1:]).max(axis=0) for _, z in block.columns(features).shifted(center[chosen])]
-    return np.asarray(np.max(distances, axis=0)[: len(columns)])

@@ -11,6 +11,7 @@ from gradfit.arrays import Indexes
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.terms.request import Request
 
+EMPTY = "it is empty"
 _KEPT = 2**15
 _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid|idx|no|nr)|id .*|[cgopsu]id|(user|customer|order|item|product|row|obs)id"
@@ -59,7 +60,7 @@ def needs_census(name: str, column: Any, request: Request) -> bool:
 def reason_to_leave_out(name: str, present: int, census: Census | None, request: Request) -> str | None:
     """`present` counts the column's cells that are not missing."""
     if present == 0:
-        return "it is empty"
+        return EMPTY
     if census is None or name in request.categorical:
         return None
     levels, single = len(census.counts), int(np.count_nonzero(census.counts == 1))
@@ -75,7 +76,7 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
 
 
 def left_out(name: str, reason: str) -> Note:
-    reversal = "" if reason == "it is empty" else f" Name it in {option('features')} to use it."
+    reversal = "" if reason == EMPTY else f" Name it in {option('features')} to use it."
     return Note("column-left-out", f"Left out {quoted(name)}: {reason}.{reversal}")
 
 

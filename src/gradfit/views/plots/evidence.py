@@ -12,7 +12,8 @@ from gradfit.messages import plain
 from gradfit.model.model import Model
 from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
-from gradfit.passes.summary import Moments, Summary
+from gradfit.passes.moments import Moments
+from gradfit.passes.summary import Summary
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import name_of
 from gradfit.terms.slab import Slab

@@ -14,6 +14,7 @@ from gradfit.descent.penalty import Penalty
 from gradfit.descent.quantile import quantile_loss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import UNLIMITED, row_totals
+from gradfit.passes.root import square_root
 from gradfit.passes.summary import Summary, stack_roots
 from gradfit.views.plots.evidence import Evidence, thinned
 
@@ -58,9 +59,7 @@ def _columns_from_summary(summary: Summary, terms: list[int], center: Floats) ->
     picker[[0, *(term + 1 for term in terms)], range(len(terms) + 1)] = 1.0
     picker[:, -1] = [center[0] + origin[:-1] @ center[1:] - origin[-1], *center[1:], -1.0]
     picked = summary.mapped(picker, origin[[*terms, -1]])
-    sizes = np.where(picked.sizes > 0, picked.sizes, 1.0)
-    values, vectors = np.linalg.eigh(picked.products / np.outer(sizes, sizes))
-    return np.asarray(np.sqrt(np.maximum(values, 0.0) / summary.weight)[:, None] * vectors.T * sizes)
+    return square_root(picked.products / summary.weight)
 
 
 def _slice(evidence: Evidence, chosen: list[int], center: Floats, centered: bool) -> tuple[Block, Floats]:
