@@ -75,6 +75,7 @@ big[250_000, 3] = np.inf
         ((TABLE,), {"degree": 1000}, "degree must be"),
         ((TABLE,), {"start": [1]}, "start needs 2 numbers"),
         ((TABLE,), {"start": [1e300, 0]}, "overflows"),
+        ((np.array(X) * 1e100, np.array(Y) * 1e-100), {"bounds": (0.1, 1)}, "overflows"),
         ((TABLE,), {"seed": 1}, "nothing in this run is random"),
         ((TABLE,), {"learning_rate": 0.1, "momentum": 0.5}, "momentum applies only"),
         ((TABLE,), {"l1": -1}, "l1 must be"),

@@ -64,6 +64,13 @@ def test_demo_version_and_help(command):
         ("x,y\n", [], "no rows"),
         ("x,y\n1,2\n", [], "only one row"),
         ("x,y\n1,2\n2,3\nthree,4\n4,5\n", [], "'x' in line 4"),
+        ("x,y\n10.5,2\n-,4\n-,6\n12,8\n-,9\n", [], "--na -"),
+        ("x,y\nJan-23,2\nFeb-23,4\nMar-23,6\n", [], "--date-format"),
+        ("x,y\n1,yes\n2,no\n3,yes\n", [], "The target must be a number, and 'y' holds labels such as 'yes' and 'no'"),
+        ("x,y\nab,1\ncd,2\nab,3\n", ["--degree", "2"], "--degree does not apply"),
+        ("x,z,y\n1,1,1\n2,1,3\n", ["--formula", "y ~ x", "--categorical", "z"], "does not use"),
+        (TEN, ["--date-format", "%d/%m/%Y"], "fits none of the columns"),
+        (TEN, ["--label-case", "merge"], "no feature is a category"),
         (TEN, ["--target", "z"], "no column 'z'"),
         (TEN, ["--learning-rate", "-0.1"], "--learning-rate must be"),
         (TEN, ["--steps", "5"], "--steps does not apply"),
@@ -230,3 +237,37 @@ def test_a_closed_pipe_is_no_error_message(command, write):
         f"{' '.join(GRADFIT)} predict m.json {new} | head -n 1", shell=True, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("x,prediction,problem\n", "")
+
+
+def test_a_model_remembers_what_meant_missing(command, write):
+    path = write("x,y\n1,2\n2,4\n3,6\n-999,8\n")
+    command("fit", path, "--na", "-999", "--keep-summary", "--save", "m.json")
+    assert rows_of(command("predict", "m.json", "--at", "x=-999")[1])[0]["problem"] == "'x' is missing"
+    assert json.loads(command("score", "m.json", path, "--json")[1])["rows_used"] == 3
+    assert json.loads(command("update", "m.json", path, "--save", "n.json", "--json")[1])["coefficients"] == approx(
+        {"x": 2}
+    )
+
+
+def test_a_point_on_the_command_line_is_a_decimal_point(command, write):
+    command("fit", write("x;y\n1,5;3\n2,5;5\n3,5;7\n"), "--save", "m.json")
+    for setting, expected in (("x=2.125", 4.25), ('"x=2,5"', 5)):
+        assert float(rows_of(command("predict", "m.json", "--at", setting)[1])[0]["prediction"]) == approx(expected)
+
+
+def test_files_without_headers_match_only_if_their_columns_line_up(command, write):
+    path, new = write("3,1,4\n5,2,4.5\n7,3,9\n9,4,8\n"), write("1,9\n2,3\n", "new.csv")
+    command("fit", path, "--target", "column_1", "--features", "column_2", "--save", "first.json")
+    status, _, err = command("predict", "first.json", new)
+    assert status == 2 and "Add a header line that names 'column_2'" in err
+    command("fit", path, "--save", "last.json")
+    assert len(rows_of(command("predict", "last.json", new)[1])) == 2
+
+
+def test_months_are_dates_and_a_bare_row_of_sums_is_left_out(command, write):
+    fit = json.loads(command("fit", write("month,y\nJan 2023,0\nFebruary 2023,31\nMar 2023,59\n"), "--json")[1])
+    assert fit["coefficients"] == approx({"month": 1})
+    path = write("city,x,y\nA,1,2\nB,2,4\nC,3,6.5\nD,4,8\n,10,20.5\n")
+    assert "Left out line 6" in command("fit", path, "--target", "y", "--features", "x")[1]
+    path = write("city,x,y\nA,1,2\nB,2,4\nC,3,6.5\nD,4,8\n,10,21\n")
+    assert "5 of 5 rows used" in command("fit", path, "--target", "y", "--features", "x")[1]

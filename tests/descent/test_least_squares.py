@@ -217,3 +217,14 @@ def test_large_arrays_recover_a_planted_optimum(order, columns):
     assert error <= result.error_bound <= 1e-9
     assert list(gradfit.fit(x, y, threads=1).coefficients) == list(result.coefficients)
     assert np.array_equal(x, before)
+
+
+def test_the_bound_holds_on_a_large_table_of_ties():
+    """Rounding errors do not cancel when the same values are added again and again."""
+    groups = np.repeat([0, 1, 2], 2**15)
+    y = np.concatenate([np.arange(2**15) < count for count in (9001, 20_001, 777)]).astype(float)
+    result = gradfit.fit(np.eye(3)[groups], y)
+    exact = Exact(
+        np.eye(3)[[0, 0, 1, 1, 2, 2], :2], [1, 0] * 3, [n for c in (9001, 20_001, 777) for n in (c, 2**15 - c)]
+    )
+    assert exact.error(result.intercept, result.coefficients[:2]) <= result.error_bound

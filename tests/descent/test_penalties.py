@@ -206,3 +206,17 @@ def test_a_category_with_very_many_levels_is_fitted_matrix_free():
     assert result.route == "matrix-free" and len(result.terms) == frame.shop.nunique()
     assert result.coefficients[0] == approx(within.x @ within.y / (within.x @ within.x), rel=1e-9)
     assert len(str(result).splitlines()) < 100
+
+
+def test_a_matrix_free_fit_is_not_fooled_by_a_flat_valley(monkeypatch):
+    monkeypatch.setattr("gradfit.api.source.SPARSE_SUMMARY_WIDTH", 10)
+    monkeypatch.setattr(matrix_free, "_STEPS_A_ROUND", 300)
+    random = np.random.default_rng(0)
+    a, groups = random.normal(size=400), np.arange(400) % 40
+    c = a + 1e-8 * random.normal(size=400)
+    x = sparse.csr_array(np.column_stack([a, c, np.eye(40)[groups, 1:]]))
+    try:
+        result = gradfit.fit(x, 3 * a - 2 * c + np.sin(groups))
+    except gradfit.ConvergenceError as error:
+        result = error.result
+    assert result.status == "not-converged" or result.coefficients[:2] == approx([3, -2], abs=1e-6)

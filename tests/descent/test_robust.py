@@ -123,13 +123,16 @@ def test_most_rows_on_one_line_give_that_line(loss, outliers):
 
 
 @pytest.mark.parametrize("loss", ["huber", "quantile"])
-@pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e12, 1e20, 9.97e36])
 def test_the_size_of_an_outlier_makes_no_difference(loss, size):
     x, y = wild_table(1, 101)
     mild, wild = y.copy(), y.copy()
     mild[0], wild[0] = 1e3, size
     expected = gradfit.fit(x, mild, loss=loss).predict(x)
-    assert gradfit.fit(x, wild, loss=loss).predict(x) == approx(expected, abs=1e-3)
+    result = gradfit.fit(x, wild, loss=loss)
+    assert result.predict(x) == approx(expected, abs=1e-3)
+    slope = result.to_dict()["huber_delta"] or 0.5
+    assert (result.cost, result.to_dict()["rmse"]) == approx((slope * size / 101, size / 101**0.5), rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["huber", "quantile"])
@@ -145,3 +148,28 @@ def test_sparse_input_gives_the_same_robust_fit(loss):
     x, y = wild_table(2, 101, timestamps=True)
     expected = gradfit.fit(x, y, loss=loss).predict(x)
     assert gradfit.fit(sparse.csr_array(x), y, loss=loss).predict(x) == approx(expected, abs=1e-5)
+
+
+def test_a_target_that_is_mostly_zero_has_a_median_of_zero():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(200, 3)), np.where(random.random(200) < 0.8, 0, random.exponential(100, 200))
+    assert parameters(gradfit.fit(x, y, loss="quantile")) == approx(np.zeros(4), abs=1e-9)
+
+
+@pytest.mark.parametrize(("low", "high", "degree"), [(1990, 2020, 4), (0, 10, 10)])
+def test_a_quantile_fit_converges_on_high_powers(low, high, degree):
+    random = np.random.default_rng(0)
+    x = random.uniform(low, high, 100)
+    y = np.sin(x) + random.normal(size=100)
+    same_span = np.polynomial.chebyshev.chebvander(2 * (x - low) / (high - low) - 1, degree)[:, 1:]
+    result = gradfit.fit(x, y, degree=degree, loss="quantile")
+    assert pinball(y - result.predict(x), 0.5) == approx(linear_program(same_span, y, 0.5), rel=1e-5)
+    assert result.history.cost[-1] == approx(pinball(y - result.predict(x), 0.5), rel=1e-5)
+
+
+def test_bounded_quantile_fits_land_exactly_on_their_bounds():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        x, y = random.normal(size=(48, 3)), random.normal(size=48)
+        result = gradfit.fit(x, y, loss="quantile", quantile=0.1, l1=2, bounds=(0.1, 2), intercept=False)
+        assert list(result.coefficients) == [0.1] * 3  # the penalty outweighs any pull of the loss

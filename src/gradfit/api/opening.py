@@ -14,8 +14,8 @@ from gradfit.api.array_source import ArraySource
 from gradfit.api.conflicts import refuse
 from gradfit.api.source import Source
 from gradfit.errors import InputError
-from gradfit.messages import listed, option, quoted, suggestion, unused_name
-from gradfit.options import Options
+from gradfit.messages import counted, listed, option, quoted, suggestion, unused_name
+from gradfit.options import Options, ReadingOptions
 from gradfit.passes.cluster import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
 from gradfit.terms.expressions import Call, columns_in
@@ -45,6 +45,7 @@ def open_source(
         if options.machines.dask is not None:
             client = stack.enter_context(connected(options.machines.dask, threads))
         if _has_columns(data, y):
+            options = options if trained is None else replace(options, reading=reading_for(trained, options.reading))
             yield _table_source(stack, data, y, options, threads, client, trained, observed)
         else:
             yield ArraySource(data, y, options, threads, client, trained)
@@ -92,13 +93,15 @@ def _table_source(
     if trained is None:
         request = read_request(feed.table, options.model, options.reading.label_case, named.get("y"), weights, cluster)
         categorical = request.categorical | set(map(feed.table.resolve, options.reading.categorical))
-        return TableSource(feed, replace(request, categorical=categorical))
+        width = None if feed.table.has_header else len(feed.table.columns)
+        request = replace(request, categorical=categorical, na=options.reading.na, unlabelled_width=width)
+        return TableSource(feed, request, options)
     needed = [name for name in expected if name not in names.values()]
-    feed.spellings = matching_columns(feed.table, needed)
+    feed.spellings = matching_columns(feed.table, trained, needed)
     right, none = Call("+", trained.features), frozenset[str]()
     fixed = trained.intercept, 1, trained.missing, trained.label_case, weights, None
     return TableSource(
-        feed, Request(trained.target, right, (), frozenset(needed), none, none, *fixed), trained, observed
+        feed, Request(trained.target, right, (), frozenset(needed), none, none, *fixed), options, trained, observed
     )
 
 
@@ -123,8 +126,22 @@ def _beside(role: str, value: Any) -> Any:
     return values
 
 
-def matching_columns(table: "tables.Table", needed: list[str]) -> dict[str, str]:
+def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:
+    """What meant missing in training still does."""
+    return replace(reading, na=tuple(dict.fromkeys(plan.na + reading.na)))
+
+
+def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> dict[str, str]:
     """The table's own spelling of each column that a model needs."""
+    width, trained = len(table.columns), plan.unlabelled_width
+    if not table.has_header and trained not in (None, width):
+        lacks_only_the_target = trained == width + 1 and columns_in(plan.target) == [f"column_{trained}"]
+        if not lacks_only_the_target:
+            raise InputError(
+                f"Neither this table nor the model's had a header, and this one has {counted(width, 'column')} where "
+                f"that had {trained}, so they cannot be matched. Add a header line that names "
+                f"{listed(map(quoted, needed))}."
+            )
     found = {name: table.find(name) for name in needed}
     if absent := [name for name, own in found.items() if own is None]:
         spare = [name for name in table.columns if name not in found.values()]

@@ -1,6 +1,7 @@
 """Predictions for new rows, from arrays or streamed from a table."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from gradfit import tables
 from gradfit.api import numbers
 from gradfit.api.array_source import slab_of
 from gradfit.api.conflicts import refuse
-from gradfit.api.opening import matching_columns
+from gradfit.api.opening import matching_columns, reading_for
 from gradfit.arrays import Floats, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, unused_name
@@ -46,6 +47,10 @@ class Predictor:
         else:
             self.interval = read_value("interval", self.interval, one_of("confidence", "prediction"))
             check_intervals(self.model)
+
+    def open(self, data: Any) -> "AbstractContextManager[tables.Table]":
+        plan = self.model.plan
+        return tables.open_table(data, reading_for(plan, self.options.reading), plan.features)
 
     @property
     def blank_note(self) -> list[Note]:
@@ -96,7 +101,7 @@ class Predictor:
         from gradfit.api.feeds import respelled, slab_from, types_in
 
         plan = self.model.plan
-        spellings = matching_columns(table, list(plan.features))
+        spellings = matching_columns(table, plan, list(plan.features))
         types = types_in(table, plan.features, {name: plan.type_of(name) for name in plan.features}, spellings)
         self.notes += table.notes
         for batch in table.batches(respelled(types, spellings), keep_raw=True):
@@ -135,6 +140,6 @@ def predict(predictor: Predictor, data: Any) -> Floats:
     else:
         if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
             data = {name: [value] for name, value in data.items()}
-        with tables.open_table(data, predictor.options.reading, predictor.model.plan.features) as table:
+        with predictor.open(data) as table:
             values = np.concatenate([values for _, values, _ in predictor.of_table(table)])
     return values if predictor.interval else values[:, 0]

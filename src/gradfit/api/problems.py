@@ -67,9 +67,17 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
     if not isinstance(prepared.rows, LocalStream):
         refuse(options, ("batch_size",), f"cannot be combined with {option('dask')}: mini-batches follow one another")
     ranges = ranges_for(plan, options.objective)
-    return Problem(
-        summary, prepared.rows, plan.intercept, options.objective, ranges, options.descent.tolerance, prepared.whole
-    )
+    tolerance = options.descent.tolerance
+    problem = Problem(summary, prepared.rows, plan.intercept, options.objective, ranges, tolerance, prepared.whole)
+    if ranges is not None and _overflows(problem, np.concatenate([[0.0], np.clip(0.0, *ranges)])):
+        raise InputError(f"{option('bounds')} keep the slopes so far from the data that the cost overflows.")
+    return problem
+
+
+@np.errstate(all="ignore")
+def _overflows(problem: Problem, parameters: Floats) -> bool:
+    z = np.abs(problem.scaling.standardized(parameters)).max()
+    return not z * max(1.0, problem.scaling.scale[-1]) < 1e5 * limits.LARGEST_VALUE
 
 
 def ranges_for(plan: Plan, objective: ObjectiveOptions) -> Floats | None:
@@ -105,9 +113,7 @@ def start_for(problem: Problem, options: DescentOptions) -> Floats | None:
         order = "the intercept, then a slope for each term" if problem.intercept else "a slope for each term"
         raise InputError(f"{option('start')} needs {counted(wanted, 'number')}, {order}. It has {len(options.start)}.")
     start = np.array(options.start if problem.intercept else (0.0, *options.start))
-    with np.errstate(all="ignore"):
-        z = np.abs(problem.scaling.standardized(start)).max()
-    if not z * max(1.0, problem.scaling.scale[-1]) < limits.LARGEST_VALUE:
+    if _overflows(problem, start):
         raise InputError(f"{option('start')} is so far off that its cost overflows. Start nearer to zero.")
     return start
 

@@ -8,11 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from gradfit.api.conflicts import check_idle_options
 from gradfit.api.feeds import DaskFeed, LocalFeed
 from gradfit.api.settling import Guess, Planner
 from gradfit.api.source import ONE_FOLD, Digest, Folds, Prepared, Select, Source, in_memory, is_matrix_free
 from gradfit.api.table_rows import Encoder, Survey, select_slab
-from gradfit.messages import Note
+from gradfit.errors import InputError
+from gradfit.messages import Note, listed, option, quoted
+from gradfit.options import Options
 from gradfit.passes.block import COMPILED_CELLS, Block, joined
 from gradfit.passes.sample import fold_of
 from gradfit.passes.stream import LocalStream, Stream
@@ -38,11 +41,13 @@ class TableSource(Source):
         self,
         feed: LocalFeed | DaskFeed,
         request: Request,
+        options: Options,
         trained: Plan | None = None,
         observed: Observed | None = None,
     ) -> None:
         """With a `trained` plan, the rows are for scoring it or for extending it."""
         self._feed, self._request, self._trained, self._observed = feed, request, trained, observed
+        self._options = options
         self.paths, self.local = feed.table.paths, isinstance(feed, LocalFeed)
         candidates = request.features(request.others)
         extras = feed.extras if isinstance(feed, LocalFeed) else {}
@@ -53,19 +58,24 @@ class TableSource(Source):
         if trained is not None:
             fixed |= {name: trained.type_of(name) for name in names}
         self._types = feed.types(names, fixed)
-        for name in columns_in(request.target):
-            if name in self._types and self._types[name].kind == "label":  # reading it as numbers will name the word
-                self._types |= feed.types([name], {name: ColumnType("number")})
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
+            for name in columns_in(self._request.target):
+                if name in self._types and self._types[name].kind == "label":
+                    self._refuse_target(name)
             try:
                 return attempt()
             except Reread as reread:
                 self._types = self._types | reread.types
-                for name in set(columns_in(self._request.target)) & reread.types.keys():
-                    if self._types[name].kind == "label":
-                        self._types[name] = ColumnType("number")
+
+    def _refuse_target(self, name: str) -> None:
+        labels = self._feed.slabs({name: self._types[name]}, 1000).head().map(partial(_some_labels, name=name))
+        raise InputError(
+            f"The target must be a number, and {quoted(name)} holds labels such as "
+            f"{listed(map(quoted, labels.fold(lambda first, _: first) or []))}. Code them as numbers, such as 0 and 1; "
+            f"name those that mean missing with {option('na')}; or choose another {option('target')}."
+        )
 
     def count(self) -> int:
         return self._rereading(lambda: self._feed.number(self._types))
@@ -93,6 +103,8 @@ class TableSource(Source):
         if not small:
             guess, tally, digest = self._one_pass(planner, guess, select, folds)
         plan, tally = planner.usable(guess, tally)
+        if self._trained is None and not select:
+            check_idle_options(self._options, self._request, plan)
         count = planning.rows_used(tally, plan.missing)
         encoder = self._encoder(plan, count if small else None)
         matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and self._trained is None
@@ -145,6 +157,10 @@ class TableSource(Source):
         for name, level, fold in self._slabs(None, select).map(of).reduce(operator.or_):
             homes.setdefault((name, level), set()).add(fold)
         return {fold for home in homes.values() if len(home) == 1 for fold in home}
+
+
+def _some_labels(slab: Slab, name: str) -> list[str]:
+    return list(slab.columns[name].drop_nulls().unique(maintain_order=True).head(3))
 
 
 def _far_off(slab: Slab, names: list[str]) -> list[Note]:

@@ -121,11 +121,14 @@ def predict(
     """Write the rows of DATA with a prediction column."""
     if bool(data) == bool(at):
         raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
+    row = _row(at)
+    if row and not any("," in value for (value,) in row.values()):  # as in any comma-separated text
+        given["decimal"] = given["decimal"] or "."
     predictor = Predictor(load(model).model, Options.read(given, PREDICT_OPTIONS), interval)
     output = None if output == "-" else output
     if output is None and sys.stdout.isatty():
         clear_progress()
-    with tables.open_table(list(data) or _row(at), predictor.options.reading, predictor.model.plan.features) as table:
+    with predictor.open(list(data) or row) as table:
         check_outputs([output] if output is not None else [], [model, *table.paths])
         tables.write_table(predictor.frames(table), output)
     clear_progress()
@@ -139,7 +142,10 @@ def _row(settings: tuple[str, ...]) -> dict[str, list[str]]:
     for setting in (item for group in settings for item in read_value("at", group, items)):
         name, equals, value = setting.partition("=")
         if not equals or name.strip() in row:
-            raise InputError(f"--at takes each column once, as in --at area=95,zone=north. Got {quoted(setting)}.")
+            raise InputError(
+                f"--at takes each column once, as in --at area=9.5,zone=north. Got {quoted(setting)}. "
+                "Double quotes protect a comma: --at '\"town=Paris, Texas\"'."
+            )
         row[name.strip()] = [value]
     return row
 

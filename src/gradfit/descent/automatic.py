@@ -9,18 +9,22 @@ from gradfit.descent.bound import LAST_ROUNDING
 from gradfit.descent.clipped import ClippedDescent
 from gradfit.descent.history import Recorder
 from gradfit.descent.huber import huber
-from gradfit.descent.least_squares import least_squares
+from gradfit.descent.least_squares import ILL_CONDITIONED, least_squares
 from gradfit.descent.loop import Point
 from gradfit.descent.matrix_free import matrix_free
 from gradfit.descent.problem import Optimum, Problem, Record, Run
 from gradfit.descent.quantile import quantile
 from gradfit.descent.row_loss import RowLoss
 from gradfit.descent.scaling import Line
+from gradfit.descent.whitened import Whitened
+from gradfit.descent.wild import restored, tamed
 from gradfit.messages import option
 from gradfit.passes.summary import Summary
 
+_TAMINGS = 14  # each gains ten digits or so, and no target is larger than 1e135
 
-def find_optimum(problem: Problem, start: Floats | None = None, record: Record = None) -> Optimum:
+
+def find_optimum(problem: Problem, start: Floats | None = None, record: Record = None, whiten: bool = True) -> Optimum:
     """Descend from `start`, in standardized units. A robust loss starts, and records, from the least-squares fit."""
     summary, rows, loss = problem.summary, problem.rows, problem.objective.loss
     start = np.zeros(problem.size) if start is None else start
@@ -32,7 +36,12 @@ def find_optimum(problem: Problem, start: Floats | None = None, record: Record =
     fit = least_squares(replace(problem, requested_tolerance=1e-3), summary, start, None)
     assert rows is not None and fit.geometry is not None
     descent = ClippedDescent(RowLoss(rows, summary.weight, problem.scaling), fit.geometry)
-    return (huber if loss == "huber" else quantile)(problem, descent, fit, record)
+    if loss == "huber":
+        return huber(problem, descent, fit, record)
+    if descent.whitener.norm > ILL_CONDITIONED and descent.penalty.absent and fit.softness is None and whiten:
+        whitened = Whitened(problem, descent)
+        return whitened.optimum(fit, find_optimum(whitened.problem, None, whitened.recorder(record), whiten=False))
+    return quantile(problem, descent, fit, record)
 
 
 def line_of(problem: Problem, optimum: Optimum) -> Line:
@@ -54,6 +63,15 @@ def line_of(problem: Problem, optimum: Optimum) -> Line:
 
 def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None = None) -> Run:
     """`start` is an intercept and slopes."""
+    run, tame = _run(problem, cost, start), problem
+    for _ in range(_TAMINGS * (problem.objective.loss != "squared")):
+        if (tamer := tamed(tame, run)) is None:
+            break
+        run, tame = _run(tamer, cost, start), tamer
+    return run if tame is problem else restored(problem, tame, run, cost)
+
+
+def _run(problem: Problem, cost: str, start: Floats | None) -> Run:
     scaling, recorder = problem.scaling, Recorder(problem.size)
     cost_unit = problem.cost_factor(cost) * scaling.scale[-1] ** 2
 

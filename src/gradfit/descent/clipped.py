@@ -24,7 +24,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.gradient import Limits, row_totals
 from gradfit.passes.median import Histogram
 from gradfit.passes.root import rooted
-from gradfit.passes.stream import LocalStream
+from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary, summarize
 
 _BUDGET = 1000
@@ -43,6 +43,17 @@ def _band(block: Block, center: Floats, theta: Floats, limits: Limits, lightest:
 
 def _sizes(block: Block, center: Floats, theta: Floats, low: float, high: float) -> Histogram:
     return Histogram.of(np.abs(row_totals(block, center, theta)[1]), block.weights, low, high)
+
+
+def median_residual(rows: Stream[Block], center: Floats, theta: Floats, window: Limits, accuracy: float) -> float:
+    """The median of |r|, within a relative `accuracy`. It is expected, but not required, to lie in the window."""
+    low, high = window
+    for _ in range(40):
+        sizes = partial(_sizes, center=center, theta=theta, low=low, high=high)
+        low, high = rows.map(sizes).reduce(Histogram.merge).median()
+        if high - low <= accuracy * high:
+            break
+    return (low + high) / 2
 
 
 @dataclass(frozen=True)
@@ -105,14 +116,8 @@ class ClippedDescent:
         return None if summary is None else Quadratic.of(summary, scaling, self.loss.weight)
 
     def median_residual(self, z: Floats, low: float, high: float, accuracy: float) -> float:
-        """The median of |r|, within a relative `accuracy`. It is expected, but not required, between low and high."""
         scaling = self.loss.scaling
-        for _ in range(40):
-            sizes = partial(_sizes, center=scaling.center, theta=z * scaling.units, low=low, high=high)
-            low, high = self.loss.rows.map(sizes).reduce(Histogram.merge).median()
-            if high - low <= accuracy * high:
-                break
-        return (low + high) / 2
+        return median_residual(self.loss.rows, scaling.center, z * scaling.units, (low, high), accuracy)
 
     def descend(self, start: Point, goal: float, record: Record) -> Point:
         """Until the whitened subgradient is within `goal`, or rounding leaves no way on."""
@@ -121,8 +126,7 @@ class ClippedDescent:
     def _step(self, point: Point) -> Point | None:
         if self._stale:
             self._band = self.band(point.theta, self.loss.limits)
-        direction = self._direction(point)
-        following, share = self._search(point, direction)
+        following, share = self._search(point, self._aim(point))
         if following is not None:
             self._damping = max(self._damping / 10, _LEAST_DAMPING) if share == 1 else min(self._damping / share, 1.0)
             self._stale = self.slope(following) > 0.05 * self.slope(point)
@@ -136,18 +140,21 @@ class ClippedDescent:
                 return curvature, factor
             self._damping = min(100 * self._damping, 1.0)
 
-    def _direction(self, point: Point) -> Floats:
+    def _aim(self, point: Point) -> Floats:
+        """Where a full step would end."""
         penalty, z = self.penalty, point.theta
         curvature, factor = self._preconditioner(penalty.face(z))
         steepest = penalty.steepest(z, point.gradient)
         if penalty.smooth:
-            return -(factor or self.whitener).precondition(steepest)
+            return z - (factor or self.whitener).precondition(steepest)
         goal = max(1e-3 * length(steepest), 4 * UNIT * length(z) * curvature.largest_curvature)
         rule = ProximalGradient(_Model(curvature, point), penalty, FacePreconditioner(curvature))
-        return rule.descend(z, lambda _: goal, warm=True).theta - z
+        return rule.descend(z, lambda _: goal, warm=True).theta
 
-    def _search(self, point: Point, direction: Floats) -> tuple[Point | None, float]:
+    def _search(self, point: Point, aim: Floats) -> tuple[Point | None, float]:
         """Shorten the step until it goes downhill. The next try is where the tangents at its two ends cross."""
+
+        direction = aim - point.theta
 
         def derivative(at: Point, forward: bool) -> float:
             below, above = self.penalty.slopes(at.theta, at.gradient)
@@ -156,8 +163,11 @@ class ClippedDescent:
 
         z, share, falling = point.theta, 1.0, derivative(point, forward=True)
         blur = 64 * UNIT * point.cost
-        while falling < 0 and share * length(self.whole.quadratic.sizes[:-1] * direction) > self.noise(z):
-            trial = self.at(self.penalty.within(z + share * direction))
+        # A step onto a kink or a bound counts however short it is, and must land exactly.
+        lands = not np.array_equal(self.penalty.face(aim), self.penalty.face(z))
+        size = length(self.whole.quadratic.sizes[:-1] * direction)
+        while falling < 0 and (share * size > self.noise(z) or (lands and share == 1)):
+            trial = self.at(self.penalty.within(aim if share == 1 else z + share * direction))
             rising, change = derivative(trial, forward=False), trial.cost - point.cost
             if rising <= 0 or change < -blur or (change <= blur and rising < -0.9 * falling):
                 return trial, share

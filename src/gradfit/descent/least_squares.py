@@ -87,7 +87,8 @@ def least_squares(problem: Problem, summary: Summary, start: Floats, record: Rec
     rough_squares = quadratic.rounding * quadratic.reach(z) ** 2 > _SQUARES_ACCURACY * point.cost
     point = penalty.added(point)
 
-    if problem.rows is not None and error > 0 and (problem.small or rough_squares or error > problem.tolerance):
+    # Every table that needed a root is refined, small ones among them, so that no bound rests on its allowance.
+    if problem.rows is not None and error > 0 and (summary.root or rough_squares or error > problem.tolerance):
         loss = PreciseLoss(problem.rows, summary.weight, scaling, penalty)
         # Telling an exact fit from a close one takes the same care as a small table gets.
         finest = problem.small or point.cost < 1e-12 * quadratic.reach(z) ** 2

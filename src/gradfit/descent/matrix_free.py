@@ -22,7 +22,7 @@ from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary, summarize
 
 _ROUNDS = 5
-_STEPS_A_ROUND = 3000
+_STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _CAUTION = 100  # the smallest curvature seen so far may be well above the smallest there is
 _WORKING_SET = 1500
@@ -77,26 +77,22 @@ def _conjugate_rounds(problem: Problem, loss: RowLoss, precise: PreciseLoss, z: 
             return replace(change, theta=point.theta + change.theta)
 
         def finished(change: Point) -> bool:
-            if length(change.gradient) <= least:
-                return True
-            if ridged:
-                return _ridge_bound(scaling, penalty, whole(change)) <= problem.tolerance / 2
-            reached = partial(estimate, change.gradient, point.theta + change.theta)
-            goal = problem.tolerance / 2
-            return reached(seen) <= goal and reached(min(seen, rule.smallest_curvature_seen())) <= goal
+            near = ridged and _ridge_bound(scaling, penalty, whole(change)) <= problem.tolerance / 2
+            return near or length(change.gradient) <= least
 
         recorded = None if record is None else lambda change: record(whole(change))
         end = descend(start, rule.step, finished, _STEPS_A_ROUND, recorded)
         return end.theta, min(seen, rule.smallest_curvature_seen())
 
-    for _ in range(_ROUNDS):
+    for rounds in range(1, _ROUNDS + 1):
         change, curvature = correction(point, curvature)
         point = checked = precise.moved(pair, point.theta, change)
         pair, z = checked.pair, checked.theta
         bound, estimated = _ridge_bound(scaling, penalty, checked), np.inf
         if bound > problem.tolerance:
             estimated = estimate(penalty.steepest(z, checked.gradient), z, curvature)
-        if (bound if ridged else estimated) <= problem.tolerance:
+        # A very flat direction hides below what is left after one round. Only a second can see it.
+        if bound <= problem.tolerance or (not ridged and rounds > 1 and estimated <= problem.tolerance):
             break
     error, kind = (bound, "bound") if bound <= estimated else (estimated, "estimate")
     return Optimum(z, pair, checked.cost, checked.squares, error, kind, softness=None if ridged else 1 / curvature)

@@ -11,15 +11,21 @@ from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Root, Summary, stack_roots
 
 
+def _rows_at_once(width: int) -> int:
+    return max(2048, 4 * width)
+
+
 def _root_of(block: Block, center: Floats) -> Floats:
     root = np.empty((0, block.width + 2))
-    for part, z in block.shifted(center, max(2048, 4 * block.width)):
+    for part, z in block.shifted(center, _rows_at_once(block.width)):
         root = stack_roots(root, z if part.weights is None else z * np.sqrt(part.weights)[:, None])
     return root
 
 
 def _with_root(summary: Summary, matrix: Floats, blur: float = 0.0) -> Summary:
-    allowance = 4 * UNIT * (2 + len(summary.sizes) ** 0.5 + summary.rows.bit_length())
+    # Where values repeat, the rounding errors of a long sum all fall the same way.
+    size = len(summary.sizes)
+    allowance = UNIT * (min(summary.rows, _rows_at_once(size)) + 4 * (2 + size**0.5 + summary.rows.bit_length()))
     return replace(summary, root=Root(matrix, allowance, blur))
 
 

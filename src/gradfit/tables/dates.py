@@ -45,7 +45,6 @@ _PLAIN_SHAPES = {
     r"^[a-z]+-\d+-\d{4}$": "%b-%d-%Y",
     r"^[a-z]+-\d+-\d\d$": "%b-%d-%y",
     r"^\d{4}-\d\d$": "%Y-%m",
-    r"^[a-z]+-\d{4}$": "%b-%Y",
 }
 _LONG_YEAR, _SHORT_YEAR = r"^\d\d?-\d\d?-\d{4}$", r"^\d\d?-\d\d?-\d\d$"
 _ORDERED_SHAPES = {
@@ -101,6 +100,7 @@ def _midnights(cells: pl.Series, order: str) -> pl.Series:
         .str.replace("([a-z]{3})[a-z]*", "-${1}-")
         .str.replace_all(_GAP, "-")
         .str.strip_chars("-")
+        .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
     readings = [
         pl.when(pl.col("dashed").str.contains(shape)).then("dashed").str.to_date(layout, strict=False)
@@ -135,6 +135,8 @@ def shaped(cells: pl.Series) -> pl.Series:
 
 def all_months(cells: pl.Series) -> bool:
     """Whether every cell is a month, like 2024-03. One 2012-13 among them shows that they are seasons."""
+    if cells.str.contains(f"(?i)^{_MONTH}{_GAP}[0-9]{{2}}$").all():
+        return True  # Jan-23 may be a month or a day, so reading it will ask for its format
     return bool(cells.str.contains(f"(?i)^(?:{_WHOLE_MONTH})$").all()) and not parse(cells, "day").has_nulls()
 
 

@@ -63,9 +63,16 @@ def _mostly(fits: pl.Series) -> bool:
 
 
 def has_many_numbers(text: pl.Series) -> bool:
-    """Whether nearly all the distinct cells are numbers, however often a word like "unknown" repeats among them."""
+    """Whether nearly all the distinct cells are numbers, however often a word like "unknown" repeats among them.
+
+    A few whole numbers beside one word may be classes, as in 1, 2, 3, more. Beside a mere dash they are not.
+    """
     distinct = text.drop_nulls().unique()
-    return len(distinct) >= 10 and numbers.shaped(distinct).sum() >= 0.9 * len(distinct)
+    shaped = numbers.shaped(distinct)
+    values, words = distinct.filter(shaped), distinct.filter(~shaped)
+    if len(words) == 1 < len(values) and (values.str.contains("[.,]").any() or not words.str.contains(r"\w").any()):
+        return True
+    return len(distinct) >= 10 and len(values) >= 0.9 * len(distinct)
 
 
 def _has_one_unit(text: pl.Series) -> bool:

@@ -181,7 +181,7 @@ class Reader:
 
     def _refusal(self, name: str, cell: object, fault: str, place: str) -> InputError:
         missing = f"If it means missing, use {option('na', str(cell).strip())}."
-        labelled = f"If the column holds labels, use {option('categorical', name)}."
+        labelled = f"If the column holds labels, fit with {option('categorical', name)}."
         if fault == _INFINITE:
             remedy = f"Correct it. {missing}"
         elif fault == _NOT_A_NUMBER and pl.Series([str(cell).strip()]).str.contains(numbers.WITH_UNIT).item():

@@ -58,7 +58,7 @@ class Styles:
         raise InputError(
             f"{cell} could be {one}-first or {other}-first, and so could every date in the column. "
             f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])}, "
-            f"or {option('categorical', name)} if these are labels."
+            f"or fit with {option('categorical', name)} if these are labels."
         )
 
     def _mark_around(self, cell: str) -> str | None:

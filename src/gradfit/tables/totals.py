@@ -11,19 +11,20 @@ from gradfit.tables import numbers
 from gradfit.tables.cells import present
 from gradfit.tables.source import Chunk, Source
 
+_SHEET_BYTES = 2**25
 _LABEL = re.compile(
     r"\W*(grand |overall )?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|gesamtsumme)\b.{0,30}", re.I
 )
 
 
 def without_totals(chunks: Iterable[Chunk], whole: Source) -> Iterator[Chunk]:
-    """The chunks that end `whole`, less a last row that is labelled as a total and equals the sums above it."""
+    """The chunks that end `whole`, less a last row that is a total and equals the sums above it."""
     held: list[Chunk] = []
     for chunk in chunks:
         if chunk.height:
             yield from held
             held = []
-        if held or _label(chunk.last_row):
+        if held or _label(chunk.last_row) or _may_be_bare_total(chunk.last_row, whole):
             held.append(chunk)
         else:
             yield chunk
@@ -36,9 +37,17 @@ def _label(row: Sequence[object]) -> str | None:
     return next((cell.strip() for cell in row if isinstance(cell, str) and _LABEL.fullmatch(cell)), None)
 
 
+def _may_be_bare_total(row: Sequence[object], whole: Source) -> bool:
+    """A spreadsheet's AutoSum leaves the first cell blank. A check takes a pass, so only small tables get one."""
+    return len(row) > 2 and row[0] in (None, "") and whole.size <= _SHEET_BYTES
+
+
 def _judge(chunk: Chunk, whole: Source) -> Chunk:
-    row = f"{chunk.places.of(chunk.height - 1)}, labelled {quoted(_label(chunk.last_row))}"
-    if not _equals_sums(chunk.last_row, whole):
+    label = _label(chunk.last_row)
+    row = chunk.places.of(chunk.height - 1) + (f", labelled {quoted(label)}" if label else "")
+    if not _equals_sums(chunk.last_row, whole, labelled=label is not None):
+        if label is None:
+            return chunk
         message = f"Kept {row}, because it does not equal the sums of the columns. Remove it if it is not data."
         return replace(chunk, notes=(*chunk.notes, Note("totals-kept", message, warn=True)))
     note = Note("totals-row", f"Left out {row}: it holds the sums of the columns.")
@@ -50,8 +59,8 @@ def _values(cells: pl.Series, mark: str) -> pl.Series:
     return values.fill_nan(None)
 
 
-def _equals_sums(row: Sequence[object], whole: Source) -> bool:
-    """Whether half of the row's numbers or more are sums. The others may be averages or rates."""
+def _equals_sums(row: Sequence[object], whole: Source, labelled: bool) -> bool:
+    """Whether half of the row's numbers or more are sums, the others being averages or rates. With no label, all."""
     totals = {
         (name, mark): total
         for name, cell in zip(whole.schema, row, strict=False)
@@ -69,4 +78,6 @@ def _equals_sums(row: Sequence[object], whole: Source) -> bool:
     equal = {
         name for (name, mark), total in totals.items() if abs(sums[name, mark] - total) <= 1e-3 * abs(total) + 1e-9
     }
+    if not labelled:
+        return rows > 3 and len(equal) == len(names) > 1 and all(totals.values())
     return rows > 1 and bool(equal) and 2 * len(equal) >= len(names)

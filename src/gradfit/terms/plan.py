@@ -41,6 +41,8 @@ class Plan:
     missing: Literal["drop", "fill", "error"] = "drop"
     label_case: Literal["keep", "merge"] | None = None
     weights: str | None = None
+    na: tuple[str, ...] = ()  # the cell values that the user declared missing
+    unlabelled_width: int | None = None  # the number of columns of a training file that had no header
 
     @classmethod
     def of_numbers(cls, names: Sequence[str], target: str, degree: int, intercept: bool) -> "Plan":

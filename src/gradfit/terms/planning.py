@@ -75,6 +75,8 @@ def make_plan(
         cast(Any, rule),
         cast(Any, request.label_case),
         request.weights,
+        request.na,
+        request.unlabelled_width,
     )
     return with_fills(plan, fills), notes
 

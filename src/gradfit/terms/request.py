@@ -29,6 +29,8 @@ class Request:
     label_case: str | None
     weights: str | None
     cluster: str | None
+    na: tuple[str, ...] = ()
+    unlabelled_width: int | None = None
 
     def products(self, others: Sequence[str]) -> list[Product]:
         return expand(self.right, others)[0]
