@@ -241,7 +241,7 @@ def test_a_closed_pipe_is_no_error_message(command, write):
 
 def test_a_model_remembers_what_meant_missing(command, write):
     path = write("x,y\n1,2\n2,4\n3,6\n-999,8\n")
-    command("fit", path, "--na", "-999", "--keep-summary", "--save", "m.json")
+    command("fit", path, "--na", "-999", "--missing", "drop", "--keep-summary", "--save", "m.json")
     assert rows_of(command("predict", "m.json", "--at", "x=-999")[1])[0]["problem"] == "'x' is missing"
     assert json.loads(command("score", "m.json", path, "--json")[1])["rows_used"] == 3
     assert json.loads(command("update", "m.json", path, "--save", "n.json", "--json")[1])["coefficients"] == approx(

@@ -128,8 +128,8 @@ def test_the_size_of_an_outlier_makes_no_difference(loss, size):
     x, y = wild_table(1, 101)
     mild, wild = y.copy(), y.copy()
     mild[0], wild[0] = 1e3, size
-    expected = gradfit.fit(x, mild, loss=loss).predict(x)
-    result = gradfit.fit(x, wild, loss=loss)
+    expected = gradfit.fit(x, mild, loss=loss, tolerance=1e-8).predict(x)
+    result = gradfit.fit(x, wild, loss=loss, tolerance=1e-8)
     assert result.predict(x) == approx(expected, abs=1e-3)
     slope = result.to_dict()["huber_delta"] or 0.5
     assert (result.cost, result.to_dict()["rmse"]) == approx((slope * size / 101, size / 101**0.5), rel=1e-3)
