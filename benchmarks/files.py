@@ -1,6 +1,7 @@
 """From a file to a model."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -119,6 +120,7 @@ def large_file() -> None:
         with tempfile.TemporaryDirectory() as folder:
             once, tenfold, model = Path(folder, f"once.{kind}"), Path(folder, f"tenfold.{kind}"), Path(folder, "m.json")
             getattr(frame, f"write_{kind}")(once)
+            os.sync()  # or writing it out would slow whoever runs first
             peers = {
                 "pandas + LinearRegression": lambda path=once: _script(_PANDAS, path),
                 "Polars + Ridge": lambda path=once: _script(_POLARS, path),
@@ -135,6 +137,7 @@ def large_file() -> None:
                         shutil.copyfileobj(source, copy)
             else:
                 pl.concat([frame.lazy()] * 10).sink_parquet(tenfold)
+            os.sync()
             fit = ["--target", "y", "--threads", 2, "--save", model]
             _growth(f"fit, {kind}", ["fit", once, *fit], ["fit", tenfold, *fit])
             _growth(f"predict, {kind}", ["predict", model, once], ["predict", model, tenfold])

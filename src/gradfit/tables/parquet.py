@@ -41,13 +41,15 @@ class Parquet(Lazy):
         self.size = max(8 * self.rows * len(schema), path.stat().st_size)
 
     def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
+        # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
         slabs = min(ceil(self.group_rows * columns / SLAB_CELLS), 16)
-        if slabs <= 1:
-            yield from super()._frames(query, columns, small)
-            return
-        # Polars decodes several whole row groups at a time, and pyarrow puts a million rows in each.
-        rows = chunk_rows(columns, small) if small else ceil(self.group_rows / slabs)
-        step = max(6, columns // 32)
+        if small:
+            rows, step = chunk_rows(columns, small), max(6, columns // 32) if slabs > 1 else columns
+        elif slabs > 1:  # pyarrow puts a million rows in a group, so it is taken in parts, a few columns at a time
+            rows, step = ceil(self.group_rows / slabs), max(6, columns // 32)
+        else:
+            group = max(self.group_rows, 1)
+            rows, step = max(SLAB_CELLS // 2 // (group * columns), 1) * group, columns
         for start in range(0, self.rows, rows):
             stripes = (pl.nth(range(at, min(at + step, columns))) for at in range(0, columns, step))
             slab = [cells for stripe in stripes for cells in query.select(stripe).slice(start, rows).collect()]
