@@ -103,7 +103,8 @@ def _checked(document: dict[str, Any]) -> Model:
         _require(abs(terms.sum()) <= 1e-12 * np.abs(terms).sum() < np.inf, "its coefficients disagree with its level")
     if (inference := model.inference) is not None:
         _require(inference.std_errors.shape == (width + 1,), "the standard errors do not match the terms")
-        _require(0 < inference.confidence < 1 and 0 < inference.test_df < 2**62, "its inference is out of range")
+        counts = 0 < inference.test_df < 2**62 and (inference.f_statistic is not None) <= inference.model_df <= width
+        _require(0 < inference.confidence < 1 and counts, "its inference is out of range")
     if model.diagnostics is not None:
         _require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
     if model.kept is not None:

@@ -12,6 +12,7 @@ from gradfit.descent.problem import Problem, Run
 from gradfit.errors import InputError
 from gradfit.messages import counted, option
 from gradfit.model.model import Diagnostics, Inference, InfluentialRow, Model, Quality
+from gradfit.model.tails import f_tail, t_critical, t_tail
 from gradfit.options import EvaluationOptions
 from gradfit.passes.influence import Influence, influence
 from gradfit.passes.root import square_root
@@ -150,17 +151,14 @@ class Tests:
 
 
 def critical_value(inference: Inference, confidence: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(-stdtrit(inference.test_df, (1 - confidence) / 2))
+    return t_critical(1 - confidence, inference.test_df)
 
 
 def tests_of(model: Model, inference: Inference) -> Tests:
-    from scipy.special import fdtrc, stdtr
-
     values, errors = model.line.parameters, inference.std_errors
     t = values / np.where(errors > 0, errors, np.nan)
     reach = critical_value(inference, inference.confidence) * errors
     f = inference.f_statistic
-    f_p = None if f is None else float(fdtrc(inference.model_df, inference.test_df, f))
-    return Tests(t, 2 * stdtr(inference.test_df, -np.abs(t)), values - reach, values + reach, f_p)
+    f_p = None if f is None else f_tail(f, inference.model_df, inference.test_df)
+    p = np.array([t_tail(value, inference.test_df) for value in t.tolist()])
+    return Tests(t, p, values - reach, values + reach, f_p)
