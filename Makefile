@@ -15,7 +15,7 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ONLY="dense huber" runs some of the benchmarks. The OPENBLAS settings would slow the peers down.
+# ONLY="tall huber" runs some of the benchmarks. The OPENBLAS settings would slow the peers down.
 # gradfit is compiled to bytecode first, as pip has done for them.
 bench: .venv/installed-bench
 	$(BIN)/python -m compileall -q src
