@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gradfit
 from benchmarks.timing import distance_from, extra_bytes, least_squares, race, table, target
+from gradfit.passes.cluster import environment_restored
 
 
 def dense(rows: int, columns: int, wanted: float) -> None:
@@ -113,7 +114,7 @@ def on_dask() -> None:
     x, y = table(2_000_000, 20)
     error = distance_from(least_squares(x, y), x.std(axis=0))
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster) as client:
+    with environment_restored(), LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster) as client:
         dx, dy = client.persist([da.from_array(x, (250_000, 20)), da.from_array(y, 250_000)])
         wait([dx, dy])
         race(

@@ -234,3 +234,12 @@ def test_a_worker_that_is_killed_during_a_fit_does_not_change_the_answer(frame, 
     result = gradfit.fit(dd.from_map(load, range(0, 600, 100), meta=frame[:0]), target="y", weights="w")
     assert int(marker.read_text()) != os.getpid()
     assert exact(frame).error_of(result) <= result.error_bound <= 1e-9
+
+
+def test_a_cluster_of_our_own_leaves_the_environment_as_it_was(frame, tmp_path, monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    before = dict(os.environ)
+    result = gradfit.fit(as_files(frame, tmp_path), target="y", weights="w", dask="local", threads=1)
+    assert dict(os.environ) == before
+    assert exact(frame).error_of(result) <= result.error_bound <= 1e-9

@@ -1,5 +1,6 @@
 """Streams on Dask. Workers run the same stages as threads do, and only merged results come back."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -83,6 +84,18 @@ class DaskStream(Stream[T]):
 
 
 @contextmanager
+def environment_restored() -> Iterator[None]:
+    """A `LocalCluster` sets its workers' variables in this process, where they would slow any program run later."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
 def connected(address: Any, threads: int) -> Iterator[Any]:
     """A client for `address`: a scheduler's address, "local" for a cluster of our own, or a client already."""
     try:
@@ -95,6 +108,7 @@ def connected(address: Any, threads: int) -> Iterator[Any]:
         if address == "local":
             settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
             settings["scheduler_kwargs"] = {"dashboard": False}
+            stack.enter_context(environment_restored())
             address = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **settings))
         try:
             if not isinstance(client, Client):
