@@ -122,9 +122,12 @@ def _dense_products(block: Block, center: Floats) -> tuple[Floats, int]:
     for part, z in block.shifted(center, max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows):
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
-        for run in np.split(z, range(rows, len(z), rows)):
-            products = run.T @ run if products is None else np.add(products, run.T @ run, out=products)
-            parts += 1
+        whole = len(z) - len(z) % rows
+        for runs in (z[:whole].reshape(-1, rows, z.shape[1]), z[None, whole:]):
+            # One call multiplies all the runs, so that threads do not queue for the interpreter between them.
+            for product in runs.swapaxes(1, 2) @ runs if runs.size else ():
+                products = product if products is None else np.add(products, product, out=products)
+                parts += 1
     return np.asarray(products), rows + parts
 
 

@@ -97,10 +97,11 @@ class Delimited(Source):
         """Each block, with its rows if it is regular. Two are parsed at once, or cores would idle between them."""
         with ThreadPoolExecutor(2) as threads:
             started: list[tuple[Block, Future[Chunk | None]]] = []
-            for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip):
+            blocks = self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip)
+            for number, block in enumerate(blocks):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
                 started.append((block, threads.submit(self._regular_chunk, block, wanted, dtypes)))
-                if len(started) > (0 if small else 2):
+                if small or number < 2 or len(started) > 2:  # a look at the first batch stops after two blocks
                     block, attempt = started.pop(0)
                     yield block, attempt.result()
             for block, attempt in started:
