@@ -109,6 +109,15 @@ def test_words_that_differ_in_case_are_one_level_in_fitting_and_predicting():
     assert list(gradfit.fit(table, label_case="keep").predict({"g": ["aa", "AA"]})) == approx([6, np.nan], nan_ok=True)
 
 
+@pytest.mark.parametrize("label_case", [None, "keep"])
+def test_levels_that_differ_in_a_closing_mark_stay_apart_and_are_named(label_case):
+    table = {"g": ["north", "north", "south", "south", "south.", "south."], "y": [1, 3, 10, 12, 20, 22]}
+    result = gradfit.fit(table, label_case=label_case)
+    assert list(parameters(result)) == approx([2, 9, 19])
+    assert "'south' and 'south.'" in note(result, "similar-levels")
+    assert "similar-levels" not in codes(gradfit.fit(table | {"g": ["a", "a", "b+", "b+", "b", "b"]}))
+
+
 def test_a_repeated_far_off_value_is_kept_and_noted():
     x = [*X[:10], 9999, 9999]
     result = gradfit.fit({"x": x, "y": Y})

@@ -1,7 +1,7 @@
 """When two cells are the same label."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -40,7 +40,7 @@ def merge_spellings(
     """The level of each spelling. Those that differ only in letter case become the commonest of them."""
     levels = {spelling: spelling for spelling in counts}
     if label_case == "keep":
-        return levels, []
+        return levels, _lookalikes(column, levels.values())
     words = defaultdict(list)
     for spelling in counts:
         words[spelling.casefold()].append(spelling)
@@ -55,7 +55,23 @@ def merge_spellings(
         level = max(spellings, key=counts.__getitem__)
         levels.update(dict.fromkeys(spellings, level))
         merged += [f"{quoted(spelling)} as {quoted(level)}" for spelling in spellings if spelling != level]
+    notes = _lookalikes(column, levels.values())
     if not merged:
-        return levels, []
+        return levels, notes
     message = f"In column {quoted(column)}, read {listed(merged, 5)}. {option('label_case', 'keep')} keeps them apart."
-    return levels, [Note("label-case", message)]
+    return levels, [Note("label-case", message), *notes]
+
+
+def _lookalikes(column: str, levels: Iterable[str]) -> list[Note]:
+    """A closing mark may be a slip, or part of a code such as 'A.', so such levels stay apart."""
+    stems = defaultdict(set)
+    for level in levels:
+        stems[level.rstrip(".,;:") or level].add(level)
+    groups = sorted(" and ".join(map(quoted, sorted(group))) for group in stems.values() if len(group) > 1)
+    if not groups:
+        return []
+    message = (
+        f"Column {quoted(column)} has levels that differ only in a closing mark: {listed(groups, 5)}. "
+        "They were kept apart. If they mean the same, correct the cells."
+    )
+    return [Note("similar-levels", message, warn=True)]
