@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gradfit
 from benchmarks.timing import distance_from, extra_bytes, least_squares, race, table, target
-from gradfit.passes.cluster import environment_restored
+from gradfit.passes.dask import environment_restored
 
 
 def dense(rows: int, columns: int, wanted: float) -> None:

@@ -1,10 +1,10 @@
 """Linear regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
 
-from gradfit.api.comparing import Comparison, compare
 from gradfit.api.fitting import fit
-from gradfit.api.lessons import Explanation, explain
 from gradfit.api.result import Result, load
 from gradfit.errors import ConvergenceError, GradfitWarning, InputError
+from gradfit.teaching.compare import Comparison, compare
+from gradfit.teaching.explain import Explanation, explain
 
 __version__ = "0.1.0"
 __all__ = [

@@ -3,9 +3,12 @@
 import difflib
 import itertools
 import re
+import warnings
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from gradfit.errors import GradfitWarning
 
 # Control characters, line separators, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,6 +37,13 @@ def command_line(active: bool = True) -> Iterator[None]:
 
 def on_command_line() -> bool:
     return _as_flags
+
+
+def warn(notes: Iterable[Note]) -> None:
+    """To be called from a public function. The command line prints its notes instead."""
+    for note in notes:
+        if note.warn and not on_command_line():
+            warnings.warn(note.message, GradfitWarning, stacklevel=3)
 
 
 def option(name: str, value: object = None) -> str:

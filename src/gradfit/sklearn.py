@@ -9,17 +9,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gradfit.api.conflicts import check_conflicts
 from gradfit.api.fitting import fit_source
-from gradfit.api.opening import open_source
-from gradfit.api.result import warn
-from gradfit.api.updating import add_rows
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
+from gradfit.messages import warn
 from gradfit.model.predict import fitted
+from gradfit.model.updating import add_rows
 from gradfit.options import Options
+from gradfit.options.conflicts import check_conflicts
+from gradfit.sources.opening import open_source
 
 _ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
@@ -104,7 +104,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             raise InputError("partial_fit needs a summary, and this model has too many terms for one. Use fit.")
         with open_source(X, y, options) as source:
             prepared = source.prepare()
-            if prepared.digest is None and not first:  # every weight is zero
+            if prepared.summaries is None and not first:  # every weight is zero
                 return self
             _, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
         if run.failure is not None:

@@ -14,7 +14,7 @@ from oracle import Exact, codes, correlated, parameters
 from pytest import approx
 
 import gradfit
-from gradfit.api import feeds
+from gradfit.sources import feeds
 from gradfit.tables import Table
 
 
@@ -47,7 +47,7 @@ def as_files(frame, folder, cuts=(200, 200, 450), suffixes=(".csv", ".parquet", 
 def streamed(monkeypatch):
     """Treat every table as too large to hold, and count the times that it is read to its end."""
     monkeypatch.setattr(feeds, "SMALL_BYTES", 0)
-    monkeypatch.setattr("gradfit.api.table_source._HELD_CELLS", 0)
+    monkeypatch.setattr("gradfit.sources.tables._HELD_CELLS", 0)
     monkeypatch.setattr("gradfit.descent.problem._SMALL_CELLS", 0)
     reads, batches = [], Table.batches
 

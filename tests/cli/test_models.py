@@ -180,7 +180,7 @@ def test_a_truncated_file_gives_an_error_and_no_model(command, tmp_path, name):
 
 
 def test_an_unreachable_scheduler_gives_an_error_and_no_model(command, write, tmp_path, monkeypatch):
-    monkeypatch.setattr("gradfit.passes.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("gradfit.passes.dask._CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         status, _, err = command(

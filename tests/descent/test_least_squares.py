@@ -163,7 +163,7 @@ def route(request, monkeypatch):
     if request.param != "refined":
         monkeypatch.setattr(problem, "_SMALL_CELLS", 0)
     if request.param == "compiled":
-        monkeypatch.setattr("gradfit.api.array_source.COMPILED_CELLS", 0)
+        monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0)
         monkeypatch.setattr(block, "COMPILED_CELLS", 0)
         monkeypatch.setattr(block, "_BLOCK_CELLS", 30)
 

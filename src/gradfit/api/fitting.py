@@ -3,19 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from gradfit.api import validation
-from gradfit.api.conflicts import check_conflicts
-from gradfit.api.opening import open_source
-from gradfit.api.problems import descending, problem_for, solve
-from gradfit.api.result import Result, Workings, warn
-from gradfit.api.source import Folds, Source, in_memory
+from gradfit.api.result import Result
 from gradfit.descent.path import PenaltyPath, with_strength
 from gradfit.descent.problem import Problem
 from gradfit.errors import ConvergenceError
-from gradfit.messages import Note
+from gradfit.messages import Note, warn
+from gradfit.model import validation
 from gradfit.model.assess import assess
+from gradfit.model.workings import Workings
 from gradfit.options import Options
+from gradfit.options.conflicts import check_conflicts
 from gradfit.passes.summary import Summary
+from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.sources.opening import open_source
+from gradfit.sources.source import Folds, Source, in_memory
 
 _SEARCH_FOLDS = 5
 
@@ -69,9 +70,9 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
         notes=(*prepared.notes, *_search_notes(path), *model.notes),
         kept=model.kept and replace(model.kept, observed=prepared.observed),
     )
-    assert prepared.digest is not None
+    assert prepared.summaries is not None
     workings = Workings(
-        run.history, prepared.digest.sample, path, _detached(problem, run.optimum.summary), options, source.paths
+        run.history, prepared.summaries.sample, path, _detached(problem, run.optimum.summary), options, source.paths
     )
     if run.failure is not None:
         raise ConvergenceError(run.failure, Result(model, workings))

@@ -1,49 +1,27 @@
 """The result of a fit, as users hold it."""
 
-import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.api import pictures, predicting, updating, validation
-from gradfit.api.opening import open_source
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
-from gradfit.descent.path import PenaltyPath
-from gradfit.descent.problem import Problem
-from gradfit.errors import GradfitWarning, InputError
+from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs
-from gradfit.messages import Note, on_command_line, option
-from gradfit.model import export, file
+from gradfit.messages import Note, option, warn
+from gradfit.model import export, file, updating, validation
+from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
+from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options
-from gradfit.passes.sample import Sample
-from gradfit.views import html, sheet, text
+from gradfit.sources.opening import open_source
+from gradfit.views import html, pictures, printout, text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SCORE_OPTIONS = ("weights", "threads", "dask", *REREADING)
-
-
-def warn(notes: Iterable[Note]) -> None:
-    """To be called from a public function. The command line prints its notes instead."""
-    for note in notes:
-        if note.warn and not on_command_line():
-            warnings.warn(note.message, GradfitWarning, stacklevel=3)
-
-
-@dataclass(frozen=True)
-class Workings:
-    """What a fit keeps for showing its work. None of it is saved."""
-
-    history: History
-    sample: Sample | None = None  # None on Dask, where no row comes to the client
-    path: PenaltyPath | None = None
-    problem: Problem | None = None  # its summary and, for a small table, its rows; None for a matrix-free fit
-    options: Options | None = None
-    inputs: tuple[Path, ...] = ()
 
 
 class Scores(Score):
@@ -135,7 +113,7 @@ class Result:
         with open_source(data, y, Options.read(options, SCORE_OPTIONS), self.model.plan) as source:
             scores = Scores(**asdict(validation.score(source, self.model)))
         if scores.rows_unscored:
-            warn([Note("rows-unscored", sheet.unscored(scores), warn=True)])
+            warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores
 
     def update(self, data: Any, y: Any = None, **options: Any) -> "Result":
@@ -171,10 +149,10 @@ class Result:
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
-        from gradfit.api import reporting
+        from gradfit.teaching.report import report
 
         pictures.check_report(path, self._inputs)
-        pictures.write(reporting.report(self.model, self.workings), path)
+        pictures.write(report(self.model, self.workings), path)
 
     @property
     def _inputs(self) -> tuple[Path, ...]:

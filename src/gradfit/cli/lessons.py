@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from gradfit.api import comparing, lessons
-from gradfit.api.opening import open_source
-from gradfit.api.pictures import check_plot
-from gradfit.api.working import MOST_STEPS, MOST_TERMS
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.options import OPTIMIZERS, read_value
 from gradfit.options.values import one_of
+from gradfit.sources.opening import open_source
+from gradfit.teaching import compare as comparing
+from gradfit.teaching import explain as lessons
+from gradfit.teaching.working import MOST_STEPS, MOST_TERMS
+from gradfit.views.pictures import check_plot
 
 
 @click.command(

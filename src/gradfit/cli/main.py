@@ -12,6 +12,7 @@ import click
 
 from gradfit import __version__
 from gradfit.cli import lessons, models
+from gradfit.cli.predict import predict
 from gradfit.cli.progress_bar import progress_bar
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import command_line, plain
@@ -20,7 +21,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 @click.group(
-    commands=[models.demo, models.fit, models.predict, models.score, models.update, lessons.explain, lessons.compare],
+    commands=[models.demo, models.fit, predict, models.score, models.update, lessons.explain, lessons.compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="\b\nExamples:\n  gradfit demo\n  gradfit fit houses.csv --target price --save model.json\n"
     "  gradfit predict model.json new.csv",

@@ -13,7 +13,7 @@ from gradfit.descent.loop import Point
 from gradfit.descent.rules import update
 from gradfit.descent.textbook_cost import TextbookCost
 from gradfit.passes.block import Block
-from gradfit.passes.compiling import kernel, prefetch, share
+from gradfit.passes.compiled.compiler import kernel, prefetch, share
 from gradfit.passes.stream import LocalStream
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from gradfit.descent.problem import Problem, Run
 from gradfit.descent.rank import named_parents
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.inference import diagnose, infer, reason_to_withhold, row_influence, total_squares
-from gradfit.model.model import Descent, Kept, Model, Objective, Quality
+from gradfit.model.model import Descent, KeptSummary, Model, Objective, Quality
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
@@ -38,7 +38,7 @@ def assess(problem: Problem, run: Run, plan: Plan, descent: DescentOptions, eval
         notes.append(Note("inference-withheld", f"No {withheld}: {reason}."))
     summary, kept = run.optimum.summary, None
     if summary is not None:
-        kept = Kept(
+        kept = KeptSummary(
             summary, problem.scaling.scale[:-1], root, {}, summary.weight != summary.rows or bool(summary.log_weights)
         )
     line = run.line

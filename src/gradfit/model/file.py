@@ -13,7 +13,7 @@ from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
 from gradfit.messages import plain, quoted
-from gradfit.model.model import Kept, Model
+from gradfit.model.model import KeptSummary, Model
 from gradfit.terms.expressions import columns_in, well_formed
 from gradfit.terms.plan import Plan
 
@@ -129,7 +129,7 @@ def _check_plan(plan: Plan) -> None:
     )
 
 
-def _check_kept(kept: Kept, plan: Plan) -> None:
+def _check_kept(kept: KeptSummary, plan: Plan) -> None:
     summary, size = kept.summary, plan.width + 2
     shapes = [(summary.products, (size, size)), (summary.sizes, (size,)), (summary.center, (size - 1,))]
     shapes.append((kept.scale, (size - 2,)))

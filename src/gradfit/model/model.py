@@ -98,7 +98,7 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptSummary:
     """What `update` and intervals need. Cross-products can reveal the rows of a rare level."""
 
     summary: Summary
@@ -122,4 +122,4 @@ class Model:
     folds: int | None = None
     cross_validation: Score | None = None
     diagnostics: Diagnostics | None = None
-    kept: Kept | None = None
+    kept: KeptSummary | None = None

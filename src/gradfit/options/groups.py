@@ -108,9 +108,12 @@ class ReadingOptions:
     decimal: str | None = _option(one_of(".", ","), "MARK", "The decimal mark: . or ,")
     encoding: str | None = _option(text, "NAME", "The text encoding, such as cp1252.")
     header: bool | None = _option(switch, "", "Whether the first row names the columns.")
+    header_rows: int | None = _option(whole(1), "N", "Rows that the header takes. The first names the columns.")
     skip_rows: int | None = _option(whole(0), "N", "Lines to skip above the table.")
     sheet: str | None = _option(text, "NAME", "The workbook's sheet, by name or number. Default: the first.")
     na: tuple[str, ...] = _option(texts, "VALUES", "More cell values that mean missing.", ())
+    not_na: tuple[str, ...] = _option(texts, "VALUES", "Values that are labels, though they usually mean missing.", ())
+    totals: str | None = _option(one_of("keep", "drop"), "RULE", "Rows that are labelled as totals: keep or drop.")
     date_format: str | None = _option(text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
     categorical: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as categories.", ())
     label_case: str | None = _option(

@@ -35,7 +35,7 @@ class Block:
         """Whether the dense kernels take this block."""
         if not self.compiled or self.sparse:
             return False
-        from gradfit.passes.kernels import WIDEST
+        from gradfit.passes.compiled.kernels import WIDEST
 
         return self.width <= WIDEST
 

@@ -35,7 +35,7 @@ def row_totals(
     With `target` at 0 the gradient is the curvature times θ, which is what conjugate gradients ask for.
     """
     if block.sparse:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         # Columns that have zeros are centered implicitly, through the intercept.
         shift = np.where(block.stored == len(block), center[:-1], 0.0)
@@ -46,7 +46,7 @@ def row_totals(
         )
         gradient[1:] -= implicit * gradient[0]
     elif block.tiled:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         gradient, residuals = kernels.dense_gradient(block.x, block.y, block.weights, center, theta, target, *limits)
     else:
@@ -77,7 +77,7 @@ def longest_row(block: Block, center: Floats, units: Floats) -> float:
         entries = type(x)((x.data * (x.data - 2 * means[x.indices]), x.indices, x.indptr), x.shape)
         lengths = entries @ inverse + means**2 @ inverse
     elif block.compiled:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         lengths = kernels.row_lengths(block.x, center, inverse)
     else:

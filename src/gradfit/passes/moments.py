@@ -64,7 +64,7 @@ def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
     center = near_mean(block)
     if block.sparse:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         x = block.x
         sums, squares = kernels.sparse_moments(x.data, x.indices, x.indptr, block.y, block.weights, center)

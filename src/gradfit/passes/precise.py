@@ -31,7 +31,7 @@ def precise_totals(block: Block, high: Floats, low: Floats, limit: float) -> Pre
     """The totals at the parameters `high` + `low`, intercept first, in the table's own units."""
     weights = block.weighted(np.ones(len(block)))
     if block.sparse or block.compiled:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         x = block.x
         if block.sparse:

@@ -106,7 +106,7 @@ def _summarize_around(block: Block, center: Floats) -> Summary:
     if block.sparse:
         products, depth = _sparse_products(block, center)
     elif block.tiled:
-        from gradfit.passes import kernels
+        from gradfit.passes.compiled import kernels
 
         products, depth = kernels.products(block.x, block.y, block.weights, center)
     else:

@@ -6,7 +6,7 @@ from gradfit.messages import counted, plain
 from gradfit.model.lessons import Trial, Trials
 from gradfit.terms.expressions import name_of
 from gradfit.views import html, text
-from gradfit.views.sheet import Table, number
+from gradfit.views.printout import PrintedTable, number
 
 
 def _row(trial: Trial, with_limit: bool) -> list[str]:
@@ -36,11 +36,11 @@ def _account(trials: Trials) -> list[str]:
     return [plain(note.message) for note in trials.model.notes]
 
 
-def _table(trials: Trials) -> Table:
+def _table(trials: Trials) -> PrintedTable:
     limited = any(trial.run.stable_limit for trial in trials.trials)
     count = "Epochs" if trials.model.descent.batch_size else "Steps"
     header = ["Optimizer", "Rate", *["Stable limit"] * limited, "Outcome", count, "Final cost", "Distance"]
-    return Table([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials])
+    return PrintedTable([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials])
 
 
 def _key(trials: Trials) -> list[str]:

@@ -3,7 +3,7 @@
 from html import escape
 
 from gradfit.model.model import Model
-from gradfit.views.sheet import Table, sheet_of
+from gradfit.views.printout import PrintedTable, printout_of
 
 
 def text_html(text: str) -> str:
@@ -11,7 +11,7 @@ def text_html(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def table_html(table: Table) -> str:
+def table_html(table: PrintedTable) -> str:
     def row(cells: list[str], tag: str) -> str:
         sides = ["left", *["right"] * (len(cells) - 1)]
         parts = (
@@ -31,13 +31,13 @@ def list_html(items: list[str]) -> str:
 
 
 def model_html(model: Model) -> str:
-    sheet = sheet_of(model)
+    printout = printout_of(model)
     parts = [
-        f"<p><strong>{text_html(sheet.title)}</strong></p>",
-        list_html(sheet.account),
-        table_html(sheet.coefficients),
-        f"<p>{'<br>'.join(map(text_html, sheet.figures))}</p>",
-        *map(table_html, sheet.diagnostics),
-        list_html(sheet.notes),
+        f"<p><strong>{text_html(printout.title)}</strong></p>",
+        list_html(printout.account),
+        table_html(printout.coefficients),
+        f"<p>{'<br>'.join(map(text_html, printout.figures))}</p>",
+        *map(table_html, printout.diagnostics),
+        list_html(printout.notes),
     ]
     return f'<div class="gradfit tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

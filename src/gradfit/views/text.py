@@ -4,7 +4,7 @@ import textwrap
 import unicodedata
 
 from gradfit.model.model import Model, Score
-from gradfit.views.sheet import Table, score_line, sheet_of
+from gradfit.views.printout import PrintedTable, printout_of, score_line
 
 WIDTH = 100
 
@@ -15,7 +15,7 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
-def table_text(table: Table) -> str:
+def table_text(table: PrintedTable) -> str:
     widths = [max(map(_width, column)) for column in zip(table.header, *table.rows, strict=True)]
 
     def line(cells: list[str]) -> str:
@@ -37,13 +37,13 @@ def bullets(notes: list[str]) -> list[str]:
 
 
 def model_text(model: Model) -> str:
-    sheet = sheet_of(model)
+    printout = printout_of(model)
     paragraphs = [
-        "\n".join([sheet.title, *bullets(sheet.account)]),
-        table_text(sheet.coefficients),
-        "\n".join(wrapped(line, rest="  ") for line in sheet.figures),
-        *map(table_text, sheet.diagnostics),
-        "\n".join(bullets(sheet.notes)),
+        "\n".join([printout.title, *bullets(printout.account)]),
+        table_text(printout.coefficients),
+        "\n".join(wrapped(line, rest="  ") for line in printout.figures),
+        *map(table_text, printout.diagnostics),
+        "\n".join(bullets(printout.notes)),
     ]
     return "\n\n".join(filter(None, paragraphs))
 

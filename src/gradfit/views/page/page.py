@@ -13,7 +13,7 @@ from gradfit.views.page.sliders import Ladder, charts
 from gradfit.views.plots.canvas import rendered
 from gradfit.views.plots.evidence import Evidence
 from gradfit.views.plots.panels import draw
-from gradfit.views.sheet import sheet_of
+from gradfit.views.printout import printout_of
 from gradfit.views.worked.html import as_html
 from gradfit.views.worked.lesson import lesson
 
@@ -53,7 +53,7 @@ def page(
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.from_string(_asset("page.html")).render(
-        title=sheet_of(evidence.model).title,
+        title=printout_of(evidence.model).title,
         model=model_html(evidence.model),
         pictures={name: _base64(rendered(draw(evidence, [name]), "png")) for name in panels},
         sliders=sliders,

@@ -15,7 +15,7 @@ from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.views.plots.evidence import Evidence, thinned
 from gradfit.views.plots.landscape import box_around, landscape, plane
-from gradfit.views.sheet import number
+from gradfit.views.printout import number
 
 _SIDE = 2000
 _SHAPE = 1.3, 1.0  # of a chart on the page

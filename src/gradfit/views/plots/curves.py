@@ -15,7 +15,7 @@ from gradfit.model.model import Model
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREEN, GREY, RED, canvas, finish, legend
 from gradfit.views.plots.evidence import Evidence, thinned
 from gradfit.views.plots.landscape import landscape, plane
-from gradfit.views.sheet import number
+from gradfit.views.printout import number
 
 _POINTS = 1500
 _MARKED = 40  # up to here, each step gets a dot

@@ -11,7 +11,7 @@ from gradfit.messages import counted
 from gradfit.model.predict import fitted
 from gradfit.views.plots.canvas import BLUE, GREY, RED, finish, legend
 from gradfit.views.plots.evidence import Evidence
-from gradfit.views.sheet import number
+from gradfit.views.printout import number
 
 _CANDIDATES = 20
 

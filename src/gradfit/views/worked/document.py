@@ -7,7 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from gradfit.views.sheet import Table, number
+from gradfit.views.printout import PrintedTable, number
 
 Grid = list[list[str]]
 
@@ -70,7 +70,7 @@ class Matrices:
     sides: list[list[str | Grid]]
 
 
-Part = Heading | Prose | Notes | Equations | Matrices | Table
+Part = Heading | Prose | Notes | Equations | Matrices | PrintedTable
 Document = list[Part]
 
 

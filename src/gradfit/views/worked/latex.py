@@ -2,7 +2,7 @@
 
 import re
 
-from gradfit.views.sheet import Table
+from gradfit.views.printout import PrintedTable
 from gradfit.views.worked import tex
 from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose, Symbol
 
@@ -47,7 +47,7 @@ def _cell(text: str) -> str:
     return _inline(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}...")
 
 
-def _table(table: Table) -> str:
+def _table(table: PrintedTable) -> str:
     header, *rows = (" & ".join(map(_cell, row)) + r" \\" for row in (table.header, *table.rows))
     opening = rf"\fitted{{\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
     return "\n".join([opening, header + r" \hline", *rows, r"\end{tabular}}"])

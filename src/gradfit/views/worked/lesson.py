@@ -8,7 +8,7 @@ from gradfit.messages import counted, plain
 from gradfit.model.lessons import Working
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
-from gradfit.views.sheet import Table, number
+from gradfit.views.printout import PrintedTable, number
 from gradfit.views.worked.document import (
     Document,
     Equations,
@@ -40,12 +40,12 @@ def lesson(working: Working, matrix: bool = False) -> Document:
     return [*parts, *_outcome(working), *_r_squared(working, notation)]
 
 
-def _tables(label: str, rows: list[str], columns: dict[str, list[str]]) -> Iterator[Table]:
+def _tables(label: str, rows: list[str], columns: dict[str, list[str]]) -> Iterator[PrintedTable]:
     """A few columns to a table, so that each fits a page."""
     for start in range(0, len(columns), _TABLE_COLUMNS):
         names = list(columns)[start : start + _TABLE_COLUMNS]
         cells = zip(rows, *(columns[name] for name in names), strict=True)
-        yield Table([label, *map(Symbol, names)], [list(row) for row in cells])
+        yield PrintedTable([label, *map(Symbol, names)], [list(row) for row in cells])
 
 
 def _data(working: Working) -> Iterator[Part]:
@@ -65,9 +65,9 @@ def _data(working: Working) -> Iterator[Part]:
         yield Prose(f"Each term is standardized: {how if not working.first else 'divide it by its root mean square'}.")
         scales = [[figure(origin), figure(unit)] for origin, unit in zip(working.origin, working.units, strict=True)]
         rows = [row + (scales[j] if j < plan.width else ["", ""]) for j, row in enumerate(legend)]
-        yield Table(["Column", "Symbol", "Subtract", "Divide by"], rows)
+        yield PrintedTable(["Column", "Symbol", "Subtract", "Divide by"], rows)
     else:
-        yield Table(["Column", "Symbol"], legend)
+        yield PrintedTable(["Column", "Symbol"], legend)
     yield Prose(f"{size}." + f" The first {len(shown)} are shown, and every sum is over them all." * is_long(working))
     numbers = [str(row + 1) for row in range(len(shown))]
     yield from _tables("Row", numbers, {name: list(map(figure, values)) for name, values in columns.items()})
@@ -115,7 +115,7 @@ def _outcome(working: Working) -> Iterator[Part]:
         yield Prose("In the table's own units, the coefficients are now:")
         plan = working.model.plan
         named = zip([INTERCEPT, *plan.names], run.line.parameters, strict=True)
-        yield Table(
+        yield PrintedTable(
             ["Term", "Coefficient"], [[plain(name), figure(value)] for name, value in named][not plan.intercept :]
         )
 

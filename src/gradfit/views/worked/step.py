@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.model.lessons import WorkedStep, Working
-from gradfit.views.sheet import Table
+from gradfit.views.printout import PrintedTable
 from gradfit.views.worked.document import (
     Equations,
     Grid,
@@ -85,7 +85,7 @@ def _prediction(working: Working, step: WorkedStep, row: int) -> str:
     )
 
 
-def _residual_table(working: Working, notation: Notation, step: WorkedStep, squares: Floats) -> Table:
+def _residual_table(working: Working, notation: Notation, step: WorkedStep, squares: Floats) -> PrintedTable:
     columns = {"h(x)": step.predictions, "y": working.shown.y, "u = h(x) - y": step.residuals, "u²": squares}
     if working.shown.weights is not None:
         columns["w × u²"] = working.shown.weights * squares
@@ -93,7 +93,7 @@ def _residual_table(working: Working, notation: Notation, step: WorkedStep, squa
     blanks = [""] * (len(columns) - 1)
     rows += [["...", *blanks, "..."]] * is_long(working)
     rows.append([f"Sum of {working.model.quality.rows_used:,}", *blanks, figure(step.squares)])
-    return Table(["Row", *map(Symbol, columns)], rows)
+    return PrintedTable(["Row", *map(Symbol, columns)], rows)
 
 
 def _column(values: Floats) -> Grid:

@@ -1,10 +1,8 @@
 """An option that cannot apply to a run is an error, never ignored."""
 
 from gradfit.errors import InputError
-from gradfit.messages import listed, option, quoted
+from gradfit.messages import listed, option
 from gradfit.options import Options
-from gradfit.terms.plan import Plan
-from gradfit.terms.request import Request
 
 
 def refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
@@ -22,18 +20,6 @@ def check_conflicts(options: Options) -> None:
     _check_descent(options)
     _check_objective(options)
     _check_evaluation(options)
-
-
-def check_idle_options(options: Options, request: Request, plan: Plan) -> None:
-    """The options that turn out to have no column to act on."""
-    if plan.features and set(plan.features) == set(plan.levels) and request.degree > 1:
-        refuse(options, ("degree",), "does not apply, since every feature is a category")
-    if not any(kind.kind == "date" for kind in plan.types.values()):
-        refuse(options, ("date_format",), "fits none of the columns in use")
-    if not plan.levels and request.cluster is None:
-        refuse(options, ("label_case",), "does not apply, since no feature is a category")
-    if unused := sorted(request.categorical - {*plan.features, *request.others, request.cluster}):
-        refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
 def _check_descent(options: Options) -> None:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from gradfit.api.problems import descending, problem_for, solve
-from gradfit.api.source import Folds, Prepared, Select, Source, merge_summaries, select_rows
 from gradfit.arrays import Indexes, Mask
 from gradfit.descent.path import PenaltyPath, search
 from gradfit.descent.problem import Problem, Run
@@ -20,6 +18,8 @@ from gradfit.passes.moments import Moments
 from gradfit.passes.sample import held_out
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
+from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.sources.source import Folds, Prepared, Select, Source, merge_summaries, select_rows
 from gradfit.terms.plan import Plan
 
 Scored = tuple[int, Both | None]
@@ -61,8 +61,8 @@ def score(source: Source, model: Model, select: Select = ()) -> Score:
 
 def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tuple[int, Problem, Problem]]:
     """For each fold that has rows: the other folds, and itself. Their summaries are already at hand."""
-    assert prepared.digest is not None
-    parts = prepared.digest.parts
+    assert prepared.summaries is not None
+    parts = prepared.summaries.parts
     if problem.summary.rows < max(folds.count, 4):
         raise InputError(f"{counted(problem.summary.rows, 'row')} are too few for {folds.count} {option('folds')}.")
     later: list[Summary | Moments | None] = [None]

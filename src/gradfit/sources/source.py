@@ -54,22 +54,22 @@ def merge_summaries(parts: list[Summary | Moments | None]) -> Summary | Moments 
 
 
 @dataclass(frozen=True)
-class Digest:
+class FoldSummaries:
     """What the one pass gathers: a summary of each fold, and a sample for the plots."""
 
     parts: list[Summary | Moments | None]
     sample: Sample | None
 
     @classmethod
-    def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool) -> "Digest":
+    def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool) -> "FoldSummaries":
         numbers = fold_of(block.numbers, folds.count, folds.seed) if folds.count > 1 else None
         pieces = (block if numbers is None else block.where(numbers == fold) for fold in range(folds.count))
         gather: Callable[[Block], Summary | Moments] = measure if matrix_free else summarize
         return cls([None if piece is None else gather(piece) for piece in pieces], Sample.of(block) if sample else None)
 
-    def merge(self, other: "Digest") -> "Digest":
+    def merge(self, other: "FoldSummaries") -> "FoldSummaries":
         parts = [merge_summaries([*pair]) for pair in zip(self.parts, other.parts, strict=True)]
-        return Digest(parts, self.sample and other.sample and self.sample.merge(other.sample))
+        return FoldSummaries(parts, self.sample and other.sample and self.sample.merge(other.sample))
 
 
 def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
@@ -84,7 +84,7 @@ class Prepared:
 
     plan: Plan
     rows: Stream[Block]
-    digest: Digest | None  # None if no row is usable
+    summaries: FoldSummaries | None  # None if no row is usable
     rows_read: int
     notes: list[Note]
     whole: Block | None = None

@@ -3,18 +3,17 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gradfit.api.conflicts import check_conflicts
-from gradfit.api.opening import open_source
-from gradfit.api.problems import descending, problem_for
-from gradfit.api.result import warn
-from gradfit.api.working import MOST_STEPS, MOST_TERMS, with_account, work
 from gradfit.descent.automatic import find_optimum
 from gradfit.descent.textbook import cost_for
 from gradfit.errors import InputError
-from gradfit.messages import option
+from gradfit.messages import option, warn
 from gradfit.model.lessons import Working
 from gradfit.options import Options, names_in, read_value
+from gradfit.options.conflicts import check_conflicts
 from gradfit.options.values import switch
+from gradfit.solvers.posing import descending, problem_for
+from gradfit.sources.opening import open_source
+from gradfit.teaching.working import MOST_STEPS, MOST_TERMS, with_account, work
 
 if TYPE_CHECKING:
     from gradfit.views.worked.document import Document
@@ -91,10 +90,10 @@ def explain(data: Any, y: Any = None, steps: int | None = 1, matrix: bool = Fals
                 f"Choose a few columns with {option('features')}."
             )
         problem = problem_for(prepared, read)
-        assert prepared.digest is not None and prepared.digest.sample is not None
+        assert prepared.summaries is not None and prepared.summaries.sample is not None
         with descending(problem):
             cost = cost_for(problem, find_optimum(problem), descent)
-            working = work(cost, prepared.plan, prepared.digest.sample.head, descent)
+            working = work(cost, prepared.plan, prepared.summaries.sample.head, descent)
     model = with_account(working.model, prepared.rows_read, prepared.notes)
     warn(model.notes)
     return Explanation(replace(working, model=model), matrix)

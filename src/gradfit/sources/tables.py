@@ -8,17 +8,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradfit.api.conflicts import check_idle_options
-from gradfit.api.feeds import DaskFeed, LocalFeed
-from gradfit.api.settling import Guess, Planner
-from gradfit.api.source import ONE_FOLD, Digest, Folds, Prepared, Select, Source, in_memory, is_matrix_free
-from gradfit.api.table_rows import Encoder, Survey, select_slab
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.options import Options
+from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, Block, joined
 from gradfit.passes.sample import fold_of
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.sources.feeds import DaskFeed, LocalFeed
+from gradfit.sources.settling import Guess, Planner
+from gradfit.sources.source import ONE_FOLD, Folds, FoldSummaries, Prepared, Select, Source, in_memory, is_matrix_free
+from gradfit.sources.table_rows import Encoder, Survey, select_slab
 from gradfit.tables import ColumnType, Reread
 from gradfit.terms import planning
 from gradfit.terms.encode import prefers_sparse
@@ -98,10 +98,10 @@ class TableSource(Source):
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool) -> Prepared:
         planner = Planner(self._request, self._types, self._trained, self._observed)
         small, slabs = self._feed.small, self._slabs(None, select)
-        head, digest = slabs.head(), None
+        head, summaries = slabs.head(), None
         guess, tally = planner.count(slabs if small else head, planner.first_guess())
         if not small:
-            guess, tally, digest = self._one_pass(planner, guess, select, folds)
+            guess, tally, summaries = self._one_pass(planner, guess, select, folds)
         plan, tally = planner.usable(guess, tally)
         if self._trained is None and not select:
             check_idle_options(self._options, self._request, plan)
@@ -114,7 +114,9 @@ class TableSource(Source):
             whole = joined(list(rows))
             rows = in_memory(whole, rows.threads)
         if small:
-            digest = rows.map(partial(Digest.of, folds=folds, matrix_free=matrix_free, sample=True)).fold(Digest.merge)
+            summaries = rows.map(partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=True)).fold(
+                FoldSummaries.merge
+            )
 
         notes = [*self._feed.table.notes, *tally.notes, *(left_out(*item) for item in guess.left_out.items())]
         notes += [*planning.account(plan, tally, self._request.missing == "auto"), *guess.notes]
@@ -122,11 +124,11 @@ class TableSource(Source):
         notes += head.map(partial(_far_off, names=numeric)).fold(lambda first, _: first) or []
         counts = {name: planning.level_counts(tally, name, plan.missing) for name in plan.levels}
         rare = {name: {level for level, rows in counted.items() if rows <= _RARE} for name, counted in counts.items()}
-        return Prepared(plan, rows, digest, tally.rows, notes, whole, observed_in(tally, self._observed), rare)
+        return Prepared(plan, rows, summaries, tally.rows, notes, whole, observed_in(tally, self._observed), rare)
 
     def _one_pass(
         self, planner: Planner, guess: Guess, select: Select, folds: Folds
-    ) -> tuple[Guess, Tally | None, Digest | None]:
+    ) -> tuple[Guess, Tally | None, FoldSummaries | None]:
         """Summarize a large table under the guess while tallying it, and do so again only if the guess was wrong."""
         certain = False  # the guess comes from all the rows
         while True:
@@ -139,10 +141,10 @@ class TableSource(Source):
             encoder = replace(self._encoder(plan, None), compiled=not self.paths)
             matrix_free = is_matrix_free(plan.width, None, encoder.sparse)
             survey = Survey(self._request, planner.features(guess), encoder, folds, matrix_free, self.local)
-            tally, digest = self._slabs(plan, select).map(survey).reduce(Survey.merge)
+            tally, summaries = self._slabs(plan, select).map(survey).reduce(Survey.merge)
             guess = planner.improved(guess, tally)
             if certain or guess.plan == plan:  # means that were summed in other spans may differ in their last digit
-                return replace(guess, plan=plan), tally, digest
+                return replace(guess, plan=plan), tally, summaries
             certain = guess.plan is not None
 
     def encoded(self, plan: Plan, select: Select = ()) -> Stream[tuple[int, Block | None]]:
@@ -157,6 +159,18 @@ class TableSource(Source):
         for name, level, fold in self._slabs(None, select).map(of).reduce(operator.or_):
             homes.setdefault((name, level), set()).add(fold)
         return {fold for home in homes.values() if len(home) == 1 for fold in home}
+
+
+def check_idle_options(options: Options, request: Request, plan: Plan) -> None:
+    """The options that turn out to have no column to act on."""
+    if plan.features and set(plan.features) == set(plan.levels) and request.degree > 1:
+        refuse(options, ("degree",), "does not apply, since every feature is a category")
+    if not any(kind.kind == "date" for kind in plan.types.values()):
+        refuse(options, ("date_format",), "fits none of the columns in use")
+    if not plan.levels and request.cluster is None:
+        refuse(options, ("label_case",), "does not apply, since no feature is a category")
+    if unused := sorted(request.categorical - {*plan.features, *request.others, request.cluster}):
+        refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
 def _some_labels(slab: Slab, name: str) -> list[str]:

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from gradfit.api.problems import start_for
 from gradfit.descent import rules
 from gradfit.descent.automatic import line_of
 from gradfit.descent.loop import Point
@@ -21,6 +20,7 @@ from gradfit.model.model import Model
 from gradfit.model.predict import fitted
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.block import Block
+from gradfit.solvers.posing import start_for
 from gradfit.terms.plan import Plan
 
 MOST_STEPS = 5000

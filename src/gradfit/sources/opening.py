@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from gradfit import tables
-from gradfit.api import numbers
-from gradfit.api.array_source import ArraySource
-from gradfit.api.conflicts import refuse
-from gradfit.api.source import Source
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted, suggestion, unused_name
 from gradfit.options import Options, ReadingOptions
-from gradfit.passes.cluster import connected
+from gradfit.options.conflicts import refuse
+from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
+from gradfit.sources import numbers
+from gradfit.sources.arrays import ArraySource
+from gradfit.sources.source import Source
 from gradfit.terms.expressions import Call, columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
@@ -61,8 +61,8 @@ def _table_source(
     trained: Plan | None,
     observed: Observed | None,
 ) -> Source:
-    from gradfit.api.feeds import DaskFeed, LocalFeed
-    from gradfit.api.table_source import TableSource
+    from gradfit.sources.feeds import DaskFeed, LocalFeed
+    from gradfit.sources.tables import TableSource
 
     if isinstance(y, str):
         raise InputError(f"To name the target column, write target={y!r}.")

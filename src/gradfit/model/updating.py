@@ -3,24 +3,24 @@
 import math
 from dataclasses import replace
 
-from gradfit.api.problems import checked_summary, ranges_for, solve
-from gradfit.api.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.descent.history import History
 from gradfit.descent.problem import Problem, Run
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
-from gradfit.model.model import Kept, Model, Objective
+from gradfit.model.model import KeptSummary, Model, Objective
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
+from gradfit.solvers.posing import checked_summary, ranges_for, solve
+from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
 _CARRIED = ("column-left-out",)
 
 
-def check_updatable(model: Model) -> Kept:
+def check_updatable(model: Model) -> KeptSummary:
     objective = model.objective
     if objective.loss != "squared":
         reason = f"the {objective.loss} loss needs all the rows, and only squared loss has a summary"

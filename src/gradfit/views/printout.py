@@ -23,7 +23,7 @@ _AFTER_THE_TABLE = (
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     """The first column is text, and the others are figures."""
 
     header: list[str]
@@ -32,12 +32,12 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Printout:
     title: str
     account: list[str]
-    coefficients: Table
+    coefficients: PrintedTable
     figures: list[str]
-    diagnostics: list[Table]
+    diagnostics: list[PrintedTable]
     notes: list[str]
 
 
@@ -54,13 +54,13 @@ def _probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
-def sheet_of(model: Model) -> Sheet:
+def printout_of(model: Model) -> Printout:
     quality, objective = model.quality, model.objective
     kinds = {"huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
     kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
     kind = kinds[objective.loss] if model.descent.status == "converged" else "Gradient descent"
     rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
-    return Sheet(
+    return Printout(
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
         [plain(note.message) for note in model.notes if note.code not in _AFTER_THE_TABLE],
         _coefficients(model),
@@ -70,7 +70,7 @@ def sheet_of(model: Model) -> Sheet:
     )
 
 
-def _coefficients(model: Model) -> Table:
+def _coefficients(model: Model) -> PrintedTable:
     values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
     shown, caption = np.arange(not model.plan.intercept, len(values)), None
     if len(shown) > MOST_ROWS:
@@ -95,7 +95,7 @@ def _coefficients(model: Model) -> Table:
         ]
     elif inference is not None:
         header, columns = [*header, "Std. error"], [*columns, [number(value) for value in inference.std_errors[shown]]]
-    return Table(
+    return PrintedTable(
         header, [[plain(names[place]), *cells] for place, *cells in zip(shown, *columns, strict=True)], caption
     )
 
@@ -178,13 +178,13 @@ def _descent(model: Model) -> str:
     return f"{status} after {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
 
 
-def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[Table]:
+def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[PrintedTable]:
     inflation, caption = diagnostics.variance_inflation, None
     places = np.flatnonzero(np.isfinite(inflation))
     if len(places) > _MOST_INFLATED:
         places, caption = places[np.argsort(-inflation[places])[:_MOST_INFLATED]], f"The {_MOST_INFLATED} largest."
     tables = [
-        Table(
+        PrintedTable(
             ["Term", "Variance inflation"],
             [[plain(model.plan.names[p]), number(inflation[p], 4)] for p in places],
             caption,
@@ -196,5 +196,5 @@ def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[Table]:
             for row in diagnostics.influential
         ]
         serial = f"Durbin-Watson {diagnostics.durbin_watson:.4f} (2 if neighbouring residuals are unrelated)"
-        tables.append(Table(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial))
+        tables.append(PrintedTable(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial))
     return tables

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gradfit.api.source import ONE_FOLD
-from gradfit.api.table_rows import Survey
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.stream import Stream
+from gradfit.sources.source import ONE_FOLD
+from gradfit.sources.table_rows import Survey
 from gradfit.tables import ColumnType
 from gradfit.terms import planning
 from gradfit.terms.extend import Observed, extended, observed_in

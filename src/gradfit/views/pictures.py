@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.api.problems import descending
 from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.messages import option, quoted
 from gradfit.model.model import Model
+from gradfit.model.workings import Workings
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
+from gradfit.solvers.posing import descending
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gradfit.api.result import Workings
     from gradfit.views.plots.evidence import Evidence
 
 PANELS = ("data", "fit", "cost", "contours", "residuals", "qq", "path", "validation")
@@ -81,7 +81,7 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def evidence_of(model: Model, workings: "Workings | None") -> "Evidence":
+def evidence_of(model: Model, workings: Workings | None) -> "Evidence":
     from gradfit.views.plots.evidence import Evidence
 
     if workings is None:
@@ -99,7 +99,7 @@ def evidence_of(model: Model, workings: "Workings | None") -> "Evidence":
     return Evidence(model, workings.history, rows, summary, workings.path, optimum, factor)
 
 
-def plot(model: Model, workings: "Workings | None", panels: Any) -> "Figure":
+def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
     from gradfit.views.plots.panels import draw
 
     evidence = evidence_of(model, workings)

@@ -7,17 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.api import numbers
-from gradfit.api.conflicts import refuse
-from gradfit.api.source import ONE_FOLD, Digest, Folds, Prepared, Select, Source, in_memory, is_matrix_free, select_rows
 from gradfit.arrays import Matrix
 from gradfit.errors import InputError
 from gradfit.messages import counted, option
 from gradfit.options import Options, names_in
+from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, Block, joined
-from gradfit.passes.cluster import DaskStream
+from gradfit.passes.dask import DaskStream
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.sources import numbers
+from gradfit.sources.source import (
+    ONE_FOLD,
+    Folds,
+    FoldSummaries,
+    Prepared,
+    Select,
+    Source,
+    in_memory,
+    is_matrix_free,
+    select_rows,
+)
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_width, weightless_rows
@@ -182,15 +192,15 @@ class ArraySource(Source):
                 whole = joined(blocks) if blocks else None
             rows = rows if whole is None else in_memory(whole, self._threads)
         matrix_free = is_matrix_free(plan.width, self._rows, self._sparse)
-        of = partial(Digest.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
-        digest = rows.map(of).fold(Digest.merge)
-        parts = [] if digest is None else [part for part in digest.parts if part is not None]
+        of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
+        summaries = rows.map(of).fold(FoldSummaries.merge)
+        parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
         if not all(np.isfinite(part.moments.squares).all() for part in parts):
             self._raw.map(_check).fold(lambda first, _: first)
-        if digest is not None and whole is not None:
-            digest = replace(digest, sample=Sample.of(whole))
+        if summaries is not None and whole is not None:
+            summaries = replace(summaries, sample=Sample.of(whole))
         weightless = 0 if select else self._rows - sum(part.rows for part in parts)
-        return Prepared(plan, rows, digest, self._rows, [weightless_rows(weightless)] if weightless else [], whole)
+        return Prepared(plan, rows, summaries, self._rows, [weightless_rows(weightless)] if weightless else [], whole)
 
     def encoded(self, plan: Plan, select: Select = ()) -> Stream[tuple[int, Block | None]]:
         return self._raw.map(_Encoder(self._expanding, select).counted)

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from gradfit.api import numbers
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.options import ReadingOptions
-from gradfit.passes.cluster import DaskStream
+from gradfit.passes.dask import DaskStream
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.sources import numbers
 from gradfit.tables import Batch, ColumnType, Table, open_table
 from gradfit.terms.slab import Slab
 

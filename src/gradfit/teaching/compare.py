@@ -5,23 +5,22 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.api.conflicts import check_conflicts, refuse
-from gradfit.api.opening import open_source
-from gradfit.api.pictures import check_plot, write_plot
-from gradfit.api.problems import descending, problem_for, start_for
-from gradfit.api.result import warn
-from gradfit.api.source import Source
-from gradfit.api.working import described, gd_limit, lowest_cost, rates_around, with_account
 from gradfit.descent.automatic import find_optimum
 from gradfit.descent.loop import Point
 from gradfit.descent.textbook import cost_for, run_textbook
 from gradfit.descent.textbook_cost import TextbookCost
 from gradfit.errors import InputError
 from gradfit.files import PathLike
-from gradfit.messages import option
+from gradfit.messages import option, warn
 from gradfit.model.lessons import Trial, Trials
 from gradfit.options import OPTIMIZERS, DescentOptions, Options, names_in, read_value, values
+from gradfit.options.conflicts import check_conflicts, refuse
+from gradfit.solvers.posing import descending, problem_for, start_for
+from gradfit.sources.opening import open_source
+from gradfit.sources.source import Source
+from gradfit.teaching.working import described, gd_limit, lowest_cost, rates_around, with_account
 from gradfit.views import comparison
+from gradfit.views.pictures import check_plot, write_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

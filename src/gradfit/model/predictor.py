@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit import tables
-from gradfit.api import numbers
-from gradfit.api.array_source import slab_of
-from gradfit.api.conflicts import refuse
-from gradfit.api.opening import matching_columns, reading_for
 from gradfit.arrays import Floats, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, unused_name
 from gradfit.model.model import Model
 from gradfit.model.predict import check_intervals, predictions
 from gradfit.options import REREADING, Options, names_in, read_value
+from gradfit.options.conflicts import refuse
 from gradfit.options.values import one_of
+from gradfit.sources import numbers
+from gradfit.sources.arrays import slab_of
+from gradfit.sources.opening import matching_columns, reading_for
 from gradfit.terms.encode import design_matrix, prefers_sparse
 from gradfit.terms.slab import Slab
 
@@ -98,7 +98,7 @@ class Predictor:
 
     def of_table(self, table: "tables.Table") -> Iterator[tuple["pl.DataFrame", Floats, dict[int, str]]]:
         """For each batch: its rows as they were read, their predictions, and the reason for each blank."""
-        from gradfit.api.feeds import respelled, slab_from, types_in
+        from gradfit.sources.feeds import respelled, slab_from, types_in
 
         plan = self.model.plan
         spellings = matching_columns(table, plan, list(plan.features))

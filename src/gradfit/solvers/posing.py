@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 
 from gradfit import limits
-from gradfit.api.conflicts import refuse
-from gradfit.api.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared, merge_summaries
 from gradfit.arrays import Floats
 from gradfit.descent.automatic import find_optimum, run_automatic
 from gradfit.descent.problem import Problem, Run
@@ -15,10 +13,12 @@ from gradfit.descent.textbook import cost_for, run_textbook
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
+from gradfit.options.conflicts import refuse
 from gradfit.passes.moments import Moments, farthest
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary
 from gradfit.passes.threads import blas_threads
+from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared, merge_summaries
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
@@ -26,7 +26,7 @@ _THREADED_BLAS_WIDTH = 500  # below this, BLAS's idle threads only take time fro
 
 
 def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moments:
-    summary = None if prepared.digest is None else merge_summaries(prepared.digest.parts)
+    summary = None if prepared.summaries is None else merge_summaries(prepared.summaries.parts)
     if summary is None or summary.rows < least_rows:
         usable = "no row" if summary is None else "only one row"
         notes = " ".join(note.message for note in prepared.notes if note.code == "rows-dropped")

@@ -1,13 +1,9 @@
 """The report: the runs behind its sliders, its worked step and its diagnostics. This imports Matplotlib."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.api.pictures import choose_panels, evidence_of
-from gradfit.api.problems import descending, solve, start_for
-from gradfit.api.working import MOST_TERMS, gd_limit, rates_around, work
 from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.descent.problem import Problem
 from gradfit.descent.textbook import cost_for, run_textbook
@@ -16,13 +12,14 @@ from gradfit.messages import counted, option
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
 from gradfit.model.model import Model
+from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
+from gradfit.solvers.posing import descending, solve, start_for
+from gradfit.teaching.working import MOST_TERMS, gd_limit, rates_around, work
 from gradfit.views.page.page import Sliders, page
 from gradfit.views.page.sliders import Ladder, Recording
+from gradfit.views.pictures import choose_panels, evidence_of
 from gradfit.views.plots.evidence import Evidence
-
-if TYPE_CHECKING:
-    from gradfit.api.result import Workings
 
 _SHARES_OF_THE_LIMIT = (0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5)
 _STEPS = 100
@@ -31,7 +28,7 @@ _PRODUCTS = 1e8  # in one run, whose every step takes size² of them
 _OVERSHOOT = 1e4
 
 
-def report(model: Model, workings: "Workings | None") -> bytes:
+def report(model: Model, workings: Workings | None) -> bytes:
     evidence, gaps = evidence_of(model, workings), list[str]()
     assert workings is not None
     problem, sliders, working = workings.problem, None, None
@@ -60,7 +57,7 @@ def _diagnosed(model: Model, problem: Problem) -> Model:
     return replace(model, diagnostics=assess(problem, run, model.plan, DescentOptions(), evaluation).diagnostics)
 
 
-def _lesson(evidence: Evidence, workings: "Workings", problem: Problem) -> tuple[Sliders, Working | None]:
+def _lesson(evidence: Evidence, workings: Workings, problem: Problem) -> tuple[Sliders, Working | None]:
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
     assert workings.options is not None and workings.sample is not None
     model, given = evidence.model, workings.options.descent

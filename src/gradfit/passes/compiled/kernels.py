@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.passes import double
-from gradfit.passes.compiling import has_only_avx2, kernel, prefetch, share, turn_square
+from gradfit.passes.compiled.compiler import has_only_avx2, kernel, prefetch, share, turn_square
 from gradfit.passes.double import add, pull, times
 
 share(double.two_sum, double.halves, double.two_product, add, times, pull)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.api.source import Digest, Folds, Select, selected
 from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.passes.block import Block
+from gradfit.sources.source import Folds, FoldSummaries, Select, selected
 from gradfit.terms.encode import Fault, computed, design_matrix, faulty
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.plan import Plan
@@ -70,7 +70,7 @@ class Encoder:
         return column.replace_strict(labels, keys).hash().to_numpy()
 
 
-Findings = tuple[Tally, Digest | None]
+Findings = tuple[Tally, FoldSummaries | None]
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class Survey:
     def __call__(self, slab: Slab) -> Findings:
         counts = tally(slab, self.request, self.features)
         block = self.encoder and self.encoder.for_fitting(slab)
-        return counts, Digest.of(block, self.folds, self.matrix_free, self.sample) if block else None
+        return counts, FoldSummaries.of(block, self.folds, self.matrix_free, self.sample) if block else None
 
     @staticmethod
     def merge(first: Findings, second: Findings) -> Findings:
-        digests = first[1], second[1]
-        digest = digests[0].merge(digests[1]) if digests[0] and digests[1] else digests[0] or digests[1]
-        return first[0].merge(second[0]), digest
+        both = first[1], second[1]
+        summaries = both[0].merge(both[1]) if both[0] and both[1] else both[0] or both[1]
+        return first[0].merge(second[0]), summaries

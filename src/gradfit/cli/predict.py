@@ -1,0 +1,64 @@
+"""The `predict` command."""
+
+import sys
+from typing import Any
+
+import click
+
+from gradfit import tables
+from gradfit.api.result import load
+from gradfit.cli.parameters import examples, flags
+from gradfit.cli.progress_bar import clear_progress
+from gradfit.errors import InputError
+from gradfit.files import check_outputs
+from gradfit.messages import plain, quoted
+from gradfit.model.predictor import PREDICT_OPTIONS, Predictor
+from gradfit.options import Options, read_value
+from gradfit.options.values import items
+
+
+@click.command(
+    epilog=examples(
+        "predict model.json new.csv --output predicted.csv",
+        "predict model.json --at area=95,zone=north --interval prediction",
+    )
+)
+@click.argument("model")
+@click.argument("data", nargs=-1)
+@click.option("--at", metavar="NAME=VALUE,...", multiple=True, help="One row to predict, in place of DATA.")
+@click.option("--output", "-o", metavar="FILE", help="Write CSV or Parquet here, not to standard output.")
+@click.option("--interval", metavar="KIND", help="Add lower and upper: confidence or prediction.")
+@flags(PREDICT_OPTIONS)
+def predict(
+    model: str, data: tuple[str, ...], at: tuple[str, ...], output: str | None, interval: str | None, **given: Any
+) -> None:
+    """Write the rows of DATA with a prediction column."""
+    if bool(data) == bool(at):
+        raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
+    row = _row(at)
+    if row and not any("," in value for (value,) in row.values()):  # as in any comma-separated text
+        given["decimal"] = given["decimal"] or "."
+    predictor = Predictor(load(model).model, Options.read(given, PREDICT_OPTIONS), interval)
+    output = None if output == "-" else output
+    if output is None and sys.stdout.isatty():
+        clear_progress()
+    with predictor.open(list(data) or row) as table:
+        check_outputs([output] if output is not None else [], [model, *table.paths])
+        tables.write_table(predictor.frames(table), output)
+    clear_progress()
+    transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
+    for note in (*predictor.notes, *transformed, *predictor.blank_note):
+        click.echo(plain(note.message), err=True)
+
+
+def _row(settings: tuple[str, ...]) -> dict[str, list[str]]:
+    row: dict[str, list[str]] = {}
+    for setting in (item for group in settings for item in read_value("at", group, items)):
+        name, equals, value = setting.partition("=")
+        if not equals or name.strip() in row:
+            raise InputError(
+                f"--at takes each column once, as in --at area=9.5,zone=north. Got {quoted(setting)}. "
+                "Double quotes protect a comma: --at '\"town=Paris, Texas\"'."
+            )
+        row[name.strip()] = [value]
+    return row

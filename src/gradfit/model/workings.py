@@ -1,0 +1,20 @@
+"""What a fit keeps for showing its work. None of it is saved."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradfit.descent.history import History
+from gradfit.descent.path import PenaltyPath
+from gradfit.descent.problem import Problem
+from gradfit.options import Options
+from gradfit.passes.sample import Sample
+
+
+@dataclass(frozen=True)
+class Workings:
+    history: History
+    sample: Sample | None = None  # None on Dask, where no row comes to the client
+    path: PenaltyPath | None = None
+    problem: Problem | None = None  # its summary and, for a small table, its rows; None for a matrix-free fit
+    options: Options | None = None
+    inputs: tuple[Path, ...] = ()

@@ -1,0 +1,1 @@
+"""The passes' inner loops, compiled by Numba. Only large work imports them."""

@@ -1,0 +1,1 @@
+"""Which rule runs on which objective."""

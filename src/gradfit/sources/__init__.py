@@ -1,0 +1,1 @@
+"""Arrays, tables and Dask collections → one stream of blocks, with its folds."""
