@@ -3,11 +3,14 @@ import os
 import random
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import gradfit
+from gradfit.model.file.schema import SavedModel
+from gradfit.model.model import Model
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +72,9 @@ def test_cross_products_are_saved_only_on_request(frame, tmp_path):
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "not a gradfit model"),
         (lambda text: '{"a": 1}', "not a gradfit model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer gradfit"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer gradfit"),
+        (lambda text: text.replace('"version": 2', '"version": 0'), "version is unknown"),
+        (lambda text: '{"format": "gradfit-model", "version": 1}', "damaged"),
         (lambda text: text.replace('"sqrt"', '"eval"'), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"intercept": 1.0}), "damaged"),
         (lambda text: '{"a":' * 100_000, "damaged"),
@@ -128,3 +133,21 @@ def test_a_model_is_not_saved_over_its_data(write):
     with pytest.raises(gradfit.InputError, match="is an input"):
         gradfit.fit(path).save(path)
     assert path.read_text().startswith("x,y")
+
+
+def fields_in(kind):
+    """The path to each field of the records that are nested in `kind`."""
+    found, waiting = {}, [("", msgspec.inspect.type_info(kind))]
+    for path, info in waiting:
+        if hasattr(info, "fields") and path.count("arguments") < 2:
+            found[path] = {field.name for field in info.fields}
+            waiting += [(f"{path}.{field.name}", field.type) for field in info.fields]
+        inner = [getattr(info, name, None) for name in ("item_type", "value_type")]
+        waiting += [(path, part) for part in (*inner, *getattr(info, "types", ())) if part is not None]
+    return {f"{path}.{name}" for path, names in found.items() for name in names}
+
+
+def test_the_schema_has_a_place_for_every_field_of_a_model():
+    inside, saved = fields_in(Model), fields_in(SavedModel)
+    assert {name for name in inside - saved if not name.startswith(".line")} == {".plan.types.tentative"}
+    assert saved - inside == {".format", ".version", ".intercept", ".coefficients", ".level", ".center"}

@@ -68,6 +68,11 @@ class Result:
         return self.model.descent.steps
 
     @property
+    def newton_steps(self) -> int | None:
+        """How many of `steps` were Newton steps. None for a model that was saved in format version 1."""
+        return self.model.descent.newton_steps
+
+    @property
     def cost(self) -> float | None:
         return self.model.descent.cost
 

@@ -25,11 +25,12 @@ class Descent:
     stable_limit: float | None
     standardized: bool
     batch_size: int | None
+    newton_steps: int | None = 0  # how many of `steps`; None for a model saved in format version 1
 
 
 @dataclass(frozen=True)
 class Objective:
-    loss: Literal["squared", "huber", "quantile"]
+    loss: str
     huber_delta: float | None
     quantile: float | None
     l1: float

@@ -43,6 +43,7 @@ class Plan:
     weights: str | None = None
     na: tuple[str, ...] = ()  # the cell values that the user declared missing
     unlabelled_width: int | None = None  # the number of columns of a training file that had no header
+    not_na: tuple[str, ...] = ()  # those that the user declared labels
 
     @classmethod
     def of_numbers(cls, names: Sequence[str], target: str, degree: int, intercept: bool) -> "Plan":

@@ -1,0 +1,27 @@
+"""Bringing a file of an earlier format version up to the current one, a version at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradfit.model.file.schema import VERSION
+
+Document = dict[str, Any]
+
+
+def _from_version_1(document: Document) -> None:
+    document["descent"]["newton_steps"] = None
+    document["plan"]["not_na"] = []
+
+
+_STEPS: dict[int, Callable[[Document], None]] = {1: _from_version_1}
+
+
+def migrate(document: Document, version: int) -> None:
+    """Change the decoded JSON in place. Raises ValueError if it is no file of that version."""
+    if version != VERSION and version not in _STEPS:
+        raise ValueError("its version is unknown")
+    for older in range(version, VERSION):
+        try:
+            _STEPS[older](document)
+        except (LookupError, TypeError, AttributeError):
+            raise ValueError(f"it lacks a part that version {older} has") from None

@@ -1,0 +1,183 @@
+"""The model file's layout, in the current format version.
+
+These names are the file's keys. They import nothing of gradfit's, so no rename elsewhere can change a file. A new field
+needs only a line here, with the default that older files get. To change the meaning or the place of a released field,
+raise `VERSION` and add a step to `migrations.py`.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+FORMAT = "gradfit-model"
+VERSION = 2
+
+Vector: TypeAlias = list[float]
+Rows: TypeAlias = list[list[float]]
+GappedVector: TypeAlias = list[float | None]  # JSON has no NaN
+
+
+class SavedHeading(Struct):
+    format: str
+    version: int
+
+
+class SavedCall(Struct, forbid_unknown_fields=True):
+    function: str
+    arguments: "list[str | float | SavedCall]"
+
+
+SavedExpression: TypeAlias = str | float | SavedCall
+
+
+class SavedFactor(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    of: SavedExpression
+    kind: Literal["number", "category", "all-levels", "missing"] = "number"
+
+
+class SavedColumnType(Struct):
+    kind: Literal["number", "date", "label", "empty"]
+    style: str | None
+    date_format: str | None
+
+
+class SavedPlan(Struct):
+    target: SavedExpression
+    terms: list[list[SavedFactor]]
+    intercept: bool
+    types: dict[str, SavedColumnType]
+    levels: dict[str, tuple[str, ...]]
+    fills: dict[str, float]
+    missing: Literal["drop", "fill", "error"]
+    label_case: Literal["keep", "merge"] | None
+    weights: str | None
+    na: tuple[str, ...]
+    not_na: tuple[str, ...]
+    unlabelled_width: int | None
+
+
+class SavedQuality(Struct):
+    rows_read: int
+    rows_used: int
+    r_squared: float | None
+    centered: bool
+    rmse: float | None
+    exact: bool
+
+
+class SavedDescent(Struct):
+    status: str
+    optimizer: str
+    route: Literal["summary", "rows", "matrix-free"]
+    steps: int
+    newton_steps: int | None
+    cost: float | None
+    cost_name: Literal["half-mse", "mse", "ssr", "half-ssr"]
+    error_bound: float | None
+    error_kind: str
+    tolerance: float
+    learning_rate: float | None
+    stable_limit: float | None
+    standardized: bool
+    batch_size: int | None
+
+
+class SavedObjective(Struct):
+    loss: str
+    huber_delta: float | None
+    quantile: float | None
+    l1: float
+    l2: float
+    penalty_scale: Literal["standard", "raw"]
+    nonnegative: bool
+    bounds: tuple[tuple[str | int | None, float | None, float | None], ...]
+    cross_validated: str | None
+
+
+class SavedNote(Struct):
+    code: str
+    message: str
+    warn: bool
+
+
+class SavedInference(Struct):
+    kind: str
+    confidence: float
+    std_errors: GappedVector
+    residual_df: int
+    test_df: int
+    model_df: int
+    residual_sd: float
+    adjusted_r_squared: float | None
+    f_statistic: float | None
+    aic: float | None
+    bic: float | None
+
+
+class SavedScore(Struct):
+    r_squared: float | None
+    rmse: float
+    mae: float | None
+    rows_used: int
+    rows_unscored: int
+    scale: str
+    centered: bool
+    transformed_scale: str | None
+    transformed_r_squared: float | None
+
+
+class SavedInfluentialRow(Struct):
+    row: int
+    cooks_distance: float
+    leverage: float
+    residual: float
+
+
+class SavedDiagnostics(Struct):
+    variance_inflation: GappedVector
+    durbin_watson: float | None
+    influential: list[SavedInfluentialRow]
+
+
+class SavedRoot(Struct):
+    matrix: Rows
+    rounding: float
+    blur: float
+
+
+class SavedSummary(Struct):
+    rows: int
+    center: Vector
+    products: Rows
+    sizes: Vector
+    rounding: float
+    log_weights: float
+    root: SavedRoot | None
+
+
+class SavedKeptSummary(Struct):
+    summary: SavedSummary
+    scale: Vector
+    covariance_root: Rows | None
+    observed: dict[str, tuple[int, float]]
+    weighted: bool
+
+
+class SavedModel(SavedHeading):
+    """A prediction is level + Σ coefficient × (term − center)."""
+
+    intercept: float
+    coefficients: dict[str, float]
+    level: float
+    center: Vector
+    quality: SavedQuality
+    descent: SavedDescent
+    objective: SavedObjective
+    plan: SavedPlan
+    notes: list[SavedNote]
+    inference: SavedInference | None
+    holdout: SavedScore | None
+    folds: int | None
+    cross_validation: SavedScore | None
+    diagnostics: SavedDiagnostics | None
+    kept: SavedKeptSummary | None
