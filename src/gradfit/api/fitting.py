@@ -1,7 +1,7 @@
 """`fit`: open the data, make one pass, descend, and assess."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from gradfit.api.result import Result
 from gradfit.descent.path import PenaltyPath, with_strength
@@ -13,6 +13,7 @@ from gradfit.model.assess import assess
 from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.options.conflicts import check_conflicts
+from gradfit.options.keywords import FitKeywords
 from gradfit.passes.summary import Summary
 from gradfit.solvers.posing import descending, problem_for, solve
 from gradfit.sources.opening import open_source
@@ -21,7 +22,7 @@ from gradfit.sources.source import Folds, Source, in_memory
 _SEARCH_FOLDS = 5
 
 
-def fit(data: Any, y: Any = None, **options: Any) -> Result:
+def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
     """Fit a linear model by gradient descent.
 
     Args:

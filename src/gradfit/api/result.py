@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
@@ -15,6 +15,7 @@ from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
 from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options
+from gradfit.options.keywords import PredictKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.sources.opening import open_source
 from gradfit.views import html, pictures, printout, text
 
@@ -103,7 +104,7 @@ class Result:
         """None for a loaded model: the file holds no steps."""
         return None if self.workings is None else self.workings.history
 
-    def predict(self, data: Any, interval: str | None = None, **options: Any) -> Floats:
+    def predict(self, data: Any, interval: str | None = None, **options: Unpack[PredictKeywords]) -> Floats:
         """A prediction for each row, in the target's own units; NaN, with a warning, for a row that cannot have one.
 
         With `interval` ("confidence" or "prediction"), the array has three columns: prediction, lower and upper.
@@ -113,7 +114,7 @@ class Result:
         warn(predictor.blank_note)
         return values
 
-    def score(self, data: Any, y: Any = None, **options: Any) -> Scores:
+    def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> Scores:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
         with open_source(data, y, Options.read(options, SCORE_OPTIONS), self.model.plan) as source:
             scores = Scores(**asdict(validation.score(source, self.model)))
@@ -121,7 +122,7 @@ class Result:
             warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores
 
-    def update(self, data: Any, y: Any = None, **options: Any) -> "Result":
+    def update(self, data: Any, y: Any = None, **options: Unpack[UpdateKeywords]) -> "Result":
         """A new result, equal to a fit on the old rows and these. A loaded model needs `keep_summary` for it."""
         kept, read = updating.check_updatable(self.model), Options.read(options, updating.UPDATE_OPTIONS)
         if read.model.weights is None and kept.weighted:

@@ -40,6 +40,8 @@ GROUPS: dict[str, Any] = {
     "machines": MachineOptions,
 }
 FIELDS = {field.name: field for group in GROUPS.values() for field in fields(group)}
+_GROUP_OF = {field.name: key for key, group in GROUPS.items() for field in fields(group)}
+_DEFAULTS = {key: group() for key, group in GROUPS.items()}
 
 
 def names_in(*groups: str) -> tuple[str, ...]:
@@ -85,8 +87,8 @@ class Options:
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
         if "cluster" in given:
             given.setdefault("std_errors", "cluster")
-        groups = {
-            key: group(**{name: given[name] for name in names_in(key) if name in given})
-            for key, group in GROUPS.items()
-        }
+        changed: dict[str, dict[str, Any]] = {}
+        for name, value in given.items():
+            changed.setdefault(_GROUP_OF[name], {})[name] = value
+        groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}
         return cls(**groups, given=frozenset(given))

@@ -13,6 +13,8 @@ def refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
 
 
 def check_conflicts(options: Options) -> None:
+    if not options.given:
+        return
     if options.model.formula is not None:
         refuse(
             options, ("target", "features", "degree"), f"cannot be combined with {option('formula')}, which says it all"

@@ -1,4 +1,7 @@
-"""Every option, declared once: its default, how its value is read, and its line in `--help`."""
+"""Every option, declared once: its default, how its value is read, and its line in `--help`.
+
+After a change here, run tests/options/test_keywords.py and tests/test_docs.py as scripts, to write what follows it.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,10 +18,6 @@ def _option(read: values.Reader, metavar: str, description: str, default: object
     return field(default=default, metadata={"read": read, "metavar": metavar, "help": description})
 
 
-def _as_given(value: Any) -> Any:
-    return value
-
-
 @dataclass(frozen=True)
 class ModelOptions:
     target: str | None = _option(text, "NAME", "The column to predict.")
@@ -27,7 +26,7 @@ class ModelOptions:
     formula: str | None = _option(text, "TEXT", "The whole model, as in 'log(price) ~ area + zone'.")
     degree: int = _option(whole(1, limits.DEGREE), "N", "Add the powers of each numeric feature up to N.", 1)
     intercept: bool = _option(switch, "", "Fit an intercept (the default).", True)
-    weights: Any = _option(_as_given, "NAME", "A column of precision weights.")
+    weights: Any = _option(values.column, "NAME", "A column of precision weights.")
     missing: str | None = _option(
         one_of("auto", "drop", "fill", "error"), "RULE", "For missing features: auto, drop, fill or error."
     )
@@ -92,7 +91,7 @@ class EvaluationOptions:
     std_errors: str = _option(
         one_of("classical", "hc1", "hc3", "cluster"), "NAME", "classical (default), hc1, hc3 or cluster.", "classical"
     )
-    cluster: Any = _option(_as_given, "NAME", "The column that groups rows for cluster-robust errors.")
+    cluster: Any = _option(values.column, "NAME", "The column that groups rows for cluster-robust errors.")
     confidence: float = _option(values.share, "LEVEL", "The level of intervals. Default: 0.95.", 0.95)
     holdout: tuple[float, bool] | None = _option(
         values.holdout, "SIZE", "Score on rows kept out of the fit: a seeded share (0.2), or the last (100, last:0.2)."
@@ -124,4 +123,6 @@ class ReadingOptions:
 @dataclass(frozen=True)
 class MachineOptions:
     threads: int | None = _option(whole(1, limits.THREADS), "N", "Threads to use. Default: the CPUs allowed.")
-    dask: Any = _option(_as_given, "ADDRESS", "A Dask scheduler's address, or local to start a cluster here.")
+    dask: Any = _option(
+        lambda client: client, "ADDRESS", "A Dask scheduler's address, or local to start a cluster here."
+    )

@@ -61,6 +61,11 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def column(value: Any) -> Any:
+    """A column's name, or its values. Either is checked against the data."""
+    return value
+
+
 def character(value: Any) -> str:
     spelled = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value) if isinstance(value, str) else ""
     if len(spelled) != 1 or not spelled.isascii() or spelled in '"\r\n':

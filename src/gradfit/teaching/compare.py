@@ -1,9 +1,12 @@
 """`compare`: several learning rates or optimizers, side by side."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
+
+from numpy.typing import ArrayLike
 
 from gradfit.descent.automatic import find_optimum
 from gradfit.descent.loop import Point
@@ -15,6 +18,7 @@ from gradfit.messages import option, warn
 from gradfit.model.lessons import Trial, Trials
 from gradfit.options import OPTIMIZERS, DescentOptions, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
+from gradfit.options.keywords import CompareKeywords
 from gradfit.solvers.posing import descending, problem_for, start_for
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
@@ -60,7 +64,13 @@ class Comparison:
         return comparison.as_html(self.trials)
 
 
-def compare(data: Any, y: Any = None, learning_rates: Any = None, optimizers: Any = None, **options: Any) -> Comparison:
+def compare(
+    data: Any,
+    y: Any = None,
+    learning_rates: ArrayLike | None = None,
+    optimizers: str | Iterable[str] | None = None,
+    **options: Unpack[CompareKeywords],
+) -> Comparison:
     """Run every optimizer at every learning rate. A run that diverges is a row of the table, and raises nothing.
 
     Args:
@@ -89,7 +99,7 @@ def _each(name: str, given: Any, read: values.Reader) -> list[Any]:
     return list(dict.fromkeys(read_value(name, item, read) for item in listed))
 
 
-def read_comparison(rates: Any, names: Any, given: dict[str, Any]) -> tuple[Options, list[float], list[str]]:
+def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[Options, list[float], list[str]]:
     """The options that the runs share, their rates and their optimizers, all checked."""
     for single in ("learning_rate", "optimizer"):
         if given.get(single) is not None:

@@ -1,7 +1,7 @@
 """`explain`: descent steps worked by hand, with the table's own numbers."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from gradfit.descent.automatic import find_optimum
 from gradfit.descent.textbook import cost_for
@@ -10,6 +10,7 @@ from gradfit.messages import option, warn
 from gradfit.model.lessons import Working
 from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import check_conflicts
+from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import switch
 from gradfit.solvers.posing import descending, problem_for
 from gradfit.sources.opening import open_source
@@ -59,7 +60,9 @@ class Explanation:
         return as_html(self._document())
 
 
-def explain(data: Any, y: Any = None, steps: int | None = 1, matrix: bool = False, **options: Any) -> Explanation:
+def explain(
+    data: Any, y: Any = None, steps: int | None = 1, matrix: bool = False, **options: Unpack[ExplainKeywords]
+) -> Explanation:
     """Work steps of gradient descent by hand. A rate that diverges is part of the lesson, and raises nothing.
 
     Args:
