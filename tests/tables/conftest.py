@@ -1,6 +1,6 @@
 import pytest
 
-from gradfit.tables import frames, text
+from gradfit.tables.formats import frames, text
 
 
 @pytest.fixture

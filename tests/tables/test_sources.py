@@ -21,7 +21,8 @@ from tables.reading import day, read
 
 from gradfit import InputError, limits, progress
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import is_table, open_table, parquet
+from gradfit.tables import is_table, open_table
+from gradfit.tables.formats import parquet
 
 COLUMNS = {"x": [1.5, None], "z": ["a", "b"], "d": [datetime.date(2024, 1, 2), None]}
 VALUES = {"x": [1.5, None], "z": ["a", "b"], "d": [day(2024, 1, 2), None]}

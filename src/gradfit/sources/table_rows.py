@@ -54,7 +54,7 @@ class Encoder:
         return block.where(~faulty(faults, len(slab))) if faults else block
 
     def _clusters(self, slab: Slab) -> Any:
-        from gradfit.tables.labels import ignores_case
+        from gradfit.tables import ignores_case
 
         if self.cluster is None:
             return None

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gradfit.tables.kinds import ColumnType, Reread, is_table
+from gradfit.tables.kinds import ColumnType, Reread, UnreadableColumn, is_table
 
 if TYPE_CHECKING:
-    from gradfit.tables.labels import merge_spellings
+    from gradfit.tables.cells.labels import ignores_case, merge_spellings
     from gradfit.tables.opening import open_table
     from gradfit.tables.reader import Batch
     from gradfit.tables.table import Part, Table
@@ -17,7 +17,8 @@ else:
         "Batch": "reader",
         "Part": "table",
         "Table": "table",
-        "merge_spellings": "labels",
+        "ignores_case": "cells.labels",
+        "merge_spellings": "cells.labels",
         "open_table": "opening",
         "write_table": "writing",
     }
@@ -28,4 +29,16 @@ else:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-__all__ = ["Batch", "ColumnType", "Part", "Reread", "Table", "is_table", "merge_spellings", "open_table", "write_table"]
+__all__ = [
+    "Batch",
+    "ColumnType",
+    "Part",
+    "Reread",
+    "Table",
+    "UnreadableColumn",
+    "ignores_case",
+    "is_table",
+    "merge_spellings",
+    "open_table",
+    "write_table",
+]

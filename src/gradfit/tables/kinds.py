@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from gradfit.errors import InputError
+
 Kind = Literal["number", "date", "label", "empty"]
+CLOCK = "h:m:s"
 
 _FRAMES = {"pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 
@@ -20,6 +23,22 @@ class ColumnType:
     date_format: str | None = None
     # The sample held only a word or two, which may yet prove to be the gaps in a column of numbers.
     tentative: bool = False
+    # The levels that the table declares, in their order: a Categorical's, an Enum's, or stored value labels.
+    levels: tuple[str, ...] = ()
+    # The cells are true and false. As numbers they are 1 and 0.
+    boolean: bool = False
+    # What follows each number, such as "%" or "mg/L", or `CLOCK` for times of day.
+    unit: str | None = None
+    # The start of the hundred years in which a year of two digits falls.
+    first_year: int | None = None
+
+
+class UnreadableColumn(InputError):
+    """A column cannot be used as it stands. The rest of the table may well be sound."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
 
 
 class Reread(Exception):

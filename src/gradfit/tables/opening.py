@@ -16,14 +16,14 @@ from urllib.parse import unquote
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.delimited import Delimited
-from gradfit.tables.json_lines import JsonLines
+from gradfit.tables.formats.delimited import Delimited
+from gradfit.tables.formats.json_lines import JsonLines
+from gradfit.tables.formats.objects import raw_frame
+from gradfit.tables.formats.parquet import Parquet
+from gradfit.tables.formats.text import TextFile
 from gradfit.tables.kinds import is_table
-from gradfit.tables.objects import frame_source
-from gradfit.tables.parquet import Parquet
-from gradfit.tables.source import Source
+from gradfit.tables.raw import RawTable
 from gradfit.tables.table import Table
-from gradfit.tables.text import TextFile
 
 _FORMAT_OPTIONS = {
     "delimited text": {"separator", "encoding", "header", "skip_rows"},
@@ -43,14 +43,14 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
     given = list(data) if isinstance(data, list | tuple) else [data]
     if not isinstance(given[0], str | os.PathLike):
         _check_options(reading, ["a data frame"], "the table")
-        yield Table([frame_source(data)], [], reading)
+        yield Table([raw_frame(data)], [], reading)
         return
     with ExitStack() as cleanup:
         files = [file for item in given for file in _files(item, cleanup)]
         formats = [_format(path, name) for path, name, _ in files]
         _check_options(reading, formats, files[0][1])
-        sources = [_source(form, *file, reading, expected) for form, file in zip(formats, files, strict=True)]
-        yield Table(sources, [path for path, _, _ in files], reading)
+        raws = [_raw_table(form, *file, reading, expected) for form, file in zip(formats, files, strict=True)]
+        yield Table(raws, [path for path, _, _ in files], reading)
 
 
 def _check_options(reading: ReadingOptions, formats: list[str], name: str) -> None:
@@ -145,13 +145,13 @@ def _format(path: Path, name: str) -> str:
     return "delimited text"
 
 
-def _source(
+def _raw_table(
     form: str, path: Path, name: str, constants: Mapping[str, str], reading: ReadingOptions, expected: Sequence[str]
-) -> Source:
+) -> RawTable:
     if form == "Parquet":
         return Parquet(path, name, constants)
     if form == "a workbook":
-        from gradfit.tables.workbook import Sheet
+        from gradfit.tables.formats.workbook import Sheet
 
         return Sheet(path, name, reading, expected)
     file = TextFile(path, name, _opening_bytes(path, name)[1], reading.encoding)

@@ -9,11 +9,11 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import dates, labels, numbers
-from gradfit.tables.cells import evaluate, present
-from gradfit.tables.inference import STYLES, has_many_numbers, infer_type
+from gradfit.tables.cells import dates, labels, numbers
+from gradfit.tables.cells.inference import STYLES, has_many_numbers, infer_type
+from gradfit.tables.cells.missing import evaluate, present
 from gradfit.tables.kinds import ColumnType, Reread
-from gradfit.tables.source import Chunk, Places, Source
+from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import without_totals
 
@@ -45,9 +45,9 @@ class Batch:
 class Reader:
     """Reads a source, or pieces of it, and remembers what it has learned of how the source is written."""
 
-    def __init__(self, source: Source, reading: ReadingOptions, categorical: frozenset[str]) -> None:
-        self.source, self.reading, self.categorical = source, reading, categorical
-        self.styles = Styles(source, reading)
+    def __init__(self, raw: RawTable, reading: ReadingOptions, categorical: frozenset[str]) -> None:
+        self.raw, self.reading, self.categorical = raw, reading, categorical
+        self.styles = Styles(raw, reading)
         self._codes = numbers.missing_codes(reading.na)
         self._currencies: dict[str, str] = {}
         # For the text columns that have been sampled: whether Polars can parse the sample as it stands.
@@ -55,7 +55,7 @@ class Reader:
 
     def sample(self, names: Sequence[str]) -> Chunk | None:
         """The first rows, if there are any."""
-        chunks = without_totals(self.source.chunks(names, small=True), self.source)
+        chunks = without_totals(self.raw.chunks(names, small=True), self.raw)
         return next((chunk for chunk in chunks if chunk.height), None)
 
     def study(self, types: Mapping[str, ColumnType], sample: Chunk | None = None) -> None:
@@ -63,7 +63,7 @@ class Reader:
         names = [
             name
             for name, column in types.items()
-            if column.kind in STYLES and self.source.schema[name] == pl.String and name not in self._plain
+            if column.kind in STYLES and self.raw.schema[name] == pl.String and name not in self._plain
         ]
         if not names or (sample := sample or self.sample(names)) is None:
             return
@@ -75,13 +75,13 @@ class Reader:
             )
             self._plain[name] = plain
 
-    def chunks(self, piece: Source, types: Mapping[str, ColumnType], everything: bool) -> Iterator[Chunk]:
+    def chunks(self, piece: RawTable, types: Mapping[str, ColumnType], everything: bool) -> Iterator[Chunk]:
         self.study(types)
         if everything:
-            chunks = piece.chunks(list(self.source.schema))
+            chunks = piece.chunks(list(self.raw.schema))
         else:
             chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
-        return without_totals(chunks, self.source) if piece.reaches_end else chunks
+        return without_totals(chunks, self.raw) if piece.reaches_end else chunks
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
         """The type that Polars can parse a column to, such that it fails on any cell that needs more care."""

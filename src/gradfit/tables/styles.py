@@ -5,16 +5,16 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import dates, numbers
-from gradfit.tables.cells import present
-from gradfit.tables.inference import Doubt, infer_style
+from gradfit.tables.cells import dates, numbers
+from gradfit.tables.cells.inference import Doubt, infer_style
+from gradfit.tables.cells.missing import present
 from gradfit.tables.kinds import ColumnType, Kind
-from gradfit.tables.source import Places, Source
+from gradfit.tables.raw import Places, RawTable
 
 
 class Styles:
-    def __init__(self, source: Source, reading: ReadingOptions) -> None:
-        self.source, self.reading = source, reading
+    def __init__(self, raw: RawTable, reading: ReadingOptions) -> None:
+        self.raw, self.reading = raw, reading
         self._settled: dict[tuple[str, Kind], str] = {}
         self._doubts: dict[tuple[str, Kind], tuple[Doubt, str]] = {}
         self._marks: set[str] | None = None
@@ -46,7 +46,7 @@ class Styles:
         doubt, place = self._doubts[key]
         if column.style in doubt.styles:
             return column.style
-        if column.kind == "number" and self.source.assumes_point and "." in doubt.cell:
+        if column.kind == "number" and self.raw.assumes_point and "." in doubt.cell:
             return "."
         cell = f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} in {place}"
         if column.kind == "number":
@@ -65,19 +65,19 @@ class Styles:
         """The decimal mark of an ambiguous cell, going by the other columns and the separator."""
         if self._marks is None:
             self._marks = set()
-            names = [name for name, dtype in self.source.schema.items() if dtype == pl.String][:200]
-            sample = next((chunk for chunk in self.source.chunks(names, small=True) if chunk.height), None)
+            names = [name for name, dtype in self.raw.schema.items() if dtype == pl.String][:200]
+            sample = next((chunk for chunk in self.raw.chunks(names, small=True) if chunk.height), None)
             for cells in map(sample.cells, names) if sample else ():
                 text = present(cells, self.reading.na, any_case=True).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
                     self._marks.add(mark)
         if self._marks == {","}:
             # The columns and the separator disagree about 1.234, and neither is to be trusted over the other.
-            return None if "." in cell and self.source.comma_separated else ","
-        return "." if self._marks == {"."} or self.source.comma_separated else None
+            return None if "." in cell and self.raw.comma_separated else ","
+        return "." if self._marks == {"."} or self.raw.comma_separated else None
 
     def _whole_column(self, name: str, kind: Kind) -> str | None:
-        for chunk in self.source.chunks([name]):
+        for chunk in self.raw.chunks([name]):
             if chunk.height:
                 verdict = infer_style(present(chunk.cells(name), self.reading.na), kind)
                 if isinstance(verdict, str):

@@ -11,49 +11,50 @@ from gradfit import progress
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import dates
-from gradfit.tables.cells import as_text
-from gradfit.tables.inference import STYLES, infer_type
+from gradfit.tables.cells import dates
+from gradfit.tables.cells.inference import STYLES, infer_type
+from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import ColumnType
+from gradfit.tables.raw import RawTable, name_key
 from gradfit.tables.reader import Batch, Reader
-from gradfit.tables.source import Source, name_key
 
 
 class Table:
-    def __init__(self, sources: Sequence[Source], paths: Sequence[Path], reading: ReadingOptions) -> None:
-        first = sources[0]
+    def __init__(self, raws: Sequence[RawTable], paths: Sequence[Path], reading: ReadingOptions) -> None:
+        first = raws[0]
         self.columns = tuple(first.schema)
         self.unnamed, self.has_header = first.unnamed, first.has_header
+        self.index = first.index
         self.paths = tuple(paths)
-        self.size = sum(source.size for source in sources)
-        self.notes = [note for source in sources for note in source.notes]
+        self.size = sum(raw.size for raw in raws)
+        self.notes = [note for raw in raws for note in raw.notes]
         self._name, self._reading = first.name, reading
         self._by_key: dict[str, list[str]] = {}
         for name in self.columns:
             self._by_key.setdefault(name_key(name), []).append(name)
-        for source in sources[1:]:
-            self._align(source)
+        for raw in raws[1:]:
+            self._align(raw)
         self._categorical = frozenset(map(self.resolve, reading.categorical))
-        self._readers = [Reader(source, reading, self._categorical) for source in sources]
+        self._readers = [Reader(raw, reading, self._categorical) for raw in raws]
         if not self.columns:
             raise InputError(f"There are no columns in {self._name}.")
         if not any(reader.sample([]) for reader in self._readers):
             hint = f" If its one row is data, use {option('header', False)}." if paths else ""
             raise InputError(f"There are column names in {self._name}, but no rows.{hint}")
 
-    def _align(self, source: Source) -> None:
+    def _align(self, raw: RawTable) -> None:
         """Give a further file's columns the first file's spelling."""
-        names = [self.find(name) or name for name in source.schema]
+        names = [self.find(name) or name for name in raw.schema]
         if sorted(names) != sorted(self.columns):
             differences = {
                 "lacks": [name for name in self.columns if name not in set(names)],
-                "adds": [own for own, name in zip(source.schema, names, strict=True) if self.find(name) is None],
+                "adds": [own for own, name in zip(raw.schema, names, strict=True) if self.find(name) is None],
             }
             how = listed(f"{verb} {listed(map(quoted, found), 5)}" for verb, found in differences.items() if found)
             raise InputError(
-                f"The columns of {source.name} differ from those of {self._name}: it {how or 'repeats a name'}."
+                f"The columns of {raw.name} differ from those of {self._name}: it {how or 'repeats a name'}."
             )
-        source.rename(names)
+        raw.rename(names)
 
     def find(self, name: str) -> str | None:
         """The column of this name, or the only one that differs from it in padding, Unicode form or letter case."""
@@ -100,8 +101,8 @@ class Table:
 
     def batches(self, types: Mapping[str, ColumnType], keep_raw: bool = False) -> Iterator[Batch]:
         """The rows, in order. With `keep_raw`, a cell that cannot be read is reported in the batch and not raised."""
-        pieces = [(reader, reader.source) for reader in self._readers]
-        schemas = [reader.source.schema for reader in self._readers]
+        pieces = [(reader, reader.raw) for reader in self._readers]
+        schemas = [reader.raw.schema for reader in self._readers]
         # The input's columns are to be written to one file, where each can have only one type.
         mixed = {name for name in self.columns if keep_raw and len({schema[name] for schema in schemas}) > 1}
         for batch in _batches(pieces, types, keep_raw):
@@ -118,21 +119,21 @@ class Table:
         return [
             Part(reader, piece)
             for reader in self._readers
-            for piece in reader.source.split(max(ceil(count * reader.source.size / max(self.size, 1)), 1))
+            for piece in reader.raw.split(max(ceil(count * reader.raw.size / max(self.size, 1)), 1))
         ]
 
 
 @dataclass(frozen=True)
 class Part:
     reader: Reader
-    piece: Source
+    piece: RawTable
 
     def batches(self, types: Mapping[str, ColumnType]) -> Iterator[Batch]:
         return _batches([(self.reader, self.piece)], types, keep_raw=False)
 
 
 def _batches(
-    pieces: Sequence[tuple[Reader, Source]], types: Mapping[str, ColumnType], keep_raw: bool
+    pieces: Sequence[tuple[Reader, RawTable]], types: Mapping[str, ColumnType], keep_raw: bool
 ) -> Iterator[Batch]:
     """Each batch waits for the next, so that a note found after the last row has a batch to travel in."""
     held: Batch | None = None

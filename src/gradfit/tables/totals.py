@@ -7,9 +7,9 @@ from dataclasses import replace
 import polars as pl
 
 from gradfit.messages import Note, quoted
-from gradfit.tables import numbers
-from gradfit.tables.cells import present
-from gradfit.tables.source import Chunk, Source
+from gradfit.tables.cells import numbers
+from gradfit.tables.cells.missing import present
+from gradfit.tables.raw import Chunk, RawTable
 
 _SHEET_BYTES = 2**25
 _LABEL = re.compile(
@@ -17,7 +17,7 @@ _LABEL = re.compile(
 )
 
 
-def without_totals(chunks: Iterable[Chunk], whole: Source) -> Iterator[Chunk]:
+def without_totals(chunks: Iterable[Chunk], whole: RawTable) -> Iterator[Chunk]:
     """The chunks that end `whole`, less a last row that is a total and equals the sums above it."""
     held: list[Chunk] = []
     for chunk in chunks:
@@ -37,12 +37,12 @@ def _label(row: Sequence[object]) -> str | None:
     return next((cell.strip() for cell in row if isinstance(cell, str) and _LABEL.fullmatch(cell)), None)
 
 
-def _may_be_bare_total(row: Sequence[object], whole: Source) -> bool:
+def _may_be_bare_total(row: Sequence[object], whole: RawTable) -> bool:
     """A spreadsheet's AutoSum leaves the first cell blank. A check takes a pass, so only small tables get one."""
     return len(row) > 2 and row[0] in (None, "") and whole.size <= _SHEET_BYTES
 
 
-def _judge(chunk: Chunk, whole: Source) -> Chunk:
+def _judge(chunk: Chunk, whole: RawTable) -> Chunk:
     label = _label(chunk.last_row)
     row = chunk.places.of(chunk.height - 1) + (f", labelled {quoted(label)}" if label else "")
     if not _equals_sums(chunk.last_row, whole, labelled=label is not None):
@@ -59,7 +59,7 @@ def _values(cells: pl.Series, mark: str) -> pl.Series:
     return values.fill_nan(None)
 
 
-def _equals_sums(row: Sequence[object], whole: Source, labelled: bool) -> bool:
+def _equals_sums(row: Sequence[object], whole: RawTable, labelled: bool) -> bool:
     """Whether half of the row's numbers or more are sums, the others being averages or rates. With no label, all."""
     totals = {
         (name, mark): total

@@ -12,9 +12,9 @@ from polars.io.plugins import register_io_source
 from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
 from gradfit.messages import plain, quoted
-from gradfit.tables import numbers
-from gradfit.tables.cells import as_text, evaluate
-from gradfit.tables.source import first_line
+from gradfit.tables.cells import numbers
+from gradfit.tables.cells.missing import as_text, evaluate
+from gradfit.tables.raw import first_line
 
 _UNWRITTEN = {
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".ipc", ".orc"),

@@ -81,7 +81,7 @@ def computed(expression: Expression, columns: Mapping[str, Any], faults: list[Fa
 def _codes(plan: Plan, name: str, labels: Any) -> Indexes:
     import polars as pl
 
-    from gradfit.tables.labels import ignores_case
+    from gradfit.tables import ignores_case
 
     codes, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL)
 

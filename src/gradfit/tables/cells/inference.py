@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import dates, numbers
-from gradfit.tables.cells import present
+from gradfit.tables.cells import dates, numbers
+from gradfit.tables.cells.missing import present
 from gradfit.tables.kinds import ColumnType, Kind
 
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}

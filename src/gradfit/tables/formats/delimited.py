@@ -17,18 +17,18 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables import text
-from gradfit.tables.cells import PADDING
-from gradfit.tables.fields import NO_SEPARATOR, align_header, find_separator, is_well_quoted, split_records
-from gradfit.tables.layout import HEAD_ROWS, find_layout
-from gradfit.tables.source import Chunk, ParseAs, Source
-from gradfit.tables.text import Block, TextFile, count_byte
+from gradfit.tables.cells.missing import PADDING
+from gradfit.tables.formats import text
+from gradfit.tables.formats.fields import NO_SEPARATOR, align_header, find_separator, is_well_quoted, split_records
+from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
+from gradfit.tables.formats.text import Lines, TextFile, count_byte
+from gradfit.tables.raw import Chunk, ParseAs, RawTable
 
 # Python's lists of fields take many times the room of the text.
 _LINES_AT_ONCE = 2**16
 
 
-class Delimited(Source):
+class Delimited(RawTable):
     def __init__(self, file: TextFile, reading: ReadingOptions, expected: Sequence[str]) -> None:
         self.file, self.name, self.size = file, file.name, file.unpacked_size()
         self.skip = reading.skip_rows or 0
@@ -93,10 +93,10 @@ class Delimited(Source):
 
     def _attempts(
         self, wanted: dict[str, int], parse_as: ParseAs | None, small: bool
-    ) -> Iterator[tuple[Block, Chunk | None]]:
+    ) -> Iterator[tuple[Lines, Chunk | None]]:
         """Each block, with its rows if it is regular. Two are parsed at once, or cores would idle between them."""
         with ThreadPoolExecutor(2) as threads:
-            started: list[tuple[Block, Future[Chunk | None]]] = []
+            started: list[tuple[Lines, Future[Chunk | None]]] = []
             blocks = self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip)
             for number, block in enumerate(blocks):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
@@ -107,7 +107,7 @@ class Delimited(Source):
             for block, attempt in started:
                 yield block, attempt.result()
 
-    def _regular_chunk(self, block: Block, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
+    def _regular_chunk(self, block: Lines, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
         """The block, if each of its lines is one full row."""
         data, separator = block.data, self.separator.encode()
         if len(self.schema) > 1 and data.endswith((b"\n\n", b"\n\r\n")):
@@ -206,7 +206,7 @@ class Delimited(Source):
             'Close it, or write a quote inside a quoted cell as "".'
         )
 
-    def split(self, count: int) -> Sequence[Source]:
+    def split(self, count: int) -> Sequence[RawTable]:
         # A blank line in a single column is a row or not, depending on what follows it.
         if self.file.compressed or len(self.schema) == 1:
             return [self]

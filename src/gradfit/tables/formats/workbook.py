@@ -14,11 +14,11 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.cells import PADDING
-from gradfit.tables.frames import InMemory
-from gradfit.tables.layout import HEAD_ROWS, find_layout
-from gradfit.tables.numbers import spell
-from gradfit.tables.source import Places, first_line, name_key
+from gradfit.tables.cells.missing import PADDING
+from gradfit.tables.cells.numbers import spell
+from gradfit.tables.formats.frames import InMemory
+from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
+from gradfit.tables.raw import Places, first_line, name_key
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
 _CELL_BYTES = 32

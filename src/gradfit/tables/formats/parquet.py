@@ -9,8 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from gradfit.tables.frames import Lazy, chunk_rows
-from gradfit.tables.source import Places, Source
+from gradfit.tables.formats.frames import Lazy, chunk_rows
+from gradfit.tables.raw import Places, RawTable
 
 # The most cells to decode at once.
 SLAB_CELLS = 12_000_000
@@ -55,7 +55,7 @@ class Parquet(Lazy):
             slab = [cells for stripe in stripes for cells in query.select(stripe).slice(start, rows).collect()]
             yield from pl.DataFrame(slab).iter_slices(chunk_rows(columns, small))
 
-    def split(self, count: int) -> Sequence[Source]:
+    def split(self, count: int) -> Sequence[RawTable]:
         pieces = []
         for start, stop in pairwise(sorted({self.rows * index // count for index in range(count + 1)})):
             piece = copy.copy(self)

@@ -7,7 +7,7 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import option
-from gradfit.tables.cells import evaluate
+from gradfit.tables.cells.missing import evaluate
 
 ORDERS = ("day", "month", "year")
 EXAMPLES = {"day": "%d/%m/%Y", "month": "%m/%d/%Y", "year": "%y-%m-%d"}

@@ -7,8 +7,8 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
-from gradfit.tables import numbers
-from gradfit.tables.cells import evaluate, present
+from gradfit.tables.cells import numbers
+from gradfit.tables.cells.missing import evaluate, present
 
 
 def parse(cells: pl.Series, na: Sequence[str]) -> pl.Series:
@@ -35,11 +35,11 @@ def ignores_case(label: str, label_case: str | None) -> bool:
 
 
 def merge_spellings(
-    column: str, counts: Mapping[str, int], label_case: str | None
+    column: str, counts: Mapping[str, int], label_case: str | None, declared: Sequence[str] = ()
 ) -> tuple[dict[str, str], list[Note]]:
     """The level of each spelling. Those that differ only in letter case become the commonest of them."""
     levels = {spelling: spelling for spelling in counts}
-    if label_case == "keep":
+    if label_case == "keep" or (declared and label_case is None):
         return levels, _lookalikes(column, levels.values())
     words = defaultdict(list)
     for spelling in counts:

@@ -12,7 +12,7 @@ import polars as pl
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
-from gradfit.tables.cells import PADDING, is_compound
+from gradfit.tables.cells.missing import PADDING, is_compound
 
 Schema = Mapping[str, pl.DataType]
 # Asked anew for each chunk, since the reader learns as it goes.
@@ -62,12 +62,13 @@ class Chunk:
         return cells.alias("")
 
 
-class Source(ABC):
+class RawTable(ABC):
     """One file or data frame, or a range of its rows. It pickles, and can be read any number of times."""
 
     name: str = "the table"
     schema: Schema
     unnamed: frozenset[str] = frozenset()
+    index: frozenset[str] = frozenset()  # the columns that pandas stored from a named index
     has_header: bool = True
     size: int = 0
     notes: tuple[Note, ...] = ()
@@ -80,7 +81,7 @@ class Source(ABC):
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         """The named columns. Text may come already parsed, as `parse_as` allows. `small` is for a sample."""
 
-    def split(self, count: int) -> Sequence["Source"]:
+    def split(self, count: int) -> Sequence["RawTable"]:
         """About `count` ranges of rows, in order, if the format can be read from the middle."""
         return [self]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from gradfit.tables.cells import evaluate
+from gradfit.tables.cells.missing import evaluate
 
 MARKS = (".", ",")
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₴₦฿])"

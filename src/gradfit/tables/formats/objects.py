@@ -9,14 +9,14 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import quoted
-from gradfit.tables.cells import as_text
-from gradfit.tables.frames import InMemory, Lazy
+from gradfit.tables.cells.missing import as_text
+from gradfit.tables.cells.numbers import spell
+from gradfit.tables.formats.frames import InMemory, Lazy
 from gradfit.tables.kinds import frame_library
-from gradfit.tables.numbers import spell
-from gradfit.tables.source import Places, Source, check_width
+from gradfit.tables.raw import Places, RawTable, check_width
 
 
-def frame_source(data: Any) -> Source:
+def raw_frame(data: Any) -> RawTable:
     """The source for a data frame, a dict of columns or a list of dicts."""
     if isinstance(data, pl.LazyFrame):
         return Lazy(data)

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.tables import dates, numbers
-from gradfit.tables.cells import MISSING_IN_ANY_CASE, PADDING
-from gradfit.tables.source import check_width, name_key
+from gradfit.tables.cells import dates, numbers
+from gradfit.tables.cells.missing import MISSING_IN_ANY_CASE, PADDING
+from gradfit.tables.raw import check_width, name_key
 
 Row = Sequence[str]
 HEAD_ROWS = 1000

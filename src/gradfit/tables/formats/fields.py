@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from gradfit import limits
-from gradfit.tables.cells import PADDING
-from gradfit.tables.layout import is_comment, is_value
-from gradfit.tables.source import name_key
+from gradfit.tables.cells.missing import PADDING
+from gradfit.tables.formats.layout import is_comment, is_value
+from gradfit.tables.raw import name_key
 
 # In the order that breaks a tie: a comma or a space is the likeliest to be part of a cell.
 SEPARATORS = "\t;|, "

@@ -8,7 +8,7 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
-from gradfit.tables.source import Chunk, ParseAs, Places, Source, first_line
+from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, first_line
 
 CHUNK_CELLS = 2**21
 SAMPLE_CELLS = 2**17
@@ -20,7 +20,7 @@ def chunk_rows(columns: int, small: bool) -> int:
     return max(CHUNK_CELLS // max(columns, 8), 100)
 
 
-class InMemory(Source):
+class InMemory(RawTable):
     def __init__(self, header: Sequence[object], columns: Sequence[pl.Series], places: Places) -> None:
         self.name_columns(header, [column.dtype for column in columns])
         for name, column in zip(self.schema, columns, strict=True):
@@ -51,7 +51,7 @@ class InMemory(Source):
         return replace(self.places, steps=self.places.steps[start : start + rows])
 
 
-class Lazy(Source):
+class Lazy(RawTable):
     """A Polars query, run again for each reading."""
 
     rows: int | None = None

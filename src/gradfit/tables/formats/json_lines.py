@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.tables import text
-from gradfit.tables.source import Chunk, ParseAs, Schema, Source, check_width
-from gradfit.tables.text import Block, TextFile
+from gradfit.tables.formats import text
+from gradfit.tables.formats.text import Lines, TextFile
+from gradfit.tables.raw import Chunk, ParseAs, RawTable, Schema, check_width
 
 
-class JsonLines(Source):
+class JsonLines(RawTable):
     assumes_point = True
 
     def __init__(self, file: TextFile) -> None:
@@ -28,13 +28,13 @@ class JsonLines(Source):
         self.name_columns(list(seen), [_common_type(dtypes - {pl.Null()}) for dtypes in seen.values()])
         self.keys = list(seen)
 
-    def _keys(self, block: Block) -> Schema:
+    def _keys(self, block: Lines) -> Schema:
         try:
             return pl.scan_ndjson(block.data, infer_schema_length=None).collect_schema()
         except pl.exceptions.PolarsError:
             return {key: pl.String() for record in self._records(block) for key in record}
 
-    def _records(self, block: Block) -> Iterator[dict[str, object]]:
+    def _records(self, block: Lines) -> Iterator[dict[str, object]]:
         """The objects, by the standard library, which names a bad line and knows the NaN that Python writes."""
         for row, line in enumerate(block.data.split(b"\n")):
             if line.strip():

@@ -13,7 +13,7 @@ import numpy as np
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, option
-from gradfit.tables.source import Places
+from gradfit.tables.raw import Places
 
 BLOCK_BYTES = 2**23
 SAMPLE_BYTES = 2**19
@@ -22,7 +22,7 @@ _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 
 
 @dataclass(frozen=True)
-class Block:
+class Lines:
     data: bytes  # ends with a line feed
     line: int
     lines: int
@@ -53,7 +53,7 @@ class TextFile:
         data, share, _ = next(self._pieces(SAMPLE_BYTES))
         return round(len(data) / share) if self.compressed else self.path.stat().st_size
 
-    def blocks(self, size: int, skip: int = 0) -> Iterator[Block]:
+    def blocks(self, size: int, skip: int = 0) -> Iterator[Lines]:
         """The lines after the first `skip`, about `size` bytes at a time."""
         line, encoding, decoder, rest = 1, self.encoding, None, b""
         for data, share, last in self._pieces(size):
@@ -76,7 +76,7 @@ class TextFile:
             skipped = min(max(skip - line + 1, 0), lines)
             if skipped < lines:
                 data = data.split(b"\n", skipped)[-1] if skipped else data
-                yield Block(data, line + skipped, lines - skipped, share, notes)
+                yield Lines(data, line + skipped, lines - skipped, share, notes)
             line += lines
 
     def _pieces(self, size: int) -> Iterator[tuple[bytes, float, bool]]:

@@ -1,0 +1,1 @@
+"""Each format → a raw table: named columns, with cells as they were stored."""
