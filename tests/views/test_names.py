@@ -102,4 +102,4 @@ def test_the_page_shows_names_as_text(visit, tmp_path):
     assert all(name in page.inner_text(part) for name in SHOWN for part in ("#model", "#lesson"))
     assert f"actual {NAMES[0]}" in page.text_content("#fit")
     assert NAMES[0] in page.title()
-    assert page.locator("script").count() == 2
+    assert page.locator("script").count() == 3  # the runs, Plotly and the page's own

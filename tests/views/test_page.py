@@ -3,6 +3,8 @@ import re
 
 import numpy as np
 import pytest
+from oracle import TEN_X, TEN_Y
+from plotly.offline import get_plotlyjs
 from scipy import sparse
 
 import gradfit
@@ -18,7 +20,7 @@ def three_points(tmp_path_factory):
 
 
 def drawings(page):
-    return [page.inner_html(chart) for chart in CHARTS]
+    return [page.inner_html(f"{chart} .scatterlayer") for chart in CHARTS]
 
 
 def all_differ(before, after):
@@ -85,7 +87,7 @@ def test_a_matrix_free_fit_plays_its_own_steps(visit, tmp_path):
     assert all_differ(before, drawings(page))
     assert page.inner_text("#step-value") == f"{result.steps} of {result.steps}"
     assert not page.is_visible("#rate")
-    assert path.stat().st_size < 1_000_000
+    assert path.stat().st_size - len(get_plotlyjs().encode()) < 1_000_000
 
 
 def test_the_page_forbids_every_other_source(three_points):
@@ -95,7 +97,9 @@ def test_the_page_forbids_every_other_source(three_points):
 def test_a_report_on_least_squares_has_diagnostics(tmp_path):
     x = np.random.default_rng(0).normal(size=(30, 3))
     gradfit.fit(x[:, :2], x[:, 2]).report(path := tmp_path / "fit.html")
-    assert all(word in path.read_text("utf-8") for word in ("Variance inflation", "Cook", "Durbin-Watson", "Plot: qq"))
+    assert all(
+        word in path.read_text("utf-8") for word in ("Variance inflation", "Cook", "Durbin-Watson", "Normal Q-Q plot")
+    )
 
 
 @pytest.mark.parametrize("options", [{"loss": "huber"}, {"loss": "quantile", "l1": 0.1}, {"l2": "cv"}])
@@ -104,5 +108,108 @@ def test_the_sliders_of_another_objective_say_that_they_show_least_squares(tmp_p
     y = x + np.sin(x) + 30 * (x == 3)
     gradfit.fit(x, y, **options).report(path := tmp_path / "fit.html")
     converged = [run for run in recorded(path)["sides"][1]["runs"] if run["status"] == "converged"]
-    assert [float(figure) for figure in converged[0]["figures"][-1][:0:-1]] == pytest.approx(np.polyfit(x, y, 1), 1e-5)
+    assert converged[0]["parameters"][-1][::-1] == pytest.approx(np.polyfit(x, y, 1), 1e-5)
     assert "minimize plain least squares" in path.read_text("utf-8")
+
+
+def opening_run(path):
+    runs = recorded(path)
+    if runs["opening"] is None:
+        return runs["own"]["runs"][0]
+    side, rung = runs["opening"]
+    return runs["sides"][side]["runs"][rung]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": 0.01, "steps": 6000},
+        {"learning_rate": 0.1},
+        {"optimizer": "adam", "steps": 300},
+        {"learning_rate": 0.1, "steps": 150, "l2": 1},
+    ],
+)
+def test_the_page_opens_on_the_fits_own_run_thinned_to_its_last_step(tmp_path, options):
+    result = gradfit.fit(TEN_X, TEN_Y, **options)
+    result.report(path := tmp_path / "fit.html")
+    run = opening_run(path)
+    assert len(run["steps"]) <= 101 < run["steps"][-1] == result.steps
+    assert run["parameters"] == result.history.parameters[run["steps"]].tolist()
+    assert run["status"] == result.status
+
+
+@pytest.fixture(scope="module")
+def houses(tmp_path_factory):
+    """A default report on columns of very different sizes, and prices in the hundreds of thousands."""
+    random = np.random.default_rng(0)
+    table = {
+        "rooms": random.integers(1, 6, 40),
+        "area": random.uniform(800, 4000, 40),
+        "age": random.uniform(0, 50, 40),
+    }
+    table["price"] = 9e4 + 140 * table["area"] - 9e3 * table["rooms"] - 50 * table["age"] + random.normal(0, 2e4, 40)
+    gradfit.fit(table, target="price").report(path := tmp_path_factory.mktemp("page") / "houses.html")
+    return table, path
+
+
+def test_a_default_report_opens_on_the_rate_of_its_worked_step(houses):
+    table, path = houses
+    worked, run = gradfit.explain(table, target="price").to_dict(), opening_run(path)
+    assert (run["rate"], run["parameters"][1]) == (worked["learning_rate"], worked["steps"][0]["updated"])
+    assert f"α = {run['rate']:g}." in path.read_text("utf-8")
+
+
+def test_the_path_never_climbs_the_contours_while_the_cost_falls(houses):
+    for side in recorded(houses[1])["sides"]:
+        for run in side["runs"]:
+            assert np.hypot(*run["path"]) ** 2 + side["lowest"] == pytest.approx(run["cost"], 1e-3)
+
+
+def test_the_cost_chart_keeps_one_readable_scale_and_says_where_a_run_converged(visit, houses):
+    table, path = houses
+    page = visit(path)
+    ticks = page.locator("#cost .ytick").all_text_contents()
+    assert len(set(ticks)) == len(ticks) >= 3 and max(map(len, ticks)) < 10
+    page.check("#standardize")
+    assert page.locator("#cost .ytick").all_text_contents() == ticks
+    rate = float(page.inner_text("#rate-value").partition(":")[0])
+    result = gradfit.fit(table, target="price", standardize=True, learning_rate=rate)
+    assert f"converged at step {result.steps}" in page.text_content("#cost")
+    assert f"lowest cost {result.cost:.0f}" in page.text_content("#cost")
+    assert "half-mse" in page.inner_text("#units") and "table's own units" in page.inner_text("#units")
+
+    page.fill("#step", "2")
+    assert page.get_attribute("#step", "aria-valuetext").startswith("step 2 of 100: cost")
+    assert page.get_attribute("#rate", "aria-valuetext").startswith(f"{rate}: converged")
+    assert "predicted price against actual price" in page.get_attribute("#fit", "aria-label")
+    assert "actual − predicted against normal quantile" in page.locator("img").last.get_attribute("alt")
+    page.check("#own")
+    assert page.inner_text("#rate-value").startswith("automatic: converged")
+
+
+def test_on_a_phone_the_names_stay_in_view_and_the_charts_fit_beside_their_controls(visit, houses):
+    page = visit(houses[1], 390, 740)
+    assert page.is_visible("#model .hint")
+    page.eval_on_selector("#model .scroller", "scroller => scroller.scrollLeft = 1000")
+    for cell in ("#model tbody th", "#model tbody td:last-child"):
+        box = page.locator(cell).first.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 390
+    top, bottom = page.locator(".controls").bounding_box(), page.locator("#cost").bounding_box()
+    assert bottom["y"] + bottom["height"] - top["y"] <= 740
+
+
+def test_terms_are_ranked_and_sortable_with_the_zeros_folded_away(visit, tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 5))
+    table = dict(zip("abcde", (x * [1, 1, 1000, 1, 1]).T, strict=True)) | {"y": x @ [0, 1, 3, 0, -2]}
+    gradfit.fit(table, target="y", l1=0.3).report(path := tmp_path / "fit.html")
+    page = visit(path)
+    names = page.locator("#model tbody th")
+    assert names.all_inner_texts() == ["(Intercept)", "c", "e", "b"]
+    assert page.inner_text("#zeros").strip() == "2 terms are zero"
+    assert page.text_content("#zeros p") == "a, d"
+    page.click("#model button:text('Effect')")
+    assert names.all_inner_texts() == ["e", "b", "c", "(Intercept)"]
+    page.click("#model button:text('Effect')")
+    assert names.all_inner_texts() == ["c", "b", "e", "(Intercept)"]
+    links = [link.get_attribute("href") for link in page.locator("nav a").all()]
+    assert links == [f"#{section.get_attribute('id')}" for section in page.locator("section").all()]

@@ -79,6 +79,56 @@ def test_the_objective_is_level_along_each_contour(options, loss, accuracy):
     assert (np.diff(costs.mean(axis=1)) > 0).all()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"learning_rate": 1e-3, "steps": 30},
+        {"optimizer": "momentum", "steps": 30},
+        {"optimizer": "gd", "steps": 30, "l1": 0.5},
+        {"optimizer": "adam", "steps": 30, "loss": "huber", "huber_delta": 1},
+    ],
+)
+def test_with_many_parameters_each_step_lies_on_the_contour_of_its_own_cost(options):
+    x = np.column_stack([X, WEIGHTS, np.sin(X)])
+    result = gradfit.fit(x, Y, **options)
+    lowest = gradfit.fit(x, Y, **{name: options.get(name) for name in ("l1", "loss", "huber_delta")}).cost
+    axes = panel(result, "contours")
+    path = next(line.get_xydata() for line in axes.lines if len(line.get_xdata()) == result.steps + 1)
+    assert (path**2).sum(axis=1) + lowest == pytest.approx(result.history.cost)
+    assert all(np.ptp(np.hypot(*ring.T)) < 1e-9 for ring in contours(axes))
+
+
+def test_the_steepest_direction_is_that_of_the_largest_curvature():
+    z = np.column_stack([np.ones(40), X, WEIGHTS])
+    result = gradfit.fit(z[:, 1:], Y, learning_rate=0.05, steps=9)
+    values, vectors = np.linalg.eigh(z.T @ z / 40)
+    along = (result.history.parameters - np.linalg.lstsq(z, Y)[0]) @ vectors[:, -1] * np.sqrt(values[-1] / 2)
+    across = next(line.get_xdata() for line in panel(result, "contours").lines if len(line.get_xdata()) == 10)
+    assert across == pytest.approx(-along * np.sign(along[0]))
+
+
+def test_the_surface_is_the_cost_with_the_path_on_it():
+    result = gradfit.fit(X, Y, learning_rate=0.01, steps=20, cost="mse")
+    lines = [np.array(line.get_data_3d(), float) for line in panel(result, "surface").lines]
+    assert sorted({line.shape[1] for line in lines}) == [1, 21, 97]
+    for intercepts, slopes, costs in lines:
+        assert costs == pytest.approx(((intercepts + np.outer(X, slopes) - Y[:, None]) ** 2).mean(axis=0))
+    with pytest.raises(InputError, match="needs two parameters"):
+        panel(gradfit.fit(X, Y, intercept=False), "surface")
+
+
+def test_the_legend_of_a_penalty_path_names_no_term_that_is_zero_and_covers_no_curve():
+    noise = np.random.default_rng(1).normal(size=(40, 12))
+    result = gradfit.fit(np.column_stack([X, noise]), Y, l1="cv")
+    axes = panel(result, "path")
+    axes.figure.draw_without_rendering()
+    kept = {name for name, slope in zip(result.terms, result.coefficients, strict=True) if slope}
+    assert len(kept) < 7
+    assert {text.get_text() for text in axes.get_legend().get_texts()[:-1]} == kept
+    assert not axes.get_legend().get_window_extent().overlaps(axes.get_window_extent())
+
+
 def test_one_parameter_descends_a_parabola():
     (curve,) = contours(panel(gradfit.fit(X, Y, intercept=False, cost="ssr", learning_rate=1e-4, steps=5), "contours"))
     assert curve[:, 1] == pytest.approx([((slope * X - Y) ** 2).sum() for slope in curve[:, 0]])

@@ -1,15 +1,19 @@
 """The commands that teach."""
 
+import threading
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
+from gradfit.errors import InputError
 from gradfit.options import OPTIMIZERS, read_value
 from gradfit.options.values import one_of
 from gradfit.sources.opening import open_source
 from gradfit.teaching import compare as comparing
 from gradfit.teaching import explain as lessons
+from gradfit.teaching.play.points import PLAY_OPTIONS, opening_points
 from gradfit.teaching.working import MOST_STEPS, MOST_TERMS
 from gradfit.views.pictures import check_plot
 
@@ -62,3 +66,28 @@ def compare(
     if plot is not None:
         comparison.plot(plot)
     show(comparison, as_json)
+
+
+@click.command(
+    epilog=examples("play", "play houses.csv --target price --features area", "play --port 8800 --no-browser")
+)
+@click.argument("data", nargs=-1)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any that is free.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@flags(PLAY_OPTIONS)
+def play(data: tuple[str, ...], port: int, no_browser: bool, **given: Any) -> None:
+    """Serve a live page on this computer, on which to play with the descent: on DATA, or on a sample."""
+    import webbrowser
+
+    try:
+        from gradfit.teaching.play.server import PlaygroundServer
+    except ModuleNotFoundError as error:
+        raise InputError(f"gradfit play needs {error.name}. Install gradfit with its extra: gradfit[play].") from None
+
+    server = PlaygroundServer(opening_points(list(data), given), port)
+    show(f"The playground is at {server.address}\nIt answers only on this computer. Press Ctrl+C to stop it.")
+    if not no_browser:
+        # A browser that runs in the terminal would otherwise wait for a server that waits for it.
+        threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        server.serve()

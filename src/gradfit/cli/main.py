@@ -21,7 +21,16 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 @click.group(
-    commands=[models.demo, models.fit, predict, models.score, models.update, lessons.explain, lessons.compare],
+    commands=[
+        models.demo,
+        models.fit,
+        predict,
+        models.score,
+        models.update,
+        lessons.explain,
+        lessons.compare,
+        lessons.play,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="\b\nExamples:\n  gradfit demo\n  gradfit fit houses.csv --target price --save model.json\n"
     "  gradfit predict model.json new.csv",

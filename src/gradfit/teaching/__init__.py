@@ -1,1 +1,1 @@
-"""`explain`, `compare` and the report."""
+"""`explain`, `compare`, `check`, the report and the playground."""

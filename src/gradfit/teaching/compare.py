@@ -8,21 +8,17 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
 
-from gradfit.descent.automatic import find_optimum
-from gradfit.descent.loop import Point
-from gradfit.descent.textbook import cost_for, run_textbook
-from gradfit.descent.textbook_cost import TextbookCost
 from gradfit.errors import InputError
 from gradfit.files import PathLike
 from gradfit.messages import option, warn
-from gradfit.model.lessons import Trial, Trials
-from gradfit.options import OPTIMIZERS, DescentOptions, Options, names_in, read_value, values
+from gradfit.model.lessons import Trials
+from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
-from gradfit.solvers.posing import descending, problem_for, start_for
+from gradfit.solvers.posing import descending, problem_for
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
-from gradfit.teaching.working import described, gd_limit, lowest_cost, rates_around, with_account
+from gradfit.teaching.runs import Runner, with_account
 from gradfit.views import comparison
 from gradfit.views.pictures import check_plot, write_plot
 
@@ -37,7 +33,6 @@ COMPARE_OPTIONS = tuple(
 MOST_RUNS = 36
 _STEPS = 1000
 _SHARES_OF_THE_LIMIT = (0.001, 0.01, 0.1, 0.5, 0.95, 1.1)
-_OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in the plot
 
 
 class Comparison:
@@ -130,24 +125,10 @@ def compare_source(source: Source, options: Options, rates: list[float], names: 
     prepared = source.prepare(repeatedly=options.needs_rows)
     problem = problem_for(prepared, replace(options, descent=replace(shared, optimizer="gd")))
     with descending(problem):
-        cost = cost_for(problem, find_optimum(problem), shared)
+        runner = Runner.of(problem, shared)
         if not rates and not names:
-            rates = rates_around(gd_limit(cost), _SHARES_OF_THE_LIMIT)
+            rates = [runner.rate_at(share) for share in _SHARES_OF_THE_LIMIT]
         choices: list[float | None] = [*rates] or [None]
-        pairs = product(names or ["gd"], choices)
-        trials = [_trial(cost, replace(shared, optimizer=name, learning_rate=rate)) for name, rate in pairs]
-        model = described(problem, trials[0].run, prepared.plan, shared)
-    model = with_account(model, prepared.rows_read, prepared.notes)
-    return Comparison(Trials(model, lowest_cost(cost), trials), source.paths)
-
-
-def _trial(cost: TextbookCost, options: DescentOptions) -> Trial:
-    outside, arrived = 0, False
-
-    def watch(point: Point) -> None:
-        nonlocal outside, arrived
-        arrived = arrived or cost.error(point) <= cost.problem.tolerance
-        outside += not arrived
-
-    run = run_textbook(cost, options, start_for(cost.problem, options), watch, _OVERSHOOT)
-    return Trial(run, outside if run.status == "converged" else None)
+        trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], choices)]
+        model = with_account(runner.model(trials[0].run, prepared.plan), prepared.rows_read, prepared.notes)
+    return Comparison(Trials(model, runner.lowest_cost, trials), source.paths)

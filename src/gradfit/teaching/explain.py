@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from gradfit.descent.automatic import find_optimum
-from gradfit.descent.textbook import cost_for
 from gradfit.errors import InputError
 from gradfit.messages import option, warn
 from gradfit.model.lessons import Working
@@ -14,7 +12,8 @@ from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import switch
 from gradfit.solvers.posing import descending, problem_for
 from gradfit.sources.opening import open_source
-from gradfit.teaching.working import MOST_STEPS, MOST_TERMS, with_account, work
+from gradfit.teaching.runs import Runner, with_account
+from gradfit.teaching.working import MOST_STEPS, MOST_TERMS, work
 
 if TYPE_CHECKING:
     from gradfit.views.worked.document import Document
@@ -95,8 +94,7 @@ def explain(
         problem = problem_for(prepared, read)
         assert prepared.summaries is not None and prepared.summaries.sample is not None
         with descending(problem):
-            cost = cost_for(problem, find_optimum(problem), descent)
-            working = work(cost, prepared.plan, prepared.summaries.sample.head, descent)
+            working = work(Runner.of(problem, descent), prepared.plan, prepared.summaries.sample.head)
     model = with_account(working.model, prepared.rows_read, prepared.notes)
     warn(model.notes)
     return Explanation(replace(working, model=model), matrix)

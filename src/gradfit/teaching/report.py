@@ -4,52 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.descent.problem import Problem
-from gradfit.descent.textbook import cost_for, run_textbook
-from gradfit.descent.textbook_cost import TextbookCost
 from gradfit.messages import counted, option
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
 from gradfit.model.model import Model
 from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
-from gradfit.solvers.posing import descending, solve, start_for
-from gradfit.teaching.working import MOST_TERMS, gd_limit, rates_around, work
-from gradfit.views.page.page import Sliders, page
-from gradfit.views.page.sliders import Ladder, Recording
-from gradfit.views.pictures import choose_panels, evidence_of
-from gradfit.views.plots.evidence import Evidence
+from gradfit.solvers.posing import descending, solve
+from gradfit.teaching.runs import Runner
+from gradfit.teaching.working import MOST_TERMS, work
+from gradfit.views.page.report import Sliders, report_page
+from gradfit.views.page.scene import Recording, Scene
+from gradfit.views.pictures import choose_panels, plot_data
+from gradfit.views.plots.data import PlotData
 
 _SHARES_OF_THE_LIMIT = (0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5)
 _STEPS = 100
-_MOST_STEPS = 2000
-_PRODUCTS = 1e8  # in one run, whose every step takes size² of them
-_OVERSHOOT = 1e4
+_MOST_STEPS = 5000  # of a run that is made for the page
+_PRODUCTS = 1e8  # in one such run, whose every step takes size² of them
 
 
 def report(model: Model, workings: Workings | None) -> bytes:
-    evidence, gaps = evidence_of(model, workings), list[str]()
+    fit, gaps = plot_data(model, workings), list[str]()
     assert workings is not None
     problem, sliders, working = workings.problem, None, None
     if model.diagnostics is None and model.inference is not None:
         if problem is not None and problem.rows is not None:
-            evidence = replace(evidence, model=_diagnosed(model, problem))
+            fit = replace(fit, model=_diagnosed(model, problem))
         else:
             gaps.append(f"Diagnostics need all the rows. For them, fit with {option('diagnostics', True)}.")
-    if workings.sample is None:
+    if workings.sample is None or workings.options is None:
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")
     elif problem is None:
-        own = Recording(workings.history, model.descent.status, model.descent.learning_rate)
         about = "These are the fit's own steps. A matrix-free fit keeps no summary on which to try other rates."
-        sliders = Sliders(evidence, [Ladder([own], None, model.descent.standardized)], about)
+        sliders = Sliders(about, _own_scene(fit, workings.options.descent), [], None)
     else:
         with descending(problem):
-            sliders, working = _lesson(evidence, workings, problem)
+            sliders, working = _lesson(fit, workings, problem, workings.options.descent)
     if model.plan.width > MOST_TERMS:
         gaps.append(f"No step is worked by hand, since the model has more than {MOST_TERMS} terms.")
-    panels = choose_panels(None, evidence.sample is not None, evidence.path is not None)
-    return page(evidence, panels, sliders, working, gaps).encode()
+    panels = choose_panels(None, fit.sample is not None, fit.path is not None)
+    return report_page(fit, panels, sliders, working, gaps).encode()
 
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
@@ -57,40 +53,75 @@ def _diagnosed(model: Model, problem: Problem) -> Model:
     return replace(model, diagnostics=assess(problem, run, model.plan, DescentOptions(), evaluation).diagnostics)
 
 
-def _lesson(evidence: Evidence, workings: Workings, problem: Problem) -> tuple[Sliders, Working | None]:
+def _own_run(fit: PlotData, given: DescentOptions) -> Recording:
+    run = fit.model.descent
+    counted_out = given.steps is not None or given.epochs is not None or given.batch_size is not None
+    arrival = run.steps if run.status == "converged" and not counted_out else None
+    return Recording(fit.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, arrival, own=True)
+
+
+def _own_scene(fit: PlotData, given: DescentOptions) -> Scene:
+    return Scene(fit, [_own_run(fit, given)], fit.model.descent.standardized)
+
+
+def _lesson(
+    fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions
+) -> tuple[Sliders, Working | None]:
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
-    assert workings.options is not None and workings.sample is not None
-    model, given = evidence.model, workings.options.descent
-    plain = model.objective.loss == "squared" and not model.objective.penalized
-    problem = replace(problem, objective=ObjectiveOptions(), ranges=None)
-    optimum = find_optimum(problem)
-    textbook = plain and model.descent.optimizer == "gd" and given.batch_size is None
-    steps = min((textbook and given.steps) or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
-    own_rate, own_side = (given.learning_rate, model.descent.standardized) if textbook else (None, False)
-    shared = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start)
-    costs = [cost_for(problem, optimum, replace(shared, standardize=side)) for side in (False, True)]
-    ladders = [_ladder(cost, shared, own_rate if cost.standardized == own_side else None) for cost in costs]
+    assert workings.sample is not None
+    model, descent = fit.model, fit.model.descent
+    least_squares = model.objective.loss == "squared" and not model.objective.penalized
+    plain = (
+        least_squares and descent.optimizer == "gd" and not descent.batch_size and given.schedule in (None, "constant")
+    )
+    worked = model.plan.width <= MOST_TERMS
+    steps = min(descent.steps if plain else _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
+    options = DescentOptions(optimizer="gd", steps=steps or _STEPS, cost=given.cost, start=given.start)
+    either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
+    runners = [either.standardizing(False), either.standardizing(True)]
+    side = int(descent.standardized if plain else not worked)
+    runner = runners[side]
+    rate = (plain and descent.learning_rate) or runner.round_rate
+    if plain:
+        featured = _own_run(fit, given)
+        if featured.status == "converged" and featured.converged_at is None:
+            featured = replace(featured, converged_at=runner.converged_at(fit.history))
+    else:
+        featured = Recording.of(runner.trial("gd", rate))
+    scenes = [_rates(fit, each) for each in runners]
+    # The featured run takes the place of the nearest, so that both sides have as many rates.
+    rung = int(np.abs(np.log(np.array(_SHARES_OF_THE_LIMIT) * runner.stable_limit / rate)).argmin())
+    scenes[side].runs[rung] = featured
     working = None
-    if model.plan.width <= MOST_TERMS:
-        one_step = replace(shared, steps=1, learning_rate=own_rate)
-        working = work(costs[own_side], model.plan, workings.sample.head, one_step)
+    if worked:
+        one_step = replace(runner.options, steps=1, learning_rate=rate if plain else None)
+        working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
         working = replace(working, model=replace(working.model, notes=()))
+    own_first = not plain and not given.automatic
+    about = _about(fit, steps or _STEPS, plain, least_squares)
+    return Sliders(
+        about, None if plain else _own_scene(fit, given), scenes, None if own_first else (side, rung)
+    ), working
+
+
+def _rates(fit: PlotData, runner: Runner) -> Scene:
+    model = fit.model
     objective = replace(model.objective, loss="squared", huber_delta=None, quantile=None, l1=0.0, l2=0.0)
-    best = line_of(problem, optimum).parameters
-    about = f"Plain gradient descent on this table, recorded for {counted(steps, 'step')} at each learning rate."
-    if not plain:
-        about += " These runs minimize plain least squares, so their optimum is not that of the fit above."
-    least_squares = replace(evidence, model=replace(model, objective=objective), optimum=best)
-    return Sliders(least_squares, ladders, about, own_rate, own_side), working
+    model = replace(model, objective=objective, descent=replace(model.descent, batch_size=None))
+    least_squares = replace(fit, model=model, optimum=runner.optimum, optimal_cost=runner.lowest_cost)
+    runs = [Recording.of(runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
+    return Scene(least_squares, runs, bool(runner.options.standardize), runner.theta)
 
 
-def _ladder(cost: TextbookCost, options: DescentOptions, own_rate: float | None) -> Ladder:
-    """The fit's own rate takes the place of the nearest, so that both ladders have the same rungs."""
-    limit = gd_limit(cost)
-    rates = rates_around(limit, _SHARES_OF_THE_LIMIT)
-    if own_rate is not None:
-        rates[int(np.abs(np.log(rates) - np.log(own_rate)).argmin())] = own_rate
-    start = start_for(cost.problem, options)
-    runs = (run_textbook(cost, replace(options, learning_rate=rate), start, overshoot=_OVERSHOOT) for rate in rates)
-    recordings = [Recording(run.history, run.status, run.learning_rate) for run in runs]
-    return Ladder(recordings, limit, cost.standardized, cost.theta)
+def _about(fit: PlotData, steps: int, plain: bool, least_squares: bool) -> str:
+    descent, others = fit.model.descent, counted(steps, "step")
+    if plain:
+        return f"Play the fit's own run, or move the rate for {others} of gradient descent at another."
+    how = "the automatic descent, which needs no learning rate" if descent.optimizer == "auto" else descent.optimizer
+    about = (
+        f"The fit above took {counted(descent.steps, fit.step_word)} of {how}; a switch shows that run. "
+        f"The rate's slider shows what plain gradient descent does on the same table, in {others}."
+    )
+    if not least_squares:
+        about += " Those runs minimize plain least squares, so their optimum is not that of the fit."
+    return about

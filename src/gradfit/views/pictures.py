@@ -17,10 +17,11 @@ from gradfit.solvers.posing import descending
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gradfit.views.plots.evidence import Evidence
+    from gradfit.views.plots.data import PlotData
 
-PANELS = ("data", "fit", "cost", "contours", "residuals", "qq", "path", "validation")
+PANELS = ("data", "fit", "cost", "contours", "surface", "residuals", "qq", "path", "validation")
 _OF_THE_SEARCH = ("path", "validation")
+_ON_REQUEST = ("surface",)
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -63,7 +64,7 @@ def write_plot(figure: "Figure", path: PathLike | None) -> "Figure":
 
 
 def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
-    """The panels that were asked for or, by default, all that the fit can have."""
+    """The panels that were asked for or, by default, the flat ones that the fit can have."""
 
     def obstacle(name: str) -> str | None:
         if name in _OF_THE_SEARCH:
@@ -71,7 +72,7 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
         return None if has_rows or name == "cost" else "rows, and a fit on Dask or an updated model keeps none"
 
     if panels is None:
-        return [name for name in PANELS if obstacle(name) is None]
+        return [name for name in PANELS if obstacle(name) is None and name not in _ON_REQUEST]
     names = [read_value("panels", name, values.one_of(*PANELS)) for name in read_value("panels", panels, values.items)]
     if not names:
         raise InputError(f"{option('panels')} is an empty list. Choose from {', '.join(PANELS)}.")
@@ -81,26 +82,27 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def evidence_of(model: Model, workings: Workings | None) -> "Evidence":
-    from gradfit.views.plots.evidence import Evidence
+def plot_data(model: Model, workings: Workings | None) -> "PlotData":
+    from gradfit.views.plots.data import PlotData
 
     if workings is None:
         raise InputError("A loaded model cannot be drawn: its file holds no rows and no steps. Fit it again.")
-    problem, optimum, summary = workings.problem, None, None
+    problem, optimum, lowest, summary = workings.problem, None, None, None
+    factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
     if model.descent.status == "converged":
-        optimum = model.line.parameters
+        optimum, lowest = model.line.parameters, model.descent.cost
     elif problem is not None and (problem.rows is not None or model.objective.loss == "squared"):
         with descending(problem):
-            optimum = line_of(problem, find_optimum(problem)).parameters
+            found = find_optimum(problem)
+        optimum, lowest = line_of(problem, found).parameters, found.cost * factor * problem.scaling.scale[-1] ** 2
     if problem is not None and isinstance(problem.summary, Summary):
         summary = problem.summary
-    factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
     rows = None if workings.sample is None else workings.sample.drawn
-    return Evidence(model, workings.history, rows, summary, workings.path, optimum, factor)
+    return PlotData(model, workings.history, rows, summary, workings.path, optimum, factor, lowest)
 
 
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
     from gradfit.views.plots.panels import draw
 
-    evidence = evidence_of(model, workings)
-    return draw(evidence, choose_panels(panels, evidence.sample is not None, evidence.path is not None))
+    fit = plot_data(model, workings)
+    return draw(fit, choose_panels(panels, fit.sample is not None, fit.path is not None))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradfit.arrays import Indexes
 from gradfit.messages import counted, plain
 from gradfit.model.inference import tests_of
 from gradfit.model.model import Diagnostics, Model, Score
@@ -71,12 +72,18 @@ def printout_of(model: Model) -> Printout:
 
 
 def _coefficients(model: Model) -> PrintedTable:
-    values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
+    values = model.line.parameters
     shown, caption = np.arange(not model.plan.intercept, len(values)), None
     if len(shown) > MOST_ROWS:
         nonzero = shown[values[shown] != 0]
         shown = nonzero if len(nonzero) <= MOST_ROWS else nonzero[:_ROWS_OF_A_LONG_TABLE]
         caption = f"{len(nonzero):,} of {len(values):,} terms are not 0; {len(shown):,} are shown. The JSON has all."
+    return coefficient_table(model, shown, caption)
+
+
+def coefficient_table(model: Model, shown: Indexes, caption: str | None = None) -> PrintedTable:
+    """A row for each of the parameters at these places. The intercept's place is 0."""
+    values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
     header, columns = ["Term", "Coefficient"], [[number(value, 8) for value in values[shown]]]
     if inference is not None and not model.quality.exact:
         tests, tail = tests_of(model, inference), 50 * (1 - inference.confidence)
@@ -174,6 +181,8 @@ def _descent(model: Model) -> str:
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
     cost = f"{'cost' if model.objective.loss != 'squared' else run.cost_name} {number(run.cost, 8)}"
     steps = counted(run.steps, "epoch" if run.batch_size else "step")
+    if run.status == "stopped":  # at the count that was asked for
+        return f"Took {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
     status = plain(run.status).replace("-", " ").capitalize()
     return f"{status} after {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
 

@@ -1,1 +1,1 @@
-"""The report: one HTML file that works offline."""
+"""The report and the playground: pages that request nothing from the network."""

@@ -1,11 +1,13 @@
 """Figures and their axes, made without pyplot and without touching Matplotlib's settings."""
 
 import io
+from collections.abc import Container
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
@@ -29,13 +31,16 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return picture.getvalue()
 
 
-def canvas(count: int) -> tuple[Figure, list[Axes]]:
-    """A figure with room for this many panels."""
+def canvas(count: int, solid: Container[int] = ()) -> tuple[Figure, list[Axes]]:
+    """A figure with room for this many panels. Those at the places `solid` have three dimensions."""
     columns = count if count <= 3 else {4: 2, 7: 4, 8: 4}.get(count, 3)
     rows, (width, height) = -(-count // columns), _PANEL_INCHES
     figure = NotebookFigure(figsize=(width * columns, height * rows), layout="constrained")
     figure.get_layout_engine().set(w_pad=0.1, h_pad=0.1)  # type: ignore[union-attr,call-arg]
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    return figure, [
+        figure.add_subplot(rows, columns, place + 1, projection="3d" if place in solid else None)
+        for place in range(count)
+    ]
 
 
 def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
@@ -50,6 +55,18 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
     axes.set_axisbelow(True)
     if axes.get_xscale() == "linear":
         axes.locator_params(axis="x", nbins=6)
+
+
+def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:
+    axes.set_title(title, loc="left", fontsize=11, fontweight="bold", **_LITERAL)
+    for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), (x, y, z), strict=True):
+        axis.set_label_text(name, fontsize=8, **_LITERAL)
+        axis.set_major_locator(MaxNLocator(4))
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_pane_color("white")
+        axis.labelpad = 2 if axis is axes.zaxis else -3
+    axes.tick_params(labelsize=7, pad=-1, grid_color="#e5e7eb")
+    axes.tick_params("z", pad=2)
 
 
 def legend(axes: Axes, entries: list[tuple[Artist, str]], **placement: Any) -> None:

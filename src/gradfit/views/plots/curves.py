@@ -1,4 +1,4 @@
-"""The panels that show the descent: its cost, its path over the contours, and the search for a penalty."""
+"""The panels that show the descent: its cost, and the search for a penalty."""
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -9,12 +9,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from gradfit.arrays import Indexes
 from gradfit.descent.history import History
 from gradfit.descent.path import PenaltyPath
-from gradfit.messages import counted
 from gradfit.model.lessons import Trials
 from gradfit.model.model import Model
-from gradfit.views.plots.canvas import BLUE, COLOURS, GREEN, GREY, RED, canvas, finish, legend
-from gradfit.views.plots.evidence import Evidence, thinned
-from gradfit.views.plots.landscape import landscape, plane
+from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
+from gradfit.views.plots.data import PlotData, cost_label, thinned
 from gradfit.views.printout import number
 
 _POINTS = 1500
@@ -22,10 +20,12 @@ _MARKED = 40  # up to here, each step gets a dot
 _LINEAR_STEPS = 2000
 _HIGHEST = 1e150  # a logarithmic axis overflows when it looks for ticks near the largest float
 _MOST_PATHS = 200
+_NAMED_PATHS = 7
 _STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 
-def _drawn(history: History) -> Indexes:
+def drawn_steps(history: History) -> Indexes:
+    """The places of the steps that a figure has room for."""
     places = thinned(len(history.cost), _POINTS)
     return places[history.cost[places] <= max(_HIGHEST, history.cost[0])]
 
@@ -49,49 +49,19 @@ def _cost_axes(axes: Axes, model: Model, logarithmic: bool, low: float, high: fl
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    name = model.descent.cost_name if model.objective.loss == "squared" else f"{model.objective.loss} loss"
-    penalty = " + penalty" * bool(model.objective.l1 or model.objective.l2)
-    return "epoch" if model.descent.batch_size else "step", f"cost ({name}{penalty})"
+    return "epoch" if model.descent.batch_size else "step", cost_label(model)
 
 
-def cost(axes: Axes, evidence: Evidence) -> None:
-    history, descent = evidence.history, evidence.model.descent
-    steps, costs = history.step[places := _drawn(history)], history.cost[places]
+def cost(axes: Axes, fit: PlotData) -> None:
+    history, descent = fit.history, fit.model.descent
+    steps, costs = history.step[places := drawn_steps(history)], history.cost[places]
     axes.plot(steps, costs, "o-" if len(steps) <= _MARKED else "-", color=BLUE, markersize=4)
-    labels = _cost_axes(axes, evidence.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
+    labels = _cost_axes(axes, fit.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
-        how = "automatic" if evidence.model.objective.loss == "squared" else "from the least-squares fit"
-    finish(axes, "Cost", *labels, f"{how}; {descent.status.replace('-', ' ')} at {number(descent.cost)}")
-
-
-def contours(axes: Axes, evidence: Evidence) -> None:
-    history, descent, chosen = evidence.history, evidence.model.descent, plane(evidence)
-    places = _drawn(history)
-    if descent.status == "diverged":  # the last steps would shrink the valley to a dot
-        places = places[
-            : max(4, int(np.searchsorted(np.maximum.accumulate(history.cost[places]), 30 * history.cost[0])))
-        ]
-    ground = landscape(evidence, history.parameters[places], descent.standardized)
-    path = np.column_stack([history.parameters[places][:, chosen], history.cost[places]])[:, :2]
-    for contour in ground.contours:
-        axes.plot(*contour.T, color="#93b8d3" if len(chosen) == 2 else BLUE, linewidth=0.9)
-    steps = counted(int(history.step[places[-1]]), "epoch" if descent.batch_size else "step")
-    dots = list(range(min(len(path), _MARKED)))
-    axes.plot(*path.T, "o-", color=RED, linewidth=1.3, markersize=3, markevery=dots, zorder=4)
-    axes.plot(*path[-1], "o", color=RED, markersize=5, zorder=4)
-    axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7, zorder=5)
-    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    axes.annotate("start", path[0], (0, -14), textcoords="offset points", ha="center", fontsize=8, bbox=backing)
-    if evidence.optimum is not None:
-        axes.plot(*ground.center, "*", color=GREEN, markersize=15, zorder=3)
-        axes.annotate(
-            "optimum", tuple(ground.center), (0, 10), textcoords="offset points", ha="center", fontsize=8, bbox=backing
-        )
-    if len(chosen) == 2:
-        box = ground.window(path)
-        axes.set(xlim=box[:, 0], ylim=box[:, 1])
-    finish(axes, f"Path of descent: {steps}", *ground.names, ground.remark)
+        how = "automatic" if fit.model.objective.loss == "squared" else "from the least-squares fit"
+    ending = "ends" if descent.status == "stopped" else descent.status.replace("-", " ")
+    finish(axes, "Cost", *labels, f"{how}; {ending} at {number(descent.cost)}")
 
 
 def _strength_axis(axes: Axes, path: PenaltyPath) -> tuple[Artist, str]:
@@ -100,23 +70,30 @@ def _strength_axis(axes: Axes, path: PenaltyPath) -> tuple[Artist, str]:
     return axes.axvline(chosen, color=GREY, linestyle="--", linewidth=1), f"chosen: {number(chosen, 4)}"
 
 
-def penalty_path(axes: Axes, evidence: Evidence) -> None:
-    path = evidence.path
+def _legend_below(axes: Axes, entries: list[tuple[Artist, str]]) -> None:
+    columns = 2 if max(len(name) for _, name in entries) <= 26 else 1
+    legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=columns, borderaxespad=0, borderpad=0)
+
+
+def penalty_path(axes: Axes, fit: PlotData) -> None:
+    path = fit.path
     assert path is not None
-    order = np.argsort(-np.abs(path.slopes).max(axis=0), kind="stable")[:_MOST_PATHS]
-    axes.plot(path.strengths, path.slopes[:, order[len(COLOURS) :]], color="#c4c9d1", linewidth=0.7)
+    chosen = np.abs(path.slopes[path.best])
+    order = np.lexsort([-np.abs(path.slopes).max(axis=0), -chosen])[:_MOST_PATHS]
+    named = order[: min(_NAMED_PATHS, np.count_nonzero(chosen))]
+    axes.plot(path.strengths, path.slopes[:, order[len(named) :]], color="#c4c9d1", linewidth=0.7)
     entries: list[tuple[Artist, str]] = [
-        (axes.plot(path.strengths, path.slopes[:, index], color=colour)[0], evidence.term(index))
-        for index, colour in zip(order, COLOURS, strict=False)
+        (axes.plot(path.strengths, path.slopes[:, index], color=colour)[0], fit.term(index))
+        for index, colour in zip(named, COLOURS, strict=False)
     ]
-    legend(axes, [*entries, _strength_axis(axes, path)], loc="best")
+    _legend_below(axes, [*entries, _strength_axis(axes, path)])
     width = path.slopes.shape[1]
     remark = f"the {len(order)} largest of {width:,} terms" * (len(order) < width)
     finish(axes, "Penalty path", f"strength of {path.penalty}", "slope × its term's spread", remark)
 
 
-def validation(axes: Axes, evidence: Evidence) -> None:
-    path = evidence.path
+def validation(axes: Axes, fit: PlotData) -> None:
+    path = fit.path
     assert path is not None
     mean, folds = path.mean_errors, len(path.errors)
     error = path.errors.std(axis=0, ddof=1) / np.sqrt(folds)
@@ -127,7 +104,7 @@ def validation(axes: Axes, evidence: Evidence) -> None:
             "± standard error",
         ),
     ]
-    legend(axes, [*entries, _strength_axis(axes, path)], loc="best")
+    _legend_below(axes, [*entries, _strength_axis(axes, path)])
     _scale_for(axes, mean.min(), mean.max())
     finish(axes, "Validation error", f"strength of {path.penalty}", path.measure)
 
@@ -140,7 +117,7 @@ def cost_curves(trials: Trials) -> Figure:
     floor = max(1e-12 * lowest, 1e-24 * first)  # below it, a difference of costs is mostly rounding
     entries: list[tuple[Artist, str]] = []
     for place, (trial, history) in enumerate(zip(trials.trials, histories, strict=True)):
-        steps, values = history.step[places := _drawn(history)], history.cost[places]
+        steps, values = history.step[places := drawn_steps(history)], history.cost[places]
         colour, style = COLOURS[place % len(COLOURS)], _STYLES[place // len(COLOURS)]
         name = f"{trial.run.optimizer} at {number(trial.run.learning_rate, 3)}: {trial.run.status}"
         entries.append((costs.plot(steps, values, color=colour, linestyle=style)[0], name))

@@ -1,27 +1,26 @@
-"""The cost over a plane of two parameters, as contours.
+"""The cost over a plane, as contours. Each point of a path lies on the contour of its own cost.
 
-The cost is convex, so each contour crosses each ray from a lower point once. Following rays, and not a grid, keeps
-the contours smooth in a valley of any narrowness.
+A model of two parameters has the plane of those two. A larger one has no such pair: on a slice through its cost, a path
+can climb the contours while its cost falls. So its plane is made of the steepest direction and of all the others.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.penalty import Penalty
+from gradfit.descent.history import History
 from gradfit.descent.quantile import quantile_loss
-from gradfit.passes.block import Block
-from gradfit.passes.gradient import UNLIMITED, row_totals
 from gradfit.passes.root import square_root
-from gradfit.passes.summary import Summary, stack_roots
-from gradfit.views.plots.evidence import Evidence, thinned
+from gradfit.passes.summary import Summary
+from gradfit.views.plots.data import PlotData, steps_at, thinned
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
+_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _RADII = np.array([0, *np.geomspace(0.02, 20, 14)])  # the path's farthest point is at 1
 _LEVELS = (np.arange(1, 13) / 7) ** 2  # the path's highest point is at 1; a quadratic's contours come out evenly spaced
-_FLATTEST = 1e-4  # a valley between collinear terms has no end, and is drawn as a very long one
+_POWER_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -29,105 +28,177 @@ class Landscape:
     """Points are rows of two coordinates. With one parameter only, the second coordinate is the cost."""
 
     names: tuple[str, str]
-    contours: list[Floats]
+    contours: list[Floats]  # from the innermost; with one parameter, the cost's curve
+    costs: Floats  # of the contours; empty with one parameter
     center: Floats
-    remark: str
+    place: Callable[[History], Floats]  # a run → its points
+    remark: str = ""
 
-    def window(self, path: Floats) -> Floats:
+    def window(self, path: Floats, contours: int = 2) -> Floats:
         """A box around the path and, unless the path would shrink to a speck, around the innermost contours."""
+        if not len(self.costs):
+            return box_around(np.vstack([path, *self.contours]), 0.08)
         seen = np.vstack([path, self.center, 1.4 * self.center - 0.4 * path[0]])
         reach = 4 * np.ptp(seen, axis=0)
         reach[reach == 0] = reach.max() or np.inf
-        return box_around(np.vstack([seen, self.contours[1].clip(self.center - reach, self.center + reach)]), 0.12)
+        inner = self.contours[contours - 1].clip(self.center - reach, self.center + reach)
+        return box_around(np.vstack([seen, inner]), 0.12)
+
+    def transformed(self, matrix: Floats, names: tuple[str, str]) -> "Landscape":
+        """In other coordinates: each point times the matrix."""
+        return replace(
+            self,
+            names=names,
+            contours=[contour @ matrix for contour in self.contours],
+            center=self.center @ matrix,
+            place=lambda history: self.place(history) @ matrix,
+        )
+
+    def mesh(self, contours: int, lowest: float) -> Floats:
+        """The center and the first contours, as the grids x, y and cost of a surface."""
+        rings = np.array([np.broadcast_to(self.center, _CIRCLE.shape), *self.contours[:contours]])
+        heights = np.array([lowest, *self.costs[:contours]])
+        return np.array([rings[..., 0], rings[..., 1], np.outer(heights, np.ones(len(_CIRCLE)))])
 
 
-def plane(evidence: Evidence) -> list[int]:
-    """The parameters to draw: the two strongest slopes or, if there are fewer, the intercept too."""
-    slopes = sorted(int(index) + 1 for index in evidence.by_effect[:2])
-    if len(slopes) == 2 or not evidence.model.quality.centered:
+def free_parameters(fit: PlotData) -> list[int]:
+    """The places of the parameters that change the predictions independently. The intercept's place is 0."""
+    slopes = sorted(int(index) + 1 for index in fit.by_effect)
+    if not fit.model.quality.centered:
         return slopes or [1]
-    if evidence.model.plan.intercept:
+    if fit.model.plan.intercept:
         return [0, *slopes]
-    constant = np.flatnonzero(evidence.spreads == 0).tolist()
-    return [next(index + 1 for index in constant if evidence.column(index)[0]), *slopes]  # the user's own ones
+    constant = np.flatnonzero(fit.spreads == 0).tolist()
+    return [next(index + 1 for index in constant if fit.column(index)[0]), *slopes]  # the user's own ones
 
 
-def _columns_from_summary(summary: Summary, terms: list[int], center: Floats) -> Floats:
-    """A few rows [1, terms − their centers, residual] that have the same mean products as all the table's rows."""
+@np.errstate(all="ignore")
+def landscape(fit: PlotData, visited: History, standardized: bool) -> Landscape:
+    """Contours that span the visited points of a descent, which ran on standardized columns or on the table's own."""
+    free = free_parameters(fit)
+    return _of_the_parameters(fit, visited, free) if len(free) <= 2 else _of_the_directions(fit, visited, standardized)
+
+
+def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Landscape:
+    """The cost is convex, so each contour crosses each ray from the optimum once.
+
+    Following rays, and not a grid, keeps the contours smooth in a valley of any narrowness.
+    """
+    center = fit.center[free]
+    x, residuals, weights = _rows(fit, free)
+    cost, moves = _cost(fit, free, x, residuals, weights), visited.parameters[:, free] - center
+    root = np.linalg.qr(np.vstack([x * np.sqrt(weights)[:, None], np.zeros(len(free))])).R
+    root[np.diag_indices_from(root)] = np.where(root.diagonal(), root.diagonal(), 1.0)  # a sample may miss a rare term
+    if len(free) == 2 and 0 not in free:  # a valley between collinear terms has no end, and is drawn as a very long one
+        root[1, 1] = max(abs(root[1, 1]), 1e-4 * abs(root[0, 1]))
+    reach = np.linalg.norm(moves @ root.T, axis=1).max() or np.sqrt(weights @ residuals**2) or 1.0
+    names = ["intercept" if index == 0 else f"slope of {fit.term(index - 1)}" for index in free]
+    exact = fit.summary is not None and fit.model.objective.loss == "squared"
+    remark = "" if exact else fit.sampling
+
+    def place(history: History) -> Floats:
+        return np.column_stack([history.parameters[:, free], history.cost])[:, :2]
+
+    if len(free) == 1:
+        grid = np.linspace(-1.3, 1.3, len(_ANGLES))[:, None] * reach / abs(root[0, 0])
+        curve = np.column_stack([center + grid, cost(grid)])
+        return Landscape((names[0], "cost"), [curve], np.empty(0), curve[len(curve) // 2], place, remark)
+    rays = np.linalg.solve(root, reach * _CIRCLE.T).T
+    along = np.array([cost(radius * rays) for radius in _RADII]).T
+    lowest = along[0, 0]
+    rises = np.maximum.accumulate(along - lowest, axis=1)
+    top = cost(moves[thinned(len(moves), 40)]).max() - lowest
+    levels = _LEVELS * (top if top > 0 else rises[:, len(_RADII) // 2].max())
+    radii = np.array([np.interp(np.sqrt(levels), rise, _RADII) for rise in np.sqrt(rises)])
+    contours = [center + radius[:, None] * rays for radius in radii.T]
+    return Landscape((names[0], names[1]), contours, lowest + levels, center, place, remark)
+
+
+def _rows(fit: PlotData, free: list[int]) -> tuple[Floats, Floats, Floats]:
+    """The free parameters' columns, the residuals at the optimum, and weights that make a mean of a sum over them."""
+    terms = [index - 1 for index in free if index]
+    if fit.summary is not None and fit.model.objective.loss == "squared":
+        z = _rows_from_summary(fit.summary, terms, fit.center)
+        weights = np.ones(len(z))
+    else:
+        rows, ones = fit.rows, np.ones(len(fit.rows))
+        z = np.column_stack([ones, *map(fit.column, terms), rows.x @ fit.center[1:] + fit.center[0] - rows.y])
+        weights = rows.weighted(ones) / rows.weight
+    return z[:, int(0 not in free) : -1], z[:, -1], weights
+
+
+def _rows_from_summary(summary: Summary, terms: list[int], parameters: Floats) -> Floats:
+    """A few rows [1, terms, residual] that have the same mean products as all the table's rows."""
     size, origin = len(summary.products), summary.center
     picker = np.zeros((size, len(terms) + 2))
     picker[[0, *(term + 1 for term in terms)], range(len(terms) + 1)] = 1.0
-    picker[:, -1] = [center[0] + origin[:-1] @ center[1:] - origin[-1], *center[1:], -1.0]
+    picker[:, -1] = [parameters[0] + origin[:-1] @ parameters[1:] - origin[-1], *parameters[1:], -1.0]
     picked = summary.mapped(picker, origin[[*terms, -1]])
-    return square_root(picked.products / summary.weight)
+    z = square_root(picked.products / summary.weight)
+    z[:, 1:-1] += np.outer(z[:, 0], origin[terms])
+    return z
 
 
-def _slice(evidence: Evidence, chosen: list[int], center: Floats, centered: bool) -> tuple[Block, Floats]:
-    """Rows whose residuals at θ = [0, d] are the model's after a move of d from `center`; and their root."""
-    terms, summary = [index - 1 for index in chosen if index], evidence.summary
-    if summary is not None and evidence.model.objective.loss == "squared":
-        z, offset = _columns_from_summary(summary, terms, center), summary.center[terms]
-        weights = np.ones(len(z))
-    else:
-        rows, ones = evidence.rows, np.ones(len(evidence.rows))
-        z = np.column_stack([ones, *map(evidence.column, terms), rows.x @ center[1:] + center[0] - rows.y])
-        offset, weights = np.zeros(len(terms)), rows.weighted(ones) / rows.weight
-    if centered and 0 not in chosen and evidence.spreads[terms].all():
-        offset = -(weights * z[:, 0]) @ z[:, 1:-1]
-    z[:, 1:-1] += np.outer(z[:, 0], offset)
-    x = z[:, int(0 not in chosen) : -1]
-    return Block(x, -z[:, -1], range(len(x)), weights), stack_roots(x * np.sqrt(weights)[:, None])
-
-
-def _cost(evidence: Evidence, rows: Block, chosen: list[int], center: Floats) -> Callable[[Floats], float]:
-    """The mean loss and the penalty, after a move from `center`."""
-    objective, origin = evidence.model.objective, np.zeros(len(chosen) + 1)
-    limits = UNLIMITED if objective.huber_delta is None else (-objective.huber_delta, objective.huber_delta)
-    spreads = np.concatenate([[0.0], evidence.spreads])[chosen]
+def _cost(fit: PlotData, free: list[int], x: Floats, residuals: Floats, weights: Floats) -> Callable[[Floats], Floats]:
+    """The cost after each of several moves from the optimum."""
+    objective = fit.model.objective
+    spreads = np.concatenate([[0.0], fit.spreads])[free]
     units = spreads if objective.penalty_scale == "standard" else np.sign(spreads)
-    penalty = Penalty(objective.l1 * units, objective.l2 * units**2, -np.inf + units, np.inf + units)
 
-    def cost(move: Floats) -> float:
-        totals, residuals = row_totals(rows, origin, np.concatenate([[0.0], move]), limits)
-        quantile = objective.quantile
-        loss = totals.loss if quantile is None else float(rows.weighted(quantile_loss(residuals, quantile)).sum())
-        return loss + penalty.cost(center[chosen] + move)
+    def cost(moves: Floats) -> Floats:
+        moved, penalized = residuals + moves @ x.T, (fit.center[free] + moves) * units
+        if objective.quantile is not None:
+            losses = quantile_loss(moved, objective.quantile)
+        else:
+            clipped = moved.clip(-(delta := objective.huber_delta or np.inf), delta)
+            losses = clipped * (moved - clipped / 2)
+        penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
+        return np.asarray(fit.cost_factor * (losses @ weights + penalties.sum(axis=1)))
 
     return cost
 
 
-@np.errstate(all="ignore")
-def landscape(evidence: Evidence, path: Floats, centered: bool) -> Landscape:
-    """Contours that span `path`, a row of parameters for each step, with the other parameters held at their best.
+def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> Landscape:
+    """A point lies at the distance √(cost − lowest cost) from the optimum, so the contours are circles.
 
-    `centered` holds the prediction at the columns' means in place of the intercept, as a standardized descent does.
+    Its angle is that between its error in the predictions and the change in them along the steepest direction. For
+    least squares, the square of each coordinate is then the part of the cost that is left in those directions.
     """
-    chosen, history = plane(evidence), evidence.history
-    center = history.parameters[history.cost.argmin()] if evidence.optimum is None else evidence.optimum
-    rows, root = _slice(evidence, chosen, center, centered and evidence.model.quality.centered)
-    cost, moves = _cost(evidence, rows, chosen, center), path[:, chosen] - center[chosen]
-    if len(chosen) == 2:  # a sample may miss a rare term altogether
-        root[0, 0] = root[0, 0] or 1.0
-        root[1, 1] = max(abs(root[1, 1]), _FLATTEST * abs(root[0, 1]) * (0 not in chosen)) or 1.0
-    reach = np.linalg.norm(moves @ root.T, axis=1).max() or np.sqrt(rows.weighted(rows.y) @ rows.y) or 1.0
-    names = ["intercept" if index == 0 else f"slope of {evidence.term(index - 1)}" for index in chosen]
-    others = len(center) - len(chosen) - (not evidence.model.plan.intercept)
-    remarks = [f"other parameters at their {'best' if evidence.optimum is not None else 'lowest'}"] * (others > 0)
-    if (evidence.summary is None or evidence.model.objective.loss != "squared") and evidence.sampling:
-        remarks.append(f"{len(evidence.rows):,} sampled rows")
-    if len(chosen) == 1:
-        grid = np.linspace(-1.3, 1.3, len(_ANGLES)) * reach / (abs(root[0, 0]) or 1.0)
-        costs = [evidence.cost_factor * cost(np.array([move])) for move in grid]
-        curve = np.column_stack([center[chosen] + grid, costs])
-        return Landscape((names[0], "cost"), [curve], curve[len(curve) // 2], "; ".join(remarks))
-    rays = np.linalg.solve(root, reach * np.array([np.cos(_ANGLES), np.sin(_ANGLES)])).T
-    lowest = cost(np.zeros(2))
-    rises = np.maximum.accumulate([[cost(radius * ray) - lowest for radius in _RADII] for ray in rays], axis=1)
-    top = max(map(cost, moves[thinned(len(moves), 40)])) - lowest
-    levels = np.sqrt(_LEVELS * (top if top > 0 else rises[:, len(_RADII) // 2].max()))
-    radii = np.array([np.interp(levels, np.sqrt(rise), _RADII) for rise in rises])
-    contours = [center[chosen] + radius[:, None] * rays for radius in radii.T]
-    return Landscape((names[0], names[1]), contours, center[chosen], "; ".join(remarks))
+    x, roots = fit.rows.x, np.sqrt(fit.rows.weighted(np.ones(len(fit.rows))))
+    steepest, change = _steepest(fit, roots, standardized)
+
+    def place(history: History) -> Floats:
+        moves = history.parameters - fit.center
+        errors = (x @ moves[:, 1:].T + moves[:, 0]) * roots[:, None]
+        cosines = np.nan_to_num(change @ errors / np.linalg.norm(errors, axis=0)).clip(-1, 1)
+        distances = np.sqrt(np.maximum(history.cost - fit.lowest_cost, 0))
+        return np.asarray(distances[:, None] * np.column_stack([cosines, np.sqrt(1 - cosines**2)]))
+
+    if place(steps_at(visited, [0]))[0, 0] > 0:  # so that the descent runs from left to right
+        change = -change
+    top = visited.cost.max() - fit.lowest_cost
+    levels = _LEVELS * (top if top > 0 else fit.lowest_cost or 1.0)
+    leader = int(np.abs(steepest).argmax())
+    mostly = f": mostly {fit.term(leader - 1) if leader else 'the intercept'}" * bool(steepest[leader] ** 2 > 0.8)
+    names = f"steepest direction{mostly}", "all other directions"
+    contours = [radius * _CIRCLE for radius in np.sqrt(levels)]
+    return Landscape(names, contours, fit.lowest_cost + levels, np.zeros(2), place, "distance² = cost above the lowest")
+
+
+def _steepest(fit: PlotData, roots: Floats, standardized: bool) -> tuple[Floats, Floats]:
+    """Unit vectors: the direction of largest curvature, by power iteration, and the predictions' change along it."""
+    x, intercept, width = fit.rows.x, fit.model.plan.intercept, fit.model.plan.width
+    means = (roots**2 @ x) / (roots @ roots) if standardized and intercept else np.zeros(width)
+    units = np.where(fit.spreads > 0, fit.spreads, np.inf) if standardized else np.ones(width)
+    change = np.random.default_rng(0).normal(size=len(roots))
+    for _ in range(_POWER_STEPS):
+        pulls = roots * change
+        direction = np.concatenate([[intercept * pulls.sum()], (pulls @ x - means * pulls.sum()) / units])
+        direction /= np.linalg.norm(direction)
+        slopes = direction[1:] / units
+        change = roots * (x @ slopes + direction[0] - means @ slopes)
+        change /= np.linalg.norm(change)
+    return direction, change
 
 
 def box_around(points: Floats, margin: float) -> Floats:

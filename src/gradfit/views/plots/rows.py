@@ -10,7 +10,7 @@ from gradfit.arrays import Floats
 from gradfit.messages import counted
 from gradfit.model.predict import fitted
 from gradfit.views.plots.canvas import BLUE, GREY, RED, finish, legend
-from gradfit.views.plots.evidence import Evidence
+from gradfit.views.plots.data import PlotData
 from gradfit.views.printout import number
 
 _CANDIDATES = 20
@@ -21,54 +21,54 @@ def _scatter(axes: Axes, x: Floats, y: Floats) -> Artist:
     return axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, zorder=2)
 
 
-def _titled(evidence: Evidence, title: str) -> str:
-    descent = evidence.model.descent
+def _titled(fit: PlotData, title: str) -> str:
+    descent = fit.model.descent
     steps = counted(descent.steps, "epoch" if descent.batch_size else "step")
     ends = {"converged": "", "diverged": f", diverged after {steps}"}
     return title + ends.get(descent.status, f" after {steps}")
 
 
-def data(axes: Axes, evidence: Evidence) -> None:
+def points(axes: Axes, fit: PlotData) -> None:
     title = "Data"
-    if evidence.curve is not None:
-        name, x = evidence.curve.name, evidence.curve.x
-    elif len(strongest := evidence.by_effect[:_CANDIDATES]):
+    if fit.curve is not None:
+        name, x = fit.curve.name, fit.curve.x
+    elif len(strongest := fit.by_effect[:_CANDIDATES]):
         # A category's column of zeros and ones makes a poor axis.
-        index = next((i for i in strongest if len(np.unique(evidence.column(i))) > 2), strongest[0])
-        name, x, title = evidence.axis(index), evidence.column(index), f"Data: 1 of {evidence.model.plan.width:,} terms"
+        index = next((i for i in strongest if len(np.unique(fit.column(i))) > 2), strongest[0])
+        name, x, title = fit.axis(index), fit.column(index), f"Data: 1 of {fit.model.plan.width:,} terms"
     else:
-        name, x = "row", evidence.rows.numbers.astype(float) + 1
-    _scatter(axes, x, evidence.rows.y)
-    finish(axes, title, name, evidence.target, evidence.sampling)
+        name, x = "row", fit.rows.numbers.astype(float) + 1
+    _scatter(axes, x, fit.rows.y)
+    finish(axes, title, name, fit.target, fit.sampling)
 
 
-def fit(axes: Axes, evidence: Evidence) -> None:
-    y, curve, quality = evidence.rows.y, evidence.curve, evidence.model.quality
+def fitted_line(axes: Axes, fit: PlotData) -> None:
+    y, curve, quality = fit.rows.y, fit.curve, fit.model.quality
     r_squared = "" if quality.r_squared is None else f", R² = {number(round(quality.r_squared, 4), 4)}"
     if curve is None:
-        _scatter(axes, y, evidence.predictions())
+        _scatter(axes, y, fit.predictions())
         line, name = axes.plot([y.min(), y.max()], [y.min(), y.max()], color=RED, zorder=3)[0], "a perfect fit"
-        labels = f"actual {evidence.target}", f"predicted {evidence.target}"
-        title = f"Fit{r_squared}" if evidence.model.descent.status == "converged" else _titled(evidence, "Fit")
+        labels = f"actual {fit.target}", f"predicted {fit.target}"
+        title = f"Fit{r_squared}" if fit.model.descent.status == "converged" else _titled(fit, "Fit")
     else:
         _scatter(axes, curve.x, y)
-        line = axes.plot(curve.grid, fitted(evidence.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
-        name, labels, title = f"fitted{r_squared}", (curve.name, evidence.target), _titled(evidence, "Fit")
+        line = axes.plot(curve.grid, fitted(fit.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
+        name, labels, title = f"fitted{r_squared}", (curve.name, fit.target), _titled(fit, "Fit")
     legend(axes, [(line, name)], loc="best")
-    finish(axes, title, *labels, evidence.sampling)
+    finish(axes, title, *labels, fit.sampling)
 
 
-def residuals(axes: Axes, evidence: Evidence) -> None:
-    predictions = evidence.predictions()
+def residuals(axes: Axes, fit: PlotData) -> None:
+    predictions = fit.predictions()
     axes.axhline(0, color=GREY, linewidth=1)
-    _scatter(axes, predictions, evidence.rows.y - predictions)
-    finish(axes, "Residuals", f"predicted {evidence.target}", "actual − predicted", evidence.sampling)
+    _scatter(axes, predictions, fit.rows.y - predictions)
+    finish(axes, "Residuals", f"predicted {fit.target}", "actual − predicted", fit.sampling)
 
 
-def qq(axes: Axes, evidence: Evidence) -> None:
+def qq(axes: Axes, fit: PlotData) -> None:
     """Sorted residuals against the normal quantiles at (i − ½) / n. Normal errors lie along the line."""
-    rows = evidence.rows
-    errors = np.sort((rows.y - evidence.predictions()) * np.sqrt(rows.weighted(np.ones(len(rows)))))
+    rows = fit.rows
+    errors = np.sort((rows.y - fit.predictions()) * np.sqrt(rows.weighted(np.ones(len(rows)))))
     normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(rows)) for i in range(len(rows))])
     _scatter(axes, normal, errors)
     # The line goes through the quartiles, so that outliers stand off it and do not tilt it.
@@ -76,4 +76,4 @@ def qq(axes: Axes, evidence: Evidence) -> None:
     ends = (low + high) / 2 + normal[[0, -1]] * (high - low) / (2 * NormalDist().inv_cdf(0.75))
     legend(axes, [(axes.plot(normal[[0, -1]], ends, color=RED)[0], "normal errors")], loc="upper left")
     kind = "actual − predicted" if rows.weights is None else "√weight × (actual − predicted)"
-    finish(axes, "Normal Q-Q plot of the residuals", "normal quantile", kind, evidence.sampling)
+    finish(axes, "Normal Q-Q plot of the residuals", "normal quantile", kind, fit.sampling)

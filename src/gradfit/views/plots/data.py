@@ -1,4 +1,4 @@
-"""What a fit leaves to be drawn, and which panels that allows."""
+"""What a fit leaves to be drawn."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +35,16 @@ def thinned(count: int, most: int) -> Indexes:
     return np.unique(places.round().astype(np.int64))
 
 
+def cost_label(model: Model) -> str:
+    objective = model.objective
+    name = model.descent.cost_name if objective.loss == "squared" else f"{objective.loss} loss"
+    return f"cost ({name}{' + penalty' * bool(objective.l1 or objective.l2)})"
+
+
+def steps_at(history: History, places: Indexes | list[int]) -> History:
+    return History(history.step[places], history.cost[places], history.parameters[places])
+
+
 @dataclass(frozen=True)
 class Curve:
     """A model that can be drawn against one axis."""
@@ -46,7 +56,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PlotData:
     model: Model
     history: History
     sample: Block | None
@@ -54,6 +64,20 @@ class Evidence:
     path: PenaltyPath | None = None
     optimum: Floats | None = None  # the intercept and slopes, if they are known
     cost_factor: float = 1.0  # the recorded cost ÷ the mean loss
+    optimal_cost: float | None = None
+
+    @property
+    def center(self) -> Floats:
+        """The optimum or, if it is not known, the best parameters that the descent found."""
+        return self.history.parameters[self.history.cost.argmin()] if self.optimum is None else self.optimum
+
+    @property
+    def lowest_cost(self) -> float:
+        return float(self.history.cost.min()) if self.optimal_cost is None else self.optimal_cost
+
+    @property
+    def step_word(self) -> str:
+        return "epoch" if self.model.descent.batch_size else "step"
 
     @property
     def rows(self) -> Block:

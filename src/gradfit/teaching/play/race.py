@@ -1,0 +1,71 @@
+"""The playground's one question, and its answer: these optimizers, on these points, from this start."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from gradfit.descent.history import History
+from gradfit.errors import InputError
+from gradfit.options import Options
+from gradfit.solvers.posing import descending, problem_for
+from gradfit.sources.opening import open_source
+from gradfit.teaching.runs import Runner
+from gradfit.views.page.scene import Recording, Scene, charts
+from gradfit.views.plots.data import PlotData
+
+MOST_POINTS = 2000
+MOST_STEPS = 5000
+_FRAMES = 1001
+
+_Column = Annotated[list[float], Meta(max_length=MOST_POINTS)]
+_Optimizer = Literal["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
+
+
+class Race(msgspec.Struct, forbid_unknown_fields=True):
+    """Numbers and fixed words only: nothing in a request can name a file."""
+
+    x: _Column
+    y: _Column
+    start: tuple[float, float] = (0.0, 0.0)
+    rate: Annotated[float, Meta(gt=0)] | None = None
+    share: Annotated[float, Meta(ge=1e-9, le=10)] = 0.2  # of the stable limit, which sets the rate if there is none
+    own_rates: bool = False  # each optimizer takes the rate that `fit` derives for it
+    steps: Annotated[int, Meta(ge=1, le=MOST_STEPS)] = 100
+    cost: Literal["half-mse", "mse", "ssr", "half-ssr"] = "half-mse"
+    standardize: bool = False
+    optimizers: Annotated[tuple[_Optimizer, ...], Meta(min_length=1, max_length=6)] = ("gd",)
+
+
+def run_race(race: Race) -> dict[str, Any]:
+    """The scene of the runs, with the rate that they took and the best line."""
+    x, y = np.array(race.x), np.array(race.y)
+    if len(set(race.x)) < 2:
+        raise InputError("A line needs two points at different places along the axis. Click the chart to add one.")
+    settings = {"steps": race.steps, "cost": race.cost, "start": race.start, "standardize": race.standardize}
+    options = Options.read({"optimizer": "gd", "threads": 1, **settings})
+    with open_source(x, y, options) as source:
+        prepared = source.prepare()
+        problem = problem_for(prepared, options)
+        with descending(problem):
+            runner = Runner.of(problem, options.descent)
+            rate = race.rate or runner.rate_at(race.share)
+            trials = [runner.trial(name, None if race.own_rates else rate) for name in race.optimizers]
+            model, first = runner.model(trials[0].run, prepared.plan), trials[0].run.history
+    fit = PlotData(
+        model,
+        first,
+        prepared.whole,
+        optimum=runner.optimum,
+        cost_factor=runner.cost.factor,
+        optimal_cost=runner.lowest_cost,
+    )
+    scene = Scene(fit, [Recording.of(trial) for trial in trials], race.standardize, runner.theta)
+    # The view takes in zero and the start, and not the runs, so that it holds still while the rate moves.
+    in_view = History(np.arange(2), np.zeros(2), np.array([[0.0, 0.0], race.start]))
+    return charts(scene, in_view, _FRAMES, most_rows=0, contours=3) | {
+        "rate": rate,
+        "limit": runner.stable_limit,
+        "best": runner.optimum.tolist(),
+    }

@@ -1,0 +1,99 @@
+"""Textbook runs for a lesson. This is where the lessons meet the solvers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from gradfit.arrays import Floats
+from gradfit.descent import rules
+from gradfit.descent.automatic import find_optimum, line_of
+from gradfit.descent.history import History
+from gradfit.descent.loop import Point
+from gradfit.descent.problem import Problem, Run
+from gradfit.descent.textbook import cost_for, run_textbook
+from gradfit.descent.textbook_cost import TextbookCost
+from gradfit.messages import Note
+from gradfit.model.assess import assess
+from gradfit.model.lessons import Trial
+from gradfit.model.model import Model
+from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.solvers.posing import start_for
+from gradfit.terms.plan import Plan
+
+_COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column")
+_OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs on one table that share a cost, the units of the columns and a start. The optimum is found once."""
+
+    cost: TextbookCost
+    options: DescentOptions
+
+    @classmethod
+    def of(cls, problem: Problem, options: DescentOptions) -> "Runner":
+        return cls(cost_for(problem, find_optimum(problem), options), options)
+
+    def standardizing(self, standardize: bool) -> "Runner":
+        options = replace(self.options, standardize=standardize)
+        return Runner(cost_for(self.cost.problem, self.cost.optimum, options), options)
+
+    @property
+    def stable_limit(self) -> float:
+        """Of plain gradient descent. On a flat cost any rate is stable, and 2 stands in."""
+        return rules.stable_limit(rules.GD, self.cost.largest_curvature, 0.0) or 2.0
+
+    @property
+    def round_rate(self) -> float:
+        """The largest of 1, 2 or 5 times a power of ten that is at most half the limit, where no step overshoots."""
+        digits, power = f"{self.stable_limit / 2:.9e}".split("e")
+        return float(f"{max(digit for digit in (1, 2, 5) if digit <= float(digits))}e{power}")
+
+    def rate_at(self, share: float) -> float:
+        """This share of the stable limit, to two digits."""
+        return float(f"{share * self.stable_limit:.2g}")
+
+    @property
+    def optimum(self) -> Floats:
+        """The best intercept and slopes."""
+        return line_of(self.cost.problem, self.cost.optimum).parameters
+
+    @property
+    def lowest_cost(self) -> float:
+        cost = self.cost
+        return float(cost.optimum.cost * cost.factor * cost.problem.scaling.scale[-1] ** 2)
+
+    def theta(self, parameters: Floats) -> Floats:
+        """An intercept and slopes, in the coordinates that these runs descend in."""
+        return self.cost.theta(parameters)
+
+    def run(
+        self,
+        optimizer: str,
+        rate: float | None,
+        watch: Callable[[Point], None] | None = None,
+        overshoot: float = _OVERSHOOT,
+    ) -> Run:
+        options = replace(self.options, optimizer=optimizer, learning_rate=rate)
+        return run_textbook(self.cost, options, start_for(self.cost.problem, options), watch, overshoot)
+
+    def trial(self, optimizer: str, rate: float | None) -> Trial:
+        run = self.run(optimizer, rate)
+        return Trial(run, self.converged_at(run.history) if run.status == "converged" else None)
+
+    def converged_at(self, history: History) -> int:
+        """The first step within the tolerance, of a run that converged."""
+        cost = self.cost
+        errors = (cost.error(cost.at(cost.theta(parameters))) for parameters in history.parameters)
+        within = (step for step, error in zip(history.step, errors, strict=True) if error <= cost.problem.tolerance)
+        return int(next(within, history.step[-1]))
+
+    def model(self, run: Run, plan: Plan) -> Model:
+        """The run as a model, with only the notes about its columns: a lesson says for itself how the run went."""
+        model = assess(self.cost.problem, run, plan, self.options, EvaluationOptions())
+        return replace(model, notes=tuple(note for note in model.notes if note.code in _COLUMN_NOTES))
+
+
+def with_account(model: Model, rows_read: int, notes: list[Note]) -> Model:
+    """With what became of the input."""
+    return replace(model, quality=replace(model.quality, rows_read=rows_read), notes=(*notes, *model.notes))

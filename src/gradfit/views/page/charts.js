@@ -1,0 +1,200 @@
+// Hands the runs that gradfit recorded to Plotly. A scene is what views/page/scene.py writes.
+const BLUE = "#0072b2", RED = "#d55e00", GREEN = "#009e73", GREY = "#5b6472", CONTOUR = "#93b8d3";
+const FONT = { family: "system-ui, sans-serif", color: "#374151" };
+const CONFIG = { displayModeBar: false, showTips: false, responsive: true };
+const RINGS_OF_THE_SURFACE = 8;
+const FRAME_MILLISECONDS = 90;
+
+const byId = (id) => document.getElementById(id);
+const recorded = JSON.parse(byId("recorded").textContent);
+const count = (value) => value.toLocaleString("en");
+// Plotly reads some HTML in its labels, and a column's name has to stay text.
+const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function number(value, digits = 6) {
+  const size = Math.abs(value), rounded = Number(value.toPrecision(digits));
+  if (size >= 10 ** digits && size < 1e13) return value.toFixed(0);
+  return size >= 1e13 || (size > 0 && size < 1e-4) ? rounded.toExponential() : String(rounded);
+}
+
+// The last recorded frame of a run at or before a step.
+const frameAt = (run, step) => run.steps.findLastIndex((each) => each <= step);
+
+function outcome(scene, run) {
+  if (run.status === "diverged") return "diverges";
+  if (run.status === "converged") return run.convergedAt === null ? "converged" : `converged at ${scene.stepWord} ${count(run.convergedAt)}`;
+  return run.own && run.status === "stopped" ? `took the ${scene.stepWord}s asked for` : "not there yet";
+}
+
+const curve = (x, y, line, more) => ({ x, y, mode: "lines", line: { simplify: false, ...line }, hoverinfo: "skip", ...more });
+const dots = (x, y, marker, more) => ({ x, y, mode: "markers", marker, hoverinfo: "skip", ...more });
+
+function axis({ name, range, ...more }) {
+  return {
+    title: { text: literal(name), standoff: 6 }, range: [...range], fixedrange: true, automargin: true, zeroline: false,
+    exponentformat: "power", minexponent: 5, separatethousands: true, tickangle: 0, gridcolor: "#eceef1", linecolor: "#9ca3af", ...more,
+  };
+}
+
+// Draws a chart, and describes it for a screen reader.
+function plot(element, traces, { title, remark = "", x, y, annotations = [], description }) {
+  const size = element.clientHeight < 260 ? 10 : element.clientHeight < 400 ? 12 : 14;
+  const corner = { xref: "paper", yref: "paper", y: 1, yanchor: "bottom", showarrow: false };
+  element.setAttribute("aria-label", `${title}: ${y.name} against ${x.name}. ${description}`);
+  return Plotly.react(element, traces, {
+    font: { ...FONT, size }, margin: { l: 5 * size, r: 14, t: 2.2 * size, b: 3 * size }, showlegend: false, dragmode: false, hovermode: "closest",
+    xaxis: axis(x), yaxis: axis(y),
+    annotations: [
+      { ...corner, x: 0, xanchor: "left", text: `<b>${title}</b>`, font: { size: size + 2, color: "#111827" } },
+      { ...corner, x: 1, xanchor: "right", text: literal(remark) || " ", font: { size: Math.max(size - 1, 9), color: GREY } },
+      ...annotations,
+    ],
+  }, CONFIG);
+}
+
+// Each run's whole course faintly, and its course up to a step in full.
+function trails(runs, step, coordinates, marked) {
+  return runs.flatMap((run) => {
+    const [x, y] = coordinates(run), frame = frameAt(run, step), color = run.color ?? RED;
+    const each = marked ? { mode: "lines+markers", marker: { color, size: 4, maxdisplayed: frame > 150 ? 150 : 0 } } : {};
+    return [
+      curve(x, y, { color, width: 1.5 }, { opacity: 0.35 }),
+      curve(x.slice(0, frame + 1), y.slice(0, frame + 1), { color, width: 2 }, each),
+      dots([x[frame]], [y[frame]], { color, size: 11, line: { color: "white", width: 1.5 } }),
+    ];
+  });
+}
+
+const rowMarker = (rows) => ({ color: BLUE, opacity: 0.75, size: rows > 400 ? 4 : rows > 60 ? 6 : 9 });
+
+function drawFit(element, scene, run, step) {
+  const { x, y, at, rows, remark } = scene.fit, heights = run.heights[frameAt(run, step)];
+  const traces = rows
+    ? [dots(...rows, rowMarker(rows[0].length), { hoverinfo: "x+y" }), curve(at, heights, { color: RED, width: 2.5 })]
+    : [curve(x.range, x.range, { color: GREY, width: 1, dash: "dash" }), dots(at, heights, rowMarker(at.length))];
+  const description = rows
+    ? `At ${scene.stepWord} ${step}, the fit runs from ${number(heights[0], 4)} to ${number(heights.at(-1), 4)}.`
+    : `At ${scene.stepWord} ${step}. The nearer the points lie to the diagonal, the better the fit.`;
+  return plot(element, traces, { title: rows ? "Fit" : "Predicted against actual", remark, x, y, description });
+}
+
+function drawContours(element, scene, runs, step) {
+  const { x, y, rings, costs, optimum, remark, round } = scene.contours;
+  const shade = { fill: "toself", fillcolor: "rgba(0, 114, 178, 0.022)" };
+  const traces = rings.map((ring) => (costs.length ? curve(...ring, { color: CONTOUR, width: 1 }, shade) : curve(...ring, { color: BLUE })));
+  if (optimum) traces.push(dots([optimum[0]], [optimum[1]], { color: GREEN, size: 20, symbol: "star" }));
+  const [across, up] = runs[0].path, frame = frameAt(runs[0], step);
+  traces.push(dots([across[0]], [up[0]], { color: "white", size: 15, line: { color: GREY, width: 2 } }));
+  const place = (point) => `(${point.map((value) => number(value, 4)).join(", ")})`;
+  return plot(element, [...traces, ...trails(runs, step, (run) => run.path, true)], {
+    title: "Path of descent", remark, x, y: round ? { ...y, scaleanchor: "x" } : y,
+    description: `The path is at ${place([across[frame], up[frame]])}.${optimum ? ` The optimum is at ${place(optimum)}.` : ""}`,
+  });
+}
+
+// An axis for the costs of these runs: logarithmic if they span more than a power of ten.
+function costAxis(scene, runs) {
+  const costs = runs.flatMap((run) => (run.status === "diverged" ? run.cost.slice(0, 1) : run.cost));
+  const high = costs.reduce((a, b) => Math.max(a, b)) || 1;
+  const low = Math.max(costs.reduce((a, b) => Math.min(a, b), scene.lowest ?? Infinity), 1e-12 * high);
+  if (high < 10 * low) return { name: scene.costName, type: "linear", range: [-0.1 * high, 1.3 * high] };
+  const bottom = Math.log10(low), top = Math.log10(high), span = top - bottom;
+  const range = [bottom - 0.13 * span, top + 0.2 * span];
+  return { name: scene.costName, type: "log", range, dtick: span < 2.2 ? "D2" : Math.ceil(span / 5), minorloglabels: "complete" };
+}
+
+// `rival` is a run to draw in grey, for comparison.
+function drawCost(element, scene, runs, step, y, lastStep, rival) {
+  const x = { name: scene.stepWord, range: [-0.02 * lastStep, 1.02 * lastStep || 1], tickformat: ",d", ...(lastStep < 8 && { dtick: 1 }) };
+  const floor = y.type === "log" ? 10 ** y.range[0] : 0, traces = [], annotations = [];
+  const coordinates = (run) => [run.steps, run.cost.map((cost) => Math.max(cost, floor))];
+  const height = (cost) => (y.type === "log" ? Math.log10(Math.max(cost, floor)) : cost);
+  const label = { showarrow: false, xref: "paper", x: 1, xanchor: "right" };
+  if (scene.lowest !== null && scene.lowest > floor) {
+    traces.push(curve(x.range, [scene.lowest, scene.lowest], { color: GREEN, width: 1.5, dash: "dash" }));
+    annotations.push({ ...label, y: height(scene.lowest), yanchor: "top", yshift: -2, text: `lowest cost ${number(scene.lowest)}`, font: { color: "#00785a" } });
+  }
+  if (rival) {
+    traces.push(curve(...coordinates(rival), { color: GREY, width: 1.5, dash: "dot" }));
+    annotations.push({ ...label, yref: "paper", y: 1, yanchor: "top", text: `┄ ${rival.label}`, font: { color: GREY } });
+  }
+  const [lead] = runs, now = lead.cost[frameAt(lead, step)];
+  return plot(element, [...traces, ...trails(runs, step, coordinates, false)], {
+    title: "Cost", remark: runs.length > 1 ? "" : outcome(scene, lead), x, y, annotations,
+    description: `It starts at ${number(lead.cost[0])}, and is ${number(now)} at ${scene.stepWord} ${step}: ${outcome(scene, lead)}.`,
+  });
+}
+
+function drawSurface(element, scene, runs, step) {
+  const { x, y, optimum } = scene.contours, rings = scene.contours.rings.slice(0, RINGS_OF_THE_SURFACE);
+  const grid = (side) => [rings[0][side].map(() => optimum[side]), ...rings.map((ring) => ring[side])];
+  const heights = [scene.lowest, ...scene.contours.costs.slice(0, rings.length)];
+  const levels = heights.map((height) => rings[0][0].map(() => height)), broken = (lines) => lines.flatMap((line) => [...line, null]);
+  const solid = { type: "scatter3d", hoverinfo: "skip" }, top = heights.at(-1);
+  const traces = [
+    {
+      type: "surface", x: grid(0), y: grid(1), z: levels, hoverinfo: "skip",
+      colorscale: [[0, "#2b83ba"], [1, "#a9d0ec"]], opacity: 0.35, showscale: false, lighting: { ambient: 0.9, diffuse: 0.4 },
+      contours: { x: { highlight: false }, y: { highlight: false }, z: { highlight: false } },
+    },
+    { ...solid, mode: "lines", x: broken(grid(0)), y: broken(grid(1)), z: broken(levels), line: { color: "#6f9fc3", width: 1.5 } },
+    { ...solid, mode: "markers", x: [optimum[0]], y: [optimum[1]], z: [scene.lowest], marker: { color: GREEN, size: 6, symbol: "diamond" } },
+    ...runs.flatMap((run) => {
+      const frame = frameAt(run, step), [x, y, z] = [...run.path, run.cost], color = run.color ?? RED;
+      const upTo = (values) => values.slice(0, frame + 1);
+      return [
+        { ...solid, mode: "lines", x: upTo(x), y: upTo(y), z: upTo(z), line: { color, width: 6 } },
+        { ...solid, mode: "markers", x: [x[frame]], y: [y[frame]], z: [z[frame]], marker: { color, size: 5 } },
+      ];
+    }),
+  ];
+  const ends = (values) => [Math.min(...values), Math.max(...values)];
+  const side = (name, range) => ({ title: { text: literal(name.replace(", standardized", "")) }, range, nticks: 5, showspikes: false, zeroline: false, tickfont: { size: 10 } });
+  element.setAttribute("aria-label", `The cost as a bowl over ${x.name} and ${y.name}, with the path of descent on it.`);
+  const corner = { xref: "paper", yref: "paper", y: 1, showarrow: false };
+  return Plotly.react(element, traces, {
+    font: FONT, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, uirevision: "keep the camera",
+    annotations: [
+      { ...corner, x: 0, xshift: 56, text: "<b>Cost surface</b>", font: { size: 14, color: "#111827" } },
+      { ...corner, x: 1, xshift: -14, text: "drag to rotate", font: { size: 10, color: GREY } },
+    ],
+    scene: {
+      xaxis: side(x.name, ends(rings.at(-1)[0])), yaxis: side(y.name, ends(rings.at(-1)[1])),
+      zaxis: side("cost", [scene.lowest - 0.03 * (top - scene.lowest), top]),
+      aspectmode: "manual", aspectratio: { x: 1.1, y: 1.1, z: 0.75 }, dragmode: "turntable",
+      camera: { eye: { x: 1.15, y: 1.45, z: 0.7 }, center: { x: 0, y: 0, z: -0.22 } },
+    },
+  }, CONFIG);
+}
+
+// Makes the button #play move the slider #step, which calls `show` wherever it goes.
+function player(show) {
+  const slider = byId("step"), button = byId("play");
+  let timer = null;
+  function pause() {
+    clearTimeout(timer);
+    timer = null;
+    button.textContent = "Play";
+  }
+  function moveTo(frame) {
+    slider.value = frame;
+    show();
+  }
+  function advance() {
+    if (slider.value === slider.max) return pause();
+    timer = setTimeout(advance, FRAME_MILLISECONDS);
+    const frame = Number(slider.value);
+    moveTo(frame + Math.max(1, Math.floor(frame / 60))); // the late steps of a long run are small, and go faster
+  }
+  button.addEventListener("click", () => {
+    if (timer !== null) return pause();
+    if (slider.value === slider.max) moveTo(0);
+    button.textContent = "Pause";
+    timer = setTimeout(advance, FRAME_MILLISECONDS);
+  });
+  slider.addEventListener("input", () => {
+    pause();
+    show();
+  });
+  return { pause, moveTo };
+}

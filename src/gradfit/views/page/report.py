@@ -1,0 +1,78 @@
+"""The report's page. This imports Matplotlib."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+from gradfit.model.lessons import Working
+from gradfit.views.page.coefficients import ranked_terms
+from gradfit.views.page.scene import Scene, charts
+from gradfit.views.page.template import render
+from gradfit.views.plots.canvas import rendered
+from gradfit.views.plots.data import PlotData
+from gradfit.views.plots.landscape import free_parameters
+from gradfit.views.plots.panels import HOW_TO_READ, draw
+from gradfit.views.printout import printout_of
+from gradfit.views.worked.html import as_html
+from gradfit.views.worked.lesson import lesson
+
+_FRAMES = 101
+_ROWS = 400
+
+
+@dataclass(frozen=True)
+class Sliders:
+    """The runs that the page can play."""
+
+    about: str
+    own: Scene | None  # the fit's run, unless it is one of the runs below
+    sides: list[Scene]  # gradient descent at rising rates: on the columns as they are, and standardized
+    opening: tuple[int, int] | None  # the side and the run to open on; None for the fit's run
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: str  # in base 64
+    description: str
+    caption: str
+
+
+def _picture(fit: PlotData, name: str) -> Picture:
+    figure = draw(fit, [name])
+    axes = figure.axes[0]
+    legend = axes.get_legend()
+    texts = [*axes.texts[-1:], *(legend.get_texts() if legend else [])]
+    facts = [f"{axes.get_title('left')}: {axes.get_ylabel()} against {axes.get_xlabel()}"]
+    facts += filter(None, (text.get_text() for text in texts))
+    return Picture(base64.b64encode(rendered(figure, "png")).decode(), "; ".join(facts), HOW_TO_READ.get(name, ""))
+
+
+def _recorded(sliders: Sliders) -> dict[str, Any]:
+    def drawn(scene: Scene) -> dict[str, Any]:
+        return charts(scene, scene.in_view(), _FRAMES, _ROWS)
+
+    return {
+        "own": sliders.own and drawn(sliders.own),
+        "sides": [*map(drawn, sliders.sides)],
+        "opening": sliders.opening,
+    }
+
+
+def report_page(
+    fit: PlotData, panels: list[str], sliders: Sliders | None, working: Working | None, gaps: list[str]
+) -> str:
+    """`gaps` says what the page lacks, and why."""
+    printout = printout_of(fit.model)
+    return render(
+        "report",
+        charts=sliders is not None,
+        title=printout.title,
+        printout=printout,
+        terms=ranked_terms(fit),
+        pictures=[_picture(fit, name) for name in panels],
+        sliders=sliders,
+        recorded=sliders and _recorded(sliders),
+        lesson=working and as_html(lesson(working)[1:]),
+        many_parameters=sliders is not None and len(free_parameters(fit)) > 2,
+        gaps=gaps,
+    )

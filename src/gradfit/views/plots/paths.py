@@ -1,0 +1,77 @@
+"""The panels that show the path of descent: over the contours of the cost, and on its surface."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gradfit.descent.history import History
+from gradfit.errors import InputError
+from gradfit.messages import counted
+from gradfit.views.plots.canvas import BLUE, GREEN, RED, finish, finish_solid
+from gradfit.views.plots.curves import drawn_steps
+from gradfit.views.plots.data import PlotData, cost_label, steps_at
+from gradfit.views.plots.landscape import Landscape, landscape
+
+_MARKED = 40  # up to here, each step gets a dot
+_CONTOUR = "#93b8d3"
+_RINGS_OF_THE_SURFACE = 8  # the path's highest point is on the seventh
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+
+
+def steps_in_view(fit: PlotData) -> History:
+    """Without the last steps of a divergent run, which would shrink the valley to a dot."""
+    history, places = fit.history, drawn_steps(fit.history)
+    if fit.model.descent.status == "diverged":
+        highest = np.maximum.accumulate(history.cost[places])
+        places = places[: max(4, int(np.searchsorted(highest, 30 * history.cost[0])))]
+    return steps_at(history, places)
+
+
+def draw_ground(axes: Axes, fit: PlotData, ground: Landscape, history: History) -> None:
+    """The contours, the start and the optimum, in a window that has room for the path."""
+    path = ground.place(history)
+    for contour in ground.contours:
+        axes.plot(*contour.T, color=_CONTOUR if len(ground.costs) else BLUE, linewidth=0.9)
+    axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7, zorder=5)
+    style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": 8, "bbox": _BACKING}
+    axes.annotate("start", path[0], (0, -14), **style)
+    if fit.optimum is not None:
+        axes.plot(*ground.center, "*", color=GREEN, markersize=15, zorder=3)
+        axes.annotate("optimum", tuple(ground.center), (0, 10), **style)
+    box = ground.window(path)
+    axes.set(xlim=box[:, 0], ylim=box[:, 1])
+
+
+def contours(axes: Axes, fit: PlotData) -> None:
+    history = steps_in_view(fit)
+    ground = landscape(fit, history, fit.model.descent.standardized)
+    draw_ground(axes, fit, ground, history)
+    path = ground.place(history)
+    dots = list(range(min(len(path), _MARKED)))
+    axes.plot(*path.T, "o-", color=RED, linewidth=1.3, markersize=3, markevery=dots, zorder=4)
+    axes.plot(*path[-1], "o", color=RED, markersize=5, zorder=4)
+    finish(axes, f"Path of descent: {counted(int(history.step[-1]), fit.step_word)}", *ground.names, ground.remark)
+
+
+def surface(axes: Any, fit: PlotData) -> None:
+    history = steps_in_view(fit)
+    ground = landscape(fit, history, fit.model.descent.standardized)
+    if not len(ground.costs):
+        raise InputError("The panel 'surface' needs two parameters, and this model has one. 'contours' draws its cost.")
+    axes.computed_zorder = False  # or the surface would hide the path inside it
+    mesh = ground.mesh(_RINGS_OF_THE_SURFACE, fit.lowest_cost)
+    axes.plot_surface(*mesh, cmap="Blues_r", alpha=0.45, rstride=1, cstride=2, linewidth=0)
+    for ring in mesh.transpose(1, 0, 2)[1:]:
+        axes.plot(*ring, color=_CONTOUR, linewidth=0.6)
+    path = np.column_stack([ground.place(history), history.cost])
+    if fit.optimum is not None:
+        axes.plot(*ground.center, fit.lowest_cost, "*", color=GREEN, markersize=13)
+    dots = list(range(min(len(path), _MARKED)))
+    axes.plot(*path.T, "o-", color=RED, linewidth=1.5, markersize=3, markevery=dots)
+    axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7)
+    # Seen end on, a long valley would shrink to a sliver.
+    rim = ground.contours[-1] - ground.center
+    across, along = np.linalg.eigh(np.cov((rim / np.ptp(rim, axis=0)).T))[1][:, -1]
+    axes.view_init(elev=28, azim=-105 if across * along < 0 else -65)
+    finish_solid(axes, "Cost surface", *ground.names, cost_label(fit.model))

@@ -1,0 +1,1 @@
+from browsers import chromium, firefox, playground, playwright, visit  # noqa: F401

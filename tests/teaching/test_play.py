@@ -1,0 +1,247 @@
+import json
+import shlex
+import socket
+import sys
+from http.client import HTTPConnection
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+from oracle import TEN_X, TEN_Y
+from pytest import approx
+
+import gradfit
+from gradfit.options import OPTIMIZERS
+from gradfit.teaching.play.server import MOST_BYTES, PlaygroundServer
+
+RACE = {"x": TEN_X, "y": TEN_Y, "rate": 0.01, "steps": 20}
+TEN = "x,y\n" + "".join(f"{x},{y}\n" for x, y in zip(TEN_X, TEN_Y, strict=True))
+
+
+def send(server, path="/race?token={token}", body=RACE, **changes):
+    """As the page sends it, but for the headers in `changes`. None leaves one out."""
+    own = f"127.0.0.1:{server.port}"
+    headers = {name: value for name, value in {"Host": own, "Origin": f"http://{own}", **changes}.items() if value}
+    connection = HTTPConnection("127.0.0.1", server.port, timeout=30)
+    content = json.dumps(body) if isinstance(body, dict) else body
+    connection.request("GET" if body is None else "POST", path.format(token=server.token), content, headers)
+    response = connection.getresponse()
+    answer = response.status, response.read().decode()
+    connection.close()
+    return answer
+
+
+def test_every_optimizer_takes_the_steps_of_fit(playground):
+    server = playground()
+    for settings in ({"rate": 0.05}, {"rate": 0.05, "standardize": True, "cost": "mse"}, {"own_rates": True}):
+        runs = json.loads(send(server, body=RACE | {"optimizers": OPTIMIZERS, "start": [1, -1]} | settings)[1])["runs"]
+        options = {"learning_rate": settings.get("rate"), "cost": settings.get("cost"), "steps": 20, "start": [1, -1]}
+        for name, run in zip(OPTIMIZERS, runs, strict=True):
+            result = gradfit.fit(TEN_X, TEN_Y, optimizer=name, standardize="standardize" in settings, **options)
+            assert (run["parameters"], run["cost"]) == (
+                result.history.parameters.tolist(),
+                result.history.cost.tolist(),
+            )
+
+
+def test_the_server_answers_only_its_own_page(playground):
+    server = playground()
+    local, other = f"localhost:{server.port}", f"elsewhere.example:{server.port}"
+    assert send(server)[0] == send(server, Host=local, Origin=f"http://{local}")[0] == 200
+    assert send(server, "/?token={token}", None, Origin=None)[0] == 200
+    refused = [
+        *(send(server, f"/race{query}") for query in ("", "?token=", "?token={token}x", "?token=%C3%A9")),
+        *(send(server, f"/{query}", None, Origin=None) for query in ("", f"?token={playground().token}")),
+        *(send(server, Origin=origin) for origin in (None, "null", f"http://{other}", "http://127.0.0.1")),
+        send(server, Host=other, Origin=f"http://{other}"),
+        send(server, "/?token={token}", None, Host=other, Origin=None),
+        send(server, "/?token={token}", None, Origin=f"http://{other}"),
+    ]
+    assert [status for status, _ in refused] == [403] * 13
+    assert not any(server.token in text for _, text in refused)
+
+
+def test_the_server_listens_on_loopback_only(playground):
+    assert playground()._socket.getsockname()[0] == "127.0.0.1"
+
+
+def test_no_request_can_name_a_file(playground, write):
+    server, path = playground(), str(write(TEN))
+    assert [send(server, f"{name}?token={{token}}", None)[0] for name in (path, "/page.css", "/../race.py")] == [
+        404
+    ] * 3
+    assert [send(server, body=RACE | extra)[0] for extra in ({"x": path}, {"data": path}, {"cost": path})] == [400] * 3
+
+
+def test_requests_past_the_limits_are_refused(playground):
+    server, most = playground(), (-np.random.default_rng(0).uniform(1e-100, 9e-100, (2, 2000))).tolist()
+    assert "runs" in json.loads(send(server, body=RACE | {"x": most[0], "y": most[1]})[1])
+    assert send(server, body=b" " * (MOST_BYTES + 1))[0] == 413
+    assert send(server, body=iter([b" " * MOST_BYTES, b" "]))[0] == 413  # in chunks, with no length stated
+    for body in (b"{", b'{"cost": "\xff"}', RACE | {"steps": 5001}, RACE | {"x": [1] * 2001}, RACE | {"rate": 0}):
+        assert send(server, body=body)[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"x": [1, 1], "y": [1, 2]}, "two points at different places"),
+        ({"x": [], "y": []}, "two points"),
+        ({"y": [1, 2]}, "10"),
+        ({"start": [1e300, 0]}, "so far off"),
+        ({"rate": 1e300}, None),
+        ({"y": [0] * 10}, None),
+        ({"x": [0, 1], "y": [0, 1], "start": [0, 1], "standardize": True}, None),
+    ],
+)
+def test_awkward_points_get_runs_or_a_reason(playground, change, reason):
+    status, text = send(playground(), body=RACE | change)
+    assert status == 200
+    answer = json.loads(text)
+    assert reason in answer["error"] if reason else "null" not in json.dumps(answer["contours"])
+
+
+def test_the_command_prints_its_address_and_opens_a_browser_unless_told_not_to(command, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    monkeypatch.setattr("threading.Thread.start", lambda thread: thread.run())
+    monkeypatch.setattr(PlaygroundServer, "serve", lambda server: server._socket.close())
+    assert command("play", "--no-browser")[0] == 0 and opened == []
+    status, printed, _ = command("play")
+    assert status == 0 and opened[0].startswith("http://127.0.0.1:") and opened[0] in printed.split()
+
+
+def test_the_command_says_why_it_cannot_start(command, write, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --port" in command("play", "--port", taken.getsockname()[1])[2]
+    assert "--target applies only to a table" in command("play", "--target", "y")[2]
+    assert "Error" in command("play", write("x,y\n1,2\n1,3\n1,5\n"), "--no-browser")[2]
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    monkeypatch.delitem(sys.modules, "gradfit.teaching.play.server")
+    assert "gradfit[play]" in command("play")[2]
+
+
+class Player:
+    """The page, as someone with a mouse uses it."""
+
+    def __init__(self, page):
+        self.page = page
+        self.rows()
+
+    def rows(self):
+        self.page.wait_for_selector("main[aria-busy=false]")
+        return [line.split("\t") for line in self.page.inner_text("#runs").splitlines()]
+
+    def figures(self, step):
+        self.rows()
+        self.page.fill("#step", str(step))
+        return [float(cell) for cell in self.rows()[0][1:4]]
+
+    def pixel(self, chart, x, y):
+        box = self.page.locator(f"#{chart} .nsewdrag").bounding_box()
+        (left, right), (bottom, top) = (self.page.evaluate(f"byId('{chart}').layout.{a}axis.range") for a in "xy")
+        return box["x"] + box["width"] * (x - left) / (right - left), box["y"] + box["height"] * (top - y) / (
+            top - bottom
+        )
+
+    def drag(self, source, destination):
+        self.page.mouse.move(*self.pixel("fit", *source))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.pixel("fit", *destination), steps=2)
+        self.page.mouse.up()
+        self.rows()
+
+    def points(self):
+        self.rows()
+        with self.page.expect_download():
+            self.page.click("#download")
+        lines = unquote(self.page.get_attribute("#download", "href")).splitlines()[1:]
+        return np.array([line.split(",") for line in lines], float).T
+
+    def value(self, name):
+        self.rows()
+        return float(self.page.input_value(name))
+
+
+def figures_of(result):
+    return approx([result.intercept, *result.coefficients, result.cost], rel=1e-7)
+
+
+def test_the_page_shows_the_numbers_of_fit_as_the_points_the_start_and_the_rate_move(playground, visit, write, command):
+    player = Player(page := visit(playground(write(TEN)).address))
+    page.fill("#rate-value", "0.01")
+    assert player.figures(1)[:2] == [0.0111, 0.02055]
+
+    player.drag((1.6, 1.1), (1.7, 0.3))
+    page.mouse.click(*player.pixel("fit", 1.1, 1.5))
+    player.rows()
+    page.mouse.dblclick(*player.pixel("fit", 0.8, 0.7))
+    x, y = player.points()
+    assert x == approx([*TEN_X[1:4], 1.7, *TEN_X[5:], 1.1], abs=0.02)
+    assert y == approx([*TEN_Y[1:4], 0.3, *TEN_Y[5:], 1.5], abs=0.02)
+
+    page.mouse.click(*player.pixel("contours", -0.5, 0.9))
+    start = [player.value("#intercept"), player.value("#slope")]
+    assert start == approx([-0.5, 0.9], abs=0.02)
+    page.fill("#rate", "0.7")
+    rate = player.value("#rate-value")
+    assert player.figures(100) == figures_of(gradfit.fit(x, y, learning_rate=rate, steps=100, start=start))
+    page.locator("#surface canvas").first.wait_for()
+
+    write("x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True)), "points.csv")
+    printed = command(*shlex.split(page.inner_text("#command"))[1:])[1]
+    assert all(cell in printed for cell in player.rows()[0][1:4])
+
+    page.fill("#rate", "0.85")
+    assert player.rows()[0][-1] == "diverges"
+    assert "above the stable limit" in page.get_attribute("#rate", "aria-valuetext")
+
+
+def test_the_line_can_be_set_by_hand_and_the_optimizers_raced_on_a_standardized_column(playground, visit, write):
+    player = Player(page := visit(playground(write(TEN)).address))
+    x, y, left = np.array(TEN_X), np.array(TEN_Y), page.evaluate("handles().x[0]")
+    player.drag((left, 0), (left, 1.4))
+    intercept, slope, cost = player.figures(0)
+    assert intercept + slope * left == approx(1.4, abs=0.02)
+    assert cost == approx(np.mean((intercept + slope * x - y) ** 2) / 2)
+    assert page.evaluate("byId('fit').data[0].y.slice(0, 2)") == approx([y[0], intercept + slope * x[0]])
+
+    page.check("#standardize")
+    player.rows()
+    page.mouse.click(*player.pixel("contours", 0.5, 0.4))
+    intercept, slope = player.value("#intercept"), player.value("#slope")
+    assert [intercept + slope * x.mean(), slope * x.std()] == approx([0.5, 0.4], abs=0.02)
+    page.fill("#steps", "3")
+    page.click("#race")
+    page.locator("#step-value", has_text="3 of 3").wait_for()
+    options = {"learning_rate": player.value("#rate-value"), "steps": 3, "start": [intercept, slope]}
+    for name, row in zip(OPTIMIZERS, player.rows()[:-1], strict=True):
+        assert list(map(float, row[1:4])) == figures_of(gradfit.fit(x, y, optimizer=name, standardize=True, **options))
+    page.wait_for_function("() => byId('surface').data?.length === 3 + 2 * 6")
+
+    page.fill("#steps", "0")
+    page.locator("#message", has_text="Steps").wait_for()
+
+
+def test_a_wide_table_opens_on_its_closest_column_and_fits_a_phone(playground, visit, write):
+    name, random = "<b>a&b</b>", np.random.default_rng(0).normal(size=(30, 3))
+    table = write(f"noise,{name},y\n" + "".join(f"{a},{b},{b + c / 9}\n" for a, b, c in random))
+    player = Player(page := visit(playground(table, target="y").address, 390, 760))
+    assert name in page.text_content("#fit")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("byId('cost').getBoundingClientRect().bottom") <= 760
+    page.select_option("#feature", label="noise")
+    assert float(player.rows()[-1][2]) == approx(np.polyfit(random[:, 0], random[:, 1] + random[:, 2] / 9, 1)[0])
+
+
+def test_both_pages_work_in_firefox(playground, visit, write, tmp_path):
+    player = Player(page := visit(playground(write(TEN)).address, browser="firefox"))
+    page.fill("#rate-value", "0.01")
+    assert player.figures(1)[:2] == [0.0111, 0.02055]
+    player.drag((1.6, 1.1), (1.7, 0.3))
+    assert page.evaluate("points.y[4]") == approx(0.3, abs=0.02)
+    gradfit.fit(TEN_X, TEN_Y, learning_rate=0.01, steps=5).report(path := tmp_path / "fit.html")
+    page = visit(path, browser="firefox")
+    page.fill("#step", "1")
+    assert "intercept 0.0111" in page.inner_text("#figures")
+    assert page.locator("#contours .scatterlayer .trace").count() > 12
