@@ -1,6 +1,7 @@
-"""Fixtures that open pages in real browsers. A test fails if its page logs an error, throws, or asks for another site."""
+"""Pages in real browsers. A test fails if its page logs an error, throws, or asks for another site."""
 
 import shutil
+import socket
 import threading
 
 import pytest
@@ -11,37 +12,41 @@ _QUIET = [
 ]
 
 
-@pytest.fixture(scope="module")
-def playwright():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright
-
-
 def _program(name):
     return shutil.which(name) or pytest.skip(f"There is no {name} on PATH.")
 
 
 @pytest.fixture(scope="module")
-def chromium(playwright):
-    with playwright.chromium.launch(executable_path=_program("chromium"), args=_QUIET) as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def firefox(playwright):
-    with playwright.firefox.launch(channel="moz-firefox", executable_path=_program("firefox-esr")) as browser:
+def chromium():
+    program, api = _program("chromium"), pytest.importorskip("playwright.sync_api")
+    with (
+        api.sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=_QUIET) as browser,
+    ):
         yield browser
 
 
 @pytest.fixture
-def visit(request):
+def firefox(tmp_path):
+    """Through Firefox's own protocol, since Playwright needs commands that the ESR lacks."""
+    program, api = _program("firefox-esr"), pytest.importorskip("marionette_driver.marionette")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    browser = api.Marionette(port=port, bin=program, headless=True, workspace=str(tmp_path), gecko_log=str(tmp_path))
+    browser.start_session()
+    yield browser
+    browser.cleanup()
+
+
+@pytest.fixture
+def visit(chromium):
     """Opens a file or an address."""
     contexts, faults = [], []
 
-    def open_page(place, width=1280, height=900, browser="chromium"):
+    def open_page(place, width=1280, height=900):
         address = place if isinstance(place, str) else place.as_uri()
         own = address.partition("?")[0], "data:"
-        contexts.append(request.getfixturevalue(browser).new_context(viewport={"width": width, "height": height}))
+        contexts.append(chromium.new_context(viewport={"width": width, "height": height}))
         page = contexts[-1].new_page()
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", faults.append)

@@ -1,1 +1,1 @@
-from browsers import chromium, firefox, playground, playwright, visit  # noqa: F401
+from browsers import chromium, firefox, playground, visit  # noqa: F401

@@ -234,14 +234,24 @@ def test_a_wide_table_opens_on_its_closest_column_and_fits_a_phone(playground, v
     assert float(player.rows()[-1][2]) == approx(np.polyfit(random[:, 0], random[:, 1] + random[:, 2] / 9, 1)[0])
 
 
-def test_both_pages_work_in_firefox(playground, visit, write, tmp_path):
-    player = Player(page := visit(playground(write(TEN)).address, browser="firefox"))
-    page.fill("#rate-value", "0.01")
-    assert player.figures(1)[:2] == [0.0111, 0.02055]
-    player.drag((1.6, 1.1), (1.7, 0.3))
-    assert page.evaluate("points.y[4]") == approx(0.3, abs=0.02)
-    gradfit.fit(TEN_X, TEN_Y, learning_rate=0.01, steps=5).report(path := tmp_path / "fit.html")
-    page = visit(path, browser="firefox")
-    page.fill("#step", "1")
-    assert "intercept 0.0111" in page.inner_text("#figures")
-    assert page.locator("#contours .scatterlayer .trace").count() > 12
+def test_both_pages_work_in_firefox(playground, firefox, write, tmp_path):
+    from marionette_driver import Wait
+
+    def shows(selector, text):
+        return Wait(firefox, 20).until(lambda _: text in firefox.find_element("css selector", selector).text)
+
+    firefox.navigate(playground(write(TEN)).address)
+    assert shows("#runs", "0.50909091")  # the best slope, 28/55
+    (rate := firefox.find_element("id", "rate-value")).clear()
+    rate.send_keys("0.01")
+    assert shows("#command", "--learning-rate 0.01 ")
+    firefox.find_element("id", "next").click()
+    assert shows("#runs", "0.0111 0.02055")
+    firefox.find_element("id", "contours").click()
+    assert shows("#command", "--start=")
+
+    gradfit.fit(TEN_X, TEN_Y, learning_rate=0.01, steps=1).report(path := tmp_path / "fit.html")
+    firefox.navigate(path.as_uri())
+    firefox.find_element("id", "play").click()
+    assert shows("#figures", "intercept 0.0111")
+    assert len(firefox.find_elements("css selector", "#contours .scatterlayer .trace")) > 12

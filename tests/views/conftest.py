@@ -1,1 +1,1 @@
-from browsers import chromium, firefox, playwright, visit  # noqa: F401
+from browsers import chromium, visit  # noqa: F401

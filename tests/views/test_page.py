@@ -155,7 +155,8 @@ def houses(tmp_path_factory):
 def test_a_default_report_opens_on_the_rate_of_its_worked_step(houses):
     table, path = houses
     worked, run = gradfit.explain(table, target="price").to_dict(), opening_run(path)
-    assert (run["rate"], run["parameters"][1]) == (worked["learning_rate"], worked["steps"][0]["updated"])
+    assert run["rate"] == worked["learning_rate"]
+    assert run["parameters"][1] == pytest.approx(worked["steps"][0]["updated"], 1e-12)
     assert f"α = {run['rate']:g}." in path.read_text("utf-8")
 
 

@@ -81,11 +81,11 @@ def penalty_path(axes: Axes, fit: PlotData) -> None:
     chosen = np.abs(path.slopes[path.best])
     order = np.lexsort([-np.abs(path.slopes).max(axis=0), -chosen])[:_MOST_PATHS]
     named = order[: min(_NAMED_PATHS, np.count_nonzero(chosen))]
-    axes.plot(path.strengths, path.slopes[:, order[len(named) :]], color="#c4c9d1", linewidth=0.7)
     entries: list[tuple[Artist, str]] = [
         (axes.plot(path.strengths, path.slopes[:, index], color=colour)[0], fit.term(index))
         for index, colour in zip(named, COLOURS, strict=False)
     ]
+    axes.plot(path.strengths, path.slopes[:, order[len(named) :]], color="#c4c9d1", linewidth=0.7, zorder=1)
     _legend_below(axes, [*entries, _strength_axis(axes, path)])
     width = path.slopes.shape[1]
     remark = f"the {len(order)} largest of {width:,} terms" * (len(order) < width)
