@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, files, objectives
+from benchmarks import arrays, files, objectives, playground
 from benchmarks.timing import TARGETS
 from gradfit.passes.threads import allowed_cpus
 
@@ -28,6 +28,7 @@ BENCHMARKS = {
     "small-file": files.small_file,
     "categories": files.categories,
     "large-file": files.large_file,
+    "playground": playground.drag,
 }
 
 if __name__ == "__main__":
