@@ -14,7 +14,7 @@ from oracle import Exact, codes, correlated, parameters
 from pytest import approx
 
 import gradfit
-from gradfit.sources import feeds
+from gradfit.sources import scans
 from gradfit.tables import Table
 
 
@@ -46,7 +46,7 @@ def as_files(frame, folder, cuts=(200, 200, 450), suffixes=(".csv", ".parquet", 
 @pytest.fixture
 def streamed(monkeypatch):
     """Treat every table as too large to hold, and count the times that it is read to its end."""
-    monkeypatch.setattr(feeds, "SMALL_BYTES", 0)
+    monkeypatch.setattr(scans, "SMALL_BYTES", 0)
     monkeypatch.setattr("gradfit.sources.tables._HELD_CELLS", 0)
     monkeypatch.setattr("gradfit.descent.problem._SMALL_CELLS", 0)
     reads, batches = [], Table.batches
@@ -85,7 +85,7 @@ OPTIONS = [
     {"loss": "huber"},
     {"loss": "quantile", "quantile": 0.3},
     {"std_errors": "hc3", "diagnostics": True, "holdout": 0.25},
-    {"cluster": "g", "folds": 4},
+    {"cluster": "g", "folds": 3},
     {"optimizer": "momentum", "steps": 20},
 ]
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gradfit
-from gradfit.passes.sample import fold_of, held_out
+from gradfit.sources.splits import fold_of, held_out
 
 
 @pytest.mark.parametrize("holdout", [20, "last:20", "last:0.2"])
@@ -42,7 +42,7 @@ def test_a_holdout_teaches_the_model_nothing():
     result = gradfit.fit(table, target="y", missing="fill", holdout=2)
     alone = gradfit.fit({name: values[:5] for name, values in table.items()}, target="y", missing="fill")
     assert result.to_dict()["coefficients"] == alone.to_dict()["coefficients"]
-    assert (result.to_dict()["holdout"]["rows_used"], result.to_dict()["holdout"]["rows_unscored"]) == (1, 1)
+    assert (result.to_dict()["holdout"]["rows_used"], result.to_dict()["holdout"]["rows_averaged"]) == (2, 1)
 
 
 @pytest.mark.parametrize(("rows", "l2"), [(100, 0), (100, 0.5), (400_000, 0)])
@@ -58,7 +58,7 @@ def test_cross_validation_matches_refitting_each_fold(rows, l2):
 
 @pytest.mark.parametrize("rare", ["aaa", "zzz"], ids=["baseline", "other"])
 @pytest.mark.parametrize("missing", ["drop", "fill"])
-def test_rows_whose_level_the_other_folds_lack_are_counted_and_not_scored(rare, missing):
+def test_rows_whose_level_the_other_folds_lack_are_counted_and_get_the_mean_effect(rare, missing):
     random = np.random.default_rng(3)
     frame = pd.DataFrame(
         {"x": random.normal(size=60), "g": [rare, *random.choice(["one", "two"], 59)], "y": random.normal(size=60)}
@@ -67,6 +67,10 @@ def test_rows_whose_level_the_other_folds_lack_are_counted_and_not_scored(rare, 
     folds, errors = fold_of(np.arange(60), 3, 0), []
     for fold in range(3):
         refitted = gradfit.fit(frame[folds != fold], formula="y ~ x*g", missing=missing)
-        errors += list(refitted.predict(frame[folds == fold]) - frame.y[folds == fold])
+        errors += list(refitted.predict(frame[folds == fold], unseen="average") - frame.y[folds == fold])
     score = gradfit.fit(frame, formula="y ~ x*g", missing=missing, folds=3).to_dict()["cross_validation"]
-    assert (score["rows_unscored"], score["rmse"]) == (1, approx(np.nanmean(np.square(errors)) ** 0.5))
+    assert (score["rows_unscored"], score["rows_averaged"], score["rmse"]) == (
+        0,
+        1,
+        approx(np.nanmean(np.square(errors)) ** 0.5),
+    )

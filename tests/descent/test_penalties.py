@@ -10,7 +10,7 @@ from sklearn.model_selection import PredefinedSplit
 
 import gradfit
 from gradfit.descent import matrix_free
-from gradfit.passes.sample import fold_of
+from gradfit.sources.splits import fold_of
 
 TIGHT = {"tol": 1e-14, "max_iter": 1_000_000}
 

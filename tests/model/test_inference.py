@@ -56,7 +56,10 @@ def test_every_figure_matches_statsmodels(table, kind, weighted, tmp_path):
         predicted.dist_args = (len(set(groups)) - 1,)
     for interval in ("confidence", "prediction"):
         expected = np.column_stack([predicted.predicted_mean, predicted.conf_int(interval == "prediction", 0.1)])
-        assert gradfit.load(tmp_path / "model.json").predict(table[:5], interval) == approx(expected, rel=1e-7)
+        weight = 1 if interval == "prediction" else None
+        assert gradfit.load(tmp_path / "model.json").predict(table[:5], interval, weights=weight) == approx(
+            expected, rel=1e-7
+        )
 
 
 @pytest.mark.parametrize("weighted", [False, True])

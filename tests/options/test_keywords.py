@@ -14,12 +14,12 @@ import gradfit
 from gradfit.api.result import SCORE_OPTIONS
 from gradfit.model.predictor import PREDICT_OPTIONS
 from gradfit.model.updating import UPDATE_OPTIONS
-from gradfit.options import FIELDS, GROUPS, REREADING, keywords, values
+from gradfit.options import FIELDS, FIT_OPTIONS, GROUPS, REREADING, keywords, values
 from gradfit.teaching.compare import COMPARE_OPTIONS
 from gradfit.teaching.explain import EXPLAIN_OPTIONS
 
 TAKEN = {
-    gradfit.fit: tuple(FIELDS),
+    gradfit.fit: FIT_OPTIONS,
     gradfit.explain: EXPLAIN_OPTIONS,
     gradfit.compare: COMPARE_OPTIONS,
     gradfit.Result.predict: PREDICT_OPTIONS,

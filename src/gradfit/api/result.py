@@ -13,6 +13,7 @@ from gradfit.messages import Note, option, warn
 from gradfit.model import export, file, updating, validation
 from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
+from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options
 from gradfit.options.keywords import PredictKeywords, ScoreKeywords, UpdateKeywords
@@ -22,7 +23,7 @@ from gradfit.views import html, pictures, printout, text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCORE_OPTIONS = ("weights", "threads", "dask", *REREADING)
+SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
 
 
 class Scores(Score):
@@ -116,8 +117,10 @@ class Result:
 
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> Scores:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
-        with open_source(data, y, Options.read(options, SCORE_OPTIONS), self.model.plan) as source:
-            scores = Scores(**asdict(validation.score(source, self.model)))
+        read = Options.read(options, SCORE_OPTIONS)
+        model = averaging_model(self.model) if read.prediction.unseen == "average" else self.model
+        with open_source(data, y, read, self.model.plan) as source:
+            scores = Scores(**vars(validation.score(source, model)))
         if scores.rows_unscored:
             warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores

@@ -15,8 +15,8 @@ from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
 from gradfit.messages import plain
 from gradfit.model.updating import UPDATE_OPTIONS
-from gradfit.options import FIELDS, Options
-from gradfit.options.conflicts import check_conflicts
+from gradfit.options import FIT_OPTIONS
+from gradfit.options.conflicts import fit_options
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures
 from gradfit.views.history_file import write_history
@@ -53,7 +53,7 @@ def demo() -> None:
 @click.option("--plot", metavar="FILE", help="Draw the fit, as PNG, SVG or PDF.")
 @click.option("--panels", metavar="NAMES", help=f"What --plot draws, of {', '.join(pictures.PANELS)}.")
 @click.option("--report", metavar="FILE", help="Write an interactive HTML page that works offline.")
-@flags(FIELDS)
+@flags(FIT_OPTIONS)
 def fit(
     data: tuple[str, ...],
     as_json: bool,
@@ -65,8 +65,7 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a model to DATA: files, a folder of Parquet files, or - for standard input."""
-    options, wanted = Options.read(given), [path for path in (save, history, plot, report) if path is not None]
-    check_conflicts(options)
+    options, wanted = fit_options(given), [path for path in (save, history, plot, report) if path is not None]
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
     pictures.check_plot(plot)

@@ -1,6 +1,6 @@
 """A fitted model, as plain data. All of it is saved, except `kept`, which is saved only on request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gradfit.arrays import Floats
@@ -53,6 +53,7 @@ class Quality:
     centered: bool  # whether R² measures against the mean, or against zero
     rmse: float | None
     exact: bool
+    weighted: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class Score:
     centered: bool
     transformed_scale: str | None = None
     transformed_r_squared: float | None = None
+    transformed_rmse: float | None = None
+    rows_averaged: int = 0  # scored with a category's mean effect, for a level that the training rows lacked
 
 
 @dataclass(frozen=True)
@@ -124,3 +127,5 @@ class Model:
     cross_validation: Score | None = None
     diagnostics: Diagnostics | None = None
     kept: KeptSummary | None = None
+    level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the training rows of each level
+    reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside

@@ -12,6 +12,8 @@ from gradfit.passes.block import Block
 from gradfit.terms.expressions import invert, invertible
 from gradfit.terms.plan import Plan
 
+_CACHED_CELLS = 2**16
+
 
 def _without_targets(x: Matrix) -> Block:
     return Block(x, np.zeros(x.shape[0]), range(x.shape[0]))
@@ -19,7 +21,7 @@ def _without_targets(x: Matrix) -> Block:
 
 @np.errstate(all="ignore")
 def fitted(line: Line, x: Matrix) -> Floats:
-    """On the model's own scale. A row's prediction does not depend on the rows around it, to the last bit."""
+    """On the model's own scale."""
     if not isinstance(x, np.ndarray):
         # A shift would fill in the zeros, so only the few columns that would lose the most digits get one.
         far = np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
@@ -27,7 +29,13 @@ def fitted(line: Line, x: Matrix) -> Floats:
         near[far] = 0.0
         shifted = Line(0.0, line.slopes[far], line.center[far], line.level - float(line.center @ near))
         return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
-    values, rows = np.empty(len(x)), max(1, 2**16 // max(x.shape[1], 1))
+    if x.size > _CACHED_CELLS and x.dtype == np.float64:
+        # One product will do, unless the intercept cancels most of it, as it does for timestamps.
+        first = x[:64] @ line.slopes + line.intercept
+        if np.abs(line.center) @ np.abs(line.slopes) <= 64 * np.abs(first).mean() < np.inf:
+            product: Floats = x @ line.slopes
+            return np.add(product, line.intercept, out=product)
+    values, rows = np.empty(len(x)), max(1, _CACHED_CELLS // max(x.shape[1], 1))
     for start in range(0, len(x), rows):
         terms = np.subtract(x[start : start + rows], line.center, order="C")
         values[start : start + rows] = np.einsum("ij,j->i", terms, line.slopes) + line.level
@@ -49,7 +57,9 @@ def check_intervals(model: Model) -> None:
 
 
 @np.errstate(all="ignore")
-def predictions(model: Model, x: Matrix, interval: str | None, confidence: float | None) -> Floats:
+def predictions(
+    model: Model, x: Matrix, interval: str | None, confidence: float | None, weights: Floats | None = None
+) -> Floats:
     """In the target's own units: a column of predictions and, with an `interval`, the lower and the upper ends."""
     values = fitted(model.line, x)
     if interval is None:
@@ -60,7 +70,7 @@ def predictions(model: Model, x: Matrix, interval: str | None, confidence: float
     parts = _without_targets(x).shifted(center)
     errors = np.concatenate([np.linalg.norm(z[:, :-1] / scale @ root, axis=1) for _, z in parts])
     if interval == "prediction":
-        errors = np.hypot(errors, inference.residual_sd)
+        errors = np.hypot(errors, inference.residual_sd / (1.0 if weights is None else np.sqrt(weights)))
     reach = critical_value(inference, confidence or inference.confidence) * errors
     ends = in_own_units(model.plan, np.column_stack([values - reach, values + reach]))
     falling = ends[:, 0] > ends[:, 1]

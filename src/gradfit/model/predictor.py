@@ -1,8 +1,10 @@
-"""Predictions for new rows, from arrays or streamed from a table."""
+"""Predictions for new rows, from arrays or streamed from a table, with an account of those that need a remark."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,43 +12,64 @@ import numpy as np
 from gradfit import tables
 from gradfit.arrays import Floats, Mask
 from gradfit.errors import InputError
-from gradfit.messages import Note, counted, option, unused_name
+from gradfit.messages import Note, counted, listed, option, quoted, unused_name
+from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
 from gradfit.model.predict import check_intervals, predictions
-from gradfit.options import REREADING, Options, names_in, read_value
+from gradfit.model.unseen import averaging_model
+from gradfit.options import REREADING, Options, read_value
 from gradfit.options.conflicts import refuse
 from gradfit.options.values import one_of
-from gradfit.sources import numbers
-from gradfit.sources.arrays import slab_of
-from gradfit.sources.opening import matching_columns, reading_for
+from gradfit.passes.stream import LocalStream
+from gradfit.passes.threads import allowed_cpus
+from gradfit.sources import numbers, pairing
+from gradfit.sources.arrays import check_features
+from gradfit.sources.frames import NoSuchColumn, NumericFrame
+from gradfit.sources.opening import READING, matching_columns, reading_for
+from gradfit.sources.scans import columns_of, respelled, types_in
+from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, prefers_sparse
-from gradfit.terms.slab import Slab
+from gradfit.terms.expressions import columns_in
 
 if TYPE_CHECKING:
     import polars as pl
 
-PREDICT_OPTIONS = ("confidence", *REREADING)
-_SLAB_CELLS = 2_000_000
+PREDICT_OPTIONS = ("confidence", "weights", "unseen", *REREADING)
+_SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
 @dataclass
+class Remarks:
+    """On some rows. `problems` has the reason for each blank, by its place among them."""
+
+    problems: dict[int, str] = field(default_factory=dict)
+    far_rows: int = 0
+    far_terms: Counter[int] = field(default_factory=Counter)
+
+    def add(self, rows: Mask, first: int, reasons: list[str] | str) -> None:
+        for place, row in enumerate(np.flatnonzero(rows).tolist()):
+            self.problems.setdefault(first + row, reasons if isinstance(reasons, str) else reasons[place])
+
+    def merge(self, other: "Remarks") -> "Remarks":
+        self.problems.update({row: why for row, why in other.problems.items() if row not in self.problems})
+        return Remarks(self.problems, self.far_rows + other.far_rows, self.far_terms + other.far_terms)
+
+
 class Predictor:
     """Predicts batch by batch, and keeps count of the rows that it could not."""
 
-    model: Model
-    options: Options
-    interval: str | None
-    rows: int = 0
-    blanks: int = 0
-    notes: list[Note] = field(default_factory=list)
-    _first_problem: str = ""
-
-    def __post_init__(self) -> None:
-        if self.interval is None:
-            refuse(self.options, ("confidence",), f"applies only with {option('interval')}")
+    def __init__(self, model: Model, options: Options, interval: str | None) -> None:
+        self.model = averaging_model(model) if options.prediction.unseen == "average" else model
+        self.options, self.interval = options, interval
+        self.notes: list[Note] = []
+        self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
+        if interval is not None:
+            self.interval = read_value("interval", interval, one_of("confidence", "prediction"))
+            check_intervals(model)
         else:
-            self.interval = read_value("interval", self.interval, one_of("confidence", "prediction"))
-            check_intervals(self.model)
+            refuse(options, ("confidence",), f"applies only with {option('interval')}")
+        if self.interval != "prediction":
+            refuse(options, ("weights",), f"applies only with {option('interval', 'prediction')}")
 
     def open(self, data: Any) -> "AbstractContextManager[tables.Table]":
         plan = self.model.plan
@@ -54,62 +77,152 @@ class Predictor:
 
     @property
     def blank_note(self) -> list[Note]:
-        message = f"{self.blanks:,} of {counted(self.rows, 'row')} could not be predicted."
-        message += f" The first is {self._first_problem}."
-        return [Note("rows-unpredicted", message, warn=True)] if self.blanks else []
+        notes, plan = [], self.model.plan
+        if self._blanks:
+            message = f"{self._blanks:,} of {counted(self._rows, 'row')} could not be predicted."
+            notes.append(Note("rows-unpredicted", f"{message} The first is {self._first_problem}.", warn=True))
+        if self._far.far_rows:
+            terms = [term for term in plan.terms if all(factor.kind == "number" for factor in term)]
+            factors = (factor for place, _ in self._far.far_terms.most_common() for factor in terms[place])
+            names = dict.fromkeys(name for factor in factors for name in columns_in(factor.of))
+            count = self._far.far_rows
+            message = (
+                f"{count:,} of {counted(self._rows, 'row')} {'lies' if count == 1 else 'lie'} "
+                f"far outside the training data, in {listed(map(quoted, names), 5)}. The model may not hold there."
+            )
+            notes.append(Note("extrapolation", message, warn=True))
+        return notes
 
-    def _values(self, x: Any) -> Floats:
+    def _weights(self, table: "tables.Table | None") -> str | Floats | None:
+        """Of the new rows, for a prediction interval: a column's name, or the values."""
+        given, own = self.options.model.weights, self.model.plan.weights
+        if self.interval != "prediction" or (given is None and not self.model.quality.weighted):
+            return None
+        if given is None:
+            if table is not None and own is not None and (found := table.find(own)):
+                return found
+            column = "" if own is None else f"add the column {quoted(own)}, or "
+            raise InputError(
+                "The model was fitted with weights, so a new row's variance depends on its weight. For a prediction "
+                f"interval, {column}give {option('weights')}: a column, or a number for all the rows."
+            )
+        if isinstance(given, str) and not (table is not None and table.find(given)):
+            with suppress(ValueError):
+                given = float(given)
+        if not isinstance(given, str):
+            numbers.check_weights(weights := numbers.vector(given, "weights", None))
+            return weights
+        if table is None:
+            raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
+        return table.resolve(given)
+
+    def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
+        model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
+        x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
         confidence = self.options.evaluation.confidence if "confidence" in self.options.given else None
-        return predictions(self.model, x, self.interval, confidence)
+        out[rows] = values = predictions(
+            model, x, self.interval, confidence, None if weights is None else weights[rows]
+        )
+        for fault in faults:
+            if fault.kind != "averaged":
+                remarks.add(fault.rows, first, fault.reasons(columns))
+        if not math.isfinite(values.sum()):
+            plain = columns.matrix is not None and model.plan.plain
+            why = "a value is NaN or infinite" if plain else "the prediction is not a finite number"
+            remarks.add(~np.isfinite(values[:, 0]), first, why)
+            out[rows] = np.where(np.isfinite(values), values, np.nan)
+        if (far := outside(model.plan, model.reach, x)) is not None:
+            far[[row - first for row in remarks.problems]] = False
+            remarks.far_rows = int(far.any(axis=1).sum())
+            remarks.far_terms = +Counter(dict(enumerate(far.sum(axis=0).tolist())))
+        return remarks
 
-    def _blanked(self, values: Floats, problems: dict[int, str], slab: Slab) -> Floats:
-        for row in np.flatnonzero(~np.isfinite(values[:, 0])).tolist():
-            problems.setdefault(row, "the prediction is not a finite number")
-        if problems and not self.blanks:
-            self._first_problem = f"{slab.locate(int(slab.rows[min(problems)]))}: {problems[min(problems)]}"
-        self.rows, self.blanks = self.rows + len(values), self.blanks + len(problems)
-        values[list(problems)] = np.nan
-        return np.where(np.isfinite(values), values, np.nan)
+    @np.errstate(all="ignore")
+    def _of_columns(self, columns: Columns, weights: Floats | None, remarks: Remarks) -> tuple[Floats, Remarks]:
+        """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
+        plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
+        most = max(64, _SPAN_CELLS // (1 + (len(plan.terms) if prefers_sparse(plan) else plan.width)))
+        if weights is not None:
+            numbers.check_length(len(weights) if len(weights) > 1 else len(columns), "weights", len(columns))
+            weights = np.broadcast_to(weights, len(columns))
+        spans = LocalStream[tuple[int, Columns]](
+            items=list(enumerate(columns.spans(most))), threads=allowed_cpus() if len(columns) > most else 1
+        )
+        found = spans.map(lambda span: self._of_span(span[1], span[0] * most, weights, values)).fold(Remarks.merge)
+        remarks = found if found and not remarks.problems else remarks.merge(found or Remarks())
+        if remarks.problems:
+            values[list(remarks.problems)] = np.nan
+        if weights is not None:
+            remarks.add(unweighted := ~(weights > 0), 0, "its interval needs a weight above zero")
+            values[unweighted, 1:] = np.nan
+        return values, remarks
 
-    def _of_slab(self, slab: Slab, problems: dict[int, str]) -> Floats:
-        """`problems` holds the rows that could not be read, and gains those that cannot be predicted."""
-        plan, parts, first = self.model.plan, [], 0
-        sparse = prefers_sparse(plan)
-        for part in slab.spans(max(1, _SLAB_CELLS // (1 + (len(plan.terms) if sparse else plan.width)))):
-            x, faults = design_matrix(plan, part, sparse)
-            for fault in faults:
-                _add_reasons(problems, fault.rows, first, fault.reasons(part))
-            parts.append(self._values(x))
-            first += len(part)
-        return self._blanked(np.concatenate(parts), problems, slab)
+    def _count(self, columns: Columns, remarks: Remarks) -> None:
+        if remarks.problems and not self._blanks:
+            row = min(remarks.problems)
+            self._first_problem = f"{columns.locate(int(columns.rows[row]))}: {remarks.problems[row]}"
+        self._rows, self._blanks = self._rows + len(columns), self._blanks + len(remarks.problems)
+        if remarks.far_rows:
+            self._far = self._far.merge(replace(remarks, problems={}))
 
     def of_array(self, data: Any) -> Floats:
-        refuse(self.options, names_in("reading"), "applies to tables, and X is an array")
+        refuse(self.options, READING, "applies to tables, and X is an array")
         plan, x = self.model.plan, numbers.feature_matrix(data)
-        if np.ndim(data) == 1 and len(plan.features) > 1:  # one row
+        if len(plan.features) > 1 and x.shape[1] == 1 and np.ndim(data) == 1:  # one row
             x = x.T
         if not x.shape[0]:
-            return np.empty((0, 1 if self.interval is None else 3))
-        if not plan.plain or x.shape[1] != plan.width:
-            return self._of_slab(slab_of(plan, x), {})
-        values = self._values(x)
-        problems = dict.fromkeys(np.flatnonzero(~np.isfinite(values[:, 0])).tolist(), "a value is NaN or infinite")
-        return self._blanked(values, problems, Slab({}, range(len(values))))
+            return np.empty((0, 3 if self.interval else 1))
+        check_features(plan, x)
+        columns = Columns(
+            {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
+        )
+        weights = self._weights(None)
+        assert not isinstance(weights, str)
+        values, remarks = self._of_columns(columns, weights, Remarks())
+        self._count(columns, remarks)
+        return values
+
+    def of_numeric_frame(self, data: Any) -> Floats | None:
+        """None if the frame must be read as a table, which gives a blank its reason."""
+        plan = self.model.plan
+        if (
+            self.options.given.intersection(READING)
+            or self.interval == "prediction"
+            or not plan.numeric
+            or not plan.features
+        ):
+            return None
+        with suppress(NoSuchColumn):
+            if (frame := NumericFrame.of(data)) is not None:
+                values, remarks = self._of_columns(columns := frame.select(plan.features), None, Remarks())
+                if not remarks.problems:
+                    self._count(columns, remarks)
+                    return values
+        return None
 
     def of_table(self, table: "tables.Table") -> Iterator[tuple["pl.DataFrame", Floats, dict[int, str]]]:
         """For each batch: its rows as they were read, their predictions, and the reason for each blank."""
-        from gradfit.sources.feeds import respelled, slab_from, types_in
-
-        plan = self.model.plan
+        plan, weights = self.model.plan, self._weights(table)
         spellings = matching_columns(table, plan, list(plan.features))
-        types = types_in(table, plan.features, {name: plan.type_of(name) for name in plan.features}, spellings)
+        if isinstance(weights, str):
+            weights = next((name for name, own in spellings.items() if own == weights), weights)
+        names = [*plan.features, *([weights] if isinstance(weights, str) else [])]
+        types = types_in(table, names, {name: plan.type_of(name) for name in names}, spellings)
         self.notes += table.notes
         for batch in table.batches(respelled(types, spellings), keep_raw=True):
             assert batch.raw is not None and batch.problems is not None
-            problems: dict[int, str] = {}
-            _add_reasons(problems, batch.problems.is_not_null().to_numpy(), 0, batch.problems.drop_nulls().to_list())
+            columns, remarks = columns_of(batch, spellings), Remarks()
+            if batch.problems.null_count() < len(columns):
+                remarks.add(batch.problems.is_not_null().to_numpy(), 0, batch.problems.drop_nulls().to_list())
+            own = columns[weights] if isinstance(weights, str) else weights
+            if isinstance(weights, np.ndarray) and len(weights) > 1:
+                own = weights.take(columns.numbers, mode="clip")
+            values, remarks = self._of_columns(columns, own, remarks)
+            self._count(columns, remarks)
             self.notes += batch.notes
-            yield batch.raw, self._of_slab(slab_from(batch, spellings), problems), problems
+            yield batch.raw, values, remarks.problems
+        if isinstance(weights, np.ndarray) and len(weights) > 1:
+            numbers.check_length(len(weights), "weights", self._rows)
 
     def frames(self, table: "tables.Table") -> Iterator["pl.DataFrame"]:
         """The input's rows with the new columns, which never take the name of an old one."""
@@ -127,16 +240,15 @@ class Predictor:
             yield raw.with_columns(column.alias(name) for name, column in zip(names, columns, strict=True))
 
 
-def _add_reasons(problems: dict[int, str], rows: Mask, first: int, reasons: list[str] | str) -> None:
-    for place, row in enumerate(np.flatnonzero(rows).tolist()):
-        problems.setdefault(first + row, reasons if isinstance(reasons, str) else reasons[place])
-
-
 def predict(predictor: Predictor, data: Any) -> Floats:
     if hasattr(type(data), "dask"):
         raise InputError("predict takes data in memory. On a Dask collection, pass it to map_partitions or map_blocks.")
-    if not tables.is_table(data):
+    data = pairing.as_named_row(data, predictor.model.plan)
+    pairing.check_indexes(data, {"weights": predictor.options.model.weights})
+    if isinstance(data, np.ndarray) or not tables.is_table(data):
         values = predictor.of_array(data)
+    elif (numeric := predictor.of_numeric_frame(data)) is not None:
+        values = numeric
     else:
         if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
             data = {name: [value] for name, value in data.items()}

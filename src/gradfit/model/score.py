@@ -8,12 +8,15 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
+from gradfit.messages import option
 from gradfit.model.assess import finite
 from gradfit.model.model import Score
 from gradfit.model.predict import fitted, in_own_units
 from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments, measure
+from gradfit.passes.moments import Moments
+from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
+from gradfit.sources.encoder import Encoded
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
@@ -26,13 +29,11 @@ class Errors:
 
     @classmethod
     def of(cls, block: Block, targets: Floats, predictions: Floats) -> "Errors":
-        residuals, alone = (
-            predictions - targets,
-            Block(np.empty((len(block), 0)), targets, block.positions, block.weights),
-        )
-        return cls(
-            measure(alone), float(block.weighted(residuals) @ residuals), float(block.weighted(abs(residuals)).sum())
-        )
+        center = targets[0] + block.weighted(targets - targets[0]).sum() / block.weight  # exact for a constant
+        shifted, sizes = targets - center, np.abs(predictions - targets)
+        sums = np.array([[center], [block.weighted(shifted).sum()], [block.weighted(shifted) @ shifted]])
+        weighted = block.weighted(sizes)
+        return cls(Moments(len(block), block.weight, *sums), float(weighted @ sizes), float(weighted.sum()))
 
     @classmethod
     def from_summary(cls, summary: Summary, line: Line) -> "Errors":
@@ -45,47 +46,70 @@ class Errors:
     def merge(self, other: "Errors") -> "Errors":
         return Errors(self.target.merge(other.target), self.squares + other.squares, self.sizes + other.sizes)
 
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self.squares / self.target.weight)
+
     def r_squared(self, centered: bool) -> float | None:
         spread, mean = self.target.spread[0], 0.0 if centered else self.target.mean_with()[0]
         return finite(1 - self.squares / self.target.weight / (spread**2 + mean**2)) if spread > 0 else None
 
 
-Both = tuple[Errors, Errors]  # on the model's scale, and in the target's own units
+@dataclass(frozen=True)
+class Scored:
+    """Some rows, and the errors of those among them that could be scored."""
+
+    rows: int = 0
+    averaged: int = 0
+    modelled: Errors | None = None  # on the model's scale
+    own: Errors | None = None  # in the target's own units
+
+    def merge(self, other: "Scored") -> "Scored":
+        modelled = merge_pairwise([self.modelled, other.modelled], Errors.merge)
+        own = merge_pairwise([self.own, other.own], Errors.merge)
+        return Scored(self.rows + other.rows, self.averaged + other.averaged, modelled, own)
+
+    @property
+    def finite(self) -> bool:
+        return self.own is None or math.isfinite(self.own.squares)
 
 
 @np.errstate(all="ignore")
-def errors_of(block: Block, plan: Plan, line: Line) -> Both | None:
+def score_rows(encoded: Encoded, plan: Plan, line: Line) -> Scored:
+    rows, averaged, block = encoded
+    if block is None:
+        return Scored(rows)
     values = fitted(line, block.x)
     if not isinstance(plan.target, Call):
         errors = Errors.of(block, block.y, values)
-        return errors, errors
-    own = in_own_units(plan, values)
-    usable = np.isfinite(own)
-    if (rows := block.where(usable)) is None:
-        return None
-    return Errors.of(rows, rows.y, values[usable]), Errors.of(rows, in_own_units(plan, rows.y), own[usable])
+        return Scored(rows, averaged, errors, errors)
+    predictions = in_own_units(plan, values)
+    if (block := block.where(usable := np.isfinite(predictions))) is None:
+        return Scored(rows)
+    own = Errors.of(block, in_own_units(plan, block.y), predictions[usable])
+    return Scored(rows, averaged, Errors.of(block, block.y, values[usable]), own)
 
 
-def merge_both(first: Both, second: Both) -> Both:
-    return first[0].merge(second[0]), first[1].merge(second[1])
-
-
-def score_of(plan: Plan, centered: bool, rows: int, modelled: Errors | None, own: Errors | None = None) -> Score:
-    """Of `rows` rows, of which these errors cover the ones that could be scored."""
-    if modelled is None:
-        raise InputError(f"None of the {rows:,} rows can be scored: each lacks a value, or has a level that is new.")
-    transformed = own is not None and isinstance(plan.target, Call) and invertible(plan.target)
-    shown = own if own is not None and transformed else modelled
-    if not math.isfinite(shown.squares):
-        raise InputError("The errors on these rows are too large to square. Check the rows for a wild value.")
+def score_of(plan: Plan, centered: bool, scored: Scored) -> Score:
+    modelled, own = scored.modelled, scored.own
+    if modelled is None or own is None:
+        raise InputError(
+            f"None of the {scored.rows:,} rows can be scored: each lacks a value, or has a level that is new. "
+            f"For new levels, use {option('unseen', 'average')}."
+        )
+    if not scored.finite:
+        raise InputError("The errors on these rows are too large to square. Check the rows for an extreme value.")
+    transformed = isinstance(plan.target, Call) and invertible(plan.target)
     return Score(
-        shown.r_squared(centered),
-        math.sqrt(shown.squares / shown.target.weight),
-        finite(shown.sizes / shown.target.weight),
-        shown.target.rows,
-        rows - shown.target.rows,
+        own.r_squared(centered),
+        own.rmse,
+        finite(own.sizes / own.target.weight),
+        own.target.rows,
+        scored.rows - own.target.rows,
         columns_in(plan.target)[0] if transformed else name_of(plan.target),
         centered,
         name_of(plan.target) if transformed else None,
         modelled.r_squared(centered) if transformed else None,
+        modelled.rmse if transformed else None,
+        scored.averaged,
     )

@@ -4,59 +4,72 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from gradfit.arrays import Indexes, Mask
+import numpy as np
+
+from gradfit.arrays import Mask
 from gradfit.descent.path import PenaltyPath, search
 from gradfit.descent.problem import Problem, Run
 from gradfit.descent.scaling import Line
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import counted, option
 from gradfit.model.model import Model, Score
-from gradfit.model.score import Both, Errors, errors_of, merge_both, score_of
+from gradfit.model.score import Errors, Scored, score_of, score_rows
+from gradfit.model.unseen import averaging
 from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
-from gradfit.passes.sample import held_out
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.solvers.posing import descending, problem_for, solve
-from gradfit.sources.source import Folds, Prepared, Select, Source, merge_summaries, select_rows
+from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.source import Prepared, Source, merge_summaries
+from gradfit.sources.splits import Folds, Holdout, Select, select_rows
+from gradfit.terms.columns import Columns
+from gradfit.terms.encode import level_codes
 from gradfit.terms.plan import Plan
 
-Scored = tuple[int, Both | None]
+_SEARCH_FOLDS = 5
+_RARE = 50  # a level with more rows than this does not fall into one fold alone, unless it is in one cluster
 
 
-def _side(positions: Indexes, inside: bool, count: int, rows: int, seed: int | None) -> Mask:
-    mask = held_out(positions, count, rows, seed)
-    return mask if inside else ~mask
+def splits_for(source: Source, options: Options) -> tuple[Holdout | None, Folds]:
+    evaluation, seed = options.evaluation, options.descent.seed
+    count = evaluation.folds or (_SEARCH_FOLDS if options.objective.searched else 1)
+    if evaluation.holdout is None and count == 1:
+        return None, Folds()
+    clusters = None if evaluation.cluster is None else source.clusters()
+    holdout = None
+    if not source.local:
+        source.count()
+    if evaluation.holdout is not None:
+        (size, last), among = evaluation.holdout, source.count() if clusters is None else len(clusters.keys)
+        held = int(size) if size >= 1 else max(1, round(size * (source.count() if last else among)))
+        held = clusters.covering(held) if clusters is not None and last else held
+        if among - held < 2:
+            units = counted(among, "row" if clusters is None else "cluster")
+            raise InputError(f"{option('holdout')} takes {held:,} of {units}, and leaves too few to fit.")
+        holdout = Holdout(held, among, None if last else seed, clusters)
+    if clusters is not None and count > 1:
+        groups = len(clusters.keys) - (holdout.count if holdout else 0)
+        if groups < (evaluation.folds or 2):
+            fewer = f"Use {option('folds', groups)}, or leave" if groups > 1 else "Leave"
+            raise InputError(
+                f"Folds keep clusters whole, and {counted(groups, 'cluster')} cannot fill {count} of them. "
+                f"{fewer} out {option('cluster')}."
+            )
+        count = min(count, groups)
+    return holdout, Folds(count, seed, clusters)
 
 
-def holdout_sides(source: Source, options: Options) -> tuple[Select, Select]:
-    """The training rows, and the held-out ones."""
-    if options.evaluation.holdout is None:
-        return (), ()
-    (size, last), rows = options.evaluation.holdout, source.count()
-    count = int(size) if size >= 1 else max(1, round(size * rows))
-    if rows - count < 2:
-        raise InputError(f"{option('holdout')} takes {count:,} of {counted(rows, 'row')}, and leaves too few to fit.")
-    side = partial(_side, count=count, rows=rows, seed=None if last else options.descent.seed)
-    return (partial(side, inside=False),), (partial(side, inside=True),)
-
-
-def _scored(encoded: tuple[int, Block | None], plan: Plan, line: Line) -> Scored:
-    return encoded[0], None if encoded[1] is None else errors_of(encoded[1], plan, line)
-
-
-def _merge(first: Scored, second: Scored) -> Scored:
-    return first[0] + second[0], merge_pairwise([first[1], second[1]], merge_both)
-
-
-def _errors(source: Source, plan: Plan, line: Line, select: Select) -> Scored:
-    return source.encoded(plan, select).map(partial(_scored, plan=plan, line=line)).fold(_merge) or (0, None)
+def _scored(source: Source, plan: Plan, line: Line, select: Select) -> Scored:
+    return source.encoded(plan, select).map(partial(score_rows, plan=plan, line=line)).fold(Scored.merge) or Scored()
 
 
 def score(source: Source, model: Model, select: Select = ()) -> Score:
-    rows, errors = _errors(source, model.plan, model.line, select)
-    return score_of(model.plan, model.quality.centered, rows, *(errors or (None, None)))
+    scored = _scored(source, model.plan, model.line, select)
+    if not scored.finite:
+        source.check_finite()
+    return score_of(model.plan, model.quality.centered, scored)
 
 
 def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tuple[int, Problem, Problem]]:
@@ -97,16 +110,47 @@ def cross_validate(
     source: Source, problem: Problem, prepared: Prepared, select: Select, folds: Folds, options: Options
 ) -> Score:
     """Pooled over the folds. A fold is fitted from the rows only if the others would lead to another plan."""
-    plan, errors = prepared.plan, []
-    apart = source.folds_with_own_levels(prepared, select, folds)
+    plan, parts, lines = prepared.plan, [], {}
+    apart = _folds_with_own_levels(source, prepared, select, folds)
     for fold, training, held in _splits(problem, prepared, folds):
-        if isinstance(held.summary, Summary) and plan.missing != "fill" and fold not in apart:
-            errors.append(Errors.from_summary(held.summary, _line(solve(training, options.descent), fold)))
-            continue
-        own = source.prepare(select + folds.select(fold, False))
-        descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
-        line = _line(solve(problem_for(own, options), descent), fold)
-        if (scored := _errors(source, own.plan, line, select + folds.select(fold, True))[1]) is not None:
-            errors.append(scored[0])
-    pooled = merge_pairwise(errors, Errors.merge)
-    return replace(score_of(plan, problem.scaling.centered, problem.summary.rows, pooled), mae=None)
+        if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
+            own = source.prepare(select + folds.select(fold, False))
+            descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
+            line = _line(solve(problem_for(own, options), descent), fold)
+            averaged = averaging(own.plan, line, own.level_counts)
+            parts.append(_scored(source, *averaged, select + folds.select(fold, True)))
+        elif isinstance(plan.target, str):
+            errors = Errors.from_summary(held.summary, _line(solve(training, options.descent), fold))
+            parts.append(Scored(modelled=errors, own=errors))
+        else:  # errors in the target's own units are not in the summary
+            lines[fold] = _line(solve(training, options.descent), fold)
+    if lines:
+        of = partial(_scored_by_fold, plan=plan, lines=lines, folds=folds)
+        parts.append(prepared.rows.map(of).reduce(Scored.merge))
+    pooled = replace(merge_pairwise(parts, Scored.merge) or Scored(), rows=problem.summary.rows)
+    return replace(score_of(plan, problem.scaling.centered, pooled), mae=None)
+
+
+def _scored_by_fold(block: Block, plan: Plan, lines: dict[int, Line], folds: Folds) -> Scored | None:
+    numbers = folds.of(block)
+    parts = (score_rows(Encoded(0, 0, block.where(numbers == fold)), plan, line) for fold, line in lines.items())
+    return merge_pairwise(parts, Scored.merge)
+
+
+def _folds_with_own_levels(source: Source, prepared: Prepared, select: Select, folds: Folds) -> set[int]:
+    """The folds that hold every row of some level, which a fit on the other folds never sees."""
+    rare = [name for name, rows in prepared.level_counts.items() if min(rows) <= _RARE or folds.clusters is not None]
+    if not rare:
+        return set()
+    of = partial(_levels_by_fold, encoder=Encoder(prepared.plan, source.weights), names=rare, folds=folds)
+    present = source.selected(None, select).map(of).reduce(np.logical_or)
+    return set(present[present.sum(axis=1) == 1].argmax(axis=1).tolist())
+
+
+def _levels_by_fold(columns: Columns, encoder: Encoder, names: list[str], folds: Folds) -> Mask:
+    """For each level of these categories, whether each fold has it."""
+    columns, plan, present = encoder.usable(columns), encoder.plan, []
+    for name in names:
+        present.append(np.zeros((len(plan.levels[name]), folds.count), dtype=bool))
+        present[-1][level_codes(plan, name, columns[name]), folds.of(columns)] = True
+    return np.concatenate(present)

@@ -14,6 +14,7 @@ from gradfit.options.groups import (
     MachineOptions,
     ModelOptions,
     ObjectiveOptions,
+    PredictionOptions,
     ReadingOptions,
 )
 from gradfit.options.values import Expected, Reader
@@ -36,6 +37,7 @@ GROUPS: dict[str, Any] = {
     "descent": DescentOptions,
     "objective": ObjectiveOptions,
     "evaluation": EvaluationOptions,
+    "prediction": PredictionOptions,
     "reading": ReadingOptions,
     "machines": MachineOptions,
 }
@@ -48,6 +50,7 @@ def names_in(*groups: str) -> tuple[str, ...]:
     return tuple(field.name for group in groups for field in fields(GROUPS[group]))
 
 
+FIT_OPTIONS = names_in(*(group for group in GROUPS if group != "prediction"))
 # How to read further rows for a model, which has already settled what its columns mean.
 REREADING = tuple(name for name in names_in("reading") if name not in ("categorical", "label_case"))
 
@@ -65,6 +68,7 @@ class Options:
     descent: DescentOptions
     objective: ObjectiveOptions
     evaluation: EvaluationOptions
+    prediction: PredictionOptions
     reading: ReadingOptions
     machines: MachineOptions
     given: frozenset[str]
@@ -75,7 +79,7 @@ class Options:
         return self.objective.loss != "squared" or self.descent.batch_size is not None
 
     @classmethod
-    def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = tuple(FIELDS)) -> "Options":
+    def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = FIT_OPTIONS) -> "Options":
         """Options from keyword arguments. None stands for an option that was not given."""
         given = {}
         for name, value in keywords.items():
@@ -85,9 +89,7 @@ class Options:
                 if name not in allowed:
                     raise InputError(f"{option(name)} does not apply here. Leave it out.")
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
-        if "cluster" in given:
-            given.setdefault("std_errors", "cluster")
-        changed: dict[str, dict[str, Any]] = {}
+        changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
         for name, value in given.items():
             changed.setdefault(_GROUP_OF[name], {})[name] = value
         groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}

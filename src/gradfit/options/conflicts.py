@@ -1,15 +1,24 @@
 """An option that cannot apply to a run is an error, never ignored."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from gradfit.errors import InputError
 from gradfit.messages import listed, option
 from gradfit.options import Options
 
 
-def refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+def refuse(options: Options, names: Iterable[str], reason: str) -> None:
     """Raise if any of these options was given. `reason` follows the option's name."""
-    for name in names:
+    for name in names if options.given else ():
         if name in options.given:
             raise InputError(f"{option(name)} {reason}.")
+
+
+def fit_options(keywords: Mapping[str, Any]) -> Options:
+    options = Options.read(keywords)
+    check_conflicts(options)
+    return options
 
 
 def check_conflicts(options: Options) -> None:
@@ -75,7 +84,9 @@ def _check_evaluation(options: Options) -> None:
         causes = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
         cause = option(causes[0]) if causes else option("loss", objective.loss)
         reason = f"cannot be combined with {cause}: it needs plain least squares"
-        refuse(options, ("std_errors", "cluster", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
+        refuse(options, ("std_errors", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
+        if not (evaluation.folds or evaluation.holdout or objective.searched):
+            refuse(options, ("cluster",), f"{reason}, or else {option('folds')} or {option('holdout')} to keep whole")
     if objective.loss != "squared" and evaluation.keep_summary:
         refuse(
             options, ("keep_summary",), f"cannot be combined with {option('loss', objective.loss)}: it has no summary"

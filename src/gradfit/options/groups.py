@@ -102,6 +102,16 @@ class EvaluationOptions:
 
 
 @dataclass(frozen=True)
+class PredictionOptions:
+    unseen: str = _option(
+        one_of("blank", "average"),
+        "RULE",
+        "For a new level: blank (default), or the category's average effect.",
+        "blank",
+    )
+
+
+@dataclass(frozen=True)
 class ReadingOptions:
     separator: str | None = _option(values.character, "CHAR", "Between fields: a character, tab or space.")
     decimal: str | None = _option(one_of(".", ","), "MARK", "The decimal mark: . or ,")

@@ -67,6 +67,10 @@ class EvaluationKeywords(TypedDict, total=False):
     keep_summary: bool | None
 
 
+class PredictionKeywords(TypedDict, total=False):
+    unseen: Literal["blank", "average"] | None
+
+
 class ReadingKeywords(RereadingKeywords, total=False):
     categorical: str | float | Iterable[str | float] | None
     label_case: Literal["keep", "merge"] | None
@@ -116,11 +120,12 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
     bounds: str | Iterable[Any] | None
 
 
-class PredictKeywords(RereadingKeywords, total=False):
+class PredictKeywords(RereadingKeywords, PredictionKeywords, total=False):
     confidence: float | None
+    weights: str | ArrayLike | None
 
 
-class ScoreKeywords(RereadingKeywords, MachinesKeywords, total=False):
+class ScoreKeywords(RereadingKeywords, PredictionKeywords, MachinesKeywords, total=False):
     weights: str | ArrayLike | None
 
 

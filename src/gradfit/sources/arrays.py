@@ -1,206 +1,154 @@
-"""Rows from arrays: in memory, or in the chunks of a Dask array."""
+"""Rows that hold only numbers, and so need no tally to be planned: arrays, and data frames without gaps."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Matrix
+from gradfit.arrays import is_sparse
 from gradfit.errors import InputError
-from gradfit.messages import counted, option
+from gradfit.messages import Note, counted, option, unused_name
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import COMPILED_CELLS, Block, joined
-from gradfit.passes.dask import DaskStream
+from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.sources import numbers
-from gradfit.sources.source import (
-    ONE_FOLD,
-    Folds,
-    FoldSummaries,
-    Prepared,
-    Select,
-    Source,
-    in_memory,
-    is_matrix_free,
-    select_rows,
-)
-from gradfit.terms.encode import design_matrix
+from gradfit.sources.dask import array_chunks, dask_matrix
+from gradfit.sources.encoder import Encoder
+from gradfit.sources.pairing import name_of
+from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory, is_matrix_free
+from gradfit.sources.splits import ONE_FOLD, Folds, Select
+from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import columns_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_width, weightless_rows
-from gradfit.terms.slab import Slab, row_number
 
-_EXPANDED_CELLS = 4_000_000
+_TABULAR = ("target", "features", "exclude", "formula", "missing", *names_in("reading"))
 
 
-def slab_of(plan: Plan, x: Matrix, first_row: int = 0) -> Slab:
-    """An array's columns, under the names of the plan's features."""
+@dataclass
+class ArraySource(Source):
+    plan: Plan
+    data: Columns | Stream[Columns]  # in memory, or in the chunks of Dask arrays
+    rows: int
+    weights: str | None
+    threads: int
+    notes: Sequence[Note] = ()
+
+    def __post_init__(self) -> None:
+        self.local = isinstance(self.data, Columns)
+
+    def count(self) -> int:
+        return self.rows
+
+    def spans(self, most: int) -> Stream[Columns]:
+        if isinstance(self.data, Columns):
+            return LocalStream(items=list(self.data.spans(most)), threads=self.threads)
+        return self.data
+
+    def check_finite(self) -> None:
+        self.selected(self.plan, ()).map(partial(check_cells, plan=self.plan)).fold(lambda first, _: first)
+
+    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
+        plan, data, whole = self.plan, self.data, None
+        matrix = data.matrix if isinstance(data, Columns) else None
+        sparse = is_sparse(matrix)
+        large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= COMPILED_CELLS
+        encode = Encoder(plan, self.weights, compiled=large).for_fitting
+        as_given = matrix is not None and plan.plain and not select and matrix.dtype in (np.float64, np.float32)
+        if isinstance(data, Columns) and as_given and (self.weights is None or data[self.weights].all()):
+            whole = encode(data)
+        else:
+            rows = self.selected(plan, select).map(encode)
+            # A copy is made only if it is small, or will save itself many times over.
+            if isinstance(rows, LocalStream) and (repeatedly or not large) and (blocks := list(rows)):
+                whole = joined(blocks)
+        rows = rows if whole is None else in_memory(whole, self.threads)
+        matrix_free = is_matrix_free(plan.width, self.rows, sparse)
+        of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
+        summaries = rows.map(of).fold(FoldSummaries.merge)
+        parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
+        if not all(np.isfinite(part.moments.squares).all() for part in parts):
+            self.check_finite()
+        if summaries is not None and whole is not None:
+            summaries = FoldSummaries(summaries.parts, Sample.of(whole))
+        weightless = 0 if select else self.rows - sum(part.rows for part in parts)
+        notes = [weightless_rows(weightless), *self.notes] if weightless else [*self.notes]
+        return Prepared(plan, rows, summaries, self.rows, notes, whole)
+
+
+def array_source(data: Any, y: Any, options: Options, threads: int, client: Any, trained: Plan | None) -> Source:
+    if y is None:
+        raise InputError("Arrays need a target: fit(X, y). A path or a data frame can name one with target=.")
+    refuse(options, _TABULAR, "applies to tables, and X is an array. Pass a path or a data frame")
+    weights, clusters = options.model.weights, options.evaluation.cluster
+    if isinstance(weights, str) or isinstance(clusters, str):
+        raise InputError(f"With arrays, {option('weights')} and {option('cluster')} are arrays too, not names.")
+    columns: Columns | Stream[Columns]
+    if hasattr(data, "dask"):
+        x = dask_matrix(data)
+        plan = _plan(data, y, x, options, trained)
+        columns = array_chunks([x, y, weights, clusters], partial(_columns, plan), client)
+    else:
+        refuse(options, ("dask",), "applies to files and Dask collections, and X is in memory")
+        x = numbers.feature_matrix(data)
+        if not x.shape[0]:
+            raise InputError("X and y have no rows.")
+        if options.model.degree > 1 and is_sparse(x):
+            raise InputError(f"{option('degree')} cannot be combined with a sparse matrix. Add the powers to it.")
+        plan = _plan(data, y, x, options, trained)
+        clusters = None if clusters is None else numbers.cluster_codes(clusters, x.shape[0])
+        columns = _columns(plan, x, y, weights, clusters, 0)
+    return ArraySource(plan, columns, x.shape[0], None if weights is None else _weights_name(plan), threads)
+
+
+def _plan(data: Any, y: Any, x: Any, options: Options, trained: Plan | None) -> Plan:
+    if trained is not None:
+        check_features(trained, x)
+        if len(columns_in(trained.target)) > 1:
+            raise InputError("This model's target is made of several columns, so it needs a table that has them.")
+        return trained
+    if (width := x.shape[1]) == 0:
+        raise InputError("X has no columns.")
+    check_width(width * options.model.degree)
+    names = [_name(data, "x")] if width == 1 else [f"x{number}" for number in range(1, width + 1)]
+    target = "target" if _name(y, "y") in names else _name(y, "y")
+    return Plan.of_numbers(tuple(names), unused_name(target, names), options.model.degree, options.model.intercept)
+
+
+def _name(series: Any, default: str) -> str:
+    return default if hasattr(series, "dask") else name_of(series) or default
+
+
+def _weights_name(plan: Plan) -> str:
+    return unused_name("weights", (*plan.features, *columns_in(plan.target)))
+
+
+def check_features(plan: Plan, x: Any) -> None:
+    """An array's columns stand for the plan's features, in their order."""
     if plan.levels:
         raise InputError("This model has categories, so it needs named columns: a data frame, a dict or a file.")
     if x.shape[1] != len(plan.features):
         raise InputError(
             f"The model has {counted(len(plan.features), 'feature')}, and X has {counted(x.shape[1], 'column')}."
         )
-    columns = dict(zip(plan.features, (x if isinstance(x, np.ndarray) else x.toarray()).astype(float).T, strict=True))
-    return Slab(columns, range(first_row, first_row + x.shape[0]), 0, row_number)
 
 
-def _check(block: Block) -> None:
-    first = int(block.positions[0])
-    numbers.check_finite(block.x, "X", first)
-    numbers.check_finite(block.y, "y", first)
+def _columns(plan: Plan, x: Any, y: Any, weights: Any, clusters: Any, start: int) -> Columns:
+    named = {columns_in(plan.target)[0]: numbers.vector(y, "y", x.shape[0])}
+    if weights is not None:
+        named[_weights_name(plan)] = weights = numbers.vector(weights, "weights", x.shape[0])
+        numbers.check_weights(weights, start)
+    columns = Columns(named, range(start, start + x.shape[0]), matrix=x, features=plan.features, clusters=clusters)
+    if not plan.plain or not isinstance(plan.target, str):  # a function would hide the cell that is at fault
+        check_cells(columns, plan)
+    return columns
 
 
-@dataclass(frozen=True)
-class _Encoder:
-    """A run of the arrays' rows → the selected ones of weight above zero, as the plan's terms."""
-
-    plan: Plan | None  # None if the terms are the columns themselves
-    select: Select
-
-    def __call__(self, block: Block) -> Block | None:
-        if self.plan is not None:
-            slab = slab_of(self.plan, block.x, int(block.positions[0]))
-            x, faults = design_matrix(self.plan, slab, sparse=False)
-            if faults:
-                _check(block)
-                raise faults[0].error(slab)
-            block = replace(block, x=x)
-        elif block.x.dtype not in (np.float64, np.float32):
-            block = replace(block, x=block.x.astype(float))
-        chosen = select_rows(block, self.select)
-        return chosen if chosen is None or chosen.weights is None else chosen.where(chosen.weights > 0)
-
-    def counted(self, block: Block) -> tuple[int, Block | None]:
-        _check(block)
-        chosen = select_rows(Block(block.y[:, None], block.y, block.positions), self.select)
-        return len(chosen or ()), self(block)
-
-
-@dataclass(frozen=True)
-class _Chunks:
-    """One chunk of each Dask array → blocks, on a worker."""
-
-    starts: list[int]
-    compiled: bool
-
-    def __call__(self, chunks: list[Any], number: int) -> Iterator[Block]:
-        x, y, weights, clusters = chunks
-        if rows := x.shape[0]:
-            first = self.starts[number]
-            if weights is not None:
-                numbers.check_weights(weights := numbers.vector(weights, "weights", rows), first)
-            y, x = numbers.vector(y, "y", rows), numbers.feature_matrix(x)
-            yield from Block(x, y, range(first, first + rows), weights, clusters, self.compiled).split()
-
-
-class ArraySource(Source):
-    _raw: Stream[Block]
-    _whole: Block | None = None
-
-    def __init__(self, data: Any, y: Any, options: Options, threads: int, client: Any, plan: Plan | None) -> None:
-        if y is None:
-            raise InputError("Arrays need a target: fit(X, y). A path or a data frame can name one with target=.")
-        tabular = ("target", "features", "exclude", "formula", "missing", *names_in("reading"))
-        refuse(options, tabular, "applies to tables, and X is an array. Pass a path or a data frame")
-        weights, clusters = options.model.weights, options.evaluation.cluster
-        if isinstance(weights, str) or isinstance(clusters, str):
-            raise InputError(f"With arrays, {option('weights')} and {option('cluster')} are arrays too, not names.")
-        self._threads = threads
-        self.local = not hasattr(data, "dask")
-        if self.local:
-            refuse(options, ("dask",), "applies to files and Dask collections, and X is in memory")
-            width = self._from_memory(data, y, weights, clusters)
-        else:
-            width = self._from_dask(data, y, weights, clusters, client)
-        self._plan = plan or self._new_plan(data, y, width, options)
-        self._expanding = self._plan if width != self._plan.width or (plan and not plan.plain) else None
-        if self._whole is not None and self._expanding is not None:
-            if self._whole.sparse and plan is None:
-                raise InputError(f"{option('degree')} cannot be combined with a sparse matrix. Add the powers to it.")
-            spans = list(self._whole.spans(max(16, _EXPANDED_CELLS // (self._plan.width + 1))))
-            self._raw = LocalStream(items=spans, threads=threads)
-
-    def _from_memory(self, data: Any, y: Any, weights: Any, clusters: Any) -> int:
-        x = numbers.feature_matrix(data)
-        self._rows, self._sparse = x.shape[0], not isinstance(x, np.ndarray)
-        targets = numbers.vector(y, "y", self._rows)
-        if not self._rows:
-            raise InputError("X and y have no rows.")
-        if weights is not None:
-            numbers.check_weights(weights := numbers.vector(weights, "weights", self._rows))
-        clusters = None if clusters is None else numbers.cluster_codes(clusters, self._rows)
-        self._whole = Block(x, targets, range(self._rows), weights, clusters, x.size >= COMPILED_CELLS)
-        self._raw = in_memory(self._whole, self._threads)
-        return self._whole.width
-
-    def _from_dask(self, x: Any, y: Any, weights: Any, clusters: Any, client: Any) -> int:
-        import dask.array as da
-
-        def sized(values: Any) -> Any:
-            array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else da.asarray(values)
-            return array[:].compute_chunk_sizes() if np.isnan(array.size) else array
-
-        x = sized(x)
-        if x.ndim > 2 or not x.shape[0]:
-            raise InputError(f"X must have rows and columns, but its shape is {x.shape}.")
-        x = (x[:, None] if x.ndim == 1 else x).rechunk({1: -1})
-        self._rows, self._sparse, columns = x.shape[0], False, [x.to_delayed().ravel()]
-        for role, values in (("y", y), ("weights", weights), ("cluster", clusters)):
-            if values is None:
-                columns.append([None] * len(columns[0]))
-            else:
-                array = sized(values)
-                numbers.check_length(array.shape[0], role, self._rows)
-                columns.append(array.rechunk((x.chunks[0], *array.shape[1:])).to_delayed().ravel())
-        unpack = _Chunks([0, *np.cumsum(x.chunks[0]).tolist()], x.size >= COMPILED_CELLS)
-        self._raw = DaskStream(
-            partitions=[list(row) for row in zip(*columns, strict=True)], unpack=unpack, client=client
-        )
-        return int(x.shape[1])
-
-    @staticmethod
-    def _new_plan(data: Any, y: Any, width: int, options: Options) -> Plan:
-        def name(series: Any, default: str) -> str:
-            own = getattr(series, "name", None)
-            return own if isinstance(own, str) and own and not hasattr(series, "dask") else default
-
-        if width == 0:
-            raise InputError("X has no columns.")
-        check_width(width * options.model.degree)
-        names = [name(data, "x")] if width == 1 else [f"x{number}" for number in range(1, width + 1)]
-        target = name(y, "y")
-        return Plan.of_numbers(
-            names, "target" if target in names else target, options.model.degree, options.model.intercept
-        )
-
-    def count(self) -> int:
-        return int(self._rows)
-
-    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
-        plan, encoder, whole = self._plan, _Encoder(self._expanding, select), self._whole
-        rows = self._raw.map(encoder)
-        if whole is not None:
-            as_given = not select and self._expanding is None and whole.x.dtype in (np.float64, np.float32)
-            if not (as_given and (whole.weights is None or whole.weights.all())):
-                # A copy is made only if it is small, or will save itself many times over.
-                copy = repeatedly or self._rows * plan.width < COMPILED_CELLS
-                blocks = list(rows) if copy and isinstance(rows, LocalStream) else []
-                whole = joined(blocks) if blocks else None
-            rows = rows if whole is None else in_memory(whole, self._threads)
-        matrix_free = is_matrix_free(plan.width, self._rows, self._sparse)
-        of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
-        summaries = rows.map(of).fold(FoldSummaries.merge)
-        parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
-        if not all(np.isfinite(part.moments.squares).all() for part in parts):
-            self._raw.map(_check).fold(lambda first, _: first)
-        if summaries is not None and whole is not None:
-            summaries = replace(summaries, sample=Sample.of(whole))
-        weightless = 0 if select else self._rows - sum(part.rows for part in parts)
-        return Prepared(plan, rows, summaries, self._rows, [weightless_rows(weightless)] if weightless else [], whole)
-
-    def encoded(self, plan: Plan, select: Select = ()) -> Stream[tuple[int, Block | None]]:
-        return self._raw.map(_Encoder(self._expanding, select).counted)
+def check_cells(columns: Columns, plan: Plan) -> None:
+    if columns.matrix is not None:
+        numbers.check_finite(columns.matrix, "X", int(columns.rows[0]))
+        numbers.check_finite(columns[columns_in(plan.target)[0]], "y", int(columns.rows[0]))

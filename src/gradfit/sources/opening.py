@@ -1,27 +1,35 @@
 """What the user passed as data → a source of rows."""
 
+import math
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted, suggestion, unused_name
-from gradfit.options import Options, ReadingOptions
+from gradfit.options import Options, ReadingOptions, names_in
 from gradfit.options.conflicts import refuse
 from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
-from gradfit.sources import numbers
-from gradfit.sources.arrays import ArraySource
+from gradfit.sources import pairing
+from gradfit.sources.arrays import ArraySource, array_source
+from gradfit.sources.dask import DaskScan, frame_partitions
+from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
+from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import Source
-from gradfit.terms.expressions import Call, columns_in
+from gradfit.sources.tables import TableSource
+from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
+from gradfit.terms.planning import check_names, plan_of_numbers
 from gradfit.terms.request import Request, read_request
+from gradfit.terms.roles import far_off_values, named_like_id
+
+READING = names_in("reading")
+_FEW_CELLS = 50_000  # BLAS would use one thread anyway, and limiting it takes longer than the work
 
 
 def _is_dask_frame(data: Any) -> bool:
@@ -38,97 +46,111 @@ def open_source(
     data: Any, y: Any, options: Options, trained: Plan | None = None, observed: Observed | None = None
 ) -> Iterator[Source]:
     """With a `trained` plan, the data are further rows for that model."""
+    given = {"y": y, "weights": options.model.weights, "cluster": options.evaluation.cluster}
+    given = {role: value for role, value in given.items() if value is not None}
+    pairing.check_indexes(data, given)
     with ExitStack() as stack:
-        threads = options.machines.threads or allowed_cpus()
-        stack.enter_context(blas_threads(threads))
-        client = None
+        threads, client = options.machines.threads or 1, None
+        if hasattr(type(data), "dask") or math.prod(getattr(data, "shape", [math.inf])) > _FEW_CELLS:
+            threads = options.machines.threads or allowed_cpus()
+            stack.enter_context(blas_threads(threads))
         if options.machines.dask is not None:
             client = stack.enter_context(connected(options.machines.dask, threads))
-        if _has_columns(data, y):
-            options = options if trained is None else replace(options, reading=reading_for(trained, options.reading))
-            yield _table_source(stack, data, y, options, threads, client, trained, observed)
+        if not _has_columns(data, y):
+            yield array_source(data, y, options, threads, client, trained)
+            return
+        if isinstance(y, str):
+            raise InputError(f"To name the target column, write target={y!r}.")
+        if y is not None:
+            refuse(options, ("target", "formula"), "names the target, and so does y. Use one of them")
+        if trained is None and options.model.features is None:
+            given |= pairing.own_names(data, given)
+        source = None
+        with suppress(NoSuchColumn):
+            source = _numeric_frame(data, given, options, threads, trained)
+        yield source or TableSource(*_scan(stack, data, given, options, threads, client, trained), options, observed)
+
+
+def _request(
+    table: Any, given: dict[str, Any], options: Options, trained: Plan | None
+) -> tuple[Request, dict[str, Any]]:
+    """The request, and the role and the values of each column that was given beside the table, by its name."""
+    names = {role: table.resolve(value) for role, value in given.items() if isinstance(value, str)}
+    beside = {}
+    for role in [role for role in given if role not in names]:
+        own = pairing.name_of(given[role]) if role == "y" else None
+        if role == "y" and trained is not None:
+            names[role] = columns_in(trained.target)[0]
+        elif isinstance(given[role], pairing.InPlaceOf):
+            names[role], given = given[role].name, given | {role: given[role].values}
         else:
-            yield ArraySource(data, y, options, threads, client, trained)
+            names[role] = unused_name(own or role, {*table.columns, *names.values()})
+        beside[names[role]] = role, given[role]
+    if trained is not None:
+        return Request.for_plan(trained, names.get("weights")), beside
+    return read_request(table, options, names.get("y"), names.get("weights"), names.get("cluster")), beside
 
 
-def _table_source(
+def _numeric_frame(
+    data: Any, given: dict[str, Any], options: Options, threads: int, trained: Plan | None
+) -> Source | None:
+    """The frame as arrays, if it has only numbers, none of them missing, and no column whose role is in doubt."""
+    if options.given.intersection((*READING, "dask", "cluster")) or (trained is not None and not trained.numeric):
+        return None
+    if (frame := NumericFrame.of(data)) is None:
+        return None
+    request, beside = _request(frame, given, options, trained)
+    if request.categorical or any(map(named_like_id, request.others)):
+        return None
+    plan = trained or plan_of_numbers(request)
+    columns = frame.select(plan.features, [name for name in request.essentials if name not in beside])
+    arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
+    columns = replace(columns, named={**columns.named, **arrays})
+    if not plan.width or any(len(values) != frame.rows for values in arrays.values()) or not is_finite(columns):
+        return None
+    check_names(plan)
+    notes = [] if trained else far_off_values(columns, [*plan.features, *columns_in(plan.target)])
+    return ArraySource(plan, columns, frame.rows, request.weights, threads, notes)
+
+
+def _scan(
     stack: ExitStack,
     data: Any,
-    y: Any,
+    given: dict[str, Any],
     options: Options,
     threads: int,
     client: Any,
     trained: Plan | None,
-    observed: Observed | None,
-) -> Source:
-    from gradfit.sources.feeds import DaskFeed, LocalFeed
-    from gradfit.sources.tables import TableSource
-
-    if isinstance(y, str):
-        raise InputError(f"To name the target column, write target={y!r}.")
-    if y is not None:
-        refuse(options, ("target", "formula"), "names the target, and so does y. Use one of them")
-    given = {"y": y, "weights": options.model.weights, "cluster": options.evaluation.cluster}
-    arrays = {role: value for role, value in given.items() if value is not None and not isinstance(value, str)}
-    feed: LocalFeed | DaskFeed
+) -> tuple[LocalScan | DaskScan, Request]:
+    reading = options.reading if trained is None else reading_for(trained, options.reading)
     expected = [] if trained is None else [*trained.features, *columns_in(trained.target)]
+    source = {name: [0] for name in data.columns} if _is_dask_frame(data) else data
+    table = stack.enter_context(tables.open_table(source, reading, expected))
+    request, beside = _request(table, given, options, trained)
+    spellings = {} if trained is None else matching_columns(table, trained, [n for n in expected if n not in beside])
     if _is_dask_frame(data):
-        names = _names_beside(list(map(str, data.columns)), arrays, trained)
-        if not all(hasattr(value, "dask") for value in arrays.values()):
-            raise InputError("Beside a Dask data frame, y, weights and cluster are column names or Dask series.")
-        frame = data.assign(**{names[role]: value for role, value in arrays.items()})
-        headings = stack.enter_context(tables.open_table({name: [0] for name in frame.columns}, options.reading))
-        feed = DaskFeed(headings, frame.to_delayed(), client, options.reading)
-    else:
-        table = stack.enter_context(tables.open_table(data, options.reading, expected))
-        names = _names_beside(table.columns, arrays, trained)
-        if client is None:
-            feed = LocalFeed(table, threads, {names[role]: _beside(role, value) for role, value in arrays.items()})
-        elif table.paths and not arrays:
-            feed = DaskFeed(table, table.parts(4 * max(1, sum(client.nthreads().values()))), client, options.reading)
-        else:
-            raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
-    named = {role: feed.table.resolve(value) for role, value in given.items() if isinstance(value, str)} | names
-    weights, cluster = named.get("weights"), named.get("cluster")
-    if trained is None:
-        request = read_request(feed.table, options.model, options.reading.label_case, named.get("y"), weights, cluster)
-        categorical = request.categorical | set(map(feed.table.resolve, options.reading.categorical))
-        width = None if feed.table.has_header else len(feed.table.columns)
-        request = replace(request, categorical=categorical, na=options.reading.na, unlabelled_width=width)
-        return TableSource(feed, request, options)
-    needed = [name for name in expected if name not in names.values()]
-    feed.spellings = matching_columns(feed.table, trained, needed)
-    right, none = Call("+", trained.features), frozenset[str]()
-    fixed = trained.intercept, 1, trained.missing, trained.label_case, weights, None
-    return TableSource(
-        feed, Request(trained.target, right, (), frozenset(needed), none, none, *fixed), options, trained, observed
-    )
-
-
-def _names_beside(columns: Any, arrays: dict[str, Any], trained: Plan | None) -> dict[str, str]:
-    """A column name, which the table does not use, for each array that was given beside it."""
-    names: dict[str, str] = {}
-    for role, value in arrays.items():
-        own = getattr(value, "name", None) if role == "y" else None
-        name = unused_name(own if isinstance(own, str) and own else role, {*columns, *names.values()})
-        names[role] = columns_in(trained.target)[0] if trained is not None and role == "y" else name
-    return names
-
-
-def _beside(role: str, value: Any) -> Any:
-    if role == "cluster":
-        return numbers.cluster_codes(value, None)
-    values = numbers.vector(value, role, None)
-    if role == "weights":
-        numbers.check_weights(values)
-    else:  # a series belongs to a table, and may have gaps as any of its columns may
-        numbers.check_finite(np.where(np.isnan(values), 0.0, values) if hasattr(value, "name") else values, role)
-    return values
+        partitions = frame_partitions(data, {name: values for name, (_, values) in beside.items()})
+        return DaskScan(table, partitions, client, reading, spellings), request
+    if client is None:
+        arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
+        return LocalScan(table, threads, arrays, spellings), request
+    if beside or not table.paths:
+        raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
+    return DaskScan(
+        table, table.parts(4 * max(1, sum(client.nthreads().values()))), client, reading, spellings
+    ), request
 
 
 def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:
-    """What meant missing in training still does."""
-    return replace(reading, na=tuple(dict.fromkeys(plan.na + reading.na)))
+    """What meant missing in training still does, and so with labels and totals, unless the user now says otherwise."""
+    na = [value for value in plan.na if value not in reading.not_na]
+    not_na = [value for value in plan.not_na if value not in reading.na]
+    return replace(
+        reading,
+        na=tuple(dict.fromkeys([*na, *reading.na])),
+        not_na=tuple(dict.fromkeys([*not_na, *reading.not_na])),
+        totals=reading.totals or plan.totals,
+    )
 
 
 def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> dict[str, str]:

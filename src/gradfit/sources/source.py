@@ -6,47 +6,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from gradfit.arrays import Indexes, Mask
 from gradfit.messages import Note
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, measure
-from gradfit.passes.sample import Sample, fold_of
+from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.passes.summary import Summary, summarize
+from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
+from gradfit.terms.columns import Columns
+from gradfit.terms.encode import prefers_sparse
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
-
-Select = tuple[Callable[[Indexes], Mask], ...]  # tests of a row's position, all of which it must pass
 
 SUMMARY_WIDTH = 4096
 SPARSE_SUMMARY_WIDTH = 2000
 _WIDE = 1000  # with more terms than this and than rows, the summary would be larger than the table
-
-
-def selected(positions: Indexes, select: Select) -> Mask:
-    mask = select[0](positions)
-    return mask & selected(positions, select[1:]) if select[1:] else mask
-
-
-def select_rows(block: Block, select: Select) -> Block | None:
-    return block.where(selected(block.numbers, select)) if select else block
-
-
-@dataclass(frozen=True)
-class Folds:
-    count: int = 1
-    seed: int = 0
-
-    def test(self, positions: Indexes, fold: int, inside: bool) -> Mask:
-        return np.asarray((fold_of(positions, self.count, self.seed) == fold) == inside)
-
-    def select(self, fold: int, inside: bool) -> Select:
-        return (partial(self.test, fold=fold, inside=inside),)
-
-
-ONE_FOLD = Folds()
+_SPAN_CELLS = 2_000_000
 
 
 def merge_summaries(parts: list[Summary | Moments | None]) -> Summary | Moments | None:
@@ -62,7 +38,7 @@ class FoldSummaries:
 
     @classmethod
     def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool) -> "FoldSummaries":
-        numbers = fold_of(block.numbers, folds.count, folds.seed) if folds.count > 1 else None
+        numbers = folds.of(block) if folds.count > 1 else None
         pieces = (block if numbers is None else block.where(numbers == fold) for fold in range(folds.count))
         gather: Callable[[Block], Summary | Moments] = measure if matrix_free else summarize
         return cls([None if piece is None else gather(piece) for piece in pieces], Sample.of(block) if sample else None)
@@ -78,6 +54,11 @@ def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
     )
 
 
+def span_rows(plan: Plan) -> int:
+    """How many rows to encode at a time."""
+    return max(64, _SPAN_CELLS // (1 + (len(plan.terms) if prefers_sparse(plan) else plan.width)))
+
+
 @dataclass(frozen=True)
 class Prepared:
     """The rows to fit, after one pass over them."""
@@ -89,7 +70,7 @@ class Prepared:
     notes: list[Note]
     whole: Block | None = None
     observed: Observed = field(default_factory=dict)
-    rare_levels: dict[str, set[str]] = field(default_factory=dict)
+    level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # in the order of the plan's levels
 
 
 def in_memory(whole: Block, threads: int) -> LocalStream[Block]:
@@ -99,19 +80,31 @@ def in_memory(whole: Block, threads: int) -> LocalStream[Block]:
 class Source(ABC):
     paths: tuple[Path, ...] = ()
     local = True  # the rows are in, or pass through, this process
+    weights: str | None
 
     @abstractmethod
     def count(self) -> int:
         """The number of rows. From then on, their positions are exact."""
 
     @abstractmethod
-    def prepare(self, select: Select = (), folds: Folds = Folds(), repeatedly: bool = False) -> Prepared:
+    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
         """Learn the plan from the selected rows alone, and summarize them. `repeatedly`: many passes will follow."""
 
     @abstractmethod
-    def encoded(self, plan: Plan, select: Select = ()) -> Stream[tuple[int, Block | None]]:
-        """The selected rows under a given plan: how many there are, and those of them that it can encode."""
+    def spans(self, most: int) -> Stream[Columns]:
+        """All the rows, at most `most` at a time."""
 
-    def folds_with_own_levels(self, prepared: Prepared, select: Select, folds: Folds) -> set[int]:
-        """The folds that hold every row of some level, which a fit on the other folds never sees."""
-        return set()
+    def check_finite(self) -> None:  # noqa: B027
+        """Name the cell that spoiled a sum. Only arrays have cells that were not checked as they were read."""
+
+    def selected(self, plan: Plan | None, select: Select) -> Stream[Columns]:
+        spans = self.spans(_SPAN_CELLS if plan is None else span_rows(plan))
+        return spans.map(partial(select_rows, select=select)) if select else spans
+
+    def encoded(self, plan: Plan, select: Select = ()) -> Stream[Encoded]:
+        """The selected rows under a given plan, to be scored."""
+        return self.selected(plan, select).map(Encoder(plan, self.weights, sparse=prefers_sparse(plan)).for_scoring)
+
+    def clusters(self) -> Clusters:
+        self.count()
+        return self.selected(None, ()).map(Clusters.of).reduce(Clusters.merge)

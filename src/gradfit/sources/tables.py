@@ -1,76 +1,76 @@
 """Rows from a table: a small one is held in memory, and a large one is read afresh for each pass."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from gradfit import tables
 from gradfit.errors import InputError
-from gradfit.messages import Note, listed, option, quoted
+from gradfit.messages import listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import COMPILED_CELLS, Block, joined
-from gradfit.passes.sample import fold_of
+from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
-from gradfit.sources.feeds import DaskFeed, LocalFeed
-from gradfit.sources.settling import Guess, Planner
-from gradfit.sources.source import ONE_FOLD, Folds, FoldSummaries, Prepared, Select, Source, in_memory, is_matrix_free
-from gradfit.sources.table_rows import Encoder, Survey, select_slab
-from gradfit.tables import ColumnType, Reread
-from gradfit.terms import planning
+from gradfit.sources.dask import DaskScan
+from gradfit.sources.encoder import Encoder
+from gradfit.sources.planner import Draft, Planner, Survey
+from gradfit.sources.scans import LocalScan
+from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory, is_matrix_free
+from gradfit.sources.splits import ONE_FOLD, Folds, Select
+from gradfit.tables import ColumnType, Reread, UnreadableColumn
+from gradfit.terms import planning, roles
+from gradfit.terms.columns import Columns
 from gradfit.terms.encode import prefers_sparse
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed, observed_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
-from gradfit.terms.roles import far_off_values, left_out
-from gradfit.terms.slab import Slab
-from gradfit.terms.tally import Tally, eligible_rows
+from gradfit.terms.tally import Tally
 
 T = TypeVar("T")
-_SLAB_CELLS = 4_000_000
 _HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
-_RARE = 50  # a level with more rows than this does not fall into one fold alone
 
 
 class TableSource(Source):
-    def __init__(
-        self,
-        feed: LocalFeed | DaskFeed,
-        request: Request,
-        options: Options,
-        trained: Plan | None = None,
-        observed: Observed | None = None,
-    ) -> None:
-        """With a `trained` plan, the rows are for scoring it or for extending it."""
-        self._feed, self._request, self._trained, self._observed = feed, request, trained, observed
-        self._options = options
-        self.paths, self.local = feed.table.paths, isinstance(feed, LocalFeed)
-        candidates = request.features(request.others)
-        extras = feed.extras if isinstance(feed, LocalFeed) else {}
-        names = [name for name in dict.fromkeys([*candidates, *request.essentials]) if name not in extras]
-        fixed = {name: ColumnType("label") for name in request.categorical}
-        if request.weights in names:
-            fixed[str(request.weights)] = ColumnType("number")
-        if trained is not None:
-            fixed |= {name: trained.type_of(name) for name in names}
-        self._types = feed.types(names, fixed)
+    def __init__(self, scan: LocalScan | DaskScan, request: Request, options: Options, observed: Observed | None):
+        self._scan, self._request, self._options, self._observed = scan, request, options, observed
+        self.paths, self.local, self.weights = scan.table.paths, isinstance(scan, LocalScan), request.weights
+        self._row_labels: list[str] = []
+        self._planned = False  # after the first plan, the folds' own plans look for no further row labels
+        self._types: dict[str, ColumnType] = {}
+        features = request.features(request.others)
+        names = list(dict.fromkeys([*features, *request.essentials]))
+        fixed = dict.fromkeys(request.categorical, ColumnType("label"))
+        if request.cluster is not None and request.cluster not in (*features, *columns_in(request.target)):
+            fixed[request.cluster] = ColumnType("label")  # as numbers, long ids would be rounded into one another
+        if request.weights is not None:
+            fixed[request.weights] = ColumnType("number")
+        if request.trained is not None:
+            fixed |= {name: request.trained.type_of(name) for name in names}
+        self._types = self._rereading(lambda: scan.types(names, fixed))
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
             for name in columns_in(self._request.target):
                 if name in self._types and self._types[name].kind == "label":
-                    self._refuse_target(name)
+                    self._types[name] = self._as_target(name, self._types[name])
             try:
                 return attempt()
             except Reread as reread:
                 self._types = self._types | reread.types
+            except UnreadableColumn as error:
+                optional = error.column in self._request.others and error.column not in self._request.named
+                if optional and option("exclude") not in str(error):
+                    error.args = (f"{error} To fit without it, use {option('exclude', error.column)}.",)
+                raise
 
-    def _refuse_target(self, name: str) -> None:
-        labels = self._feed.slabs({name: self._types[name]}, 1000).head().map(partial(_some_labels, name=name))
+    def _as_target(self, name: str, column: ColumnType) -> ColumnType:
+        if column.boolean:
+            return replace(column, kind="number", tentative=False)
+        labels = self._scan.spans({name: column}, 1000).head().map(partial(_some_labels, name=name))
         raise InputError(
             f"The target must be a number, and {quoted(name)} holds labels such as "
             f"{listed(map(quoted, labels.fold(lambda first, _: first) or []))}. Code them as numbers, such as 0 and 1; "
@@ -78,113 +78,101 @@ class TableSource(Source):
         )
 
     def count(self) -> int:
-        return self._rereading(lambda: self._feed.number(self._types))
+        return self._rereading(lambda: self._scan.count(self._types))
 
-    def _slabs(self, plan: Plan | None, select: Select) -> Stream[Slab]:
-        width = 1 if plan is None else len(plan.terms) if prefers_sparse(plan) else plan.width
-        return self._feed.slabs(self._types, max(64, _SLAB_CELLS // (width + 1))).map(
-            partial(select_slab, select=select)
-        )
+    def spans(self, most: int) -> Stream[Columns]:
+        spans, request = self._scan.spans(self._types, most), self._request
+        keyed = partial(_with_clusters, name=str(request.cluster), label_case=request.label_case)
+        return spans if request.cluster is None else spans.map(keyed)
 
     def _encoder(self, plan: Plan, rows: int | None) -> Encoder:
         """`rows` is None if the table is too large to have been counted."""
         large = rows is None or rows * plan.width >= COMPILED_CELLS
         sparse = prefers_sparse(plan) and (large or is_matrix_free(plan.width, rows, sparse=True))
-        return Encoder(plan, self._request.weights, self._request.cluster, sparse, compiled=large)
+        return Encoder(plan, self.weights, self._request.cluster, sparse, compiled=large)
 
     def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
         return self._rereading(lambda: self._prepare(select, folds, repeatedly))
 
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool) -> Prepared:
-        planner = Planner(self._request, self._types, self._trained, self._observed)
-        small, slabs = self._feed.small, self._slabs(None, select)
-        head, summaries = slabs.head(), None
-        guess, tally = planner.count(slabs if small else head, planner.first_guess())
+        request, small, spans = self._request, self._scan.small, self.selected(None, select)
+        planner = Planner(request, self._types, self._observed)
+        head, summaries = spans.head(), None
+        draft, tally = planner.count(spans if small else head, planner.first_draft())
         if not small:
-            guess, tally, summaries = self._one_pass(planner, guess, select, folds)
-        plan, tally = planner.usable(guess, tally)
-        if self._trained is None and not select:
-            check_idle_options(self._options, self._request, plan)
-        count = planning.rows_used(tally, plan.missing)
+            draft, tally, summaries = self._one_pass(planner, draft, select, folds)
+        plan, tally = planner.final(draft, tally)
+        if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
+            self._row_labels.append(label)
+            self._request = replace(request, others=tuple(name for name in request.others if name != label))
+            return self._prepare(select, folds, repeatedly)
+        self._planned = True
+        if request.trained is None and not select:
+            self._check_idle_options(plan)
+        count = planning.rows_used(tally, plan)
         encoder = self._encoder(plan, count if small else None)
-        matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and self._trained is None
-        rows, whole = self._slabs(plan, select).map(encoder.for_fitting), None
+        matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and request.trained is None
+        rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
         held = _HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
         if isinstance(rows, LocalStream) and count * (len(plan.terms) if encoder.sparse else plan.width) <= held:
             whole = joined(list(rows))
             rows = in_memory(whole, rows.threads)
         if small:
-            summaries = rows.map(partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=True)).fold(
-                FoldSummaries.merge
-            )
+            of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=True)
+            summaries = rows.map(of).fold(FoldSummaries.merge)
 
-        notes = [*self._feed.table.notes, *tally.notes, *(left_out(*item) for item in guess.left_out.items())]
-        notes += [*planning.account(plan, tally, self._request.missing == "auto"), *guess.notes]
+        reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
+        notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
+        notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
         numeric = [name for name in (*plan.features, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
-        notes += head.map(partial(_far_off, names=numeric)).fold(lambda first, _: first) or []
-        counts = {name: planning.level_counts(tally, name, plan.missing) for name in plan.levels}
-        rare = {name: {level for level, rows in counted.items() if rows <= _RARE} for name, counted in counts.items()}
-        return Prepared(plan, rows, summaries, tally.rows, notes, whole, observed_in(tally, self._observed), rare)
+        notes += head.map(partial(roles.far_off_values, names=numeric)).fold(lambda first, _: first) or []
+        observed = observed_in(tally, self._observed)
+        return Prepared(plan, rows, summaries, tally.rows, notes, whole, observed, planning.rows_by_level(plan, tally))
 
     def _one_pass(
-        self, planner: Planner, guess: Guess, select: Select, folds: Folds
-    ) -> tuple[Guess, Tally | None, FoldSummaries | None]:
-        """Summarize a large table under the guess while tallying it, and do so again only if the guess was wrong."""
-        certain = False  # the guess comes from all the rows
+        self, planner: Planner, draft: Draft, select: Select, folds: Folds
+    ) -> tuple[Draft, Tally | None, FoldSummaries | None]:
+        """Summarize a large table under the draft while tallying it, and again only if the tally changes the plan."""
+        certain = False  # the draft comes from all the rows
         while True:
-            if guess.plan is None:
-                (guess, counted), certain = planner.count(self._slabs(None, select), guess), True
-                if guess.plan is None:
-                    return guess, counted, None
-            plan = guess.plan
+            if draft.plan is None:
+                (draft, counted), certain = planner.count(self.selected(None, select), draft), True
+                if draft.plan is None:
+                    return draft, counted, None
+            plan = draft.plan
             # Parsing a file takes so much longer than summarizing it that the kernels would not repay their loading.
             encoder = replace(self._encoder(plan, None), compiled=not self.paths)
             matrix_free = is_matrix_free(plan.width, None, encoder.sparse)
-            survey = Survey(self._request, planner.features(guess), encoder, folds, matrix_free, self.local)
-            tally, summaries = self._slabs(plan, select).map(survey).reduce(Survey.merge)
-            guess = planner.improved(guess, tally)
-            if certain or guess.plan == plan:  # means that were summed in other spans may differ in their last digit
-                return replace(guess, plan=plan), tally, summaries
-            certain = guess.plan is not None
+            survey = Survey(planner.tallying(draft), encoder, folds, matrix_free, self.local)
+            tally, summaries = self.selected(plan, select).map(survey).reduce(Survey.merge)
+            draft = planner.revised(draft, tally)
+            if certain or draft.plan == plan:  # means that were summed in other spans may differ in their last digit
+                return replace(draft, plan=plan), tally, summaries
+            certain = draft.plan is not None
 
-    def encoded(self, plan: Plan, select: Select = ()) -> Stream[tuple[int, Block | None]]:
-        encoder = Encoder(plan, self._request.weights, None, prefers_sparse(plan), compiled=False)
-        return self._slabs(plan, select).map(encoder.for_scoring)
-
-    def folds_with_own_levels(self, prepared: Prepared, select: Select, folds: Folds) -> set[int]:
-        if not any(prepared.rare_levels.values()):
-            return set()
-        of = partial(_levels_by_fold, plan=prepared.plan, levels=prepared.rare_levels, folds=folds)
-        homes: dict[tuple[str, str], set[int]] = {}
-        for name, level, fold in self._slabs(None, select).map(of).reduce(operator.or_):
-            homes.setdefault((name, level), set()).add(fold)
-        return {fold for home in homes.values() if len(home) == 1 for fold in home}
-
-
-def check_idle_options(options: Options, request: Request, plan: Plan) -> None:
-    """The options that turn out to have no column to act on."""
-    if plan.features and set(plan.features) == set(plan.levels) and request.degree > 1:
-        refuse(options, ("degree",), "does not apply, since every feature is a category")
-    if not any(kind.kind == "date" for kind in plan.types.values()):
-        refuse(options, ("date_format",), "fits none of the columns in use")
-    if not plan.levels and request.cluster is None:
-        refuse(options, ("label_case",), "does not apply, since no feature is a category")
-    if unused := sorted(request.categorical - {*plan.features, *request.others, request.cluster}):
-        refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
+    def _check_idle_options(self, plan: Plan) -> None:
+        """The options that turn out to have no column to act on."""
+        options, request = self._options, self._request
+        if plan.features and set(plan.features) == set(plan.levels) and request.degree > 1:
+            refuse(options, ("degree",), "does not apply, since every feature is a category")
+        if not any(column.kind == "date" or column.date_format for column in plan.types.values()):
+            refuse(options, ("date_format",), "fits none of the columns in use")
+        if not plan.levels and request.cluster is None:
+            refuse(options, ("label_case",), "does not apply, since no feature is a category")
+        if unused := sorted(request.categorical - {*plan.features, *request.others, request.cluster}):
+            refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
-def _some_labels(slab: Slab, name: str) -> list[str]:
-    return list(slab.columns[name].drop_nulls().unique(maintain_order=True).head(3))
+def _some_labels(columns: Columns, name: str) -> list[str]:
+    return list(columns[name].drop_nulls().unique(maintain_order=True).head(3))
 
 
-def _far_off(slab: Slab, names: list[str]) -> list[Note]:
-    return far_off_values({name: slab.columns[name] for name in names})
-
-
-def _levels_by_fold(slab: Slab, plan: Plan, levels: dict[str, set[str]], folds: Folds) -> set[tuple[str, str, int]]:
-    slab = slab.where(eligible_rows(slab, columns_in(plan.target), plan.weights) & ~slab.incomplete(plan.features))
-    numbers, found = fold_of(slab.numbers, folds.count, folds.seed), set()
-    for name, rare in levels.items():
-        rows = np.flatnonzero(slab.columns[name].is_in(list(rare)).to_numpy())
-        found |= {(name, label, int(fold)) for label, fold in zip(slab.columns[name][rows], numbers[rows], strict=True)}
-    return found
+def _with_clusters(columns: Columns, name: str, label_case: str | None) -> Columns:
+    keys: Any = columns[name]
+    if not isinstance(keys, np.ndarray):
+        # Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all.
+        labels = keys.drop_nulls().unique()
+        words = labels if label_case == "merge" else labels.filter(~labels.str.contains("[0-9]"))
+        folded = {word: word.casefold() for word in words if tables.ignores_case(word, label_case)}
+        keys = (keys.replace(folded) if folded else keys).hash().to_numpy()
+    return replace(columns, clusters=keys)

@@ -2,42 +2,43 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from gradfit import tables
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.errors import InputError
 from gradfit.messages import listed, quoted
+from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
-from gradfit.terms.plan import MISSING_LEVEL, Plan, Term
-from gradfit.terms.slab import Slab
+from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
 
 _UNKNOWN = -1
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Rows that the plan cannot encode, because of one column or expression."""
+    """Rows that the plan cannot encode as they are, because of one column or expression."""
 
-    kind: str  # "missing", "unseen" or "undefined"
+    kind: str  # "missing", "unseen", "averaged" (an unseen level, taken as the average one) or "undefined"
     rows: Mask
     of: Expression
 
-    def reasons(self, slab: Slab) -> list[str] | str:
+    def reasons(self, given: Columns) -> list[str] | str:
         if self.kind == "unseen":
-            labels = slab.columns[str(self.of)].filter(self.rows)
+            labels = given[str(self.of)].filter(self.rows)
             return [f"unseen level {quoted(label)} in {quoted(self.of)}" for label in labels]
         return f"{quoted(name_of(self.of))} is {'missing' if self.kind == 'missing' else 'not a finite number'}"
 
-    def error(self, slab: Slab) -> InputError:
+    def error(self, given: Columns) -> InputError:
         row = int(self.rows.argmax())
-        cells = listed(f"column {quoted(name)} is {slab.columns[name][row]:g}" for name in columns_in(self.of))
+        cells = listed(f"column {quoted(name)} is {given[name][row]:g}" for name in columns_in(self.of))
         hint = (
             " For a column with zeros, use log1p()." if isinstance(self.of, Call) and self.of.function == "log" else ""
         )
         return InputError(
-            f"{quoted(name_of(self.of))} is not a finite number in {slab.place(self.rows)}, where {cells}.{hint}"
+            f"{quoted(name_of(self.of))} is not a finite number in {given.place(self.rows)}, where {cells}.{hint}"
         )
 
 
@@ -49,56 +50,64 @@ def prefers_sparse(plan: Plan) -> bool:
     return plan.width > max(64, 4 * len(plan.terms))
 
 
-def design_matrix(plan: Plan, slab: Slab, sparse: bool) -> tuple[Matrix, list[Fault]]:
-    """The matrix, and what is wrong with any of its rows. The entries of such a row mean nothing."""
+def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, list[Fault]]:
+    """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
+    if (x := given.matrix) is not None and plan.plain:
+        return x if x.dtype in (np.float64, np.float32) else x.astype(float), []
     faults: list[Fault] = []
     columns: dict[str, Any] = {}
     for name in plan.features:
-        column, gaps = slab.columns[name], slab.gaps.get(name)
+        column, gaps = given[name], given.gaps.get(name)
         if name in plan.levels:
-            columns[name] = _codes(plan, name, column)
-            unknown = columns[name] == _UNKNOWN
-            if gaps is not None:
-                faults.append(Fault("missing", unknown & gaps, name))
-            faults.append(Fault("unseen", unknown if gaps is None else unknown & ~gaps, name))
+            columns[name] = _codes(plan, name, column, gaps, faults)
         elif gaps is not None and name in plan.fills:
             columns[name] = np.where(gaps, plan.fills[name], column)
         else:
             columns[name] = column
             faults += [] if gaps is None else [Fault("missing", gaps, name)]
-    entries = (_entries(plan, term, columns, slab, faults) for term in plan.terms)
-    matrix = (_sparse if sparse else _dense)(plan, entries, len(slab))
+    entries = (_entries(plan, term, columns, given, faults) for term in plan.terms)
+    matrix = (_sparse if sparse else _dense)(plan, entries, len(given))
     return matrix, [fault for fault in faults if fault.rows.any()]
 
 
-def computed(expression: Expression, columns: Mapping[str, Any], faults: list[Fault]) -> Floats:
-    values: Floats = evaluate(expression, columns)
-    if isinstance(expression, Call) and not (finite := np.isfinite(values)).all():
+def computed(expression: Expression, columns: Columns | Mapping[str, Any], faults: list[Fault]) -> Floats:
+    if isinstance(expression, str):
+        return cast(Floats, columns[expression])
+    values: Floats = evaluate(expression, {name: columns[name] for name in columns_in(expression)})
+    if not (finite := np.isfinite(values)).all():
         faults.append(Fault("undefined", ~finite, expression))
     return values
 
 
-def _codes(plan: Plan, name: str, labels: Any) -> Indexes:
+def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
     import polars as pl
 
-    from gradfit.tables import ignores_case
-
-    codes, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL)
+    known, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL)
 
     def code(label: str) -> int:
-        if label not in codes and ignores_case(label, plan.label_case):
-            label = plan.caseless[name].get(label.casefold(), label)
-        return codes.get(label, _UNKNOWN)
+        if label not in known and tables.ignores_case(label, plan.label_case):
+            label = plan.caseless.get(name, {}).get(label.casefold(), label)
+        return known.get(label, _UNKNOWN)
 
     distinct = labels.unique()
     return np.asarray(labels.replace_strict(distinct, list(map(code, distinct)), return_dtype=pl.Int64).to_numpy())
+
+
+def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:
+    codes, known = level_codes(plan, name, labels), plan.codes[name]
+    unseen, averaging = codes == _UNKNOWN, AVERAGE_LEVEL in known
+    if gaps is not None and not (averaging and plan.missing == "fill"):
+        faults.append(Fault("missing", unseen & gaps, name))
+        unseen = unseen & ~gaps
+    faults.append(Fault("averaged" if averaging else "unseen", unseen, name))
+    return np.where(unseen, known[AVERAGE_LEVEL], codes) if averaging else codes
 
 
 _Entries = tuple[Floats | float, Indexes | None]
 
 
 @np.errstate(all="ignore")
-def _entries(plan: Plan, term: Term, columns: Mapping[str, Any], slab: Slab, faults: list[Fault]) -> _Entries:
+def _entries(plan: Plan, term: Term, columns: Mapping[str, Any], given: Columns, faults: list[Fault]) -> _Entries:
     """Each row has one entry in a term: its value, and which of the term's columns it is in (below 0 for none)."""
     value: Any = 1.0
     place = None
@@ -109,7 +118,7 @@ def _entries(plan: Plan, term: Term, columns: Mapping[str, Any], slab: Slab, fau
                 code = np.where((place < 0) | (code < 0), -1, place * len(plan.levels_of(factor)) + code)
             place = code
         elif factor.kind == "missing":
-            value = value * slab.incomplete([str(factor.of)])
+            value = value * given.incomplete([str(factor.of)])
         else:
             values = computed(factor.of, columns, faults)
             value = values if len(term) == 1 else value * values

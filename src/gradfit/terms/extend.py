@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit import tables
 from gradfit.arrays import Floats
 from gradfit.messages import Note
 from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.plan import Plan
-from gradfit.terms.planning import level_counts, sorted_levels, with_fills
+from gradfit.terms.planning import filled_gaps, level_counts, levels_of, with_fills
 from gradfit.terms.tally import Tally
 
 Observed = dict[str, tuple[int, float]]  # for each numeric feature, the count and the sum of its cells
@@ -30,12 +29,12 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
     levels = {}
     notes: list[Note] = []
     for name, old in plan.levels.items():
-        counts = {**level_counts(tally, name, plan.missing), **dict.fromkeys(old, sys.maxsize)}  # old spellings stay
-        spellings, merged = tables.merge_spellings(name, counts, plan.label_case)
-        levels[name], notes = sorted_levels(spellings.values()), notes + merged
+        counts = {**level_counts(tally, name, plan), **dict.fromkeys(old, sys.maxsize)}  # old spellings stay
+        levels[name], merged = levels_of(name, counts, plan)
+        notes += merged
     fills = {}
     for name, (count, total) in observed.items():
-        if name in plan.fills or (plan.missing == "fill" and tally.gaps[name]):
+        if name in plan.fills or filled_gaps(tally, name, plan):
             # Within a product, the saved cross-products cannot follow a change in the value that fills a gap.
             inputs = ([column for factor in term for column in columns_in(factor.of)] for term in plan.terms)
             alone = all(len(columns) == 1 for columns in inputs if name in columns)

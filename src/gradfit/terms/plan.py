@@ -1,19 +1,21 @@
 """The plan: everything that turns a table's columns into the model's terms. It is saved with the model."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, lru_cache
+from itertools import accumulate, product
 from typing import Literal
 
 import msgspec
 
+from gradfit import tables
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 
 INTERCEPT = "(Intercept)"
 MISSING_LEVEL = "(missing)"
+AVERAGE_LEVEL = "\0"  # stands for any level that the training rows lacked; no saved plan has it
 
 
 class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -44,9 +46,12 @@ class Plan:
     na: tuple[str, ...] = ()  # the cell values that the user declared missing
     unlabelled_width: int | None = None  # the number of columns of a training file that had no header
     not_na: tuple[str, ...] = ()  # those that the user declared labels
+    totals: str | None = None  # "keep", if rows that are labelled as totals are data
+    needs_a_feature: bool = False  # although gaps are filled, a row that has nothing else is left out
 
     @classmethod
-    def of_numbers(cls, names: Sequence[str], target: str, degree: int, intercept: bool) -> "Plan":
+    @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here
+    def of_numbers(cls, names: tuple[str, ...], target: str, degree: int, intercept: bool) -> "Plan":
         terms = tuple((Factor(power),) for name in names for power in powers(name, degree))
         return cls(target, terms, intercept, {}, {}, {}, "error")
 
@@ -59,6 +64,17 @@ class Plan:
     def plain(self) -> bool:
         """Whether the terms are simply the features."""
         return all(len(term) == 1 and term[0].kind == "number" and isinstance(term[0].of, str) for term in self.terms)
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether every column is a plain number, with no code that means missing."""
+        return not self.na and all(column.kind == "number" and not column.unit for column in self.types.values())
+
+    @cached_property
+    def numeric_places(self) -> list[int]:
+        """The design matrix's columns that are made of numbers alone."""
+        starts = accumulate(map(self.width_of, self.terms), initial=0)
+        return [at for term, at in zip(self.terms, starts, strict=False) if all(f.kind == "number" for f in term)]
 
     def type_of(self, name: str) -> ColumnType:
         return self.types.get(name) or ColumnType("number")
@@ -89,7 +105,12 @@ class Plan:
 
     @cached_property
     def caseless(self) -> Mapping[str, Mapping[str, str]]:
-        return {name: {level.casefold(): level for level in levels} for name, levels in self.levels.items()}
+        """The levels that may be spelled in another letter case."""
+        return {
+            name: {level.casefold(): level for level in levels if tables.ignores_case(level, self.label_case)}
+            for name, levels in self.levels.items()
+            if self.label_case == "merge" or not self.type_of(name).levels
+        }
 
 
 def powers(name: str, degree: int) -> list[Expression]:

@@ -1,7 +1,7 @@
 """From a tally of the rows to a plan, and the account of what was left out or altered."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ def judge_columns(request: Request, tally: Tally, read: Iterable[str]) -> dict[s
     reasons = {
         name: reason_to_leave_out(name, tally.eligible - tally.gaps[name], tally.censuses.get(name), request)
         for name in read
-        if name not in request.named and tally.eligible
+        if tally.eligible
     }
     return {name: reason for name, reason in reasons.items() if reason is not None}
 
@@ -30,55 +30,91 @@ def judge_columns(request: Request, tally: Tally, read: Iterable[str]) -> dict[s
 def missing_rule(request: Request, tally: Tally) -> str:
     if request.missing != "auto":
         return request.missing
-    return "drop" if 5 * tally.complete >= 4 * tally.eligible else "fill"
+    return "drop" if 5 * tally.complete >= 4 * (tally.eligible - tally.featureless) else "fill"
 
 
-def level_counts(tally: Tally, name: str, rule: str) -> Counter[str]:
+def level_counts(tally: Tally, name: str, plan: Plan) -> Counter[str]:
     """The labels of the rows that are used."""
-    if rule == "fill":
-        return tally.labels[name] + Counter({MISSING_LEVEL: tally.gaps[name]})
+    if plan.missing == "fill":
+        return tally.labels[name] + Counter({MISSING_LEVEL: filled_gaps(tally, name, plan)})
     return tally.labels[name] - tally.incomplete_labels[name]
 
 
-def sorted_levels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Codes that are all numbers go in numeric order. The missing level comes last, so it is never the baseline."""
-    distinct = set(labels)
-    levels = sorted(distinct - {MISSING_LEVEL})
-    if all(level.removeprefix("-").replace(".", "", 1).isdecimal() for level in levels):
-        levels.sort(key=float)
-    return (*levels, *distinct & {MISSING_LEVEL})
+def filled_gaps(tally: Tally, name: str, plan: Plan) -> int:
+    return tally.gaps[name] - tally.featureless * plan.needs_a_feature if plan.missing == "fill" else 0
+
+
+def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
+    counts = {name: [0] * len(levels) for name, levels in plan.levels.items()}
+    for name, codes in plan.codes.items():
+        spelled = {level.casefold(): code for level, code in codes.items()}
+        for label, rows in level_counts(tally, name, plan).items():
+            counts[name][codes[label] if label in codes else spelled[label.casefold()]] += rows
+    return {name: tuple(rows) for name, rows in counts.items()}
+
+
+def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
+    """In their declared order, or else sorted: as numbers, if they all are. The missing level is never the first."""
+    declared = plan.type_of(name).levels
+    spellings, notes = tables.merge_spellings(name, counts, plan.label_case, declared)
+    distinct = set(spellings.values())
+    rest = sorted(distinct - {MISSING_LEVEL, *declared})
+    if all(level.removeprefix("-").replace(".", "", 1).isdecimal() for level in rest):
+        rest.sort(key=float)
+    ordered = (*(level for level in declared if level in distinct), *rest, *distinct & {MISSING_LEVEL})
+    return tuple(dict.fromkeys(ordered)), notes
+
+
+def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) -> Plan:
+    reading = request.reading
+    return Plan(
+        request.target,
+        (),
+        request.intercept,
+        types,
+        {},
+        {},
+        cast(Any, rule),
+        cast(Any, request.label_case),
+        request.weights,
+        reading.na,
+        request.unlabelled_width,
+        reading.not_na,
+        "keep" if reading.totals == "keep" else None,
+        needs_a_feature=rule == "fill" and request.missing == "auto",
+    )
+
+
+def _terms(request: Request, others: Sequence[str], levels: Mapping[str, object]) -> tuple[Term, ...]:
+    products = request.products(others)
+    if request.degree > 1:
+        check_width(len(products) * request.degree)
+        products = [(p,) for (name,) in products for p in powers(str(name), 1 if name in levels else request.degree)]
+    return _coded(products, levels, request.intercept, request.baselines)
+
+
+def plan_of_numbers(request: Request) -> Plan:
+    """For columns that are known to hold only numbers, and no gaps."""
+    plan = _without_terms(request, "drop" if request.missing == "auto" else request.missing, {})
+    return replace(plan, terms=_terms(request, request.others, {}))
 
 
 def make_plan(
     request: Request, others: list[str], types: Mapping[str, ColumnType], tally: Tally
 ) -> tuple[Plan, list[Note]]:
     """The plan in which the dot stands for `others`. The tally must be of its features."""
-    rule, levels = missing_rule(request, tally), {}
+    used = {*columns_in(request.target), *tally.sums, *tally.labels}
+    types = {name: replace(column, tentative=False) for name, column in types.items() if name in used}
+    plan, levels = _without_terms(request, missing_rule(request, tally), types), {}
     notes: list[Note] = []
     for name in tally.labels:
-        spellings, merged = tables.merge_spellings(name, level_counts(tally, name, rule), request.label_case)
-        levels[name], notes = sorted_levels(spellings.values()), notes + merged
-    gapped = [name for name in tally.sums if rule == "fill" and 0 < tally.gaps[name] < tally.eligible]
+        levels[name], merged = levels_of(name, level_counts(tally, name, plan), plan)
+        notes += merged
+        if types[name].levels:  # a declared level that no row has is none of the model's business
+            types[name] = replace(types[name], levels=levels[name])
+    gapped = [name for name in tally.sums if filled_gaps(tally, name, plan) and tally.gaps[name] < tally.eligible]
     fills = {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}
-    products = request.products(others)
-    if request.degree > 1:
-        check_width(len(products) * request.degree)
-        products = [(p,) for (name,) in products for p in powers(str(name), 1 if name in levels else request.degree)]
-    used = {*columns_in(request.target), *tally.sums, *tally.labels}
-    plan = Plan(
-        request.target,
-        _coded(products, levels, request.intercept),
-        request.intercept,
-        {name: replace(kind, tentative=False) for name, kind in types.items() if name in used},
-        levels,
-        {},
-        cast(Any, rule),
-        cast(Any, request.label_case),
-        request.weights,
-        request.na,
-        request.unlabelled_width,
-    )
-    return with_fills(plan, fills), notes
+    return with_fills(replace(plan, terms=_terms(request, others, levels), levels=levels), fills), notes
 
 
 def with_fills(plan: Plan, fills: dict[str, float]) -> Plan:
@@ -98,7 +134,7 @@ def check_width(width: int) -> None:
         )
 
 
-def _coded(products: list[Product], levels: Mapping[str, object], intercept: bool) -> tuple[Term, ...]:
+def _coded(products: list[Product], levels: Mapping[str, object], intercept: bool, baselines: bool) -> tuple[Term, ...]:
     """R's rule: a category loses its first level in a term if the model also has that term without it."""
     present: set[frozenset[Expression]] = {frozenset(term) for term in products} | (
         {frozenset()} if intercept else set()
@@ -110,7 +146,8 @@ def _coded(products: list[Product], levels: Mapping[str, object], intercept: boo
             if isinstance(factor, Call) and (labels := [name for name in columns_in(factor) if name in levels]):
                 raise InputError(f"{quoted(name_of(factor))} needs numbers, but {quoted(labels[0])} is a category.")
             if factor in levels:
-                factors.append(Factor(factor, "category" if frozenset(term) - {factor} in present else "all-levels"))
+                reduced = baselines and frozenset(term) - {factor} in present
+                factors.append(Factor(factor, "category" if reduced else "all-levels"))
             else:
                 factors.append(Factor(factor))
         if len(factors) == 1 and factors[0].kind == "all-levels":
@@ -120,13 +157,13 @@ def _coded(products: list[Product], levels: Mapping[str, object], intercept: boo
 
 
 def check_names(plan: Plan) -> None:
-    for name, count in Counter([INTERCEPT, *plan.names]).items():
+    for name, count in Counter([INTERCEPT, *(plan.features if plan.plain else plan.names)]).items():
         if count > 1:
             raise InputError(f"Two terms would both be named {quoted(name)}. Rename the column.")
 
 
-def rows_used(tally: Tally, rule: str) -> int:
-    return tally.eligible if rule == "fill" else tally.complete
+def rows_used(tally: Tally, plan: Plan) -> int:
+    return tally.eligible - tally.featureless * plan.needs_a_feature if plan.missing == "fill" else tally.complete
 
 
 def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
@@ -138,15 +175,18 @@ def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
     if weightless := tally.rows - tally.without_target - tally.eligible:
         notes.append(weightless_rows(weightless))
     gaps = sorted((name for name in plan.features if tally.gaps[name]), key=lambda name: -tally.gaps[name])
-    by_column = listed((f"{quoted(name)} ({tally.gaps[name]:,})" for name in gaps), 40)
-    if gaps and plan.missing == "fill":
+    if plan.needs_a_feature and tally.featureless:
+        notes.append(Note("rows-dropped", f"Dropped {counted(tally.featureless, 'row')} with no feature.", warn=True))
+    if filled := [name for name in gaps if filled_gaps(tally, name, plan)]:
+        by_column = listed((f"{quoted(name)} ({filled_gaps(tally, name, plan):,})" for name in filled), 40)
         why = f" Dropping incomplete rows would keep {tally.complete:,} of {tally.eligible:,}." if chosen else ""
         message = (
             f"Filled the gaps in {by_column}. A number gets its column's mean and an indicator term; a missing label "
             f"is the level {MISSING_LEVEL}.{why} {option('missing', 'drop')} drops those rows instead."
         )
         notes.append(Note("missing-filled", message, warn=True))
-    elif gaps:
+    elif gaps and plan.missing != "fill":
+        by_column = listed((f"{quoted(name)} ({tally.gaps[name]:,})" for name in gaps), 40)
         message = (
             f"Dropped {counted(tally.eligible - tally.complete, 'row')} with gaps in {by_column}. "
             f"{option('missing', 'fill')} keeps them."

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
-from gradfit.options import ModelOptions
+from gradfit.options import Options, ReadingOptions
 from gradfit.terms.expressions import Call, Expression, columns_in
 from gradfit.terms.formula import Product, arithmetic, calls, expand
 from gradfit.terms.parser import DOT, parse
+from gradfit.terms.plan import Plan
 
 if TYPE_CHECKING:
     from gradfit.tables import Table
@@ -29,11 +30,20 @@ class Request:
     label_case: str | None
     weights: str | None
     cluster: str | None
-    na: tuple[str, ...] = ()
+    reading: ReadingOptions
     unlabelled_width: int | None = None
+    # A penalty would shrink the other levels toward a baseline, and so the fit would depend on which level that is.
+    baselines: bool = True
+    trained: Plan | None = None  # if the rows are for scoring this plan, or for extending it
+
+    @classmethod
+    def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
+        columns = Call("+", plan.features), (), frozenset(plan.features), frozenset[str](), frozenset[str]()
+        rules = plan.intercept, 1, plan.missing, plan.label_case
+        return cls(plan.target, *columns, *rules, weights, None, ReadingOptions(), trained=plan)
 
     def products(self, others: Sequence[str]) -> list[Product]:
-        return expand(self.right, others)[0]
+        return [(name,) for name in others] if self.right == DOT else expand(self.right, others)[0]
 
     def features(self, others: Sequence[str]) -> tuple[str, ...]:
         """The columns that the terms are made of, when the dot stands for `others`."""
@@ -47,15 +57,11 @@ class Request:
 
 
 def read_request(
-    table: "Table",
-    model: ModelOptions,
-    label_case: str | None,
-    target: str | None,
-    weights: str | None,
-    cluster: str | None,
+    table: "Table", options: Options, target: str | None, weights: str | None, cluster: str | None
 ) -> Request:
     """`target` is the name of a column that was given apart from the table, if one was."""
-    excluded = set(map(table.resolve, model.exclude)) | {weights, cluster}
+    model, reading = options.model, options.reading
+    excluded = {*map(table.resolve, model.exclude), *table.index, weights, cluster}
     left: Expression
     if model.formula is not None:
         tree, right = parse(model.formula, table.resolve)
@@ -63,13 +69,13 @@ def read_request(
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
-        left = target or _target(table, model.target, {weights, cluster})
+        left = target or _target(table, model.target, {weights, cluster, *table.index})
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
-    products, intercept = expand(right, others)
+    products, intercept = expand(right, ())
     if intercept and not model.intercept:
         raise InputError(f"The formula asks for an intercept, and {option('intercept', False)} for none.")
-    used = {name for term in products for factor in term for name in columns_in(factor)}
+    used = frozenset(name for term in products for factor in term for name in columns_in(factor))
     if len(columns_in(left)) == 1 and used & set(columns_in(left)):
         raise InputError(f"{quoted(columns_in(left)[0])} is the target, so it cannot also be a feature.")
     automatic = bool(calls(right, "."))
@@ -80,15 +86,18 @@ def read_request(
         left,
         right,
         others if automatic else (),
-        frozenset(name for term in expand(right, ())[0] for factor in term for name in columns_in(factor)),
-        frozenset(categorical),
+        used,
+        frozenset([*categorical, *map(table.resolve, reading.categorical)]),
         table.unnamed,
         model.intercept and intercept is not False,
         model.degree,
         model.missing or ("auto" if automatic else "drop"),
-        label_case,
+        reading.label_case,
         weights,
         cluster,
+        reading,
+        None if table.has_header else len(table.columns),
+        baselines=not (options.objective.l1 or options.objective.l2),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,14 @@ from numpy.typing import NDArray
 
 from gradfit.arrays import Indexes
 from gradfit.messages import Note, counted, option, quoted
+from gradfit.tables import ColumnType
+from gradfit.terms.columns import Columns
 from gradfit.terms.request import Request
 
 EMPTY = "it is empty"
-_KEPT = 2**15
+ROW_LABEL = "it determines every other feature, so it only labels the rows"
+_MOST_HASHES = 2**15
+_FIRST_CELLS = 500_000
 _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid|idx|no|nr)|id .*|[cgopsu]id|(user|customer|order|item|product|row|obs)id"
     r"|(row |record |serial |order |case |unnamed )?(index|number|num|name|names|[0-9]+)"
@@ -31,6 +36,7 @@ class Census:
     counts: Indexes
     whole_numbers: bool
     labels: bool
+    rounded: bool  # some numbers are too long for a float to tell apart
 
     @classmethod
     def of(cls, column: Any) -> "Census":
@@ -39,22 +45,26 @@ class Census:
         labels = not isinstance(column, np.ndarray)
         values = column.drop_nulls() if labels else pl.Series(column).drop_nans()
         hashes, counts = np.unique(values.hash().to_numpy(), return_counts=True)
-        return cls(hashes[:_KEPT], counts[:_KEPT], not labels and bool((values == values.floor()).all()), labels)
+        whole = not labels and bool((values == values.floor()).all())
+        rounded = not labels and bool((values.abs() >= 2.0**53).any())
+        return cls(hashes[:_MOST_HASHES], counts[:_MOST_HASHES], whole, labels, rounded)
 
     def merge(self, other: "Census") -> "Census":
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
-        return Census(hashes[:_KEPT], counts[:_KEPT], self.whole_numbers and other.whole_numbers, self.labels)
+        whole, rounded = self.whole_numbers and other.whole_numbers, self.rounded or other.rounded
+        return Census(hashes[:_MOST_HASHES], counts[:_MOST_HASHES], whole, self.labels, rounded)
 
 
-def _named_like_id(name: str) -> bool:
+@lru_cache(maxsize=4096)
+def named_like_id(name: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     spaced = " ".join(words).lower()
     return _ID_NAME.fullmatch(spaced) is not None and not spaced.isdigit()
 
 
-def needs_census(name: str, column: Any, request: Request) -> bool:
-    return not isinstance(column, np.ndarray) or name in request.unnamed or _named_like_id(name)
+def may_be_no_feature(name: str, column: ColumnType, request: Request) -> bool:
+    return column.kind == "label" or name in request.unnamed or (column.kind != "date" and named_like_id(name))
 
 
 def reason_to_leave_out(name: str, present: int, census: Census | None, request: Request) -> str | None:
@@ -63,10 +73,12 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
         return EMPTY
     if census is None or name in request.categorical:
         return None
+    if census.rounded:
+        return "it is an index or an id, too long to be a measurement"
     levels, single = len(census.counts), int(np.count_nonzero(census.counts == 1))
     if single == levels > 1:
         # A column of measurements may be called `NO` or `index` too, but its values are not whole.
-        if name in request.unnamed or (_named_like_id(name) and (census.labels or census.whole_numbers)):
+        if name in request.unnamed or (named_like_id(name) and (census.labels or census.whole_numbers)):
             return "it is an index or an id, with a different value in every row"
         if census.labels and levels > 2:
             return "it is free text, with a different value in every row"
@@ -75,20 +87,49 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
     return None
 
 
+@dataclass(frozen=True)
+class DistinctRows:
+    """The distinct combinations of some columns' values, as a Polars frame. Gathering stops beyond `most` of them."""
+
+    frame: Any
+    names: tuple[str, ...]
+    most: int
+
+    @classmethod
+    def of(cls, columns: Columns, names: tuple[str, ...], most: int) -> "DistinctRows":
+        import polars as pl
+
+        frame = pl.DataFrame({str(place): columns[name] for place, name in enumerate(names)})
+        return cls(frame.unique().head(most + 1), names, most)
+
+    def merge(self, other: "DistinctRows") -> "DistinctRows":
+        return DistinctRows(self.frame.vstack(other.frame).unique().head(self.most + 1), self.names, self.most)
+
+    def keys(self, candidates: list[str]) -> list[str]:
+        """Those of these columns whose value determines the whole row."""
+        return [name for name in candidates if self.frame[:, self.names.index(name)].n_unique() == self.frame.height]
+
+    def label(self, candidates: list[str]) -> str | None:
+        """The last such column, if there is another that varies."""
+        keys = self.keys(candidates)
+        return keys[-1] if keys and sum(column.n_unique() > 1 for column in self.frame) > 1 else None
+
+
 def left_out(name: str, reason: str) -> Note:
     reversal = "" if reason == EMPTY else f" Name it in {option('features')} to use it."
     return Note("column-left-out", f"Left out {quoted(name)}: {reason}.{reversal}")
 
 
-def far_off_values(columns: dict[str, Any]) -> list[Note]:
-    """An extreme value that repeats, far from all the others, may be a code for missing."""
+def far_off_values(columns: Columns, names: list[str]) -> list[Note]:
+    """An extreme value that repeats among the first rows, far from all the others, may be a code for missing."""
     notes = []
-    for name, column in columns.items():
-        values = column[~np.isnan(column)]
-        for extreme in {values.min(), values.max()} if len(values) else ():
+    first = np.array([columns[name][: _FIRST_CELLS // len(names) + 100] for name in names], ndmin=2)
+    for extremes in (np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)) if first.size else ():
+        for place in np.flatnonzero((first == extremes[:, None]).sum(axis=1) > 1):
+            name, values, extreme = names[place], first[place][~np.isnan(first[place])], extremes[place]
             rest = values[values != extreme]
             repeats = len(values) - len(rest)
-            if repeats < 2 or len(rest) < 4:
+            if len(rest) < 4:
                 continue
             low, high = np.quantile(rest, [0.001, 0.999], method="nearest")
             if min(abs(extreme - low), abs(extreme - high)) > 3 * (high - low) > 0 and len(np.unique(rest)) > 2:

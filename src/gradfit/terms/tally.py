@@ -10,10 +10,10 @@ from gradfit import limits
 from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
+from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.request import Request
-from gradfit.terms.roles import Census, needs_census
-from gradfit.terms.slab import Slab
+from gradfit.terms.roles import Census
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Tally:
     without_target: int
     eligible: int
     complete: int  # rows that lack no feature
+    featureless: int
     gaps: Counter[str]
     sums: dict[str, float]
     labels: dict[str, Counter[str]]
@@ -40,6 +41,7 @@ class Tally:
             self.without_target + other.without_target,
             self.eligible + other.eligible,
             self.complete + other.complete,
+            self.featureless + other.featureless,
             self.gaps + other.gaps,
             {name: total + other.sums[name] for name, total in self.sums.items()},
             labels,
@@ -54,45 +56,46 @@ def _check_levels(name: str, count: int) -> None:
         raise InputError(f"Column {quoted(name)} has more levels than the limit, {limits.LEVELS:,}. Leave it out.")
 
 
-def eligible_rows(slab: Slab, target: list[str], weights: str | None) -> Mask:
-    eligible = ~slab.incomplete(target)
+def eligible_rows(columns: Columns, target: list[str], weights: str | None) -> Mask:
+    eligible = ~columns.incomplete(target)
     if weights is None:
         return eligible
-    values = slab.columns[weights]
+    values = columns[weights]
     if (bad := eligible & ~(values >= 0)).any():
         fault = "missing" if np.isnan(values[bad.argmax()]) else f"negative ({values[bad.argmax()]:g})"
         raise InputError(
-            f"The weight in {slab.place(bad)}, column {quoted(weights)}, is {fault}. "
+            f"The weight in {columns.place(bad)}, column {quoted(weights)}, is {fault}. "
             f"{option('weights')} must be zero or more in every row."
         )
     return np.asarray(eligible & (values > 0))
 
 
-def tally(whole: Slab, request: Request, features: tuple[str, ...]) -> Tally:
+def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful: list[str]) -> Tally:
+    """Each `doubtful` column gets a census."""
     target = columns_in(request.target)
-    slab = whole.where(eligible_rows(whole, target, request.weights))
-    incomplete = slab.incomplete(features)
+    columns = whole.where(eligible_rows(whole, target, request.weights))
+    incomplete = columns.incomplete(features)
     if request.missing == "error" and incomplete.any():
-        name = next(name for name in features if name in slab.gaps and slab.gaps[name][incomplete.argmax()])
+        name = next(name for name in features if name in columns.gaps and columns.gaps[name][incomplete.argmax()])
         raise InputError(
-            f"Column {quoted(name)} is missing in {slab.place(incomplete)}. "
+            f"Column {quoted(name)} is missing in {columns.place(incomplete)}. "
             f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')}."
         )
-    numeric = {name: slab.columns[name] for name in features if isinstance(slab.columns[name], np.ndarray)}
-    labelled = {name: slab.columns[name] for name in features if name not in numeric}
+    numeric = {name: columns[name] for name in features if isinstance(columns[name], np.ndarray)}
+    labelled = {name: columns[name] for name in features if name not in numeric}
     with np.errstate(over="ignore"):
-        sums = {name: float(np.nansum(x) if name in slab.gaps else x.sum()) for name, x in numeric.items()}
-    judged = [name for name in request.others if name in slab.columns and name not in request.named]
+        sums = {name: float(np.nansum(x) if name in columns.gaps else x.sum()) for name, x in numeric.items()}
     return Tally(
         len(whole),
         int(whole.incomplete(target).sum()),
-        len(slab),
-        len(slab) - int(incomplete.sum()),
-        Counter({name: int(gaps.sum()) for name, gaps in slab.gaps.items()}),
+        len(columns),
+        len(columns) - int(incomplete.sum()),
+        int(columns.blank(features).sum()),
+        Counter({name: int(gaps.sum()) for name, gaps in columns.gaps.items()}),
         sums,
         {name: _counts(labels) for name, labels in labelled.items()},
         {name: _counts(labels.filter(incomplete)) for name, labels in labelled.items()},
-        {name: Census.of(slab.columns[name]) for name in judged if needs_census(name, slab.columns[name], request)},
+        {name: Census.of(columns[name]) for name in doubtful},
         whole.notes,
     )
 

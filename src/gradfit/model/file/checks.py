@@ -28,6 +28,13 @@ def check_model(model: Model, names: list[str]) -> None:
         _require(0 < inference.confidence < 1 and counts, "its inference is out of range")
     if model.diagnostics is not None:
         _require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
+    counted = {name: len(rows) for name, rows in model.level_counts.items()}
+    _require(
+        all(0 < count < 2**62 for rows in model.level_counts.values() for count in rows), "a count is out of range"
+    )
+    levels = {name: len(levels) for name, levels in model.plan.levels.items()}
+    _require(not model.level_counts or counted == levels, "its counts do not match its levels")
+    _require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
     if model.kept is not None:
         _check_kept(model.kept, model.plan)
 

@@ -11,6 +11,8 @@ Document = dict[str, Any]
 def _from_version_1(document: Document) -> None:
     document["descent"]["newton_steps"] = None
     document["plan"]["not_na"] = []
+    summary = document["kept"] or {}
+    document["quality"]["weighted"] = document["plan"]["weights"] is not None or summary.get("weighted", False)
 
 
 _STEPS: dict[int, Callable[[Document], None]] = {1: _from_version_1}

@@ -39,6 +39,10 @@ class SavedColumnType(Struct):
     kind: Literal["number", "date", "label", "empty"]
     style: str | None
     date_format: str | None
+    levels: tuple[str, ...] = ()
+    boolean: bool = False
+    unit: str | None = None
+    first_year: int | None = None
 
 
 class SavedPlan(Struct):
@@ -54,6 +58,8 @@ class SavedPlan(Struct):
     na: tuple[str, ...]
     not_na: tuple[str, ...]
     unlabelled_width: int | None
+    totals: Literal["keep"] | None = None
+    needs_a_feature: bool = False
 
 
 class SavedQuality(Struct):
@@ -63,6 +69,7 @@ class SavedQuality(Struct):
     centered: bool
     rmse: float | None
     exact: bool
+    weighted: bool
 
 
 class SavedDescent(Struct):
@@ -124,6 +131,8 @@ class SavedScore(Struct):
     centered: bool
     transformed_scale: str | None
     transformed_r_squared: float | None
+    transformed_rmse: float | None = None
+    rows_averaged: int = 0
 
 
 class SavedInfluentialRow(Struct):
@@ -181,3 +190,5 @@ class SavedModel(SavedHeading):
     cross_validation: SavedScore | None
     diagnostics: SavedDiagnostics | None
     kept: SavedKeptSummary | None
+    level_counts: dict[str, tuple[int, ...]] = {}
+    reach: Rows | None = None

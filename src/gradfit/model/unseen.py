@@ -1,0 +1,62 @@
+"""Predicting at a level that the training rows lacked, by the category's mean effect over those rows.
+
+Each category gains one more level, whose coefficients are the means of the others', weighted by their rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.descent.scaling import Line
+from gradfit.errors import InputError
+from gradfit.messages import option
+from gradfit.model.model import Model
+from gradfit.terms.plan import AVERAGE_LEVEL, Plan
+
+LevelCounts = Mapping[str, tuple[int, ...]]
+
+
+def _widened(values: Floats, plan: Plan, shares: Mapping[str, Floats]) -> Floats:
+    """`values` has an entry, or a row, for each column of the design matrix."""
+    parts, first = [], 0
+    for term in plan.terms:
+        factors, width = [factor for factor in term if factor.categorical], plan.width_of(term)
+        cells = values[first : first + width].reshape((*(len(plan.levels_of(f)) for f in factors), *values.shape[1:]))
+        for axis, factor in enumerate(factors):
+            mean = np.tensordot(shares[str(factor.of)][int(factor.kind == "category") :], cells, (0, axis))
+            cells = np.concatenate([cells, np.expand_dims(mean, axis)], axis)
+        parts.append(cells.reshape(-1, *values.shape[1:]))
+        first += width
+    return np.concatenate(parts)
+
+
+def _shares(counts: LevelCounts) -> dict[str, Floats]:
+    return {name: np.array(rows) / sum(rows) for name, rows in counts.items()}
+
+
+def averaging(plan: Plan, line: Line, counts: LevelCounts) -> tuple[Plan, Line]:
+    if not plan.levels:
+        return plan, line
+    slopes = _widened(line.slopes, plan, _shares(counts))
+    center = _widened(line.center, plan, {name: np.zeros(len(rows)) for name, rows in counts.items()})
+    levels = {name: (*levels, AVERAGE_LEVEL) for name, levels in plan.levels.items()}
+    return replace(plan, levels=levels), Line(line.intercept, slopes, center, line.level)
+
+
+def averaging_model(model: Model) -> Model:
+    """For predictions and their intervals only."""
+    if not model.plan.levels:
+        return model
+    if not model.level_counts:
+        raise InputError(
+            f"{option('unseen', 'average')} needs the count of each level, which a model saved by an earlier gradfit "
+            "lacks. Fit it again."
+        )
+    plan, line = averaging(model.plan, model.line, model.level_counts)
+    kept = model.kept
+    if kept is not None and (root := kept.covariance_root) is not None:
+        slopes = _widened(root[1:] / kept.scale[:, None], model.plan, _shares(model.level_counts))
+        kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
+    return replace(model, plan=plan, line=line, kept=kept)

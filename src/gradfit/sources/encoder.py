@@ -1,0 +1,73 @@
+"""Columns → a block of the design matrix, for arrays and tables alike."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.messages import quoted
+from gradfit.passes.block import Block
+from gradfit.terms.columns import Columns
+from gradfit.terms.encode import Fault, computed, design_matrix, faulty
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.plan import Plan
+from gradfit.terms.tally import eligible_rows
+
+
+class Encoded(NamedTuple):
+    rows: int
+    averaged: int  # rows of the block that have an unseen level
+    block: Block | None  # the rows that can be scored
+
+
+@dataclass(frozen=True)
+class Encoder:
+    plan: Plan
+    weights: str | None
+    cluster: str | None = None
+    sparse: bool = False
+    compiled: bool = False
+
+    def usable(self, columns: Columns) -> Columns:
+        """Without the rows that lack a target, a weight above zero, or the features that the plan needs."""
+        if not columns.gaps and self.weights is None:
+            return columns
+        plan = self.plan
+        usable = eligible_rows(columns, columns_in(plan.target), self.weights)
+        if plan.missing != "fill":
+            usable &= ~columns.incomplete(plan.features)
+        elif plan.needs_a_feature:
+            usable &= ~columns.blank(plan.features)
+        return columns.where(usable)
+
+    def for_fitting(self, columns: Columns) -> Block | None:
+        """A row with a level or a gap that the plan does not know is passed over: the tally calls for a new plan."""
+        if not len(columns := self.usable(columns)):
+            return None
+        if self.cluster in columns.gaps:
+            place = columns.place(columns.gaps[self.cluster])
+            raise InputError(f"The cluster, column {quoted(self.cluster)}, is missing in {place}.")
+        block, faults = self._block(columns)
+        if not faults:
+            return block
+        unplanned = faulty([fault for fault in faults if fault.kind != "undefined"], len(block))
+        for fault in faults:
+            if (rows := fault.rows & ~unplanned).any():
+                raise Fault(fault.kind, rows, fault.of).error(columns)
+        return block.where(~unplanned)
+
+    def for_scoring(self, columns: Columns) -> Encoded:
+        if not len(usable := self.usable(columns)):
+            return Encoded(len(columns), 0, None)
+        block, faults = self._block(usable)
+        if not faults:
+            return Encoded(len(columns), 0, block)
+        sound = ~faulty([fault for fault in faults if fault.kind != "averaged"], len(block))
+        return Encoded(len(columns), int(np.count_nonzero(sound & faulty(faults, len(block)))), block.where(sound))
+
+    def _block(self, columns: Columns) -> tuple[Block, list[Fault]]:
+        x, faults = design_matrix(self.plan, columns, self.sparse)
+        y = np.ascontiguousarray(computed(self.plan.target, columns, faults))
+        weights = None if self.weights is None else np.ascontiguousarray(columns[self.weights])
+        return Block(x, y, columns.positions, weights, columns.clusters, self.compiled), faults

@@ -1,0 +1,115 @@
+"""A data frame in memory that holds only numbers is taken as the arrays that it is made of, with nothing to read."""
+
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit import limits
+from gradfit.arrays import Matrix
+from gradfit.tables.kinds import frame_library
+from gradfit.terms.columns import Columns
+
+_FEW_CELLS = 50_000  # so few that one copy of them all is quicker than asking for each column
+
+
+class NoSuchColumn(LookupError):
+    """The name is not spelled as the frame spells it. Reading the frame as a table will match it, or say why not."""
+
+
+@dataclass(frozen=True)
+class NumericFrame:
+    named: Mapping[str, Any]
+    rows: int
+    unnamed: frozenset[str] = frozenset()
+    index: frozenset[str] = frozenset()
+    has_header: bool = True
+
+    @classmethod
+    def of(cls, data: Any) -> "NumericFrame | None":
+        """None unless every column has a tidy name of its own, and a plain integer or floating type."""
+        library = "dict" if isinstance(data, dict) else frame_library(data)
+        if library == "dict":
+            names, columns = list(data), list(map(_as_column, data.values()))
+            if any(column is None or len(column) != len(columns[0]) for column in columns):
+                return None
+            rows = len(columns[0]) if columns else 0
+        elif library == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in data.dtypes):
+            names, rows = data.columns.tolist(), len(data)
+        elif library == "polars" and hasattr(data, "height") and all(map(_is_plain, data.dtypes)):
+            names, rows = data.columns, data.height
+        else:
+            return None
+        if not (rows and 0 < len(set(names)) == len(names) <= limits.COLUMNS and all(map(_is_tidy, names))):
+            return None
+        if library == "dict":
+            return cls(dict(zip(names, columns, strict=True)), rows)
+        if rows * len(names) <= _FEW_CELLS:
+            return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows)
+        if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in data):
+            return None  # its arrays would be copies
+        return cls({name: data[name].to_numpy() for name in names}, rows)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.named)
+
+    def find(self, name: str) -> str | None:
+        return next((own for own in self.named if own.casefold() == name.casefold()), None)
+
+    def resolve(self, name: str) -> str:
+        if name not in self.named:
+            raise NoSuchColumn(name)
+        return name
+
+    def select(self, features: tuple[str, ...], others: Sequence[str] = ()) -> Columns:
+        named = {name: self.named[self.resolve(name)] for name in (*features, *others)}
+        columns = [named[name] for name in features]
+        if not columns or self.rows * len(columns) > _FEW_CELLS:
+            matrix = _side_by_side(columns)
+        else:
+            matrix = np.array(columns, dtype=float).T
+        if matrix is not None:
+            named = {name: named[name] for name in others}
+        return Columns(named, range(self.rows), matrix=matrix, features=features)
+
+
+def _is_plain(dtype: Any) -> bool:
+    return type(dtype).__name__.rstrip("0123456789") in ("Float", "Int", "UInt") and "128" not in type(dtype).__name__
+
+
+def _is_tidy(name: object) -> bool:
+    if not isinstance(name, str) or name.startswith(("Unnamed: ", "__")):
+        return False
+    return name == name.strip() != "" and name.isprintable() and unicodedata.is_normalized("NFC", name)
+
+
+def _as_column(values: Any) -> Any:
+    if type(values) in (int, float) or isinstance(values, np.number):
+        values = [values]
+    if type(values) is list and {int, float, np.float64, np.int64}.issuperset(map(type, values)):
+        values = np.array(values)
+    return values if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu" else None
+
+
+def _side_by_side(columns: list[Any]) -> Matrix | None:
+    """The columns as one matrix, without a copy, if they are evenly spaced views of one array, as pandas' often are."""
+    layouts = {(id(column.base), column.dtype, column.strides) for column in columns}
+    steps = set(np.diff([column.ctypes.data for column in columns]).tolist())
+    if len(layouts) != 1 or len(steps) > 1 or (steps and (columns[0].base is None or min(steps) <= 0)):
+        return None
+    first = columns[0]
+    strides = first.strides[0], steps.pop() if steps else first.nbytes
+    return np.lib.stride_tricks.as_strided(first, (len(first), len(columns)), strides, writeable=False)
+
+
+@np.errstate(all="ignore")
+def is_finite(columns: Columns) -> bool:
+    """By BLAS, which is quicker than a sum. A square that overflows only sends the frame the longer way."""
+    vectors = [column for column in columns.named.values() if column.dtype.kind == "f"]
+    if (matrix := columns.matrix) is not None and matrix.dtype.kind == "f":
+        vectors += [matrix.ravel("K")] if matrix.flags.forc else list(matrix.T)
+    return all(math.isfinite(vector @ vector) for vector in vectors)

@@ -1,0 +1,132 @@
+"""Planning a table: draft the plan from some rows, and revise it until a tally of all of them agrees."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from gradfit.errors import InputError
+from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.passes.stream import Stream, merge_pairwise
+from gradfit.sources.encoder import Encoder
+from gradfit.sources.source import FoldSummaries
+from gradfit.sources.splits import Folds
+from gradfit.tables import ColumnType
+from gradfit.terms import planning
+from gradfit.terms.columns import Columns
+from gradfit.terms.extend import Observed, extended, observed_in
+from gradfit.terms.parser import DOT
+from gradfit.terms.plan import Plan
+from gradfit.terms.request import Request
+from gradfit.terms.roles import EMPTY, DistinctRows, left_out, may_be_no_feature
+from gradfit.terms.tally import Tally, tally
+
+Surveyed = tuple[Tally, FoldSummaries | None]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The one pass: tally the rows, to check the plan, while summarizing them under that plan."""
+
+    tally: Callable[[Columns], Tally]
+    encoder: Encoder
+    folds: Folds
+    matrix_free: bool
+    sample: bool
+
+    def __call__(self, columns: Columns) -> Surveyed:
+        counts, block = self.tally(columns), self.encoder.for_fitting(columns)
+        return counts, FoldSummaries.of(block, self.folds, self.matrix_free, self.sample) if block else None
+
+    @staticmethod
+    def merge(first: Surveyed, second: Surveyed) -> Surveyed:
+        return first[0].merge(second[0]), merge_pairwise([first[1], second[1]], FoldSummaries.merge)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What the rows seen so far call for. There is no plan while the columns in use are still changing."""
+
+    left_out: dict[str, str]  # with the reason for each
+    plan: Plan | None = None
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Planner:
+    request: Request
+    types: Mapping[str, ColumnType]
+    observed: Observed | None
+
+    def _judged(self) -> dict[str, ColumnType]:
+        """The columns that nobody named, which may turn out to be no features."""
+        return {n: self.types[n] for n in self.request.others if n in self.types and n not in self.request.named}
+
+    def first_draft(self) -> Draft:
+        return Draft({name: EMPTY for name, column in self._judged().items() if column.kind == "empty"})
+
+    def _others(self, draft: Draft) -> list[str]:
+        return [name for name in self.request.others if name not in draft.left_out]
+
+    def tallying(self, draft: Draft) -> Callable[[Columns], Tally]:
+        doubtful = [name for name, column in self._judged().items() if may_be_no_feature(name, column, self.request)]
+        features = self.request.features(self._others(draft))
+        return partial(tally, request=self.request, features=features, doubtful=doubtful)
+
+    def revised(self, draft: Draft, counts: Tally) -> Draft:
+        if self.request.trained is not None:
+            plan, notes = extended(self.request.trained, counts, observed_in(counts, self.observed))
+            return Draft({}, plan, tuple(notes))
+        reasons = planning.judge_columns(self.request, counts, self._judged())
+        if reasons.keys() != draft.left_out.keys():  # which rows are complete depends on which columns are used
+            return Draft(reasons)
+        plan, notes = planning.make_plan(self.request, self._others(draft), self.types, counts)
+        return Draft(reasons, plan if all(plan.levels.values()) else None, tuple(notes))
+
+    def count(self, spans: Stream[Columns], draft: Draft) -> tuple[Draft, Tally | None]:
+        """Tally the rows, without summarizing them, until the columns in use no longer change."""
+        while True:
+            if (counts := spans.map(self.tallying(draft)).fold(Tally.merge)) is None:
+                return draft, None
+            before, draft = draft, self.revised(draft, counts)
+            if draft.left_out.keys() == before.left_out.keys():
+                return draft, counts
+
+    def final(self, draft: Draft, counts: Tally | None) -> tuple[Plan, Tally]:
+        """The plan and its tally, or the reason why nothing can be fitted."""
+        if counts is None:
+            raise InputError("The table has no rows.")
+        if not counts.eligible:
+            weight = " and a weight above zero" * (self.request.weights is not None)
+            raise InputError(f"None of the {counted(counts.rows, 'row')} has a value for the target{weight}.")
+        features, new = self.request.features(self._others(draft)), self.request.trained is None
+        if empty := [name for name in features if counts.gaps[name] == counts.eligible and new]:
+            raise InputError(f"Column {quoted(empty[0])} is empty. Leave it out.")
+        if draft.plan is None or not planning.rows_used(counts, draft.plan):
+            gaps = listed(
+                f"{quoted(name)} ({count:,})" for name, count in counts.gaps.most_common() if name in features
+            )
+            remedy = f" Use {option('missing', 'fill')}." * new
+            raise InputError(f"No row is complete: there are gaps in {gaps}.{remedy}")
+        if not draft.plan.width and (self.request.others or not draft.plan.intercept):
+            why = " ".join(left_out(*item).message for item in draft.left_out.items())
+            raise InputError(f"There is no feature to fit. {why}".strip())
+        planning.check_names(draft.plan)
+        return draft.plan, counts
+
+    def row_label(self, plan: Plan, counts: Tally, head: Stream[Columns], spans: Stream[Columns]) -> str | None:
+        """A category that determines every other feature, as a sample's name does its measurements."""
+        candidates = [name for name in plan.levels if name not in self.request.categorical]
+        if self.request.right != DOT or not candidates or len(plan.features) < 2:
+            return None
+        most = max(len(counts.labels[name]) for name in candidates) + 1
+        usable = Encoder(plan, self.request.weights).usable
+        of = partial(DistinctRows.of, names=plan.features, most=most)
+        # A few rows nearly always show that there is none, and then the rest are not read.
+        first = head.map(partial(_first_rows, count=2 * most + 100)).map(usable).map(of).fold(DistinctRows.merge)
+        if first is not None and not first.keys(candidates):
+            return None
+        return spans.map(usable).map(of).reduce(DistinctRows.merge).label(candidates)
+
+
+def _first_rows(columns: Columns, count: int) -> Columns | None:
+    return next(columns.spans(count), None)

@@ -1,0 +1,77 @@
+"""A scan reads a table from its first row to its last, as often as it is asked to. This one runs in this process."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
+
+from gradfit.arrays import Floats
+from gradfit.passes.stream import LocalStream, Stream
+from gradfit.sources import numbers
+from gradfit.tables import ColumnType
+from gradfit.terms.columns import Columns
+
+if TYPE_CHECKING:
+    from gradfit.tables import Batch, Table
+
+V = TypeVar("V")
+Types = Mapping[str, ColumnType]
+Spellings = Mapping[str, str]  # a saved model's name for a column → the table's own, which may differ in letter case
+SMALL_BYTES = 32 * 2**20
+
+
+def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
+    return {spellings.get(name, name): value for name, value in by_name.items()}
+
+
+def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
+    series = respelled(batch.frame.to_dict(), {own: name for name, own in spellings.items()})
+    named = {name: cells.to_numpy() if cells.dtype.is_float() else cells for name, cells in series.items()}
+    rows = range((batch.frame if batch.raw is None else batch.raw).height)
+    gapped = [name for name, cells in series.items() if cells.null_count()]
+    return Columns(named, rows, start + batch.start, batch.places.of, batch.notes, gapped)
+
+
+def types_in(table: "Table", names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:
+    types = table.types([spellings.get(name, name) for name in names], respelled(trained, spellings))
+    return {name: types[spellings.get(name, name)] for name in names}
+
+
+@dataclass
+class LocalScan:
+    table: "Table"
+    threads: int
+    beside: dict[str, Floats]  # columns that were given as arrays
+    spellings: Spellings = field(default_factory=dict)
+    _held: tuple[Types, list[Columns]] | None = None
+
+    @property
+    def small(self) -> bool:
+        return self.table.size <= SMALL_BYTES
+
+    def types(self, names: Sequence[str], trained: Types) -> dict[str, ColumnType]:
+        return types_in(self.table, [name for name in names if name not in self.beside], trained, self.spellings)
+
+    def count(self, types: Types) -> int:
+        return self.spans(types, 2**62).map(len).fold(operator.add) or 0
+
+    def spans(self, types: Types, most: int) -> Stream[Columns]:
+        """At most `most` rows at a time."""
+        if self.small and (self._held is None or self._held[0] != types):
+            self._held = dict(types), list(self._read(types))
+
+        def spans() -> Iterator[Columns]:
+            for columns in self._read(types) if self._held is None else self._held[1]:
+                yield from columns.spans(most)
+
+        return LocalStream(items=list(spans()) if self.small else spans, threads=self.threads)
+
+    def _read(self, types: Types) -> Iterator[Columns]:
+        rows = 0
+        for batch in self.table.batches(respelled(types, self.spellings)):
+            columns, rows = columns_of(batch, self.spellings), batch.start + batch.frame.height
+            if all(len(values) >= rows for values in self.beside.values()):
+                beside = {name: values[batch.start : rows] for name, values in self.beside.items()}
+                yield replace(columns, named={**columns.named, **beside}, gapped=[*columns.gapped, *beside])
+        for name, values in self.beside.items():
+            numbers.check_length(len(values), name, rows)

@@ -1,0 +1,104 @@
+"""Holdouts and folds. They are drawn from the rows' positions or, if there are clusters, from whole clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Indexes, Mask
+from gradfit.passes.block import Block
+from gradfit.passes.sample import uniform
+from gradfit.terms.columns import Columns
+
+Select = tuple[Callable[[Block | Columns], Mask], ...]  # tests, all of which a row must pass
+
+
+def select_rows(rows: Any, select: Select) -> Any:
+    """Those rows of a block, or of some columns, that pass."""
+    return rows.where(np.all([test(rows) for test in select], axis=0)) if select else rows
+
+
+def fold_of(numbers: Indexes, folds: int, seed: int) -> Indexes:
+    """Each run of `folds` numbers gives one to every fold, starting at a random one, so the folds are equal."""
+    runs = numbers // folds
+    first = int(runs.min()) if len(runs) else 0
+    turns = (uniform(np.arange(first, runs.max(initial=first) + 1), seed) * folds).astype(np.int64)
+    return np.asarray((numbers + turns[runs - first]) % folds)
+
+
+def held_out(numbers: Indexes, count: int, among: int, seed: int | None) -> Mask:
+    """`count` of the numbers below `among`: one at random from each of `count` stretches or, with no seed, the last."""
+    if seed is None:
+        return numbers >= among - count
+    stretch = numbers * count // among
+    start, stop = -(-stretch * among // count), -(-(stretch + 1) * among // count)
+    return np.asarray(numbers == start + (uniform(stretch, seed) * (stop - start)).astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The distinct keys in sorted order, with the number of rows of each and the position of its last."""
+
+    keys: Any
+    sizes: Indexes
+    ends: Indexes
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Clusters":
+        return cls(columns.clusters, np.ones(len(columns), dtype=np.int64), columns.numbers)._distinct()
+
+    def merge(self, later: "Clusters") -> "Clusters":
+        pairs = (self.keys, later.keys), (self.sizes, later.sizes), (self.ends, later.ends)
+        return Clusters(*map(np.concatenate, pairs))._distinct()
+
+    def _distinct(self) -> "Clusters":
+        keys, last, places = np.unique(self.keys[::-1], return_index=True, return_inverse=True)
+        return Clusters(keys, np.bincount(places, self.sizes[::-1]).astype(np.int64), self.ends[::-1][last])
+
+    @cached_property
+    def ranks(self) -> Indexes:
+        """Clusters are numbered by where they end, so that their names have no say in a split."""
+        return np.argsort(np.argsort(self.ends))
+
+    def covering(self, rows: int) -> int:
+        """How many of the last clusters it takes to hold this many rows."""
+        return int(np.searchsorted(self.sizes[np.argsort(-self.ends)].cumsum(), rows)) + 1
+
+
+def _numbers(rows: Block | Columns, clusters: Clusters | None) -> Indexes:
+    return rows.numbers if clusters is None else clusters.ranks[np.searchsorted(clusters.keys, rows.clusters)]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    count: int
+    among: int
+    seed: int | None
+    clusters: Clusters | None
+
+    def _test(self, rows: Block | Columns, inside: bool) -> Mask:
+        return np.asarray(held_out(_numbers(rows, self.clusters), self.count, self.among, self.seed) == inside)
+
+    def select(self, inside: bool) -> Select:
+        return (partial(self._test, inside=inside),)
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int = 1
+    seed: int = 0
+    clusters: Clusters | None = None
+
+    def of(self, rows: Block | Columns) -> Indexes:
+        return fold_of(_numbers(rows, self.clusters), self.count, self.seed)
+
+    def _test(self, rows: Block | Columns, fold: int, inside: bool) -> Mask:
+        return np.asarray((self.of(rows) == fold) == inside)
+
+    def select(self, fold: int, inside: bool) -> Select:
+        return (partial(self._test, fold=fold, inside=inside),)
+
+
+ONE_FOLD = Folds()

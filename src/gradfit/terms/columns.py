@@ -1,0 +1,103 @@
+"""Some rows of a table or an array, by column name."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Indexes, Mask, Matrix
+from gradfit.messages import Note
+
+
+def row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A numeric column is a NumPy array with NaN for its gaps; a column of labels is a Polars series."""
+
+    named: Mapping[str, Any]
+    rows: range | Indexes  # within the batch that they came from
+    start: int = 0  # the position of that batch in the source
+    locate: Callable[[int], str] = row_number
+    notes: tuple[Note, ...] = ()
+    gapped: Iterable[str] = ()  # the columns that may have gaps
+    # The features, if they already lie side by side. Where they are the model's terms, they are never copied.
+    matrix: Matrix | None = None
+    features: tuple[str, ...] = ()
+    clusters: Any = None  # a key for each row
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.named:
+            column = self.named[name]
+        elif isinstance(self.matrix, np.ndarray):
+            column = self.matrix[:, self._places[name]]
+        else:
+            assert self.matrix is not None
+            column = self.matrix[:, [self._places[name]]].toarray().ravel()
+        return column.astype(float, copy=False) if isinstance(column, np.ndarray) else column
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.features)}
+
+    @property
+    def numbers(self) -> Indexes:
+        """Each row's position in the source."""
+        rows = self.rows
+        return (np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows) + self.start
+
+    @property
+    def positions(self) -> range | Indexes:
+        rows = self.rows
+        return range(rows.start + self.start, rows.stop + self.start) if isinstance(rows, range) else self.numbers
+
+    def place(self, rows: Mask) -> str:
+        """Where the first of these rows is, for a message."""
+        return self.locate(int(self.rows[int(rows.argmax())]))
+
+    @cached_property
+    def gaps(self) -> dict[str, Mask]:
+        """The missing cells of each column that has any."""
+        masks = ((name, _missing(self[name])) for name in self.gapped)
+        return {name: mask for name, mask in masks if mask.any()}
+
+    def incomplete(self, names: Iterable[str]) -> Mask:
+        """The rows that lack any of these columns."""
+        mask = np.zeros(len(self), dtype=bool)
+        for name in self.gaps.keys() & names if self.gaps else ():
+            mask |= self.gaps[name]
+        return mask
+
+    def blank(self, names: tuple[str, ...]) -> Mask:
+        """The rows that lack all of them."""
+        if names and all(name in self.gaps for name in names):
+            return np.asarray(np.all([self.gaps[name] for name in names], axis=0))
+        return np.zeros(len(self), dtype=bool)
+
+    def where(self, keep: Mask) -> "Columns":
+        if keep.all():
+            return self
+        chosen = np.flatnonzero(keep)
+        return self._at(chosen, self.numbers[chosen] - self.start, self.notes)
+
+    def spans(self, most: int) -> Iterator["Columns"]:
+        """Runs of at most this many rows."""
+        for first in range(0, len(self), most):
+            span = slice(first, first + most)
+            yield self if len(self) <= most else self._at(span, self.rows[span], () if first else self.notes)
+
+    def _at(self, chosen: slice | Indexes, rows: range | Indexes, notes: tuple[Note, ...]) -> "Columns":
+        named = {name: column[chosen] for name, column in self.named.items()}
+        matrix, clusters = (None if part is None else part[chosen] for part in (self.matrix, self.clusters))
+        return replace(self, named=named, rows=rows, notes=notes, matrix=matrix, clusters=clusters)
+
+
+def _missing(column: Any) -> Mask:
+    return np.asarray(np.isnan(column) if isinstance(column, np.ndarray) else column.is_null().to_numpy())
