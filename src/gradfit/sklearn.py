@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gradfit.api.fitting import fit_source
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
-from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
 from gradfit.messages import warn
 from gradfit.model.predict import fitted
 from gradfit.model.updating import add_rows
+from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.options.conflicts import check_conflicts
 from gradfit.sources.opening import open_source
@@ -106,10 +106,10 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             prepared = source.prepare()
             if prepared.summaries is None and not first:  # every weight is zero
                 return self
-            _, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
+            problem, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
         if run.failure is not None:
             warnings.warn(run.failure, ConvergenceWarning, stacklevel=2)
-        self._summary = run.optimum.summary
+        self._summary = None if problem.design is None else problem.design.summary
         return self._keep(run.line, run.history, run.error)
 
     def predict(self, X: Any) -> Floats:

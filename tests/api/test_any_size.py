@@ -48,7 +48,7 @@ def streamed(monkeypatch):
     """Treat every table as too large to hold, and count the times that it is read to its end."""
     monkeypatch.setattr(scans, "SMALL_BYTES", 0)
     monkeypatch.setattr("gradfit.sources.tables._HELD_CELLS", 0)
-    monkeypatch.setattr("gradfit.descent.problem._SMALL_CELLS", 0)
+    monkeypatch.setattr("gradfit.solvers.problem._SMALL_CELLS", 0)
     reads, batches = [], Table.batches
 
     def counted(*arguments, **options):

@@ -132,8 +132,10 @@ class Result:
             if self.model.plan.weights is None:
                 raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
             read = replace(read, model=replace(read.model, weights=self.model.plan.weights))
+        if self.workings is not None and self.workings.problem is not None:
+            kept = replace(kept, summary=self.workings.problem.summary_for_updates())
         with open_source(data, y, read, self.model.plan, kept.observed) as source:
-            model, history = updating.update(self.model, source, read)
+            model, history = updating.update(replace(self.model, kept=kept), source, read)
         warn(model.notes)
         return Result(model, Workings(history, inputs=source.paths), self._keep_summary)
 

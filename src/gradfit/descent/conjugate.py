@@ -1,48 +1,68 @@
-"""Conjugate gradients: gradient descent with momentum, where the step and the momentum are computed exactly."""
+"""Conjugate gradients: gradient descent with momentum, where the rate and the momentum are computed exactly."""
 
-from collections.abc import Callable
+import math
+from dataclasses import dataclass
 
-import numpy as np
-
-from gradfit.arrays import Floats
-from gradfit.descent.loop import Point
+from .loop import Objective, Point
+from .vectors import Floats
 
 
+@dataclass(slots=True)
+class Conjugacy:
+    direction: Floats  # d, for the next step
+    size: float  # gᵀDg
+    mark: float  # what `size` was when the gradient last fell tenfold
+    waited: int  # the steps since then
+    least_curvature: float  # the smallest dᵀHd ÷ dᵀD⁻¹d so far, which is at least the smallest eigenvalue of DH
+    square: float  # dᵀD⁻¹d
+
+
+@dataclass(frozen=True)
 class ConjugateGradients:
-    """For a quadratic with curvature H, and a preconditioner P (Hestenes and Stiefel, 1952):
+    """For a quadratic with Hessian H (Hestenes and Stiefel, 1952):
 
-    d ← βd − Pg,  with β = gᵀPg ÷ its value at the step before
-    θ ← θ + αd,   with α = gᵀPg ÷ dᵀHd, the lowest point along d
+        θ ← θ + αd,   with α = gᵀDg ÷ dᵀHd, the lowest point along d
+        d ← βd − Dg,  with β = gᵀDg ÷ its value at the step before
+
+    D is a `scale` for each parameter, or 1. The rule has stalled when `patience` steps do not shrink the gradient
+    tenfold, as happens where columns are nearly collinear.
+
+    In exact arithmetic it needs no more steps than there are parameters:
+
+    >>> import numpy as np
+    >>> from gradfit.descent.linear import MeanLoss
+    >>> from gradfit.descent.loop import descend
+    >>> cost = MeanLoss(np.array([[1.0, 1], [1, 2], [1, 4]]), np.array([2.0, 4, 7]))
+    >>> descend(cost, ConjugateGradients(), cost.at(np.zeros(2)), steps=2).point.theta.round(4).tolist()
+    [0.5, 1.6429]
     """
 
-    def __init__(self, curvature_times: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats]) -> None:
-        self._curvature_times, self._precondition = curvature_times, precondition
-        self._direction: Floats | float = 0.0
-        self._last_size = np.inf
-        self._taken: list[tuple[float, float]] = []
+    scale: Floats | None = None
+    patience: float = math.inf
 
-    def step(self, point: Point) -> Point | None:
-        downhill = -self._precondition(point.gradient)
-        size = -float(point.gradient @ downhill)
-        beta = size / self._last_size
-        direction = beta * self._direction + downhill
-        bend = self._curvature_times(direction)
-        curvature = float(direction @ bend)
-        if not (size > 0 and curvature > 0):
+    def start(self, point: Point) -> Conjugacy:
+        scaled = self._scaled(point.gradient)
+        size = float(point.gradient.dot(scaled))
+        return Conjugacy(-scaled, size, size, 0, math.inf, size)
+
+    def step(self, objective: Objective, point: Point, state: Conjugacy) -> tuple[Point, Conjugacy] | None:
+        hessian_direction = objective.hessian_times(point, state.direction)
+        curvature = float(state.direction.dot(hessian_direction))
+        if not (curvature > 0 and state.size > 0) or state.waited >= self.patience:
             return None
-        alpha = size / curvature
-        self._direction, self._last_size = direction, size
-        self._taken.append((alpha, beta))
-        cost = max(point.cost - alpha * size / 2, 0.0)
-        return Point(point.theta + alpha * direction, cost, point.gradient + alpha * bend)
+        alpha = state.size / curvature
+        theta = point.theta + alpha * state.direction
+        gradient = point.gradient + alpha * hessian_direction
 
-    def smallest_curvature_seen(self) -> float:
-        """An estimate, from above, of the smallest eigenvalue of PH. The steps so far form its Lanczos matrix."""
-        from scipy.linalg import eigvalsh_tridiagonal
+        scaled = self._scaled(gradient)
+        size = float(gradient.dot(scaled))
+        beta = size / state.size
+        direction = beta * state.direction - scaled
 
-        if not self._taken:
-            return 1.0
-        alpha, beta = np.array(self._taken).T
-        diagonal = 1 / alpha + beta / np.roll(alpha, 1)
-        lowest = eigvalsh_tridiagonal(diagonal, np.sqrt(beta[1:]) / alpha[:-1], select="i", select_range=(0, 0))
-        return max(float(lowest[0]), 1e-30)
+        mark, waited = (size, 0) if size < state.mark / 100 else (state.mark, state.waited + 1)
+        least, square = min(state.least_curvature, curvature / state.square), size + beta * beta * state.square
+        following = Point(theta, point.cost - alpha * state.size / 2, gradient)
+        return following, Conjugacy(direction, size, mark, waited, least, square)
+
+    def _scaled(self, gradient: Floats) -> Floats:
+        return gradient if self.scale is None else self.scale * gradient

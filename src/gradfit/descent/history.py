@@ -1,12 +1,15 @@
 """The cost and the parameters at every step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes
+from .loop import Point
+from .vectors import Floats, Indexes
 
 MEMORY_LIMIT = 64 * 2**20
+_WAITING_CELLS = 2**13
 
 
 @dataclass(frozen=True)
@@ -19,36 +22,48 @@ class History:
 
 
 class Recorder:
-    """Keeps every step until they fill `MEMORY_LIMIT` bytes; then every second one, and so on, and the last."""
+    """Keeps every step until they fill `MEMORY_LIMIT` bytes; then every second one, and so on, and the last.
 
-    def __init__(self, size: int) -> None:
-        self._most = max(4, MEMORY_LIMIT // (8 * (size + 2)))
-        self._rows = np.empty((1, size + 2))
-        self._used, self._stride = 0, 1
-        self.steps = -1
+    `parameters` turns rows of θ into the table's own units, and a cost is multiplied by `cost_unit`.
+    """
 
-    def add(self, cost: float, parameters: Floats) -> None:
-        if self._used and self.steps % self._stride:
-            self._used -= 1  # that row was kept only while it was the last
-        if self._used == self._most:
-            kept = self._rows[: self._used : 2].copy()
-            self._used, self._stride = len(kept), 2 * self._stride
-            self._rows[: self._used] = kept
-        elif self._used == len(self._rows):
-            self._resize(min(self._used * 5 // 4 + 4, self._most))
-        self.steps += 1
-        self._used += 1
-        self.amend(cost, parameters)
+    def __init__(self, size: int, parameters: Callable[[Floats], Floats] = np.asarray, cost_unit: float = 1.0) -> None:
+        self._parameters, self._cost_unit = parameters, cost_unit
+        self._most, self._most_waiting = max(4, MEMORY_LIMIT // (8 * (size + 2))), 1 + _WAITING_CELLS // size
+        self._rows, self._waiting = np.empty((0, size + 2)), list[Point]()
+        self._stored, self._stride = 0, 1
+        self.newton_steps = 0
 
-    def amend(self, cost: float, parameters: Floats) -> None:
-        """Replace the last step's figures with more exact ones."""
-        row = self._rows[self._used - 1]
-        row[0], row[1], row[2:] = self.steps, cost, parameters
+    @property
+    def steps(self) -> int:
+        return self._stored + len(self._waiting) - 1
 
-    def _resize(self, rows: int) -> None:
-        self._rows.resize((rows, self._rows.shape[1]), refcheck=False)  # in place: a copy would double the memory
+    def add(self, point: Point) -> None:
+        if len(self._waiting) == self._most_waiting:
+            self._store(last=False)
+        self._waiting.append(point)
+
+    def moves_from(self, origin: Point) -> Callable[[Point], None]:
+        """`add`, for points that are given as moves from `origin`."""
+        return lambda move: self.add(Point(origin.theta + move.theta, max(origin.cost + move.cost, 0.0), move.gradient))
 
     def history(self) -> History:
         """Nothing may be added afterwards."""
-        self._resize(self._used)
+        self._store(last=True)
         return History(self._rows[:, 0].astype(np.int64), self._rows[:, 1], self._rows[:, 2:])
+
+    def _store(self, last: bool) -> None:
+        """Steps are converted many at a time, which takes far less than converting each."""
+        while self.steps // self._stride >= self._most:
+            self._rows, self._stride = self._rows[::2].copy(), 2 * self._stride
+        places = [*range(-self._stored % self._stride, len(self._waiting), self._stride)]
+        if last and self.steps % self._stride:
+            places.append(len(self._waiting) - 1)
+        if places:
+            used, kept = len(self._rows), [self._waiting[place] for place in places]
+            self._rows.resize((used + len(kept), self._rows.shape[1]), refcheck=False)  # a copy would double the memory
+            rows = self._rows[used:]
+            rows[:, 0] = [self._stored + place for place in places]
+            rows[:, 1] = [point.cost * self._cost_unit for point in kept]
+            rows[:, 2:] = self._parameters(np.array([point.theta for point in kept]))
+        self._stored, self._waiting = self.steps + 1, []

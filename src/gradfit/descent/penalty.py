@@ -1,98 +1,130 @@
 """Penalties and bounds: P(θ) = Σ l1ⱼ|θⱼ| + l2ⱼθⱼ²/2, with lowⱼ ≤ θⱼ ≤ highⱼ."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes, Mask
-from gradfit.descent.loop import Point
+from .loop import Objective, Point
+from .vectors import Floats, Indexes, Mask, Number
 
 
 @dataclass(frozen=True)
 class Penalty:
+    """The ridge, l2, is smooth, and so counts in a point's gradient. The kinks of l1 and the bounds do not."""
+
     l1: Floats
     l2: Floats
     low: Floats
     high: Floats
+    kink: Number = 0.0  # where the kinks are: zero, except in `around`
+    rounding: float = 0.0  # the share by which l1 and l2 may differ from what was asked for
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def none(size: int) -> "Penalty":
+        return Penalty(np.zeros(size), np.zeros(size), np.full(size, -np.inf), np.full(size, np.inf))
 
     @cached_property
     def movable(self) -> Mask:
         return self.low < self.high
 
     @cached_property
-    def smooth(self) -> bool:
-        """No kink, and no bound but those that hold a parameter at zero."""
+    def all_movable(self) -> bool:
+        return bool(self.movable.all())
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether any bound does more than hold a parameter at zero."""
         held = (self.low == 0) & (self.high == 0)
-        return bool(np.all(held | ((self.l1 == 0) & np.isinf(self.low) & np.isinf(self.high))))
+        return not (held | (np.isinf(self.low) & np.isinf(self.high))).all()
+
+    @cached_property
+    def ridged(self) -> bool:
+        return bool(self.l2.any())
+
+    @cached_property
+    def smooth(self) -> bool:
+        return not (self.bounded or self.l1[self.movable].any())
 
     @property
     def absent(self) -> bool:
-        return self.smooth and not self.l2.any()
+        return self.smooth and not self.ridged
 
     def holding(self, fixed: Mask) -> "Penalty":
         """With these parameters held at zero, or as near to it as their bounds allow."""
-        rest = np.clip(0.0, self.low, self.high)
+        if not fixed.any():
+            return self
+        rest = self.within(np.zeros(len(fixed)))
         return replace(self, low=np.where(fixed, rest, self.low), high=np.where(fixed, rest, self.high))
 
-    def times(self, factor: float) -> "Penalty":
-        return replace(self, l1=self.l1 * factor, l2=self.l2 * factor)
-
-    def in_units(self, units: Floats) -> "Penalty":
-        """The same penalty, on θ × units."""
-        return Penalty(self.l1 / units, self.l2 / units / units, self.low * units, self.high * units)
+    def rescaled(self, factor: float, units: Floats) -> "Penalty":
+        """`factor` times this penalty, on θ × units."""
+        return Penalty(self.l1 * factor / units, self.l2 * factor / units / units, self.low * units, self.high * units)
 
     def of(self, chosen: Indexes) -> "Penalty":
         return Penalty(self.l1[chosen], self.l2[chosen], self.low[chosen], self.high[chosen])
 
-    def cost(self, theta: Floats) -> float:
-        return float(self.l1 @ np.abs(theta) + (self.l2 * theta) @ theta / 2)
+    def around(self, theta: Floats) -> "Penalty":
+        """The kinks and bounds, as a move from θ meets them."""
+        return self if self.smooth else Penalty(self.l1, self.l2, self.low - theta, self.high - theta, -theta)
 
-    def added(self, point: Point) -> Point:
-        """The point with this penalty in its cost. The gradient remains that of the loss."""
-        return Point(point.theta, point.cost + self.cost(point.theta), point.gradient)
+    def moved(self, theta: Floats, move: Floats) -> Floats:
+        """θ + move, exactly on any bound that the move reaches."""
+        if not self.bounded:
+            return theta + move
+        inside = self.within(theta + move)
+        return np.where(move <= self.low - theta, self.low, np.where(move >= self.high - theta, self.high, inside))
+
+    def cost(self, theta: Floats) -> float:
+        return float(self.l1.dot(np.abs(theta)) + (self.l2 * theta).dot(theta) / 2)
+
+    def kink_change(self, move: Floats) -> float:
+        """In `around`: the change in Σ l1|θ|, without the cancellation that would hide a small move."""
+        side = np.copysign(1.0, -self.kink)
+        beyond = np.maximum(side * (self.kink - move), 0.0)
+        return float(self.l1.dot(side * move + 2 * beyond))
 
     def within(self, theta: Floats) -> Floats:
         return np.minimum(np.maximum(theta, self.low), self.high)
 
-    def shrink(self, theta: Floats, rate: float) -> Floats:
-        """The proximal step of the kinks and bounds: move toward zero by rate × l1 without crossing it."""
+    def proximal(self, theta: Floats, rate: Number) -> Floats:
+        """The proximal step: move toward the kink by rate × l1 without crossing it, and keep within the bounds."""
         reach = rate * self.l1
-        return theta - np.minimum(np.maximum(theta, -reach), reach)
+        return self.within(np.minimum(np.maximum(self.kink, theta - reach), theta + reach))
 
-    def face(self, theta: Floats) -> Mask:
+    def free(self, theta: Floats) -> Mask:
         """The parameters that are at no kink and no bound, so that the objective is smooth in them."""
-        return np.asarray((self.low < theta) & (theta < self.high) & ((theta != 0) | (self.l1 == 0)))
+        if self.smooth:
+            return self.movable
+        return np.asarray((self.low < theta) & (theta < self.high) & ((theta != self.kink) | (self.l1 == 0)))
 
-    def slopes(self, theta: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        """The objective's derivatives just below and just above θ, given the gradient of the loss."""
-        smooth = gradient + self.l2 * theta
-        below = np.where(theta <= self.low, -np.inf, smooth + np.where(theta > 0, self.l1, -self.l1))
-        above = np.where(theta >= self.high, np.inf, smooth + np.where(theta < 0, -self.l1, self.l1))
+    def slopes(self, point: Point) -> tuple[Floats, Floats]:
+        """The objective's derivatives just below θ and just above it."""
+        theta, falling, rising = point.theta, point.gradient - self.l1, point.gradient + self.l1
+        below, above = np.where(theta > self.kink, rising, falling), np.where(theta < self.kink, falling, rising)
+        if self.bounded or not self.all_movable:
+            below[theta <= self.low], above[theta >= self.high] = -np.inf, np.inf
         return below, above
 
-    def steepest(self, theta: Floats, gradient: Floats) -> Floats:
-        """The objective's smallest subgradient: its gradient where it has one, and zero exactly at the optimum."""
-        below, above = self.slopes(theta, gradient)
+    def subgradient(self, point: Point) -> Floats:
+        """The objective's shortest subgradient: its gradient where it has one, and zero exactly at the optimum."""
+        if self.smooth:
+            return point.gradient if self.all_movable else point.gradient * self.movable
+        below, above = self.slopes(point)
         return np.maximum(below, 0.0) + np.minimum(above, 0.0)
 
-    def duality_gap(self, point: Point) -> float:
-        """For squared loss, an upper bound on (cost − lowest cost) ÷ cost. The dual point is the shrunk residual."""
-        theta, pull = point.theta, -point.gradient
-        loss = point.cost - self.cost(theta)
-        endless = (self.l2 == 0) & np.isinf(np.where(pull > 0, self.high, self.low))
-        capped = endless & (self.l1 > 0) & (np.abs(pull) > self.l1)
-        share = float((self.l1[capped] / np.abs(pull[capped])).min(initial=1.0))
-        excess = np.where(endless, 0.0, self.shrink(share * pull, 1.0))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            best = self.within(np.where(excess == 0, 0.0, excess / self.l2))
-        free = endless & (self.l1 == 0)  # the intercept, whose curvature is 1
-        moved = np.where(free, 0.0, best - theta)
-        gap = (
-            (1 - share) ** 2 * loss
-            + self.cost(theta)
-            - self.cost(best)
-            + share * pull @ moved
-            + pull[free] @ pull[free]
-        )
-        return abs(float(gap)) / point.cost if point.cost > 0 else 0.0
+
+@dataclass(frozen=True)
+class Penalized:
+    """An objective plus a penalty."""
+
+    objective: Objective
+    penalty: Penalty
+
+    def at(self, theta: Floats) -> Point:
+        point = self.objective.at(theta)
+        return Point(theta, point.cost + self.penalty.cost(theta), point.gradient + self.penalty.l2 * theta)
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        return self.objective.hessian_times(point, direction) + self.penalty.l2 * direction

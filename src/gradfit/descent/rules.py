@@ -1,15 +1,18 @@
-"""The update rules and the schedules. The same lines serve whole arrays, and compile for one element.
+"""The textbook update rules, and the schedules for their learning rate.
 
 θ is a parameter, g its gradient, α the learning rate, and t counts the updates from 1.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-Number = Any  # a float, or an array of them
+from .loop import Objective, Point
+from .penalty import Penalty
+from .vectors import Number
 
-GD, MOMENTUM, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(6)  # in the order of options.OPTIMIZERS
+OPTIMIZERS = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam")
+GD, MOMENTUM, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(len(OPTIMIZERS))
 EPSILON = 1e-8
 RMSPROP_DECAY = 0.9
 ADAM_DECAY = 0.999
@@ -86,3 +89,33 @@ def stable_limit(rule: int, curvature: float, beta: float) -> float | None:
     """The rate above which the rule diverges on a quadratic whose largest curvature is given, if there is one."""
     limits = {GD: 2, MOMENTUM: 2 * (1 + beta), NESTEROV: 2 * (1 + beta) / (1 + 2 * beta)}
     return limits[rule] / curvature if rule in limits and curvature > 0 else None
+
+
+Memory = tuple[int, Number, Number]  # t, v and s
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """One of the updates above, as a rule for the loop. The schedule runs over `total` steps.
+
+    Under a `penalty` with kinks or bounds, each update is followed by its proximal step.
+    """
+
+    rate: float
+    rule: int = GD
+    beta: float = 0.9
+    epsilon: float = EPSILON
+    schedule: str = "constant"
+    total: int = 1
+    penalty: Penalty | None = None
+
+    def start(self, point: Point) -> Memory:
+        return 0, 0.0, 0.0
+
+    def step(self, objective: Objective, point: Point, state: Memory) -> tuple[Point, Memory]:
+        t, v, s = state
+        rate = self.rate * decay(self.schedule, t, self.total)
+        theta, v, s = update(self.rule, point.theta, point.gradient, v, s, rate, self.beta, self.epsilon, t + 1)
+        if self.penalty is not None:
+            theta = self.penalty.proximal(theta, rate)
+        return objective.at(theta), (t + 1, v, s)

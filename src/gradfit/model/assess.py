@@ -8,12 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from gradfit.arrays import UNIT
-from gradfit.descent.problem import Problem, Run
-from gradfit.descent.rank import named_parents
+from gradfit.descent.losses import Huber, Quantile
+from gradfit.inference.figures import Quality
+from gradfit.inference.standard_errors import diagnose, infer, reason_to_withhold, row_influence
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.model.inference import diagnose, infer, reason_to_withhold, row_influence, total_squares
-from gradfit.model.model import Descent, KeptSummary, Model, Objective, Quality
+from gradfit.model.model import Descent, KeptSummary, Model, Objective
 from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
@@ -36,59 +38,61 @@ def assess(problem: Problem, run: Run, plan: Plan, descent: DescentOptions, eval
     else:
         withheld = "standard errors or diagnostics" if evaluation.diagnostics else "standard errors"
         notes.append(Note("inference-withheld", f"No {withheld}: {reason}."))
-    summary, kept = run.optimum.summary, None
-    if summary is not None:
+    kept = None
+    if problem.design is not None:
+        summary = problem.summary_for_updates() if evaluation.keep_summary else problem.design.summary
         kept = KeptSummary(
-            summary, problem.scaling.scale[:-1], root, {}, summary.weight != summary.rows or bool(summary.log_weights)
+            summary, problem.scaling.x_scale, root, {}, summary.weight != summary.rows or bool(summary.log_weights)
         )
     line = run.line
     if root is not None and run.optimizer != "auto":  # intervals are measured from the center of the data
-        center = problem.scaling.center[:-1]
+        center = problem.scaling.x_center
         line = replace(line, center=center, level=math.fsum([line.level, *(center - line.center) * line.slopes]))
     facts = quality, _descent(problem, run, descent), _objective(problem, run), plan, tuple(notes)
     return Model(line, *facts, inference, diagnostics=diagnostics, kept=kept)
 
 
 def _quality(problem: Problem, run: Run) -> Quality:
-    summary, scaling, geometry = problem.summary, problem.scaling, run.optimum.geometry
-    total, rmse = total_squares(problem), math.sqrt(run.squares / summary.weight)
+    summary, scaling, design = problem.summary, problem.scaling, problem.design
+    total, rmse = problem.total_squares, math.sqrt(run.squares / summary.weight)
     # Exact means that the residuals are no more than the rounding of the numbers that went into them.
     sizes = np.hypot(summary.moments.spread, summary.center)
-    rounding = min(_DATA_ROUNDING * (sizes[:-1] @ np.abs(run.line.slopes) + sizes[-1]), 1e-6 * scaling.scale[-1])
-    if problem.rows is None and geometry is not None and (root := geometry.quadratic.root) is not None:
+    rounding = min(_DATA_ROUNDING * (sizes[:-1] @ np.abs(run.line.slopes) + sizes[-1]), 1e-6 * scaling.y_scale)
+    if problem.rows is None and design is not None and (root := design.hessian.root) is not None:
         # Without the rows, a residual below the summary's own rounding cannot be seen.
         unseen = root.rounding + (math.sqrt(8 * UNIT) if root.blur else 0.0)
-        rounding = max(rounding, unseen * geometry.quadratic.reach(run.optimum.z) * scaling.scale[-1])
-    exact = run.status == "converged" and math.sqrt(run.optimum.squares / summary.weight) <= rounding
+        rounding = max(rounding, unseen * design.objective.reach(run.optimum.point.theta) * scaling.y_scale)
+    exact = run.status == "converged" and math.sqrt(run.optimum.point.squares / summary.weight) <= rounding
     r_squared = finite(1 - run.squares / total) if total > 0 and summary.moments.spread[-1] > 0 else None
     return Quality(summary.rows, summary.rows, r_squared, scaling.centered, finite(rmse), bool(exact))
 
 
 def _descent(problem: Problem, run: Run, options: DescentOptions) -> Descent:
-    by_rows = problem.objective.loss != "squared" or options.batch_size is not None
+    by_rows = not problem.loss.quadratic or options.batch_size is not None
     return Descent(
         run.status,
         run.optimizer,
-        "matrix-free" if run.optimum.summary is None else "rows" if by_rows else "summary",
+        "matrix-free" if problem.design is None else "rows" if by_rows else "summary",
         run.steps,
         finite(run.cost),
         cast(Any, options.cost),
         finite(run.error),
-        run.error_kind,
+        run.certificate.kind,
         problem.tolerance,
         finite(run.learning_rate),
         finite(run.stable_limit),
         run.standardized,
         options.batch_size,
+        run.newton_steps,
     )
 
 
 def _objective(problem: Problem, run: Run) -> Objective:
-    options = problem.objective
+    options, loss = problem.objective, run.optimum.loss
     return Objective(
-        cast(Any, options.loss),
-        finite(run.optimum.huber_delta),
-        options.quantile if options.loss == "quantile" else None,
+        loss.name,
+        finite(loss.huber_delta) if isinstance(loss, Huber) else None,
+        loss.quantile if isinstance(loss, Quantile) else None,
         float(options.l1),
         float(options.l2),
         cast(Any, options.penalty_scale),
@@ -99,7 +103,7 @@ def _objective(problem: Problem, run: Run) -> Objective:
 
 
 def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
-    scaling, optimum, automatic = problem.scaling, run.optimum, run.optimizer == "auto"
+    scaling, automatic = problem.scaling, run.optimizer == "auto"
     outcome = "coefficient is 0" if automatic else "coefficient is not determined by the data"
     constant = [int(index) for index in np.flatnonzero(scaling.constant) if index != scaling.anchor]
     if constant:
@@ -108,14 +112,14 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
         yield Note("constant-column", f"{names} {subject} {outcome}.", warn=True)
     if scaling.anchor is not None:
         yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
-    for alias in optimum.aliases:
-        parents = listed((quoted(plan.names[index]) for index in named_parents(alias)), 6) or "the intercept"
+    for alias in () if problem.design is None else problem.design.aliases:
+        parents = listed((quoted(plan.names[index]) for index in alias.parent_terms), 6) or "the intercept"
         message = f"{quoted(plan.names[alias.index - 1])} is collinear with {parents}, so its {outcome}."
         yield Note("collinear-column", message, warn=True)
     terms = int(np.count_nonzero(~scaling.fixed))
     if terms > problem.summary.rows and not problem.objective.penalized:
         which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
-        if problem.objective.loss != "squared":
+        if not problem.loss.quadratic:
             which = "This is one of them"
         message = (
             f"With {terms:,} coefficients and {counted(problem.summary.rows, 'row')}, many fits are equally good. "
@@ -137,7 +141,9 @@ def _fit_notes(problem: Problem, run: Run, plan: Plan, quality: Quality) -> Iter
     if quality.r_squared is None and run.failure is None:
         yield Note("constant-target", f"The target {target} is constant, so R² is undefined.", warn=True)
     elif quality.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:
-        involved = np.flatnonzero(np.abs(run.optimum.z[1:]) > 1e-8 * np.abs(run.optimum.z[1:]).max(initial=0.0))
+        involved = np.flatnonzero(
+            np.abs(run.optimum.point.theta[1:]) > 1e-8 * np.abs(run.optimum.point.theta[1:]).max(initial=0.0)
+        )
         message = (
             f"The fit is exact: {target} is determined by {listed(quoted(plan.names[index]) for index in involved)}. "
             "Standard errors are 0, and there is no t or p. "

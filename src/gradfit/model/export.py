@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+from gradfit.inference.tests import tests_of
 from gradfit.model.assess import finite
-from gradfit.model.inference import tests_of
 from gradfit.model.model import Model
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
@@ -36,7 +36,7 @@ def _inference(model: Model) -> dict[str, Any]:
     inference = model.inference
     if inference is None:
         return dict.fromkeys(("inference", "std_errors", *figures, "f_p"))
-    tests = tests_of(model, inference)
+    tests = tests_of(model.line.parameters, inference)
     columns = {
         "std_error": inference.std_errors,
         "t": tests.t,

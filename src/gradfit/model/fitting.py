@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from gradfit.descent.path import PenaltyPath, with_strength
-from gradfit.descent.problem import Problem
 from gradfit.errors import ConvergenceError
 from gradfit.messages import Note, counted
 from gradfit.model import validation
@@ -14,8 +12,9 @@ from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.passes.block import Block
-from gradfit.passes.summary import Summary
+from gradfit.solvers.path import PenaltyPath, with_strength
 from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.solvers.problem import Problem
 from gradfit.sources.source import Source, in_memory
 
 
@@ -52,8 +51,7 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
         level_counts=prepared.level_counts,
         reach=reach_of(prepared.plan, problem.summary.moments, rows),
     )
-    detached = _detached(problem, run.optimum.summary, rows)
-    workings = Workings(run.history, sample, path, detached, options, source.paths)
+    workings = Workings(run.history, sample, path, _detached(problem, rows), options, source.paths)
     if run.failure is not None:
         return model, workings, run.failure
 
@@ -73,12 +71,13 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
     return model, workings, None
 
 
-def _detached(problem: Problem, summary: Summary | None, copied: Block | None) -> Problem | None:
+def _detached(problem: Problem, copied: Block | None) -> Problem | None:
     """The problem without its ties to the caller's data: its summary and, if they are few, the copy of its rows."""
-    if summary is None:
+    if problem.design is None:
         return None
     whole = copied if problem.whole is not None and problem.small else None
-    return replace(problem, summary=summary, rows=None if whole is None else in_memory(whole, 1), whole=whole)
+    rows = None if whole is None else in_memory(whole, 1)
+    return replace(problem, summary=problem.design.summary, rows=rows, whole=whole)
 
 
 def _search_notes(path: PenaltyPath | None) -> list[Note]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.problem import Run
 from gradfit.model.assess import finite
 from gradfit.model.model import Model
 from gradfit.passes.block import Block
+from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gradfit.arrays import Floats
-from gradfit.descent.scaling import Line
+from gradfit.descent.losses import Loss, loss_named
+from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
+from gradfit.objectives.scaling import Line
 from gradfit.passes.summary import Summary
 from gradfit.terms.plan import Plan
 
@@ -41,34 +43,12 @@ class Objective:
     cross_validated: str | None  # the penalty whose strength was chosen that way
 
     @property
+    def loss_function(self) -> Loss:
+        return loss_named(self.loss, self)
+
+    @property
     def penalized(self) -> bool:
         return bool(self.l1 or self.l2 or self.nonnegative or self.bounds)
-
-
-@dataclass(frozen=True)
-class Quality:
-    rows_read: int
-    rows_used: int
-    r_squared: float | None
-    centered: bool  # whether R² measures against the mean, or against zero
-    rmse: float | None
-    exact: bool
-    weighted: bool = False
-
-
-@dataclass(frozen=True)
-class Inference:
-    kind: Literal["classical", "hc1", "hc3", "cluster"]
-    confidence: float
-    std_errors: Floats  # intercept first; NaN for a term that has none
-    residual_df: int
-    test_df: int  # for t and F: one less than the number of clusters, if there are clusters
-    model_df: int
-    residual_sd: float
-    adjusted_r_squared: float | None
-    f_statistic: float | None
-    aic: float | None
-    bic: float | None
 
 
 @dataclass(frozen=True)
@@ -84,21 +64,6 @@ class Score:
     transformed_r_squared: float | None = None
     transformed_rmse: float | None = None
     rows_averaged: int = 0  # scored with a category's mean effect, for a level that the training rows lacked
-
-
-@dataclass(frozen=True)
-class InfluentialRow:
-    row: int  # from 1, among the rows read
-    cooks_distance: float
-    leverage: float
-    residual: float  # target − prediction
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    variance_inflation: Floats  # for each term; NaN for one that was left out
-    durbin_watson: float | None
-    influential: tuple[InfluentialRow, ...]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gradfit.arrays import Floats, Matrix
-from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
+from gradfit.inference.tests import critical_value
 from gradfit.messages import option
-from gradfit.model.inference import critical_value
 from gradfit.model.model import Model
+from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.terms.expressions import invert, invertible
 from gradfit.terms.plan import Plan

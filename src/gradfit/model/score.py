@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.assess import finite
 from gradfit.model.model import Score
 from gradfit.model.predict import fitted, in_own_units
+from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.scaling import Line
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.model import Model
+from gradfit.objectives.scaling import Line
 from gradfit.terms.plan import AVERAGE_LEVEL, Plan
 
 LevelCounts = Mapping[str, tuple[int, ...]]

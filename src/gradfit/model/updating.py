@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from gradfit.descent.history import History
-from gradfit.descent.problem import Problem, Run
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
@@ -13,6 +12,8 @@ from gradfit.options import REREADING, DescentOptions, EvaluationOptions, Object
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
 from gradfit.solvers.posing import checked_summary, ranges_for, solve
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
 from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 

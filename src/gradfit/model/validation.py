@@ -7,20 +7,21 @@ from functools import partial
 import numpy as np
 
 from gradfit.arrays import Mask
-from gradfit.descent.path import PenaltyPath, search
-from gradfit.descent.problem import Problem, Run
-from gradfit.descent.scaling import Line
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import counted, option
 from gradfit.model.model import Model, Score
 from gradfit.model.score import Errors, Scored, score_of, score_rows
 from gradfit.model.unseen import averaging
+from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
+from gradfit.solvers.path import PenaltyPath, search
 from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.source import Prepared, Source, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradfit.descent.history import History
-from gradfit.descent.path import PenaltyPath
-from gradfit.descent.problem import Problem
 from gradfit.options import Options
 from gradfit.passes.sample import Sample
+from gradfit.solvers.path import PenaltyPath
+from gradfit.solvers.problem import Problem
 
 
 @dataclass(frozen=True)

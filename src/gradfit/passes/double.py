@@ -4,9 +4,8 @@ Every function works on whole arrays, and compiles for one element. None may be 
 simplify the rounding errors away.
 """
 
-from typing import Any
+from gradfit.arrays import Number
 
-Number = Any  # a float, or an array of them
 Pair = tuple[Number, Number]
 
 
@@ -51,10 +50,3 @@ def total(high: Number, low: Number) -> Pair:
             pairs[0][0], pairs[1][0] = add(pairs[0][0], pairs[1][0], high[-1], low[-1])
         high, low = pairs
     return high[0], low[0]
-
-
-def pull(high: Number, low: Number, limit: float, weight: Number) -> Pair:
-    """A residual held within ±limit, times its row's weight."""
-    inside = abs(high) <= limit
-    sign = (high > 0) * 2.0 - 1.0
-    return times(high * inside + sign * limit * (1 - inside), low * inside, weight)

@@ -1,15 +1,20 @@
-"""The weighted median of the residuals' sizes, from a histogram that merges like any other result of a pass.
+"""The weighted median of some sizes, from histograms that merge like any other result of a pass.
 
 Each bin remembers its smallest and largest value, so the median is exact once the window is narrow enough.
 """
 
+import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gradfit.arrays import Floats
+from gradfit.passes.stream import Stream
 
-_BINS = 4096
+Sizes = tuple[Floats, Floats | None]  # values of zero or more, and their weights
+_BITS = 11
+_BINS = 2**_BITS
 
 
 @dataclass(frozen=True)
@@ -21,17 +26,22 @@ class Histogram:
     largest: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None, low: float, high: float) -> "Histogram":
+    def of(cls, sizes: Sizes, low: float, high: float) -> "Histogram":
+        values, weights = sizes
         under, over = values < low, values > high
         inside = np.flatnonzero(~(under | over))
         near = values[inside]
-        bins = ((near - low) * ((_BINS - 1) / max(high - low, 1e-15 * high, 1e-150)) + 1).astype(np.intp)
+        # Read as integers, positive floats keep their order, and so bins of equal width suit any range of sizes.
+        first, last = np.array([low, high]).view(np.int64).tolist()
+        bins = ((near.view(np.int64) - first) >> max((last - first).bit_length() - _BITS, 0)) + 1
         totals = np.bincount(bins, None if weights is None else weights[inside], _BINS + 2).astype(float)
-        totals[[0, -1]] = [np.count_nonzero(side) if weights is None else weights @ side for side in (under, over)]
+        totals[0], totals[-1] = (
+            np.count_nonzero(side) if weights is None else weights @ side for side in (under, over)
+        )
         smallest, largest = np.full(_BINS + 2, np.inf), np.full(_BINS + 2, -np.inf)
         np.minimum.at(smallest, bins, near)
         np.maximum.at(largest, bins, near)
-        smallest[[0, -1]], largest[[0, -1]] = (0.0, high), (low, values.max())
+        smallest[0], largest[0], smallest[-1], largest[-1] = 0.0, low, high, np.inf
         return cls(totals, smallest, largest)
 
     def merge(self, other: "Histogram") -> "Histogram":
@@ -50,3 +60,12 @@ class Histogram:
             middle = float(self.largest[below] + self.smallest[above]) / 2
             return middle, middle
         return float(self.smallest[below]), float(self.largest[above])
+
+
+def median(sizes: Stream[Sizes], low: float, high: float, accuracy: float) -> float:
+    """Within a relative `accuracy`. It is expected, but not required, to lie between `low` and `high`."""
+    for _ in range(12):
+        low, high = sizes.map(partial(Histogram.of, low=max(low, 0.0), high=high)).reduce(Histogram.merge).median()
+        if high - low <= accuracy * low < math.inf:
+            break
+    return (low + high) / 2

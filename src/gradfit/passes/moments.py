@@ -1,10 +1,11 @@
 """Means and spreads, which take time in proportion to the entries however wide the table is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 
 
@@ -17,11 +18,13 @@ class Moments:
     center: Floats
     sums: Floats  # Σ w (x − center)
     squares: Floats  # Σ w (x − center)²
+    rounding: float = 0.0  # as a share of `squares`
 
     def moved(self, center: Floats) -> "Moments":
         move = self.center - center
         sums = self.sums + self.weight * move
-        return Moments(self.rows, self.weight, center, sums, self.squares + move * (self.sums + sums))
+        squares = self.squares + move * (self.sums + sums)
+        return Moments(self.rows, self.weight, center, sums, squares, self.rounding + 8 * UNIT)
 
     def mean_with(self, other: "Moments | None" = None) -> Floats:
         if other is None:
@@ -32,12 +35,18 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         center = self.mean_with(other)
         a, b = self.moved(center), other.moved(center)
-        return Moments(a.rows + b.rows, a.weight + b.weight, center, a.sums + b.sums, a.squares + b.squares)
+        sums, squares, rounding = a.sums + b.sums, a.squares + b.squares, max(a.rounding, b.rounding)
+        return Moments(a.rows + b.rows, a.weight + b.weight, center, sums, squares, rounding)
 
-    @property
+    @cached_property
     def spread(self) -> Floats:
         """The population standard deviations."""
         return np.sqrt(np.maximum(self.squares / self.weight - (self.sums / self.weight) ** 2, 0.0))
+
+    @property
+    def target_size(self) -> float:
+        """Its root mean square."""
+        return float(np.hypot(self.spread[-1], self.center[-1]))
 
     @property
     def moments(self) -> "Moments":
@@ -74,7 +83,7 @@ def measure(block: Block) -> Moments:
             weights = part.weighted(z[:, 0])
             sums += weights @ z[:, 1:]
             squares += weights @ z[:, 1:] ** 2
-    return Moments(len(block), block.weight, center, sums, squares)
+    return Moments(len(block), block.weight, center, sums, squares, (len(block) + 8) * UNIT)
 
 
 def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:

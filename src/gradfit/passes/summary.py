@@ -5,6 +5,7 @@ mean is what keeps the digits of columns such as timestamps.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,9 +41,10 @@ class Summary:
     def weight(self) -> float:
         return float(self.products[0, 0])
 
-    @property
+    @cached_property
     def moments(self) -> Moments:
-        return Moments(self.rows, self.weight, self.center, self.products[0, 1:], self.products.diagonal()[1:])
+        sums, squares = self.products[0, 1:], self.products.diagonal()[1:]
+        return Moments(self.rows, self.weight, self.center, sums, squares, self.rounding)
 
     def _move(self, center: Floats) -> tuple[Floats, Floats]:
         """Vectors d and q for which a move to `center` adds d qᵀ + q dᵀ to the products."""
@@ -95,15 +97,18 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
 @np.errstate(all="ignore")
 def summarize(block: Block) -> Summary:
     """The summary of one block. A cell that is not finite shows as a sum that is not."""
-    summary = _summarize_around(block, near_mean(block))
+    log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
+    summary = summarize_around(block, near_mean(block), log_weights)
     moments = summary.moments
     if not block.sparse and np.any(moments.sums**2 > 0.9 * moments.weight * moments.squares):
-        summary = _summarize_around(block, moments.mean_with())  # the guess was poor, as very unequal weights make it
+        # The guess was poor, as very unequal weights make it.
+        summary = summarize_around(block, moments.mean_with(), log_weights)
     return summary
 
 
-def _summarize_around(block: Block, center: Floats) -> Summary:
+def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> Summary:
     if block.sparse:
+        center = np.where(np.append(block.stored == len(block), True), center, 0.0)  # a shift would fill in the zeros
         products, depth = _sparse_products(block, center)
     elif block.tiled:
         from gradfit.passes.compiled import kernels
@@ -111,7 +116,6 @@ def _summarize_around(block: Block, center: Floats) -> Summary:
         products, depth = kernels.products(block.x, block.y, block.weights, center)
     else:
         products, depth = _dense_products(block, center)
-    log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
     return Summary(len(block), center, products, np.sqrt(products.diagonal()), (depth + 8) * UNIT, log_weights)
 
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from gradfit import limits
 from gradfit.arrays import Floats
-from gradfit.descent.automatic import find_optimum, run_automatic
-from gradfit.descent.problem import Problem, Run
-from gradfit.descent.textbook import cost_for, run_textbook
+from gradfit.descent.losses import LOSSES
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
@@ -18,6 +16,10 @@ from gradfit.passes.moments import Moments, farthest
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary
 from gradfit.passes.threads import blas_threads
+from gradfit.solvers.automatic import run_automatic
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
+from gradfit.solvers.textbook import cost_for, run_textbook
 from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared, merge_summaries
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
@@ -62,7 +64,10 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
             f"{SUMMARY_WIDTH:,} dense or {SPARSE_SUMMARY_WIDTH:,} sparse terms"
         )
         switches = [name for name in ("keep_summary", "diagnostics") if getattr(options.evaluation, name)]
-        robust, started = ["loss"] * (options.objective.loss != "squared"), ["start"] * options.descent.automatic
+        robust, started = (
+            ["loss"] * (not LOSSES[options.objective.loss].quadratic),
+            ["start"] * options.descent.automatic,
+        )
         refuse(options, ("batch_size", "std_errors", "confidence", *switches, *robust, *started), reason)
     if not isinstance(prepared.rows, LocalStream):
         refuse(options, ("batch_size",), f"cannot be combined with {option('dask')}: mini-batches follow one another")
@@ -77,7 +82,7 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
 @np.errstate(all="ignore")
 def _overflows(problem: Problem, parameters: Floats) -> bool:
     z = np.abs(problem.scaling.standardized(parameters)).max()
-    return not z * max(1.0, problem.scaling.scale[-1]) < 1e5 * limits.LARGEST_VALUE
+    return not z * max(1.0, problem.scaling.y_scale) < 1e5 * limits.LARGEST_VALUE
 
 
 def ranges_for(plan: Plan, objective: ObjectiveOptions) -> Floats | None:
@@ -128,4 +133,4 @@ def solve(problem: Problem, options: DescentOptions) -> Run:
     with descending(problem):
         if options.automatic:
             return run_automatic(problem, options.cost, start)
-        return run_textbook(cost_for(problem, find_optimum(problem), options), options, start)
+        return run_textbook(cost_for(problem, options), options, start)

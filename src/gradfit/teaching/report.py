@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.descent.problem import Problem
 from gradfit.messages import counted, option
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
@@ -12,6 +11,7 @@ from gradfit.model.model import Model
 from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.solvers.posing import descending, solve
+from gradfit.solvers.problem import Problem
 from gradfit.teaching.runs import Runner
 from gradfit.teaching.working import MOST_TERMS, work
 from gradfit.views.page.report import Sliders, report_page

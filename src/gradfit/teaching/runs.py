@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 from gradfit.arrays import Floats
 from gradfit.descent import rules
-from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.descent.history import History
 from gradfit.descent.loop import Point
-from gradfit.descent.problem import Problem, Run
-from gradfit.descent.textbook import cost_for, run_textbook
-from gradfit.descent.textbook_cost import TextbookCost
 from gradfit.messages import Note
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Trial
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.solvers.posing import start_for
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
+from gradfit.solvers.textbook import cost_for, run_textbook
+from gradfit.solvers.textbook_cost import TextbookCost
 from gradfit.terms.plan import Plan
 
 _COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column")
@@ -25,18 +25,18 @@ _OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs on one table that share a cost, the units of the columns and a start. The optimum is found once."""
+    """Runs on one table that share a cost, the units of the columns and a start."""
 
     cost: TextbookCost
     options: DescentOptions
 
     @classmethod
     def of(cls, problem: Problem, options: DescentOptions) -> "Runner":
-        return cls(cost_for(problem, find_optimum(problem), options), options)
+        return cls(cost_for(problem, options), options)
 
     def standardizing(self, standardize: bool) -> "Runner":
         options = replace(self.options, standardize=standardize)
-        return Runner(cost_for(self.cost.problem, self.cost.optimum, options), options)
+        return Runner(cost_for(self.cost.problem, options), options)
 
     @property
     def stable_limit(self) -> float:
@@ -56,12 +56,12 @@ class Runner:
     @property
     def optimum(self) -> Floats:
         """The best intercept and slopes."""
-        return line_of(self.cost.problem, self.cost.optimum).parameters
+        return self.cost.optimum.line(self.cost.problem).parameters
 
     @property
     def lowest_cost(self) -> float:
         cost = self.cost
-        return float(cost.optimum.cost * cost.factor * cost.problem.scaling.scale[-1] ** 2)
+        return cost.optimum.point.cost * cost.factor * cost.problem.cost_unit
 
     def theta(self, parameters: Floats) -> Floats:
         """An intercept and slopes, in the coordinates that these runs descend in."""
@@ -84,8 +84,8 @@ class Runner:
     def converged_at(self, history: History) -> int:
         """The first step within the tolerance, of a run that converged."""
         cost = self.cost
-        errors = (cost.error(cost.at(cost.theta(parameters))) for parameters in history.parameters)
-        within = (step for step, error in zip(history.step, errors, strict=True) if error <= cost.problem.tolerance)
+        certificates = (cost.certificate(cost.at(cost.theta(parameters))) for parameters in history.parameters)
+        within = (step for step, certificate in zip(history.step, certificates, strict=True) if certificate.converged)
         return int(next(within, history.step[-1]))
 
     def model(self, run: Run, plan: Plan) -> Model:

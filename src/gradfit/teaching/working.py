@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from gradfit.descent.loop import Point
-from gradfit.model.inference import total_squares
 from gradfit.model.lessons import WorkedStep, Working
 from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
@@ -60,5 +59,5 @@ def work(runner: Runner, plan: Plan, head: Block) -> Working:
         steps=steps,
         last_residuals=cost.residuals(shown, points[-1].theta),
         target_mean=float(problem.summary.moments.mean_with()[-1]),
-        total_squares=total_squares(problem),
+        total_squares=problem.total_squares,
     )

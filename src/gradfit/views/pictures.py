@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.descent.automatic import find_optimum, line_of
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.messages import option, quoted
@@ -12,6 +11,7 @@ from gradfit.model.model import Model
 from gradfit.model.workings import Workings
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
+from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.posing import descending
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     elif problem is not None and (problem.rows is not None or model.objective.loss == "squared"):
         with descending(problem):
             found = find_optimum(problem)
-        optimum, lowest = line_of(problem, found).parameters, found.cost * factor * problem.scaling.scale[-1] ** 2
+        optimum, lowest = found.line(problem).parameters, found.point.cost * factor * problem.cost_unit
     if problem is not None and isinstance(problem.summary, Summary):
         summary = problem.summary
     rows = None if workings.sample is None else workings.sample.drawn

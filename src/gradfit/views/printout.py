@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import Indexes
+from gradfit.inference.figures import Diagnostics
+from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, plain
-from gradfit.model.inference import tests_of
-from gradfit.model.model import Diagnostics, Model, Score
+from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 
@@ -59,7 +60,8 @@ def printout_of(model: Model) -> Printout:
     quality, objective = model.quality, model.objective
     kinds = {"huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
     kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
-    kind = kinds[objective.loss] if model.descent.status == "converged" else "Gradient descent"
+    kind = kinds.get(objective.loss, f"Regression with the {plain(objective.loss)} loss")
+    kind = kind if model.descent.status == "converged" else "Gradient descent"
     rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
     return Printout(
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
@@ -86,7 +88,7 @@ def coefficient_table(model: Model, shown: Indexes, caption: str | None = None) 
     values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
     header, columns = ["Term", "Coefficient"], [[number(value, 8) for value in values[shown]]]
     if inference is not None and not model.quality.exact:
-        tests, tail = tests_of(model, inference), 50 * (1 - inference.confidence)
+        tests, tail = tests_of(model.line.parameters, inference), 50 * (1 - inference.confidence)
         header += ["Std. error", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
         columns += [
             [number(value, 4) for value in inference.std_errors[shown]],
@@ -129,7 +131,10 @@ def _quality(model: Model) -> list[str]:
         f"{label} {_r_squared(quality.r_squared)}, adjusted {_r_squared(inference.adjusted_r_squared)}, residual "
         f"standard deviation {number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
     ]
-    figures, f_p = f"AIC {number(inference.aic)}, BIC {number(inference.bic)}", tests_of(model, inference).f_p
+    figures, f_p = (
+        f"AIC {number(inference.aic)}, BIC {number(inference.bic)}",
+        tests_of(model.line.parameters, inference).f_p,
+    )
     if f_p is not None:
         test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
         figures = f"{test}, p {_probability(f_p)}; {figures}"
@@ -181,6 +186,8 @@ def _descent(model: Model) -> str:
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
     cost = f"{'cost' if model.objective.loss != 'squared' else run.cost_name} {number(run.cost, 8)}"
     steps = counted(run.steps, "epoch" if run.batch_size else "step")
+    if run.newton_steps:
+        how += f", {'all' if run.newton_steps == run.steps else f'{run.newton_steps:,}'} of them by Newton's method"
     if run.status == "stopped":  # at the count that was asked for
         return f"Took {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
     status = plain(run.status).replace("-", " ").capitalize()

@@ -7,9 +7,10 @@ import numpy as np
 from gradfit.arrays import Floats, Matrix
 from gradfit.passes import double
 from gradfit.passes.compiled.compiler import has_only_avx2, kernel, prefetch, share, turn_square
-from gradfit.passes.double import add, pull, times
+from gradfit.passes.compiled.losses import curvature, derivative
+from gradfit.passes.double import add, times
 
-share(double.two_sum, double.halves, double.two_product, add, times, pull)
+share(double.two_sum, double.halves, double.two_product, add, times)
 
 _TILE = 144  # rows that are turned on their side together; a power of two would collide in the cache
 _LANES = 64
@@ -124,11 +125,11 @@ def _tile_dot(tile: Floats, line: int, values: Floats) -> float:
 
 @kernel(reorder=False)
 def dense_gradient(
-    x: Matrix, y: Floats, weights: Floats | None, center: Floats, theta: Floats, target: float, low: float, high: float
-) -> tuple[Floats, Floats]:
-    """For narrow blocks, whose tile stays in the cache."""
+    x: Matrix, y: Floats, weights: Floats | None, center: Floats, theta: Floats, target: float, loss: Any
+) -> tuple[Floats, Floats, int]:
+    """For narrow blocks, whose tile stays in the cache. Without a loss, only the residuals are found."""
     size = len(theta)
-    tile, pulls, gradient, residuals = _aligned(size, _TILE), np.zeros(_TILE), np.zeros(size), np.empty(len(y))
+    tile, slopes, gradient, residuals = _aligned(size, _TILE), np.zeros(_TILE), np.zeros(size), np.empty(len(y))
     tile[0] = 1.0
     for start in range(0, len(y), _TILE):
         count = min(_TILE, len(y) - start)
@@ -137,19 +138,20 @@ def dense_gradient(
         for i in range(count):
             r[i] = theta[0] - target * (targets[i] - center[-1])
         for j in range(1, size):
-            if j % 2:
-                _fetch(x, start + _TILE, j // 2)
+            if loss is None or j % 2:
+                _fetch(x, start + _TILE, j - 1 if loss is None else j // 2)
             slope = theta[j]
             for i in range(count):
                 r[i] += slope * tile[j, i]
-        for i in range(count):
-            pulls[i] = min(max(r[i], low), high) * (1.0 if weights is None else weights[start + i])
-        pulls[count:] = 0.0
-        for j in range(size):
-            if j % 2:
-                _fetch(x, start + _TILE, size // 2 + j // 2)
-            gradient[j] += _tile_dot(tile, j, pulls)
-    return gradient, residuals
+        if loss is not None:
+            for i in range(count):
+                slopes[i] = derivative(loss, r[i]) * (1.0 if weights is None else weights[start + i])
+            slopes[count:] = 0.0
+            for j in range(size):
+                if j % 2:
+                    _fetch(x, start + _TILE, size // 2 + j // 2)
+                gradient[j] += _tile_dot(tile, j, slopes)
+    return gradient, residuals, _TILE + len(y) // _TILE + 1
 
 
 @kernel(reorder=False)
@@ -161,8 +163,7 @@ def sparse_gradient(
     weights: Floats | None,
     shift: Floats | None,
     slopes: Floats,
-    low: float,
-    high: float,
+    loss: Any,
 ) -> tuple[Floats, Floats]:
     gradient, residuals = np.zeros(len(slopes) + 1), np.empty(len(targets))
     sums, total = gradient[1:], 0.0
@@ -173,11 +174,12 @@ def sparse_gradient(
             j = np.uint64(indices[entry])
             residual += (data[entry] if shift is None else data[entry] - shift[j]) * slopes[j]
         residuals[i] = residual
-        derivative = min(max(residual, low), high) * (1.0 if weights is None else weights[i])
-        total += derivative
-        for entry in entries:
-            j = np.uint64(indices[entry])
-            sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * derivative
+        if loss is not None:
+            slope = derivative(loss, residual) * (1.0 if weights is None else weights[i])
+            total += slope
+            for entry in entries:
+                j = np.uint64(indices[entry])
+                sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * slope
     gradient[0] = total
     return gradient, residuals
 
@@ -192,8 +194,13 @@ def row_lengths(x: Matrix, center: Floats, inverse: Floats) -> Floats:
 
 
 @kernel(reorder=False)
+def _precise_slope(loss: Any, high: float, low: float, weight: float) -> double.Pair:
+    return times(derivative(loss, high), curvature(loss, high) * low, weight)
+
+
+@kernel(reorder=False)
 def dense_precise(
-    x: Matrix, y: Floats, weights: Floats, high: Floats, low: Floats, limit: float
+    x: Matrix, y: Floats, weights: Floats, high: Floats, low: Floats, loss: Any
 ) -> tuple[tuple[Floats, Floats], Floats]:
     """Each of the lanes sums its own rows, so that the processor can take several at once."""
     rows, size = len(y), len(high)
@@ -212,7 +219,7 @@ def dense_precise(
                 r_high[i], r_low[i] = add(r_high[i], r_low[i], product, error)
         for i in range(count):
             residuals[start + i] = r_high[i]
-            r_high[i], r_low[i] = pull(r_high[i], r_low[i], limit, weights[start + i])
+            r_high[i], r_low[i] = _precise_slope(loss, r_high[i], r_low[i], weights[start + i])
         for j in range(size):
             line, line_high, line_low = tile[j], sums_high[j], sums_low[j]
             for i in range(count):
@@ -223,7 +230,7 @@ def dense_precise(
 
 @kernel(reorder=False)
 def sparse_precise(
-    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats, high: Floats, low: Floats, limit: float
+    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats, high: Floats, low: Floats, loss: Any
 ) -> tuple[tuple[Floats, Floats], Floats]:
     sums_high, sums_low, residuals = np.zeros((1, len(high))), np.zeros((1, len(high))), np.empty(len(y))
     for i in range(len(y)):
@@ -232,7 +239,7 @@ def sparse_precise(
             product, error = times(high[1 + indices[entry]], low[1 + indices[entry]], np.float64(data[entry]))
             r_high, r_low = add(r_high, r_low, product, error)
         residuals[i] = r_high
-        r_high, r_low = pull(r_high, r_low, limit, weights[i])
+        r_high, r_low = _precise_slope(loss, r_high, r_low, weights[i])
         sums_high[0, 0], sums_low[0, 0] = add(sums_high[0, 0], sums_low[0, 0], r_high, r_low)
         for entry in range(starts[i], starts[i + 1]):
             j = 1 + indices[entry]

@@ -8,9 +8,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from gradfit.arrays import Indexes
 from gradfit.descent.history import History
-from gradfit.descent.path import PenaltyPath
 from gradfit.model.lessons import Trials
 from gradfit.model.model import Model
+from gradfit.solvers.path import PenaltyPath
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
 from gradfit.views.plots.data import PlotData, cost_label, thinned
 from gradfit.views.printout import number

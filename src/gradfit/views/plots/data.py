@@ -7,13 +7,13 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.descent.history import History
-from gradfit.descent.path import PenaltyPath
 from gradfit.messages import plain
 from gradfit.model.model import Model
 from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.summary import Summary
+from gradfit.solvers.path import PenaltyPath
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import name_of
 from gradfit.terms.slab import Slab

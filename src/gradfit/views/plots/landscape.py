@@ -11,7 +11,6 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
-from gradfit.descent.quantile import quantile_loss
 from gradfit.passes.root import square_root
 from gradfit.passes.summary import Summary
 from gradfit.views.plots.data import PlotData, steps_at, thinned
@@ -147,11 +146,7 @@ def _cost(fit: PlotData, free: list[int], x: Floats, residuals: Floats, weights:
 
     def cost(moves: Floats) -> Floats:
         moved, penalized = residuals + moves @ x.T, (fit.center[free] + moves) * units
-        if objective.quantile is not None:
-            losses = quantile_loss(moved, objective.quantile)
-        else:
-            clipped = moved.clip(-(delta := objective.huber_delta or np.inf), delta)
-            losses = clipped * (moved - clipped / 2)
+        losses = objective.loss_function.value(moved)
         penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
         return np.asarray(fit.cost_factor * (losses @ weights + penalties.sum(axis=1)))
 

@@ -1,0 +1,26 @@
+"""The one thing that can say "converged"."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gradfit.arrays import UNIT
+
+_LAST_ROUNDING = 2 * UNIT
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A `bound` or an `estimate` is on the distance to the optimum, and a `gap` on (cost − lowest cost) ÷ cost."""
+
+    error: float
+    kind: Literal["bound", "gap", "estimate"]
+    tolerance: float
+
+    @property
+    def reported(self) -> float:
+        """With the rounding of the reported numbers themselves."""
+        return self.error + _LAST_ROUNDING
+
+    @property
+    def converged(self) -> bool:
+        return self.reported <= self.tolerance

@@ -1,0 +1,117 @@
+"""Bounds on the distance to the optimum.
+
+Let H be the Hessian, s a subgradient of the objective at z, and e the way from z to the optimum. Convexity gives
+eᵀHe ≤ |sᵀe|. With TᵀHT ≈ I it follows that √(eᵀHe) ≤ ‖Tᵀs‖, and ‖e‖ ≤ ‖T‖ ‖Tᵀs‖. The rounding in s is added to it.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, Number, length
+from gradfit.certificates.certificate import Certificate
+from gradfit.descent.loop import Point
+from gradfit.descent.losses import Loss
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.factor import InverseFactor, cholesky, submatrix
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_rows import RowObjective
+from gradfit.objectives.scaling import Scaling
+
+_SURE_SHARE = 0.5  # of a row's curvature, which the bound counts on
+
+
+def distance_bound(
+    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float
+) -> Certificate:
+    """For a cost that curves everywhere at least as much as `hessian`."""
+    return _bound(point, hessian, penalty, scaling, tolerance)[0]
+
+
+def _bound(
+    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, sharp: bool = False
+) -> tuple[Certificate, float]:
+    """Also √(eᵀHe), the root-mean-square error of the predictions."""
+    z, subgradient, free = point.theta, penalty.subgradient(point), penalty.free(point.theta)
+    while (factor := hessian.factor(free)) is not None:
+        norm = _sharp_norm(hessian, factor) if sharp else factor.norm
+        energy = _energy(factor, norm, subgradient, point)
+        if not penalty.smooth:
+            # A parameter on a kink or bound is known to belong there only if no error of this size could pull it off.
+            below, above = penalty.slopes(point)
+            doubtful = ~free & (
+                np.minimum(-below, above) < point.noise + hessian.sizes * (energy + point.residual_noise)
+            )
+            if doubtful.any():
+                free = free | doubtful
+                continue
+        drift = 0.0 if hessian.row_space is None else factor.slack / 3 * length(z)
+        error = scaling.stretch * (norm * energy + drift)
+        certificate = Certificate(error / max(1.0, scaling.size(z) - error), "bound", tolerance)
+        # The sharp norm takes another factorization, and gains no more than a factor of the size.
+        if not sharp and len(z) > 8 and 1 < certificate.error / tolerance < len(z):
+            return _bound(point, hessian, penalty, scaling, tolerance, sharp=True)
+        return certificate, energy
+    return Certificate(math.inf, "bound", tolerance), math.inf
+
+
+def _energy(factor: InverseFactor, norm: float, subgradient: Floats, point: MeasuredPoint) -> float:
+    noise = (point.noise + len(subgradient) * UNIT * np.abs(subgradient)).take(factor.chosen)
+    whitened_noise = min(float(noise.dot(factor.row_lengths)), norm * length(noise))
+    return (length(factor.whiten(subgradient)) + whitened_noise + 2 * point.residual_noise) / (1 - factor.slack)
+
+
+def _sharp_norm(hessian: Hessian, factor: InverseFactor) -> float:
+    """Nearer to ‖T‖. The power method guesses the least curvature μ, and a Cholesky factor of H − μI proves it."""
+    vector = np.cos(np.arange(len(factor.chosen)) ** 2)
+    for _ in range(8):
+        vector = factor.matrix.dot(vector.dot(factor.matrix)) / length(vector)
+    least, sizes = 0.7 / length(vector), hessian.sizes.take(factor.chosen)
+    shifted = submatrix(hessian.matrix, factor.chosen).copy()
+    shifted.flat[:: len(shifted) + 1] -= least + 2 * hessian.rounding * sizes.dot(sizes)
+    return factor.norm if cholesky(shifted) is None else min(factor.norm, math.sqrt((1 + factor.slack) / least))
+
+
+def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFactor, tolerance: float) -> Certificate:
+    """For a loss whose curvature varies. `whole` is a factor of the squared loss's Hessian.
+
+    Within a radius of the point no residual moves far, so some curvature is sure. If the bound from that curvature lies
+    within the radius, the optimum does too.
+    """
+    scaling, penalty = objective.scaling, objective.penalty
+    radius = 100 * _energy(whole, whole.norm, penalty.subgradient(point), point)
+    for _ in range(2):
+        reach = radius * math.sqrt(objective.weight * objective.cost_unit)
+        sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, reach=reach)).hessian.under(penalty)
+        certificate, energy = _bound(point, sure, penalty, scaling, tolerance)
+        if energy <= radius or math.isinf(energy):
+            return certificate
+        radius = 4 * energy
+    return Certificate(math.inf, "bound", tolerance)
+
+
+def _sure_curvatures(r: Floats, weights: Number, loss: Loss, reach: float) -> Floats:
+    """No leverage is above 1, so a row of weight w and curvature κ moves by at most reach ÷ √(wκ)."""
+    counted = _SURE_SHARE * loss.curvature(r)
+    margin = reach / np.sqrt(np.maximum(weights * counted, 1e-300))
+    return np.asarray(counted * (np.minimum(loss.curvature(r - margin), loss.curvature(r + margin)) >= counted))
+
+
+def ridge_bound(point: Point, penalty: Penalty, scaling: Scaling, tolerance: float) -> Certificate:
+    """With no Hessian at hand: the ridge is a floor under the curvature of every slope, and the intercept's is 1."""
+    floor = np.append(1.0, penalty.l2[1:])[penalty.movable] / (scaling.stretch if scaling.centered else 1.0) ** 2
+    if not floor.all():
+        return Certificate(math.inf, "bound", tolerance)
+    slopes, residual_noise = np.abs(penalty.subgradient(point)), 0.0
+    if isinstance(point, MeasuredPoint):
+        slopes, residual_noise = slopes + point.noise * penalty.free(point.theta), point.residual_noise
+    energy = length(slopes[penalty.movable] / np.sqrt(floor)) + residual_noise
+    error = scaling.stretch * energy / math.sqrt(floor.min(initial=np.inf))
+    return Certificate(error / scaling.size(point.theta), "bound", tolerance)
+
+
+def distance_estimate(slope: float, least_curvature: float, size: float, tolerance: float) -> Certificate:
+    """From the length of the subgradient, where the least curvature is not proved, or the optimum is not unique."""
+    return Certificate(slope / least_curvature / size, "estimate", tolerance)

@@ -1,0 +1,99 @@
+"""Duality gaps, for costs whose optimum may not be unique.
+
+Give each row a slope u that its loss has somewhere. If those slopes balance the penalty, they prove a lower bound on
+the cost. The gap to it is the mean of ρ(r) + ρ*(u) − u·r, plus the like for the penalty.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats
+from gradfit.certificates.certificate import Certificate
+from gradfit.descent.loop import Point
+from gradfit.descent.losses import Huber, Quantile
+from gradfit.descent.newton import newton_move
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.factor import InverseFactor
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_rows import RowObjective
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import residuals
+
+_FAR = 10  # times the target's scale
+
+
+def lasso_gap(point: Point, penalty: Penalty, tolerance: float) -> Certificate:
+    """For squared loss. The slopes are the residuals, shrunk until no column pulls harder than its l1."""
+    theta = point.theta
+    pull, loss = penalty.l2 * theta - point.gradient, point.cost - penalty.cost(theta)
+    endless = (penalty.l2 == 0) & np.isinf(np.where(pull > 0, penalty.high, penalty.low))
+    capped = endless & (penalty.l1 > 0) & (np.abs(pull) > penalty.l1)
+    share = float((penalty.l1[capped] / np.abs(pull[capped])).min(initial=1.0))
+    excess = np.where(endless, 0.0, share * pull - np.clip(share * pull, -penalty.l1, penalty.l1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        best = penalty.within(np.where(excess == 0, 0.0, excess / penalty.l2))
+    unpenalized = endless & (penalty.l1 == 0)  # the intercept, whose curvature is 1
+    of_loss = (1 - share) ** 2 * loss + pull[unpenalized] @ pull[unpenalized]
+    of_penalty = penalty.cost(theta) - penalty.cost(best) + share * pull @ np.where(unpenalized, 0.0, best - theta)
+    return Certificate(abs(float(of_loss + of_penalty)) / point.cost if point.cost > 0 else 0.0, "gap", tolerance)
+
+
+@dataclass(frozen=True)
+class _Duality:
+    cost: float  # Σ w ρ(r)
+    gap: float  # Σ w (ρ(r) + ρ*(u) − u·r)
+    excess: float  # the share by which the slopes must shrink, to be ones that the loss has
+
+    def merge(self, other: "_Duality") -> "_Duality":
+        return _Duality(self.cost + other.cost, self.gap + other.gap, max(self.excess, other.excess))
+
+
+def _duality(
+    block: Block,
+    residuals_of: Callable[[Block], Floats],
+    changes: Sequence[Callable[[Block], Floats]],
+    losses: tuple[Huber | Quantile, Huber | Quantile],
+    far: float,
+) -> _Duality:
+    (smooth, exact), r = losses, residuals_of(block).clip(-far, far)
+    step, leftover = (change(block) for change in changes)
+    slopes, values = smooth.derivative(r) + smooth.curvature(r) * step, exact.value(r)
+    low, high = smooth.derivative(-np.inf), smooth.derivative(np.inf)
+    excess = max(slopes.max() / high, slopes.min() / low, 1.0) - 1 + np.abs(leftover).max() / min(high, -low)
+    gaps = values + exact.conjugate(slopes) - slopes * r
+    return _Duality(float(block.weighted(values).sum()), float(block.weighted(gaps).sum()), float(excess))
+
+
+def robust_gap(
+    objective: RowObjective, point: MeasuredPoint, hessian: Hessian, whole: InverseFactor, exact: Huber | Quantile
+) -> tuple[float, float]:
+    """The relative gap of the loss `exact`, in two parts: one from the smoothing, and one from the descent's error.
+
+    The slopes are those that the objective's own loss would have after one more Newton step. What that leaves
+    unbalanced is spread over all the rows. An extreme residual would make any gap look small, so the cost counts it as
+    clipped, which leaves the optimum unchanged.
+    """
+    scaling, penalty, smooth = objective.scaling, objective.penalty, objective.loss
+    assert isinstance(smooth, Huber | Quantile)
+    step, kinks = newton_move(point, hessian, penalty), penalty.around(point.theta)
+    leftover = whole.solve(kinks.subgradient(step)) * objective.slope_unit / scaling.y_scale
+    changes = [
+        partial(residuals, center=scaling.center, theta=z * scaling.units, target=0.0) for z in (step.theta, leftover)
+    ]
+    low, high = -float(smooth.derivative(-np.inf)), float(smooth.derivative(np.inf))
+    far = max(_FAR * scaling.y_scale, 2 * max(low, high) / objective.most_curvature)
+    of = partial(_duality, residuals_of=objective.residuals_at(point), changes=changes, losses=(smooth, exact), far=far)
+    rows = objective.rows.map(of).reduce(_Duality.merge)
+
+    share, steepest = 1 / objective.weight / objective.cost_unit, max(low, high) / objective.slope_unit
+    cost = rows.cost * share + penalty.cost(point.theta)
+    if cost <= 256 * UNIT * (1 + np.abs(point.theta).sum()) * steepest:  # no cost is below zero, and this is rounding
+        return 0.0, 0.0
+    of_penalty = (penalty.l2 * step.theta / 2 - step.gradient) @ step.theta - kinks.kink_change(step.theta)
+    noise = point.noise.take(whole.chosen) @ whole.row_lengths * objective.slope_unit / min(low, high)
+    noise += 2 * point.residual_noise * steepest / cost
+    return abs(rows.gap) * share / cost, float(rows.excess + abs(of_penalty) / cost + noise)

@@ -1,0 +1,65 @@
+"""Newton's method for a quadratic. Each step solves a linear system, where a gradient step only multiplies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .loop import Point
+from .quadratic import Invertible, Quadratic
+from .vectors import Floats, Mask
+
+_FEWEST_RELEASED = 8
+
+
+@dataclass(frozen=True)
+class ActiveSetNewton:
+    """θ ← θ − H⁻¹g, over the parameters that are at no kink or bound (after Lawson and Hanson, 1974).
+
+    A parameter that would pass a kink or a bound stops there. Once a step has gone its whole way, the next releases
+    those that the gradient pulls off again. Without kinks or bounds, one step reaches the optimum. The state is whether
+    the last step went its whole way.
+    """
+
+    def start(self, point: Point) -> bool | None:
+        return None
+
+    def step(self, objective: Quadratic[Invertible], point: Point, state: bool | None) -> tuple[Point, bool] | None:
+        penalty, theta = objective.penalty, point.theta
+        if penalty.smooth:
+            return (
+                None
+                if state
+                else (objective.at(theta - objective.hessian.solve(penalty.movable, point.gradient)), True)
+            )
+        subgradient, free = penalty.subgradient(point), penalty.free(theta)
+        released = _most_pulled(subgradient, free) & (state is not False)
+        while True:
+            if state and not released.any():
+                return None
+            move = -objective.hessian.solve(free | released, subgradient)
+            pushed_back = released & (move * subgradient >= 0)
+            if not pushed_back.any():
+                break
+            released = released & ~pushed_back
+
+        aim, side = theta + move, np.where(theta != penalty.kink, theta - penalty.kink, move)
+        crosses = (np.sign(aim - penalty.kink) * side < 0) & (penalty.l1 > 0)
+        stopped = penalty.within(np.where(crosses, penalty.kink, aim))
+        following, blocked = objective.at(stopped), np.flatnonzero(stopped != aim)
+        if not len(blocked) or following.cost < point.cost:
+            return following, not len(blocked)
+
+        # Stopping them all went uphill, so go only as far as the first.
+        shares = (stopped - theta)[blocked] / move[blocked]
+        first, shortened = blocked[shares.argmin()], penalty.within(theta + shares.min() * move)
+        shortened[first] = stopped[first]
+        return objective.at(shortened), False
+
+
+def _most_pulled(subgradient: Floats, free: Mask) -> Mask:
+    """The parameters to release. Many at once would mostly be pushed back, by one another."""
+    pull = np.where(free, 0.0, np.abs(subgradient))
+    most = max(_FEWEST_RELEASED, int(np.count_nonzero(free)) // 4)
+    if np.count_nonzero(pull) <= most:
+        return pull > 0
+    return np.asarray(pull >= np.partition(pull, -most)[-most])

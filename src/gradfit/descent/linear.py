@@ -1,0 +1,38 @@
+"""The cost of a linear model, summed over the rows exactly as a textbook writes it."""
+
+import numpy as np
+
+from .loop import Point
+from .losses import SQUARED, Loss
+from .vectors import Floats
+
+
+class MeanLoss:
+    """J(θ) = (1/m) Σ ρ(xᵢ·θ − yᵢ), whose gradient is (1/m) Σ ρ′(xᵢ·θ − yᵢ) xᵢ.
+
+    For an intercept, `x` has a column of ones. With weights, each term is multiplied by its weight, and m is their sum.
+    `factor` scales the whole cost: 2 makes the squared loss the mean squared error.
+
+    >>> point = MeanLoss(np.array([[1.0, 1], [1, 2]]), np.array([2.0, 4])).at(np.zeros(2))
+    >>> point.cost, point.gradient.tolist()
+    (5.0, [-3.0, -5.0])
+    """
+
+    def __init__(
+        self, x: Floats, y: Floats, loss: Loss = SQUARED, weights: Floats | None = None, factor: float = 1.0
+    ) -> None:
+        self.x, self.y, self.loss, self.weights = x, y, loss, weights
+        self._share = factor / (len(y) if weights is None else float(weights.sum()))
+
+    def at(self, theta: Floats) -> Point:
+        residuals = self.x.dot(theta) - self.y
+        slopes = self._weighted(self.loss.derivative(residuals))
+        total = slopes.dot(residuals) / 2 if self.loss.quadratic else self._weighted(self.loss.value(residuals)).sum()
+        return Point(theta, float(total) * self._share, slopes.dot(self.x) * self._share)
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        curvatures = self._weighted(self.loss.curvature(self.x.dot(point.theta) - self.y))
+        return np.asarray((curvatures * self.x.dot(direction)).dot(self.x) * self._share)
+
+    def _weighted(self, terms: Floats) -> Floats:
+        return terms if self.weights is None else terms * self.weights

@@ -1,0 +1,102 @@
+"""Newton's method for any smooth convex loss: step to the lowest point of the local quadratic, with a line search."""
+
+from dataclasses import dataclass
+from typing import Generic, Protocol
+
+import numpy as np
+
+from .active_set import ActiveSetNewton
+from .loop import AnyPoint, Point, descend
+from .penalty import Penalty
+from .quadratic import Invertible, Quadratic
+from .vectors import UNIT, Floats
+
+_LEAST_DAMPING = 1e-3
+_TRIES = 40
+
+
+class Curved(Protocol[AnyPoint]):
+    """An objective that can form its Hessian."""
+
+    @property
+    def penalty(self) -> Penalty: ...
+
+    def moved(self, point: AnyPoint, move: Floats) -> AnyPoint: ...
+
+    def resolves(self, point: AnyPoint, move: Floats) -> bool:
+        """Whether the move is more than rounding."""
+
+    def hessian(self, point: AnyPoint, damping: float) -> Invertible:
+        """From the curvature ρ″(r) + damping × ρ′(r)/r of each row. The second term never vanishes."""
+
+
+@dataclass(frozen=True)
+class Damping:
+    amount: float = 0.0
+    hessian: Invertible | None = None  # the last one, if it served well enough to use again
+
+
+def newton_move(point: Point, hessian: Invertible, penalty: Penalty) -> Point:
+    """The lowest point of the quadratic at `point`, as a move from there."""
+    quadratic = Quadratic(point, hessian, penalty)
+    return descend(quadratic, ActiveSetNewton(), quadratic.origin, 20 + 4 * len(point.theta)).point
+
+
+@dataclass(frozen=True)
+class DampedNewton(Generic[AnyPoint]):
+    """θ ← θ − tH⁻¹g, with t from a line search.
+
+    Where few rows have any curvature, H says little. So the damping grows when a step overshoots, and shrinks when it
+    does not (Levenberg, 1944; Marquardt, 1963). Full damping is iteratively reweighted least squares.
+    """
+
+    first: Damping = Damping()
+
+    def start(self, point: AnyPoint) -> Damping:
+        return self.first
+
+    def step(self, objective: Curved[AnyPoint], point: AnyPoint, state: Damping) -> tuple[AnyPoint, Damping] | None:
+        penalty, damping = objective.penalty, state.amount
+        hessian = state.hessian or objective.hessian(point, damping)
+        if not damping and hessian.singular(penalty.free(point.theta)):
+            damping = 10 * _LEAST_DAMPING
+            hessian = objective.hessian(point, damping)
+        move = newton_move(point, hessian, penalty).theta
+        following, share = line_search(objective, point, move)
+        if following is None:
+            return None
+        if share < 1:
+            return following, Damping(min(max(damping, _LEAST_DAMPING) / share, 1.0))
+        falling, left = (abs(_derivative(penalty, end, move, end is point)) for end in (point, following))
+        if left < falling / 100:
+            return following, Damping(damping, hessian)
+        # Still falling as steeply as at first: only a longer step will meet the rows that stop it.
+        return following, Damping(damping / 10 if damping > _LEAST_DAMPING or left > falling / 2 else 0.0)
+
+
+def _derivative(penalty: Penalty, point: Point, move: Floats, ahead: bool) -> float:
+    """Of the cost along `move`: just ahead of the point, or just behind it."""
+    if penalty.smooth:
+        return float(point.gradient.dot(move))
+    below, above = penalty.slopes(point)
+    moving = move != 0
+    return float(np.where((move > 0) == ahead, above, below)[moving].dot(move[moving]))
+
+
+def line_search(objective: Curved[AnyPoint], point: AnyPoint, move: Floats) -> tuple[AnyPoint | None, float]:
+    """Shorten a move until it goes downhill. The next try is where the tangents at its two ends cross.
+
+    An extreme target can make the cost so large that its changes are lost in rounding. Then only derivatives count.
+    """
+    penalty, share, rounding = objective.penalty, 1.0, 64 * UNIT * point.cost
+    falling = _derivative(penalty, point, move, ahead=True)
+    for _ in range(_TRIES):
+        if not (falling < 0 and objective.resolves(point, share * move)):
+            break
+        trial = objective.moved(point, share * move)
+        rising, change = _derivative(penalty, trial, move, ahead=False), trial.cost - point.cost
+        if rising <= 0 or change < -rounding or (change <= rounding and rising < -falling / 100):
+            return trial, share
+        crossing = rising - change / share if change > rounding else -falling
+        share *= min(max(crossing / (rising - falling), 1e-4), 0.5 if change > rounding else 0.9)
+    return None, share

@@ -1,0 +1,47 @@
+"""What is inferred about a fit, as plain data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gradfit.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Quality:
+    rows_read: int
+    rows_used: int
+    r_squared: float | None
+    centered: bool  # whether R² measures against the mean, or against zero
+    rmse: float | None
+    exact: bool
+    weighted: bool = False
+
+
+@dataclass(frozen=True)
+class Inference:
+    kind: Literal["classical", "hc1", "hc3", "cluster"]
+    confidence: float
+    std_errors: Floats  # intercept first; NaN for a term that has none
+    residual_df: int
+    test_df: int  # for t and F: one less than the number of clusters, if there are clusters
+    model_df: int
+    residual_sd: float
+    adjusted_r_squared: float | None
+    f_statistic: float | None
+    aic: float | None
+    bic: float | None
+
+
+@dataclass(frozen=True)
+class InfluentialRow:
+    row: int  # from 1, among the rows read
+    cooks_distance: float
+    leverage: float
+    residual: float  # target − prediction
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    variance_inflation: Floats  # for each term; NaN for one that was left out
+    durbin_watson: float | None
+    influential: tuple[InfluentialRow, ...]

@@ -1,0 +1,1 @@
+"""The cost in standardized units: from the summary, and from the rows."""

@@ -1,0 +1,120 @@
+"""A factor of the inverse Hessian: the matrix T with TᵀHT ≈ I, so that H⁻¹ ≈ TTᵀ."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import Floats, Indexes, Mask, length
+from gradfit.passes.summary import Root, stack_roots
+
+_USABLE_SLACK = 0.5
+
+
+@dataclass(frozen=True)
+class InverseFactor:
+    """`matrix` is T over the parameters `chosen`, and ‖TᵀHT − I‖ ≤ `slack` for the exact H."""
+
+    chosen: Indexes
+    matrix: Floats
+    row_lengths: Floats
+    slack: float
+
+    def whiten(self, gradient: Floats) -> Floats:
+        """Tᵀg: the gradient as it would be if the cost's contours were circles."""
+        return np.asarray(gradient.take(self.chosen).dot(self.matrix))
+
+    def solve(self, gradient: Floats) -> Floats:
+        """H⁻¹g."""
+        direction = np.zeros(len(gradient))
+        direction[self.chosen] = self.matrix.dot(self.whiten(gradient))
+        return direction
+
+    @cached_property
+    def norm(self) -> float:
+        """At least ‖T‖, which is 1/√(smallest curvature)."""
+        return length(self.row_lengths)
+
+    def changed(self, hessian: Floats, free: Mask) -> "InverseFactor | None":
+        """The factor over other parameters. Each that comes or goes costs p², where a new factor costs p³.
+
+        It serves steps, and proves nothing.
+        """
+        stays, matrix, entering = free[self.chosen], self.matrix, free.copy()
+        entering[self.chosen] = False
+        chosen, new = self.chosen[stays], np.flatnonzero(entering)
+        if not stays.all():  # keep only the directions that leave the others where they are
+            held = np.linalg.qr(matrix[~stays].T)[0]
+            matrix = matrix[stays]
+            matrix -= matrix.dot(held).dot(held.T)
+        if len(new):  # Gram-Schmidt, in the inner product of H
+            rows = hessian.take(new, axis=0)
+            explained = rows.take(chosen, axis=1).dot(matrix)
+            if (corner := _inverse_cholesky(rows.take(new, axis=1) - explained.dot(explained.T))) is None:
+                return None
+            kept, matrix = matrix, np.zeros((len(matrix) + len(new), matrix.shape[1] + len(new)))
+            matrix[: len(kept), : -len(new)], matrix[len(kept) :, -len(new) :] = kept, corner
+            matrix[: len(kept), -len(new) :] = -kept.dot(explained.T.dot(corner))
+        return InverseFactor(np.concatenate([chosen, new]), matrix, _row_lengths(matrix), np.inf)
+
+
+def _row_lengths(matrix: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.vecdot(matrix, matrix)))
+
+
+@np.errstate(all="ignore")
+def from_products(hessian: Floats, chosen: Indexes, sizes: Floats, rounding: float) -> InverseFactor | None:
+    """By Cholesky's method, which magnifies the rounding by the condition number."""
+    if (matrix := _inverse_cholesky(submatrix(hessian, chosen))) is None:
+        return None
+    lengths = _row_lengths(matrix)
+    slack = 2 * rounding * sizes.dot(lengths) ** 2
+    return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
+
+
+@np.errstate(all="ignore")
+def from_root(root: Root, chosen: Indexes, sizes: Floats) -> InverseFactor | None:
+    """From the QR factorization of the rows, which magnifies the rounding only by its square root."""
+    if len(root.matrix) < len(chosen) or not (triangle := stack_roots(root.matrix[:, chosen])).diagonal().all():
+        return None
+    matrix = _inverse(triangle)
+    lengths = _row_lengths(matrix)
+    reach = sizes.dot(lengths)
+    slack = root.rounding * reach * (2 + root.rounding * reach) + root.blur * reach * reach
+    return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
+
+
+def over_row_space(root: Floats, chosen: Indexes, noise: float) -> InverseFactor:
+    """With more terms than rows: a factor over the directions that the rows see, so that no step leaves them."""
+    _, values, directions = np.linalg.svd(root[:, chosen], full_matrices=False)
+    seen = values > 8 * noise
+    matrix = directions[seen].T / values[seen]
+    return InverseFactor(chosen, matrix, _row_lengths(matrix), 3 * noise / float(values[seen][-1]))
+
+
+def submatrix(hessian: Floats, chosen: Indexes) -> Floats:
+    return hessian if len(chosen) == len(hessian) else hessian.take(chosen, axis=0).take(chosen, axis=1)
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """The upper triangle R with RᵀR = `matrix`, or None if that is not positive definite."""
+    try:
+        return np.asarray(np.linalg.cholesky(matrix.T).T, dtype=float)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _inverse_cholesky(matrix: Floats) -> Floats | None:
+    triangle = cholesky(matrix)
+    return None if triangle is None else _inverse(triangle)
+
+
+def _inverse(triangle: Floats) -> Floats:
+    """Of an upper triangle, in place and by halves. SciPy's routine would bring a second pool of BLAS threads."""
+    half = len(triangle) // 2
+    if half < 16:
+        triangle[:] = np.linalg.inv(triangle)
+    else:
+        corner = _inverse(triangle[:half, :half]) @ triangle[:half, half:] @ _inverse(triangle[half:, half:])
+        np.negative(corner, out=triangle[:half, half:])
+    return triangle

@@ -1,0 +1,99 @@
+"""The Hessian as a matrix, for gradient steps to multiply by and Newton steps to solve with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import Floats, Mask
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.factor import InverseFactor, from_products, from_root
+from gradfit.passes.summary import Root
+
+_SLIGHT_RIDGE = 1e-10
+_CLEAR = 1e4  # a factor that magnifies no more than this keeps its digits when it is updated
+_FEW = 32  # up to this many parameters, a new factor is as quick as an update
+_EXACT_EIGENVALUE_SIZE = 400
+
+
+@dataclass
+class Hessian:
+    """Entry (i, j) of `matrix` is within `rounding` × `sizes`[i] × `sizes`[j] of its exact value."""
+
+    matrix: Floats
+    sizes: Floats
+    rounding: float
+    root: Root | None = None
+    row_space: InverseFactor | None = None  # with more terms than rows, it takes the place of every other factor
+    _factored: tuple[bytes, InverseFactor | None] | None = field(default=None, init=False)
+    _solved: InverseFactor | None = field(default=None, init=False)
+
+    def times(self, direction: Floats) -> Floats:
+        if self.root is None:
+            return np.asarray(self.matrix.dot(direction))
+        return self.root.matrix @ direction @ self.root.matrix
+
+    def with_ridge(self, ridge: Floats) -> "Hessian":
+        root = self.root and replace(self.root, matrix=np.vstack([self.root.matrix, np.diag(np.sqrt(ridge))]))
+        matrix = self.matrix.copy()
+        matrix.flat[:: len(matrix) + 1] += ridge
+        return Hessian(matrix, np.sqrt(self.sizes**2 + ridge), self.rounding, root)
+
+    def under(self, penalty: Penalty) -> "Hessian":
+        return self.with_ridge(penalty.l2) if penalty.ridged else self
+
+    def factor(self, free: Mask) -> InverseFactor | None:
+        """Over the `free` parameters. None if rounding hides whether there is one."""
+        if self.row_space is not None:
+            return self.row_space
+        if self._factored is None or self._factored[0] != free.tobytes():
+            chosen = free.nonzero()[0]
+            sizes = self.sizes.take(chosen)
+            factor = from_products(self.matrix, chosen, sizes, self.rounding)
+            if self.root is not None and (factor is None or factor.slack > 1e3 * self.rounding):
+                factor = from_root(self.root, chosen, sizes)
+            self._factored = free.tobytes(), factor
+        return self._factored[1]
+
+    def singular(self, free: Mask) -> bool:
+        return self._for_steps(free) is None
+
+    def solve(self, free: Mask, gradient: Floats) -> Floats:
+        return self.approximate_factor(free).solve(gradient)
+
+    def approximate_factor(self, free: Mask) -> InverseFactor:
+        """Where H is singular, a slight ridge lets a step run along the flat direction, to a kink or a bound."""
+        return self._for_steps(free) or self._regularized.approximate_factor(free)
+
+    @cached_property
+    def _regularized(self) -> "Hessian":
+        share = max(_SLIGHT_RIDGE, 8 * self.rounding * len(self.sizes))
+        regularized = replace(self, root=None).with_ridge(share * np.where(self.sizes > 0, self.sizes, 1.0) ** 2)
+        return replace(regularized, rounding=0.0)
+
+    def _for_steps(self, free: Mask) -> InverseFactor | None:
+        last, count = self._solved, np.count_nonzero(free)
+        if last is not None and count > _FEW and self.row_space is None:
+            changes = count + len(last.chosen) - 2 * np.count_nonzero(free[last.chosen])
+            if not changes:
+                return last
+            if last.matrix.shape[1] + changes < 1.5 * count and self._clear(last):
+                self._solved = last.changed(self.matrix, free)
+                if self._solved is not None and self._clear(self._solved):
+                    return self._solved
+        self._solved = self.factor(free) or last
+        return self.factor(free)
+
+    def _clear(self, factor: InverseFactor) -> bool:
+        return bool((factor.row_lengths * self.sizes.take(factor.chosen)).max(initial=0.0) < _CLEAR)
+
+
+def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:
+    """Of the symmetric matrix that `times` multiplies by."""
+    if size <= _EXACT_EIGENVALUE_SIZE:
+        return float(np.linalg.eigvalsh([times(axis) for axis in np.eye(size)])[-1])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    operator = LinearOperator((size, size), lambda direction: times(direction.ravel()), dtype=float)
+    return float(eigsh(operator, 1, v0=np.random.default_rng(0).normal(size=size), tol=1e-8)[0][0])

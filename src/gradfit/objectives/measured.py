@@ -1,0 +1,25 @@
+"""A point that knows how far rounding can have moved its gradient, which is what a certificate needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.descent.loop import Point
+from gradfit.descent.penalty import Penalty
+
+
+@dataclass(slots=True)
+class MeasuredPoint(Point):
+    squares: float  # Σ w r², in the target's units
+    noise: Floats  # the most that rounding can have changed each entry of the gradient
+    residual_noise: float = 0.0  # and, besides that, the root mean square of the residuals
+    low: Floats | None = None  # in double-double arithmetic, what θ leaves out
+
+    def penalized(self, penalty: Penalty) -> "MeasuredPoint":
+        if penalty.absent:
+            return self
+        ridge = penalty.l2 * self.theta
+        noise = self.noise + penalty.rounding * (penalty.l1 + np.abs(ridge))
+        cost, gradient = self.cost + penalty.cost(self.theta), self.gradient + ridge
+        return MeasuredPoint(self.theta, cost, gradient, self.squares, noise, self.residual_noise, self.low)

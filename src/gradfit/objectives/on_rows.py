@@ -1,0 +1,136 @@
+"""Any loss from the rows themselves. Each evaluation is a pass over them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, length
+from gradfit.descent.loop import Point
+from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.objectives.scaling import Scaling
+from gradfit.passes import double
+from gradfit.passes.band import Curvatures, band_summary, damped_curvatures
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import RowTotals, residuals, row_totals
+from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
+from gradfit.passes.stream import Stream
+from gradfit.passes.summary import Summary
+
+
+@dataclass(frozen=True)
+class RowObjective:
+    """The mean loss over rows of total `weight`, in units of `cost_unit`, plus the penalty.
+
+    If `precise`, parameters, residuals and sums are carried in double-double arithmetic, and Hessians come with a root.
+    """
+
+    rows: Stream[Block]
+    weight: float
+    scaling: Scaling
+    penalty: Penalty
+    loss: Loss = SQUARED
+    precise: bool = False
+
+    @property
+    def cost_unit(self) -> float:
+        return float(self.scaling.y_scale**self.loss.power)
+
+    @property
+    def slope_unit(self) -> float:
+        """Of ρ′."""
+        return self.cost_unit / self.scaling.y_scale
+
+    def at(self, theta: Floats, low: Floats | None = None) -> MeasuredPoint:
+        scaling, share = self.scaling, 1 / self.weight / self.slope_unit
+        totals: RowTotals | PreciseTotals
+        if self.precise:
+            low = np.zeros(len(theta)) if low is None else low
+            parameters = dict(zip(("high", "low"), scaling.precise_parameters(theta, low), strict=True))
+            totals = self.rows.map(partial(precise_totals, **parameters, loss=self.loss)).reduce(PreciseTotals.merge)
+            shifts = double.times(totals.high[0], totals.low[0], -np.append(0.0, scaling.x_center))
+            sums, offsets, roundoff = (
+                double.add(totals.high, totals.low, *shifts)[0],
+                np.abs(scaling.x_center),
+                16 * UNIT**2,
+            )
+        else:
+            totals = self._totals(theta, self.loss)
+            sums, offsets, roundoff, low = totals.gradient, totals.offsets, UNIT, None
+        gradient = sums * share * scaling.inverse_scale
+
+        magnitudes = np.append(1.0, 1 + offsets / scaling.x_scale)  # of the standardized columns, as they were summed
+        typical = math.sqrt(totals.squares / self.weight)
+        slope = 2 * float(max(self.loss.derivative(typical), -self.loss.derivative(-typical)))  # ≥ the mean of |ρ′|
+        noise = roundoff * (totals.depth + 8) * slope / self.slope_unit * magnitudes + 8 * UNIT * np.abs(gradient)
+        # Only rows on which the loss curves feel an error in their residual, and their targets are near the line.
+        terms = 2 * float(magnitudes.dot(np.abs(theta))) + min(typical, slope / self.most_curvature) / scaling.y_scale
+        residual_noise = roundoff * (len(theta) + 4) * (terms + self.precise * abs(scaling.y_center) / scaling.y_scale)
+        cost = totals.loss / self.weight / self.cost_unit
+        return MeasuredPoint(theta, cost, gradient, totals.squares, noise, residual_noise, low).penalized(self.penalty)
+
+    def _totals(self, z: Floats, loss: Loss, target: float = 1.0) -> RowTotals:
+        of = partial(row_totals, center=self.scaling.center, theta=z * self.scaling.units, loss=loss, target=target)
+        return self.rows.map(of).reduce(RowTotals.merge)
+
+    @cached_property
+    def most_curvature(self) -> float:
+        return float(self.loss.curvature(0.0))
+
+    def moved(self, point: MeasuredPoint, move: Floats) -> MeasuredPoint:
+        theta = self.penalty.moved(point.theta, move)
+        if not self.precise:
+            return self.at(theta)
+        high, low = double.add(point.theta, 0.0 if point.low is None else point.low, move, 0.0)
+        free = self.penalty.free(theta) & self.penalty.free(high)
+        return self.at(np.where(free, high, theta), np.where(free, low, 0.0))
+
+    def resolves(self, point: MeasuredPoint, move: Floats) -> bool:
+        if length(move) * len(move) > point.residual_noise:
+            return True
+        # A step onto a kink or a bound counts however short it is.
+        return not np.array_equal(
+            self.penalty.free(self.penalty.moved(point.theta, move)), self.penalty.free(point.theta)
+        )
+
+    def residuals_at(self, point: MeasuredPoint) -> Callable[[Block], Floats]:
+        if point.low is None:
+            return partial(residuals, center=self.scaling.center, theta=point.theta * self.scaling.units)
+        high, low = self.scaling.precise_parameters(point.theta, point.low)
+        return partial(precise_residuals, high=high, low=low)
+
+    def band(self, point: MeasuredPoint, curvatures: Curvatures | None = None) -> SummaryObjective:
+        """Least squares for the residuals at `point`, with each row weighted by its curvature."""
+        scaling = replace(self.scaling, y_center=0.0)
+        curvatures = curvatures or partial(damped_curvatures, loss=self.loss, damping=0.0)
+        of = partial(
+            band_summary,
+            residuals=self.residuals_at(point),
+            curvatures=curvatures,
+            center=scaling.center,
+            root=self.precise,
+        )
+        size = len(point.theta) + 1
+        summary = self.rows.map(of).fold(Summary.merge) or Summary(
+            0, scaling.center, np.zeros((size, size)), np.zeros(size), 0.0
+        )
+        return SummaryObjective.of(summary, scaling, self.weight * self.slope_unit / scaling.y_scale)
+
+    def hessian(self, point: MeasuredPoint, damping: float) -> Hessian:
+        return self.band(point, partial(damped_curvatures, loss=self.loss, damping=damping)).hessian.under(self.penalty)
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        if not self.loss.quadratic:
+            return self.hessian(self.at(point.theta), 0.0).times(direction)
+        return self.times(direction)
+
+    def times(self, direction: Floats) -> Floats:
+        """The squared loss's Hessian times a direction: its gradient there if every target were zero."""
+        share = self.scaling.inverse_scale / self.weight / self.scaling.y_scale
+        return self._totals(direction, SQUARED, target=0.0).gradient * share + self.penalty.l2 * direction

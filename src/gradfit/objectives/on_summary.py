@@ -1,0 +1,69 @@
+"""Squared loss from the summary alone, so that a step costs p² however many rows there are."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats
+from gradfit.descent.loop import Point
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.scaling import Scaling
+from gradfit.passes.summary import Summary
+
+
+@dataclass(frozen=True)
+class SummaryObjective:
+    """J(z) = (zᵀHz − 2bᵀz + c) / 2, where H, b and c are the mean products of the standardized columns and target."""
+
+    hessian: Hessian
+    cross: Floats  # b
+    total: float  # c
+    target_size: float  # the target's entry of the Hessian's `sizes`
+    target_root: Floats | None  # and its column of the root
+    per_cost: float  # what turns a cost into Σ w r²
+
+    @classmethod
+    def of(cls, summary: Summary, scaling: Scaling, weight: float | None = None) -> "SummaryObjective":
+        """The mean loss over rows of total `weight`, by default those of the summary."""
+        weight = weight or summary.weight
+        if summary.center.tobytes() != scaling.center.tobytes():
+            summary = summary.moved(scaling.center)
+        units, unit = scaling.inverse_scale * weight**-0.5, weight**-0.5 / scaling.y_scale
+        matrix = summary.products[:-1, :-1] * units
+        matrix *= units[:, None]
+        root = summary.root and replace(summary.root, matrix=summary.root.matrix[:, :-1] * units)
+        return cls(
+            Hessian(matrix, summary.sizes[:-1] * units, summary.rounding + (len(units) + 8) * UNIT, root),
+            summary.products[-1, :-1] * unit * units,
+            float(summary.products[-1, -1]) * unit * unit,
+            float(summary.sizes[-1]) * unit,
+            None if summary.root is None else summary.root.matrix[:, -1] * unit,
+            2 / unit / unit,
+        )
+
+    def at(self, theta: Floats) -> Point:
+        if (root := self.hessian.root) is not None:
+            residuals = root.matrix.dot(theta) - self.target_root
+            return Point(theta, float(residuals.dot(residuals)) / 2, residuals.dot(root.matrix))
+        gradient = self.hessian.times(theta) - self.cross
+        return Point(theta, max(float(theta.dot(gradient) - theta.dot(self.cross)) + self.total, 0.0) / 2, gradient)
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        return self.hessian.times(direction)
+
+    def reach(self, z: Floats) -> float:
+        """The size of the terms that make up a residual at z. Rounding errors are proportional to it."""
+        return float(self.hessian.sizes.dot(np.abs(z))) + self.target_size
+
+    def measured(self, z: Floats, penalty: Penalty) -> MeasuredPoint:
+        point, reach, hessian = self.at(z), self.reach(z), self.hessian
+        noise, residual_noise = hessian.rounding * reach, 0.0
+        if (root := hessian.root) is not None:
+            rounding = root.rounding + (len(z) + 8) * UNIT
+            noise, residual_noise = root.blur * reach + rounding * math.sqrt(2 * point.cost), rounding * reach
+        squares = point.cost * self.per_cost
+        measured = MeasuredPoint(z, point.cost, point.gradient, squares, noise * hessian.sizes, residual_noise)
+        return measured.penalized(penalty)

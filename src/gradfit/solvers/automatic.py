@@ -1,0 +1,84 @@
+"""The automatic descent: choose the solver from the problem's shape and loss, and say why if it fails."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.descent.history import Recorder
+from gradfit.descent.loop import Point, Reason
+from gradfit.descent.losses import Huber, Loss, Quantile
+from gradfit.descent.penalty import Penalized
+from gradfit.messages import counted, option
+from gradfit.solvers.huber import huber
+from gradfit.solvers.least_squares import least_squares
+from gradfit.solvers.matrix_free import matrix_free
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.quantile import quantile
+from gradfit.solvers.robust import RobustDescent, smooth_loss
+from gradfit.solvers.solution import Run, Solution
+
+_OWN_SOLVERS: dict[type[Loss], Callable[[RobustDescent, Any], Solution]] = {Huber: huber, Quantile: quantile}
+_NEARLY_COLLINEAR = 1e5  # ‖T‖
+
+
+def find_optimum(problem: Problem, start: Floats | None = None, recorder: Recorder | None = None) -> Solution:
+    """Descend from `start`, in standardized units. A robust loss chooses its own start."""
+    design, recorder = problem.design, recorder or Recorder(problem.size)
+    start = np.zeros(problem.size) if start is None else start
+    if design is None:
+        return matrix_free(problem, start, recorder)
+    if problem.loss.quadratic:
+        return least_squares(problem, design, start, recorder)
+    solver = _OWN_SOLVERS.get(type(problem.loss), smooth_loss)
+    for precise in (False, True)[design.whitener.norm > _NEARLY_COLLINEAR :]:
+        with np.errstate(over="ignore"):
+            solution = solver(RobustDescent(problem, design, recorder, precise), problem.loss)
+        if solution.certificate.converged:
+            break
+    return solution
+
+
+def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None = None) -> Run:
+    """`start` is an intercept and slopes."""
+    scaling, cost_unit = problem.scaling, problem.cost_factor(cost) * problem.cost_unit
+    recorder, z = Recorder(problem.size, scaling.parameters, cost_unit), np.zeros(problem.size)
+    if start is not None:
+        assert problem.design is not None
+        z = np.where(np.append(False, scaling.constant), 0.0, scaling.standardized(start))
+        recorder.add(Penalized(problem.design.objective, problem.penalty).at(z))
+    elif problem.loss.quadratic:  # the flat line through the target's mean
+        recorder.add(Point(z, problem.total_squares / problem.summary.weight / problem.cost_unit / 2, z))
+    solution = find_optimum(problem, z, recorder)
+    if not recorder.steps and problem.loss.quadratic and not np.array_equal(solution.point.theta, z):
+        recorder.add(solution.point)  # the start was outside the bounds
+
+    line, history = solution.line(problem), recorder.history()
+    if start is not None:
+        history.parameters[0] = start
+    history.cost[-1], history.parameters[-1] = solution.point.cost * cost_unit, line.parameters
+    failure = None if solution.certificate.converged else _failure(problem, solution, recorder.steps)
+    return Run(
+        line, history, solution.point.squares, solution.certificate, solution, "auto", recorder.newton_steps, failure
+    )
+
+
+def _failure(problem: Problem, solution: Solution, steps: int) -> str:
+    error, design = solution.certificate.reported, problem.design
+    figure = "the duality gap" if solution.certificate.kind == "gap" else "the error bound"
+    reached = f"is {error:.2g}" if math.isfinite(error) else "could not be established"
+    happened = f"Not converged: {figure} {reached}, and the tolerance is {problem.tolerance:g}."
+    ended = "ran out of steps" if solution.reason == Reason.OUT_OF_STEPS else "stopped making progress"
+    why, remedy = f"The descent {ended} after {counted(steps, 'step')}", f"Add {option('l2')}, or use"
+    if error < 1e-12:
+        why, remedy = "Rounding in float64 allows no better", "Use"
+    elif design is None:
+        why += ". A matrix-free fit has no Newton steps to cross the flat valley that nearly collinear terms make"
+    elif design.factor is None or design.factor.norm > _NEARLY_COLLINEAR:
+        why = "The terms are too nearly collinear to be told apart that finely"
+        remedy = f"Leave some of them out, subtract a typical value before taking powers, add {option('l2')}, or use"
+    elif not problem.loss.quadratic:
+        why += ": the few rows that lie near the line barely determine it"
+    return f"{happened}\n{why}.\n{remedy} a larger {option('tolerance')}."

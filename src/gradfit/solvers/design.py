@@ -1,0 +1,57 @@
+"""What the columns can tell: the shape of the least-squares cost, and which columns to leave out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import Indexes, length
+from gradfit.certificates.rank import Alias, find_aliases
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.factor import InverseFactor, over_row_space
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.objectives.scaling import Scaling
+from gradfit.passes.summary import Summary
+
+
+@dataclass(frozen=True)
+class Design:
+    summary: Summary
+    objective: SummaryObjective
+    hessian: Hessian  # with the ridge
+    penalty: Penalty  # which holds the columns that are left out at zero
+    aliases: tuple[Alias, ...] = ()
+
+    @classmethod
+    def of(cls, summary: Summary, scaling: Scaling, penalty: Penalty) -> "Design":
+        objective = SummaryObjective.of(summary, scaling)
+        return cls(summary, objective, objective.hessian.under(penalty), penalty)
+
+    @property
+    def factor(self) -> InverseFactor | None:
+        return self.hessian.factor(self.penalty.movable)
+
+    @cached_property
+    def whitener(self) -> InverseFactor:
+        """A factor for the columns alone, even if they are collinear."""
+        hessian = self.hessian if self.hessian.row_space else self.objective.hessian
+        return hessian.approximate_factor(self.penalty.movable)
+
+    def ranked(self, scaling: Scaling, order: Indexes, copies_are_equal: bool) -> "Design":
+        """Without the columns that those before them in `order` determine. It takes a summary that has its root."""
+        penalty, root, sizes = self.penalty, self.hessian.root, self.hessian.sizes
+        # Under a ridge or bounds, leaving out any column would change the optimum.
+        if root is None or penalty.ridged or penalty.bounded:
+            return self
+        order = order[penalty.movable[order]]
+        if len(order) > self.summary.rows:
+            if not penalty.absent:
+                return self
+            row_space = over_row_space(root.matrix, np.sort(order), root.rounding * length(sizes[order]))
+            return replace(self, hessian=replace(self.hessian, row_space=row_space))
+        aliases = find_aliases(root, sizes, scaling, order)
+        if not penalty.smooth:  # a lasso may prefer a sum of columns to its parts; only a mere copy can go
+            aliases = [alias for alias in aliases if copies_are_equal and len(alias.parent_terms) == 1]
+        dropped = np.isin(np.arange(len(sizes)), [alias.index for alias in aliases])
+        return replace(self, penalty=penalty.holding(dropped), aliases=tuple(aliases))

@@ -1,0 +1,150 @@
+"""Mini-batch descent. One step of the loop is one epoch, which runs in a kernel built from the rules' own code."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradfit import progress
+from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.descent import rules
+from gradfit.descent.loop import Objective, Point
+from gradfit.descent.rules import Optimizer, update
+from gradfit.options import DescentOptions
+from gradfit.passes.block import Block
+from gradfit.passes.compiled.compiler import kernel, prefetch, share
+from gradfit.passes.compiled.losses import as_record, derivative
+from gradfit.passes.stream import LocalStream
+from gradfit.solvers.textbook_cost import TextbookCost
+
+share(rules.gd, rules.momentum, rules.nesterov, rules.adagrad, rules.rmsprop, rules.adam, update)
+
+_Rows = tuple[Floats, Floats, Floats, Floats]  # in shuffled order: features, targets, weights and rates
+_CHUNK_CELLS = 2**19
+_AHEAD = 16  # rows
+
+
+@kernel(reorder=False)
+def _gather(
+    z: Floats, targets: Floats, x: Matrix, y: Floats, order: Indexes, origin: Floats, inverse_units: Floats
+) -> None:
+    """Copy shuffled rows into z, standardized, between a column of ones and the padding."""
+    width, stride = x.shape[1], max(1, 64 // max(abs(x.strides[1]), 1))
+    for i in range(len(order)):
+        row, later = np.uint64(order[i]), order[min(i + _AHEAD, len(order) - 1)]
+        for j in range(0, width + stride - 1, stride):
+            prefetch(x, later * x.strides[0] + min(j, width - 1) * x.strides[1])
+        prefetch(y, later * y.strides[0])
+        for j in range(width):
+            z[i, 1 + j] = (x[row, j] - origin[j]) * inverse_units[j]
+        for j in range(1 + width, z.shape[1]):
+            z[i, j] = 0.0
+        z[i, 0], targets[i] = 1.0, y[row]
+
+
+class _Constants(NamedTuple):
+    batch_size: int
+    beta: float
+    epsilon: float
+    full_share: float  # what turns a full batch's sums into the gradient
+    last_share: float
+    ridge: Floats  # for each row of a batch
+    movable: Floats
+
+
+@cache
+def _updater(rule: int) -> Callable[..., tuple[int, int]]:
+    """A kernel for one rule, so that the compiler sees through the choice among them."""
+
+    @kernel(reorder=True)
+    def updates(
+        state: Floats, rows: _Rows, last: int, waiting: int, t: int, loss: Any, given: _Constants
+    ) -> tuple[int, int]:
+        """Add each row's gradient to the batch's, and update θ when the batch is full or row `last` is reached."""
+        theta, v, s, sums = state[0], state[1], state[2], state[3]
+        z, targets, weights, rates = rows
+        batch_size, beta, epsilon, full_share, last_share, ridge, movable = given
+        for i in range(len(weights)):
+            residual = -targets[i]
+            for j in range(len(theta)):
+                residual += theta[j] * z[i, j]
+            slope = weights[i] * derivative(loss, residual)
+            for j in range(len(theta)):
+                sums[j] += slope * z[i, j]
+            waiting += 1
+            if waiting == batch_size or i == last:
+                t, rate, scale = t + 1, rates[i], full_share if waiting == batch_size else last_share
+                for j in range(len(theta)):
+                    gradient = (sums[j] + waiting * ridge[j] * theta[j]) * scale * movable[j]
+                    theta[j], v[j], s[j] = update(rule, theta[j], gradient, v[j], s[j], rate, beta, epsilon, t)
+                    sums[j] = 0.0
+                waiting = 0
+        return waiting, t
+
+    return updates
+
+
+class _Progress(NamedTuple):
+    epoch: int
+    updates: int
+    memory: Floats  # rows for θ, the rule's v and s, and the batch's sums
+    random: np.random.Generator
+
+
+class MiniBatches:
+    """Rows in memory are shuffled all together. Rows that are streamed are shuffled within each block."""
+
+    def __init__(self, cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions) -> None:
+        problem = cost.problem
+        assert isinstance(problem.rows, LocalStream)
+        self._cost, self._optimizer, self._rows, self._seed = cost, optimizer, problem.rows, options.seed
+        padding = -problem.size % 4  # parameters that stay at zero, and fill the last vector register
+        mean_weight, derived = problem.summary.weight / problem.summary.rows, options.learning_rate is None
+        # A short last batch is averaged over its own rows, as in the textbooks. That magnifies a rare row, so a rate
+        # derived from the data is safe only if the full size divides it.
+        weights = size * mean_weight, (size if derived else problem.summary.rows % size or size) * mean_weight
+        full, last = (problem.cost_factor(cost.name, weight) / weight for weight in weights)
+        ridge = np.zeros(problem.size) if cost.penalty is None else cost.penalty.l2 / cost.factor * mean_weight
+        ridge, movable = np.pad(ridge, (0, padding)), np.pad(cost.movable, (0, padding))
+        self._constants = _Constants(size, optimizer.beta, float(optimizer.epsilon), full, last, ridge, movable)
+
+    def start(self, point: Point) -> _Progress:
+        return _Progress(0, 0, np.zeros((4, len(self._constants.movable))), np.random.default_rng(self._seed))
+
+    def step(self, objective: Objective, point: Point, state: _Progress) -> tuple[Point, _Progress]:
+        problem, (epoch, updates, memory, random) = self._cost.problem, state
+        memory, loss, left, waiting = memory.copy(), as_record(self._cost.loss), problem.summary.rows, 0
+        memory[0, : problem.size] = point.theta
+        ready: LocalStream[_Rows] = LocalStream(
+            items=partial(self._shuffled, random),
+            stages=(partial(self._ready, epoch),),
+            threads=1 if problem.small else self._rows.threads,
+        )
+        update_all = _updater(self._optimizer.rule)
+        for rows in filter(None, ready.in_parallel()):
+            waiting, updates = update_all(memory, rows, left - 1, waiting, updates, loss, self._constants)
+            left -= len(rows[0])
+            progress.report("Descending", (epoch + 1 - left / problem.summary.rows) / self._optimizer.total)
+        return objective.at(memory[0, : problem.size]), _Progress(epoch + 1, updates, memory, random)
+
+    def _shuffled(self, random: np.random.Generator) -> Iterator[tuple[Block, Indexes, int]]:
+        """Runs of the epoch's order: a block, rows of it, and how many rows came before."""
+        problem, seen = self._cost.problem, 0
+        chunk = max(1, _CHUNK_CELLS // problem.size)
+        for block in self._rows if problem.whole is None else [problem.whole]:
+            shuffled = random.permutation(len(block))
+            yield from ((block, shuffled[at : at + chunk], seen + at) for at in range(0, len(block), chunk))
+            seen += len(block)
+
+    def _ready(self, epoch: int, chunk: tuple[Block, Indexes, int]) -> _Rows:
+        (block, order, seen), optimizer, size = chunk, self._optimizer, self._constants.batch_size
+        done = epoch + np.arange(seen, seen + len(order)) // size * (size / self._cost.problem.summary.rows)
+        rates = np.full(len(order), optimizer.rate) * rules.decay(optimizer.schedule, done, optimizer.total)
+        weights = np.ones(len(order)) if block.weights is None else block.weights[order]
+        x, y = block.x, block.y
+        if block.sparse:
+            x, y, order = x[order].toarray(), y[order], np.arange(len(order))
+        z, targets = np.empty((len(order), len(self._constants.movable))), np.empty(len(order))
+        _gather(z, targets, x, y, order, self._cost.origin, 1 / self._cost.units[1:])
+        return z, targets, weights, rates

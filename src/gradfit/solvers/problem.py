@@ -1,0 +1,131 @@
+"""What a solver is given."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.descent.losses import Loss, loss_named
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.on_rows import RowObjective
+from gradfit.objectives.scaling import Scaling
+from gradfit.options import ObjectiveOptions
+from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments
+from gradfit.passes.root import rooted
+from gradfit.passes.stream import Stream
+from gradfit.passes.summary import Summary
+from gradfit.solvers.design import Design
+
+_SMALL_CELLS = 200_000
+_TINY_CELLS = 2000
+_ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
+_ILL_CONDITIONED_IF_TINY = 100
+
+
+@dataclass(frozen=True)
+class Problem:
+    summary: Summary | Moments  # only the moments, when the table is too wide for a summary
+    rows: Stream[Block] | None  # None when only the summary is left
+    intercept: bool = True
+    objective: ObjectiveOptions = field(default_factory=ObjectiveOptions)
+    ranges: Floats | None = None  # the rows (low, high) of bounds on the slopes
+    requested_tolerance: float | None = None
+    whole: Block | None = None  # all the rows, when they are in memory
+    precedence: Indexes | None = None  # the terms, in the order in which they are kept where some are collinear
+
+    @cached_property
+    def loss(self) -> Loss:
+        return loss_named(self.objective.loss, self.objective)
+
+    @property
+    def tolerance(self) -> float:
+        return self.requested_tolerance or self.loss.tolerance
+
+    @property
+    def size(self) -> int:
+        """The number of parameters, the intercept among them."""
+        return len(self.summary.center)
+
+    @property
+    def small(self) -> bool:
+        """Whether a copy of the rows is cheap to keep."""
+        return self.summary.rows * self.size <= _SMALL_CELLS
+
+    @property
+    def tiny(self) -> bool:
+        """Whether even a pass in double-double arithmetic is nearly free."""
+        return self.summary.rows * self.size <= min(_TINY_CELLS, _SMALL_CELLS)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        scaling = Scaling.of(self.summary.moments, self.intercept, self.ranges)
+        return scaling if self.loss.quadratic or self.rows is None else scaling.robust(self.rows)
+
+    @property
+    def cost_unit(self) -> float:
+        """What turns a cost in standardized units into the mean loss."""
+        return float(self.scaling.y_scale**self.loss.power)
+
+    @cached_property
+    def total_squares(self) -> float:
+        """Around the target's mean or, without an intercept, around zero."""
+        moments = self.summary.moments
+        mean = 0.0 if self.scaling.centered else moments.mean_with()[-1]
+        return float(moments.weight * (moments.spread[-1] ** 2 + mean**2))
+
+    def cost_factor(self, cost: str, weight: float | None = None) -> float:
+        """What turns the mean loss into the named cost."""
+        total = weight or self.summary.weight
+        return {"half-mse": 1.0, "mse": 2.0, "ssr": 2 * total, "half-ssr": total}[cost]
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """On z, in units of `cost_unit`."""
+        scaling, objective = self.scaling, self.objective
+        if not objective.penalized:
+            return Penalty.none(self.size)
+        standard = objective.penalty_scale == "standard"
+        per_z = scaling.inverse_scale * np.append(0.0, scaling.x_spread if standard else np.ones(self.size - 1))
+        if scaling.anchor is not None:
+            per_z[1 + scaling.anchor] = 0.0
+        low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        if self.ranges is not None:
+            low[1:], high[1:] = self.ranges / scaling.units[1:]
+        share = scaling.y_scale / self.cost_unit
+        l1, l2 = float(objective.l1) * share * per_z, float(objective.l2) * (share * scaling.y_scale) * per_z * per_z
+        return Penalty(l1, l2, low, high, rounding=8 * UNIT + (self.spread_rounding if standard else 0.0))
+
+    @property
+    def spread_rounding(self) -> float:
+        """The share by which rounding can have changed a column's variance."""
+        moments = self.summary.moments
+        varying = moments.spread > 0
+        cancellation = moments.squares[varying] / moments.weight / moments.spread[varying] ** 2
+        return 4 * moments.rounding * float(cancellation.max(initial=1.0))
+
+    @cached_property
+    def design(self) -> Design | None:
+        """None for a matrix-free fit. It takes a QR pass over the rows only if cross-products lose too many digits."""
+        summary, scaling = self.summary, self.scaling
+        if not isinstance(summary, Summary):
+            return None
+        design = Design.of(summary, scaling, self.penalty.holding(scaling.fixed))
+        if summary.root is None:
+            limit = _ILL_CONDITIONED_IF_TINY if self.tiny else _ILL_CONDITIONED
+            if self.rows is None or ((factor := design.factor) is not None and factor.norm <= limit):
+                return design
+            design = Design.of(rooted(summary, self.rows), scaling, design.penalty)
+        order = np.arange(self.size) if self.precedence is None else np.append(0, self.precedence + 1)
+        return design.ranked(scaling, order, copies_are_equal=self.objective.penalty_scale == "standard")
+
+    def summary_for_updates(self) -> Summary:
+        """With its root if that is cheap, since an update has no rows to refine on."""
+        assert self.design is not None
+        summary = self.design.summary
+        return summary if summary.root or self.rows is None or not self.small else rooted(summary, self.rows)
+
+    def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
+        assert self.rows is not None
+        return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, self.loss, precise)

@@ -1,0 +1,137 @@
+"""The automatic descent for any loss but the squared one: damped Newton steps, with a pass over the rows for each."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, length
+from gradfit.certificates.certificate import Certificate
+from gradfit.certificates.distance import local_bound
+from gradfit.descent.history import Recorder
+from gradfit.descent.loop import Reason, descend
+from gradfit.descent.losses import Loss
+from gradfit.descent.newton import DampedNewton, Damping, newton_move
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import residuals
+from gradfit.passes.median import Sizes, median
+from gradfit.solvers.design import Design
+from gradfit.solvers.least_squares import ASSUMED_CURVATURE
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+_STEPS_A_STAGE = 200
+
+
+def _sizes(block: Block, residuals: Callable[[Block], Floats]) -> Sizes:
+    return np.abs(residuals(block)), block.weights
+
+
+class RobustDescent:
+    """A point that descends on one loss after another, as a threshold is sought or a smoothing shrinks."""
+
+    point: MeasuredPoint
+
+    def __init__(self, problem: Problem, design: Design, recorder: Recorder, precise: bool) -> None:
+        self.problem, self.design, self.objective = problem, design, problem.on_rows(design.penalty, precise)
+        self.reason, self._recorder, self._damping = Reason.FINISHED, recorder, Damping()
+        self._start, self.typical = self._first_line()
+        summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
+        self._lightness = math.sqrt(math.exp(summary.log_weights / summary.rows) * summary.rows / summary.weight)
+
+    def _first_line(self) -> tuple[Floats, float]:
+        """Least squares, or a flat line if outliers have ruined that; and the size of a typical residual."""
+        design, scaling, unit = self.design, self.problem.scaling, self.problem.scaling.y_scale
+        flat = design.penalty.within(np.zeros(self.problem.size))
+        move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
+
+        def typical(z: Floats) -> float:
+            sizes = partial(_sizes, residuals=partial(residuals, center=scaling.center, theta=z * scaling.units))
+            return median(self.objective.rows.map(sizes), 1e-6 * unit, 100 * unit, 0.1)
+
+        fitted = design.penalty.moved(flat, move.theta)
+        if (size := typical(fitted)) > 2 * unit and (flat_size := typical(flat)) < size:
+            return flat, max(flat_size, unit)
+        # The median is zero if most rows lie on the line, and the others still have a way to go.
+        return fitted, max(size, unit * min(math.sqrt(2 * design.objective.at(fitted).cost), 1.0) / 10)
+
+    def rounding(self) -> float:
+        """In a residual of a model that is reported in float64, in the target's units."""
+        z = self._start if self._recorder.steps < 0 else self.point.theta
+        return 4 * UNIT * (1 + float(np.abs(z).sum())) * self.problem.scaling.y_scale
+
+    def median_residual(self, low: float, high: float, accuracy: float) -> float:
+        sizes = partial(_sizes, residuals=self.objective.residuals_at(self.point))
+        return median(self.objective.rows.map(sizes), low, high, accuracy)
+
+    def use(self, loss: Loss, similar: bool = False) -> None:
+        """Change the loss. If it is `similar`, the last Hessian serves for it too."""
+        self.objective = replace(self.objective, loss=loss)
+        self._damping = self._damping if similar else Damping(self._damping.amount)
+        if hasattr(self, "point"):
+            self.point = self.objective.at(self.point.theta, self.point.low)
+        else:
+            self.point = self.objective.at(self._start)
+            self._recorder.add(self.point)
+
+    def narrow(self, loss: Loss, band: SummaryObjective, ratio: float) -> None:
+        """Change to a loss whose band is `ratio` times as wide.
+
+        While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
+        it at a width of zero.
+        """
+        before, self.objective, self._damping = (
+            self.point,
+            replace(self.objective, loss=loss),
+            Damping(self._damping.amount),
+        )
+        self.point = self.objective.moved(before, self.toward(band, 1 - ratio))
+        self.count_step()
+
+    def toward(self, band: SummaryObjective, share: float) -> Floats:
+        """That share of the move to the band's least-squares fit, up to any kink or bound on the way."""
+        penalty, z = self.design.penalty, self.point.theta
+        move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
+        return move if penalty.smooth else np.where((z + move) * z * penalty.l1 < 0, -z, move)
+
+    def count_step(self) -> None:
+        self._recorder.add(self.point)
+        self._recorder.newton_steps += 1
+
+    def descend(self, accuracy: float) -> None:
+        """Until the columns explain no more than `accuracy` of the rows' slopes ρ′, or rounding leaves no way on."""
+        objective, whitener, unit = self.objective, self.design.whitener, self.problem.scaling.y_scale
+        slope = float(min(objective.loss.derivative(unit), -objective.loss.derivative(-unit)))
+        noise = self.point.residual_noise / len(self.point.theta) * unit * objective.most_curvature
+        goal = max(accuracy * slope, noise) * self._lightness / objective.slope_unit
+
+        def finished(point: MeasuredPoint) -> bool:
+            return length(whitener.whiten(objective.penalty.subgradient(point))) <= goal
+
+        rule = DampedNewton[MeasuredPoint](self._damping)
+        end = descend(objective, rule, self.point, _STEPS_A_STAGE, finished, self._recorder.add)
+        self.point, self.reason, self._damping = end.point, end.reason, end.state
+        self._recorder.newton_steps += end.steps
+
+    def bound(self) -> Certificate:
+        return local_bound(self.objective, self.point, self.design.whitener, self.problem.tolerance)
+
+    def solution(self, certificate: Certificate) -> Solution:
+        unique = certificate.kind == "bound" and self.design.hessian.row_space is None
+        return Solution(
+            self.point, certificate, self.reason, self.objective.loss, None if unique else ASSUMED_CURVATURE
+        )
+
+
+def smooth_loss(descent: RobustDescent, loss: Loss) -> Solution:
+    """For a loss that has nothing to seek and nothing to smooth."""
+    descent.use(loss)
+    for accuracy in (min(descent.problem.tolerance, 1e-9) / 100, 0.0):
+        descent.descend(accuracy)
+        if (certificate := descent.bound()).converged:
+            break
+    return descent.solution(certificate)

@@ -1,0 +1,202 @@
+"""The cost as a textbook writes it, in the coordinates that a textbook run descends in."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, length
+from gradfit.certificates.certificate import Certificate
+from gradfit.certificates.distance import distance_estimate
+from gradfit.descent.linear import MeanLoss
+from gradfit.descent.loop import Objective, Point
+from gradfit.descent.losses import SQUARED, Huber, Loss
+from gradfit.descent.penalty import Penalized, Penalty
+from gradfit.objectives.hessian import largest_eigenvalue
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.objectives.scaling import Line
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import residuals
+from gradfit.passes.summary import Summary
+from gradfit.solvers.automatic import find_optimum
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+LITERAL_CELLS = 5000  # up to here the sums are taken over the rows, so that even their last digits are a student's
+
+
+@dataclass(frozen=True)
+class TextbookCost:
+    """J(θ) for the prediction h = θ₀ + Σ θⱼ (xⱼ − originⱼ) ÷ unitⱼ. Unless standardized, that is just xⱼ."""
+
+    problem: Problem
+    name: str
+    standardized: bool
+
+    @cached_property
+    def origin(self) -> Floats:
+        """With a last entry of zero, since the target is never shifted."""
+        return np.append(self.problem.scaling.x_center * self.standardized, 0.0)
+
+    @cached_property
+    def units(self) -> Floats:
+        """θ ÷ units is θ₀ and the slopes."""
+        return np.append(1.0, self.problem.scaling.x_scale**self.standardized)
+
+    @cached_property
+    def movable(self) -> Floats:
+        """1 for each parameter, but 0 for θ₀ in a model without an intercept."""
+        has_intercept = self.problem.scaling.centered if self.standardized else self.problem.intercept
+        return np.append(has_intercept, np.ones(self.problem.size - 1))
+
+    @cached_property
+    def factor(self) -> float:
+        return self.problem.cost_factor(self.name)
+
+    @cached_property
+    def optimum(self) -> Solution:
+        """By the automatic descent. A run needs it only to judge where it is."""
+        return find_optimum(self.problem)
+
+    @cached_property
+    def loss(self) -> Loss:
+        """Huber's threshold, unless it is given, is the one that the automatic descent finds."""
+        return self.optimum.loss if self.problem.loss == Huber() else self.problem.loss
+
+    @cached_property
+    def penalty(self) -> Penalty | None:
+        problem = self.problem
+        if not problem.objective.penalized:
+            return None
+        return problem.penalty.rescaled(self.factor * problem.cost_unit, problem.scaling.units * self.units)
+
+    @cached_property
+    def objective(self) -> Objective:
+        unpenalized = self._objective(self.loss)
+        return unpenalized if self.penalty is None else Penalized(unpenalized, self.penalty)
+
+    @cached_property
+    def _squared(self) -> Objective:
+        return self.objective if self.loss.quadratic and self.penalty is None else self._objective(SQUARED)
+
+    def _objective(self, loss: Loss) -> Objective:
+        problem, rows = self.problem, self._literal
+        if rows is not None:
+            x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[:-1]
+            design = np.column_stack([np.full(len(rows), self.movable[0]), x / self.units[1:]])
+            return MeanLoss(design, np.asarray(rows.y, float), loss, rows.weights, self.factor)
+        if isinstance(problem.summary, Summary) and loss.quadratic:
+            return _InTextbookUnits(SummaryObjective.of(problem.summary, problem.scaling), self)
+        return _InTextbookUnits(replace(problem.on_rows(Penalty.none(problem.size)), loss=loss), self)
+
+    @cached_property
+    def _literal(self) -> Block | None:
+        whole = self.problem.whole
+        return whole if whole is not None and len(whole) * self.problem.size <= LITERAL_CELLS else None
+
+    @property
+    def from_rows(self) -> bool:
+        """Whether each step takes a pass over many rows."""
+        return self._literal is None and not (isinstance(self.problem.summary, Summary) and self.loss.quadratic)
+
+    def at(self, theta: Floats) -> Point:
+        return self.objective.at(theta)
+
+    def squares(self, theta: Floats) -> float:
+        """Σ w r²."""
+        if self.from_rows:  # the summary's would lose the ordinary rows beside an outlier
+            return self.problem.on_rows(Penalty.none(len(theta))).at(self.to_z(theta)).squares
+        return 2 * self._squared.at(theta).cost / (self.factor / self.problem.summary.weight)
+
+    def residuals(self, block: Block, theta: Floats) -> Floats:
+        return residuals(block, self.origin, theta / self.units)
+
+    @cached_property
+    def largest_curvature(self) -> float:
+        """Of the squared loss, which no other exceeds, with the ridge."""
+        zero = np.zeros(self.problem.size)
+        origin, ridge = Point(zero, 0.0, zero), 0.0 if self.penalty is None else self.penalty.l2
+        return largest_eigenvalue(lambda d: self._squared.hessian_times(origin, d) + ridge * d, len(zero))
+
+    @cached_property
+    def _shift(self) -> Floats:
+        return np.append(0.0, self.problem.scaling.x_center - self.origin[:-1])
+
+    def to_z(self, theta: Floats, target: float = 1.0) -> Floats:
+        """The automatic descent's parameters for θ. With `target` at 0, its move for a move θ."""
+        slopes, scaling = theta / self.units, self.problem.scaling
+        slopes[0] += self._shift.dot(slopes) - target * scaling.y_center
+        return slopes / scaling.units
+
+    def from_z(self, gradient: Floats) -> Floats:
+        """The chain rule: a gradient with respect to z, as one with respect to θ."""
+        centered = gradient / self.problem.scaling.units
+        return np.asarray((centered + self._shift * centered[0]) * self._chain)
+
+    @cached_property
+    def _chain(self) -> Floats:
+        return self.movable / self.units * (self.factor * self.problem.cost_unit)
+
+    def theta(self, parameters: Floats) -> Floats:
+        """θ for an intercept and slopes."""
+        theta = parameters * self.units
+        theta[0] += self.origin[:-1] @ parameters[1:]
+        if self.standardized:  # a centered constant column is all zeros: its part has just gone into θ₀
+            theta[1:][self.problem.scaling.constant] = 0.0
+        return theta
+
+    def parameters(self, theta: Floats) -> Floats:
+        """The intercept and slopes for θ, or for each row of it."""
+        if not self.standardized:
+            return theta
+        parameters = theta / self.units
+        parameters[..., 0] -= parameters[..., 1:] @ self.origin[:-1]
+        return self.problem.scaling.anchored(parameters)
+
+    def line(self, theta: Floats) -> Line:
+        parameters = theta / self.units
+        if self.standardized:  # summed exactly, since the terms may cancel
+            parameters[0] = math.fsum([theta[0], *(-parameters[1:] * self.origin[:-1])])
+            parameters = self.problem.scaling.anchored(parameters)
+        return Line(float(parameters[0]), parameters[1:], self.origin[:-1], float(theta[0]))
+
+    def certificate(self, point: Point) -> Certificate:
+        """The distance to the automatic descent's optimum, plus that one's own bound."""
+        problem, scaling, optimum, best = self.problem, self.problem.scaling, self.optimum, self.optimum.point.theta
+        size = scaling.size(best)
+        if optimum.least_curvature is not None:  # there may be many optima, so the gradient has to tell
+            gradient = (point.gradient if self.penalty is None else self.penalty.subgradient(point)) * self.units
+            slope = length((gradient - self._shift * gradient[0]) * scaling.units) / self.factor / problem.cost_unit
+            return distance_estimate(slope, optimum.least_curvature, size, problem.tolerance)
+        z = self.to_z(point.theta)
+        z[1:][scaling.constant] = best[1:][scaling.constant]
+        for alias in () if problem.design is None else problem.design.aliases:
+            z[alias.parents] += z[alias.index] * alias.shares
+            z[alias.index] = 0.0
+        terms = abs(point.theta[0]) + np.abs(self._shift) @ np.abs(point.theta / self.units)
+        rounding = 4 * UNIT * (terms / scaling.y_scale * bool(self._shift.any()) + length(z) + length(best))
+        distance = (scaling.distance(z - best) + rounding) / size
+        return Certificate(float(distance * self._inflation + optimum.certificate.error), "bound", problem.tolerance)
+
+    @cached_property
+    def _inflation(self) -> float:
+        """The yardstick itself rests on the spreads and the optimum's size, and so has their errors."""
+        return 1 + self.problem.size * self.problem.spread_rounding + 2 * min(self.optimum.certificate.error, 1.0)
+
+
+@dataclass(frozen=True)
+class _InTextbookUnits:
+    """An objective on z, as one on θ."""
+
+    on_z: Objective
+    cost: TextbookCost
+
+    def at(self, theta: Floats) -> Point:
+        point, cost = self.on_z.at(self.cost.to_z(theta)), self.cost
+        return Point(theta, point.cost * cost.factor * cost.problem.cost_unit, cost.from_z(point.gradient))
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        cost = self.cost
+        at = replace(point, theta=cost.to_z(point.theta))
+        return cost.from_z(self.on_z.hessian_times(at, cost.to_z(direction * cost.movable, target=0.0)))
