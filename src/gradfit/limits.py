@@ -2,7 +2,10 @@
 
 COLUMNS = 20_000
 LINE_BYTES = 4 * 2**20
-WORKBOOK_BYTES = 2**30
+WORKBOOK_BYTES = 2**30  # and any other file that is held in memory
+# An archive is refused if it is past both.
+UNPACKED_BYTES = 2**28
+UNPACKED_RATIO = 100
 LEVELS = 1_000_000
 TERMS = 2_000_000
 FORMULA_CHARACTERS = 20_000

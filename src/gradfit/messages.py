@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import re
+import shlex
 import warnings
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -53,8 +54,9 @@ def option(name: str, value: object = None) -> str:
     flag = name.replace("_", "-")
     if isinstance(value, bool) or value is None:
         return f"--no-{flag}" if value is False else f"--{flag}"
-    text = plain(str(value))
-    return f"--{flag} {text}" if re.fullmatch(r"[\w.,:=%/+-]+", text) else f"--{flag} '{text}'"
+    text = shlex.quote(plain(str(value)))
+    # Without quotes, a value that ends in a mark would run into the sentence around it.
+    return f"--{flag} '{text}'" if text[-1] in ".,:" else f"--{flag} {text}"
 
 
 def plain(text: str) -> str:

@@ -166,7 +166,9 @@ def test_random_tables_in_every_form_fit_and_predict_as_the_clean_one(command, t
         assert status == 0, err
         assert [json.loads(out)["intercept"], *json.loads(out)["coefficients"].values()] == approx(expected, rel=1e-12)
         other = FORMS[form if attempt else draw.choice(list(FORMS))](folder, columns)
-        found = [float(row["prediction"] or "nan") for row in rows_of(command("predict", "m.json", other)[1])]
+        out = command("predict", "m.json", other)[1]
+        rows = csv.DictReader(io.StringIO(out), delimiter=out.partition("prediction")[2][0])
+        found = [float(row["prediction"].replace(",", ".") or "nan") for row in rows]
         assert found == approx([*predicted[:5], np.nan, *predicted[6:]], nan_ok=True)
 
 

@@ -4,15 +4,19 @@ Columns hold floats, words or dates, and None for a missing cell. For every form
 two columns or more, a day after the 12th in each date column, and a number with one or two decimals.
 """
 
+import bz2
 import csv
 import datetime
 import gzip
 import io
 import json
+import lzma
 import unicodedata
+import zipfile
 from decimal import Decimal
 
 import polars as pl
+import pyreadstat
 import xlsxwriter
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -117,6 +121,64 @@ def json_lines(folder, columns):
     return path
 
 
+def json_array(folder, columns):
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    (folder / "table.json").write_text(json.dumps(records, default=str, indent=2))
+    return folder / "table.json"
+
+
+def frame_form(name, write):
+    def form(folder, columns):
+        write(pl.DataFrame(columns, strict=False), folder / name)
+        return folder / name
+
+    return form
+
+
+def packed(form, suffix):
+    def write(folder, columns):
+        inner = form(folder, columns)
+        path = inner.with_name(f"{inner.name}.{suffix}")
+        if suffix == "zip":
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.write(inner, f"data/{inner.name}")
+                archive.writestr("README.txt", "About the data")
+                archive.writestr(f"__MACOSX/data/._{inner.name}", "\0")
+        else:
+            path.write_bytes({"bz2": bz2, "xz": lzma, "gz": gzip}[suffix].compress(inner.read_bytes()))
+        return path
+
+    return write
+
+
+def with_subtotals(rows, columns):
+    """Two groups, each with its subtotal, and their total."""
+    if len(rows) < 5 or not totals(columns):
+        return rows
+    halves = [{name: values[part] for name, values in columns.items()} for part in (slice(2), slice(2, None))]
+    if any(
+        totals(half).count("Total") != 1 or totals(half).index("Total") != totals(columns).index("Total")
+        for half in halves
+    ):
+        return rows
+    first, second = (["Subtotal" if cell == "Total" else cell for cell in with_totals([], half)[0]] for half in halves)
+    return with_totals([*rows[:3], first, *rows[3:], second], columns)
+
+
+def with_units_row(rows, columns):
+    return [rows[0], [f"[unit {letter}]" for letter, _ in zip("abcdefgh", columns, strict=False)], *rows[1:]]
+
+
+def with_row_names(rows, _):
+    return [rows[0], *([f"r{number}", *row] for number, row in enumerate(rows[1:]))]
+
+
+# The names of their columns cannot have spaces, or be long.
+STATISTICAL_FORMS = {
+    "stata": frame_form("table.dta", pyreadstat.write_dta),
+    "spss": frame_form("table.sav", pyreadstat.write_sav),
+    "sas-transport": frame_form("table.xpt", pyreadstat.write_xport),
+}
 FORMS = {
     "clean": text_form(),
     "tsv": text_form("table.tsv", "\t"),
@@ -127,6 +189,17 @@ FORMS = {
     "xlsx-with-totals": workbook_form(total=True),
     "parquet": parquet_form("table.parquet"),
     "json-lines": json_lines,
+    "json-array": json_array,
+    "feather": frame_form("table.feather", lambda frame, path: frame.write_ipc(path, compression="zstd")),
+    "arrow-stream": frame_form("table.arrows", pl.DataFrame.write_ipc_stream),
+    **{suffix: packed(text_form(), suffix) for suffix in ("bz2", "xz", "zip")},
+    "zipped-xlsx": packed(workbook_form(), "zip"),
+    "gzipped-parquet": packed(parquet_form("table.parquet"), "gz"),
+    "gzipped-json": packed(json_array, "gz"),
+    "subtotals": text_form(rows=with_subtotals),
+    "units-row": text_form(rows=with_units_row),
+    "units": text_form(separator=";", number=lambda value: f"{digits(value)} mg/L"),
+    "row-names": text_form(separator=";", quoting=csv.QUOTE_ALL, rows=with_row_names),
     "capital-csv": text_form("TABLE.CSV.GZ"),
     "capital-xlsx": workbook_form("TABLE.XLSX"),
     "capital-parquet": parquet_form("TABLE.PARQUET"),

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from tables.forms import FORMS
+from tables.forms import FORMS, STATISTICAL_FORMS
 from tables.reading import day, read
 
 from gradfit import InputError
@@ -39,6 +39,13 @@ def test_one_row_in_each_form_is_enough_to_predict_from(form, tmp_path):
     assert result.batches[0].problems.to_list() == [None]
 
 
+@pytest.mark.parametrize("form", STATISTICAL_FORMS)
+def test_statistical_packages_give_the_clean_values(form, tmp_path):
+    rng = random.Random(2)
+    for columns in [COLUMNS, *(dict(zip("abcde", random_table(rng).values(), strict=False)) for _ in range(10))]:
+        assert read(STATISTICAL_FORMS[form](tmp_path, columns), columns).values == clean(columns)
+
+
 def random_table(rng):
     def numbers():
         scale, decimals = 10 ** rng.randint(0, 7), rng.choice([0, 0, 1, 2, 3, 3, 6])
@@ -62,14 +69,16 @@ def random_table(rng):
 def test_random_tables_in_random_forms_give_the_clean_values_or_a_message(tmp_path, small_blocks):
     rng = random.Random(0)
     refusals = []
-    for _ in range(250):
+    for _ in range(300):
         columns, form = random_table(rng), rng.choice(list(FORMS))
+        # In a comma-separated file, "7,497" is in thousands unless another cell shows otherwise.
+        options = {"decimal": ","} if form == "quoted-decimal-commas" and len(columns["y"]) < 8 else {}
         try:
-            assert read(FORMS[form](tmp_path, columns), columns).values == clean(columns), form
+            assert read(FORMS[form](tmp_path, columns), columns, **options).values == clean(columns), form
         except InputError as error:
             refusals.append(f"{form}: {error}")
     assert [refusal for refusal in refusals if "ambiguous" not in refusal] == []
-    assert len(refusals) < 25
+    assert len(refusals) < 30
 
 
 def test_awkward_text_is_split_as_the_csv_module_splits_it(saved, small_blocks):

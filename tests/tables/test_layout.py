@@ -21,6 +21,11 @@ NUMBER = ColumnType("number")
         ("1,5 2,5\n3,5 4,5\n", {"column_1": [1.5, 3.5], "column_2": [2.5, 4.5]}),
         ("# x,y\n1,2\n3,4\n", XY),
         ("# x y\n1 2\n3 4\n", XY),
+        ("% x y\n1 2\n3 4\n", XY),
+        ("#x y\n# ---\n1 2\n3 4\n", XY),
+        ("# three words here\nx y\n1 2\n3 4\n", XY),
+        ("# alone\n1 2\n3 4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
+        ("# 5 6\n1 2\n3 4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
         ("# a,b\n# c,d\nx,y\n1,2\n3,4\n", XY),
         ("Sales for 2024\nMade on 3 May\nPage 1 only\nx,y\n1,2\n3,4\n", XY),
         ("One\nTwo\nThree\nFour\nFive\nSix\nSeven\nx,y\n1,2\n3,4\n", XY),
@@ -99,7 +104,8 @@ def test_names_are_matched_loosely_only_when_one_fits(saved):
         ("", "empty"),
         ("\n \n", "empty"),
         ("x,y\n", "no rows"),
-        ("x,y\nm,kg\n1,2\n3,4\n", "line 2 .* 'm' is not a number"),
+        ("x,y\nm,1\n1,2\n3,4\n", "line 2 .* 'm' is not a number.*header_rows=2"),
+        ("x,y\nfew,few\n1,2\n3,4\nfew,5\n6,7\n", "line 2 .* 'few' is not a number"),
     ],
 )
 def test_a_broken_layout_is_named(text, message, saved):
@@ -125,7 +131,8 @@ def test_a_totals_row_is_left_out_and_reported(saved, small_blocks):
     assert "line 402" in result.notes["totals-row"]
 
 
-def test_a_row_named_total_that_is_no_sum_is_kept(saved):
-    result = read(saved("firm,x\nShell,5\nBP,6\nTotal,7\n"))
-    assert result.values["x"] == [5, 6, 7]
-    assert "line 4" in result.notes["totals-kept"]
+def test_a_row_named_total_that_is_no_sum_is_kept_only_when_asked(saved):
+    path = saved("firm,x\nShell,5\nBP,6\nTotal,7\n")
+    assert read(path, totals="keep").values["x"] == [5, 6, 7]
+    with pytest.raises(InputError, match="line 4"):
+        read(path)

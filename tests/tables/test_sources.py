@@ -22,7 +22,7 @@ from tables.reading import day, read
 from gradfit import InputError, limits, progress
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables import is_table, open_table
-from gradfit.tables.formats import parquet
+from gradfit.tables.formats import columnar
 
 COLUMNS = {"x": [1.5, None], "z": ["a", "b"], "d": [datetime.date(2024, 1, 2), None]}
 VALUES = {"x": [1.5, None], "z": ["a", "b"], "d": [day(2024, 1, 2), None]}
@@ -112,7 +112,7 @@ def workbook(path, sheets):
 
 def test_a_sheet_is_chosen_by_name_or_number(tmp_path):
     path = workbook(tmp_path / "b.xlsx", {"A": [["x"], [1]], "Second": [["x"], [2]], "Void": []})
-    assert "'Second'" in read(path).notes["other-sheets"]
+    assert "from 1 to 3" in read(path).notes["other-sheets"]
     assert read(path, sheet="second").values == read(path, sheet="2").values == {"x": [2]}
     with pytest.raises(InputError, match="Did you mean 'Second'"):
         read(path, sheet="Secnd")
@@ -158,7 +158,7 @@ def test_a_parquet_folder_is_read_in_order_with_its_partition_columns(tmp_path):
 
 
 def test_large_row_groups_are_read_in_slabs(tmp_path, monkeypatch, small_blocks):
-    monkeypatch.setattr(parquet, "SLAB_CELLS", 3000)
+    monkeypatch.setattr(columnar, "STRIPE_CELLS", 3000)
     columns = {f"x{index}": [float(index * row) for row in range(1000)] for index in range(8)}
     assert read(FORMS["parquet"](tmp_path, columns)).values == columns
 
@@ -253,7 +253,10 @@ def test_a_truncated_file_is_named(form, message, tmp_path):
         (b"x\n1\n", {"sheet": "A"}, "sheet does not apply"),
         (b"x\n1\n", {"skip_rows": 5}, "empty below the skipped lines"),
         (b"x\n1\n", {"categorical": ("y",)}, "no column 'y'"),
-        (b'[{"x": 1}, {"x": 2}]', {}, "not a whole JSON object"),
+        (b'{"x": 1}\n[2]\n', {}, "not a whole JSON object"),
+        (b'[{"x": 1}, 2]', {}, "Row 2 is not a dict"),
+        (b"x\n1\n", {"na": ("NA",), "not_na": ("NA",)}, "in both"),
+        (b"x\n1\n", {"header": False, "header_rows": 2}, "header_rows does not apply"),
     ],
 )
 def test_an_unreadable_file_is_named(content, options, message, saved):

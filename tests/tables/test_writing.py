@@ -1,9 +1,12 @@
 import csv
+import datetime
 import gzip
 import io
 import sys
+import zipfile
 from pathlib import Path
 
+import fastexcel
 import polars as pl
 import pyarrow.parquet
 import pytest
@@ -43,7 +46,7 @@ def test_a_terminal_is_sent_no_escapes(capsys, monkeypatch):
     assert capsys.readouterr().out == "z\\x1b\n\\x1b[31mred\n"
 
 
-@pytest.mark.parametrize("name", ["o.csv", "o.parquet"])
+@pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
 @pytest.mark.parametrize("error", [InputError("line 9 is ragged"), KeyboardInterrupt()])
 def test_a_failure_among_the_frames_comes_out_as_itself_and_spares_the_old_file(name, error, saved, tmp_path):
     def frames():
@@ -58,7 +61,7 @@ def test_a_failure_among_the_frames_comes_out_as_itself_and_spares_the_old_file(
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full to stand for a full disk")
-@pytest.mark.parametrize("name", ["o.csv", "o.parquet"])
+@pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
 def test_a_full_disk_is_named(name, tmp_path):
     (tmp_path / name).symlink_to("/dev/full")
     with pytest.raises(InputError, match="No space left"):
@@ -67,4 +70,48 @@ def test_a_full_disk_is_named(name, tmp_path):
 
 def test_another_format_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"Use \.csv"):
-        write_table(FRAMES, tmp_path / "o.xlsx")
+        write_table(FRAMES, tmp_path / "o.xls")
+
+
+def test_a_workbook_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
+    columns = {"=f": ["=1+1", "http://a.b"], "zip": ["007", "12"], "x": ["1.5", None], "id": [10**18 + 1, 2]}
+    columns |= {"day": [datetime.date(2024, 1, 2), None], "p": [0.25, None]}
+    write_table([pl.DataFrame(columns)] * 2, tmp_path / "o.xlsx")
+    stored = columns | {
+        "x": [1.5, None],
+        "id": ["1000000000000000001", "2"],
+        "day": [datetime.datetime(2024, 1, 2), None],
+    }
+    found = fastexcel.read_excel(tmp_path / "o.xlsx").load_sheet(0).to_polars().to_dict(as_series=False)
+    assert found == {name: cells * 2 for name, cells in stored.items()}
+    assert b"<f>" not in zipfile.ZipFile(tmp_path / "o.xlsx").read("xl/worksheets/sheet1.xml")
+
+
+def test_a_cell_too_long_for_a_workbook_is_not_cut_short(tmp_path):
+    with pytest.raises(InputError, match="32,767 characters"):
+        write_table([pl.DataFrame({"z": ["a" * 40_000]})], tmp_path / "o.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("rows", "output", "written"),
+    [
+        ("x;n\n1,25;a\n", "o.csv", "x;n;prediction;problem\n1,25;a;2,5;\n"),
+        ("x;n\n1.25;a\n", "o.csv", "x;n;prediction;problem\n1.25;a;2.5;\n"),
+        ("x\n1,25\n", "o.csv", "x;prediction;problem\n1,25;2,5;\n"),
+        ('x,n\n"1,25",a\n', "o.csv", 'x,n,prediction,problem\n"1,25",a,"2,5",\n'),
+        ("x;n\n1,25;a\n", "o.tsv", "x\tn\tprediction\tproblem\n1,25\ta\t2,5\t\n"),
+        ("x\tn\n1.25\ta\n", "o.txt", "x\tn\tprediction\tproblem\n1.25\ta\t2.5\t\n"),
+        ("x\tn\n1.25\ta\n", "o.csv", "x,n,prediction,problem\n1.25,a,2.5,\n"),
+    ],
+)
+def test_predictions_keep_the_separator_and_the_decimal_mark(rows, output, written, command, write, tmp_path):
+    command("fit", write("x,y\n-1,-2\n1,2\n-1,-2\n1,2\n"), "--save", "m.json")
+    assert command("predict", "m.json", write(rows, "new.txt"), "-o", output)[0] == 0
+    assert (tmp_path / output).read_text() == written
+
+
+def test_predict_shows_a_terminal_the_escapes_in_cells_and_in_reasons(command, write, monkeypatch):
+    command("fit", write("x,y\n1,2\n2,4\n3,5\n"), "--save", "m.json")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    _, out, err = command("predict", "m.json", write("x,n\n1,\x1b[2J\n\x9b1m,b\n", "new.csv"))
+    assert "\\x1b[2J" in out and not {"\x1b", "\x9b"} & set(out + err)

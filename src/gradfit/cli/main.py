@@ -76,7 +76,9 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     gc.set_threshold(100_000)  # collecting while libraries load, and at exit, takes a sixth of a small fit's time
     logging.disable(logging.ERROR)  # Dask logs tracebacks for what gradfit reports in a sentence
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts and spooled input are removed
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, signal.default_int_handler)  # so that drafts and spooled input are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])

@@ -26,7 +26,7 @@ from gradfit.options.values import items
 @click.argument("model")
 @click.argument("data", nargs=-1)
 @click.option("--at", metavar="NAME=VALUE,...", multiple=True, help="One row to predict, in place of DATA.")
-@click.option("--output", "-o", metavar="FILE", help="Write CSV or Parquet here, not to standard output.")
+@click.option("--output", "-o", metavar="FILE", help="Write CSV, Parquet or .xlsx here, not to standard output.")
 @click.option("--interval", metavar="KIND", help="Add lower and upper: confidence or prediction.")
 @flags(PREDICT_OPTIONS)
 def predict(
@@ -44,7 +44,8 @@ def predict(
         clear_progress()
     with predictor.open(list(data) or row) as table:
         check_outputs([output] if output is not None else [], [model, *table.paths])
-        tables.write_table(predictor.frames(table), output)
+        decimal = table.decimal_mark(predictor.model.plan.types.values())
+        tables.write_table(predictor.frames(table), output, table.separator, decimal)
     clear_progress()
     transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
     for note in (*predictor.notes, *transformed, *predictor.blank_note):

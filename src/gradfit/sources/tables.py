@@ -64,7 +64,7 @@ class TableSource(Source):
             except UnreadableColumn as error:
                 optional = error.column in self._request.others and error.column not in self._request.named
                 if optional and option("exclude") not in str(error):
-                    error.args = (f"{error} To fit without it, use {option('exclude', error.column)}.",)
+                    error.args = (f"{error} Use {option('exclude', error.column)} to fit without it.",)
                 raise
 
     def _as_target(self, name: str, column: ColumnType) -> ColumnType:

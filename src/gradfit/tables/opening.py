@@ -1,38 +1,33 @@
 """What the user gave → a table: paths, folders, pipes and data frames."""
 
-import gzip
 import os
-import re
-import shutil
-import sys
-import tempfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
-from urllib.parse import unquote
+
+import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.messages import option, quoted, suggestion
+from gradfit.messages import option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.formats.delimited import Delimited
-from gradfit.tables.formats.json_lines import JsonLines
+from gradfit.tables.forks import check_polars_runs
+from gradfit.tables.formats.detection import Format, find_format, opening_bytes
 from gradfit.tables.formats.objects import raw_frame
-from gradfit.tables.formats.parquet import Parquet
-from gradfit.tables.formats.text import TextFile
 from gradfit.tables.kinds import is_table
+from gradfit.tables.paths import File, Versions, list_files
 from gradfit.tables.raw import RawTable
 from gradfit.tables.table import Table
 
+_LAYOUT = {"header", "header_rows", "skip_rows"}
 _FORMAT_OPTIONS = {
-    "delimited text": {"separator", "encoding", "header", "skip_rows"},
-    "a workbook": {"sheet", "header", "skip_rows"},
-    "JSON Lines": {"encoding"},
-    "Parquet": set(),
-    "a data frame": set(),
+    Format.DELIMITED: {"separator", "encoding", *_LAYOUT},
+    Format.WORKBOOK: {"sheet", *_LAYOUT},
+    Format.JSON_LINES: {"encoding"},
+    Format.JSON: {"encoding"},
 }
-_PARQUET = (".parquet", ".pq")
+_SETTINGS = sorted(set().union(*_FORMAT_OPTIONS.values()))
+_PACKED = (Format.ZIP, Format.BZ2, Format.XZ)
 
 
 @contextmanager
@@ -40,24 +35,34 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
     """Open `data` for reading. `expected` names the columns that a model needs, which helps to find a header."""
     if not is_table(data):
         raise InputError(f"Expected a path, a data frame or a dict of columns, but got {type(data).__name__}.")
+    _check_values(reading)
     given = list(data) if isinstance(data, list | tuple) else [data]
-    if not isinstance(given[0], str | os.PathLike):
-        _check_options(reading, ["a data frame"], "the table")
-        yield Table([raw_frame(data)], [], reading)
-        return
     with ExitStack() as cleanup:
-        files = [file for item in given for file in _files(item, cleanup)]
-        formats = [_format(path, name) for path, name, _ in files]
-        _check_options(reading, formats, files[0][1])
-        raws = [_raw_table(form, *file, reading, expected) for form, file in zip(formats, files, strict=True)]
-        yield Table(raws, [path for path, _, _ in files], reading)
+        if not isinstance(given[0], str | os.PathLike):
+            _check_options(reading, [Format.FRAME], "the table")
+            if reading.na or reading.categorical or reading.date_format or reading.totals:
+                check_polars_runs()
+            yield Table([_frame(data, cleanup)], [], reading)
+            return
+        check_polars_runs()
+        files = list_files(given, expected, cleanup)
+        versions = Versions(files)
+        try:
+            inner, formats, readings = zip(*(_unpacked(file, reading, cleanup) for file in files), strict=True)
+            _check_options(readings[0], formats, inner[0].name)
+            raws = [_raw_table(*found, expected) for found in zip(inner, formats, readings, strict=True)]
+            yield Table(raws, [file.path for file in files], reading, versions.check)
+        except InputError:
+            versions.check()  # a change would be the cause
+            raise
+        versions.check()
 
 
-def _check_options(reading: ReadingOptions, formats: list[str], name: str) -> None:
-    usable = set().union(*(_FORMAT_OPTIONS[form] for form in formats))
-    for setting in sorted(set().union(*_FORMAT_OPTIONS.values()) - usable):
-        if getattr(reading, setting) is not None:
-            raise InputError(f"{option(setting)} does not apply to {name}, which is {formats[0]}. Leave it out.")
+def _check_values(reading: ReadingOptions) -> None:
+    if both := set(reading.na) & set(reading.not_na):
+        raise InputError(f"{quoted(min(both))} is in both {option('na')} and {option('not_na')}. Choose one.")
+    if reading.header is False and reading.header_rows:
+        raise InputError(f"{option('header_rows')} does not apply with {option('header', False)}. Leave one out.")
     try:
         "".encode(reading.encoding or "utf-8")
     except (LookupError, ValueError):
@@ -66,93 +71,56 @@ def _check_options(reading: ReadingOptions, formats: list[str], name: str) -> No
         ) from None
 
 
-def _files(item: object, cleanup: ExitStack) -> list[tuple[Path, str, dict[str, str]]]:
-    """Each file's path, its name in messages, and any columns that its folders stand for."""
-    if not isinstance(item, str | os.PathLike):
-        raise InputError(f"Expected a list of paths, but it also holds {quoted(item)}.")
-    if item == "-":
-        return [(_spool(None, "standard input", cleanup), "standard input", {})]
-    # Workers may run in another folder.
-    path, name = Path(os.path.expanduser(item)).absolute(), quoted(os.fspath(item))  # noqa: PTH111
-    try:
-        if not os.fspath(item) or not path.exists():
-            if "://" in os.fspath(item):
-                raise InputError(f"Cannot read {name}: only local files are read. Download it first.")
-            near = suggestion(path.name, (other.name for other in path.parent.glob("*")))
-            raise InputError(f"Cannot read {name}: there is no such file.{near}")
-        if path.is_dir():
-            return _parquet_files(path, Path(item))
-        return [(path if path.is_file() else _spool(path, name, cleanup), name, {})]
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+def _check_options(reading: ReadingOptions, formats: Sequence[Format], name: str) -> None:
+    for setting in _SETTINGS:
+        if getattr(reading, setting) is not None and not any(setting in _FORMAT_OPTIONS.get(f, ()) for f in formats):
+            raise InputError(f"{option(setting)} does not apply to {name}, which is {formats[0]}. Leave it out.")
 
 
-def _parquet_files(folder: Path, shown: Path) -> list[tuple[Path, str, dict[str, str]]]:
-    found = [
-        path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in _PARQUET and path.is_file()
-    ]
-    found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
-    if not found:
-        raise InputError(f"The folder {quoted(shown)} holds no Parquet files. Name other files one by one.")
-    # Row order matters to a holdout, and part.2 comes before part.10.
-    found.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
-    files = []
-    for path in found:
-        pairs = (unquote(part).partition("=") for part in path.parent.parts if "=" in part)
-        constants = {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
-        files.append((folder / path, quoted(shown / path), constants))
-    return files
+def _frame(data: Any, cleanup: ExitStack) -> RawTable:
+    if isinstance(data, pl.LazyFrame):
+        from gradfit.tables.formats.columnar import raw_query
+
+        check_polars_runs()
+        return raw_query(data, cleanup)
+    return raw_frame(data)
 
 
-def _spool(pipe: Path | None, name: str, cleanup: ExitStack) -> Path:
-    """Copy a pipe, or standard input, to a temporary file, since a fit may read it more than once."""
-    if pipe is None and (sys.stdin is None or sys.stdin.isatty()):
-        raise InputError("Nothing is piped to standard input. Pipe a table in, or name a file.")
-    try:
-        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gradfit-"))) / "input"
-        with path.open("wb") as copy:
-            shutil.copyfileobj(cleanup.enter_context(pipe.open("rb")) if pipe else sys.stdin.buffer, copy)
-    except OSError as error:
-        raise InputError(
-            f"Cannot copy {name} to a temporary file: {error.strerror or error}. "
-            "Set TMPDIR to a folder with room for it, or name a file."
-        ) from None
-    return path
+def _unpacked(file: File, reading: ReadingOptions, cleanup: ExitStack) -> tuple[File, Format, ReadingOptions]:
+    """The file that holds the table, its format, and the options that are left for it."""
+    for _ in range(3):
+        start, gzipped = opening_bytes(file)
+        found = find_format(file, start, reading.encoding)
+        if found in (Format.DELIMITED, Format.JSON_LINES) or not (gzipped or found in _PACKED):
+            return file, found, reading  # lines of text are read straight from gzip
+        from gradfit.tables.formats import archives
+
+        if found == Format.ZIP and not gzipped and archives.is_workbook(file):
+            return file, Format.WORKBOOK, reading
+        file, sheet = archives.unpack(file, None if gzipped else found, reading.sheet, cleanup)
+        reading = replace(reading, sheet=sheet)
+    raise InputError(f"Cannot read {file.name}: it is packed several times over. Unpack it first.")
 
 
-def _opening_bytes(path: Path, name: str) -> tuple[bytes, bool]:
-    """The start of a file's contents, and whether they had to be unpacked."""
-    try:
-        with path.open("rb") as file:
-            compressed = file.peek(2)[:2] == b"\x1f\x8b"
-            return (gzip.GzipFile(fileobj=file) if compressed else file).read(256), compressed
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        return b"", True  # reading it as text will name the damage
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Sequence[str]) -> RawTable:
+    """Each format is imported when it is needed, since the time to start counts."""
+    if found in (Format.DELIMITED, Format.JSON_LINES, Format.JSON):
+        from gradfit.tables.formats.delimited import Delimited
+        from gradfit.tables.formats.json_records import JsonArray, JsonLines
+        from gradfit.tables.formats.text import TextFile
 
+        text = TextFile(file.path, file.name, opening_bytes(file)[1], reading.encoding)
+        if found == Format.DELIMITED:
+            return Delimited(text, reading, expected)
+        return JsonLines(text) if found == Format.JSON_LINES else JsonArray(text)
+    if found in (Format.PARQUET, Format.ARROW):
+        from gradfit.tables.formats.columnar import Columnar
 
-def _format(path: Path, name: str) -> str:
-    """Contents count for more than extensions: a pipe has none, and many a CSV export is named .xls."""
-    start, compressed = _opening_bytes(path, name)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if not compressed and (start.startswith(b"PAR1\x15") or suffix in _PARQUET):
-        return "Parquet"
-    if not compressed and (start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or suffix == ".xlsx"):
-        return "a workbook"
-    if suffix in (".jsonl", ".ndjson", ".json") or re.match(rb'(\xef\xbb\xbf)?\s*\[?\s*\{\s*"', start):
-        return "JSON Lines"
-    return "delimited text"
-
-
-def _raw_table(
-    form: str, path: Path, name: str, constants: Mapping[str, str], reading: ReadingOptions, expected: Sequence[str]
-) -> RawTable:
-    if form == "Parquet":
-        return Parquet(path, name, constants)
-    if form == "a workbook":
+        return Columnar(file, found)
+    if found == Format.WORKBOOK:
         from gradfit.tables.formats.workbook import Sheet
 
-        return Sheet(path, name, reading, expected)
-    file = TextFile(path, name, _opening_bytes(path, name)[1], reading.encoding)
-    return JsonLines(file) if form == "JSON Lines" else Delimited(file, reading, expected)
+        return Sheet(file.path, file.name, reading, expected)
+    from gradfit.tables.formats.statistical import StatisticalFile
+
+    return StatisticalFile(file, found)

@@ -4,16 +4,21 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from gradfit import limits
+from gradfit.arrays import Indexes, Mask
 from gradfit.errors import InputError
-from gradfit.messages import Note, option, quoted
-from gradfit.tables.cells.missing import PADDING, is_compound
+from gradfit.messages import Note, listed, option, quoted, suggestion
+from gradfit.tables.cells.missing import PADDING, is_compound, is_text
+from gradfit.tables.kinds import UnreadableColumn
 
+# Up to this size, a check may take a pass of its own.
+SMALL_BYTES = 2**25
 Schema = Mapping[str, pl.DataType]
 # Asked anew for each chunk, since the reader learns as it goes.
 ParseAs = Callable[[str], pl.DataType]
@@ -32,34 +37,54 @@ class Places:
     after: tuple[Path, int] | None = None
 
     def of(self, row: int) -> str:
-        number = self.first + (row if self.steps is None else self.steps[row])
+        return self.at(self._start() + (row if self.steps is None else self.steps[row]))
+
+    def at(self, number: int) -> str:
+        return f"{self.unit} {number}" + (f" of {self.file}" if self.file else "")
+
+    def numbers(self, rows: int) -> Indexes:
+        """The number of each of the first rows in the whole file."""
+        return self._start() + (np.arange(rows) if self.steps is None else np.array(self.steps[:rows], dtype=np.intp))
+
+    def _start(self) -> int:
+        number = self.first
         if self.after:
             path, remaining = self.after
             with path.open("rb") as file:
                 while data := file.read(min(remaining, 2**22)):
                     number, remaining = number + data.count(b"\n"), remaining - len(data)
-        return f"{self.unit} {number}" + (f" of {self.file}" if self.file else "")
+        return number
 
 
 @dataclass(frozen=True)
 class Chunk:
-    frame: pl.DataFrame
+    """A run of rows. The series have no names of their own, since Polars takes one like `^a$` for a pattern."""
+
+    columns: Mapping[str, pl.Series]
     places: Places
-    height: int  # a frame without columns has no height of its own
+    height: int
     share: float | None = None
     notes: tuple[Note, ...] = ()
-    # The last row across every column, requested or not, in the formats where people add totals.
+    # These two show totals, also in the columns that were not asked for: the cells that have a word like `Total`
+    # in them, and the last row's first cell and text.
+    mentions: pl.Series | None = None
     last_row: Sequence[object] = ()
 
     def cells(self, name: str) -> pl.Series:
-        """A column that is to be interpreted. It loses its name, since Polars takes one like `^a$` for a pattern."""
-        cells = self.frame.get_column(name)
-        if is_compound(cells.dtype):
-            raise InputError(
-                f"Column {quoted(name)} holds {cells.dtype.base_type()} values, not numbers, dates or labels. "
-                f"Leave it out with {option('exclude', name)}."
-            )
-        return cells.alias("")
+        """A column that is to be interpreted."""
+        cells = self.columns[name]
+        if is_compound(dtype := cells.dtype):
+            kind = dtype.ext_name() if isinstance(dtype, pl.BaseExtension) else dtype.base_type()
+            raise UnreadableColumn(f"Column {quoted(name)} holds {kind} values, not numbers, dates or labels.", name)
+        return cells
+
+    def where(self, kept: Mask) -> "Chunk":
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        steps = rows if self.places.steps is None else np.asarray(self.places.steps)[rows]
+        columns = {name: cells.gather(rows) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, places=replace(self.places, steps=steps.tolist()), height=len(rows))
 
 
 class RawTable(ABC):
@@ -70,9 +95,12 @@ class RawTable(ABC):
     unnamed: frozenset[str] = frozenset()
     index: frozenset[str] = frozenset()  # the columns that pandas stored from a named index
     has_header: bool = True
+    header_rows: int = 0  # in the formats where people type a header
     size: int = 0
     notes: tuple[Note, ...] = ()
-    comma_separated: bool = False
+    # What is to be said of a column only if it is used: a note, or why it cannot be read.
+    remarks: Mapping[str, Note | str] = {}
+    separator: str | None = None
     # Whether 1.234 has a decimal point when nothing at all says otherwise.
     assumes_point: bool = False
     reaches_end: bool = True
@@ -85,21 +113,29 @@ class RawTable(ABC):
         """About `count` ranges of rows, in order, if the format can be read from the middle."""
         return [self]
 
+    def has_rows(self) -> bool:
+        return any(chunk.height for chunk in self.chunks([], small=True))
+
+    def text_columns(self) -> list[str]:
+        return [name for name, dtype in self.schema.items() if is_text(dtype)]
+
     def rename(self, names: Sequence[str]) -> None:
+        renamed = dict(zip(self.schema, names, strict=True))
+        self.remarks = {renamed[name]: remark for name, remark in self.remarks.items()}
         self.schema = dict(zip(names, self.schema.values(), strict=True))
 
     def name_columns(self, header: Sequence[object], dtypes: Sequence[pl.DataType]) -> None:
         check_width(len(header), self.name)
         written = [unicodedata.normalize("NFC", str(cell)).strip(PADDING) for cell in header]
         names = [name or f"column_{index}" for index, name in enumerate(written, 1)]
-        for name, count in Counter(names).items():
-            if count > 1:
-                first, second, *_ = (index for index, other in enumerate(names, 1) if other == name)
-                raise InputError(
-                    f"The column name {quoted(name)} is repeated in {self.name}, at columns {first} and {second}. "
-                    f"Rename one. In a file whose header is elsewhere, use {option('skip_rows')} "
-                    f"or {option('header', False)}."
-                )
+        if len(set(names)) < len(names):
+            name = next(name for name, count in Counter(names).items() if count > 1)
+            first, second, *_ = (index for index, other in enumerate(names, 1) if other == name)
+            raise InputError(
+                f"The column name {quoted(name)} is repeated in {self.name}, at columns {first} and {second}. "
+                f"Rename one. In a file whose header is elsewhere, use {option('skip_rows')} "
+                f"or {option('header', False)}."
+            )
         self.schema = dict(zip(names, dtypes, strict=True))
         if self.has_header:
             self.unnamed = frozenset(name for name, cell in zip(names, written, strict=True) if not cell)
@@ -110,9 +146,31 @@ def check_width(columns: int, name: str) -> None:
         raise InputError(f"There are {columns:,} columns in {name}, and the limit is {limits.COLUMNS:,}.")
 
 
+def check_held(size: int, name: str) -> None:
+    """For the formats that are read into memory."""
+    if size > limits.WORKBOOK_BYTES:
+        raise InputError(
+            f"Unpacked, {name} would take {size:,} bytes, and the limit is {limits.WORKBOOK_BYTES:,}. "
+            "Save the table as CSV or Parquet, which have no limit. In a sheet, delete any stray cells far outside it."
+        )
+
+
+def choose_sheet(titles: Sequence[str], wanted: str, name: str) -> str:
+    """A workbook's sheet or an archive's file, by name or number."""
+    if wanted in titles:
+        return wanted
+    for number, title in enumerate(titles, 1):
+        if name_key(wanted) in (name_key(title), str(number)):
+            return title
+    raise InputError(
+        f"There is no sheet {quoted(wanted)} in {name}.{suggestion(wanted, titles)} "
+        f"{option('sheet')} takes a number from 1, or one of {listed(map(quoted, titles))}."
+    )
+
+
 def name_key(name: str) -> str:
-    """A column name without its padding, Unicode form and letter case."""
-    return " ".join(unicodedata.normalize("NFKC", name).strip(PADDING).casefold().split())
+    """A column name without its padding, comment mark, Unicode form and letter case."""
+    return " ".join(unicodedata.normalize("NFKC", name).strip(PADDING).removeprefix("#").casefold().split())
 
 
 def first_line(error: BaseException) -> str:

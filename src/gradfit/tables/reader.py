@@ -4,26 +4,27 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.cells import dates, labels, numbers
+from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.inference import STYLES, has_many_numbers, infer_type
 from gradfit.tables.cells.missing import evaluate, present
-from gradfit.tables.kinds import ColumnType, Reread
+from gradfit.tables.kinds import CLOCK, ColumnType, Reread, UnreadableColumn
 from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
-from gradfit.tables.totals import without_totals
+from gradfit.tables.totals import Totals
 
 # The rows that cannot be read, each with the end of a sentence that starts with its cell.
 Faults = dict[int, str]
 _INFINITE = "is infinite"
 _NOT_A_NUMBER = "is not a number"
 _NOT_A_DATE = "is not a {}date"
+_NOT_A_TIME = "is not a time of day"
 _OTHER_MARK = "does not fit the decimal mark '{}'"
-_OTHER_CURRENCY = "is not in {}, as the cells above it are"
+_OTHER_UNIT = "is not in {}, as the rest of the column is"
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,16 @@ class Reader:
     def __init__(self, raw: RawTable, reading: ReadingOptions, categorical: frozenset[str]) -> None:
         self.raw, self.reading, self.categorical = raw, reading, categorical
         self.styles = Styles(raw, reading)
-        self._codes = numbers.missing_codes(reading.na)
+        self.totals = Totals(raw, reading.totals)
+        self.units: dict[str, str] = {}  # of the columns whose sample shows one
         self._currencies: dict[str, str] = {}
         # For the text columns that have been sampled: whether Polars can parse the sample as it stands.
         self._plain: dict[str, bool] = {}
+        self._na_is_gap: set[str] = set()
 
     def sample(self, names: Sequence[str]) -> Chunk | None:
         """The first rows, if there are any."""
-        chunks = without_totals(self.raw.chunks(names, small=True), self.raw)
+        chunks = self.totals.without(self.raw.chunks(names, small=True))
         return next((chunk for chunk in chunks if chunk.height), None)
 
     def study(self, types: Mapping[str, ColumnType], sample: Chunk | None = None) -> None:
@@ -70,10 +73,23 @@ class Reader:
         for name in names:
             cells = sample.cells(name)
             plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-            self.styles.learn(
-                name, types[name].kind, cells if plain else present(cells, self.reading.na), sample.places
-            )
-            self._plain[name] = plain
+            text = cells if plain else present(cells, self.reading.na, among_values=True)
+            if not plain and types[name].kind == "number" and (unit := units.shared(text.drop_nulls())):
+                self.units[name] = unit
+            if CLOCK not in (types[name].unit, self.units.get(name)):
+                self.styles.learn(name, types[name].kind, text, sample.places)
+            self._plain[name] = plain and not types[name].date_format
+
+    def short_years(self, name: str, column: ColumnType, sample: Chunk | None) -> set[int]:
+        """All the years that a column of dates gives in two digits, if its first rows have any."""
+
+        def among(chunk: Chunk) -> set[int]:
+            text = self._date_text(chunk.cells(name))
+            return dates.short_years(text, column.style or "day", self.reading.date_format or column.date_format)
+
+        if self.raw.schema[name].is_temporal() or not (sample := sample or self.sample([name])) or not among(sample):
+            return set()
+        return set().union(*(among(chunk) for chunk in self.raw.chunks([name]) if chunk.height))
 
     def chunks(self, piece: RawTable, types: Mapping[str, ColumnType], everything: bool) -> Iterator[Chunk]:
         self.study(types)
@@ -81,7 +97,7 @@ class Reader:
             chunks = piece.chunks(list(self.raw.schema))
         else:
             chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
-        return without_totals(chunks, self.raw) if piece.reaches_end else chunks
+        return self.totals.without(chunks, piece.reaches_end)
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
         """The type that Polars can parse a column to, such that it fails on any cell that needs more care."""
@@ -93,52 +109,78 @@ class Reader:
         self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool
     ) -> tuple[pl.DataFrame, pl.Series | None]:
         """The typed columns. If `lenient`, a cell that cannot be read is null, and the second result says why."""
-        columns, corrected = [], {}
+        columns, corrected = {}, {}
         problems: dict[int, str] = {}
         for name, column in types.items():
             cells = chunk.cells(name)
             if not lenient and (better := self._correction(name, cells, column)):
                 corrected[name] = better
             values, faults = self._values(name, cells, column, chunk.places)
+            if column.kind == "label" and not lenient and values.null_count() > cells.null_count():
+                self._check_na(name, cells, values, chunk.places)
             for row, fault in faults.items():
                 if not lenient:
-                    raise self._refusal(name, cells[row], fault, chunk.places.of(row))
+                    place = chunk.places.of(row)
+                    raise self._refusal(name, cells[row], fault, place, self._header_advice(place, faults))
                 problems.setdefault(row, f"{quoted(cells[row])} in {quoted(name)} {fault}")
-            columns.append((values.scatter(list(faults), None) if faults else values).alias(name))
+            columns[name] = values.clone().scatter(list(faults), None) if faults else values
         if corrected:
             raise Reread(corrected)
         if not lenient:
             return pl.DataFrame(columns), None
-        reasons = pl.Series("problem", dtype=pl.String).extend_constant(None, chunk.height)
+        reasons = pl.Series("problem", [None], pl.String).new_from_index(0, chunk.height)
         return pl.DataFrame(columns), reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
     def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):
             found = infer_type(cells, self.reading, name in self.categorical)
             return None if found.kind == "empty" else found
-        if column.tentative and has_many_numbers(present(cells.unique(), self.reading.na)):
+        if column.tentative and has_many_numbers(present(cells.unique(), self.reading.na, among_values=True)):
             return ColumnType("number")
         return None
 
+    def _check_na(self, name: str, cells: pl.Series, found: pl.Series, places: Places) -> None:
+        """Ask about an NA among codes of two letters, unless the table writes other gaps in that way."""
+        if name in self._na_is_gap or "NA" in self.reading.na:
+            return
+        rows = (cells.cast(pl.String).str.strip_chars() == "NA").arg_true()
+        if not len(rows) or not (sample := self.sample([name])):
+            return
+        if labels.are_codes(pl.concat([found.alias(""), present(sample.cells(name), self.reading.na).alias("")])):
+            texts = (self.sample(self.raw.text_columns()) or sample).columns.values()
+            others = (text for text in texts if (text.cast(pl.String).str.strip_chars() == "NA").any())
+            if all(labels.are_codes(present(text, self.reading.na)) for text in others):
+                raise UnreadableColumn(
+                    f"Column {quoted(name)} is ambiguous: among its codes of two letters, 'NA' in {places.of(rows[0])} "
+                    f"may be one more. Use {option('not_na', 'NA')} if it is, "
+                    f"or {option('na', 'NA')} if it means missing.",
+                    name,
+                )
+        self._na_is_gap.add(name)
+
     def _values(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if column.kind == "empty":
-            return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells)), {}
+            return pl.Series("", [None], pl.Float64).new_from_index(0, len(cells)), {}
         if column.kind == "label":
-            return labels.parse(cells, self.reading.na), {}
+            return labels.parse(cells, self.reading.na, (*self.reading.not_na, *column.levels)), {}
         if column.kind == "date":
             return self._dates(name, cells, column, places)
         faults: Faults = {}
-        if cells.dtype.is_numeric():
-            values = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
-        elif cells.dtype == pl.Duration:
+        dtype = cells.dtype
+        if column.unit == CLOCK and (column.date_format or dtype == pl.String):
+            values, faults = self._times(cells, column)
+        elif dtype.is_numeric() or (dtype == pl.Boolean and column.boolean):
+            values = cells if dtype == pl.Float64 else cells.cast(pl.Float64)
+        elif dtype in (pl.Duration, pl.Time):
             values = dates.days(cells)
         else:
             values, faults = self._numbers(name, cells, column, places)
-        if self._codes:
-            values = evaluate(values, pl.when(~pl.first().is_in(self._codes)).then(pl.first()))
+        if codes := numbers.missing_codes(self.reading.na, dtype == pl.Float32):
+            values = evaluate(values, pl.when(~pl.first().is_in(codes)).then(pl.first()))
         if not math.isfinite(values.sum()):
-            values = values.fill_nan(None)
-            faults |= dict.fromkeys(values.is_infinite().arg_true(), _INFINITE)
+            stored = values.to_numpy()
+            faults |= dict.fromkeys(np.flatnonzero(np.isinf(stored)).tolist(), _INFINITE)
+            values = values.clone().scatter(np.flatnonzero(np.isnan(stored)), None)
         return values, faults
 
     def _numbers(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
@@ -148,9 +190,14 @@ class Reader:
             if odd.is_empty():
                 return values, {}
             self._plain[name] = False
-            if present(odd, self.reading.na, any_case=True).null_count() == len(odd):
+            if present(odd, self.reading.na, among_values=True).null_count() == len(odd):
                 return values, {}
-        text = present(cells, self.reading.na, any_case=True)
+        text = present(cells, self.reading.na, among_values=True)
+        if column.boolean:
+            text = text.str.to_lowercase().replace({"true": "1", "false": "0"})
+        found = units.of(text) if column.unit else None
+        if found is not None:
+            text = units.amounts(text).zip_with(found.is_not_null(), text)
         self.styles.learn(name, "number", text, places)
         mark = self.styles.choose(name, column) or "."
         values = numbers.parse(text, mark)
@@ -159,42 +206,71 @@ class Reader:
             row: _OTHER_MARK.format(mark) if shaped else _NOT_A_NUMBER
             for row, shaped in zip(rows, numbers.shaped(text.gather(rows)) if len(rows) else (), strict=True)
         }
+        if found is not None:
+            strays = found != column.unit
+            if column.unit == "%":
+                if name in self.units:  # a bare 5 among percentages may be 5% or 500%
+                    strays |= found.is_null() & (values != 0)
+                values = pl.Series(values.to_numpy() / 100, nan_to_null=True).zip_with(found.is_not_null(), values)
+            faults |= dict.fromkeys(strays.arg_true(), _OTHER_UNIT.format(column.unit))
         signs = text.set(values.is_null(), None).str.extract(f"({numbers.CURRENCY})")
         if signs.null_count() < len(signs):
             usual = self._currencies.setdefault(name, signs.drop_nulls()[0])
-            faults |= dict.fromkeys((signs != usual).arg_true(), _OTHER_CURRENCY.format(usual))
+            faults |= dict.fromkeys((signs != usual).arg_true(), _OTHER_UNIT.format(usual))
         return values, faults
+
+    def _times(self, cells: pl.Series, column: ColumnType) -> tuple[pl.Series, Faults]:
+        text = present(cells, self.reading.na, among_values=True)
+        values = dates.clock(text, column.date_format)
+        if values.null_count() == len(values):  # they are given as fractions of a day
+            values = text.cast(pl.Float64, strict=False)
+        return values, dict.fromkeys(_unread(text, values), _NOT_A_TIME)
+
+    def _date_text(self, cells: pl.Series) -> pl.Series:
+        text = present(cells, self.reading.na, among_values=True)
+        return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
     def _dates(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if cells.dtype in (pl.Date, pl.Datetime) and not self.reading.na:
             return dates.days(cells), {}
-        text = present(cells, self.reading.na, any_case=True)
-        if cells.dtype.is_float():
-            text = text.str.strip_suffix(".0")
+        text = self._date_text(cells)
         self.styles.learn(name, "date", text, places)
         order = self.styles.choose(name, column)
-        date_format = self.reading.date_format or column.date_format
+        given = None if dates.is_time_format(self.reading.date_format) else self.reading.date_format
+        date_format = given or column.date_format
         if order and dates.order_of(date_format) not in (None, order):
             date_format = None  # it was the training file's, and this file is written otherwise
-        values = dates.parse(text, order or "day", date_format)
+        values = dates.parse(text, order or "day", date_format, column.first_year or dates.FIRST_YEAR)
         return values, dict.fromkeys(_unread(text, values), _NOT_A_DATE.format(f"{order}-first " if order else ""))
 
-    def _refusal(self, name: str, cell: object, fault: str, place: str) -> InputError:
-        missing = f"If it means missing, use {option('na', str(cell).strip())}."
-        labelled = f"If the column holds labels, fit with {option('categorical', name)}."
+    def _refusal(self, name: str, cell: object, fault: str, place: str, advice: str) -> UnreadableColumn:
+        written = str(cell).strip()
+        # The option takes a list, in which quotes protect a comma.
+        listed = '"{}"'.format(written.replace('"', '""')) if "," in written or '"' in written else written
+        missing = f"Use {option('na', listed)} if it means missing."
+        labelled = f"Fit with {option('categorical', name)} if the column holds labels."
         if fault == _INFINITE:
             remedy = f"Correct it. {missing}"
-        elif fault == _NOT_A_NUMBER and pl.Series([str(cell).strip()]).str.contains(numbers.WITH_UNIT).item():
-            remedy = f"Remove the unit from the cells. {labelled}"
+        elif fault == _NOT_A_NUMBER and units.of(pl.Series([written])).item():
+            remedy = f"Remove the unit, or give every cell the same one. {labelled}"
         elif fault == _NOT_A_NUMBER:
             remedy = f"{missing} {labelled}"
-        elif fault.endswith("date"):
-            remedy = f"Say how dates are written with {option('date_format')}. {missing} {labelled}"
+        elif fault.endswith("date") or fault == _NOT_A_TIME:
+            remedy = f"Say how they are written with {option('date_format')}. {missing} {labelled}"
         elif "decimal" in fault:
             remedy = f"Write the whole column in one way, or name the mark with {option('decimal')}."
         else:
-            remedy = "Convert the column to one currency."
-        return InputError(f"Cannot read column {quoted(name)} in {place}: {quoted(cell)} {fault}. {remedy}")
+            remedy = f"Convert the column to one unit. {labelled}"
+        message = f"Cannot read column {quoted(name)} in {place}: {quoted(cell)} {fault}. {remedy}{advice}"
+        return UnreadableColumn(message, name)
+
+    def _header_advice(self, place: str, faults: Faults) -> str:
+        """For faults that begin just below the header, and soon end."""
+        head = self.sample([]) if self.raw.header_rows else None
+        rows = next(row for row in range(len(faults) + 1) if row not in faults)
+        if head is None or head.places.of(0) != place or not 0 < rows < min(head.height, 6):
+            return ""
+        return f" Use {option('header_rows', self.raw.header_rows + rows)} if the header runs that far."
 
 
 def _unread(text: pl.Series, values: pl.Series) -> pl.Series:

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from gradfit.errors import InputError
 from gradfit.messages import option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.inference import Doubt, infer_style
 from gradfit.tables.cells.missing import present
-from gradfit.tables.kinds import ColumnType, Kind
+from gradfit.tables.kinds import ColumnType, Kind, UnreadableColumn
 from gradfit.tables.raw import Places, RawTable
 
 
@@ -50,36 +49,43 @@ class Styles:
             return "."
         cell = f"Column {quoted(name)} is ambiguous: {quoted(doubt.cell)} in {place}"
         if column.kind == "number":
-            raise InputError(
+            raise UnreadableColumn(
                 f"{cell} could have a decimal mark or a thousands mark, and nothing in the file tells which. "
-                f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
+                f"Use {option('decimal', '.')} or {option('decimal', ',')} to name the decimal mark.",
+                name,
             )
         one, other, *_ = doubt.styles
-        raise InputError(
+        raise UnreadableColumn(
             f"{cell} could be {one}-first or {other}-first, and so could every date in the column. "
-            f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])}, "
-            f"or fit with {option('categorical', name)} if these are labels."
+            f"Use {option('date_format', dates.EXAMPLES[one])} or {option('date_format', dates.EXAMPLES[other])} "
+            f"to say which, or fit with {option('categorical', name)} if these are labels.",
+            name,
         )
 
-    def _mark_around(self, cell: str) -> str | None:
-        """The decimal mark of an ambiguous cell, going by the other columns and the separator."""
+    def marks(self) -> set[str]:
+        """The decimal marks that the first rows show, in any column."""
         if self._marks is None:
             self._marks = set()
             names = [name for name, dtype in self.raw.schema.items() if dtype == pl.String][:200]
             sample = next((chunk for chunk in self.raw.chunks(names, small=True) if chunk.height), None)
             for cells in map(sample.cells, names) if sample else ():
-                text = present(cells, self.reading.na, any_case=True).drop_nulls()
+                text = present(cells, self.reading.na, among_values=True).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
                     self._marks.add(mark)
-        if self._marks == {","}:
+        return self._marks
+
+    def _mark_around(self, cell: str) -> str | None:
+        """The decimal mark of an ambiguous cell, going by the other columns and the separator."""
+        commas = self.raw.separator == ","
+        if self.marks() == {","}:
             # The columns and the separator disagree about 1.234, and neither is to be trusted over the other.
-            return None if "." in cell and self.raw.comma_separated else ","
-        return "." if self._marks == {"."} or self.raw.comma_separated else None
+            return None if "." in cell and commas else ","
+        return "." if self.marks() == {"."} or commas else None
 
     def _whole_column(self, name: str, kind: Kind) -> str | None:
         for chunk in self.raw.chunks([name]):
             if chunk.height:
-                verdict = infer_style(present(chunk.cells(name), self.reading.na), kind)
+                verdict = infer_style(present(chunk.cells(name), self.reading.na, among_values=True), kind)
                 if isinstance(verdict, str):
                     return verdict
         return None

@@ -1,7 +1,8 @@
 """One or more sources with the same columns, read as one table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from math import ceil
 from pathlib import Path
 
@@ -14,14 +15,24 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates
 from gradfit.tables.cells.inference import STYLES, infer_type
 from gradfit.tables.cells.missing import as_text
-from gradfit.tables.kinds import ColumnType
-from gradfit.tables.raw import RawTable, name_key
+from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
+from gradfit.tables.raw import Chunk, RawTable, name_key
 from gradfit.tables.reader import Batch, Reader
+
+_EMPTY = ColumnType("empty")
+_MEANINGS = {"%": "fractions: 25% is 0.25", CLOCK: "fractions of a day: 18:00 is 0.75"}
 
 
 class Table:
-    def __init__(self, raws: Sequence[RawTable], paths: Sequence[Path], reading: ReadingOptions) -> None:
+    def __init__(
+        self,
+        raws: Sequence[RawTable],
+        paths: Sequence[Path],
+        reading: ReadingOptions,
+        check_unchanged: Callable[[], None] = lambda: None,
+    ) -> None:
         first = raws[0]
+        self.separator, self._check_unchanged = first.separator, check_unchanged
         self.columns = tuple(first.schema)
         self.unnamed, self.has_header = first.unnamed, first.has_header
         self.index = first.index
@@ -38,8 +49,8 @@ class Table:
         self._readers = [Reader(raw, reading, self._categorical) for raw in raws]
         if not self.columns:
             raise InputError(f"There are no columns in {self._name}.")
-        if not any(reader.sample([]) for reader in self._readers):
-            hint = f" If its one row is data, use {option('header', False)}." if paths else ""
+        if not any(raw.has_rows() for raw in raws):
+            hint = f" Use {option('header', False)} if its one row is data." if first.header_rows else ""
             raise InputError(f"There are column names in {self._name}, but no rows.{hint}")
 
     def _align(self, raw: RawTable) -> None:
@@ -69,7 +80,7 @@ class Table:
             return found
         if fits := self._by_key.get(name_key(name)):
             raise InputError(f"The name {quoted(name)} fits {listed(map(quoted, fits))}. Write it as the table does.")
-        hint = "" if self.has_header else f" If the first row holds the names, use {option('header', True)}."
+        hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
         raise InputError(
             f"There is no column {quoted(name)} in {self._name}.{suggestion(name, self.columns)} "
             f"The columns are {listed(map(quoted, self.columns), 20)}.{hint}"
@@ -79,25 +90,72 @@ class Table:
         """The type of each named column. A `trained` type fixes the kind, and settles what this table leaves open."""
         names = list(dict.fromkeys(names))
         trained = trained or {}
-        types = {name: replace(trained.get(name, ColumnType("empty")), tentative=False) for name in names}
+        types = {name: trained.get(name, _EMPTY) for name in names}
+        types |= {name: replace(column, tentative=False) for name, column in types.items() if column.tentative}
+        first_sample = None
         for reader in self._readers:
+            self._heed_remarks(reader.raw, types)
             unknown = [name for name in names if name not in trained and types[name].kind == "empty"]
             sample = reader.sample(names) if unknown else None
             if sample is not None:
                 for name in unknown:
                     types[name] = infer_type(sample.cells(name), self._reading, name in self._categorical)
             reader.study(types, sample)
+            first_sample = sample if reader is self._readers[0] else first_sample
         for name, column in types.items():
-            if column.kind in STYLES:
-                shown = {reader.styles.known(name, column.kind) for reader in self._readers} - {None}
-                if len(shown) == 1:
-                    column = replace(column, style=shown.pop())
-                if column.date_format and dates.order_of(column.date_format) not in (None, column.style):
-                    column = replace(column, date_format=None)
-                for reader in self._readers:
-                    reader.styles.choose(name, column)
-                types[name] = column
+            stored = all(reader.raw.schema[name].is_numeric() for reader in self._readers)
+            if column.kind in STYLES and not (stored and column.kind == "number"):
+                types[name] = self._as_written(name, column, first_sample)
         return types
+
+    def _heed_remarks(self, raw: RawTable, used: Mapping[str, ColumnType]) -> None:
+        for name, remark in raw.remarks.items():
+            if name in used and isinstance(remark, str):
+                raise UnreadableColumn(remark, name)
+            if name in used and isinstance(remark, Note):
+                self._note(remark)
+
+    def _note(self, note: Note) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def _as_written(self, name: str, column: ColumnType, first_sample: Chunk | None) -> ColumnType:
+        """A type of numbers or dates, with the style, the unit and the century that all the sources agree on."""
+        readers = self._readers
+        shown = {reader.styles.known(name, column.kind) for reader in readers} - {None}
+        if len(shown) == 1:
+            column = replace(column, style=shown.pop())
+        if column.date_format and dates.order_of(column.date_format) not in (None, column.style):
+            column = replace(column, date_format=None)
+        for reader in readers:
+            reader.styles.choose(name, column)
+        if unit := column.unit or next((reader.units[name] for reader in readers if name in reader.units), None):
+            given = self._reading.date_format if dates.is_time_format(self._reading.date_format) else None
+            column = replace(column, unit=unit, date_format=(given or column.date_format) if unit == CLOCK else None)
+            meaning = _MEANINGS.get(unit, f"numbers in {quoted(unit)}")
+            self._note(Note("unit", f"Read column {quoted(name)} as {meaning}."))
+        if column.kind == "date" and column.first_year is None:
+            samples = [first_sample] + [None] * (len(readers) - 1)
+            if years := set().union(*map(Reader.short_years, readers, repeat(name), repeat(column), samples)):
+                column = replace(column, first_year=self._first_year(name, years))
+        return column
+
+    def _first_year(self, name: str, years: set[int]) -> int:
+        if (start := dates.first_year_of(years)) is None:
+            message = f"Column {quoted(name)} has every year from 00 to 99, so none is the first. Write four digits."
+            raise UnreadableColumn(message, name)
+        full = [start + (year - start) % 100 for year in years]
+        self._note(Note("short-years", f"Read the years in column {quoted(name)} as {min(full)} to {max(full)}."))
+        return start
+
+    def decimal_mark(self, trained: Iterable[ColumnType] = ()) -> str:
+        """The mark of a text file's own numbers or, if they show none, of the file that a model was trained on."""
+        if self.separator is None:
+            return "."
+        marks = {self._reading.decimal} if self._reading.decimal else self._readers[0].styles.marks()
+        if not marks and self.separator == ";":
+            marks = {column.style for column in trained if column.kind == "number" and column.style}
+        return "," if marks == {","} else "."
 
     def batches(self, types: Mapping[str, ColumnType], keep_raw: bool = False) -> Iterator[Batch]:
         """The rows, in order. With `keep_raw`, a cell that cannot be read is reported in the batch and not raised."""
@@ -106,13 +164,11 @@ class Table:
         # The input's columns are to be written to one file, where each can have only one type.
         mixed = {name for name in self.columns if keep_raw and len({schema[name] for schema in schemas}) > 1}
         for batch in _batches(pieces, types, keep_raw):
-            if batch.raw is not None:
-                columns = [batch.raw.get_column(name) for name in self.columns]
-                columns = [
-                    as_text(cells.alias("")).alias(cells.name) if cells.name in mixed else cells for cells in columns
-                ]
-                batch = replace(batch, raw=pl.DataFrame(columns))
+            if batch.raw is not None and (mixed or len(pieces) > 1):
+                columns = {name: batch.raw.get_column(name).alias("") for name in self.columns}
+                batch = replace(batch, raw=pl.DataFrame(columns | {name: as_text(columns[name]) for name in mixed}))
             yield batch
+        self._check_unchanged()
 
     def parts(self, count: int) -> list["Part"]:
         """Pieces in row order, which other processes can read: about `count`, where the sources can be split."""
@@ -147,7 +203,8 @@ def _batches(
                 if held is not None:
                     yield held
                 frame, problems = reader.convert(chunk, types, keep_raw)
-                held = Batch(frame, start, chunk.frame if keep_raw else None, problems, tuple(notes), chunk.places)
+                raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
+                held = Batch(frame, start, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []
         done += piece.size
     if held is not None:

@@ -1,9 +1,13 @@
-"""Frames → CSV or Parquet, a frame at a time."""
+"""Frames → CSV, Parquet or a workbook, a frame at a time."""
 
+import datetime
 import gzip
+import math
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextvars import copy_context
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -17,18 +21,24 @@ from gradfit.tables.cells.missing import as_text, evaluate
 from gradfit.tables.raw import first_line
 
 _UNWRITTEN = {
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".ipc", ".orc"),
+    *(".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".ipc", ".orc"),
     *(".avro", ".zip", ".bz2", ".xz", ".zst", ".html", ".xml", ".pkl", ".npy", ".npz", ".h5", ".db", ".sqlite"),
 }
 
 
-def write_table(frames: Iterable[pl.DataFrame], output: PathLike | None) -> None:
-    """Write frames with the same columns to a file in the format of its extension, or as CSV to standard output."""
+def write_table(
+    frames: Iterable[pl.DataFrame], output: PathLike | None, separator: str | None = None, decimal: str = "."
+) -> None:
+    """Write frames with the same columns to a file in the format of its extension, or as CSV to standard output.
+
+    Text keeps the `separator` and the `decimal` mark of the file that the rows came from, if its extension allows.
+    """
+    separator = separator if separator and separator in ";|\t" else ";" if decimal == "," != separator else ","
     if output is None:
         sys.stdout.flush()
         # The bytes are UTF-8 whatever the locale, as they would be in a file. A notebook's output takes only text.
         binary = getattr(sys.stdout, "buffer", None)
-        for text in _csv(frames, ",", sys.stdout.isatty()):
+        for text in _csv(frames, separator, decimal, sys.stdout.isatty()):
             if binary:
                 binary.write(text.encode())
             else:
@@ -38,32 +48,45 @@ def write_table(frames: Iterable[pl.DataFrame], output: PathLike | None) -> None
     name = Path(output).name.lower()
     compressed, suffix = name.endswith(".gz"), Path(name.removesuffix(".gz")).suffix
     parquet = suffix in (".parquet", ".pq")
-    if suffix in _UNWRITTEN or (parquet and compressed):
-        raise InputError(f"Cannot write {quoted(output)} in that format. Use .csv, .tsv, .csv.gz or .parquet.")
+    if suffix in _UNWRITTEN or (compressed and (parquet or suffix == ".xlsx")):
+        raise InputError(f"Cannot write {quoted(output)} in that format. Use .csv, .tsv, .csv.gz, .parquet or .xlsx.")
     with replacing(output) as path:
         if parquet:
             _write_parquet(iter(frames), path, output)
-            return
-        with gzip.open(path, "wb", compresslevel=3) if compressed else path.open("wb") as file:
-            separator = "\t" if suffix in (".tsv", ".tab") else ","
-            for text in _csv(frames, separator, not compressed and file.isatty()):
-                file.write(text.encode())
+        elif suffix == ".xlsx":
+            _write_workbook(frames, path, output)
+        else:
+            if suffix in (".tsv", ".tab"):
+                separator = "\t"
+            elif suffix == ".csv" and separator == "\t":
+                separator = ";" if decimal == "," else ","
+            with gzip.open(path, "wb", compresslevel=3) if compressed else path.open("wb") as file:
+                for text in _csv(frames, separator, decimal, not compressed and file.isatty()):
+                    file.write(text.encode())
 
 
-def _csv(frames: Iterable[pl.DataFrame], separator: str, terminal: bool) -> Iterator[str]:
+def _csv(frames: Iterable[pl.DataFrame], separator: str, decimal: str, terminal: bool) -> Iterator[str]:
     for index, frame in enumerate(frames):
         if index == 0:
             names = _inert(pl.Series(frame.columns, dtype=pl.String), terminal)
             yield pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False, separator=separator)
-        columns = {str(position): _inert(cells.alias(""), terminal) for position, cells in enumerate(frame)}
-        yield pl.DataFrame(columns).write_csv(include_header=False, separator=separator)
+        columns = [cells.alias("") for cells in frame]
+        texts = [at for at, cells in enumerate(columns) if not _is_written_as_stored(cells.dtype)]
+        if texts:
+            # One long column costs far less to guard than thousands of short ones.
+            guarded = _inert(pl.concat([as_text(columns[at]) for at in texts], rechunk=True), terminal)
+            for number, at in enumerate(texts):
+                columns[at] = guarded.slice(number * frame.height, frame.height)
+        numbered = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+        yield numbered.write_csv(include_header=False, separator=separator, decimal_comma=decimal == ",")
+
+
+def _is_written_as_stored(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or isinstance(dtype, pl.Boolean | pl.Date | pl.Datetime)
 
 
 def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
-    """Cells that neither a spreadsheet nor a terminal will act on."""
-    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
-        return cells
-    cells = as_text(cells)
+    """Text that neither a spreadsheet nor a terminal will act on."""
     cell = pl.first()
     suspect = evaluate(cells, pl.when(cell.str.contains(r"^[-=+@\t\r]")).then(cell))
     # Most suspects are negative numbers, and a cast clears those far faster than a pattern does.
@@ -74,6 +97,48 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     if terminal:
         cells = pl.Series([text and plain(text) for text in cells], dtype=pl.String)
     return cells
+
+
+def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike) -> None:
+    try:
+        import xlsxwriter  # type: ignore[import-untyped]
+    except ImportError:
+        raise InputError(
+            f"Cannot write {quoted(output)} without XlsxWriter. "
+            "Install gradfit's extra, gradfit[formats], or run: pip install xlsxwriter"
+        ) from None
+    with tempfile.TemporaryDirectory(prefix="gradfit-") as scratch, path.open("wb") as file:
+        settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True, "use_zip64": True}
+        book = xlsxwriter.Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
+        sheet, row = book.add_worksheet(), 0
+        day = book.add_format({"num_format": "yyyy-mm-dd"})
+        for frame in frames:
+            rows = zip(*map(_sheet_cells, frame), strict=True)
+            for cells in rows if row else chain([frame.columns], rows):
+                for column, cell in enumerate(cells):
+                    write = sheet.write_string if isinstance(cell, str) else sheet.write  # `write` would run =A1
+                    if cell is not None and write(row, column, cell, day if type(cell) is datetime.date else None):
+                        raise InputError(
+                            f"Cannot write {quoted(output)}: a sheet holds 1,048,576 rows, 16,384 columns and "
+                            "32,767 characters in a cell. Use .csv or .parquet."
+                        )
+                row += 1
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
+def _sheet_cells(cells: pl.Series) -> list[object]:
+    """Numbers as numbers, also those of a text file. A code like 007, and an id too long for a float, stay text."""
+    cells = cells.alias("")
+    if cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
+        return [str(cell) if getattr(cell, "year", 1900) < 1900 else cell for cell in cells]
+    if cells.dtype.is_float():
+        return [cell if cell is None or math.isfinite(cell) else str(cell) for cell in cells]
+    text = as_text(cells)
+    plain_number = text.str.contains(r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$")
+    return text.to_list() if not plain_number.all() else text.cast(pl.Float64).to_list()
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path, output: PathLike) -> None:

@@ -1,7 +1,8 @@
 """How dates are written. A date's value is the number of days since 1970-01-01."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from itertools import pairwise
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from gradfit.tables.cells.missing import evaluate
 ORDERS = ("day", "month", "year")
 EXAMPLES = {"day": "%d/%m/%Y", "month": "%m/%d/%Y", "year": "%y-%m-%d"}
 
-_MONTH = (
+MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
@@ -24,17 +25,20 @@ _DATE = "|".join(
         f"[0-9]{{1,2}}[-/][0-9]{{1,2}}[-/]{_YEAR}",
         # 1.2.10 is more often a version than a date.
         r"[0-9]{1,2}\. ?[0-9]{1,2}\. ?[0-9]{4}|[0-9]{2}\.[0-9]{2}\.[0-9]{2}",
-        f"{_DAY}(?:{_GAP})?{_MONTH}(?:{_GAP})?{_YEAR}",
-        f"{_MONTH}{_GAP}{_DAY}{_GAP}{_YEAR}",
-        f"[0-9]{{4}}{_GAP}{_MONTH}{_GAP}{_DAY}",
+        f"{_DAY}(?:{_GAP})?{MONTH}(?:{_GAP})?{_YEAR}",
+        f"{MONTH}{_GAP}{_DAY}{_GAP}{_YEAR}",
+        f"[0-9]{{4}}{_GAP}{MONTH}{_GAP}{_DAY}",
     ]
 )
-_WHOLE_MONTH = f"[0-9]{{4}}-[0-9]{{2}}|{_MONTH}{_GAP}[0-9]{{4}}"
+_WHOLE_MONTH = f"[0-9]{{4}}-[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
 _TIME = (
     r"(?:t|,? +)(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
 )
 SHAPE = f"(?i:(?:{_WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
+# Hours run past 24 only where the seconds are given, since 45:10 is more likely to be minutes and seconds.
+CLOCK_TIME = r"^(?:(?:[01]?[0-9]|2[0-4]):[0-5][0-9]|-?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?)(?i: ?[ap]m)?$"
+FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
 # With its gaps made into dashes, a date has one of these shapes, or else begins with two small numbers.
 _PLAIN_SHAPES = {
@@ -55,7 +59,9 @@ _ORDERED_SHAPES = {
 
 
 def days(moments: pl.Series) -> pl.Series:
-    """Dates, instants or durations in days. An instant with a time zone is taken in UTC."""
+    """Dates, instants, durations or times of day in days. An instant with a time zone is taken in UTC."""
+    if moments.dtype == pl.Time:
+        moments = moments.cast(pl.Duration("ns"))
     if moments.dtype == pl.Date:
         return moments.to_physical().cast(pl.Float64)
     per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(moments.dtype, "time_unit", "us")]
@@ -63,16 +69,39 @@ def days(moments: pl.Series) -> pl.Series:
     return evaluate(moments, ticks // per_day + (ticks % per_day) / per_day)
 
 
-def parse(cells: pl.Series, order: str, date_format: str | None = None) -> pl.Series:
+def clock(cells: pl.Series, time_format: str | None = None) -> pl.Series:
+    """Each trimmed time of day as a fraction of a day. Null if it is none."""
+    time = pl.first().str.to_lowercase()
+    hour, minute, second = (
+        time.str.extract(r"([0-9]+):([0-9]+):?([0-9.]+)?", group).cast(pl.Float64, strict=False) for group in (1, 2, 3)
+    )
+    hour = pl.when(time.str.ends_with("m")).then(hour % 12 + 12 * time.str.ends_with("pm")).otherwise(hour)
+    seconds = (60 * (60 * hour + minute) + second.fill_null(0)) * pl.when(time.str.starts_with("-")).then(-1).otherwise(
+        1
+    )
+    ticks = pl.when(time.str.contains(CLOCK_TIME)).then(seconds * 1e6).round().cast(pl.Int64, strict=False)
+    values = days(_by_distinct(cells, lambda distinct: evaluate(distinct, ticks)).cast(pl.Duration("us")))
+    if time_format is None:
+        return values
+    return parse_format("1970-01-01 " + cells, f"%Y-%m-%d {time_format}").fill_null(values)
+
+
+def is_time_format(date_format: str | None) -> bool:
+    """Whether a format has a time of day and no date."""
+    return re.fullmatch(r"(?:[^%]*%[-.\d]*[HIklMSfpPRTXr])+[^%]*", date_format or "") is not None
+
+
+def parse(cells: pl.Series, order: str, date_format: str | None = None, first_year: int = FIRST_YEAR) -> pl.Series:
     """The value of each trimmed cell, given which part of a date like 01/02/03 comes first. Null if it has none."""
-    values = parse_format(cells, date_format or "%Y-%m-%d")
+    values = parse_format(cells, date_format or "%Y-%m-%d", first_year)
     if values.null_count() == cells.null_count():
         return values
     # A million timestamps have few distinct dates and few distinct times, so each half is parsed on its own.
     lower = cells.str.to_lowercase()
     date = lower.str.replace(r"(?:t|,? +)[0-9]{1,2}:.*$", "")
     time = lower.str.slice(date.str.len_chars())
-    ticks = _by_distinct(date, lambda distinct: _midnights(distinct, order)) + _by_distinct(time, _microseconds)
+    ticks = _by_distinct(date, lambda distinct: _midnights(distinct, order, first_year))
+    ticks += _by_distinct(time, _microseconds)
     return values.fill_null(days(ticks.cast(pl.Datetime("us"))))
 
 
@@ -81,17 +110,51 @@ def _by_distinct(cells: pl.Series, ticks: Callable[[pl.Series], pl.Series]) -> p
     return cells.replace_strict(distinct, ticks(distinct), default=None, return_dtype=pl.Int64)
 
 
-def parse_format(cells: pl.Series, date_format: str) -> pl.Series:
+def parse_format(cells: pl.Series, date_format: str, first_year: int = FIRST_YEAR) -> pl.Series:
     try:
         moments = cells.str.to_datetime(date_format.replace(".%f", "%.f"), time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot use {option('date_format', date_format)}. {reason}.") from None
     # %Y would take the 24 of 1/2/24 for the year 24.
-    return days(evaluate(moments, pl.when(pl.first().dt.year() >= 100).then(pl.first())))
+    moment = _in_century(pl.first(), date_format, first_year)
+    return days(evaluate(moments, pl.when(pl.first().dt.year() >= 100).then(moment)))
 
 
-def _midnights(cells: pl.Series, order: str) -> pl.Series:
+def _in_century(moment: pl.Expr, layout: str, first_year: int) -> pl.Expr:
+    """Move what `layout` has read into the hundred years from `first_year`, if it has two digits for the year."""
+    if first_year == FIRST_YEAR or not re.search("%[yD]", layout):
+        return moment
+    return moment.dt.offset_by(pl.format("{}y", (first_year + 99 - moment.dt.year()) // 100 * 100))
+
+
+def short_years(cells: pl.Series, order: str, date_format: str | None) -> set[int]:
+    """The years that these trimmed cells give in two digits."""
+    if not re.search("%[yD]", date_format or "") and cells.str.contains("[0-9]{4}").all():
+        return set()
+    cells = cells.unique()
+    values = parse(cells, order, date_format)
+    moved = values.filter(values != parse(cells, order, date_format, FIRST_YEAR - 100))
+    return set(moved.floor().cast(pl.Int32).cast(pl.Date).dt.year() % 100)
+
+
+def first_year_of(years: Collection[int]) -> int | None:
+    """The start of the hundred years that centre on these years of two digits. None if they leave no gap.
+
+    70 to 99 are the 1970s to 1990s, and 00 to 29 follow them. Any other year is put where it lies closest to the rest.
+    """
+    ordered = sorted(years, key=lambda year: (year - FIRST_YEAR) % 100)
+    first, last = ordered[0], ordered[-1]
+    if 30 <= last < 70:
+        last, first = max(pairwise([last, *ordered]), key=lambda pair: (pair[1] - pair[0] - 1) % 100)
+    if (first - last) % 100 == 1:
+        return None
+    span = (last - first) % 100
+    start = first + (2000 if first < 30 and first + span < 70 else 1900)
+    return start - (99 - span) // 2
+
+
+def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
     """Microseconds from 1970 to the start of each date."""
     parts = cells.str.extract(f"^(?:{_WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$").to_frame("date")
     dashed = (
@@ -102,14 +165,18 @@ def _midnights(cells: pl.Series, order: str) -> pl.Series:
         .str.strip_chars("-")
         .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
+
+    def read(date: pl.Expr, layout: str) -> pl.Expr:
+        return _in_century(date.str.to_date(layout, strict=False), layout, first_year)
+
     readings = [
-        pl.when(pl.col("dashed").str.contains(shape)).then("dashed").str.to_date(layout, strict=False)
+        read(pl.when(pl.col("dashed").str.contains(shape)).then("dashed"), layout)
         for shape, layout in (_PLAIN_SHAPES | _ORDERED_SHAPES[order]).items()
     ]
     if order == "year":
         # Hardly anyone puts a short year first without dashes, and 15/01/24 should not be in doubt on their account.
         short = pl.when(pl.col("date").str.contains(r"^\d\d-\d\d-\d\d$")).then("date")
-        readings.append(short.str.to_date("%y-%m-%d", strict=False))
+        readings.append(read(short, "%y-%m-%d"))
     midnight = pl.coalesce(readings).cast(pl.Datetime("us")).to_physical()
     return parts.with_columns(dashed=dashed).select(midnight).to_series()
 
@@ -135,7 +202,7 @@ def shaped(cells: pl.Series) -> pl.Series:
 
 def all_months(cells: pl.Series) -> bool:
     """Whether every cell is a month, like 2024-03. One 2012-13 among them shows that they are seasons."""
-    if cells.str.contains(f"(?i)^{_MONTH}{_GAP}[0-9]{{2}}$").all():
+    if cells.str.contains(f"(?i)^{MONTH}{_GAP}[0-9]{{2}}$").all():
         return True  # Jan-23 may be a month or a day, so reading it will ask for its format
     return bool(cells.str.contains(f"(?i)^(?:{_WHOLE_MONTH})$").all()) and not parse(cells, "day").has_nulls()
 

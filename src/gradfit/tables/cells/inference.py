@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.cells import dates, numbers
-from gradfit.tables.cells.missing import present
-from gradfit.tables.kinds import ColumnType, Kind
+from gradfit.tables.cells import dates, labels, numbers, units
+from gradfit.tables.cells.missing import GAP_MARKS, present
+from gradfit.tables.kinds import CLOCK, ColumnType, Kind
 
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
 _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers.parse, "date": dates.parse}
+_TRUTH = {"true", "false"}
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 
 
@@ -28,30 +29,40 @@ class Doubt:
 
 def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = False) -> ColumnType:
     """The kind of most cells. The few that do not fit it are reported when the column is read."""
-    if (cells.dtype == pl.String or cells.dtype.is_numeric()) and not (
-        reading.na or reading.date_format or categorical
-    ):
+    dtype = cells.dtype
+    if (dtype == pl.String or dtype.is_numeric()) and not (reading.na or reading.date_format or categorical):
         # Most columns end here, which matters when there are thousands of them.
-        values = cells.cast(pl.Float64, strict=False)
+        values = cells.cast(pl.Float64, strict=False) if dtype == pl.String else cells[:1]
         if len(values) and not values.has_nulls() and math.isfinite(values.sum()):
             return ColumnType("number")
-    if cells.dtype.is_numeric():
-        cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *numbers.missing_codes(reading.na)]))
-    as_is = cells.dtype.is_numeric() and not reading.date_format
-    text = (cells if as_is else present(cells, reading.na)).drop_nulls()
-    if text.is_empty():
+    if isinstance(dtype, pl.Enum) and cells.null_count() < len(cells):
+        levels = labels.declared_levels(dtype)
+        return ColumnType("label", levels=levels, boolean=set(levels) <= _TRUTH)
+    if dtype.is_numeric():
+        codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
+        cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
+    as_is = dtype.is_numeric() and not reading.date_format
+    text = (cells if as_is else present(cells, reading.na, not_na=reading.not_na)).drop_nulls()
+    if text.is_empty() or (dtype == pl.String and text[0] in GAP_MARKS and text.is_in(GAP_MARKS).all()):
         return ColumnType("empty")
-    if categorical or cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+    if not as_is and text[0].lower() in _TRUTH and text.str.to_lowercase().is_in(list(_TRUTH)).all():
+        return ColumnType("label", boolean=True)
+    if categorical or dtype == pl.Categorical:
         return ColumnType("label")
-    if cells.dtype in (pl.Date, pl.Datetime):
+    if dtype in (pl.Date, pl.Datetime):
         return ColumnType("date")
-    if reading.date_format and _mostly(dates.parse_format(text, reading.date_format).is_not_null()):
+    if dates.is_time_format(reading.date_format):
+        if _mostly(dates.clock(text, reading.date_format).is_not_null()):
+            return ColumnType("number", date_format=reading.date_format, unit=CLOCK)
+    elif reading.date_format and _mostly(dates.parse_format(text, reading.date_format).is_not_null()):
         return ColumnType("date", date_format=reading.date_format)
-    if cells.dtype.is_numeric() or cells.dtype == pl.Duration:
-        return ColumnType("number")
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
+        return ColumnType("number", unit=CLOCK if dtype == pl.Time else None)
     if text.str.contains("[0-9]").any():
-        written = present(text, (), any_case=True).drop_nulls()
-        if _mostly(numbers.shaped(written)) or has_many_numbers(written) or _has_one_unit(written):
+        written = present(text, (), among_values=True).drop_nulls()
+        if unit := units.shared(written):
+            return ColumnType("number", unit=unit)
+        if _mostly(numbers.shaped(written)) or has_many_numbers(written):
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
@@ -75,14 +86,6 @@ def has_many_numbers(text: pl.Series) -> bool:
     return len(distinct) >= 10 and len(values) >= 0.9 * len(distinct)
 
 
-def _has_one_unit(text: pl.Series) -> bool:
-    """Whether the cells are measurements like 12.5 kg, and not a few classes like 36 months and 60 months."""
-    units = text.str.extract(numbers.WITH_UNIT)
-    measured = text.filter(units.is_not_null())
-    varied = measured.n_unique() > min(20, max(2, len(text) // 2))
-    return varied and _mostly(units.is_not_null()) and units.drop_nulls().n_unique() == 1
-
-
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
     """The style that fits the most cells. None if the style makes no difference to any of them."""
     if kind == "number":
@@ -92,6 +95,7 @@ def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
             return "."
         if not text.str.contains("[.,]").any():
             return None
+        text = text if plain else units.amounts(text)
     readings = {style: _PARSERS[kind](text, style) for style in STYLES[kind]}
     fewest = min(values.null_count() for values in readings.values())
     best, *rivals = (style for style, values in readings.items() if values.null_count() == fewest)

@@ -1,5 +1,6 @@
 """When two cells are the same label."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,30 +9,68 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
-from gradfit.tables.cells.missing import evaluate, present
+from gradfit.tables.cells.missing import MISSING, evaluate, present
+
+TOTAL = "(?:sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?summe|sum|somme|suma|gesamt)"
+TOTAL_WORD = rf"(?i)(?-u:\b){TOTAL}(?-u:\b)"
 
 
-def parse(cells: pl.Series, na: Sequence[str]) -> pl.Series:
-    """Each cell's label, spelled the same whichever format it came from. Null where it is missing."""
+def parse(cells: pl.Series, na: Sequence[str], declared: Sequence[str] = ()) -> pl.Series:
+    """Each cell's label, spelled the same whichever format it came from. Null where it is missing.
+
+    A `declared` label stays as it is written, and is missing only if the user says so.
+    """
+    if isinstance(cells.dtype, pl.Enum):
+        declared = (*declared, *declared_levels(cells.dtype))
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
     distinct = cells.drop_nulls().unique()
     if distinct.is_empty():
         return cells.cast(pl.String)
-    # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
-    label = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
-    label = pl.when(label.str.contains("^(?i:true|false)$")).then(label.str.to_lowercase()).otherwise(label)
+    labels = _spelled(present(distinct, na, not_na=set(declared)))
+    if declared and cells.dtype == pl.String:
+        labels = distinct.zip_with(distinct.is_in(list(declared)) & labels.is_not_null(), labels)
     if codes := numbers.missing_codes(na):
-        label = pl.when(~label.cast(pl.Float64, strict=False).is_in(codes).fill_null(False)).then(label)
-    labels = evaluate(present(distinct, na), label)
+        labels = labels.set(labels.cast(pl.Float64, strict=False).is_in(codes).fill_null(False), None)
     if cells.dtype == pl.String and labels.equals(distinct):
         return cells
     return cells.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
 
 
+def _spelled(text: pl.Series) -> pl.Series:
+    # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
+    label = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
+    truth = label.str.contains("^(?i:true|false)$")
+    return evaluate(text, pl.when(truth).then(label.str.to_lowercase()).otherwise(label))
+
+
+def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
+    """Spelled like any other labels, unless that would make two of them one."""
+    spelled = _spelled(present(dtype.categories, (), not_na=MISSING))
+    return tuple(spelled if spelled.is_unique().all() else dtype.categories)
+
+
+def mentions_of_totals(columns: Iterable[pl.Series]) -> pl.Series | None:
+    """The cells among these columns of text that have a word like `Total` in them, if any do."""
+    if not (texts := [cells if cells.dtype == pl.String else cells.unique().cast(pl.String) for cells in columns]):
+        return None
+    cells = pl.concat(texts, rechunk=False) if len(texts) > 1 else texts[0]
+    found = cells.str.contains(TOTAL_WORD)
+    return cells.filter(found).str.strip_chars() if found.any() else None
+
+
+def are_codes(labels: pl.Series) -> bool:
+    """Whether the labels are all like EU and AS, among which NA may well be North America or Namibia."""
+    return labels.null_count() < len(labels) and bool(labels.str.contains("^[A-Z]{2}$").all())
+
+
 def ignores_case(label: str, label_case: str | None) -> bool:
-    """A word means the same in any letter case. A code of one or two letters may not."""
-    return label_case == "merge" or (label_case is None and sum(map(str.isalpha, label)) > 2)
+    """A word means the same in lower case, in UPPER case and Capitalized. AaBb may not, nor a code of two letters."""
+    if label_case is not None:
+        return label_case == "merge"
+    words = re.findall(r"[^\W\d_]+", label)
+    usual = all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
+    return usual and sum(map(len, words)) > 2
 
 
 def merge_spellings(
@@ -46,7 +85,7 @@ def merge_spellings(
         words[spelling.casefold()].append(spelling)
     merged = []
     for spellings in sorted(sorted(group) for group in words.values() if len(group) > 1):
-        if not ignores_case(spellings[0], label_case):
+        if not all(ignores_case(spelling, label_case) for spelling in spellings):
             raise InputError(
                 f"Column {quoted(column)} has the codes {listed(map(quoted, spellings))}, which differ only in letter "
                 f"case. Use {option('label_case', 'keep')} if they mean different things, "

@@ -1,23 +1,31 @@
 """Padding, and the cells that mean "missing"."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import polars as pl
 
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT")
+# How statistical offices write a gap.
+GAP_MARKS = (".", "..", "...", "…", ":", *("*" * count for count in range(2, 9)))
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
-MISSING_IN_ANY_CASE = frozenset(word.lower() for word in MISSING)
+MISSING_AMONG_VALUES = frozenset(word.lower() for word in MISSING + GAP_MARKS)
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def is_compound(dtype: pl.DataType) -> bool:
-    return dtype.is_nested() or dtype in (pl.Binary, pl.Object)
+    return dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells of any type, spelled as a text file would have them."""
     if cells.dtype == pl.String:
         return cells
+    if isinstance(cells.dtype, pl.BaseExtension):
+        return as_text(cells.ext.storage())
     if is_compound(cells.dtype):
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     if cells.dtype == pl.Duration:
@@ -27,12 +35,12 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def present(cells: pl.Series, na: Sequence[str], any_case: bool = False) -> pl.Series:
+def present(cells: pl.Series, na: Sequence[str], among_values: bool = False, not_na: Container[str] = ()) -> pl.Series:
     """The cells as text without padding, and null where they are missing."""
     cell = pl.first().str.strip_chars(PADDING)
-    missing = cell.is_in([*MISSING, *(word.strip(PADDING) for word in na)])
-    if any_case:
-        missing |= cell.str.to_lowercase().is_in(list(MISSING_IN_ANY_CASE))
+    missing = cell.is_in([*(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)])
+    if among_values:
+        missing |= cell.str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
     return evaluate(as_text(cells), pl.when(~missing).then(cell))
 
 

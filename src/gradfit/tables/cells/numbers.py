@@ -3,19 +3,21 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from gradfit.tables.cells.missing import evaluate
 
 MARKS = (".", ",")
+AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₴₦฿])"
-_SPACE = "[ \xa0\u2009\u202f]"
+SPACE = "[ \xa0\u2009\u202f]"
 _MINUS = "[-−–]"
 
 
 def _digits(mark: str) -> str:
     thousands = "," if mark == "." else r"\."
-    groups = rf"(?:{thousands}[0-9]{{3}})+|(?:(?:{_SPACE}|['’])[0-9]{{3}})+"
+    groups = rf"(?:{thousands}[0-9]{{3}})+|(?:(?:{SPACE}|['’])[0-9]{{3}})+"
     lakhs = r"|(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
     grouped = rf"[1-9][0-9]{{0,2}}(?:{groups}{lakhs})(?:[{mark}][0-9]*)?"
     ungrouped = rf"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE](?:\+|{_MINUS})?[0-9]+)?"
@@ -24,14 +26,13 @@ def _digits(mark: str) -> str:
 
 def _amount(digits: str) -> str:
     """Digits with a sign and a currency. Accountants write a negative number as (5) or 5-."""
-    before, after = f"(?:{CURRENCY}{_SPACE}*)?", f"(?:{_SPACE}*{CURRENCY})?"
+    before, after = f"(?:{CURRENCY}{SPACE}*)?", f"(?:{SPACE}*{CURRENCY})?"
     sign = rf"(?:\+|{_MINUS})"
     return rf"(?:(?:{sign}{before}|{before}{sign}?){digits}|{before}\({before}{digits}{after}\)|{digits}-){after}"
 
 
-_ANY_DIGITS = f"(?:{_digits('.')}|{_digits(',')})"
-SHAPE = _amount(_ANY_DIGITS)
-WITH_UNIT = rf"^{_MINUS}?{_ANY_DIGITS}{_SPACE}?(%|[\p{{L}}°][\p{{L}}/²³.]*)$"
+DIGITS = f"(?:{_digits('.')}|{_digits(',')})"
+SHAPE = _amount(DIGITS)
 
 
 def parse(cells: pl.Series, mark: str) -> pl.Series:
@@ -67,9 +68,16 @@ def shaped(cells: pl.Series) -> pl.Series:
 def spell(value: float, mark: str = ".") -> str:
     """A stored number as text that can stand among text cells: 1.234 gains a zero, so that it cannot mean 1234."""
     written = repr(value).removesuffix(".0")
-    return (written + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", written) else written).replace(".", mark)
+    return (written + "0" if AMBIGUOUS.fullmatch(written) else written).replace(".", mark)
 
 
-def missing_codes(na: Sequence[str]) -> list[float]:
-    """The numbers among the user's words for missing, so that 9999 also stands for 9999.0."""
-    return pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+def missing_codes(na: Sequence[str], single: bool = False) -> list[float]:
+    """The numbers among the user's words for missing, so that 9999 also stands for 9999.0.
+
+    In `single` precision −999.9 is another number, and it stays that one when it is widened again.
+    """
+    if not na:
+        return []
+    codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    rounded = (float(np.float32(code)) for code in codes if abs(code) <= float(np.finfo(np.float32).max))
+    return [*codes, *(code for code in rounded if single or not code.is_integer())]

@@ -17,6 +17,7 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.formats import text
 from gradfit.tables.formats.fields import NO_SEPARATOR, align_header, find_separator, is_well_quoted, split_records
@@ -29,6 +30,8 @@ _LINES_AT_ONCE = 2**16
 
 
 class Delimited(RawTable):
+    separator: str
+
     def __init__(self, file: TextFile, reading: ReadingOptions, expected: Sequence[str]) -> None:
         self.file, self.name, self.size = file, file.name, file.unpacked_size()
         self.skip = reading.skip_rows or 0
@@ -41,27 +44,21 @@ class Delimited(RawTable):
             self.separator = reading.separator or find_separator(lines, reading.decimal, expected)
         records = list(split_records(lines, self.separator))
         rows = [fields for _, _, fields in records]
-        if self.separator in " \t":
-            align_header(rows, lines)
-        layout = find_layout(rows, self.name, reading.header, reading.skip_rows is not None, reading.na, expected)
+        align_header(rows, lines, self.separator)
+        layout = find_layout(rows, self.name, reading, expected)
         if layout.first_row:
             start, stop, _ = records[layout.first_row - 1]
             if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
         self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
-        self.comma_separated, self.assumes_point = self.separator == ",", self.separator == NO_SEPARATOR
+        self.header_rows, self.assumes_point = layout.header_rows, self.separator == NO_SEPARATOR
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
 
     def _head(self) -> tuple[list[str], tuple[Note, ...]]:
         lines: list[str] = []
         notes: tuple[Note, ...] = ()
         for block in self.file.blocks(text.SAMPLE_BYTES, self.skip):
-            if len(re.findall(rb"[\0-\x08\x0e-\x1a]", block.data[:4096])) > 2 + len(block.data[:4096]) / 50:
-                raise InputError(
-                    f"Cannot read {self.name}: it is a binary file, not CSV, Parquet, JSON Lines or a workbook. "
-                    f"If it is text, name its encoding, as in {option('encoding', 'utf-16-le')}."
-                )
             lines += [line.decode() for line in block.data.split(b"\n", HEAD_ROWS)[:-1]]
             notes += block.notes
             if len(lines) >= 5:
@@ -89,7 +86,7 @@ class Delimited(RawTable):
             raise self._unclosed(line)
         if blank_rows:
             note = Note("blank-rows", f"Skipped {counted(blank_rows, 'row')} of bare separators in {self.name}.")
-            yield Chunk(pl.DataFrame(), self.file.places(line), 0, 1.0, (note,))
+            yield Chunk({}, self.file.places(line), 0, 1.0, (note,))
 
     def _attempts(
         self, wanted: dict[str, int], parse_as: ParseAs | None, small: bool
@@ -142,11 +139,22 @@ class Delimited(RawTable):
             return None
         final = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
         return Chunk(
-            pl.DataFrame([frame[str(index)].alias(name) for name, index in wanted.items()]),
+            {name: frame.get_column(str(index)).alias("") for name, index in wanted.items()},
             self.file.places(block.line),
             block.lines,
+            mentions=self._mentions(data),
             last_row=next(split_records([final], self.separator))[2],
         )
+
+    def _mentions(self, data: bytes) -> pl.Series | None:
+        """The cells that have a word like `Total` in them, found without parsing the columns that they are in."""
+        if not any(letter in data for letter in b"oOmM"):  # each of those words has one, and no number does
+            return None
+        block = pl.Series([data]).cast(pl.String)
+        if not block.str.contains(TOTAL_WORD).item():
+            return None
+        around = rf'[^\x{ord(self.separator):02x}\n"]{{0,50}}'
+        return block.str.extract_all(around + TOTAL_WORD + around).explode().str.strip_chars()
 
     def _parse(self, data: bytes, columns: list[int], dtypes: dict[int, pl.DataType]) -> pl.DataFrame | None:
         schema = {str(index): dtypes.get(index, pl.String()) for index in range(self.fields)}
@@ -185,9 +193,9 @@ class Delimited(RawTable):
             else:
                 rows.append(fields)
                 steps.append(start)
-        columns = [pl.Series(name, [row[index] or None for row in rows], pl.String) for name, index in wanted.items()]
-        places = self.file.places(line, steps)
-        return Chunk(pl.DataFrame(columns), places, len(rows), last_row=rows[-1] if rows else ()), done, blanks
+        columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
+        places, mentions = self.file.places(line, steps), self._mentions("\n".join(lines[:done]).encode())
+        return Chunk(columns, places, len(rows), mentions=mentions, last_row=rows[-1] if rows else ()), done, blanks
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

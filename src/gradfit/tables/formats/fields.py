@@ -15,6 +15,8 @@ from gradfit.tables.raw import name_key
 SEPARATORS = "\t;|, "
 # Stands in for the separator of a file with one column.
 NO_SEPARATOR = "\x1f"
+# A colour like #f00 is a cell.
+_COMMENT_MARK = re.compile(r"#+(?![0-9a-fA-F]{3,8}\b|N/A|\d)|(//|%+|!|;)(?= |$)")
 
 
 def split_records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -41,25 +43,55 @@ def is_well_quoted(lines: Sequence[str], separator: str) -> bool:
     return True
 
 
-def align_header(rows: list[list[str]], lines: Sequence[str]) -> None:
-    """Mend the headers that do not line up with their rows: NumPy's `# x y`, and R's, which skips the row names."""
-    for above, row in pairwise(rows[:20]):
-        if above[:1] == ["#"] and len(above) == len(row) + 1 and any(map(is_value, row)):
-            del above[0]
-    body = [row for row in rows[1:] if row]
-    if not body or any(len(row) != len(rows[0]) + 1 for row in body) or not any(row[-1] for row in body):
+def align_header(rows: list[list[str]], lines: Sequence[str], separator: str) -> None:
+    """Mend the headers that do not line up with their rows: a commented one, and R's, which skips the row names."""
+    if separator == " ":
+        _read_remarks(rows)
+    elif separator == "\t":
+        for above, row in pairwise(rows[:20]):
+            if above[:1] == ["#"] and len(above) == len(row) + 1 and any(map(is_value, row)):
+                del above[0]
+    header, *body = [row for row in rows if row and not is_comment(row)] or [[]]
+    if not body or any(len(row) != len(header) + 1 for row in body) or not any(row[-1] for row in body):
         return
     names = [row[0] for row in body]
-    counted = names[:2] in (["0", "1"], ["1", "2"])
-    if len(rows[0]) > 1 and len(set(names)) == len(names) and (counted or lines[1].startswith('"')):
-        rows[0].insert(0, "")
+    counted = names[:2] in (["0", "1"], ["1", "2"]) and len(header) > 1
+    worded = len(header) > 1 and separator != " " and not any(is_value(row[0]) or row[1][:1] == " " for row in body)
+    # Under the names x and y, the row 1,2,5 may as well have a decimal comma.
+    if separator == "," and all(cell.lstrip("-").isdigit() for row in body for cell in row):
+        counted = False
+    in_quotes = any(line.startswith(f'"{names[0]}"') for line in lines)
+    if len(set(names)) == len(names) and (counted or worded or in_quotes) and not any(map(is_value, header)):
+        header.insert(0, "")
+
+
+def _read_remarks(rows: list[list[str]]) -> None:
+    """Spaces part the words of a comment or a title as they do cells, so each is made one cell again.
+
+    The comment just above the data is a header if, without its mark, it has a name for each column.
+    """
+    last: tuple[list[str], list[str]] | None = None
+    for row in filter(None, rows):
+        if row[0].endswith(",") and not is_value(row[0]) and len(row) > 1:
+            row[:] = ["# " + " ".join(row)]
+        elif marked := _COMMENT_MARK.match(" ".join(row)):
+            words = [word for word in [row[0][len(marked[0]) :], *row[1:]] if word]
+            if any(map(str.isalpha, "".join(words))) and not all(map(is_value, words)):
+                last = row, words
+            row[:] = ["# " + " ".join(words)]
+        elif any(map(is_value, row)):
+            if last and len(last[1]) == len(row):
+                last[0][:] = last[1]
+            return
+        else:
+            last = None
 
 
 def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence[str]) -> str:
     """The separator that cuts the most lines into the same number of sensible fields."""
     titled = len(expected) > 1 or (len(lines) > 1 and not lines[1].strip(PADDING))
     lines = [line for line in lines if line.strip(PADDING)]
-    lines = [line for line in lines if not is_comment([line])] or lines
+    lines = [line for line in lines if not is_comment([line]) and not _COMMENT_MARK.match(line.lstrip())] or lines
     lines = lines[: max(5, min(100, 2**16 // (len(lines[-1]) if lines else 1)))]
     whole = [line.strip(PADDING) for line in lines]
     if len(expected) == 1 and name_key(expected[0]) in (name_key(line.strip('"')) for line in whole[:10]):
@@ -98,4 +130,6 @@ def _score(lines: Sequence[str], separator: str) -> float:
 
 def _is_miscut(cell: str) -> bool:
     """Whether a cell looks like pieces of several, as the `5;2` of `1,5;2,5` cut at its commas."""
-    return bool(re.search("[\t;|, ]", cell) and re.fullmatch(r"[\W\d]*\d[\W\d]*", cell)) and not is_value(cell)
+    return bool(re.search("[\t;|, ]", cell) and re.fullmatch(r"[\W\d]*\d[\W\d]*", cell)) and not (
+        is_value(cell.removesuffix("%").rstrip())
+    )

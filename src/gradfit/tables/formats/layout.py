@@ -5,26 +5,32 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, numbers
-from gradfit.tables.cells.missing import MISSING_IN_ANY_CASE, PADDING
+from gradfit.tables.cells.missing import MISSING_AMONG_VALUES, PADDING
 from gradfit.tables.raw import check_width, name_key
 
 Row = Sequence[str]
 HEAD_ROWS = 1000
+_MOST_HEADER_ROWS = 6
 _VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
 
 
 @dataclass(frozen=True)
 class Layout:
     header: list[str]  # blank where a column has no name
-    has_header: bool
+    header_rows: int
     first_row: int  # the index of the first row of data
     fields: int  # in most rows, counting empty ones at the end
     notes: tuple[Note, ...]
+
+    @property
+    def has_header(self) -> bool:
+        return self.header_rows > 0
 
 
 @lru_cache(maxsize=2**12)
@@ -34,7 +40,7 @@ def is_value(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.lower() not in MISSING_IN_ANY_CASE and not is_value(cell)
+    return cell.lower() not in MISSING_AMONG_VALUES and not is_value(cell)
 
 
 def is_comment(row: Row) -> bool:
@@ -45,10 +51,10 @@ def _is_remark(row: Row) -> bool:
     return row[0].startswith("# ") or (sum(map(bool, row)) == 1 and _is_word(row[0]))
 
 
-def find_layout(
-    rows: Sequence[Row], name: str, header: bool | None, pinned: bool, na: Sequence[str], expected: Sequence[str]
-) -> Layout:
-    """Find the header and the first row of data. With `pinned`, the user has said that the table starts at the top."""
+def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expected: Sequence[str]) -> Layout:
+    """Find the header and the first row of data."""
+    pinned = reading.skip_rows is not None  # the user has said that the table starts at the top
+    header = True if reading.header_rows else reading.header
     rows = [[cell.strip(PADDING) for cell in row] for row in rows]
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
@@ -58,10 +64,11 @@ def find_layout(
     body = [rows[index] for index in tabular[max(len(tabular) // 2, len(tabular) - 30) :]]
     fields = Counter(map(len, body)).most_common(1)[0][0]
     check_width(fields, name)
-    head = _Head(rows, filled, [row for row in body if len(row) == fields], na)
+    head = _Head(rows, filled, [row for row in body if len(row) == fields], reading.na)
     top = filled[0] if pinned else head.find_top(expected)
     has_header = head.is_header(top, expected) if header is None else header
-    below = [rows[index] for index in filled if index >= top + has_header]
+    header_rows = min(reading.header_rows or (head.count_header_rows(top) if has_header else 0), len(rows) - top)
+    below = [rows[index] for index in filled if index >= top + header_rows]
 
     names = list(rows[top]) if has_header else []
     if has_header and is_comment(names) and names[0] != "#":
@@ -72,12 +79,18 @@ def find_layout(
     names = (names + [""] * width)[:width]
 
     notes = []
-    if titles := [rows[index] for index in filled if index < top]:
+    # Notes are saved with a model, so they quote nothing that was skipped.
+    if titles := sum(index < top for index in filled):
         message = (
-            f"Skipped {counted(len(titles), 'line')} above the table in {name}, starting with "
-            f"{quoted(next(filter(None, titles[0])))}. {option('skip_rows')} says where the table starts."
+            f"Skipped {counted(titles, 'line')} above the table in {name}. {option('skip_rows')} says where it starts."
         )
         notes.append(Note("title-lines", message))
+    if header_rows > 1 and reading.header_rows is None:
+        message = (
+            f"Took {counted(header_rows - 1, 'row')} of words below the names in {name} as part of the header. "
+            f"Use {option('header_rows', 1)} if the data start there."
+        )
+        notes.append(Note("header-rows", message))
     if header is None and not has_header:
         message = (
             f"There is no header in {name}, so its columns are column_1, column_2 and so on. "
@@ -87,10 +100,10 @@ def find_layout(
     elif header is None and 2 * sum(map(is_value, names)) >= width > 0:
         message = (
             f"Took {listed(map(quoted, names), 4)} as the column names of {name}. "
-            f"If they are data, use {option('header', False)}."
+            f"Use {option('header', False)} if they are data."
         )
         notes.append(Note("numeric-header", message, warn=True))
-    return Layout(names, has_header, top + has_header, max(fields, width), tuple(notes))
+    return Layout(names, header_rows, top + header_rows, max(fields, width), tuple(notes))
 
 
 def _last_filled(row: Row) -> int:
@@ -137,7 +150,9 @@ class _Head:
             if wanted and wanted <= set(map(name_key, row)):
                 return index
             if self._is_record(row) and not self._is_detail(index):
-                return top if started and not self._is_title(self.rows[top]) else index
+                # The details of an export are narrower than the table, and stand apart from it.
+                apart = not any(self.rows[index - 1]) and _last_filled(self.rows[top]) < self.used
+                return top if started and not apart and not self._is_title(self.rows[top]) else index
             # `# x,y` is a header, but only directly above the data and as wide as it.
             if is_comment(row) and (len(row) != self.fields or self._heads_table(self.rows[following])):
                 continue
@@ -153,7 +168,23 @@ class _Head:
             return self._is_title(self.rows[top]) and not self._is_title(row)
         # A blank line parts the details of an export from a header that is no broader than they are.
         apart = not any(self.rows[index - 1]) and self._heads_table(row)
-        return self._breadth(row) + apart > self._breadth(self.rows[top])
+        too_long = _last_filled(self.rows[top]) > self.fields == len(row)
+        return self._breadth(row) + (apart or too_long) > self._breadth(self.rows[top])
+
+    def count_header_rows(self, top: int) -> int:
+        """The names, and the rows of words, such as units, that lie between them and columns of numbers."""
+        below = [index for index in self.filled if index > top]
+        count = len(list(takewhile(self._is_words, (self.rows[index] for index in below))))
+        if not 0 < count < min(_MOST_HEADER_ROWS, len(below)):
+            return 1
+        # A word that turns up again among the data is a label, or stands for a gap.
+        words = {pair for at in below[:count] for pair in enumerate(self.rows[at]) if self._is_name(pair[1])}
+        if any(not words.isdisjoint(enumerate(self.rows[at])) for at in below[count:]):
+            return 1
+        return below[count - 1] - top + 1
+
+    def _is_words(self, row: Row) -> bool:
+        return not any(map(is_value, row)) and any(map(self._is_name, self._over_values(row)))
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)
@@ -192,9 +223,10 @@ class _Head:
         """Whether a row is 0, 1, 2…, as pandas names columns, or a run of years, above cells unlike it."""
         cells = self._over_values(row)
         cells = cells[1:] if cells and not cells[0] else cells
-        if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+        if len(cells) < 2 or len(row) <= self.valued[-1] or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
             return False
-        counters = list(map(int, cells))
+        # A year for which there are no figures still has its column.
+        counters = [int(cell) for cell in row[self.valued[-len(cells)] : self.valued[-1] + 1] if cell.isdecimal()]
         if any(after != before + 1 for before, after in pairwise(counters)):
             return False
         others = [cell for other in self.body if other is not row for cell in self._over_values(other)[-len(cells) :]]

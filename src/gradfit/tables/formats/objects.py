@@ -1,7 +1,9 @@
 """The columns of pandas, Arrow, NumPy and plain Python → Polars columns."""
 
 import datetime
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,43 +13,65 @@ from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.cells.numbers import spell
-from gradfit.tables.formats.frames import InMemory, Lazy
+from gradfit.tables.forks import check_polars_runs
+from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.kinds import frame_library
 from gradfit.tables.raw import Places, RawTable, check_width
+
+# pandas and Dask store an index that has no name under such a one. It is no column, as it was none in the data frame.
+NAMELESS_INDEX = "^(__index_level_[0-9]+__|__null_dask_index__)$"
 
 
 def raw_frame(data: Any) -> RawTable:
     """The source for a data frame, a dict of columns or a list of dicts."""
-    if isinstance(data, pl.LazyFrame):
-        return Lazy(data)
-    library = frame_library(data)
+    library, index = frame_library(data), []
+    named: list[tuple[Any, Any]]
     if library == "polars":
-        named = [(cells.name, cells.alias("")) for cells in data]
+        named = list(zip(data.columns, data.get_columns(), strict=True))
     elif library == "pyarrow":
-        named = list(zip(data.column_names, data.columns, strict=True))
+        named = [
+            pair for pair in zip(data.column_names, data.columns, strict=True) if not re.match(NAMELESS_INDEX, pair[0])
+        ]
+        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
     elif library == "pandas" or isinstance(data, Mapping):
         check_width(len(data.keys()), "the table")
         named = list(data.items())
     else:
-        if stray := [index for index, record in enumerate(data, 1) if not isinstance(record, Mapping)]:
-            raise InputError(f"Row {stray[0]} is not a dict, as the first row is.")
-        keys = dict.fromkeys(key for record in data for key in record)
-        check_width(len(keys), "the table")
-        named = [(key, [record.get(key) for record in data]) for key in keys]
+        named = columns_of(data)
     # pandas gives this name to a column that had none in its file.
-    header = ["" if name == f"Unnamed: {index}" else name for index, (name, _) in enumerate(named)]
+    header = ["" if name == f"Unnamed: {position}" else name for position, (name, _) in enumerate(named)]
+    if not all(map(_holds_numbers, (values for _, values in named))):
+        check_polars_runs()
     try:
-        return InMemory(header, [_series(name, values) for name, values in named], Places())
+        raw = InMemory(header, [_series(name, values) for name, values in named], Places())
     except UnicodeEncodeError as error:
         raise InputError(f"The table holds text that is not valid Unicode: {quoted(error.object)}.") from None
+    raw.index = frozenset(name for name in index if isinstance(name, str))
+    return raw
+
+
+def columns_of(records: Sequence[Any], name: str = "the table") -> list[tuple[Any, list[Any]]]:
+    if stray := [index for index, record in enumerate(records, 1) if not isinstance(record, Mapping)]:
+        raise InputError(f"Row {stray[0]} is not a dict of names and values, as each row of {name} must be.")
+    keys = dict.fromkeys(key for record in records for key in record)
+    check_width(len(keys), name)
+    return [(key, [record.get(key) for record in records]) for key in keys]
+
+
+def _holds_numbers(values: Any) -> bool:
+    """Plain numbers take none of Polars' threads."""
+    if isinstance(values, list):
+        return all(isinstance(value, int | float) for value in values)
+    dtype = getattr(values, "dtype", None)
+    return dtype.is_numeric() if isinstance(dtype, pl.DataType) else isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def _series(name: object, values: Any) -> pl.Series:
     library = type(values).__module__.partition(".")[0]
     if isinstance(values, pl.Series):
-        return _from_objects(values.to_list()) if values.dtype == pl.Object else values
+        return from_objects(values.to_list()) if values.dtype == pl.Object else values
     if library == "pyarrow":
-        return pl.Series(values)
+        return _from_arrow(values)
     if library == "pandas":
         return _from_pandas(values)
     if isinstance(values, np.ma.MaskedArray):
@@ -60,7 +84,26 @@ def _series(name: object, values: Any) -> pl.Series:
     single = isinstance(values, str | bytes) or not hasattr(values, "__iter__")
     if isinstance(values, Mapping):
         values = values.values()
-    return _from_objects([values] if single else list(values))
+    return from_objects([values] if single else list(values))
+
+
+def _from_arrow(values: Any) -> pl.Series:
+    import pyarrow as pa
+
+    stored = values.type
+    if pa.types.is_timestamp(stored) and ":" in (stored.tz or ""):  # Polars knows no zone like +05:30
+        values = values.cast(pa.timestamp(stored.unit, "UTC"))
+    elif pa.types.is_decimal256(stored) or pa.types.is_interval(stored):
+        return from_objects(values.to_pylist())
+    elif pa.types.is_dictionary(stored) and stored.ordered:
+        whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        return _category(_from_arrow(whole.dictionary), pl.Series(whole.indices).cast(pl.Int64))
+    return pl.Series(values)
+
+
+def _category(levels: pl.Series, codes: pl.Series) -> pl.Series:
+    levels = as_text(levels)
+    return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
 
 
 def _from_pandas(values: Any) -> pl.Series:
@@ -69,15 +112,15 @@ def _from_pandas(values: Any) -> pl.Series:
         return _from_numpy(values.to_numpy())
     if dtype.name == "category":
         codes = pl.Series(np.asarray(values.array.codes, dtype=np.int64)).replace(-1, None)
-        return as_text(_from_pandas(dtype.categories)).gather(codes).cast(pl.Categorical)
+        return _category(_from_pandas(dtype.categories), codes)
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(values.array.__arrow_array__())
+        return _from_arrow(values.array.__arrow_array__())
     if getattr(dtype, "tz", None) is not None:
         return _from_numpy(values.array.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
         filled = _from_numpy(values.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)))
         return filled.scatter(np.flatnonzero(values.isna()), None)
-    return _from_objects([None if gap else value for value, gap in zip(values.tolist(), values.isna(), strict=True)])
+    return from_objects([None if gap else value for value, gap in zip(values.tolist(), values.isna(), strict=True)])
 
 
 def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
@@ -88,18 +131,35 @@ def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
         return pl.Series(values.astype(np.float64))
     if kind in "iufb":
         return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
-    return _from_objects((values.astype(str) if kind == "S" else values).tolist())
+    return from_objects((values.astype(str) if kind == "S" else values).tolist())
 
 
-def _from_objects(values: list[Any]) -> pl.Series:
+def from_objects(values: list[Any]) -> pl.Series:
     """Python values. If their types are mixed they become text, to be judged like the cells of a file."""
     types = set(map(type, values)) - {type(None)}
     try:
         if types in ({str}, {bool}, {int}, {datetime.date}, {datetime.timedelta}):
             return pl.Series(values)
-        if all(issubclass(kind, int | float | np.integer | np.floating) and kind is not bool for kind in types):
-            return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
-    except (OverflowError, TypeError):
+        if all(
+            issubclass(kind, int | float | Decimal | np.integer | np.floating) and kind is not bool for kind in types
+        ):
+            floats = [None if value is None else float(value) for value in values]
+            if types <= {float} or not _are_long_ids(values):
+                return pl.Series(floats, dtype=pl.Float64)
+            return pl.Series(
+                [None if value is None or value != value else int(value) for value in values], dtype=pl.Int128
+            )
+    except (OverflowError, TypeError, ValueError):
         pass  # integers too large for a machine word
-    spelled = (spell(float(value)) if isinstance(value, float) else value for value in values)
-    return pl.Series([None if value is None else str(value) for value in spelled], dtype=pl.String)
+    return pl.Series([None if value is None else _spelled(value) for value in values], dtype=pl.String)
+
+
+def _are_long_ids(numbers: list[Any]) -> bool:
+    """Whether they are whole, and a float would round some."""
+    present = [value for value in numbers if value is not None and value == value]
+    return any(2**53 < abs(value) < 2**127 for value in present) and all(value % 1 == 0 for value in present)
+
+
+def _spelled(value: object) -> str:
+    fraction = isinstance(value, float | np.floating) or (isinstance(value, Decimal) and "." in str(value))
+    return spell(float(str(value))) if fraction else str(value)

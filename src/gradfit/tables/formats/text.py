@@ -111,8 +111,8 @@ class TextFile:
         matches = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=10, preemptive_behaviour=False)
         if not matches:
             raise InputError(
-                f"Cannot read {self.name}: it is a binary file, or text that is not UTF-8, UTF-16 or cp1252. "
-                f"If it is text, name its encoding with {option('encoding')}."
+                f"Cannot read {self.name}: it is not text in UTF-8, UTF-16 or cp1252. "
+                f"Name its encoding with {option('encoding')}."
             )
         return min((match.encoding for match in matches), key=list(_ENCODINGS).index)
 
@@ -123,7 +123,7 @@ class TextFile:
             line += data.count(b"\n", 0, getattr(error, "start", 0))
             raise InputError(
                 f"Cannot read {self.places(line).of(0)} as {getattr(error, 'encoding', self.encoding)} text. "
-                f"Name the file's encoding, as in {option('encoding', 'cp1252')}."
+                f"Use {option('encoding', 'cp1252')} or the like to name the file's encoding."
             ) from None
 
     def _check_lengths(self, data: bytes, line: int) -> None:

@@ -1,38 +1,52 @@
 """One sheet of an Excel workbook."""
 
-import re
+import io
 import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
+from xml.etree import ElementTree
 
 import fastexcel
+import numpy as np
 import polars as pl
 
-from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import Note, listed, option, quoted, suggestion
+from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.cells.numbers import spell
+from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
-from gradfit.tables.raw import Places, first_line, name_key
+from gradfit.tables.raw import Places, check_held, choose_sheet, first_line
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
 _CELL_BYTES = 32
-_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_DAMAGE = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    KeyError,
+    ElementTree.ParseError,
+)
+# A time or a duration is stored as a date in the first days of the calendar.
+_EARLY_DAYS = 4 * 365
+_UNCOMPUTED = (
+    "{} has formulas whose values were never stored, as when a program wrote them. "
+    "Open the workbook in a spreadsheet, and save it."
+)
 
 
 class Sheet(InMemory):
     def __init__(self, path: Path, name: str, reading: ReadingOptions, expected: Sequence[str]) -> None:
         try:
-            _check_size(path, name)
-            # Given a path, the reader would go by its extension, which a pipe does not have.
-            book = fastexcel.read_excel(path.read_bytes())
-            title = _choose_sheet(book.sheet_names, reading.sheet, name)
-            self.name = name if len(book.sheet_names) == 1 else f"sheet {quoted(title)} of {name}"
+            book, title, titles, facts = _open(path, name, reading.sheet)
+            self.name = name if len(titles) == 1 else f"sheet {quoted(title)} of {name}"
             text, numbers = _load(book, title)
         except _DAMAGE as error:
             raise InputError(
@@ -41,11 +55,11 @@ class Sheet(InMemory):
 
         skip = reading.skip_rows or 0
         head = text.slice(skip, HEAD_ROWS).fill_null("").rows()
-        layout = find_layout(head, self.name, reading.header, reading.skip_rows is not None, reading.na, expected)
-        self.has_header, self.notes = layout.has_header, layout.notes
-        if reading.sheet is None and len(book.sheet_names) > 1:
-            others = listed(map(quoted, book.sheet_names[1:]), 5)
-            self.notes += (Note("other-sheets", f"Read {self.name}. {option('sheet')} chooses another: {others}."),)
+        layout = find_layout(head, self.name, reading, expected)
+        self.has_header, self.header_rows, self.notes = layout.has_header, layout.header_rows, layout.notes
+        if reading.sheet is None and len(titles) > 1:
+            message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {len(titles)}."
+            self.notes += (Note("other-sheets", message),)
 
         first = skip + layout.first_row
         filled = text.slice(first).select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
@@ -54,28 +68,87 @@ class Sheet(InMemory):
         rows = filled.select(pl.any_horizontal(pl.all())).to_series().arg_true().to_list()
         if width == 1 and rows:
             rows = list(range(rows[-1] + 1))
-        columns = []
+        # A cell that is merged down a column stands in each of its rows.
+        sources = {left: np.arange(text.height) for (_, left), _ in facts.merged if left < width}
+        for (top, left), (bottom, _) in facts.merged:
+            if top >= first and left < width:
+                sources[left][top : bottom + 1] = top
+        columns, stored = [], first + np.array(rows, dtype=np.intp)
         for index in range(width):
-            cells, values = (frame.to_series(index).slice(first).gather(rows) for frame in (text, numbers))
+            taken = sources[index][stored] if index in sources else stored
+            cells, values = (frame.to_series(index).gather(taken) for frame in (text, numbers))
             columns.append(_column(cells, values, reading.decimal or "."))
         header = layout.header + [""] * (width - len(layout.header))
         super().__init__(header, columns, Places("row", self.name, first + 1, rows))
+        uncomputed = [index for index, row in facts.uncomputed.items() if row >= first]
+        if uncomputed and (not rows or max(uncomputed) >= width):
+            raise InputError(_UNCOMPUTED.format(f"The table in {self.name}"))
+        names = [list(self.schema)[index] for index in uncomputed]
+        self.remarks = {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
+
+
+def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, list[str], xlsx.SheetFacts]:
+    """The workbook, the title of the sheet to read, every title, and what else the file says of that sheet."""
+    check_held(path.stat().st_size, name)
+    data = path.read_bytes()  # given a path, the reader would go by its extension, which a pipe does not have
+    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+    if archive:
+        check_held(sum(member.file_size for member in archive.infolist()), name)
+    book = fastexcel.read_excel(data)
+    titles, facts = book.sheet_names, xlsx.SheetFacts()
+    sheets = xlsx.worksheets(archive) if archive and "xl/workbook.xml" in archive.namelist() else None
+    if wanted is not None:
+        title: str | None = choose_sheet(titles, wanted, name)
+    elif sheets is not None:
+        title = next((title for title, (_, visible) in sheets.items() if visible), next(iter(sheets), None))
+    else:
+        shown = (own for own in titles if book.load_sheet(own, n_rows=0, dtypes="string").visible == "visible")
+        title = next(shown, None)
+    if title is None or (sheets is not None and title not in sheets):
+        raise InputError(
+            f"There is no table in {name}: " + (f"{quoted(title)} is a chart." if title else "it has no sheets.")
+        )
+    if archive and sheets:
+        member, _ = sheets[title]
+        facts = xlsx.survey(archive, member)
+        check_held(_CELL_BYTES * facts.area, name)
+        if facts.has_new_errors:
+            book = fastexcel.read_excel(xlsx.with_old_errors(archive, member))
+    return book, title, titles, facts
 
 
 def _load(book: fastexcel.ExcelReader, title: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every cell as text, and the cells that are stored as numbers as numbers."""
 
-    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+    def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
         return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
-    texts, numbers = [], []
+    texts, numbers, durations = [], [], None
     # The reader rounds numbers that it turns into text, and parses text when asked for numbers. It turns no text
     # into a truth value, so that third reading tells which cells were stored as numbers.
     for text, value, truth in zip(load("string"), load("float"), load("boolean"), strict=True):
         stored = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
         numbers.append(value.set(~stored, None))
+        if text.str.contains(r"^(1[0-8]\d\d|190[0-7])-\d\d-\d\d \d\d:").any():
+            durations = load("duration") if durations is None else durations
+            text = _with_times(text, durations.get_column(text.name))
         texts.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))
     return pl.DataFrame(texts), pl.DataFrame(numbers)
+
+
+def _with_times(text: pl.Series, durations: pl.Series) -> pl.Series:
+    """Times and durations as a clock shows them, unless their column also has later dates."""
+    ticks = durations.dt.total_milliseconds().set(~text.str.contains(r"^\d{4}-"), None)
+    if (ticks >= _EARLY_DAYS * 86_400_000).any():
+        return text
+
+    def clock(milliseconds: int) -> str:
+        minutes, rest = divmod(abs(milliseconds), 60_000)
+        return f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(
+            ".000"
+        )
+
+    return pl.Series(text.name, [None if tick is None else clock(tick) for tick in ticks], pl.String).fill_null(text)
 
 
 def _column(text: pl.Series, values: pl.Series, mark: str) -> pl.Series:
@@ -86,50 +159,3 @@ def _column(text: pl.Series, values: pl.Series, mark: str) -> pl.Series:
     # Excel has no integers, but a count of 3 should not be written back as 3.0.
     whole = values.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.Float64).equals(values) else values
-
-
-def _choose_sheet(titles: list[str], wanted: str | None, name: str) -> str:
-    if not titles:
-        raise InputError(f"There is no table in {name}: it has no sheets.")
-    if wanted is None or wanted in titles:
-        return wanted or titles[0]
-    for number, title in enumerate(titles, 1):
-        if name_key(wanted) in (name_key(title), str(number)):
-            return title
-    raise InputError(
-        f"There is no sheet {quoted(wanted)} in {name}.{suggestion(wanted, titles)} "
-        f"{option('sheet')} takes a number from 1, or one of {listed(map(quoted, titles))}."
-    )
-
-
-def _check_size(path: Path, name: str) -> None:
-    size = path.stat().st_size
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            for member in archive.namelist():
-                if size <= limits.WORKBOOK_BYTES and re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-                    with archive.open(member) as sheet:
-                        size = max(size, _CELL_BYTES * _area(sheet))
-    if size > limits.WORKBOOK_BYTES:
-        raise InputError(
-            f"Unpacked, {name} would take {size:,} bytes, and the limit is {limits.WORKBOOK_BYTES:,}. "
-            "Save the table as CSV, or delete any stray cells far outside it."
-        )
-
-
-def _area(sheet: IO[bytes]) -> int:
-    """The cells from A1 to the farthest value. The size that a sheet declares also counts mere formatting."""
-    rows = columns = 0
-    rest = b""
-    while data := sheet.read(2**22):
-        tags = pl.Series([(rest + data).decode("latin-1")]).str.extract_all(r"<(?:\w+:)?c [^>]*[^/>]>").explode()
-        letters = tags.str.extract(r'\br="([A-Z]{1,3})').drop_nulls().unique()
-        columns = max([columns, *map(_column_number, letters)])
-        rows = max([rows, *tags.str.extract(r'\br="[A-Z]+(\d{1,10})').cast(pl.Int64).drop_nulls().top_k(1)])
-        rest = data[-200:]
-    return rows * columns
-
-
-def _column_number(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line, whose keys are the columns."""
+"""JSON objects whose keys are the columns: one on each line, or all in one array."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,30 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from gradfit.errors import InputError
+from gradfit.tables.cells.labels import mentions_of_totals
 from gradfit.tables.formats import text
+from gradfit.tables.formats.frames import InMemory
+from gradfit.tables.formats.objects import columns_of, from_objects
 from gradfit.tables.formats.text import Lines, TextFile
-from gradfit.tables.raw import Chunk, ParseAs, RawTable, Schema, check_width
+from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, Schema, check_held, check_width, first_line
+
+
+class JsonArray(InMemory):
+    assumes_point = True
+
+    def __init__(self, file: TextFile) -> None:
+        self.name = file.name
+        # As Python objects, the records take about eight times the room of their text.
+        check_held(8 * file.unpacked_size(), self.name)
+        try:
+            data = file.path.read_bytes()
+            named = columns_of(json.loads(data.decode(file.encoding) if file.encoding else data), self.name)
+            columns = [from_objects(values) for _, values in named]
+        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            raise InputError(
+                f"Cannot read {self.name}: its JSON is truncated or damaged ({first_line(error)})."
+            ) from None
+        super().__init__([key for key, _ in named], columns, Places("record", self.name))
 
 
 class JsonLines(RawTable):
@@ -51,7 +72,8 @@ class JsonLines(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         keys = dict(zip(self.schema, self.keys, strict=True))
-        schema = {keys[name]: pl.String() for name in names or list(self.schema)[:1]}
+        texts = self.text_columns()
+        schema = {keys[name]: pl.String() for name in [*names, *texts] or list(self.schema)[:1]}
         for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES):
             try:
                 frame = pl.read_ndjson(block.data, schema=schema)
@@ -65,13 +87,18 @@ class JsonLines(RawTable):
             steps = None
             if frame.height != block.lines:
                 steps = [row for row, line in enumerate(block.data.split(b"\n")) if line.strip()]
-            columns = [_stored(frame.get_column(keys[name]), self.schema[name]).alias(name) for name in names]
-            yield Chunk(pl.DataFrame(columns), self.file.places(block.line, steps), frame.height, block.share)
+            columns = {name: _stored(frame.get_column(keys[name]).alias(""), self.schema[name]) for name in names}
+            found = [frame.get_column(keys[name]).alias("") for name in texts]
+            last_row = [0, *(cells[-1] for cells in found if frame.height)]
+            places = self.file.places(block.line, steps)
+            yield Chunk(columns, places, frame.height, block.share, (), mentions_of_totals(found), last_row)
 
 
 def _common_type(dtypes: set[pl.DataType]) -> pl.DataType:
     if dtypes and all(dtype.is_numeric() for dtype in dtypes):
-        return pl.Int64() if dtypes == {pl.Int64()} else pl.Float64()
+        if not all(dtype.is_integer() for dtype in dtypes):
+            return pl.Float64()
+        return pl.Int64() if dtypes == {pl.Int64()} else pl.Int128()
     return pl.String()
 
 

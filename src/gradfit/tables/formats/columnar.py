@@ -1,0 +1,195 @@
+"""Tables that Polars scans: Parquet and Arrow files, and the user's own lazy frames."""
+
+import base64
+import copy
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from math import ceil
+
+import polars as pl
+
+from gradfit.errors import InputError
+from gradfit.tables.cells.labels import mentions_of_totals
+from gradfit.tables.cells.numbers import AMBIGUOUS
+from gradfit.tables.formats.detection import Format
+from gradfit.tables.formats.frames import chunk_rows
+from gradfit.tables.formats.objects import NAMELESS_INDEX, raw_frame
+from gradfit.tables.paths import File, temporary
+from gradfit.tables.raw import SMALL_BYTES, Chunk, ParseAs, Places, RawTable, check_held, first_line
+
+# The most cells to decode at once.
+STRIPE_CELLS = 12_000_000
+# The steps of a query's plan, and the functions in them, that are known to give the same rows in every run.
+_STEADY_STEP = re.compile(r"\s*(\[|\w+ SCAN|PROJECT|ESTIMATED|SELECT|FILTER|FROM|WITH_COLUMNS|SLICE|ROW INDEX)")
+_STEADY_CALL = re.compile(r"alias|\w*cast|is_\w+|not|fill_null|when|then|otherwise|abs|log|exp|sqrt|pow|round")
+
+
+@contextmanager
+def _failures(name: str, cause: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
+        raise InputError(f"Cannot read {name}: {cause} ({first_line(error)}).") from None
+
+
+def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
+    """A query such as `unique()` may give its rows in another order each time, so it is run only once."""
+    with _failures(Lazy.name, Lazy.failure):
+        plan = query.explain(optimized=False)
+        if " SCAN" not in plan:
+            return raw_frame(query.collect())
+        calls = re.findall(r"\.(\w+)\(", plan)
+        if all(map(_STEADY_STEP.match, plan.splitlines())) and all(map(_STEADY_CALL.fullmatch, calls)):
+            return Lazy(query)
+        with temporary("the query's result", "rows.parquet", cleanup) as path:
+            query.sink_parquet(path, compression="lz4")
+    return Columnar(File(path, Lazy.name), Format.PARQUET)
+
+
+class Lazy(RawTable):
+    """A Polars query, run again for each reading."""
+
+    rows: int | None = None
+    failure = "its query failed"
+
+    def __init__(self, query: pl.LazyFrame) -> None:
+        self.query, self.places = query, Places()
+        schema = query.collect_schema()
+        self.name_columns(schema.names(), schema.dtypes())
+        # Only running the query would tell, so it is taken to be too large to keep.
+        self.size = 2**40
+
+    def _selected(self, names: Sequence[str]) -> pl.LazyFrame:
+        positions = {name: index for index, name in enumerate(self.schema)}
+        return self.query.select(pl.nth(positions[name]).alias(str(index)) for index, name in enumerate(names))
+
+    def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
+        texts = self.text_columns()
+        # Searching all the text of a large table for totals would cost more than reading the columns in use.
+        searched = texts if self.size <= SMALL_BYTES or (small and names) else [] if self.rows else texts[:1]
+        read = list(dict.fromkeys([*names, *searched])) or list(self.schema)[:1]
+        start = 0
+        with _failures(self.name, self.failure):
+            for frame in self._frames(self._selected(read), len(read), small):
+                places = replace(self.places, first=self.places.first + start)
+                start += frame.height
+                columns = {name: cells.alias("") for name, cells in zip(read, frame, strict=True)}
+                found = [columns[name] for name in texts if name in columns]
+                last_row = [0, *(cells[-1] for cells in found if frame.height)]
+                if start == self.rows:
+                    last_row = self._last_row
+                    found.append(pl.Series([cell for cell in last_row if isinstance(cell, str)], dtype=pl.String))
+                share = start / self.rows if self.rows else None
+                columns = {name: columns[name] for name in names}
+                yield Chunk(columns, places, frame.height, share, (), mentions_of_totals(found), last_row)
+
+    @cached_property
+    def _last_row(self) -> list[object]:
+        texts = self.text_columns()
+        if not texts and self.size > SMALL_BYTES:
+            return []
+        first, *others = self._selected([next(iter(self.schema)), *texts]).slice((self.rows or 1) - 1, 1).collect()
+        return [None if first.has_nulls() else 0, *(cells[0] for cells in others)]
+
+    def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
+        rows = chunk_rows(columns, small)
+        if small:
+            yield query.head(rows).collect()
+        else:
+            yield from query.collect_batches(chunk_size=rows)
+
+
+class Columnar(Lazy):
+    """A Parquet or Arrow file."""
+
+    rows: int
+
+    def __init__(self, file: File, kind: Format) -> None:
+        self.name, self.places = file.name, Places(file=file.name)
+        self.failure = f"the {kind} file is truncated or damaged, or has a column of a type that Polars cannot read"
+        with _failures(self.name, self.failure):
+            query = self._scan(file, kind).select(pl.exclude(NAMELESS_INDEX))
+            stored = query.collect_schema()
+            self.rows = query.select(pl.len()).collect().item()
+            # What a program wrote in a folder's name has a decimal point.
+            constants = {
+                key: float(text) if AMBIGUOUS.fullmatch(text) else text for key, text in file.constants.items()
+            }
+            self.query = query.with_columns(
+                *(pl.lit(value).alias(key) for key, value in constants.items() if key not in stored),
+                *(
+                    pl.nth(index).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+                    for index, dtype in enumerate(stored.dtypes())
+                    if isinstance(dtype, pl.Datetime) and ":" in (dtype.time_zone or "")
+                ),
+            )
+            schema = self.query.collect_schema()
+            self.group_rows = self.rows
+            if self.rows * len(schema) > STRIPE_CELLS:
+                # Polars does not tell the size of a row group, but gives each one a chunk of its own.
+                self.group_rows = query.select(pl.nth(0)).head(2**21).collect().to_series().chunk_lengths()[0]
+        self.name_columns(schema.names(), schema.dtypes())
+        self.size = max(8 * self.rows * len(schema), file.path.stat().st_size)
+
+    def _scan(self, file: File, kind: Format) -> pl.LazyFrame:
+        if kind == Format.PARQUET:
+            metadata = pl.read_parquet_metadata(file.path)
+            index = json.loads(metadata.get("pandas", "{}")).get("index_columns", ())
+            self.index = frozenset(name for name in index if isinstance(name, str))
+            _allow_offsets(base64.b64decode(metadata.get("ARROW:schema", "")))
+            return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+        with file.path.open("rb") as stored:
+            _allow_offsets(start := stored.read(2**20))
+            stored.seek(-8, os.SEEK_END)
+            end = stored.read()
+        if index := re.search(rb'"index_columns": (\[".*?"\])', start):
+            self.index = frozenset(json.loads(index[1]))
+        if start.startswith(b"ARROW1"):
+            return pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+        check_held(file.path.stat().st_size, self.name)
+        if end != b"\xff\xff\xff\xff\0\0\0\0":
+            raise ValueError("the stream has no end mark")
+        return pl.read_ipc_stream(file.path).lazy()
+
+    def has_rows(self) -> bool:
+        return self.rows > 0
+
+    def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
+        # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
+        parts = min(ceil(self.group_rows * columns / STRIPE_CELLS), 16)
+        if small:
+            rows, step = chunk_rows(columns, small), max(6, columns // 32) if parts > 1 else columns
+        elif parts > 1:  # pyarrow puts a million rows in a group, so it is taken in parts, a few columns at a time
+            rows, step = ceil(self.group_rows / parts), max(6, columns // 32)
+        else:
+            group = max(self.group_rows, 1)
+            rows, step = max(STRIPE_CELLS // 2 // (group * columns), 1) * group, columns
+        for start in range(0, self.rows, rows):
+            stripes = (pl.nth(range(at, min(at + step, columns))) for at in range(0, columns, step))
+            decoded = [cells for stripe in stripes for cells in query.select(stripe).slice(start, rows).collect()]
+            yield from pl.DataFrame(decoded).iter_slices(chunk_rows(columns, small))
+
+    def split(self, count: int) -> Sequence[RawTable]:
+        pieces = []
+        for start, stop in pairwise(sorted({self.rows * index // count for index in range(count + 1)})):
+            piece = copy.copy(self)
+            piece.query, piece.rows = self.query.slice(start, stop - start), stop - start
+            piece.places = replace(self.places, first=start + 1)
+            piece.reaches_end = stop == self.rows
+            vars(piece).pop("_last_row", None)
+            pieces.append(piece)
+        return pieces
+
+
+def _allow_offsets(arrow_schema: bytes) -> None:
+    """Polars refuses a whole file for one time zone like +05:30, and this is the switch that it offers."""
+    if re.search(rb"\x06\0\0\0[-+]\d\d:[1-5]\d\0", arrow_schema):
+        os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
