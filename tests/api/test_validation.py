@@ -74,3 +74,70 @@ def test_rows_whose_level_the_other_folds_lack_are_counted_and_get_the_mean_effe
         1,
         approx(np.nanmean(np.square(errors)) ** 0.5),
     )
+
+
+REPEATED = pd.DataFrame([("A", 1, 1), ("B", 2, 5), ("C", 3, 6)] * 4, columns=["s", "x", "y"])
+
+
+def test_folds_keep_clusters_whole():
+    for result in (
+        gradfit.fit(REPEATED, formula="y ~ x", cluster="s", folds=3),
+        gradfit.fit(REPEATED[["x"]].to_numpy(), REPEATED.y, cluster=REPEATED.s, folds=3),
+        gradfit.fit(REPEATED, formula="y ~ x", cluster="s", folds=3, l2=1e-12),
+    ):
+        assert result.to_dict()["cross_validation"]["r_squared"] == approx(-0.4464, abs=5e-5)
+    with pytest.raises(gradfit.InputError, match=r"3 clusters cannot fill 5.*folds=3"):
+        gradfit.fit(REPEATED, formula="y ~ x", cluster="s", folds=5)
+
+
+@pytest.mark.parametrize("holdout", [0.3, 9, "last:0.2"])
+def test_a_holdout_keeps_clusters_whole(holdout):
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"s": draw.permutation(np.arange(60) % 10), "x": draw.normal(size=60), "y": draw.normal(size=60)}
+    )
+    result = gradfit.fit(frame, formula="y ~ x", cluster="s", holdout=holdout)
+    training = frame.iloc[result.workings.sample.drawn.numbers]
+    assert set(training.s.value_counts()) == {6} and len(training) == (42 if holdout == 0.3 else 48)
+    assert result.to_dict()["holdout"]["rmse"] == approx(result.score(frame.drop(training.index)).rmse)
+
+
+def test_the_search_for_a_penalty_keeps_clusters_whole():
+    draw = np.random.default_rng(1)
+    x, y, clusters = np.tile(draw.normal(size=(12, 10)), (5, 1)), np.tile(draw.normal(size=12), 5), np.arange(60) % 12
+    assert (
+        gradfit.fit(x, y, l2="cv", cluster=clusters).to_dict()["l2"] > 30 * gradfit.fit(x, y, l2="cv").to_dict()["l2"]
+    )
+
+
+def test_every_row_of_ames_is_scored(public):
+    options = {"target": "SalePrice", "features": "Gr Liv Area,Neighborhood,Roof Matl,Condition 2", "folds": 10}
+    score = gradfit.fit(public / "real/AmesHousing.csv", **options).to_dict()["cross_validation"]
+    assert (score["rows_used"], score["rows_unscored"]) == (2930, 0) and score["rows_averaged"] >= 5
+
+
+@pytest.mark.parametrize("split", [{"folds": 4}, {"holdout": 10}], ids=str)
+def test_a_transformed_target_is_scored_on_both_scales(split):
+    draw = np.random.default_rng(4)
+    frame = pd.DataFrame({"x": draw.normal(size=40)})
+    frame["price"] = np.exp(frame.x + draw.normal(size=40) / 3)
+    folds = fold_of(np.arange(40), 4, 0) if "folds" in split else np.where(np.arange(40) < 30, -1, 0)
+    logs, predicted = np.log(frame.price), np.zeros(40)
+    for fold in set(folds) - {-1}:
+        predicted[folds == fold] = np.polyval(
+            np.polyfit(frame.x[folds != fold], logs[folds != fold], 1), frame.x[folds == fold]
+        )
+    logs, predicted = logs[folds >= 0], predicted[folds >= 0]
+    score = gradfit.fit(frame, formula="log(price) ~ x", **split).to_dict()[
+        "cross_validation" if "folds" in split else "holdout"
+    ]
+    assert (score["scale"], score["transformed_scale"]) == ("price", "log(price)")
+    assert [score["r_squared"], score["transformed_r_squared"], score["transformed_rmse"]] == approx(
+        [r2_score(np.exp(logs), np.exp(predicted)), r2_score(logs, predicted), np.mean((logs - predicted) ** 2) ** 0.5]
+    )
+
+
+def test_arrays_are_scored_with_the_target_in_its_own_units():
+    table = {"x": [1.0, 2, 3, 4], "y": [2.0, 4, 5, 9]}
+    result = gradfit.fit(table, formula="log(y) ~ x")
+    assert result.score(table["x"], table["y"]).to_dict() == approx(result.score(table).to_dict())

@@ -177,3 +177,53 @@ def test_all_of_ames_fits_with_no_option_but_the_target(public):
     design = pd.concat([pd.get_dummies(frame).fillna(0), frame.isna()], axis=1).to_numpy(float)
     design = (design - design.mean(0)) / np.maximum(design.std(0), 1e-9)
     assert result.r_squared == approx(np.var(design @ np.linalg.lstsq(design, y - y.mean(), rcond=1e-10)[0]) / y.var())
+
+
+SAMPLES = {"sample": ["s1", "s1", "s2", "s2", "s3", "s3"], "x": [1, 1, 2, 2, 4, 4], "y": [1, 3, 4, 6, 9, 11]}
+
+
+def test_a_category_that_determines_every_other_feature_is_a_label():
+    result = gradfit.fit(SAMPLES, target="y")
+    assert result.terms == ["x"] and result.coefficients == approx([np.polyfit(SAMPLES["x"], SAMPLES["y"], 1)[0]])
+    assert "'sample': it determines every other feature" in note(result, "column-left-out")
+    assert gradfit.fit(SAMPLES | {"vial": list("ppqqrr"), "id": range(6)}, target="y").terms == ["x"]
+    assert "sample[s2]" in gradfit.fit(SAMPLES, target="y", features="sample,x").terms
+
+
+@pytest.mark.parametrize("x", [[1, 1, 2, 2, 4, 5], [7] * 6], ids=["varies-within", "constant"])
+def test_a_category_that_adds_something_stays(x):
+    assert "sample[s2]" in gradfit.fit(SAMPLES | {"x": x}, target="y").terms
+
+
+def test_a_late_row_can_show_that_a_category_is_no_label():
+    table = {"g": ["a", "b"] * 200, "x": [1, 2] * 199 + [1, 3], "y": np.sin(np.arange(400))}
+    assert gradfit.fit(table, target="y").terms == ["g[b]", "x"]
+
+
+def test_a_row_with_no_feature_is_dropped_before_the_rule_is_chosen():
+    table = {"x": [1, 2, 3, 4, None, None], "y": [2, 4, 5, 8, 1, 9]}
+    result = gradfit.fit(table)
+    assert (result.terms, result.rows_used, result.r_squared) == (["x"], 4, approx(0.962667, abs=5e-7))
+    assert "missing='fill'" in note(result, "rows-dropped") and gradfit.fit(table, missing="fill").rows_used == 6
+
+
+def test_a_row_with_no_feature_is_dropped_even_if_gaps_are_filled():
+    table = pd.DataFrame(with_gaps(4))
+    blank = pd.concat([table, pd.DataFrame({"y": [50.0, 70]})], ignore_index=True)
+    result, expected = gradfit.fit(blank, target="y"), gradfit.fit(table, target="y")
+    assert result.to_dict()["coefficients"] == approx(expected.to_dict()["coefficients"])
+    assert "2 rows with no feature" in note(result, "rows-dropped")
+    assert expected.update(blank[6:]).rows_used == 18
+
+
+def test_dates_in_a_column_called_name_are_a_feature():
+    days = [datetime.date(1970, 1, 1) + datetime.timedelta(day) for day in range(12)]
+    assert gradfit.fit({"Name": days, "x": X, "y": Y}, target="y").terms == ["Name", "x"]
+
+
+@pytest.mark.parametrize("names", ["abc", "azc", "cab"])
+@pytest.mark.parametrize(("penalty", "shrunk"), [({"l1": 2}, 2 * 2**0.5), ({"l2": 1}, 4)], ids=["lasso", "ridge"])
+def test_under_a_penalty_no_level_is_a_baseline(names, penalty, shrunk):
+    result = gradfit.fit({"g": np.repeat(list(names), 2), "y": [9, 11, 19, 21, 29, 31]}, **penalty)
+    assert result.terms == [f"g[{name}]" for name in sorted(names)]
+    assert result.predict({"g": list(names)}) == approx([10 + shrunk, 20, 30 - shrunk])
