@@ -15,12 +15,14 @@ from gradfit.api.result import SCORE_OPTIONS
 from gradfit.model.predictor import PREDICT_OPTIONS
 from gradfit.model.updating import UPDATE_OPTIONS
 from gradfit.options import FIELDS, FIT_OPTIONS, GROUPS, REREADING, keywords, values
+from gradfit.teaching.check.checking import CHECK_OPTIONS
 from gradfit.teaching.compare import COMPARE_OPTIONS
 from gradfit.teaching.explain import EXPLAIN_OPTIONS
 
 TAKEN = {
     gradfit.fit: FIT_OPTIONS,
     gradfit.explain: EXPLAIN_OPTIONS,
+    gradfit.check: CHECK_OPTIONS,
     gradfit.compare: COMPARE_OPTIONS,
     gradfit.Result.predict: PREDICT_OPTIONS,
     gradfit.Result.score: SCORE_OPTIONS,

@@ -20,9 +20,10 @@ def test_every_format_shows_the_numbers_of_the_first_two_steps(form):
 
 
 def test_later_steps_show_eight_decimals():
-    steps = re.split(r"\n(?:Step [\d,]+|After .*)\n-", str(gradfit.explain(**THREE_POINTS, steps=1000)))
+    steps = re.split(r"\n(?:Step [\d,]+|After .*)\n-", str(gradfit.explain(**THREE_POINTS, steps=10)))
+    (last,) = re.findall("^ +1,000 .*", str(gradfit.explain(**THREE_POINTS, steps=1000)), re.MULTILINE)
     assert numbers_in(steps[10]) >= {"0.07397825", "-0.02776594", "-0.28018163", "0.54949861", "1.62258098"}
-    assert numbers_in(steps[1000]) >= {"0.07142857", "0.50000034", "1.64285703"}
+    assert numbers_in(last) >= {"0.07142857", "0.50000034", "1.64285703"}
 
 
 def test_the_lesson_goes_in_order_and_derives_once():
@@ -42,7 +43,12 @@ def value_of(expression):
 
 @pytest.mark.parametrize("cost", ["half-mse", "mse", "ssr", "half-ssr"])
 @pytest.mark.parametrize(
-    "options", [{}, {"weights": [1, 3, 2, 0.5]}, {"intercept": False}, {"standardize": True, "start": [1, -2, 3]}]
+    "options",
+    [
+        *({}, {"weights": [1, 3, 2, 0.5]}, {"intercept": False}, {"standardize": True, "start": [1, -2, 3]}),
+        {"batch_size": 3, "weights": [1, 3, 2, 0.5], "start": [-1, 2, 3], "notation": "wb"},
+        {"batch_size": 2, "standardize": True, "spread": "sample", "notation": "beta"},
+    ],
 )
 def test_the_written_arithmetic_is_true(cost, options):
     text = str(gradfit.explain([[1, -2], [2, 0.5], [4, 3], [-1, 1]], [2, -4, 7, 1], steps=2, cost=cost, **options))
@@ -83,3 +89,61 @@ def test_an_unstable_rate_shows_the_overshoot_and_names_the_limit():
 )
 def test_formulas_become_tex(written, tex):
     assert formula(written) == tex
+
+
+def test_a_long_lesson_works_its_first_steps_and_tabulates_the_rest():
+    lesson = gradfit.explain(**THREE_POINTS, steps=1000)
+    text = str(lesson)
+    assert re.findall(r"^Steps? [\d,]+.*(?=\n-)", text, re.MULTILINE) == [
+        "Step 1",
+        "Step 2",
+        "Step 3",
+        "Steps 4 to 1,000",
+    ]
+    assert text.count("\n") < 400
+    assert len(lesson.to_dict()["steps"]) == 1000
+    (tenth,) = re.findall("^ +10 .*", text, re.MULTILINE)
+    assert tenth.split()[1:] == ["0.07397825", "-0.02776594", "-0.28018163", "0.54949861", "1.62258098"]
+
+
+@pytest.mark.parametrize(
+    ("notation", "lines"),
+    [
+        ("beta", ["ŷ = β₀ + β₁x₁", "β₁ ← 0 - (-0.76) = 0.76", "∂J/∂β₀ = 2 × Σ u ="]),
+        ("wb", ["f(x) = wx + b", "w ← 0 - (-0.76) = 0.76", "∂J/∂b = 2 × Σ u =", "J(w, b) ="]),
+    ],
+)
+def test_another_notation_replaces_every_symbol(notation, lines):
+    lesson = gradfit.explain(**THREE_POINTS | {"learning_rate": 0.01}, steps=12, notation=notation, exercise=True)
+    assert all(line in str(lesson) for line in lines)
+    assert not re.search(r"θ|h\(x\)|h₁", str(lesson))
+    assert lesson.to_latex().isascii()
+
+
+def test_weights_and_slopes_have_different_letters():
+    text = str(gradfit.explain([[1, 0], [2, 1], [4, 1]], [2, 4, 7], weights=[1, 2, 3], notation="wb"))
+    assert "f(x) = w₁x₁ + w₂x₂ + b" in text and "Σ v × (f(x) - y)²" in text
+
+
+@pytest.mark.parametrize("form", ["__str__", "to_markdown", "to_latex", "_repr_html_"])
+def test_an_exercise_gives_nothing_away_before_its_answers(form):
+    lesson = gradfit.explain(**THREE_POINTS, steps=2, exercise=True)
+    sheet, answers = getattr(lesson, form)().split("Answers")
+    assert "Step 2: update the parameters." in sheet
+    assert numbers_in(sheet) & FIRST_STEPS == {"0.04273184"}  # the stable limit
+    assert numbers_in(answers) >= FIRST_STEPS - {"0.04273184"}
+    assert lesson.to_dict()["questions"][3] == {
+        "question": "Step 1: update the parameters.",
+        "answer": "θ₀ = 0.26 and θ₁ = 0.76.",
+    }
+
+
+def test_stochastic_steps_are_worked_row_by_row():
+    lesson = gradfit.explain([1, 2, 4], [2, 4, 7], 4, learning_rate=0.1, batch_size=1, shuffle=False)
+    steps = lesson.to_dict()["steps"]
+    assert [(step["epoch"], step["first_rows"]) for step in steps] == [(1, [1]), (1, [2]), (1, [3]), (2, [1])]
+    assert np.array([step["updated"] for step in steps[:3]]) == pytest.approx(
+        np.array([[0.2, 0.2], [0.54, 0.88], [0.834, 2.056]])
+    )
+    assert "This step of epoch 1 takes row 2." in str(lesson) and "h₂ = 0.2 + 0.2×2 = 0.6" in str(lesson)
+    assert "Diverged" in str(gradfit.explain([1, 2, 4], [2, 4, 7], 900, learning_rate=5, batch_size=1))

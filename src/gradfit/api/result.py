@@ -13,6 +13,7 @@ from gradfit.messages import Note, option, warn
 from gradfit.model import export, file, updating, validation
 from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
+from gradfit.model.standardized import standardized_parameters
 from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options
@@ -52,6 +53,14 @@ class Result:
     @property
     def coefficients(self) -> Floats:
         return self.model.line.slopes.copy()
+
+    @property
+    def standardized_parameters(self) -> Floats | None:
+        """The intercept and slopes on standardized columns, as a course's own loop would hold them.
+
+        If the run was no textbook run on such columns, they come from the summary, and are None without one.
+        """
+        return standardized_parameters(self.model)
 
     @property
     def terms(self) -> list[str]:
@@ -153,10 +162,16 @@ class Result:
     def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
         """A Matplotlib figure. With a path that ends in .png, .svg or .pdf, it is also written there.
 
-        `panels` names some of data, fit, cost, contours, residuals, qq, path and validation. Default: all that apply.
+        `panels` names some of data, fit, cost, contours, surface, residuals, qq, path and validation.
+        Default: all that apply, but surface.
         """
         pictures.check_plot(path, self._inputs)
         return pictures.write_plot(pictures.plot(self.model, self.workings, panels), path)
+
+    def animate(self, path: PathLike) -> None:
+        """Write a GIF of the descent: the fit, the path over the contours and the cost, step by step."""
+        pictures.check_animation(path, self._inputs, self.workings is None or self.workings.sample is not None)
+        pictures.write(pictures.gif(self.model, self.workings), path)
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""

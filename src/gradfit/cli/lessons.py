@@ -13,8 +13,10 @@ from gradfit.options.values import one_of
 from gradfit.sources.opening import open_source
 from gradfit.teaching import compare as comparing
 from gradfit.teaching import explain as lessons
+from gradfit.teaching.check import checking
 from gradfit.teaching.play.points import PLAY_OPTIONS, opening_points
-from gradfit.teaching.working import MOST_STEPS, MOST_TERMS
+from gradfit.teaching.rows import MOST_TERMS
+from gradfit.teaching.working import MOST_STEPS
 from gradfit.views.pictures import check_plot
 
 
@@ -22,7 +24,8 @@ from gradfit.views.pictures import check_plot
     epilog=examples(
         "explain points.csv --learning-rate 0.01 --cost ssr --steps 2",
         "explain houses.csv --target price --features area,age --standardize --matrix",
-        "explain points.csv --format latex > worksheet.tex",
+        "explain points.csv --batch-size 1 --no-shuffle --epochs 1 --notation wb",
+        "explain points.csv --exercise --format latex > worksheet.tex",
     )
 )
 @data_argument
@@ -30,8 +33,11 @@ from gradfit.views.pictures import check_plot
 @click.option("--learning-rate", metavar="RATE", help="The learning rate. Default: a round, stable one.")
 @click.option("--standardize/--no-standardize", default=None, help="Standardize the columns first. Default: no.")
 @click.option("--matrix", is_flag=True, help="Also show each step as matrix products.")
+@click.option("--notation", metavar="NAME", default="theta", help="theta (default), beta or wb.")
+@click.option("--exercise", is_flag=True, help="Write questions first, and the answers after them.")
+@click.option("--epochs", metavar="N", help="With --batch-size: work this many passes over the rows.")
 @click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
-@flags(name for name in lessons.EXPLAIN_OPTIONS if name not in ("steps", "learning_rate", "standardize"))
+@flags(name for name in lessons.EXPLAIN_OPTIONS if name not in ("steps", "epochs", "learning_rate", "standardize"))
 def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
     """Work steps of gradient descent by hand, with the numbers of DATA."""
     form = read_value("format", form, one_of("text", "markdown", "latex", "json"))
@@ -66,6 +72,25 @@ def compare(
     if plot is not None:
         comparison.plot(plot)
     show(comparison, as_json)
+
+
+@click.command(
+    epilog=examples(
+        "check points.csv --learning-rate 0.01 --steps 1 --got 0.0111,0.02036",
+        "check points.csv --learning-rate 0.01 --got-history my-steps.csv",
+    )
+)
+@data_argument
+@click.option("--got", metavar="NUMBERS", help="Your parameters after --steps steps, intercept first.")
+@click.option("--got-history", metavar="FILE", help="Your parameters, with a row for each step.")
+@click.option("--learning-rate", metavar="RATE", help="The learning rate of your loop.")
+@click.option("--steps", metavar="N", help="The steps that your loop is meant to take.")
+@click.option("--standardize/--no-standardize", default=None, help="Your loop standardizes the columns. Default: no.")
+@json_flag
+@flags(name for name in checking.CHECK_OPTIONS if name not in ("steps", "learning_rate", "standardize"))
+def check(data: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Compare your own gradient descent on DATA with the right one, and name the mistake."""
+    show(checking.check(list(data), **given), as_json)
 
 
 @click.command(

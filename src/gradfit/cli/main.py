@@ -29,6 +29,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
         models.update,
         lessons.explain,
         lessons.compare,
+        lessons.check,
         lessons.play,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

@@ -34,7 +34,8 @@ def demo() -> None:
         "  gradfit fit houses.csv --target price --plot fit.png --report fit.html --save model.json\n"
         "  gradfit predict model.json --at area=95,age=12,zone=north\n"
         "  gradfit explain houses.csv --target price --features area\n"
-        "  gradfit compare houses.csv --target price --optimizers gd,momentum,adam"
+        "  gradfit compare houses.csv --target price --optimizers gd,momentum,adam\n"
+        "  gradfit play houses.csv --target price"
     )
 
 
@@ -53,6 +54,7 @@ def demo() -> None:
 @click.option("--plot", metavar="FILE", help="Draw the fit, as PNG, SVG or PDF.")
 @click.option("--panels", metavar="NAMES", help=f"What --plot draws, of {', '.join(pictures.PANELS)}.")
 @click.option("--report", metavar="FILE", help="Write an interactive HTML page that works offline.")
+@click.option("--animate", metavar="FILE", help="Draw the descent step by step, as a GIF.")
 @flags(FIT_OPTIONS)
 def fit(
     data: tuple[str, ...],
@@ -62,17 +64,20 @@ def fit(
     plot: str | None,
     panels: str | None,
     report: str | None,
+    animate: str | None,
     **given: Any,
 ) -> None:
     """Fit a model to DATA: files, a folder of Parquet files, or - for standard input."""
-    options, wanted = fit_options(given), [path for path in (save, history, plot, report) if path is not None]
+    options, wanted = fit_options(given), [path for path in (save, history, plot, report, animate) if path is not None]
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
     pictures.check_plot(plot)
     pictures.check_report(report)
+    pictures.check_animation(animate)
     check_outputs(wanted, data)
     with open_source(list(data), None, options) as source:
         check_outputs(wanted, source.paths)
+        pictures.check_animation(animate, has_rows=source.local)
         pictures.choose_panels(panels, source.local, options.objective.searched is not None)
         try:
             result = fit_source(source, options, for_report=report is not None)
@@ -84,6 +89,8 @@ def fit(
     drawn = {}  # everything is drawn before anything is written, so that a failure replaces no file
     if plot is not None:
         drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
+    if animate is not None:
+        drawn[animate] = pictures.gif(result.model, result.workings)
     if report is not None:
         from gradfit.teaching import report as reporting
 

@@ -22,7 +22,7 @@ def reason_to_withhold(problem: Problem, run: Run) -> str | None:
     """Why standard errors, and all that is built on them, would mislead."""
     design = problem.design
     if run.status != "converged":
-        return "the run stopped short of the optimum"
+        return "they hold only at the optimum"
     if problem.objective.penalized:
         return "a penalty or a bound biases the coefficients, and the usual formulas do not hold"
     if not problem.loss.quadratic:

@@ -84,6 +84,8 @@ def _descent(problem: Problem, run: Run, options: DescentOptions) -> Descent:
         run.standardized,
         options.batch_size,
         run.newton_steps,
+        cast(Any, options.spread),
+        tuple(map(finite, run.theta.tolist())) if run.standardized and run.theta is not None else None,
     )
 
 
@@ -132,10 +134,10 @@ def _fit_notes(problem: Problem, run: Run, plan: Plan, quality: Quality) -> Iter
     target = quoted(name_of(plan.target))
     if run.status == "stopped":
         message = (
-            f"Stopped short of the optimum: the coefficients are {run.error:.2g} from it, in standardized units, "
-            f"and the tolerance is {problem.tolerance:g}."
+            f"After the steps that were asked for, the coefficients are {run.error:.2g} from the optimum, in "
+            "standardized units."
         )
-        yield Note("stopped-short", message, warn=True)
+        yield Note("stopped-short", message)
     if run.history.step[-1] >= len(run.history.step):
         yield Note("history-thinned", f"To save memory, the history keeps one step in {run.history.step[1]:,}.")
     if quality.r_squared is None and run.failure is None:

@@ -12,8 +12,10 @@ from gradfit.terms.plan import INTERCEPT
 
 def to_dict(model: Model) -> dict[str, Any]:
     descent, quality, names = asdict(model.descent), model.quality, model.plan.names
+    standardized = model.descent.standardized_parameters
     return {
         **descent,
+        "standardized_parameters": None if standardized is None else list(standardized),
         "target": name_of(model.plan.target),
         "rows_read": quality.rows_read,
         "rows_used": quality.rows_used,

@@ -13,7 +13,7 @@ from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.solvers.path import PenaltyPath, with_strength
-from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
 from gradfit.solvers.problem import Problem
 from gradfit.sources.source import Source, in_memory
 
@@ -25,7 +25,7 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
     training = () if holdout is None else holdout.select(False)
     if not source.local and (evaluation.diagnostics or for_report):
         source.count()
-    prepared = source.prepare(training, folds, options.needs_rows)
+    prepared = with_own_intercept(source.prepare(training, folds, options.needs_rows), options)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)

@@ -8,17 +8,40 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.model.assess import finite
 from gradfit.model.model import Model
-from gradfit.passes.block import Block
 from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 
 
 @dataclass(frozen=True)
+class WorkedRows:
+    """The rows that a sum runs over. Of many, only the first are here."""
+
+    numbers: list[int]  # from 1, among the rows used
+    x: Floats  # their terms as the descent sees them, standardized or not
+    y: Floats
+    weights: Floats | None
+    count: int  # of them all
+    weight: float  # what a mean over them is divided by
+
+    @property
+    def abridged(self) -> bool:
+        return len(self.numbers) < self.count
+
+
+@dataclass(frozen=True)
+class Batching:
+    size: int
+    shuffled: bool
+
+
+@dataclass(frozen=True)
 class WorkedStep:
-    """Vectors of parameters always have a first entry for θ₀. Sums are weighted, and run over all the rows."""
+    """Vectors of parameters always have a first entry for θ₀. Sums are weighted, and run over all of `rows`."""
 
     number: int
+    epoch: int | None  # of a step on a mini-batch
+    rows: WorkedRows
     theta: Floats
     predictions: Floats  # of the rows that are shown
     residuals: Floats
@@ -36,18 +59,19 @@ class Working:
 
     model: Model
     run: Run
-    shown: Block  # the first rows
-    x: Floats  # their terms as the descent sees them, standardized or not
+    rows: WorkedRows
+    batches: Batching | None
+    spread: str
     origin: Floats
     units: Floats
     first: int  # the first parameter: 0, or 1 in a model without θ₀
-    total_weight: float
     rate: float
     rate_given: bool
     start: Floats
     best: Floats  # θ at the optimum
     lowest_cost: float
     steps: list[WorkedStep]
+    costs: Floats  # over all the rows, at the start and after each step
     last_residuals: Floats  # after the last step
     target_mean: float
     total_squares: float
@@ -62,6 +86,7 @@ class Working:
         steps = [
             {
                 "step": step.number,
+                **({} if step.epoch is None else {"epoch": step.epoch, "first_rows": step.rows.numbers}),
                 "parameters": _numbers(step.theta[used]),
                 "predictions": _numbers(step.predictions),
                 "residuals": _numbers(step.residuals),
@@ -74,11 +99,11 @@ class Working:
             }
             for step in self.steps
         ]
-        weights = None if self.shown.weights is None else self.shown.weights.tolist()
+        weights = None if self.rows.weights is None else self.rows.weights.tolist()
         return {
             **_subject(model),
             "parameter_names": [INTERCEPT, *model.plan.names][used],
-            "first_rows": {"x": self.x.tolist(), "y": self.shown.y.tolist(), "weights": weights},
+            "first_rows": {"x": self.rows.x.tolist(), "y": self.rows.y.tolist(), "weights": weights},
             "start": _numbers(self.start[used]),
             "steps": steps,
             **_outcome(self.run),

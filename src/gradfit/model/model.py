@@ -28,6 +28,8 @@ class Descent:
     standardized: bool
     batch_size: int | None
     newton_steps: int | None = 0  # how many of `steps`; None for a model saved in format version 1
+    spread: Literal["population", "sample"] = "population"
+    standardized_parameters: tuple[float | None, ...] | None = None  # of a textbook run on standardized columns
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.solvers.path import PenaltyPath, search
-from gradfit.solvers.posing import descending, problem_for, solve
+from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.encoder import Encoded, Encoder
@@ -117,7 +117,7 @@ def cross_validate(
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
             own = source.prepare(select + folds.select(fold, False))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
-            line = _line(solve(problem_for(own, options), descent), fold)
+            line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
             averaged = averaging(own.plan, line, own.level_counts)
             parts.append(_scored(source, *averaged, select + folds.select(fold, True)))
         elif isinstance(plan.target, str):

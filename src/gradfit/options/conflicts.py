@@ -38,18 +38,23 @@ def _check_descent(options: Options) -> None:
     if descent.automatic:
         leavers = f"{option('learning_rate')}, {option('optimizer')} or {option('batch_size')}"
         reason = f"does not apply to the automatic descent, which stops at its error bound. Add {leavers}"
-        refuse(options, ("steps", "epochs", "standardize", "schedule", "momentum"), reason)
+        refuse(options, ("steps", "epochs", "standardize", "spread", "schedule", "momentum"), reason)
     if descent.optimizer == "auto" and not descent.automatic:
         refuse(options, ("optimizer",), f"auto takes no {option('learning_rate')} or {option('batch_size')}")
     if descent.optimizer not in ("momentum", "nesterov", "adam"):
         refuse(options, ("momentum",), f"applies only when {option('optimizer')} is momentum, nesterov or adam")
     if descent.batch_size is not None:
         refuse(options, ("steps",), f"does not apply to mini-batches. Count with {option('epochs')}")
+    else:
+        refuse(options, ("shuffle",), f"applies only to mini-batches. Add {option('batch_size')}")
+    if not descent.standardizes:
+        refuse(options, ("spread",), f"applies only with {option('standardize', True)}")
     if descent.steps is not None:
         refuse(options, ("epochs",), f"and {option('steps')} both give a count. Use one")
     evaluation = options.evaluation
     seeded_holdout = evaluation.holdout is not None and not evaluation.holdout[1]
-    if not (descent.batch_size or seeded_holdout or evaluation.folds or options.objective.searched):
+    shuffled = descent.batch_size and descent.shuffle
+    if not (shuffled or seeded_holdout or evaluation.folds or options.objective.searched):
         users = listed(map(option, ("batch_size", "folds", "holdout")))
         refuse(options, ("seed",), f"does not apply, since nothing in this run is random. It serves {users} shares")
 

@@ -46,9 +46,16 @@ class DescentOptions:
     cost: str = _option(one_of(*COSTS), "NAME", "half-mse (default), mse, ssr or half-ssr.", "half-mse")
     start: tuple[float, ...] | None = _option(values.finite_numbers, "NUMBERS", "Where to start, intercept first.")
     standardize: bool | None = _option(switch, "", "Descend on standardized columns. Default: only without a rate.")
+    spread: str = _option(
+        one_of("population", "sample"),
+        "NAME",
+        "Standardize by the population (default) or sample spread.",
+        "population",
+    )
     tolerance: float | None = _option(values.positive, "BOUND", "The error bound to reach. Default: 1e-9.")
     batch_size: int | None = _option(whole(1), "N", "Rows in each update; 1 is stochastic descent.")
     epochs: int | None = _option(whole(0, limits.STEPS), "N", "Passes over the rows in mini-batches. Default: 50.")
+    shuffle: bool = _option(switch, "", "Shuffle the rows for each epoch of mini-batches (the default).", True)
     schedule: str | None = _option(
         one_of("constant", "inverse-sqrt", "cosine"), "NAME", "How the rate decays: constant, inverse-sqrt or cosine."
     )
@@ -57,6 +64,10 @@ class DescentOptions:
     @property
     def automatic(self) -> bool:
         return self.optimizer == "auto" and self.learning_rate is None and self.batch_size is None
+
+    @property
+    def standardizes(self) -> bool:
+        return self.learning_rate is None if self.standardize is None else self.standardize
 
 
 @dataclass(frozen=True)

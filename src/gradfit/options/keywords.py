@@ -39,9 +39,11 @@ class DescentKeywords(TypedDict, total=False):
     cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
     start: ArrayLike | None
     standardize: bool | None
+    spread: Literal["population", "sample"] | None
     tolerance: float | None
     batch_size: int | None
     epochs: int | None
+    shuffle: bool | None
     schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
     seed: int | None
 
@@ -98,6 +100,27 @@ class ExplainKeywords(ModelKeywords, ReadingKeywords, total=False):
     cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
     start: ArrayLike | None
     standardize: bool | None
+    spread: Literal["population", "sample"] | None
+    batch_size: int | None
+    epochs: int | None
+    shuffle: bool | None
+    seed: int | None
+
+
+class CheckKeywords(ReadingKeywords, total=False):
+    learning_rate: float | None
+    steps: int | None
+    cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
+    start: ArrayLike | None
+    standardize: bool | None
+    spread: Literal["population", "sample"] | None
+    target: str | int | None
+    features: str | float | Iterable[str | float] | None
+    exclude: str | float | Iterable[str | float] | None
+    formula: str | int | None
+    degree: int | None
+    intercept: bool | None
+    missing: Literal["auto", "drop", "fill", "error"] | None
 
 
 class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=False):
@@ -106,9 +129,11 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
     cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
     start: ArrayLike | None
     standardize: bool | None
+    spread: Literal["population", "sample"] | None
     tolerance: float | None
     batch_size: int | None
     epochs: int | None
+    shuffle: bool | None
     schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
     seed: int | None
     loss: Literal["squared", "huber", "quantile"] | None

@@ -16,6 +16,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.compiled.compiler import kernel, prefetch, share
 from gradfit.passes.compiled.losses import as_record, derivative
 from gradfit.passes.stream import LocalStream
+from gradfit.solvers.batches import epoch_order
 from gradfit.solvers.textbook_cost import TextbookCost
 
 share(rules.gd, rules.momentum, rules.nesterov, rules.adagrad, rules.rmsprop, rules.adam, update)
@@ -98,7 +99,7 @@ class MiniBatches:
     def __init__(self, cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions) -> None:
         problem = cost.problem
         assert isinstance(problem.rows, LocalStream)
-        self._cost, self._optimizer, self._rows, self._seed = cost, optimizer, problem.rows, options.seed
+        self._cost, self._optimizer, self._rows, self._options = cost, optimizer, problem.rows, options
         padding = -problem.size % 4  # parameters that stay at zero, and fill the last vector register
         mean_weight, derived = problem.summary.weight / problem.summary.rows, options.learning_rate is None
         # A short last batch is averaged over its own rows, as in the textbooks. That magnifies a rare row, so a rate
@@ -110,7 +111,7 @@ class MiniBatches:
         self._constants = _Constants(size, optimizer.beta, float(optimizer.epsilon), full, last, ridge, movable)
 
     def start(self, point: Point) -> _Progress:
-        return _Progress(0, 0, np.zeros((4, len(self._constants.movable))), np.random.default_rng(self._seed))
+        return _Progress(0, 0, np.zeros((4, len(self._constants.movable))), np.random.default_rng(self._options.seed))
 
     def step(self, objective: Objective, point: Point, state: _Progress) -> tuple[Point, _Progress]:
         problem, (epoch, updates, memory, random) = self._cost.problem, state
@@ -133,7 +134,7 @@ class MiniBatches:
         problem, seen = self._cost.problem, 0
         chunk = max(1, _CHUNK_CELLS // problem.size)
         for block in self._rows if problem.whole is None else [problem.whole]:
-            shuffled = random.permutation(len(block))
+            shuffled = epoch_order(len(block), random, self._options.shuffle)
             yield from ((block, shuffled[at : at + chunk], seen + at) for at in range(0, len(block), chunk))
             seen += len(block)
 

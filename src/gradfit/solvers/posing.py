@@ -1,6 +1,7 @@
 """From prepared rows and options to a problem that the descent can take, and from there to a run."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -54,6 +55,16 @@ def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moment
             index = int(faint[distances.argmax()])
             raise InputError(f"{name(index)} varies by less than the limit, {limits.SMALLEST_SPREAD:g}. Rescale it.")
     return summary
+
+
+def with_own_intercept(prepared: Prepared, options: Options) -> Prepared:
+    """In a textbook run, the user's own column of ones is the intercept. Two would share every step."""
+    descent, plan = options.descent, prepared.plan
+    if descent.automatic or "intercept" in options.given or len(descent.start or ()) > plan.width:
+        return prepared
+    moments = checked_summary(prepared).moments
+    has_ones = ((moments.spread == 0) & (moments.mean_with() == 1))[:-1].any()
+    return replace(prepared, plan=replace(plan, intercept=False)) if has_ones else prepared
 
 
 def problem_for(prepared: Prepared, options: Options) -> Problem:

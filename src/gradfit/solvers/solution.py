@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradfit.arrays import length
+from gradfit.arrays import Floats, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.history import History
 from gradfit.descent.loop import Reason
@@ -56,6 +56,7 @@ class Run:
     learning_rate: float | None = None
     stable_limit: float | None = None
     standardized: bool = True
+    theta: Floats | None = None  # of a textbook run: the parameters that it descended in
 
     @property
     def status(self) -> str:

@@ -26,12 +26,11 @@ _ROW_BUDGET = 5e9  # cells, for runs whose every step is a pass over the rows
 _COSINE_STEPS = 20_000  # without a count, the cosine schedule reaches zero here
 _EPOCHS = 50
 _RUNAWAY = 1e6  # where no stable limit is known, a cost this many times the first has diverged
-_STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
+STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
 
 
 def cost_for(problem: Problem, options: DescentOptions) -> TextbookCost:
-    standardize = options.learning_rate is None if options.standardize is None else options.standardize
-    return TextbookCost(problem, options.cost, standardize)
+    return TextbookCost(problem, options.cost, options.standardizes, options.spread)
 
 
 def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, batch_size: int | None) -> Optimizer:
@@ -53,11 +52,11 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
         rate = size if rule == rules.ADAGRAD else size * min(max(30 / max(updates, 1), 1e-3), 0.3)
         epsilon *= size * problem.cost_factor(options.cost, batch_size)
     elif derived:
-        rate = _safe_rate(cost, batch_size) * (1 - options.momentum if batch_size and rule != rules.GD else 1)
+        rate = safe_rate(cost, batch_size) * (1 - options.momentum if batch_size and rule != rules.GD else 1)
     return Optimizer(rate, rule, options.momentum, epsilon, schedule, passes, cost.penalty)
 
 
-def _safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
+def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
     """1/L; for mini-batches 1/(L + the largest squared row ÷ the batch size), since one rare row can ruin a batch."""
     problem = cost.problem
     if batch_size is None:
@@ -123,10 +122,10 @@ def run_textbook(
     with np.errstate(over="ignore", invalid="ignore"):
         certificate, squares = cost.certificate(end.point), cost.squares(theta)
     run = Run(cost.line(theta), history, squares, certificate, cost.optimum, OPTIMIZERS[optimizer.rule])
-    run = replace(run, learning_rate=optimizer.rate, stable_limit=limit, standardized=cost.standardized)
+    run = replace(run, learning_rate=optimizer.rate, stable_limit=limit, standardized=cost.standardized, theta=theta)
     if certificate.converged:
         return run
-    rising = run.cost > _STILL_RISING * usual and run.cost > history.cost[max(len(history.cost) - 2, 0)]
+    rising = run.cost > STILL_RISING * usual and run.cost > history.cost[max(len(history.cost) - 2, 0)]
     if end.reason == Reason.DIVERGED or (doomed and optimizer.total) or rising:
         unit = "epoch" if batch_size else "step"
         return replace(run, diverged=True, failure=_divergence(run, unit, overflowed=end.reason == Reason.DIVERGED))

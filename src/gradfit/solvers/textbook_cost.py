@@ -17,7 +17,6 @@ from gradfit.objectives.hessian import largest_eigenvalue
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import residuals
 from gradfit.passes.summary import Summary
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
@@ -33,6 +32,7 @@ class TextbookCost:
     problem: Problem
     name: str
     standardized: bool
+    spread: str = "population"
 
     @cached_property
     def origin(self) -> Floats:
@@ -42,7 +42,10 @@ class TextbookCost:
     @cached_property
     def units(self) -> Floats:
         """θ ÷ units is θ₀ and the slopes."""
-        return np.append(1.0, self.problem.scaling.x_scale**self.standardized)
+        scale, rows = self.problem.scaling.x_scale, self.problem.summary.rows
+        if self.spread == "sample":
+            scale = scale * math.sqrt(rows / (rows - 1))
+        return np.append(1.0, scale**self.standardized)
 
     @cached_property
     def movable(self) -> Floats:
@@ -80,12 +83,15 @@ class TextbookCost:
     def _squared(self) -> Objective:
         return self.objective if self.loss.quadratic and self.penalty is None else self._objective(SQUARED)
 
+    def design(self, rows: Block) -> Floats:
+        """The matrix whose product with θ is the rows' predictions."""
+        x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[:-1]
+        return np.column_stack([np.full(len(rows), self.movable[0]), x / self.units[1:]])
+
     def _objective(self, loss: Loss) -> Objective:
         problem, rows = self.problem, self._literal
         if rows is not None:
-            x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[:-1]
-            design = np.column_stack([np.full(len(rows), self.movable[0]), x / self.units[1:]])
-            return MeanLoss(design, np.asarray(rows.y, float), loss, rows.weights, self.factor)
+            return MeanLoss(self.design(rows), np.asarray(rows.y, float), loss, rows.weights, self.factor)
         if isinstance(problem.summary, Summary) and loss.quadratic:
             return _InTextbookUnits(SummaryObjective.of(problem.summary, problem.scaling), self)
         return _InTextbookUnits(replace(problem.on_rows(Penalty.none(problem.size)), loss=loss), self)
@@ -108,9 +114,6 @@ class TextbookCost:
         if self.from_rows:  # the summary's would lose the ordinary rows beside an outlier
             return self.problem.on_rows(Penalty.none(len(theta))).at(self.to_z(theta)).squares
         return 2 * self._squared.at(theta).cost / (self.factor / self.problem.summary.weight)
-
-    def residuals(self, block: Block, theta: Floats) -> Floats:
-        return residuals(block, self.origin, theta / self.units)
 
     @cached_property
     def largest_curvature(self) -> float:

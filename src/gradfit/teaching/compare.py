@@ -15,7 +15,7 @@ from gradfit.model.lessons import Trials
 from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
-from gradfit.solvers.posing import descending, problem_for
+from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
 from gradfit.teaching.runs import Runner, with_account
@@ -108,6 +108,8 @@ def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[O
         raise InputError(f"In a comparison, {option(searched)} is a number. Let fit choose it first.")
     if options.objective.loss == "quantile":
         refuse(options, ("loss",), "quantile has no runs to compare: its kink needs the automatic descent")
+    if options.descent.standardize is None:
+        options = replace(options, descent=replace(options.descent, standardize=bool(names and not rates)))
     # β is for the optimizers that have one, and an error only if none of them does.
     served = {"momentum"} if {"momentum", "nesterov", "adam"} & {*names} else set()
     for name in names or ["gd"]:
@@ -120,10 +122,9 @@ def compare_source(source: Source, options: Options, rates: list[float], names: 
     shared = options.descent
     if not options.given & {"steps", "epochs", "batch_size"}:
         shared = replace(shared, steps=_STEPS)
-    if shared.standardize is None:
-        shared = replace(shared, standardize=bool(names and not rates))
-    prepared = source.prepare(repeatedly=options.needs_rows)
-    problem = problem_for(prepared, replace(options, descent=replace(shared, optimizer="gd")))
+    options = replace(options, descent=replace(shared, optimizer="gd"))
+    prepared = with_own_intercept(source.prepare(repeatedly=options.needs_rows), options)
+    problem = problem_for(prepared, options)
     with descending(problem):
         runner = Runner.of(problem, shared)
         if not rates and not names:

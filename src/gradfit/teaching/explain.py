@@ -1,7 +1,7 @@
 """`explain`: descent steps worked by hand, with the table's own numbers."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from gradfit.errors import InputError
 from gradfit.messages import option, warn
@@ -9,28 +9,33 @@ from gradfit.model.lessons import Working
 from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import check_conflicts
 from gradfit.options.keywords import ExplainKeywords
-from gradfit.options.values import switch
-from gradfit.solvers.posing import descending, problem_for
+from gradfit.options.values import one_of, switch
+from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
+from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.teaching.runs import Runner, with_account
-from gradfit.teaching.working import MOST_STEPS, MOST_TERMS, work
+from gradfit.teaching.working import MOST_STEPS, work
 
 if TYPE_CHECKING:
     from gradfit.views.worked.document import Document
 
-EXPLAIN_OPTIONS = ("learning_rate", "steps", "cost", "start", "standardize", *names_in("model", "reading"))
+EXPLAIN_OPTIONS = (
+    *("learning_rate", "steps", "cost", "start", "standardize", "spread", "batch_size", "epochs", "shuffle", "seed"),
+    *names_in("model", "reading"),
+)
+_DONE = "worked by hand"
 
 
 class Explanation:
     """Steps of gradient descent, worked by hand. Print it, or let a notebook show it."""
 
-    def __init__(self, working: Working, matrix: bool) -> None:
-        self.working, self._matrix = working, matrix
+    def __init__(self, working: Working, matrix: bool, notation: str, exercise: bool) -> None:
+        self.working, self._matrix, self._notation, self._exercise = working, matrix, notation, exercise
 
     def _document(self) -> "Document":
         from gradfit.views.worked.lesson import lesson
 
-        return lesson(self.working, self._matrix)
+        return lesson(self.working, self._matrix, self._notation, self._exercise)
 
     def to_markdown(self) -> str:
         """Markdown, with formulas between dollar signs, as GitHub and Jupyter read them."""
@@ -45,8 +50,16 @@ class Explanation:
         return as_latex(self._document())
 
     def to_dict(self) -> dict[str, Any]:
-        """The numbers of every step, at full precision."""
-        return self.working.to_dict()
+        """The numbers of every step, at full precision; and, of an exercise, the questions with their answers."""
+        from gradfit.views.worked.lesson import questions_of
+
+        if not self._exercise:
+            return self.working.to_dict()
+        questions = [
+            {"question": question.text.replace("$", ""), "answer": question.answer.replace("$", "")}
+            for question in questions_of(self.working, self._notation)
+        ]
+        return self.working.to_dict() | {"questions": questions}
 
     def __repr__(self) -> str:
         from gradfit.views.worked.terminal import as_text
@@ -60,41 +73,56 @@ class Explanation:
 
 
 def explain(
-    data: Any, y: Any = None, steps: int | None = 1, matrix: bool = False, **options: Unpack[ExplainKeywords]
+    data: Any,
+    y: Any = None,
+    steps: int | None = None,
+    matrix: bool = False,
+    notation: Literal["theta", "beta", "wb"] = "theta",
+    exercise: bool = False,
+    **options: Unpack[ExplainKeywords],
 ) -> Explanation:
     """Work steps of gradient descent by hand. A rate that diverges is part of the lesson, and raises nothing.
 
     Args:
         data: As for `fit`, but not a Dask collection.
         y: The target, one number for each row.
-        steps: How many steps to work: at most 5,000, on at most 20 terms.
+        steps: How many steps to take: 1 by default and at most 5,000, on at most 20 terms. Of more than ten, the
+            first three are worked and the rest tabulated. With `batch_size`, a step is the update for one batch.
         matrix: Also show each step as matrix products.
-        **options: The model and reading options of `fit`, and `learning_rate`, `cost`, `start` and `standardize`.
+        notation: Write the parameters as θ₀ and θ₁ (theta), β₀ and β₁ (beta), or b and w (wb).
+        exercise: Write questions first, and the answers after them.
+        **options: The model and reading options of `fit`, and `learning_rate`, `cost`, `start`, `standardize`,
+            `spread`, `batch_size`, `epochs`, `shuffle` and `seed`.
 
     >>> explain([1, 2, 4], [2, 4, 7], learning_rate=0.01, cost="ssr").to_dict()["steps"][0]["gradient"]
     [-26.0, -76.0]
     """
-    read = Options.read({**options, "steps": 1 if steps is None else steps}, EXPLAIN_OPTIONS)
-    matrix = read_value("matrix", matrix, switch)
+    read = Options.read({**options, "steps": steps}, EXPLAIN_OPTIONS)
+    matrix, exercise = read_value("matrix", matrix, switch), read_value("exercise", exercise, switch)
+    notation = read_value("notation", notation, one_of("theta", "beta", "wb"))
     descent = replace(read.descent, optimizer="gd", standardize=bool(read.descent.standardize))
-    check_conflicts(replace(read, descent=descent))
-    if (descent.steps or 0) > MOST_STEPS:
-        raise InputError(
-            f"At most {MOST_STEPS:,} {option('steps')} can be worked by hand. For more, use fit and its history."
-        )
+    read = replace(read, descent=descent)
+    check_conflicts(replace(read, given=read.given - {"steps"}))  # unlike `fit`, this counts mini-batches in steps too
+    _check_steps(descent.steps or descent.epochs or 0)
     with open_source(data, y, read) as source:
-        if not source.local:
-            raise InputError("Steps are worked on rows in this process, not on a Dask collection. Pass a part of it.")
-        prepared = source.prepare()
-        if prepared.plan.width > MOST_TERMS:
-            raise InputError(
-                f"At most {MOST_TERMS} terms can be worked by hand, and this model has {prepared.plan.width:,}. "
-                f"Choose a few columns with {option('features')}."
-            )
+        prepared = with_own_intercept(prepared_by_hand(source, _DONE, read.needs_rows), read)
         problem = problem_for(prepared, read)
         assert prepared.summaries is not None and prepared.summaries.sample is not None
+        rows = all_rows(prepared, f"{_DONE} in batches") if read.needs_rows else prepared.summaries.sample.head
+        if descent.steps is None:
+            in_an_epoch = -(-len(rows) // (descent.batch_size or len(rows)))
+            descent = replace(descent, steps=1 if descent.epochs is None else descent.epochs * in_an_epoch)
+            _check_steps(descent.steps or 0)
         with descending(problem):
-            working = work(Runner.of(problem, descent), prepared.plan, prepared.summaries.sample.head)
+            working = work(Runner.of(problem, descent), prepared.plan, rows)
     model = with_account(working.model, prepared.rows_read, prepared.notes)
     warn(model.notes)
-    return Explanation(replace(working, model=model), matrix)
+    return Explanation(replace(working, model=model), matrix, notation, exercise)
+
+
+def _check_steps(steps: int) -> None:
+    if steps > MOST_STEPS:
+        raise InputError(
+            f"At most {MOST_STEPS:,} {option('steps')} can be {_DONE}, and this takes {steps:,}. "
+            "For more, use fit and its history."
+        )

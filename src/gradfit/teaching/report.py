@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradfit.descent.losses import SQUARED
 from gradfit.messages import counted, option
 from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
@@ -12,8 +13,9 @@ from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.solvers.posing import descending, solve
 from gradfit.solvers.problem import Problem
+from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
-from gradfit.teaching.working import MOST_TERMS, work
+from gradfit.teaching.working import work
 from gradfit.views.page.report import Sliders, report_page
 from gradfit.views.page.scene import Recording, Scene
 from gradfit.views.pictures import choose_panels, plot_data
@@ -70,13 +72,15 @@ def _lesson(
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
     assert workings.sample is not None
     model, descent = fit.model, fit.model.descent
-    least_squares = model.objective.loss == "squared" and not model.objective.penalized
+    least_squares = model.objective.loss_function.quadratic and not model.objective.penalized
     plain = (
         least_squares and descent.optimizer == "gd" and not descent.batch_size and given.schedule in (None, "constant")
     )
     worked = model.plan.width <= MOST_TERMS
     steps = min(descent.steps if plain else _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
-    options = DescentOptions(optimizer="gd", steps=steps or _STEPS, cost=given.cost, start=given.start)
+    options = DescentOptions(
+        optimizer="gd", steps=steps or _STEPS, cost=given.cost, start=given.start, spread=given.spread
+    )
     either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
     runners = [either.standardizing(False), either.standardizing(True)]
     side = int(descent.standardized if plain else not worked)
@@ -106,7 +110,7 @@ def _lesson(
 
 def _rates(fit: PlotData, runner: Runner) -> Scene:
     model = fit.model
-    objective = replace(model.objective, loss="squared", huber_delta=None, quantile=None, l1=0.0, l2=0.0)
+    objective = replace(model.objective, loss=SQUARED.name, huber_delta=None, quantile=None, l1=0.0, l2=0.0)
     model = replace(model, objective=objective, descent=replace(model.descent, batch_size=None))
     least_squares = replace(fit, model=model, optimum=runner.optimum, optimal_cost=runner.lowest_cost)
     runs = [Recording.of(runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]

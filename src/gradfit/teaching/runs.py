@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.history import History
@@ -15,7 +17,7 @@ from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.solvers.posing import start_for
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
-from gradfit.solvers.textbook import cost_for, run_textbook
+from gradfit.solvers.textbook import cost_for, run_textbook, safe_rate
 from gradfit.solvers.textbook_cost import TextbookCost
 from gradfit.terms.plan import Plan
 
@@ -45,8 +47,9 @@ class Runner:
 
     @property
     def round_rate(self) -> float:
-        """The largest of 1, 2 or 5 times a power of ten that is at most half the limit, where no step overshoots."""
-        digits, power = f"{self.stable_limit / 2:.9e}".split("e")
+        """The largest of 1, 2 or 5 times a power of ten that is safe: on all the rows, half the stable limit."""
+        size = self.options.batch_size and min(self.options.batch_size, self.cost.problem.summary.rows)
+        digits, power = f"{safe_rate(self.cost, size):.9e}".split("e")
         return float(f"{max(digit for digit in (1, 2, 5) if digit <= float(digits))}e{power}")
 
     def rate_at(self, share: float) -> float:
@@ -66,6 +69,16 @@ class Runner:
     def theta(self, parameters: Floats) -> Floats:
         """An intercept and slopes, in the coordinates that these runs descend in."""
         return self.cost.theta(parameters)
+
+    @property
+    def start(self) -> Floats:
+        parameters = start_for(self.cost.problem, self.options)
+        return np.zeros(self.cost.problem.size) if parameters is None else self.theta(parameters)
+
+    def judged(self, theta: Floats, rate: float) -> Run:
+        """A run that has arrived at θ, with its cost and its distance from the optimum."""
+        options = replace(self.options, steps=0, batch_size=None, learning_rate=rate)
+        return replace(run_textbook(self.cost, options, self.cost.parameters(theta)), stable_limit=None)
 
     def run(
         self,

@@ -45,7 +45,8 @@ def _table(trials: Trials) -> PrintedTable:
 
 def _key(trials: Trials) -> list[str]:
     descent, objective = trials.model.descent, trials.model.objective
-    cost = (descent.cost_name if objective.loss == "squared" else "Huber's loss") + ", penalized" * objective.penalized
+    cost = descent.cost_name if objective.loss_function.quadratic else f"{objective.loss} loss"
+    cost += ", penalized" * objective.penalized
     return [
         f"The lowest possible cost ({cost}) is {number(trials.lowest_cost, 8)}.",
         f"Distance is from the optimum, in standardized units. A run has converged when it is {descent.tolerance:g} "

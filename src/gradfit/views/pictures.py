@@ -45,6 +45,16 @@ def check_report(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None
     check_outputs([path], inputs)
 
 
+def check_animation(path: PathLike | None, inputs: Iterable[PathLike] = (), has_rows: bool = True) -> None:
+    if path is None:
+        return
+    if _format(path) != "gif":
+        raise InputError(f"Cannot write an animation to {quoted(path)}. Use a name that ends in .gif.")
+    if not has_rows:
+        raise InputError("An animation needs rows, and a fit on Dask or an updated model keeps none.")
+    check_outputs([path], inputs)
+
+
 def picture(figure: "Figure", path: PathLike) -> bytes:
     """The figure in the format of the path's extension."""
     from gradfit.views.plots.canvas import rendered
@@ -91,7 +101,7 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
     if model.descent.status == "converged":
         optimum, lowest = model.line.parameters, model.descent.cost
-    elif problem is not None and (problem.rows is not None or model.objective.loss == "squared"):
+    elif problem is not None and (problem.rows is not None or model.objective.loss_function.quadratic):
         with descending(problem):
             found = find_optimum(problem)
         optimum, lowest = found.line(problem).parameters, found.point.cost * factor * problem.cost_unit
@@ -106,3 +116,9 @@ def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
 
     fit = plot_data(model, workings)
     return draw(fit, choose_panels(panels, fit.sample is not None, fit.path is not None))
+
+
+def gif(model: Model, workings: Workings | None) -> bytes:
+    from gradfit.views.plots.animation import animation
+
+    return animation(plot_data(model, workings))

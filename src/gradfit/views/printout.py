@@ -16,6 +16,7 @@ from gradfit.terms.plan import INTERCEPT
 MOST_ROWS = 400
 _ROWS_OF_A_LONG_TABLE = 50
 _MOST_INFLATED = 20
+_MOST_STANDARDIZED = 21
 # These notes say how to read the model. The others say what became of the input, and come first.
 _AFTER_THE_TABLE = (
     *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
@@ -67,7 +68,7 @@ def printout_of(model: Model) -> Printout:
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
         [plain(note.message) for note in model.notes if note.code not in _AFTER_THE_TABLE],
         _coefficients(model),
-        [*_quality(model), *_validation(model), *_objective(model), _descent(model)],
+        [*_quality(model), *_validation(model), *_objective(model), _descent(model), *_standardized(model)],
         [] if model.diagnostics is None else _diagnostics(model, model.diagnostics),
         [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE],
     )
@@ -192,6 +193,14 @@ def _descent(model: Model) -> str:
         return f"Took {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
     status = plain(run.status).replace("-", " ").capitalize()
     return f"{status} after {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
+
+
+def _standardized(model: Model) -> list[str]:
+    theta = model.descent.standardized_parameters
+    if theta is None or len(theta) > _MOST_STANDARDIZED:
+        return []
+    figures = ", ".join(number(value, 8) for value in theta[not model.quality.centered :])
+    return [f"Parameters on the standardized columns ({model.descent.spread} spread): {figures}"]
 
 
 def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[PrintedTable]:

@@ -87,6 +87,8 @@ class SavedDescent(Struct):
     stable_limit: float | None
     standardized: bool
     batch_size: int | None
+    spread: Literal["population", "sample"] = "population"
+    standardized_parameters: GappedVector | None = None
 
 
 class SavedObjective(Struct):

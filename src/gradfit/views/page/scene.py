@@ -71,12 +71,8 @@ def _fit_chart(fit: PlotData, start: Floats, most_rows: int) -> tuple[dict[str, 
     count = min(len(rows), _MOVING_POINTS if curve is None else most_rows)
     shown = np.linspace(0, len(rows) - 1, count).astype(int)
     terms, y = rows.x[shown] if curve is None else curve.terms, rows.y[shown]
-    at_start = terms @ start[1:] + start[0]
-    # The first line belongs in the picture, unless the rows would shrink to a streak beside it.
-    targets = y if curve is None else rows.y
-    near = at_start[np.abs(at_start - targets.mean()) <= 4 * np.ptp(targets)]
-    up = box_around(np.concatenate([targets, near]), 0.08)
-    across, used = box_around(y if curve is None else curve.x, 0.08), fit.model.quality.rows_used
+    up = box_around(fit.with_near(terms @ start[1:] + start[0]), 0.08)
+    across, used = box_around(rows.y if curve is None else curve.x, 0.08), fit.model.quality.rows_used
     chart = {
         "x": _axis(f"actual {fit.target}" if curve is None else curve.name, across),
         "y": _axis(f"predicted {fit.target}" if curve is None else fit.target, up),

@@ -59,7 +59,7 @@ def cost(axes: Axes, fit: PlotData) -> None:
     labels = _cost_axes(axes, fit.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
-        how = "automatic" if fit.model.objective.loss == "squared" else "from the least-squares fit"
+        how = "automatic" if fit.model.objective.loss_function.quadratic else "from the least-squares fit"
     ending = "ends" if descent.status == "stopped" else descent.status.replace("-", " ")
     finish(axes, "Cost", *labels, f"{how}; {ending} at {number(descent.cost)}")
 

@@ -37,7 +37,7 @@ def thinned(count: int, most: int) -> Indexes:
 
 def cost_label(model: Model) -> str:
     objective = model.objective
-    name = model.descent.cost_name if objective.loss == "squared" else f"{objective.loss} loss"
+    name = model.descent.cost_name if objective.loss_function.quadratic else f"{objective.loss} loss"
     return f"cost ({name}{' + penalty' * bool(objective.l1 or objective.l2)})"
 
 
@@ -104,6 +104,11 @@ class PlotData:
     def column(self, index: int) -> Floats:
         column = self.rows.x[:, [index]]
         return np.asarray(column.toarray() if self.rows.sparse else column, float).ravel()
+
+    def with_near(self, predictions: Floats) -> Floats:
+        """The targets, and those predictions that a chart can hold without shrinking the rows to a streak."""
+        y = self.rows.y
+        return np.concatenate([y, predictions[np.abs(predictions - y.mean()) <= 4 * np.ptp(y)]])
 
     def predictions(self) -> Floats:
         return fitted(self.model.line, self.rows.x)

@@ -92,7 +92,7 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
         root[1, 1] = max(abs(root[1, 1]), 1e-4 * abs(root[0, 1]))
     reach = np.linalg.norm(moves @ root.T, axis=1).max() or np.sqrt(weights @ residuals**2) or 1.0
     names = ["intercept" if index == 0 else f"slope of {fit.term(index - 1)}" for index in free]
-    exact = fit.summary is not None and fit.model.objective.loss == "squared"
+    exact = fit.summary is not None and fit.model.objective.loss_function.quadratic
     remark = "" if exact else fit.sampling
 
     def place(history: History) -> Floats:
@@ -116,7 +116,7 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
 def _rows(fit: PlotData, free: list[int]) -> tuple[Floats, Floats, Floats]:
     """The free parameters' columns, the residuals at the optimum, and weights that make a mean of a sum over them."""
     terms = [index - 1 for index in free if index]
-    if fit.summary is not None and fit.model.objective.loss == "squared":
+    if fit.summary is not None and fit.model.objective.loss_function.quadratic:
         z = _rows_from_summary(fit.summary, terms, fit.center)
         weights = np.ones(len(z))
     else:

@@ -3,8 +3,8 @@
 from statistics import NormalDist
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
 from gradfit.arrays import Floats
 from gradfit.messages import counted
@@ -16,7 +16,7 @@ from gradfit.views.printout import number
 _CANDIDATES = 20
 
 
-def _scatter(axes: Axes, x: Floats, y: Floats) -> Artist:
+def scatter(axes: Axes, x: Floats, y: Floats) -> PathCollection:
     size, alpha = (36, 0.9) if len(x) <= 50 else (16, 0.6) if len(x) <= 500 else (7, 0.4)
     return axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, zorder=2)
 
@@ -38,7 +38,7 @@ def points(axes: Axes, fit: PlotData) -> None:
         name, x, title = fit.axis(index), fit.column(index), f"Data: 1 of {fit.model.plan.width:,} terms"
     else:
         name, x = "row", fit.rows.numbers.astype(float) + 1
-    _scatter(axes, x, fit.rows.y)
+    scatter(axes, x, fit.rows.y)
     finish(axes, title, name, fit.target, fit.sampling)
 
 
@@ -46,12 +46,12 @@ def fitted_line(axes: Axes, fit: PlotData) -> None:
     y, curve, quality = fit.rows.y, fit.curve, fit.model.quality
     r_squared = "" if quality.r_squared is None else f", R² = {number(round(quality.r_squared, 4), 4)}"
     if curve is None:
-        _scatter(axes, y, fit.predictions())
+        scatter(axes, y, fit.predictions())
         line, name = axes.plot([y.min(), y.max()], [y.min(), y.max()], color=RED, zorder=3)[0], "a perfect fit"
         labels = f"actual {fit.target}", f"predicted {fit.target}"
         title = f"Fit{r_squared}" if fit.model.descent.status == "converged" else _titled(fit, "Fit")
     else:
-        _scatter(axes, curve.x, y)
+        scatter(axes, curve.x, y)
         line = axes.plot(curve.grid, fitted(fit.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
         name, labels, title = f"fitted{r_squared}", (curve.name, fit.target), _titled(fit, "Fit")
     legend(axes, [(line, name)], loc="best")
@@ -61,7 +61,7 @@ def fitted_line(axes: Axes, fit: PlotData) -> None:
 def residuals(axes: Axes, fit: PlotData) -> None:
     predictions = fit.predictions()
     axes.axhline(0, color=GREY, linewidth=1)
-    _scatter(axes, predictions, fit.rows.y - predictions)
+    scatter(axes, predictions, fit.rows.y - predictions)
     finish(axes, "Residuals", f"predicted {fit.target}", "actual − predicted", fit.sampling)
 
 
@@ -70,7 +70,7 @@ def qq(axes: Axes, fit: PlotData) -> None:
     rows = fit.rows
     errors = np.sort((rows.y - fit.predictions()) * np.sqrt(rows.weighted(np.ones(len(rows)))))
     normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(rows)) for i in range(len(rows))])
-    _scatter(axes, normal, errors)
+    scatter(axes, normal, errors)
     # The line goes through the quartiles, so that outliers stand off it and do not tilt it.
     low, high = np.quantile(errors, [0.25, 0.75])
     ends = (low + high) / 2 + normal[[0, -1]] * (high - low) / (2 * NormalDist().inv_cdf(0.75))

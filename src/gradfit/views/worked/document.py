@@ -1,15 +1,17 @@
 """The parts of a worked lesson. Formulas are written as a terminal shows them: `∂J/∂θ₁ = 1/m × Σ u × x₁`.
 
-A user's text stands only in headings, notes and table cells, which every format escapes.
+A user's text stands only in headings, sentences, notes and table cells, which every format escapes.
 """
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradfit.views.printout import PrintedTable, number
 
 Grid = list[list[str]]
+_TABLE_COLUMNS = 6
 
 
 class Symbol(str):
@@ -34,8 +36,24 @@ class Prose:
 
 
 @dataclass(frozen=True)
+class Sentence:
+    """Plain text, in which a dollar sign is only that."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Notes:
     items: list[str]
+
+
+@dataclass(frozen=True)
+class Numbered:
+    items: list[Prose]
+
+
+class PageBreak:
+    """What follows is not for the sheet that is handed out."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +88,16 @@ class Matrices:
     sides: list[list[str | Grid]]
 
 
-Part = Heading | Prose | Notes | Equations | Matrices | PrintedTable
+Part = Heading | Prose | Sentence | Notes | Numbered | PageBreak | Equations | Matrices | PrintedTable
 Document = list[Part]
+
+
+def tables(label: str, rows: list[str], columns: dict[str, list[str]]) -> Iterator[PrintedTable]:
+    """A few columns to a table, so that each fits a page. The columns' names are formulas."""
+    for start in range(0, len(columns), _TABLE_COLUMNS):
+        names = list(columns)[start : start + _TABLE_COLUMNS]
+        cells = zip(rows, *(columns[name] for name in names), strict=True)
+        yield PrintedTable([label, *map(Symbol, names)], [list(row) for row in cells])
 
 
 def _broken(side: str, width: int) -> list[str]:

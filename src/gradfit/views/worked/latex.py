@@ -4,7 +4,19 @@ import re
 
 from gradfit.views.printout import PrintedTable
 from gradfit.views.worked import tex
-from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose, Symbol
+from gradfit.views.worked.document import (
+    Document,
+    Equations,
+    Heading,
+    Matrices,
+    Notes,
+    Numbered,
+    PageBreak,
+    Part,
+    Prose,
+    Sentence,
+    Symbol,
+)
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
@@ -59,8 +71,15 @@ def _part(part: Part) -> str:
             return rf"\{_SECTIONS[level - 1]}*{{{_inline(text)}}}"
         case Prose():
             return "".join(map(_inline, part.pieces))
+        case Sentence(text):
+            return _inline(text)
         case Notes(items):
             return "\n".join([r"\begin{itemize}", *(rf"\item {_inline(item)}" for item in items), r"\end{itemize}"])
+        case Numbered(entries):
+            lines = (rf"\item {_part(entry)}" for entry in entries)
+            return "\n".join([r"\begin{enumerate}\raggedright", *lines, r"\end{enumerate}"])
+        case PageBreak():
+            return r"\newpage"
         case Equations():
             return f"\\begin{{align*}}\n{tex.aligned(part)}\n\\end{{align*}}"
         case Matrices():

@@ -3,7 +3,19 @@
 import re
 
 from gradfit.views.worked import tex
-from gradfit.views.worked.document import Document, Equations, Heading, Matrices, Notes, Part, Prose, Symbol
+from gradfit.views.worked.document import (
+    Document,
+    Equations,
+    Heading,
+    Matrices,
+    Notes,
+    Numbered,
+    PageBreak,
+    Part,
+    Prose,
+    Sentence,
+    Symbol,
+)
 
 # Markup, and the parts of a web or mail address that would turn it into a link.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|~$&#@^{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
@@ -23,8 +35,14 @@ def _part(part: Part) -> str:
             return f"{'#' * level} {_inline(text)}"
         case Prose():
             return "".join(map(_inline, part.pieces))
+        case Sentence(text):
+            return _inline(text)
         case Notes(items):
             return "\n".join(f"- {_inline(item)}" for item in items)
+        case Numbered(entries):
+            return "\n".join(f"{place}. {_part(entry)}" for place, entry in enumerate(entries, 1))
+        case PageBreak():
+            return "---"
         case Equations():
             return f"$$\n\\begin{{aligned}}\n{tex.aligned(part)}\n\\end{{aligned}}\n$$"
         case Matrices():

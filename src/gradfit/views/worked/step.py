@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.model.lessons import WorkedStep, Working
+from gradfit.messages import listed
+from gradfit.model.lessons import WorkedRows, WorkedStep, Working
 from gradfit.views.printout import PrintedTable
 from gradfit.views.worked.document import (
     Equations,
@@ -19,20 +20,23 @@ from gradfit.views.worked.document import (
     indexed,
     operand,
 )
-from gradfit.views.worked.formulas import Notation, derivation, partial, times_term
+from gradfit.views.worked.formulas import derivation
+from gradfit.views.worked.notation import Notation
 
 _TERMS_OF_A_LONG_SUM = 3
 
 
-def is_long(working: Working) -> bool:
-    return len(working.shown) < working.model.quality.rows_used
-
-
-def written_sum(working: Working, terms: Iterable[str]) -> str:
+def written_sum(rows: WorkedRows, terms: Iterable[str]) -> str:
     """A sum over the rows, given the terms of those that are shown."""
-    if working.shown.weights is not None:
-        terms = (f"{figure(weight)}×{term}" for weight, term in zip(working.shown.weights, terms, strict=True))
-    return " + ".join([*list(terms)[:_TERMS_OF_A_LONG_SUM], "⋯"] if is_long(working) else terms)
+    if rows.weights is not None:
+        terms = (f"{figure(weight)}×{term}" for weight, term in zip(rows.weights, terms, strict=True))
+    return " + ".join([*list(terms)[:_TERMS_OF_A_LONG_SUM], "⋯"] if rows.abridged else terms)
+
+
+def batch_words(rows: WorkedRows) -> str:
+    """`row 3`, or `rows 1, 4 and 2`."""
+    numbers = [f"{number:,}" for number in rows.numbers] + [f"{rows.count - len(rows.numbers):,} more"] * rows.abridged
+    return f"row{'s' * (rows.count > 1)} {listed(numbers)}"
 
 
 def _scaled(factor: str, terms: str, total: float, value: float) -> list[str]:
@@ -40,69 +44,80 @@ def _scaled(factor: str, terms: str, total: float, value: float) -> list[str]:
 
 
 def arithmetic(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    first, used, residuals = step.number == 1, working.parameters, step.residuals
+    first, used, residuals, rows = step.number == 1, working.parameters, step.residuals, step.rows
+    cost_factor, slope_factor = notation.factors(rows)
     with np.errstate(over="ignore"):
         squares = residuals**2
 
     def label(heading: str, words: str) -> list[Part]:
         return [Heading(heading, 3), Prose(words)] if first else [Prose(f"{heading}:")]
 
-    yield from label("Predictions and residuals", "Put each row into $h$. Its residual $u$ is prediction minus target.")
-    rows = range(len(residuals) if notation.in_full else 1)
-    yield Equations([[indexed("h", i + 1), _prediction(working, step, i), figure(step.predictions[i])] for i in rows])
-    yield _residual_table(working, notation, step, squares)
-    yield from label("The cost", "Put the squared residuals into $J$.")
-    terms = _scaled(notation.cost_figure, written_sum(working, map(figure, squares)), step.squares, step.cost)
+    if step.epoch is not None:
+        yield Prose(f"This step of epoch {step.epoch:,} takes {batch_words(rows)}.")
+    yield from label(
+        "Predictions and residuals",
+        f"Put each row into ${notation.predictor}$. Its residual $u$ is prediction minus target.",
+    )
+    yield Equations(
+        [
+            [indexed(notation.predictor, number), _prediction(notation, step, row), figure(step.predictions[row])]
+            for row, number in enumerate(rows.numbers if notation.in_full else rows.numbers[:1])
+        ]
+    )
+    yield _residual_table(notation, step, squares)
+    yield from label("The cost" if step.epoch is None else "The batch's cost", "Put the squared residuals into $J$.")
+    terms = _scaled(cost_factor, written_sum(rows, map(figure, squares)), step.squares, step.cost)
     yield Equations([["J", f"{notation.cost_factor}{notation.sum}u²", *terms]])
     if first:
         yield from derivation(working, notation)
     yield from label("The values of the derivatives", "Put the residuals in. Together, these values are the gradient.")
     chains = []
     for j in used:
-        products = [operand(u) + (f"×{operand(working.x[i, j - 1])}" if j else "") for i, u in enumerate(residuals)]
-        terms = _scaled(notation.slope_figure, written_sum(working, products), step.sums[j], step.gradient[j])
-        chains.append([partial("J", j), f"{notation.slope_factor}{notation.sum}u{times_term(j)}", *terms])
+        products = [operand(u) + (f"×{operand(rows.x[i, j - 1])}" if j else "") for i, u in enumerate(residuals)]
+        terms = _scaled(slope_factor, written_sum(rows, products), step.sums[j], step.gradient[j])
+        formula = f"{notation.slope_factor}{notation.sum}u{notation.times_term(j)}"
+        chains.append([notation.partial("J", j), formula, *terms])
     yield Equations(chains)
     yield from label("The step sizes", "Multiply each derivative by the learning rate $α$.")
     rate, sizes = figure(working.rate), step.step_sizes
     yield Equations(
-        [[f"α × {partial('J', j)}", f"{rate} × {operand(step.gradient[j])}", figure(sizes[j])] for j in used]
+        [[f"α × {notation.partial('J', j)}", f"{rate} × {operand(step.gradient[j])}", figure(sizes[j])] for j in used]
     )
     yield from label(
         "The updated parameters",
         "The gradient points uphill, so subtract each step size. All the parameters change at once.",
     )
-    yield Equations(
-        [[indexed("θ", j), f"{figure(step.theta[j])} - {operand(sizes[j])}", figure(step.updated[j])] for j in used],
-        "←",
-    )
+    updates = [[f"{figure(step.theta[j])} - {operand(sizes[j])}", figure(step.updated[j])] for j in used]
+    yield Equations([[notation.parameter(j), *update] for j, update in zip(used, updates, strict=True)], "←")
 
 
-def _prediction(working: Working, step: WorkedStep, row: int) -> str:
-    return " + ".join(
-        f"{operand(step.theta[j])}×{operand(working.x[row, j - 1])}" if j else figure(step.theta[j])
-        for j in working.parameters
-    )
+def _prediction(notation: Notation, step: WorkedStep, row: int) -> str:
+    terms = [
+        f"{operand(step.theta[j])}×{operand(step.rows.x[row, j - 1])}" if j else operand(step.theta[j])
+        for j in notation.order
+    ]
+    return " + ".join(terms if notation.order[0] else [figure(step.theta[0]), *terms[1:]])
 
 
-def _residual_table(working: Working, notation: Notation, step: WorkedStep, squares: Floats) -> PrintedTable:
-    columns = {"h(x)": step.predictions, "y": working.shown.y, "u = h(x) - y": step.residuals, "u²": squares}
-    if working.shown.weights is not None:
-        columns["w × u²"] = working.shown.weights * squares
-    rows = [[str(row), *map(figure, values)] for row, values in enumerate(zip(*columns.values(), strict=True), 1)]
+def _residual_table(notation: Notation, step: WorkedStep, squares: Floats) -> PrintedTable:
+    rows, model = step.rows, notation.model
+    columns = {model: step.predictions, "y": rows.y, f"u = {model} - y": step.residuals, "u²": squares}
+    if rows.weights is not None:
+        columns[f"{notation.weight} × u²"] = rows.weights * squares
+    lines = [[str(row), *map(figure, values)] for row, *values in zip(rows.numbers, *columns.values(), strict=True)]
     blanks = [""] * (len(columns) - 1)
-    rows += [["...", *blanks, "..."]] * is_long(working)
-    rows.append([f"Sum of {working.model.quality.rows_used:,}", *blanks, figure(step.squares)])
-    return PrintedTable(["Row", *map(Symbol, columns)], rows)
+    lines += [["...", *blanks, "..."]] * rows.abridged
+    lines += [[f"Sum of {rows.count:,}", *blanks, figure(step.squares)]] * (rows.count > 1)
+    return PrintedTable(["Row", *map(Symbol, columns)], lines)
 
 
 def _column(values: Floats) -> Grid:
     return [[figure(value)] for value in values]
 
 
-def _by_row(working: Working, values: Floats) -> Grid:
+def _by_row(rows: WorkedRows, values: Floats) -> Grid:
     grid = [[figure(value) for value in row] for row in values.reshape(len(values), -1)]
-    return grid + [["⋮"] * len(grid[0])] * is_long(working)
+    return grid + [["⋮"] * len(grid[0])] * rows.abridged
 
 
 def _transposed(grid: Grid) -> Grid:
@@ -110,20 +125,28 @@ def _transposed(grid: Grid) -> Grid:
 
 
 def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    used, weights = slice(working.first, None), working.shown.weights
-    x = _by_row(working, np.column_stack([np.ones(len(working.x)), working.x])[:, used])
-    theta, gradient, u = _column(step.theta[used]), _column(step.gradient[used]), _by_row(working, step.residuals)
-    pulls, name = (u, "u") if weights is None else (_by_row(working, weights * step.residuals), "(w ⊙ u)")
+    used, rows, vector = slice(working.first, None), step.rows, notation.vector
+    x = _by_row(rows, np.column_stack([np.ones(len(rows.x)), rows.x])[:, used])
+    theta, gradient, u = _column(step.theta[used]), _column(step.gradient[used]), _by_row(rows, step.residuals)
+    weighted, name = u, "u"
+    if rows.weights is not None:
+        weighted, name = _by_row(rows, rows.weights * step.residuals), f"({notation.weight} ⊙ u)"
     if step.number == 1:
         yield Heading("The same step with matrices", 3)
-        ones = "" if working.first else r" Its first column is all ones, so that $θ₀$ is multiplied like the others."
-        entries = " $w ⊙ u$ is each residual times its weight." * notation.weighted
-        yield Prose(f"The matrix $X$ has a row for each row of the table.{ones}{entries}")
+        whole = "table" if step.epoch is None else "batch"
+        ones = f" Its first column is all ones, so that ${notation.parameter(0)}$ is multiplied like the others."
+        entries = f" ${name[1:-1]}$ is each residual times its weight." * notation.weighted
+        yield Prose(
+            f"The vector ${vector}$ holds the parameters. The matrix $X$ has a row for each row of the {whole}."
+            f"{ones * (not working.first)}{entries}"
+        )
     else:
         yield Prose("With matrices:")
-    yield Matrices([["u"], ["Xθ - y"], [x, theta, "-", _by_row(working, working.shown.y)], [u]])
-    numbers: list[str | Grid] = [notation.cost_figure, _transposed(u), pulls]
+    cost_factor, slope_factor = notation.factors(rows)
+    yield Matrices([["u"], [f"X{vector} - y"], [x, theta, "-", _by_row(rows, rows.y)], [u]])
+    numbers: list[str | Grid] = [cost_factor, _transposed(u), weighted]
     yield Matrices([["J"], [f"{notation.cost_factor}uᵀ{name}"], numbers, [figure(step.cost)]])
-    numbers = [notation.slope_figure, _transposed(x), pulls]
+    numbers = [slope_factor, _transposed(x), weighted]
     yield Matrices([["∇J"], [f"{notation.slope_factor}Xᵀ{name}"], numbers, [gradient]])
-    yield Matrices([["θ ← θ - α∇J"], [theta, f"- {figure(working.rate)} ×", gradient], [_column(step.updated[used])]])
+    update: list[str | Grid] = [theta, f"- {figure(working.rate)} ×", gradient]
+    yield Matrices([[f"{vector} ← {vector} - α∇J"], update, [_column(step.updated[used])]])

@@ -1,7 +1,19 @@
 """A lesson as plain text."""
 
 from gradfit.views.text import WIDTH, bullets, table_text, wrapped
-from gradfit.views.worked.document import Document, Equations, Grid, Heading, Matrices, Notes, Part, Prose
+from gradfit.views.worked.document import (
+    Document,
+    Equations,
+    Grid,
+    Heading,
+    Matrices,
+    Notes,
+    Numbered,
+    PageBreak,
+    Part,
+    Prose,
+    Sentence,
+)
 
 _INDENT = "    "
 
@@ -16,8 +28,16 @@ def _part(part: Part) -> str:
             return f"{text}\n{'=-.'[level - 1] * min(len(text), WIDTH)}"
         case Prose():
             return wrapped("".join(part.pieces))
+        case Sentence(text):
+            return wrapped(text)
         case Notes(items):
             return "\n".join(bullets(items))
+        case Numbered(entries):
+            return "\n".join(
+                wrapped("".join(entry.pieces), f"{place:>2}. ", _INDENT) for place, entry in enumerate(entries, 1)
+            )
+        case PageBreak():
+            return " ".join("-" * (WIDTH // 2))
         case Equations():
             return _indented(part.aligned(WIDTH - len(_INDENT) - 1))
         case Matrices():

@@ -8,7 +8,7 @@ from gradfit.views.worked.document import Equations, Grid, Matrices
 COMMANDS = {
     **{"θ": r"\theta", "α": r"\alpha", "β": r"\beta", "Σ": r"\sum", "∂": r"\partial", "∇": r"\nabla"},
     **{"×": r"\times", "⊙": r"\odot", "←": r"\leftarrow", "⋯": r"\cdots", "⋮": r"\vdots", "∞": r"\infty"},
-    **{"ȳ": r"\bar{y}", "²": "^{2}", "ᵀ": r"^{\top}"},
+    **{"ȳ": r"\bar{y}", "ŷ": r"\hat{y}", "²": "^{2}", "ᵀ": r"^{\top}"},
 }
 _OPERAND = r"(\([^()]*\)|[∂∞\w.]+(?:(?<=\de)[+-]\d+)?)"
 _WIDTH = 72

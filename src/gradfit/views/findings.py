@@ -1,0 +1,58 @@
+"""What `check` found, as a document."""
+
+from collections.abc import Iterator
+
+from gradfit.model.findings import Difference, Finding
+from gradfit.views.printout import number
+from gradfit.views.worked.document import Document, Heading, Notes, Part, Sentence
+
+# For each subject: its name, and its verb for a match and for none.
+_SUBJECTS = {
+    "parameters": ("Your parameters", "match", "do not match"),
+    "history": ("Your history", "matches", "does not match"),
+    "gradient": ("Your gradient", "matches", "does not match"),
+    "cost_function": ("Your cost function", "matches", "does not match"),
+}
+
+
+def findings_document(setting: str, notes: list[str], findings: list[Finding]) -> Document:
+    parts: Document = [Sentence(setting), *[Notes(notes)] * bool(notes)]
+    return parts + [part for finding in findings for part in _finding(finding)]
+
+
+def _figures(difference: Difference) -> list[str]:
+    """The right number and the other, with enough digits to differ."""
+    pair = difference.expected, difference.got
+    digits = next((count for count in range(8, 16) if number(pair[0], count) != number(pair[1], count)), 16)
+    return [number(value, digits) if abs(value) < float("inf") else str(value) for value in pair]
+
+
+def _place(difference: Difference) -> str:
+    if difference.theta is None:
+        return f"step {difference.step:,}"
+    return f"theta = [{', '.join(map(number, difference.theta))}]"
+
+
+def _finding(finding: Finding) -> Iterator[Part]:
+    name, matches, differs = _SUBJECTS[finding.subject]
+    difference, codes = finding.difference, list(dict.fromkeys(cause.code for cause in finding.causes))
+    yield Heading(f"{name} {matches if difference is None else differs}")
+    if difference is not None:
+        expected, got = _figures(difference)
+        yield Sentence(f"At {_place(difference)}, {difference.name} should be {expected}, and yours is {got}.")
+    if len(finding.causes) > 1:
+        yield Sentence(f"Each of these {len(finding.causes)} gives exactly your numbers." + _which(finding, codes))
+    for cause in finding.causes:
+        yield Sentence(f"Cause ({cause.code}): {cause.description}")
+        points = [f"Fix: {cause.correction}"]
+        if (onset := cause.onset) is not None:
+            expected, got = _figures(onset)
+            points.insert(0, f"It first shows at {_place(onset)}, where it makes {onset.name} {got}, not {expected}.")
+        yield Notes(points)
+    if finding.verdict == "unexplained":
+        yield Sentence("None of the mistakes that gradfit knows gives your numbers, so it names no cause.")
+    yield from map(Sentence, finding.remarks)
+
+
+def _which(finding: Finding, codes: list[str]) -> str:
+    return " More digits, or other steps, can tell them apart." * (len(codes) > 1 and finding.subject == "parameters")

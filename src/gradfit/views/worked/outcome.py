@@ -1,0 +1,109 @@
+"""Where a lesson's steps have led."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradfit.messages import counted, plain
+from gradfit.model.lessons import Working
+from gradfit.terms.plan import INTERCEPT
+from gradfit.views.printout import PrintedTable
+from gradfit.views.worked.document import Equations, Heading, Notes, Part, Prose, figure, operand, tables
+from gradfit.views.worked.notation import Notation
+from gradfit.views.worked.step import written_sum
+
+_MILESTONES = (1, 2, 3, 10, 100, 1000)
+_MOST_TABULATED = 30
+
+
+def later_steps(working: Working, notation: Notation, worked: int) -> Iterator[Part]:
+    """A line for each step after those that were worked or, of many, for the first and for round numbers."""
+    rest, last = working.steps[worked:], len(working.steps)
+    if not rest:
+        return
+    yield Heading(f"Steps {worked + 1:,} to {last:,}")
+    if len(rest) > _MOST_TABULATED:
+        rest = [step for step in rest if len(str(step.number).rstrip("0")) == 1 or step.number == last]
+    selection = " These are some of them, and the JSON has all." * (len(rest) < last - worked)
+    whose = "its" if working.batches is None else "its batch's"
+    yield Prose(
+        f"The other steps go the same way.{selection} Each line has {whose} cost and derivatives before the update, "
+        "and the parameters after it."
+    )
+    columns = {"J": [figure(step.cost) for step in rest]}
+    columns |= {notation.partial("J", j): [figure(step.gradient[j]) for step in rest] for j in working.parameters}
+    columns |= {notation.parameter(j): [figure(step.updated[j]) for step in rest] for j in working.parameters}
+    yield from tables("Step", [f"{step.number:,}" for step in rest], columns)
+
+
+def outcome(working: Working, notation: Notation) -> Iterator[Part]:
+    run, steps = working.run, working.steps
+    yield Heading(f"After {counted(len(steps), 'step')}")
+    if working.batches is not None:
+        yield Prose("Here $J$ is the cost over all the rows.")
+    marked = [step for step in steps if step.number in (*_MILESTONES, len(steps))]
+    points = [working.start, *(step.updated for step in marked), working.best]
+    costs = [working.costs[0], *(working.costs[step.number] for step in marked), working.lowest_cost]
+    columns = {notation.parameter(j): [figure(theta[j]) for theta in points] for j in working.parameters}
+    columns["J"] = list(map(figure, costs))
+    yield from tables("After", ["Start", *(f"Step {step.number:,}" for step in marked), "Optimum"], columns)
+    if run.failure is not None:
+        yield from _overshoot(working, notation)
+        yield Notes(run.failure.split("\n"))
+    elif run.status == "converged":
+        yield Prose("The parameters have reached the optimum, where every derivative is zero.")
+    elif working.batches is not None:
+        yield Prose(
+            "Each batch pulls toward its own best fit, so further steps settle near the optimum, and not on it."
+        )
+    else:
+        yield Prose("Each further step would bring the parameters closer to the optimum.")
+    if run.standardized:
+        yield Prose("In the table's own units, the coefficients are now:")
+        plan = working.model.plan
+        named = zip([INTERCEPT, *plan.names], run.line.parameters, strict=True)
+        yield PrintedTable(
+            ["Term", "Coefficient"], [[plain(name), figure(value)] for name, value in named][not plan.intercept :]
+        )
+
+
+def _overshoot(working: Working, notation: Notation) -> Iterator[Part]:
+    """The first step that carries a parameter past its best value, to farther away than it was."""
+    for step in working.steps:
+        before, after = step.theta - working.best, step.updated - working.best
+        crossed = np.flatnonzero((np.sign(before) == -np.sign(after)) & (np.abs(after) > np.abs(before)))
+        if len(crossed):
+            j = int(crossed[np.abs(step.step_sizes[crossed]).argmax()])
+            yield Prose(
+                f"Step {step.number:,} overshoots: ${notation.parameter(j)}$ goes from ${figure(step.theta[j])}$, past "
+                f"its best value ${figure(working.best[j])}$, to ${figure(step.updated[j])}$, which is farther away "
+                "than it was. The slope is steeper there, so the step back is longer still."
+            )
+            return
+
+
+def r_squared(working: Working, notation: Notation) -> Iterator[Part]:
+    quality, rows, total, left = working.model.quality, working.rows, working.total_squares, working.run.squares
+    yield Heading("R²")
+    if quality.centered:
+        mean = operand(working.target_mean)
+        yield Prose(
+            f"The total sum of squares is what remains when every prediction is the mean, $ȳ = "
+            f"{figure(working.target_mean)}$. The residual sum of squares is what remains with the parameters as "
+            "they are now."
+        )
+        chain = [f"{notation.sum}(y - ȳ)²", written_sum(rows, (f"({figure(y)} - {mean})²" for y in rows.y))]
+    else:
+        yield Prose("Without an intercept, $R²$ is uncentered: the total sum of squares is measured from zero.")
+        chain = [f"{notation.sum}y²", written_sum(rows, (f"({figure(y)})²" for y in rows.y))]
+    remaining = written_sum(rows, (f"({figure(u)})²" for u in working.last_residuals))
+    residual = ["RSS", f"{notation.sum}({notation.model} - y)²", remaining, figure(left)]
+    yield Equations([["TSS", *chain, figure(total)], residual])
+    if quality.r_squared is None:
+        yield Prose("$R²$ is undefined, since " + ("the residuals overflow." if total else "the target is constant."))
+        return
+    if quality.r_squared < 0:
+        yield Prose(
+            f"$R²$ is below zero, since the line predicts worse than {'the mean' if quality.centered else '0'}."
+        )
+    yield Equations([["R²", "1 - RSS/TSS", f"1 - {figure(left)}/{figure(total)}", figure(quality.r_squared)]])

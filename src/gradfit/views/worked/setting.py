@@ -1,0 +1,83 @@
+"""What a lesson starts from: the data, the starting parameters, the rate and the batches."""
+
+from collections.abc import Iterator
+
+from gradfit.messages import plain
+from gradfit.model.lessons import Working
+from gradfit.terms.expressions import name_of
+from gradfit.views.printout import PrintedTable, number
+from gradfit.views.worked.document import Equations, Heading, Part, Prose, Symbol, figure, tables
+from gradfit.views.worked.notation import Notation
+
+
+def data(working: Working, notation: Notation) -> Iterator[Part]:
+    plan, rows = working.model.plan, working.rows
+    symbols = [notation.term(j + 1) for j in range(plan.width)]
+    legend = [[plain(name), Symbol(symbol)] for name, symbol in zip(plan.names, symbols, strict=True)]
+    legend.append([plain(name_of(plan.target)), Symbol("y")])
+    columns = {**dict(zip(symbols, rows.x.T, strict=True)), "y": rows.y}
+    size = f"There are $m = {rows.count}$ rows"
+    if rows.weights is not None:
+        legend.append([plain(plan.weights or "weights"), Symbol(notation.weight)])
+        columns[notation.weight] = rows.weights
+        size += f", whose weights add up to ${notation.total_weight} = {figure(rows.weight)}$"
+    yield Heading("The data")
+    if working.run.standardized:
+        how = f"subtract its mean, and divide by its {working.spread} standard deviation"
+        yield Prose(f"Each term is standardized: {how if not working.first else 'divide it by its root mean square'}.")
+        scales = [[figure(origin), figure(unit)] for origin, unit in zip(working.origin, working.units, strict=True)]
+        lines = [line + (scales[j] if j < plan.width else ["", ""]) for j, line in enumerate(legend)]
+        yield PrintedTable(["Column", "Symbol", "Subtract", "Divide by"], lines)
+    else:
+        yield PrintedTable(["Column", "Symbol"], legend)
+    sums = ", and every sum is over them all" * (working.batches is None)
+    yield Prose(f"{size}." + f" The first {len(rows.y)} are shown{sums}." * rows.abridged)
+    cells = {name: list(map(figure, values)) for name, values in columns.items()}
+    yield from tables("Row", list(map(str, rows.numbers)), cells)
+
+
+def start(working: Working, notation: Notation) -> Iterator[Part]:
+    first, second = notation.parameter(1), notation.parameter(2)
+    intercept = "The model has no intercept" if working.first else f"${notation.parameter(0)}$ is the intercept"
+    slopes = ["", f", and ${first}$ is the slope", f", and ${first}$, ${second}$ and so on are the slopes"]
+    yield Heading("The starting parameters")
+    yield Prose(f"{intercept}{slopes[min(len(working.units), 2)]}.")
+    yield Equations([[notation.parameter(j), figure(working.start[j])] for j in working.parameters])
+    yield Prose(f"The learning rate is $α = {figure(working.rate)}$. {_about_the_rate(working)}".strip())
+
+
+def _about_the_rate(working: Working) -> str:
+    limit = working.run.stable_limit
+    if working.batches is not None:
+        return (
+            ""
+            if working.rate_given
+            else "None was given, so this is a round number that is safe for batches of this size."
+        )
+    if limit is None:
+        return "The cost is flat, so any rate will do."
+    stable = f"this table's stable limit, ${number(limit, 7)}$ (2 divided by the cost's largest curvature)"
+    if not working.rate_given:
+        return (
+            f"None was given, so this is the largest round number within half of {stable}. "
+            "At such a rate, every step lowers the cost."
+        )
+    return (
+        f"That is above {stable}, so the steps will overshoot." if working.rate > limit else f"That is within {stable}."
+    )
+
+
+def batches(working: Working, notation: Notation) -> Iterator[Part]:
+    if (plan := working.batches) is None:
+        return
+    yield Heading("The batches")
+    each = "one row: this is stochastic descent" if plan.size == 1 else f"a batch of {plan.size:,} rows"
+    order = "in a new random order each time" if plan.shuffled else "in the table's order"
+    left = working.rows.count % plan.size
+    size = "$m$ is the number of its rows"
+    if notation.weighted:
+        size = f"${notation.total_weight}$ is the number of its rows times the table's mean weight"
+    yield Prose(
+        f"Each step takes {each}. Its sums run over that batch alone, and {size}. An epoch takes every row once, "
+        f"{order}." + f" Its last batch has only {left:,}." * bool(left)
+    )
