@@ -238,7 +238,7 @@ def test_totals_are_judged_alike_in_every_format(form, tmp_path):
 @pytest.mark.parametrize("form", ["clean", "gzip", "parquet"])
 @pytest.mark.parametrize(("at", "label"), [(500, "Subtotal"), (900, "Total for all")])
 def test_a_total_far_down_a_large_table_is_found(form, at, label, tmp_path, small_blocks, monkeypatch):
-    for module in ("totals", "formats.columnar"):
+    for module in ("totals", "raw"):
         monkeypatch.setattr(f"gradfit.tables.{module}.SMALL_BYTES", 0)
     columns = {"g": ["a"] * at + [label] + ["a"] * (900 - at), "x": [1.0] * at + [at] + [1.0] * (900 - at)}
     assert read(FORMS[form](tmp_path, columns), ["g", "x"] if at == 500 else ["x"]).values["x"] == [1] * 900

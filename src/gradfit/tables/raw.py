@@ -4,7 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -65,10 +65,10 @@ class Chunk:
     height: int
     share: float | None = None
     notes: tuple[Note, ...] = ()
-    # These two show totals, also in the columns that were not asked for: the cells that have a word like `Total`
-    # in them, and the last row's first cell and text.
-    mentions: pl.Series | None = None
-    last_row: Sequence[object] = ()
+    last_row: Sequence[object] = ()  # its first cell and its text, also from the columns that were not asked for
+    # The cells with a word like `Total` in them, if the format has searched every column without reading it.
+    mentions: Sequence[str] | None = None
+    distinct: Mapping[str, pl.Series] = field(default_factory=dict)  # of labels; the search for totals uses them too
 
     def cells(self, name: str) -> pl.Series:
         """A column that is to be interpreted."""
@@ -108,6 +108,10 @@ class RawTable(ABC):
     @abstractmethod
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         """The named columns. Text may come already parsed, as `parse_as` allows. `small` is for a sample."""
+
+    def is_searched(self, small: bool) -> bool:
+        """Whether to look for totals in the columns that are not in use. In a large table that would cost too much."""
+        return small or self.size <= SMALL_BYTES
 
     def split(self, count: int) -> Sequence["RawTable"]:
         """About `count` ranges of rows, in order, if the format can be read from the middle."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -97,6 +97,8 @@ class Reader:
             chunks = piece.chunks(list(self.raw.schema))
         else:
             chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
+            if names := [name for name, column in types.items() if column.kind == "label"]:
+                chunks = (_with_distinct(chunk, names) for chunk in chunks)
         return self.totals.without(chunks, piece.reaches_end)
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
@@ -115,7 +117,7 @@ class Reader:
             cells = chunk.cells(name)
             if not lenient and (better := self._correction(name, cells, column)):
                 corrected[name] = better
-            values, faults = self._values(name, cells, column, chunk.places)
+            values, faults = self._values(name, cells, column, chunk)
             if column.kind == "label" and not lenient and values.null_count() > cells.null_count():
                 self._check_na(name, cells, values, chunk.places)
             for row, fault in faults.items():
@@ -158,11 +160,13 @@ class Reader:
                 )
         self._na_is_gap.add(name)
 
-    def _values(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
+    def _values(self, name: str, cells: pl.Series, column: ColumnType, chunk: Chunk) -> tuple[pl.Series, Faults]:
+        places = chunk.places
         if column.kind == "empty":
             return pl.Series("", [None], pl.Float64).new_from_index(0, len(cells)), {}
         if column.kind == "label":
-            return labels.parse(cells, self.reading.na, (*self.reading.not_na, *column.levels)), {}
+            declared = (*self.reading.not_na, *column.levels)
+            return labels.parse(cells, self.reading.na, declared, chunk.distinct.get(name)), {}
         if column.kind == "date":
             return self._dates(name, cells, column, places)
         faults: Faults = {}
@@ -186,9 +190,9 @@ class Reader:
     def _numbers(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if cells.dtype == pl.String and self.styles.known(name, "number") == ".":
             values = cells.cast(pl.Float64, strict=False)
-            odd = cells.filter(values.is_null()).drop_nulls()
-            if odd.is_empty():
+            if values.null_count() == cells.null_count():
                 return values, {}
+            odd = cells.filter(values.is_null()).drop_nulls()
             self._plain[name] = False
             if present(odd, self.reading.na, among_values=True).null_count() == len(odd):
                 return values, {}
@@ -271,6 +275,10 @@ class Reader:
         if head is None or head.places.of(0) != place or not 0 < rows < min(head.height, 6):
             return ""
         return f" Use {option('header_rows', self.raw.header_rows + rows)} if the header runs that far."
+
+
+def _with_distinct(chunk: Chunk, names: Sequence[str]) -> Chunk:
+    return replace(chunk, distinct={name: chunk.cells(name).unique() for name in names if chunk.height})
 
 
 def _unread(text: pl.Series, values: pl.Series) -> pl.Series:

@@ -11,11 +11,11 @@ from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.tables.cells import numbers, units
-from gradfit.tables.cells.labels import TOTAL
+from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import is_text, present
 from gradfit.tables.raw import SMALL_BYTES, Chunk, RawTable
 
-_WORDS = f"(?:(?:grand|overall) )?{TOTAL}"
+_WORDS = "(?:grand |overall |sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?summe|suma?|somme|gesamt)"
 # `Subtotal:` can only label a total. `North Total` or `Total Recall` may as well be a name.
 _SURE = rf"(?i)^\W*{_WORDS}\W*$|^.{{0,30}}(?:sub[- ]?|grand )total.{{0,30}}$"
 _POSSIBLE = rf"(?i)^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$|{_SURE.removeprefix('(?i)')}"
@@ -62,8 +62,7 @@ class Totals:
             if chunk.height:
                 yield from map(self._filtered, held)
                 held = []
-                labelled = chunk.mentions is not None and chunk.mentions.str.contains(pattern).any()
-                if self._left_out is None and (labelled or self.rule == "drop"):
+                if self._left_out is None and (self.rule == "drop" or _mentions(chunk, pattern)):
                     self._decide(chunk, passed)
             if held or (reaches_end and self._left_out is None and self._ends_oddly(chunk)):
                 held.append(chunk)
@@ -79,7 +78,7 @@ class Totals:
         row = chunk.last_row
         if row and row[0] in (None, "") and len(self.raw.schema) > 2 and self.raw.size <= SMALL_BYTES:
             return True
-        words = (cell for cell in row if isinstance(cell, str) and chunk.mentions is not None)
+        words = (cell for cell in row if isinstance(cell, str) and chunk.mentions != [])
         return any(re.search(_POSSIBLE, word.strip()) for word in words)
 
     def _filtered(self, chunk: Chunk) -> Chunk:
@@ -112,6 +111,19 @@ class Totals:
             f"The row labelled {quoted(row.label)}, {row.place}, {fault}. Use {option('totals', 'drop')} to leave "
             f"out the rows that are labelled as totals, or {option('totals', 'keep')} if they are data."
         )
+
+
+def _mentions(chunk: Chunk, pattern: str) -> bool:
+    """Whether a cell fits the pattern."""
+    found = chunk.mentions
+    if found is None:
+        texts = [chunk.distinct.get(name, cells) for name, cells in chunk.columns.items() if is_text(cells.dtype)]
+        if not texts:
+            return False
+        text = pl.concat([cells if cells.dtype == pl.String else cells.unique().cast(pl.String) for cells in texts])
+        hits = text.str.contains(TOTAL_WORD)
+        found = text.filter(hits).unique().to_list() if hits.any() else []
+    return any(re.search(pattern, cell.strip()) for cell in found)
 
 
 def _survey(raw: RawTable) -> tuple[list[_Candidate], list[_Candidate], _Candidate | None]:
@@ -156,7 +168,7 @@ def _survey(raw: RawTable) -> tuple[list[_Candidate], list[_Candidate], _Candida
 def _labels(chunk: Chunk, names: list[str]) -> dict[int, str]:
     """The rows that are labelled as totals."""
     labels: dict[int, str] = {}
-    for name in names if chunk.mentions is not None else ():
+    for name in names if chunk.mentions != [] else ():
         if is_text((cells := chunk.columns[name]).dtype):
             text = cells.cast(pl.String).str.strip_chars()
             labels = {row: text[row] for row in text.str.contains(_POSSIBLE).arg_true()} | labels

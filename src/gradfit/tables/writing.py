@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import math
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -54,7 +55,7 @@ def write_table(
         if parquet:
             _write_parquet(iter(frames), path, output)
         elif suffix == ".xlsx":
-            _write_workbook(frames, path, output)
+            _write_workbook(frames, path, output, decimal)
         else:
             if suffix in (".tsv", ".tab"):
                 separator = "\t"
@@ -99,7 +100,7 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     return cells
 
 
-def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike) -> None:
+def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike, decimal: str) -> None:
     try:
         import xlsxwriter  # type: ignore[import-untyped]
     except ImportError:
@@ -107,13 +108,15 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike
             f"Cannot write {quoted(output)} without XlsxWriter. "
             "Install gradfit's extra, gradfit[formats], or run: pip install xlsxwriter"
         ) from None
-    with tempfile.TemporaryDirectory(prefix="gradfit-") as scratch, path.open("wb") as file:
+    with tempfile.TemporaryDirectory(prefix="gradfit-") as scratch:
         settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True, "use_zip64": True}
-        book = xlsxwriter.Workbook(file, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
+        book = xlsxwriter.Workbook(
+            Path(scratch, "book.xlsx"), settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}
+        )
         sheet, row = book.add_worksheet(), 0
         day = book.add_format({"num_format": "yyyy-mm-dd"})
         for frame in frames:
-            rows = zip(*map(_sheet_cells, frame), strict=True)
+            rows = zip(*(_sheet_cells(cells, decimal) for cells in frame), strict=True)
             for cells in rows if row else chain([frame.columns], rows):
                 for column, cell in enumerate(cells):
                     write = sheet.write_string if isinstance(cell, str) else sheet.write  # `write` would run =A1
@@ -127,9 +130,11 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
+        with Path(book.filename).open("rb") as written, path.open("wb") as file:
+            shutil.copyfileobj(written, file)
 
 
-def _sheet_cells(cells: pl.Series) -> list[object]:
+def _sheet_cells(cells: pl.Series, decimal: str) -> list[object]:
     """Numbers as numbers, also those of a text file. A code like 007, and an id too long for a float, stay text."""
     cells = cells.alias("")
     if cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
@@ -137,8 +142,9 @@ def _sheet_cells(cells: pl.Series) -> list[object]:
     if cells.dtype.is_float():
         return [cell if cell is None or math.isfinite(cell) else str(cell) for cell in cells]
     text = as_text(cells)
-    plain_number = text.str.contains(r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$")
-    return text.to_list() if not plain_number.all() else text.cast(pl.Float64).to_list()
+    if text.str.contains(f"^-?(0|[1-9][0-9]{{0,14}})([{decimal}][0-9]+)?$").all():
+        return numbers.parse(text, decimal).to_list()
+    return text.to_list()
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path, output: PathLike) -> None:

@@ -11,20 +11,23 @@ from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
 from gradfit.tables.cells.missing import MISSING, evaluate, present
 
-TOTAL = "(?:sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?summe|sum|somme|suma|gesamt)"
-TOTAL_WORD = rf"(?i)(?-u:\b){TOTAL}(?-u:\b)"
+# The end of any word for a total. A pattern that starts with plain letters is searched for several times faster.
+TOTAL_WORD = r"(?i-u:(?:total[es]?|totaal|summe|suma?|somme|gesamt)\b)"
 
 
-def parse(cells: pl.Series, na: Sequence[str], declared: Sequence[str] = ()) -> pl.Series:
+def parse(
+    cells: pl.Series, na: Sequence[str], declared: Sequence[str] = (), distinct: pl.Series | None = None
+) -> pl.Series:
     """Each cell's label, spelled the same whichever format it came from. Null where it is missing.
 
-    A `declared` label stays as it is written, and is missing only if the user says so.
+    A `declared` label stays as it is written, and is missing only if the user says so. The `distinct` cells may
+    be known already.
     """
     if isinstance(cells.dtype, pl.Enum):
         declared = (*declared, *declared_levels(cells.dtype))
     if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-    distinct = cells.drop_nulls().unique()
+        cells, distinct = cells.cast(pl.String), None if distinct is None else distinct.cast(pl.String)
+    distinct = (cells.unique() if distinct is None else distinct).drop_nulls()
     if distinct.is_empty():
         return cells.cast(pl.String)
     labels = _spelled(present(distinct, na, not_na=set(declared)))
@@ -48,15 +51,6 @@ def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     """Spelled like any other labels, unless that would make two of them one."""
     spelled = _spelled(present(dtype.categories, (), not_na=MISSING))
     return tuple(spelled if spelled.is_unique().all() else dtype.categories)
-
-
-def mentions_of_totals(columns: Iterable[pl.Series]) -> pl.Series | None:
-    """The cells among these columns of text that have a word like `Total` in them, if any do."""
-    if not (texts := [cells if cells.dtype == pl.String else cells.unique().cast(pl.String) for cells in columns]):
-        return None
-    cells = pl.concat(texts, rechunk=False) if len(texts) > 1 else texts[0]
-    found = cells.str.contains(TOTAL_WORD)
-    return cells.filter(found).str.strip_chars() if found.any() else None
 
 
 def are_codes(labels: pl.Series) -> bool:

@@ -15,7 +15,6 @@ from math import ceil
 import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.tables.cells.labels import mentions_of_totals
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import chunk_rows
@@ -73,8 +72,8 @@ class Lazy(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         texts = self.text_columns()
-        # Searching all the text of a large table for totals would cost more than reading the columns in use.
-        searched = texts if self.size <= SMALL_BYTES or (small and names) else [] if self.rows else texts[:1]
+        # A query has no cheap way to its last row, so its first text stands in.
+        searched = texts if self.is_searched(small) else [] if self.rows else texts[:1]
         read = list(dict.fromkeys([*names, *searched])) or list(self.schema)[:1]
         start = 0
         with _failures(self.name, self.failure):
@@ -82,14 +81,9 @@ class Lazy(RawTable):
                 places = replace(self.places, first=self.places.first + start)
                 start += frame.height
                 columns = {name: cells.alias("") for name, cells in zip(read, frame, strict=True)}
-                found = [columns[name] for name in texts if name in columns]
-                last_row = [0, *(cells[-1] for cells in found if frame.height)]
-                if start == self.rows:
-                    last_row = self._last_row
-                    found.append(pl.Series([cell for cell in last_row if isinstance(cell, str)], dtype=pl.String))
-                share = start / self.rows if self.rows else None
-                columns = {name: columns[name] for name in names}
-                yield Chunk(columns, places, frame.height, share, (), mentions_of_totals(found), last_row)
+                ends = [0, *(columns[name][-1] for name in texts if name in columns and frame.height)]
+                last_row = self._last_row if start == self.rows else ends
+                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None, (), last_row)
 
     @cached_property
     def _last_row(self) -> list[object]:

@@ -53,7 +53,11 @@ class Delimited(RawTable):
             self.skip += stop
         self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
         self.header_rows, self.assumes_point = layout.header_rows, self.separator == NO_SEPARATOR
+        self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
+
+    def has_rows(self) -> bool:
+        return self._head_has_rows or super().has_rows()
 
     def _head(self) -> tuple[list[str], tuple[Note, ...]]:
         lines: list[str] = []
@@ -71,8 +75,9 @@ class Delimited(RawTable):
         held: list[str] = []
         line = blank_rows = 0
         for block, chunk in self._attempts(wanted, parse_as, small):
+            mentions = self._mentions(block.data, small)
             if chunk is not None and not held:
-                yield replace(chunk, share=block.share, notes=block.notes)
+                yield replace(chunk, share=block.share, notes=block.notes, mentions=mentions)
                 continue
             line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
             for at in range(0, len(lines), _LINES_AT_ONCE):
@@ -81,7 +86,7 @@ class Delimited(RawTable):
                 held, line, blank_rows = held[done:], line + done, blank_rows + blanks
                 if sum(map(len, held)) > limits.LINE_BYTES:
                     raise self._unclosed(line)
-                yield replace(chunk, share=block.share, notes=() if at else block.notes)
+                yield replace(chunk, share=block.share, notes=() if at else block.notes, mentions=mentions)
         if any('"' in unread for unread in held):
             raise self._unclosed(line)
         if blank_rows:
@@ -97,8 +102,11 @@ class Delimited(RawTable):
             blocks = self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip)
             for number, block in enumerate(blocks):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
+                if small or number < 2:  # a look at the first batch stops after two blocks
+                    yield block, self._regular_chunk(block, wanted, dtypes)
+                    continue
                 started.append((block, threads.submit(self._regular_chunk, block, wanted, dtypes)))
-                if small or number < 2 or len(started) > 2:  # a look at the first batch stops after two blocks
+                if len(started) > 2:
                     block, attempt = started.pop(0)
                     yield block, attempt.result()
             for block, attempt in started:
@@ -142,19 +150,19 @@ class Delimited(RawTable):
             {name: frame.get_column(str(index)).alias("") for name, index in wanted.items()},
             self.file.places(block.line),
             block.lines,
-            mentions=self._mentions(data),
             last_row=next(split_records([final], self.separator))[2],
         )
 
-    def _mentions(self, data: bytes) -> pl.Series | None:
-        """The cells that have a word like `Total` in them, found without parsing the columns that they are in."""
-        if not any(letter in data for letter in b"oOmM"):  # each of those words has one, and no number does
+    def _mentions(self, data: bytes, small: bool) -> list[str] | None:
+        if not any(letter in data for letter in b"oOmM"):  # each word for a total has one, and no number does
+            return []
+        if not self.is_searched(small):
             return None
         block = pl.Series([data]).cast(pl.String)
         if not block.str.contains(TOTAL_WORD).item():
-            return None
+            return []
         around = rf'[^\x{ord(self.separator):02x}\n"]{{0,50}}'
-        return block.str.extract_all(around + TOTAL_WORD + around).explode().str.strip_chars()
+        return block.str.extract_all(around + TOTAL_WORD + around).explode().unique().to_list()
 
     def _parse(self, data: bytes, columns: list[int], dtypes: dict[int, pl.DataType]) -> pl.DataFrame | None:
         schema = {str(index): dtypes.get(index, pl.String()) for index in range(self.fields)}
@@ -194,8 +202,8 @@ class Delimited(RawTable):
                 rows.append(fields)
                 steps.append(start)
         columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
-        places, mentions = self.file.places(line, steps), self._mentions("\n".join(lines[:done]).encode())
-        return Chunk(columns, places, len(rows), mentions=mentions, last_row=rows[-1] if rows else ()), done, blanks
+        places = self.file.places(line, steps)
+        return Chunk(columns, places, len(rows), last_row=rows[-1] if rows else ()), done, blanks
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

@@ -7,7 +7,6 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
-from gradfit.tables.cells.labels import mentions_of_totals
 from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable
 
 CHUNK_CELLS = 2**21
@@ -34,7 +33,6 @@ class InMemory(RawTable):
                     f"but {quoted(next(iter(self.schema)))} has {self.height:,}."
                 )
         self.places, self.size = places, sum(int(cells.estimated_size()) for cells in columns)
-        self._mentions = mentions_of_totals(self.columns[name] for name in self.text_columns())
 
     def has_rows(self) -> bool:
         return self.height > 0
@@ -45,22 +43,19 @@ class InMemory(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         rows = chunk_rows(len(names), small)
+        texts = self.text_columns()
+        read = [*names, *texts] if self.is_searched(small) else names
         for start in range(0, self.height, rows):
             height = min(rows, self.height - start)
-            columns = {name: self.columns[name] for name in names}
+            columns = {name: self.columns[name] for name in read}
             if height < self.height:
                 columns = {name: cells.slice(start, rows) for name, cells in columns.items()}
-            share = (start + height) / self.height
-            last_row = self._last_row() if share == 1 else ()
-            yield Chunk(columns, self._places_from(start, rows), height, share, (), self._mentions, last_row)
-
-    def _last_row(self) -> list[object]:
-        first = next(iter(self.columns.values()))
-        texts = self.text_columns() if self._mentions is not None else ()
-        return [
-            first[-1] if first.dtype == pl.String or first[-1:].has_nulls() else 0,
-            *(self.columns[name][-1] for name in texts),
-        ]
+            chunk = Chunk(columns, self._places_from(start, rows), height, (start + height) / self.height)
+            if chunk.share == 1:
+                first = next(iter(self.columns.values()))
+                blank = first[-1] in (None, "") if first.dtype == pl.String else first[-1:].has_nulls()
+                chunk = replace(chunk, last_row=[None if blank else 0, *(self.columns[name][-1] for name in texts)])
+            yield chunk
 
     def _places_from(self, start: int, rows: int) -> Places:
         if self.places.steps is None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.tables.cells.labels import mentions_of_totals
 from gradfit.tables.formats import text
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.objects import columns_of, from_objects
@@ -73,7 +72,8 @@ class JsonLines(RawTable):
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         keys = dict(zip(self.schema, self.keys, strict=True))
         texts = self.text_columns()
-        schema = {keys[name]: pl.String() for name in [*names, *texts] or list(self.schema)[:1]}
+        read = list(dict.fromkeys([*names, *texts])) or list(self.schema)[:1]
+        schema = {keys[name]: pl.String() for name in read}
         for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES):
             try:
                 frame = pl.read_ndjson(block.data, schema=schema)
@@ -87,11 +87,9 @@ class JsonLines(RawTable):
             steps = None
             if frame.height != block.lines:
                 steps = [row for row, line in enumerate(block.data.split(b"\n")) if line.strip()]
-            columns = {name: _stored(frame.get_column(keys[name]).alias(""), self.schema[name]) for name in names}
-            found = [frame.get_column(keys[name]).alias("") for name in texts]
-            last_row = [0, *(cells[-1] for cells in found if frame.height)]
-            places = self.file.places(block.line, steps)
-            yield Chunk(columns, places, frame.height, block.share, (), mentions_of_totals(found), last_row)
+            columns = {name: _stored(frame.get_column(keys[name]).alias(""), self.schema[name]) for name in read}
+            last_row = [0, *(columns[name][-1] for name in texts if frame.height)]
+            yield Chunk(columns, self.file.places(block.line, steps), frame.height, block.share, (), last_row)
 
 
 def _common_type(dtypes: set[pl.DataType]) -> pl.DataType:
