@@ -26,18 +26,19 @@ def design_of(table, result):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("kind", ["classical", "hc1", "hc3", "cluster"])
+@pytest.mark.parametrize("kind", ["classical", "hc1", "hc2", "hc3", "hac", "cluster"])
 def test_every_figure_matches_statsmodels(table, kind, weighted, tmp_path):
     random = np.random.default_rng(1)
     weights, groups = random.uniform(0.2, 3, len(table)) if weighted else None, random.integers(0, 25, len(table))
-    options = {"cluster": groups} if kind == "cluster" else {}
+    options = {"cluster": groups} if kind == "cluster" else {"lags": 3} if kind == "hac" else {}
     result = gradfit.fit(
         table, target="y", weights=weights, std_errors=kind, confidence=0.9, keep_summary=True, **options
     )
     design, fit = design_of(table, result), result.to_dict()
     covariance = {"classical": "nonrobust", "cluster": "cluster"}.get(kind, kind.upper())
+    settings = {"cluster": {"groups": groups}, "hac": {"maxlags": 3, "use_correction": True}}
     peer = sm.WLS(table.y.to_numpy(), design, weights if weighted else 1.0).fit(
-        cov_type=covariance, cov_kwds={"groups": groups} if options else None, use_t=True
+        cov_type=covariance, cov_kwds=settings.get(kind), use_t=True
     )
     columns = np.array([list(row.values()) for row in fit["inference"].values()])
     assert parameters(result) == approx(peer.params, rel=1e-7)
@@ -145,7 +146,7 @@ def test_a_bad_weight_names_its_row(weight, fault):
     [
         (10, {"learning_rate": 0.01, "steps": 5}, "stopped short"),
         (10, {"l2": 0.1}, "penalty"),
-        (10, {"loss": "huber"}, "squared loss"),
+        (10, {"loss": "huber", "huber_delta": 1e-4}, "too few rows"),
         (2, {}, "degrees of freedom"),
     ],
 )

@@ -1,7 +1,6 @@
 """What is inferred about a fit, as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from gradfit.arrays import Floats
 
@@ -19,17 +18,19 @@ class Quality:
 
 @dataclass(frozen=True)
 class Inference:
-    kind: Literal["classical", "hc1", "hc3", "cluster"]
+    kind: str  # a value of the option `std_errors`
     confidence: float
     std_errors: Floats  # intercept first; NaN for a term that has none
     residual_df: int
-    test_df: int  # for t and F: one less than the number of clusters, if there are clusters
+    test_df: int  # for t and F: one less than the fewest clusters, if there are clusters
     model_df: int
-    residual_sd: float
+    residual_sd: float | None  # this, adjusted R², AIC and BIC are only for least squares
     adjusted_r_squared: float | None
     f_statistic: float | None
     aic: float | None
     bic: float | None
+    clusters: tuple[int, ...] = ()  # how many there are, in each way of clustering
+    lags: int | None = None
 
 
 @dataclass(frozen=True)

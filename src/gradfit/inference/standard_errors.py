@@ -1,35 +1,47 @@
-"""Standard errors and what follows from them. The covariance is σ²TTᵀ ÷ Σw, with T the curvature's factor."""
+"""A fit's standard errors, the figures that go with them, and its diagnostics."""
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.arrays import Floats, length
-from gradfit.errors import InputError
+from gradfit.arrays import Floats
+from gradfit.descent.losses import Loss
+from gradfit.inference.bread import Withheld, factor_of, scores_of
+from gradfit.inference.covariance import covariance
 from gradfit.inference.figures import Diagnostics, Inference, InfluentialRow, Quality
-from gradfit.messages import counted, option
-from gradfit.objectives.factor import InverseFactor
+from gradfit.inference.tests import errors_of, wald
+from gradfit.messages import Note
 from gradfit.options import EvaluationOptions
 from gradfit.passes.influence import Influence, influence
-from gradfit.passes.root import square_root
 from gradfit.passes.summary import Summary
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 
+_VANISHED = Note(
+    "vanishing-errors",
+    "Some standard errors are withheld. Their terms fit whole clusters, or single rows, so closely that no residual "
+    "is left to show their uncertainty, and the formula gives 0.",
+)
 
-def reason_to_withhold(problem: Problem, run: Run) -> str | None:
+
+class Inferred(NamedTuple):
+    inference: Inference
+    root: Floats  # of the covariance of the standardized coefficients, in the target's units
+    notes: tuple[Note, ...]
+
+
+def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None:
     """Why standard errors, and all that is built on them, would mislead."""
     design = problem.design
     if run.status != "converged":
         return "they hold only at the optimum"
     if problem.objective.penalized:
         return "a penalty or a bound biases the coefficients, and the usual formulas do not hold"
-    if not problem.loss.quadratic:
-        return f"the usual formulas hold only for squared loss, not for the {problem.objective.loss} loss"
     if design is None:
         return "a matrix-free fit has no summary to take them from"
-    if np.count_nonzero(design.penalty.movable) >= problem.summary.rows:
+    if np.count_nonzero(design.penalty.movable) + absorbed >= problem.summary.rows:
         return "there are no residual degrees of freedom, with no more rows than coefficients"
     if run.optimizer == "auto":
         return None
@@ -39,95 +51,83 @@ def reason_to_withhold(problem: Problem, run: Run) -> str | None:
     return None
 
 
-def _factor(problem: Problem) -> InverseFactor:
-    assert problem.design is not None and problem.design.factor is not None
-    return problem.design.factor
-
-
-def row_influence(problem: Problem, run: Run, kind: str) -> Influence:
-    """One more pass. Residuals are in standardized units."""
-    scaling, factor = problem.scaling, _factor(problem)
-    per_column = scaling.inverse_scale
-    whitening = np.zeros((problem.size, factor.matrix.shape[1]))
-    whitening[factor.chosen] = factor.matrix * per_column[factor.chosen, None] / math.sqrt(problem.summary.weight)
-    theta = np.append(run.optimum.point.theta * per_column, -1 / scaling.y_scale)
-    assert problem.rows is not None
-    of = partial(influence, center=scaling.center, theta=theta, whitening=whitening, kind=kind)
-    return problem.rows.map(of).reduce(Influence.merge)
-
-
 def infer(
-    problem: Problem, run: Run, quality: Quality, options: EvaluationOptions, rows: Influence | None
-) -> tuple[Inference, Floats]:
-    """The inference, and a root of the covariance of the standardized coefficients in the target's units."""
-    scaling, summary, factor, kind = problem.scaling, problem.summary, _factor(problem), options.std_errors
-    assert isinstance(summary, Summary)
-    count, fitted, unit = summary.rows, len(factor.chosen), scaling.y_scale
-    freedom = test_freedom = count - fitted
-    model_freedom, squares = fitted - scaling.centered, 0.0 if quality.exact else run.squares
-    sigma = math.sqrt(squares / freedom)
-    root = np.zeros((problem.size, fitted))
-    f_statistic = None
-    if kind == "classical" or rows is None or quality.exact:
-        root[factor.chosen] = factor.matrix * (sigma / math.sqrt(summary.weight))
-        if squares and model_freedom and quality.r_squared is not None:
-            f_statistic = max(problem.total_squares - squares, 0.0) / model_freedom / (squares / freedom)
-    else:
-        meat, test_freedom = _meat(rows, kind, count, freedom)
-        root[factor.chosen] = factor.matrix @ square_root(meat / summary.weight).T * unit
-        f_statistic = _wald(factor, run.optimum.point.theta, meat / summary.weight, int(scaling.centered))
+    problem: Problem,
+    run: Run,
+    quality: Quality,
+    options: EvaluationOptions,
+    absorbed: int = 0,
+    absorbed_in_clusters: int = 0,
+) -> Inferred:
+    """Raises `Withheld` if the figures would mislead.
 
-    errors = np.full(problem.size, np.nan)
-    errors[factor.chosen] = (np.sqrt(np.einsum("ij,ij->i", root, root)) * scaling.inverse_scale)[factor.chosen]
-    if scaling.centered:
-        errors[0] = length(np.concatenate([[1.0], -scaling.x_center / scaling.x_scale]) @ root)
-        if scaling.anchor is not None:
-            errors[0], errors[1 + scaling.anchor] = np.nan, errors[0] / abs(scaling.x_center[scaling.anchor])
-    adjusted = aic = bic = None
-    if quality.r_squared is not None:
+    `absorbed` counts parameters that were taken out of the columns beforehand. Clusters may count fewer of them.
+    """
+    if (reason := _reason_to_withhold(problem, run, absorbed)) is not None:
+        raise Withheld(reason)
+    scaling, summary, chosen = problem.scaling, problem.summary, factor_of(problem).chosen
+    assert isinstance(summary, Summary)
+    squared, count, fitted = problem.loss.quadratic, summary.rows, len(chosen) + absorbed
+    kind = "hc1" if options.std_errors == "classical" and not squared else options.std_errors
+    freedom, model_freedom = count - fitted, len(chosen) - scaling.centered
+    squares = 0.0 if quality.exact else run.squares
+    sigma, scores = math.sqrt(squares / freedom), scores_of(problem, run)
+    for_errors = freedom + (absorbed - absorbed_in_clusters) * (kind == "cluster")
+    typical = sigma if squared or quality.exact else _typical_score(scores.loss, summary)
+    found = covariance(kind, scores, problem.rows, count, for_errors, typical, options.lags)
+    root = found.root / scaling.inverse_scale[:, None]
+
+    f_statistic = adjusted = aic = bic = None
+    if squares and model_freedom and quality.r_squared is not None:
+        if kind == "classical":
+            f_statistic = max(problem.total_squares - squares, 0.0) / model_freedom / (squares / freedom)
+        else:
+            slopes = chosen[int(scaling.centered) :]
+            f_statistic = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale)
+    if squared and quality.r_squared is not None:
         adjusted = 1 - (1 - quality.r_squared) * (count - scaling.centered) / freedom
-    if squares:
+    if squared and squares:
         deviance = count * (math.log(2 * math.pi * squares / count) + 1) - summary.log_weights
         aic, bic = deviance + 2 * fitted, deviance + math.log(count) * fitted
-    figures = freedom, test_freedom, model_freedom, sigma, adjusted, f_statistic, aic, bic
-    return Inference(kind, options.confidence, errors, *figures), root  # type: ignore[arg-type]
+    counts = freedom, found.test_df, model_freedom
+    figures = sigma if squared else None, adjusted, f_statistic, aic, bic
+    errors, notes = _errors(problem, root), found.notes
+    if kind != "classical" and squares and (vanished := errors == 0).any():
+        errors[vanished], notes = np.nan, (*notes, _VANISHED)
+    inference = Inference(kind, options.confidence, errors, *counts, *figures, found.clusters, found.lags)
+    return Inferred(inference, root, notes)
 
 
-def _meat(rows: Influence, kind: str, count: int, freedom: int) -> tuple[Floats, int]:
-    """The middle of the sandwich estimator, and the degrees of freedom for its tests."""
-    if kind == "hc1":
-        return rows.meat * count / freedom, freedom
-    if kind == "hc3":
-        if rows.sole_rows:
-            raise InputError(
-                f"HC3 errors are undefined here: {counted(rows.sole_rows, 'row')} alone determine a coefficient, as "
-                f"the only row of a level does. Use {option('std_errors', 'hc1')}."
-            )
-        return rows.meat, freedom
-    groups = len(rows.clusters)
-    if groups < 2:
-        raise InputError(f"{option('cluster')} puts all the rows in one cluster; it takes at least two.")
-    return rows.cluster_sums.T @ rows.cluster_sums * (groups / (groups - 1) * (count - 1) / freedom), groups - 1
+def _typical_score(loss: Loss, summary: Summary) -> float:
+    """What takes the place of the residual standard deviation, which outliers would inflate."""
+    return float(loss.derivative(math.inf)) * math.sqrt(summary.weight / summary.rows / loss.curvature(0.0))
 
 
-def _wald(factor: InverseFactor, z: Floats, covariance: Floats, first: int) -> float | None:
-    """F for all the slopes. T is triangular, so they are zero exactly when their whitened values are."""
-    whitened, covariance = np.linalg.solve(factor.matrix, z[factor.chosen])[first:], covariance[first:, first:]
-    if not len(whitened) or np.linalg.matrix_rank(covariance, rtol=1e-10, hermitian=True) < len(whitened):
-        return None
-    return float(whitened @ np.linalg.solve(covariance, whitened)) / len(whitened)
+def _errors(problem: Problem, root: Floats) -> Floats:
+    """In the table's units. NaN for a parameter that was not fitted."""
+    scaling, chosen = problem.scaling, factor_of(problem).chosen
+    errors: Floats = np.sqrt(np.vecdot(root, root)) * scaling.inverse_scale
+    if len(chosen) < len(errors):
+        errors[np.isin(np.arange(len(errors)), chosen, invert=True)] = np.nan
+    if scaling.centered:
+        errors[0] = errors_of(np.append(1.0, -scaling.x_center / scaling.x_scale)[None], root)[0]
+        if scaling.anchor is not None:
+            errors[0], errors[1 + scaling.anchor] = np.nan, errors[0] / abs(scaling.x_center[scaling.anchor])
+    return errors
 
 
-def diagnose(problem: Problem, run: Run, quality: Quality, rows: Influence) -> Diagnostics:
-    factor, unit = _factor(problem), problem.scaling.y_scale
+def diagnose(problem: Problem, run: Run, quality: Quality) -> Diagnostics:
+    factor, unit = factor_of(problem), problem.scaling.y_scale
     inflation = np.full(problem.size, np.nan)
     inflation[factor.chosen] = factor.row_lengths**2
     if quality.exact:
         return Diagnostics(inflation[1:], None, ())
+    assert problem.rows is not None
+    rows = problem.rows.map(partial(influence, scores=scores_of(problem, run), unit=unit)).reduce(Influence.merge)
     squares, fitted = run.squares / unit**2, len(factor.chosen)
     per_distance = fitted * squares / (problem.summary.rows - fitted)
     influential = tuple(
-        InfluentialRow(int(row) + 1, float(cook / per_distance), float(leverage), float(-residual * unit))
+        InfluentialRow(int(row) + 1, float(cook / per_distance), float(leverage), float(-residual))
         for row, (cook, leverage, residual) in zip(rows.top_rows, rows.top, strict=True)
     )
     return Diagnostics(inflation[1:], float(rows.differences / squares), influential)

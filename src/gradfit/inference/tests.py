@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, length
 from gradfit.inference.figures import Inference
 from gradfit.inference.tails import f_tail, t_critical, t_tail
+from gradfit.passes.summary import stack_roots
+
+_SINGULAR = 1e-11
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,27 @@ class Tests:
 
 def critical_value(inference: Inference, confidence: float) -> float:
     return t_critical(1 - confidence, inference.test_df)
+
+
+def errors_of(combinations: Floats, root: Floats) -> Floats:
+    """The standard error of each row's combination of the coefficients. 0 if it is only what rounding left over."""
+    spread = combinations.dot(root)
+    errors = np.sqrt(np.vecdot(spread, spread))
+    return np.asarray(errors * (errors > _ROUNDING * np.abs(combinations).dot(np.sqrt(np.vecdot(root, root)))))
+
+
+def wald(estimates: Floats, root: Floats) -> float | None:
+    """F for the hypothesis that all the estimates are zero, if their covariance is root @ rootᵀ.
+
+    None if that is singular, as it is with more estimates than clusters.
+    """
+    largest = np.abs(root).max(axis=1, initial=0.0)
+    if len(estimates) > root.shape[1] or not largest.all():
+        return None
+    triangle = stack_roots((root / largest[:, None]).T)
+    if np.abs(triangle.diagonal()).min() < _SINGULAR:
+        return None
+    return length(np.linalg.solve(triangle.T, estimates / largest)) ** 2 / len(estimates)
 
 
 def tests_of(values: Floats, inference: Inference) -> Tests:

@@ -9,8 +9,9 @@ import numpy as np
 
 from gradfit.arrays import UNIT
 from gradfit.descent.losses import Huber, Quantile
+from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Quality
-from gradfit.inference.standard_errors import diagnose, infer, reason_to_withhold, row_influence
+from gradfit.inference.standard_errors import diagnose, infer
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.model import Descent, KeptSummary, Model, Objective
 from gradfit.options import DescentOptions, EvaluationOptions
@@ -30,12 +31,11 @@ def assess(problem: Problem, run: Run, plan: Plan, descent: DescentOptions, eval
     quality = _quality(problem, run)
     notes = [*_column_notes(problem, run, plan), *_fit_notes(problem, run, plan, quality)]
     inference = diagnostics = root = None
-    if (reason := reason_to_withhold(problem, run)) is None:
-        kind = evaluation.std_errors
-        rows = row_influence(problem, run, kind) if kind != "classical" or evaluation.diagnostics else None
-        inference, root = infer(problem, run, quality, evaluation, rows)
-        diagnostics = diagnose(problem, run, quality, rows) if evaluation.diagnostics and rows else None
-    else:
+    try:
+        inference, root, remarks = infer(problem, run, quality, evaluation)
+        notes += remarks
+        diagnostics = diagnose(problem, run, quality) if evaluation.diagnostics else None
+    except Withheld as reason:
         withheld = "standard errors or diagnostics" if evaluation.diagnostics else "standard errors"
         notes.append(Note("inference-withheld", f"No {withheld}: {reason}."))
     kept = None

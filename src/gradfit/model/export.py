@@ -34,7 +34,16 @@ def to_dict(model: Model) -> dict[str, Any]:
 
 
 def _inference(model: Model) -> dict[str, Any]:
-    figures = ("confidence", "residual_df", "residual_sd", "adjusted_r_squared", "f_statistic", "aic", "bic")
+    figures: tuple[str, ...] = (
+        "confidence",
+        "residual_df",
+        "residual_sd",
+        "adjusted_r_squared",
+        "f_statistic",
+        "aic",
+        "bic",
+    )
+    figures += ("clusters", "lags")
     inference = model.inference
     if inference is None:
         return dict.fromkeys(("inference", "std_errors", *figures, "f_p"))
@@ -51,7 +60,7 @@ def _inference(model: Model) -> dict[str, Any]:
         for place, name in enumerate([INTERCEPT, *model.plan.names])
         if place or model.plan.intercept
     }
-    named = {figure: getattr(inference, figure) for figure in figures}
+    named = {figure: getattr(inference, figure) for figure in figures} | {"clusters": list(inference.clusters)}
     return {"inference": table, "std_errors": inference.kind, **named, "f_p": tests.f_p}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
-from gradfit.inference.tests import critical_value
+from gradfit.inference.tests import critical_value, errors_of
 from gradfit.messages import option
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
@@ -68,9 +68,16 @@ def predictions(
     assert inference is not None and kept is not None and kept.covariance_root is not None
     root, scale, center = kept.covariance_root, np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
     parts = _without_targets(x).shifted(center)
-    errors = np.concatenate([np.linalg.norm(z[:, :-1] / scale @ root, axis=1) for _, z in parts])
+    errors = np.concatenate([errors_of(z[:, :-1] / scale, root) for _, z in parts])
     if interval == "prediction":
+        if inference.residual_sd is None:
+            raise InputError(
+                f"A prediction interval needs least squares. A {model.objective.loss} fit has "
+                f"{option('interval', 'confidence')}; for a range of new values, fit a low and a high quantile."
+            )
         errors = np.hypot(errors, inference.residual_sd / (1.0 if weights is None else np.sqrt(weights)))
+    if not model.quality.exact and inference.kind != "classical":
+        errors[errors == 0] = np.nan
     reach = critical_value(inference, confidence or inference.confidence) * errors
     ends = in_own_units(model.plan, np.column_stack([values - reach, values + reach]))
     falling = ends[:, 0] > ends[:, 1]

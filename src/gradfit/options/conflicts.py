@@ -85,17 +85,21 @@ def _check_objective(options: Options) -> None:
 
 def _check_evaluation(options: Options) -> None:
     evaluation, objective = options.evaluation, options.objective
-    if objective.penalized or objective.loss != "squared":
-        causes = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
-        cause = option(causes[0]) if causes else option("loss", objective.loss)
-        reason = f"cannot be combined with {cause}: it needs plain least squares"
+    if objective.penalized:
+        cause = next(option(name) for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name))
+        reason = f"cannot be combined with {cause}: it needs a fit without a penalty or bounds"
         refuse(options, ("std_errors", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
         if not (evaluation.folds or evaluation.holdout or objective.searched):
             refuse(options, ("cluster",), f"{reason}, or else {option('folds')} or {option('holdout')} to keep whole")
-    if objective.loss != "squared" and evaluation.keep_summary:
-        refuse(
-            options, ("keep_summary",), f"cannot be combined with {option('loss', objective.loss)}: it has no summary"
-        )
+        if objective.loss != "squared" and evaluation.keep_summary:
+            refuse(options, ("keep_summary",), f"has nothing to keep with {option('loss', objective.loss)} and {cause}")
+    elif objective.loss != "squared":
+        reason = f"cannot be combined with {option('loss', objective.loss)}: it needs least squares"
+        refuse(options, ["diagnostics"] * evaluation.diagnostics, reason)
+        if evaluation.std_errors in ("classical", "hc2", "hc3"):
+            refuse(options, ("std_errors",), f"{evaluation.std_errors} {reason}. Use hc1, hac or cluster")
+    if evaluation.std_errors != "hac":
+        refuse(options, ("lags",), f"applies only with {option('std_errors', 'hac')}")
     if evaluation.std_errors == "cluster" and evaluation.cluster is None:
         raise InputError(
             f"{option('std_errors', 'cluster')} needs {option('cluster')}, the column that groups the rows."

@@ -100,9 +100,13 @@ class ObjectiveOptions:
 @dataclass(frozen=True)
 class EvaluationOptions:
     std_errors: str = _option(
-        one_of("classical", "hc1", "hc3", "cluster"), "NAME", "classical (default), hc1, hc3 or cluster.", "classical"
+        one_of("classical", "hc1", "hc2", "hc3", "hac", "cluster"),
+        "NAME",
+        "classical (default), hc1, hc2, hc3, hac (Newey-West) or cluster.",
+        "classical",
     )
-    cluster: Any = _option(values.column, "NAME", "The column that groups rows for cluster-robust errors.")
+    lags: int | None = _option(whole(0), "N", "For hac: how many rows apart errors may be correlated.")
+    cluster: Any = _option(values.column, "NAMES", "The column, or two, that groups rows for cluster-robust errors.")
     confidence: float = _option(values.share, "LEVEL", "The level of intervals. Default: 0.95.", 0.95)
     holdout: tuple[float, bool] | None = _option(
         values.holdout, "SIZE", "Score on rows kept out of the fit: a seeded share (0.2), or the last (100, last:0.2)."

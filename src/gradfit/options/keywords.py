@@ -60,7 +60,8 @@ class ObjectiveKeywords(TypedDict, total=False):
 
 
 class EvaluationKeywords(TypedDict, total=False):
-    std_errors: Literal["classical", "hc1", "hc3", "cluster"] | None
+    std_errors: Literal["classical", "hc1", "hc2", "hc3", "hac", "cluster"] | None
+    lags: int | None
     cluster: str | ArrayLike | None
     confidence: float | None
     holdout: float | str | None

@@ -1,20 +1,26 @@
-"""The weighted median of some sizes, from histograms that merge like any other result of a pass.
+"""The weighted median of some sizes, or another quantile, from histograms that merge like any other result of a pass.
 
 Each bin remembers its smallest and largest value, so the median is exact once the window is narrow enough.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from gradfit.arrays import Floats
+from gradfit.passes.block import Block
 from gradfit.passes.stream import Stream
 
 Sizes = tuple[Floats, Floats | None]  # values of zero or more, and their weights
 _BITS = 11
 _BINS = 2**_BITS
+
+
+def sizes_of(block: Block, residuals: Callable[[Block], Floats]) -> Sizes:
+    return np.abs(residuals(block)), block.weights
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,10 @@ class Histogram:
             np.maximum(self.largest, other.largest),
         )
 
-    def median(self) -> tuple[float, float]:
+    def median(self, share: float) -> tuple[float, float]:
         """The least and the most that the median can be."""
         running = np.cumsum(self.weights)
-        half, slack = running[-1] / 2, running[-1] * 1e-14
+        half, slack = running[-1] * share, running[-1] * 1e-14
         below, above = np.searchsorted(running, [half - slack, half + slack])
         if 0 < below < above <= _BINS:  # the two middle values lie in different bins
             middle = float(self.largest[below] + self.smallest[above]) / 2
@@ -62,10 +68,14 @@ class Histogram:
         return float(self.smallest[below]), float(self.largest[above])
 
 
-def median(sizes: Stream[Sizes], low: float, high: float, accuracy: float) -> float:
-    """Within a relative `accuracy`. It is expected, but not required, to lie between `low` and `high`."""
+def median(sizes: Stream[Sizes], low: float, high: float, accuracy: float, share: float = 0.5) -> float:
+    """The size with that share of the weight below it.
+
+    Within a relative `accuracy`. It is expected, but not required, to lie between `low` and `high`.
+    """
     for _ in range(12):
-        low, high = sizes.map(partial(Histogram.of, low=max(low, 0.0), high=high)).reduce(Histogram.merge).median()
+        histogram = sizes.map(partial(Histogram.of, low=max(low, 0.0), high=high)).reduce(Histogram.merge)
+        low, high = histogram.median(share)
         if high - low <= accuracy * low < math.inf:
             break
     return (low + high) / 2

@@ -1,7 +1,6 @@
 """The automatic descent for any loss but the squared one: damped Newton steps, with a pass over the rows for each."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -16,19 +15,14 @@ from gradfit.descent.losses import Loss
 from gradfit.descent.newton import DampedNewton, Damping, newton_move
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_summary import SummaryObjective
-from gradfit.passes.block import Block
 from gradfit.passes.gradient import residuals
-from gradfit.passes.median import Sizes, median
+from gradfit.passes.median import median, sizes_of
 from gradfit.solvers.design import Design
 from gradfit.solvers.least_squares import ASSUMED_CURVATURE
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 _STEPS_A_STAGE = 200
-
-
-def _sizes(block: Block, residuals: Callable[[Block], Floats]) -> Sizes:
-    return np.abs(residuals(block)), block.weights
 
 
 class RobustDescent:
@@ -50,7 +44,7 @@ class RobustDescent:
         move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
 
         def typical(z: Floats) -> float:
-            sizes = partial(_sizes, residuals=partial(residuals, center=scaling.center, theta=z * scaling.units))
+            sizes = partial(sizes_of, residuals=partial(residuals, center=scaling.center, theta=z * scaling.units))
             return median(self.objective.rows.map(sizes), 1e-6 * unit, 100 * unit, 0.1)
 
         fitted = design.penalty.moved(flat, move.theta)
@@ -61,11 +55,11 @@ class RobustDescent:
 
     def rounding(self) -> float:
         """In a residual of a model that is reported in float64, in the target's units."""
-        z = self._start if self._recorder.steps < 0 else self.point.theta
+        z = self.point.theta if hasattr(self, "point") else self._start
         return 4 * UNIT * (1 + float(np.abs(z).sum())) * self.problem.scaling.y_scale
 
     def median_residual(self, low: float, high: float, accuracy: float) -> float:
-        sizes = partial(_sizes, residuals=self.objective.residuals_at(self.point))
+        sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
         return median(self.objective.rows.map(sizes), low, high, accuracy)
 
     def use(self, loss: Loss, similar: bool = False) -> None:

@@ -16,6 +16,7 @@ from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.sources import numbers
+from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.pairing import name_of
@@ -84,14 +85,14 @@ def array_source(data: Any, y: Any, options: Options, threads: int, client: Any,
     if y is None:
         raise InputError("Arrays need a target: fit(X, y). A path or a data frame can name one with target=.")
     refuse(options, _TABULAR, "applies to tables, and X is an array. Pass a path or a data frame")
-    weights, clusters = options.model.weights, options.evaluation.cluster
-    if isinstance(weights, str) or isinstance(clusters, str):
+    weights, clusters = options.model.weights, [*by_role(options.evaluation.cluster).values()]
+    if any(isinstance(values, str) for values in (weights, *clusters)):
         raise InputError(f"With arrays, {option('weights')} and {option('cluster')} are arrays too, not names.")
     columns: Columns | Stream[Columns]
     if hasattr(data, "dask"):
         x = dask_matrix(data)
         plan = _plan(data, y, x, options, trained)
-        columns = array_chunks([x, y, weights, clusters], partial(_columns, plan), client)
+        columns = array_chunks([x, y, weights, *clusters], partial(_columns, plan), client)
     else:
         refuse(options, ("dask",), "applies to files and Dask collections, and X is in memory")
         x = numbers.feature_matrix(data)
@@ -100,8 +101,8 @@ def array_source(data: Any, y: Any, options: Options, threads: int, client: Any,
         if options.model.degree > 1 and is_sparse(x):
             raise InputError(f"{option('degree')} cannot be combined with a sparse matrix. Add the powers to it.")
         plan = _plan(data, y, x, options, trained)
-        clusters = None if clusters is None else numbers.cluster_codes(clusters, x.shape[0])
-        columns = _columns(plan, x, y, weights, clusters, 0)
+        clusters = [numbers.cluster_codes(way, x.shape[0]) for way in clusters]
+        columns = _columns(plan, x, y, weights, *clusters, start=0)
     return ArraySource(plan, columns, x.shape[0], None if weights is None else _weights_name(plan), threads)
 
 
@@ -137,12 +138,13 @@ def check_features(plan: Plan, x: Any) -> None:
         )
 
 
-def _columns(plan: Plan, x: Any, y: Any, weights: Any, clusters: Any, start: int) -> Columns:
+def _columns(plan: Plan, x: Any, y: Any, weights: Any, *clusters: Any, start: int) -> Columns:
     named = {columns_in(plan.target)[0]: numbers.vector(y, "y", x.shape[0])}
     if weights is not None:
         named[_weights_name(plan)] = weights = numbers.vector(weights, "weights", x.shape[0])
         numbers.check_weights(weights, start)
-    columns = Columns(named, range(start, start + x.shape[0]), matrix=x, features=plan.features, clusters=clusters)
+    rows = range(start, start + x.shape[0])
+    columns = Columns(named, rows, matrix=x, features=plan.features, clusters=keys_of(clusters))
     if not plan.plain or not isinstance(plan.target, str):  # a function would hide the cell that is at fault
         check_cells(columns, plan)
     return columns

@@ -43,7 +43,7 @@ def array_chunks(arrays: list[Any], columns: Callable[..., Columns], client: Any
     """Of X, y, the weights and the clusters. `columns` takes a chunk of each, and the position of its first row."""
     x, *others = arrays
     chunks = [x.to_delayed().ravel()]
-    for role, values in zip(("y", "weights", "cluster"), others, strict=True):
+    for role, values in zip(("y", "weights", "cluster", "cluster"), others, strict=False):
         if values is None:
             chunks.append([None] * len(chunks[0]))
         else:
@@ -56,7 +56,7 @@ def array_chunks(arrays: list[Any], columns: Callable[..., Columns], client: Any
 
 def _chunk_columns(chunk: list[Any], number: int, columns: Callable[..., Columns], starts: list[int]) -> list[Columns]:
     x, *others = chunk
-    return [columns(numbers.feature_matrix(x), *others, starts[number])] if x.shape[0] else []
+    return [columns(numbers.feature_matrix(x), *others, start=starts[number])] if x.shape[0] else []
 
 
 def frame_partitions(frame: Any, beside: Mapping[str, Any]) -> list[Any]:

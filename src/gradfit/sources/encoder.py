@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
 class Encoder:
     plan: Plan
     weights: str | None
-    cluster: str | None = None
+    clusters: tuple[str, ...] = ()
     sparse: bool = False
     compiled: bool = False
 
@@ -45,9 +45,10 @@ class Encoder:
         """A row with a level or a gap that the plan does not know is passed over: the tally calls for a new plan."""
         if not len(columns := self.usable(columns)):
             return None
-        if self.cluster in columns.gaps:
-            place = columns.place(columns.gaps[self.cluster])
-            raise InputError(f"The cluster, column {quoted(self.cluster)}, is missing in {place}.")
+        for name in self.clusters:
+            if name in columns.gaps:
+                place = columns.place(columns.gaps[name])
+                raise InputError(f"The cluster, column {quoted(name)}, is missing in {place}.")
         block, faults = self._block(columns)
         if not faults:
             return block

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Matrix, is_sparse
+from gradfit.arrays import Floats, Indexes, Matrix, is_sparse
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
+from gradfit.passes.clusters import numbered
 
 
 def place_in(role: str, index: tuple[int, ...]) -> str:
@@ -102,11 +103,11 @@ def check_weights(weights: Floats, first_row: int = 0) -> None:
         raise InputError(f"The weight in {where} is {fault}. Weights must be finite, and zero or more.")
 
 
-def cluster_codes(values: Any, rows: int | None) -> Floats:
+def cluster_codes(values: Any, rows: int | None) -> Indexes:
     """A number for each distinct value."""
     cells = np.asarray(values).reshape(-1)
     check_length(len(cells), "cluster", rows)
-    labels, codes = np.unique(cells.astype(str) if cells.dtype == object else cells, return_inverse=True)
-    if (missing := np.isin(labels.astype(str), ["nan", "None", "<NA>", "NaT"])).any():
+    labels, codes = numbered(cells.astype(str) if cells.dtype == object else cells)
+    if labels.dtype.kind not in "iu" and (missing := np.isin(labels.astype(str), ["nan", "None", "<NA>", "NaT"])).any():
         raise InputError(f"The cluster in {place_in('cluster', (int(missing[codes].argmax()),))} is missing.")
-    return codes.astype(float)
+    return codes

@@ -14,7 +14,7 @@ from gradfit.options import Options, ReadingOptions, names_in
 from gradfit.options.conflicts import refuse
 from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
-from gradfit.sources import pairing
+from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
 from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
@@ -46,7 +46,7 @@ def open_source(
     data: Any, y: Any, options: Options, trained: Plan | None = None, observed: Observed | None = None
 ) -> Iterator[Source]:
     """With a `trained` plan, the data are further rows for that model."""
-    given = {"y": y, "weights": options.model.weights, "cluster": options.evaluation.cluster}
+    given = {"y": y, "weights": options.model.weights, **clusters.by_role(options.evaluation.cluster)}
     given = {role: value for role, value in given.items() if value is not None}
     pairing.check_indexes(data, given)
     with ExitStack() as stack:
@@ -75,6 +75,8 @@ def _request(
     table: Any, given: dict[str, Any], options: Options, trained: Plan | None
 ) -> tuple[Request, dict[str, Any]]:
     """The request, and the role and the values of each column that was given beside the table, by its name."""
+    if isinstance(given.get("cluster"), str) and "second cluster" not in given:
+        given = given | clusters.by_role(given["cluster"], table)
     names = {role: table.resolve(value) for role, value in given.items() if isinstance(value, str)}
     beside = {}
     for role in [role for role in given if role not in names]:
@@ -88,14 +90,15 @@ def _request(
         beside[names[role]] = role, given[role]
     if trained is not None:
         return Request.for_plan(trained, names.get("weights")), beside
-    return read_request(table, options, names.get("y"), names.get("weights"), names.get("cluster")), beside
+    ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
+    return read_request(table, options, names.get("y"), names.get("weights"), ways), beside
 
 
 def _numeric_frame(
     data: Any, given: dict[str, Any], options: Options, threads: int, trained: Plan | None
 ) -> Source | None:
     """The frame as arrays, if it has only numbers, none of them missing, and no column whose role is in doubt."""
-    if options.given.intersection((*READING, "dask", "cluster")) or (trained is not None and not trained.numeric):
+    if options.given.intersection((*READING, "dask")) or (trained is not None and not trained.numeric):
         return None
     if (frame := NumericFrame.of(data)) is None:
         return None
@@ -108,6 +111,10 @@ def _numeric_frame(
     columns = replace(columns, named={**columns.named, **arrays})
     if not plan.width or any(len(values) != frame.rows for values in arrays.values()) or not is_finite(columns):
         return None
+    if request.clusters:
+        if any(abs(columns[name]).max() >= 2**53 for name in request.clusters):
+            return None  # as floats, such long ids would be rounded into one another
+        columns = clusters.with_clusters(columns, request.clusters)
     check_names(plan)
     notes = [] if trained else far_off_values(columns, [*plan.features, *columns_in(plan.target)])
     return ArraySource(plan, columns, frame.rows, request.weights, threads, notes)

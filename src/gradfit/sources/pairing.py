@@ -81,8 +81,8 @@ def _monotone(column: Any, given: Any) -> bool:
 
 def as_column(role: str, values: Any) -> Any:
     """y, the weights or the clusters, checked, as one more column of a table."""
-    if role == "cluster":
-        return numbers.cluster_codes(values, None)
+    if role.endswith("cluster"):
+        return numbers.cluster_codes(values, None).astype(float)
     column = numbers.vector(values, role, None)
     if role == "weights":
         numbers.check_weights(column)

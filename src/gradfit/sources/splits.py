@@ -47,7 +47,7 @@ class Clusters:
 
     @classmethod
     def of(cls, columns: Columns) -> "Clusters":
-        return cls(columns.clusters, np.ones(len(columns), dtype=np.int64), columns.numbers)._distinct()
+        return cls(_first_way(columns), np.ones(len(columns), dtype=np.int64), columns.numbers)._distinct()
 
     def merge(self, later: "Clusters") -> "Clusters":
         pairs = (self.keys, later.keys), (self.sizes, later.sizes), (self.ends, later.ends)
@@ -67,8 +67,12 @@ class Clusters:
         return int(np.searchsorted(self.sizes[np.argsort(-self.ends)].cumsum(), rows)) + 1
 
 
+def _first_way(rows: Block | Columns) -> Any:
+    return rows.clusters if rows.clusters.ndim == 1 else rows.clusters[:, 0]
+
+
 def _numbers(rows: Block | Columns, clusters: Clusters | None) -> Indexes:
-    return rows.numbers if clusters is None else clusters.ranks[np.searchsorted(clusters.keys, rows.clusters)]
+    return rows.numbers if clusters is None else clusters.ranks[np.searchsorted(clusters.keys, _first_way(rows))]
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
-from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.planner import Draft, Planner, Survey
@@ -44,8 +42,8 @@ class TableSource(Source):
         features = request.features(request.others)
         names = list(dict.fromkeys([*features, *request.essentials]))
         fixed = dict.fromkeys(request.categorical, ColumnType("label"))
-        if request.cluster is not None and request.cluster not in (*features, *columns_in(request.target)):
-            fixed[request.cluster] = ColumnType("label")  # as numbers, long ids would be rounded into one another
+        for name in set(request.clusters).difference(features, columns_in(request.target)):
+            fixed[name] = ColumnType("label")  # as numbers, long ids would be rounded into one another
         if request.weights is not None:
             fixed[request.weights] = ColumnType("number")
         if request.trained is not None:
@@ -82,14 +80,14 @@ class TableSource(Source):
 
     def spans(self, most: int) -> Stream[Columns]:
         spans, request = self._scan.spans(self._types, most), self._request
-        keyed = partial(_with_clusters, name=str(request.cluster), label_case=request.label_case)
-        return spans if request.cluster is None else spans.map(keyed)
+        keyed = partial(with_clusters, names=request.clusters, label_case=request.label_case)
+        return spans.map(keyed) if request.clusters else spans
 
     def _encoder(self, plan: Plan, rows: int | None) -> Encoder:
         """`rows` is None if the table is too large to have been counted."""
         large = rows is None or rows * plan.width >= COMPILED_CELLS
         sparse = prefers_sparse(plan) and (large or is_matrix_free(plan.width, rows, sparse=True))
-        return Encoder(plan, self.weights, self._request.cluster, sparse, compiled=large)
+        return Encoder(plan, self.weights, self._request.clusters, sparse, compiled=large)
 
     def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
         return self._rereading(lambda: self._prepare(select, folds, repeatedly))
@@ -157,22 +155,11 @@ class TableSource(Source):
             refuse(options, ("degree",), "does not apply, since every feature is a category")
         if not any(column.kind == "date" or column.date_format for column in plan.types.values()):
             refuse(options, ("date_format",), "fits none of the columns in use")
-        if not plan.levels and request.cluster is None:
+        if not plan.levels and not request.clusters:
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
-        if unused := sorted(request.categorical - {*plan.features, *request.others, request.cluster}):
+        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.clusters}):
             refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
 def _some_labels(columns: Columns, name: str) -> list[str]:
     return list(columns[name].drop_nulls().unique(maintain_order=True).head(3))
-
-
-def _with_clusters(columns: Columns, name: str, label_case: str | None) -> Columns:
-    keys: Any = columns[name]
-    if not isinstance(keys, np.ndarray):
-        # Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all.
-        labels = keys.drop_nulls().unique()
-        words = labels if label_case == "merge" else labels.filter(~labels.str.contains("[0-9]"))
-        folded = {word: word.casefold() for word in words if tables.ignores_case(word, label_case)}
-        keys = (keys.replace(folded) if folded else keys).hash().to_numpy()
-    return replace(columns, clusters=keys)

@@ -29,7 +29,7 @@ class Request:
     missing: str
     label_case: str | None
     weights: str | None
-    cluster: str | None
+    clusters: tuple[str, ...]
     reading: ReadingOptions
     unlabelled_width: int | None = None
     # A penalty would shrink the other levels toward a baseline, and so the fit would depend on which level that is.
@@ -40,7 +40,7 @@ class Request:
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
         columns = Call("+", plan.features), (), frozenset(plan.features), frozenset[str](), frozenset[str]()
         rules = plan.intercept, 1, plan.missing, plan.label_case
-        return cls(plan.target, *columns, *rules, weights, None, ReadingOptions(), trained=plan)
+        return cls(plan.target, *columns, *rules, weights, (), ReadingOptions(), trained=plan)
 
     def products(self, others: Sequence[str]) -> list[Product]:
         return [(name,) for name in others] if self.right == DOT else expand(self.right, others)[0]
@@ -53,15 +53,15 @@ class Request:
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *filter(None, [self.weights, self.cluster])]
+        return [*columns_in(self.target), *filter(None, [self.weights]), *self.clusters]
 
 
 def read_request(
-    table: "Table", options: Options, target: str | None, weights: str | None, cluster: str | None
+    table: "Table", options: Options, target: str | None, weights: str | None, clusters: tuple[str, ...]
 ) -> Request:
     """`target` is the name of a column that was given apart from the table, if one was."""
     model, reading = options.model, options.reading
-    excluded = {*map(table.resolve, model.exclude), *table.index, weights, cluster}
+    excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters}
     left: Expression
     if model.formula is not None:
         tree, right = parse(model.formula, table.resolve)
@@ -69,7 +69,7 @@ def read_request(
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
-        left = target or _target(table, model.target, {weights, cluster, *table.index})
+        left = target or _target(table, model.target, {weights, *clusters, *table.index})
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     products, intercept = expand(right, ())
@@ -94,7 +94,7 @@ def read_request(
         model.missing or ("auto" if automatic else "drop"),
         reading.label_case,
         weights,
-        cluster,
+        clusters,
         reading,
         None if table.has_header else len(table.columns),
         baselines=not (options.objective.l1 or options.objective.l2),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import Indexes
-from gradfit.inference.figures import Diagnostics
+from gradfit.inference.figures import Diagnostics, Inference
 from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, plain
 from gradfit.model.model import Model, Score
@@ -126,8 +126,9 @@ def _quality(model: Model) -> list[str]:
         + ("" if quality.centered else " (uncentered)")
         + ("" if isinstance(target, str) else f" of {plain(name_of(target))}")
     )
-    if inference is None or quality.exact:
-        return [f"{label} {_r_squared(quality.r_squared)}, RMSE {number(0.0 if quality.exact else quality.rmse)}"]
+    if inference is None or quality.exact or inference.residual_sd is None:
+        fit = f"{label} {_r_squared(quality.r_squared)}, RMSE {number(0.0 if quality.exact else quality.rmse)}"
+        return [fit] if inference is None or quality.exact else [fit, f"Standard errors are {errors_kind(inference)}"]
     lines = [
         f"{label} {_r_squared(quality.r_squared)}, adjusted {_r_squared(inference.adjusted_r_squared)}, residual "
         f"standard deviation {number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
@@ -139,11 +140,16 @@ def _quality(model: Model) -> list[str]:
     if f_p is not None:
         test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
         figures = f"{test}, p {_probability(f_p)}; {figures}"
-    robust = {
-        "classical": [],
-        "cluster": [f"Standard errors are cluster-robust, over {inference.test_df + 1:,} clusters"],
-    }
-    return [*lines, figures, *robust.get(inference.kind, [f"Standard errors are robust ({inference.kind.upper()})"])]
+    return [*lines, figures, *[f"Standard errors are {errors_kind(inference)}"] * (inference.kind != "classical")]
+
+
+def errors_kind(inference: Inference) -> str:
+    if inference.kind == "cluster":
+        counts = " and ".join(f"{count:,}" for count in inference.clusters or [inference.test_df + 1])
+        return f"cluster-robust, over {counts} clusters"
+    if inference.kind == "hac":
+        return f"Newey-West, with {counted(inference.lags or 0, 'lag')}"
+    return "classical" if inference.kind == "classical" else f"robust ({plain(inference.kind.upper())})"
 
 
 def score_line(score: Score) -> str:

@@ -116,11 +116,13 @@ class SavedInference(Struct):
     residual_df: int
     test_df: int
     model_df: int
-    residual_sd: float
+    residual_sd: float | None
     adjusted_r_squared: float | None
     f_statistic: float | None
     aic: float | None
     bic: float | None
+    clusters: tuple[int, ...] = ()
+    lags: int | None = None
 
 
 class SavedScore(Struct):

@@ -1,0 +1,83 @@
+"""The outside of the sandwich: a fit's inverse Hessian, which for a robust loss is estimated from the residuals."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+
+from gradfit.arrays import Floats, Number
+from gradfit.descent.losses import Loss, Quantile
+from gradfit.objectives.factor import InverseFactor
+from gradfit.objectives.on_rows import RowObjective
+from gradfit.passes.band import Curvatures
+from gradfit.passes.median import median, sizes_of
+from gradfit.passes.scores import Scores
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
+
+_ON_THE_LINE = 1e-3  # of the bandwidth: a quantile fit passes through some rows, up to its tolerance
+_TIED = 1e-9  # of the target's scale
+_CLEAR = 300.0  # up to this ‖T‖, products of the rows as they are keep ten digits
+
+
+class Withheld(Exception):
+    """The argument says why standard errors would mislead."""
+
+
+def factor_of(problem: Problem) -> InverseFactor:
+    assert problem.design is not None and problem.design.factor is not None
+    return problem.design.factor
+
+
+def scores_of(problem: Problem, run: Run) -> Scores:
+    scaling, summary, loss, factor = problem.scaling, problem.summary, run.optimum.loss, factor_of(problem)
+    total, unit, unclear = summary.weight, scaling.y_scale, factor.norm > _CLEAR
+    if not loss.quadratic:
+        objective = replace(problem.on_rows(problem.penalty, precise=unclear), loss=loss)
+        loss, factor = _robust_bread(problem, run, objective)
+        total, unit = total * objective.slope_unit / scaling.y_scale, objective.slope_unit
+    matrix = np.zeros((problem.size, factor.matrix.shape[1]))
+    matrix[factor.chosen] = factor.matrix
+    matrix *= (scaling.inverse_scale / math.sqrt(total))[:, None]
+    theta = run.optimum.point.theta * scaling.units
+    return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear)
+
+
+def _robust_bread(problem: Problem, run: Run, objective: RowObjective) -> tuple[Loss, InverseFactor]:
+    """The loss whose derivative gives the scores, and a factor of the mean Hessian in standardized units."""
+    assert problem.design is not None
+    loss, point, free = objective.loss, run.optimum.point, problem.design.penalty.movable
+    curvatures: Curvatures | None = None
+    fitted, rows, unit = np.count_nonzero(free), problem.summary.rows, problem.scaling.y_scale
+    if isinstance(loss, Quantile):
+        sizes = objective.rows.map(partial(sizes_of, residuals=objective.residuals_at(point)))
+        share = min(2 * _hall_sheather(loss.quantile, rows) + fitted / rows, 0.99)
+        reach = median(sizes, 1e-4 * unit, 10 * unit, 1e-7, share) * (1 + 1e-6)
+        loss, curvatures = replace(loss, width=_ON_THE_LINE * reach), partial(_density, reach=reach)
+    else:
+        reach = float(loss.derivative(math.inf))
+    if reach <= _TIED * unit:
+        raise Withheld("so many rows lie exactly on the fit that its residuals do not show how far it could move")
+    hessian = objective.band(point, curvatures).hessian
+    few = curvatures is None and hessian.matrix[0, 0] * rows < 2 * fitted
+    if few or (factor := hessian.factor(free)) is None:
+        raise Withheld("too few rows lie near the fit to show how sharply the cost curves there")
+    return loss, factor
+
+
+def _hall_sheather(quantile: float, rows: int) -> float:
+    """How far to each side of the quantile to look, as a share of the rows (Hall and Sheather, 1988)."""
+    normal = NormalDist()
+    z = normal.inv_cdf(quantile)
+    width = (1.5 * (normal.inv_cdf(0.975) * normal.pdf(z)) ** 2 / (2 * z * z + 1) / rows) ** (1 / 3)
+    return float(min(width, quantile, 1 - quantile))
+
+
+def _density(r: Floats, weights: Number, reach: float) -> Floats:
+    """The quantile loss curves only at its kink, so each row counts for its density there (Powell, 1991).
+
+    Rows on the line count half, since the fit was drawn to them.
+    """
+    return np.asarray(((np.abs(r) <= reach) - (np.abs(r) <= _ON_THE_LINE * reach) / 2) / (2 * reach))

@@ -1,0 +1,75 @@
+"""Sums by cluster, which merge like any other result of a pass."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats, Indexes, Mask
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ ÷ the golden ratio, whose multiples spread evenly
+
+
+def numbered(keys: Any) -> tuple[Any, Indexes]:
+    """The distinct keys in sorted order, and the place of each key among them."""
+    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < 4 * len(keys):
+        offsets = np.subtract(keys, low, dtype=keys.dtype if keys.itemsize == 8 else np.int64).view(np.int64)
+        present = np.bincount(offsets) > 0  # whole numbers that lie close together need no sorting
+        return np.flatnonzero(present).astype(keys.dtype) + low, (present.cumsum() - 1).take(offsets)
+    distinct, places = np.unique(keys, return_inverse=True)
+    return distinct, places
+
+
+def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:
+    """sums[places[i]] += rows[i]. NumPy is far quicker at this in one dimension than in two."""
+    cells = places[:, None] * sums.shape[1] + np.arange(sums.shape[1])
+    np.add.at(sums.reshape(-1), cells.reshape(-1), rows.reshape(-1))
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    keys: Any  # distinct, and sorted
+    sums: Floats  # a row for each
+
+    def merge(self, other: "ClusterSums") -> "ClusterSums":
+        keys, places = numbered(np.concatenate([self.keys, other.keys]))
+        sums = np.zeros((len(keys), self.sums.shape[1]))
+        sums[places[: len(self.keys)]] = self.sums
+        sums[places[len(self.keys) :]] += other.sums
+        return ClusterSums(keys, sums)
+
+
+def pair_keys(clusters: Any) -> Any:
+    """One key for each row's two. Two different pairs share it about once in 2⁶⁴."""
+    first, second = clusters.astype(np.uint64, copy=False).T
+    for _ in range(2):
+        first = (first ^ first >> np.uint64(32)) * _ODD
+    return first + second
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Finds the keys that occur more than once. `keys` is sorted, and holds no key more than twice."""
+
+    keys: Any
+
+    @classmethod
+    def of(cls, keys: Any) -> "Repeats":
+        keys, kept = np.sort(keys), np.ones(len(keys), dtype=bool)
+        kept[2:] = keys[2:] != keys[:-2]
+        return cls(keys[kept])
+
+    def merge(self, other: "Repeats") -> "Repeats":
+        return Repeats.of(np.concatenate([self.keys, other.keys]))
+
+    @property
+    def repeated(self) -> Any:
+        return self.keys[1:][self.keys[1:] == self.keys[:-1]]
+
+
+def among(keys: Any, known: Any) -> Mask:
+    """Which of the keys are in `known`, which is sorted."""
+    if not len(known):
+        return np.zeros(len(keys), dtype=bool)
+    distinct, places = numbered(keys)
+    return np.asarray((known.take(np.searchsorted(known, distinct), mode="clip") == distinct)[places])

@@ -1,0 +1,168 @@
+"""The passes behind robust standard errors: sums of the rows' scores, and of their products.
+
+A row's score is its term in the gradient, w ρ′(r) [1, x − center], here whitened: multiplied by a factor T of the
+inverse Hessian.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.descent.losses import SQUARED, Loss
+from gradfit.passes.block import Block
+from gradfit.passes.clusters import ClusterSums, add_by_place, among, numbered, pair_keys
+from gradfit.passes.gradient import residuals
+from gradfit.passes.stream import merge_pairwise
+from gradfit.passes.summary import summarize_around
+
+SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
+_CACHED_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A fit, as far as its scores depend on it. The residual is r = θ · [1, x − center] − (y − center)."""
+
+    center: Floats  # of the columns, and then the target
+    theta: Floats
+    factor: Floats  # T, with TTᵀ the inverse of the Hessian Σ w ρ″(r) zzᵀ, for z = [1, x − center]
+    loss: Loss = SQUARED
+    unit: float = 1.0  # a typical w ρ′(r). Scores are divided by it, so that their squares stay in range.
+    ill_conditioned: bool = False  # if so, each row is whitened before it is multiplied, which keeps twice the digits
+
+    def slopes(self, block: Block, r: Floats) -> Floats:
+        """w ρ′(r), in the unit."""
+        return np.asarray(block.weighted(self.loss.derivative(r) / self.unit))
+
+    def whitened(self, block: Block, least_rows: int = 256) -> Iterator[tuple[Block, Floats, Floats]]:
+        """A few rows at a time: the rows, their residuals, and their [1, x − center] T."""
+        direction = np.append(self.theta, -1.0)
+        for part, z in block.shifted(self.center, max(least_rows, _CACHED_CELLS // len(direction))):
+            yield part, z @ direction, z[:, :-1] @ self.factor
+
+    def each(self, block: Block, least_rows: int = 256) -> Iterator[Floats]:
+        """The scores of a few rows at a time."""
+        for part, r, rows in self.whitened(block, least_rows):
+            rows *= self.slopes(part, r)[:, None]
+            yield rows
+
+
+def products(block: Block, scores: Scores) -> Floats:
+    """Σ s sᵀ"""
+    if scores.ill_conditioned or not block.compiled:
+        return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
+    slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
+    weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)))
+    summary = summarize_around(weighted, center := np.append(scores.center[:-1], 0.0))
+    summary = summary.moved(center) if block.sparse else summary
+    return np.asarray(scores.factor.T @ summary.products[:-1, :-1] @ scores.factor)
+
+
+@dataclass(frozen=True)
+class LeveragedProducts:
+    """Σ s sᵀ ÷ (1 − h) to some power, where h is a row's leverage."""
+
+    products: Floats
+    sole_rows: int
+
+    @classmethod
+    def of(cls, block: Block, scores: Scores, power: int) -> "LeveragedProducts":
+        total, sole = np.zeros((scores.factor.shape[1],) * 2), 0
+        for part, r, rows in scores.whitened(block):
+            leverage = part.weighted(np.einsum("ij,ij->i", rows, rows))
+            rows *= (scores.slopes(part, r) / (1 - np.minimum(leverage, SOLE)) ** (power / 2))[:, None]
+            total += rows.T @ rows
+            sole += int(np.count_nonzero(leverage >= SOLE))
+        return cls(total, sole)
+
+    def merge(self, other: "LeveragedProducts") -> "LeveragedProducts":
+        return LeveragedProducts(self.products + other.products, self.sole_rows + other.sole_rows)
+
+
+@dataclass(frozen=True)
+class LaggedProducts:
+    """Σᵢⱼ (L + 1 − |i − j|) sᵢ sⱼᵀ over the rows that are at most L apart.
+
+    That many windows of L + 1 rows hold both i and j, so this is Σ S Sᵀ over the windows' sums S, at a cost that does
+    not grow with L.
+    """
+
+    lags: int
+    products: Floats
+    first: Floats  # the first L scores, and the last, for the windows that reach into a neighbour
+    last: Floats
+
+    @classmethod
+    def of(cls, block: Block, scores: Scores, lags: int) -> "LaggedProducts":
+        parts = (cls._of_rows(rows, lags) for rows in scores.each(block, max(256, 4 * lags)))
+        merged = merge_pairwise(parts, cls.merge)
+        assert merged is not None
+        return merged
+
+    @classmethod
+    def _of_rows(cls, rows: Floats, lags: int) -> "LaggedProducts":
+        running = np.empty((len(rows) + lags, rows.shape[1]))
+        np.cumsum(rows, axis=0, out=running[: len(rows)])
+        running[len(rows) :] = running[len(rows) - 1]
+        opening, windows = running[: lags + 1], running[lags + 1 :] - running[: len(rows) - 1]
+        ends = rows[:lags].copy(), rows[max(len(rows) - lags, 0) :].copy()
+        return cls(lags, opening.T @ opening + windows.T @ windows, *ends)
+
+    def merge(self, later: "LaggedProducts") -> "LaggedProducts":
+        lags = self.lags
+        # A window across the seam has a rows before it and L + 1 − a after it.
+        before = self.last[::-1].cumsum(axis=0).take(np.arange(lags), axis=0, mode="clip")
+        after = later.first.cumsum(axis=0).take(np.arange(lags)[::-1], axis=0, mode="clip")
+        across, last = before.T @ after, np.vstack([self.last, later.last])
+        ends = np.vstack([self.first, later.first])[:lags], last[len(last) - min(lags, len(last)) :]
+        return LaggedProducts(lags, self.products + later.products + across + across.T, *ends)
+
+
+def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
+    """Σ s in each cluster, for each of these ways to group the block's rows."""
+    ways = [numbered(each) for each in keys]
+    if scores.ill_conditioned or not block.tiled:
+        totals, start = [np.zeros((len(distinct), scores.factor.shape[1])) for distinct, _ in ways], 0
+        for rows in scores.each(block):
+            for sums, (_, places) in zip(totals, ways, strict=True):
+                add_by_place(sums, places[start : start + len(rows)], rows)
+            start += len(rows)
+    else:
+        from gradfit.passes.compiled import scores as kernels
+
+        slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
+        totals = []
+        for distinct, places in ways:
+            sums = np.zeros((len(distinct), block.width + 1))
+            kernels.add_by_place(sums, places, block.x, scores.center, slopes)
+            totals.append(sums @ scores.factor)
+    return [ClusterSums(distinct, sums) for (distinct, _), sums in zip(ways, totals, strict=True)]
+
+
+@dataclass(frozen=True)
+class TwoWaySums:
+    """The scores by each of two clusterings, and by the pair of them.
+
+    In a panel most pairs have one row. Those go straight into `lone`, or their sums would be as large as the table.
+    """
+
+    ways: tuple[ClusterSums, ...]  # the first, the second, and the pairs that have several rows
+    lone: Floats  # Σ s sᵀ
+
+    @classmethod
+    def of(cls, block: Block, scores: Scores, repeated: Any) -> "TwoWaySums":
+        pairs = pair_keys(block.clusters)
+        shared = among(pairs, repeated)
+        ways = cluster_sums(block, scores, [*block.clusters.T, *[pairs] * bool(shared.all())])
+        if shared.all():
+            return cls(tuple(ways), np.zeros((scores.factor.shape[1],) * 2))
+        if not shared.any():
+            return cls((*ways, ClusterSums(pairs[:0], ways[0].sums[:0])), products(block, scores))
+        by_pair = cluster_sums(block.take(shared), scores, [pairs[shared]])
+        return cls((*ways, *by_pair), products(block.take(~shared), scores))
+
+    def merge(self, other: "TwoWaySums") -> "TwoWaySums":
+        return TwoWaySums(tuple(map(ClusterSums.merge, self.ways, other.ways)), self.lone + other.lone)
