@@ -144,7 +144,7 @@ def test_a_bad_weight_names_its_row(weight, fault):
 @pytest.mark.parametrize(
     ("rows", "options", "reason"),
     [
-        (10, {"learning_rate": 0.01, "steps": 5}, "stopped short"),
+        (10, {"learning_rate": 0.01, "steps": 5}, "only at the optimum"),
         (10, {"l2": 0.1}, "penalty"),
         (10, {"loss": "huber", "huber_delta": 1e-4}, "too few rows"),
         (2, {}, "degrees of freedom"),
