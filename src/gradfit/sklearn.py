@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gradfit.api.fitting import fit_source
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
+from gradfit.descent.losses import SQUARED
 from gradfit.errors import InputError
 from gradfit.messages import warn
 from gradfit.model.predict import fitted
 from gradfit.model.updating import add_rows
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
-from gradfit.options.conflicts import check_conflicts
+from gradfit.options.conflicts import fit_options
 from gradfit.sources.opening import open_source
 
 _ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
@@ -26,7 +27,7 @@ _ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
 def _has_summary(estimator: "GradientDescentRegressor") -> bool:
     automatic = estimator.learning_rate is None and estimator.optimizer == "auto"
-    return estimator.loss == "squared" and automatic and "cv" not in (estimator.l1, estimator.l2)
+    return estimator.loss == SQUARED.name and automatic and "cv" not in (estimator.l1, estimator.l2)
 
 
 class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -74,9 +75,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         if isinstance(self.bounds, dict):
             places = {name: place for place, name in enumerate(getattr(self, "feature_names_in_", ()))}
             given["bounds"] = {places.get(term, term): ends for term, ends in self.bounds.items()}
-        options = Options.read(given)
-        check_conflicts(options)
-        return options
+        return fit_options(given)
 
     def _keep(self, line: Line, history: History, error_bound: float) -> Self:
         self._center, self._level = line.center, line.level

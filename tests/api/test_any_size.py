@@ -189,6 +189,14 @@ def test_an_update_that_could_not_equal_a_fit_is_refused(tmp_path, options, reas
         gradfit.load(tmp_path / "model.json").update(table)
 
 
+def test_an_update_withholds_robust_errors_and_gives_no_classical_ones_in_their_place(frame):
+    result = gradfit.fit(frame[:200], formula="y ~ a", cluster="w")
+    for rows in (frame[200:400], frame[400:]):
+        result = result.update(rows)
+        assert result.to_dict()["inference"] is None and "inference-withheld" in codes(result)
+    assert result.coefficients == approx([np.polyfit(frame.a, frame.y, 1)[0]])
+
+
 def partitioned(frame):
     return dd.from_map(
         lambda rows: frame.iloc[rows[0] : rows[1]], [(0, 0), (0, 200), (200, 200), (200, 600)], meta=frame[:0]

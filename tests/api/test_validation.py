@@ -112,7 +112,9 @@ def test_the_search_for_a_penalty_keeps_clusters_whole():
 
 def test_every_row_of_ames_is_scored(public):
     options = {"target": "SalePrice", "features": "Gr Liv Area,Neighborhood,Roof Matl,Condition 2", "folds": 10}
-    score = gradfit.fit(public / "real/AmesHousing.csv", **options).to_dict()["cross_validation"]
+    result = gradfit.fit(public / "real/AmesHousing.csv", **options)
+    score = result.to_dict()["cross_validation"]
+    assert f"{score['rows_averaged']} rows had a new level" in " ".join(str(result).split())
     assert (score["rows_used"], score["rows_unscored"]) == (2930, 0) and score["rows_averaged"] >= 5
 
 

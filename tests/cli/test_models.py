@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from pytest import approx
 from tables.forms import FORMS
 
 import gradfit
+from gradfit.cli.main import run
 
 TEN = "x,y\n" + "".join(f"{x},{y}\n" for x, y in zip(TEN_X, TEN_Y, strict=True))
 GRADFIT = [sys.executable, "-m", "gradfit"]
@@ -273,3 +275,17 @@ def test_months_are_dates_and_a_bare_row_of_sums_is_left_out(command, write):
     assert "Left out line 6" in command("fit", path, "--target", "y", "--features", "x")[1]
     path = write("city,x,y\nA,1,2\nB,2,4\nC,3,6.5\nD,4,8\n,10,21\n")
     assert "5 of 5 rows used" in command("fit", path, "--target", "y", "--features", "x")[1]
+
+
+def test_redirected_output_is_utf_8_whatever_the_locale(write):
+    arguments = [*GRADFIT, "explain", write(TEN)]
+    done = subprocess.run(arguments, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "θ" in done.stdout.decode("utf-8") and b"\\u03b8" not in done.stdout
+
+
+def test_patterns_are_expanded_on_windows_where_no_shell_does_it(write, tmp_path, monkeypatch, capsys):
+    write(TEN, "house1.csv"), write(TEN, "house2.csv")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["gradfit", "fit", "hous*.csv", "--json"])
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert run() == 0 and json.loads(capsys.readouterr().out)["rows_used"] == 20

@@ -14,6 +14,7 @@ strictly = pytest.mark.filterwarnings("error::gradfit.GradfitWarning")
 def test_a_prediction_interval_takes_the_new_row_s_weight(tmp_path):
     gradfit.fit(WEIGHTED, weights="w", keep_summary=True).save(tmp_path / "model.json")
     result = gradfit.load(tmp_path / "model.json")
+    assert str(result).startswith("Weighted least squares for y")
     for data, weights in (({"x": 3, "w": 4}, None), ({"x": 3, "v": 4}, "v"), ({"x": 3, "w": 1}, 4), ([3], [4])):
         assert result.predict(data, "prediction", weights=weights)[0] == approx(AT_WEIGHT_4)
 

@@ -46,7 +46,7 @@ def test_a_numeric_frame_gives_what_reading_it_gives(monkeypatch, options, form,
 
 
 def test_evenly_spaced_columns_are_not_copied():
-    values = np.arange(60_000.0 * 4).reshape(-1, 4)
+    values = np.arange(120_000.0 * 4).reshape(-1, 4)
     frame = frames.NumericFrame.of(pd.DataFrame(values, columns=list("abcd"), copy=False))
     for names, places in ((("a", "b", "c"), [0, 1, 2]), (("b", "d"), [1, 3])):
         matrix = frame.select(names).matrix
@@ -61,6 +61,10 @@ def test_a_result_does_not_change_when_the_caller_s_data_does(rows):
     workings = gradfit.fit(x, y).workings
     blocks = [block for block in (workings.sample.head, workings.sample.drawn, workings.problem.whole) if block]
     assert not any(np.shares_memory(part, given) for block in blocks for part in (block.x, block.y) for given in (x, y))
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(gradfit, name).__name__ == name for name in gradfit.__all__) and "fit" in dir(gradfit)
 
 
 def test_a_small_fit_imports_no_heavy_library():

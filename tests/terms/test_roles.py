@@ -216,6 +216,10 @@ def test_a_row_with_no_feature_is_dropped_even_if_gaps_are_filled():
     assert expected.update(blank[6:]).rows_used == 18
 
 
+def test_a_lasso_does_not_call_the_two_levels_of_a_category_collinear():
+    assert "collinear-column" not in codes(gradfit.fit({"g": list("ab") * 6, "x": X, "y": Y}, target="y", l1=0.1))
+
+
 def test_dates_in_a_column_called_name_are_a_feature():
     days = [datetime.date(1970, 1, 1) + datetime.timedelta(day) for day in range(12)]
     assert gradfit.fit({"Name": days, "x": X, "y": Y}, target="y").terms == ["Name", "x"]

@@ -118,10 +118,11 @@ class Result:
         """A prediction for each row, in the target's own units; NaN, with a warning, for a row that cannot have one.
 
         With `interval` ("confidence" or "prediction"), the array has three columns: prediction, lower and upper.
+        A prediction interval from a weighted fit takes the new rows' `weights`.
         """
         predictor = predicting.Predictor(self.model, Options.read(options, predicting.PREDICT_OPTIONS), interval)
         values = predicting.predict(predictor, data)
-        warn(predictor.blank_note)
+        warn(predictor.warnings)
         return values
 
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> Scores:

@@ -45,10 +45,11 @@ def _say(message: str) -> None:
     click.echo("\n".join(map(plain, message.split("\n"))), err=True)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Given no arguments, Click takes those of the process, and on Windows expands patterns such as *.csv."""
     try:
         with command_line(), progress_bar():
-            gradfit.main(list(arguments), "gradfit", standalone_mode=False)
+            gradfit.main(arguments, "gradfit", standalone_mode=False)
             sys.stdout.flush()
     except ConvergenceError as error:
         _say(str(error))
@@ -80,9 +81,10 @@ def main() -> None:
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
             signal.signal(ending, signal.default_int_handler)  # so that drafts and spooled input are removed
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a terminal keeps its own encoding; a file or a pipe gets UTF-8
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    status = run()
     if status == _INTERRUPTED:  # everything is cleaned up, and a thread may still be deep in a block
         os._exit(status)
     if status:  # what could not be written would fail again at exit

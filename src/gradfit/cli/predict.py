@@ -48,7 +48,7 @@ def predict(
         tables.write_table(predictor.frames(table), output, table.separator, decimal)
     clear_progress()
     transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
-    for note in (*predictor.notes, *transformed, *predictor.blank_note):
+    for note in (*predictor.notes, *transformed, *predictor.warnings):
         click.echo(plain(note.message), err=True)
 
 

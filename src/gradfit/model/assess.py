@@ -1,6 +1,7 @@
 """From a finished descent to a model: its quality, its inference, and the notes on how to read it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
@@ -8,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from gradfit.arrays import UNIT
+from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import Huber, Quantile
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Quality
@@ -114,9 +116,14 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
         yield Note("constant-column", f"{names} {subject} {outcome}.", warn=True)
     if scaling.anchor is not None:
         yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
-    for alias in () if problem.design is None else problem.design.aliases:
-        parents = listed((quoted(plan.names[index]) for index in alias.parent_terms), 6) or "the intercept"
-        message = f"{quoted(plan.names[alias.index - 1])} is collinear with {parents}, so its {outcome}."
+    left_out: dict[str, list[str]] = {}
+    for alias in sorted(() if problem.design is None else problem.design.aliases, key=lambda alias: alias.index):
+        categories = {plan.categories[place] for place in (alias.index - 1, *alias.parent_terms)}
+        if len(categories) > 1 or None in categories or not problem.objective.penalized:  # else, just two levels of one
+            left_out.setdefault(_parents(plan, alias), []).append(quoted(plan.names[alias.index - 1]))
+    for parents, children in left_out.items():
+        verb, whose = ("is", "its") if len(children) == 1 else ("are", "each one's")
+        message = f"{listed(children)} {verb} collinear with {parents}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
     terms = int(np.count_nonzero(~scaling.fixed))
     if terms > problem.summary.rows and not problem.objective.penalized:
@@ -128,6 +135,15 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
             f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
         )
         yield Note("minimum-norm", message, warn=True)
+
+
+def _parents(plan: Plan, alias: Alias) -> str:
+    """The terms that determine another. Several levels of one category go by the category's name."""
+    own, places = plan.categories[alias.index - 1], alias.parent_terms.tolist()
+    levels = Counter(plan.categories[place] for place in places)
+    whole = {name for name, count in levels.items() if count > 1} - {None, own}
+    names = (plan.categories[place] if plan.categories[place] in whole else plan.names[place] for place in places)
+    return listed(map(quoted, dict.fromkeys(names)), 6) or "the intercept"
 
 
 def _fit_notes(problem: Problem, run: Run, plan: Plan, quality: Quality) -> Iterator[Note]:

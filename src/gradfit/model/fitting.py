@@ -8,6 +8,7 @@ from gradfit.model import validation
 from gradfit.model.assess import assess
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
+from gradfit.model.relations import relations_of
 from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import Options
@@ -31,7 +32,7 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
         path = validation.search_strength(problem, prepared, folds)
         problem = with_strength(problem, float(path.strengths[path.best]))
     run = solve(problem, options.descent)
-    if for_report and not objective.penalized and objective.loss == "squared":
+    if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
     with descending(problem):
         model = assess(problem, run, prepared.plan, options.descent, evaluation)
@@ -50,13 +51,16 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
         kept=model.kept and replace(model.kept, observed=prepared.observed),
         level_counts=prepared.level_counts,
         reach=reach_of(prepared.plan, problem.summary.moments, rows),
+        relations=relations_of(problem) if options.descent.automatic else (),
     )
     workings = Workings(run.history, sample, path, _detached(problem, rows), options, source.paths)
     if run.failure is not None:
         return model, workings, run.failure
 
     if holdout is not None:
-        model = replace(model, holdout=validation.score(source, averaging_model(model), holdout.select(True)))
+        # Leaving the hardest rows unscored would flatter the model.
+        lenient = replace(averaging_model(model), relations=())
+        model = replace(model, holdout=validation.score(source, lenient, holdout.select(True)))
     if evaluation.folds and not objective.searched:
         try:
             scored = validation.cross_validate(source, problem, prepared, training, folds, options)

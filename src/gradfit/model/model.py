@@ -81,6 +81,16 @@ class KeptSummary:
 
 
 @dataclass(frozen=True)
+class Relation:
+    """Every training row has Σ `weights` × (term − `center`) = `offset`, so the first of these terms was left out."""
+
+    terms: tuple[int, ...]
+    weights: Floats
+    center: Floats
+    offset: float
+
+
+@dataclass(frozen=True)
 class Model:
     line: Line
     quality: Quality
@@ -96,3 +106,4 @@ class Model:
     kept: KeptSummary | None = None
     level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the training rows of each level
     reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside
+    relations: tuple[Relation, ...] = ()

@@ -16,6 +16,7 @@ from gradfit.messages import Note, counted, listed, option, quoted, unused_name
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
 from gradfit.model.predict import check_intervals, predictions
+from gradfit.model.relations import broken
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.conflicts import refuse
@@ -28,13 +29,14 @@ from gradfit.sources.frames import NoSuchColumn, NumericFrame
 from gradfit.sources.opening import READING, matching_columns, reading_for
 from gradfit.sources.scans import columns_of, respelled, types_in
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import design_matrix, prefers_sparse
+from gradfit.terms.encode import design_matrix, faulty, prefers_sparse
 from gradfit.terms.expressions import columns_in
 
 if TYPE_CHECKING:
     import polars as pl
 
 PREDICT_OPTIONS = ("confidence", "weights", "unseen", *REREADING)
+_UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
@@ -76,7 +78,7 @@ class Predictor:
         return tables.open_table(data, reading_for(plan, self.options.reading), plan.features)
 
     @property
-    def blank_note(self) -> list[Note]:
+    def warnings(self) -> list[Note]:
         notes, plan = [], self.model.plan
         if self._blanks:
             message = f"{self._blanks:,} of {counted(self._rows, 'row')} could not be predicted."
@@ -126,6 +128,10 @@ class Predictor:
         for fault in faults:
             if fault.kind != "averaged":
                 remarks.add(fault.rows, first, fault.reasons(columns))
+        if model.relations:
+            for row, term in broken(model.relations, x, faulty(faults, len(columns))).items():
+                why = _UNDETERMINED.format(quoted(model.plan.names[term]))
+                remarks.problems.setdefault(first + row, why)
         if not math.isfinite(values.sum()):
             plain = columns.matrix is not None and model.plan.plain
             why = "a value is NaN or infinite" if plain else "the prediction is not a finite number"

@@ -9,8 +9,9 @@ from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.assess import finite
-from gradfit.model.model import Score
+from gradfit.model.model import Relation, Score
 from gradfit.model.predict import fitted, in_own_units
+from gradfit.model.relations import broken
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
@@ -75,8 +76,11 @@ class Scored:
 
 
 @np.errstate(all="ignore")
-def score_rows(encoded: Encoded, plan: Plan, line: Line) -> Scored:
-    rows, averaged, block = encoded
+def score_rows(encoded: Encoded, plan: Plan, line: Line, relations: tuple[Relation, ...] = ()) -> Scored:
+    rows, block, unseen = encoded
+    averaged = 0 if unseen is None else int(unseen.sum())
+    if block is not None and (undetermined := broken(relations, block.x, unseen)):
+        block = block.where(~np.isin(np.arange(len(block)), list(undetermined)))
     if block is None:
         return Scored(rows)
     values = fitted(line, block.x)
@@ -94,8 +98,8 @@ def score_of(plan: Plan, centered: bool, scored: Scored) -> Score:
     modelled, own = scored.modelled, scored.own
     if modelled is None or own is None:
         raise InputError(
-            f"None of the {scored.rows:,} rows can be scored: each lacks a value, or has a level that is new. "
-            f"For new levels, use {option('unseen', 'average')}."
+            f"None of the {scored.rows:,} rows can be scored: each lacks a value, or has a new level or combination. "
+            f"Use {option('unseen', 'average')} for new levels."
         )
     if not scored.finite:
         raise InputError("The errors on these rows are too large to square. Check the rows for an extreme value.")

@@ -32,6 +32,10 @@ def _widened(values: Floats, plan: Plan, shares: Mapping[str, Floats]) -> Floats
     return np.concatenate(parts)
 
 
+def _padded(values: Floats, plan: Plan) -> Floats:
+    return _widened(values, plan, {name: np.zeros(len(levels)) for name, levels in plan.levels.items()})
+
+
 def _shares(counts: LevelCounts) -> dict[str, Floats]:
     return {name: np.array(rows) / sum(rows) for name, rows in counts.items()}
 
@@ -40,7 +44,7 @@ def averaging(plan: Plan, line: Line, counts: LevelCounts) -> tuple[Plan, Line]:
     if not plan.levels:
         return plan, line
     slopes = _widened(line.slopes, plan, _shares(counts))
-    center = _widened(line.center, plan, {name: np.zeros(len(rows)) for name, rows in counts.items()})
+    center = _padded(line.center, plan)
     levels = {name: (*levels, AVERAGE_LEVEL) for name, levels in plan.levels.items()}
     return replace(plan, levels=levels), Line(line.intercept, slopes, center, line.level)
 
@@ -59,4 +63,6 @@ def averaging_model(model: Model) -> Model:
     if kept is not None and (root := kept.covariance_root) is not None:
         slopes = _widened(root[1:] / kept.scale[:, None], model.plan, _shares(model.level_counts))
         kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
-    return replace(model, plan=plan, line=line, kept=kept)
+    places = np.flatnonzero(_padded(np.ones(model.plan.width), model.plan))
+    relations = tuple(replace(old, terms=tuple(places[list(old.terms)].tolist())) for old in model.relations)
+    return replace(model, plan=plan, line=line, kept=kept, relations=relations)

@@ -3,27 +3,33 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
+from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
+from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import KeptSummary, Model, Objective
+from gradfit.model.relations import relations_of
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
-from gradfit.solvers.posing import checked_summary, ranges_for, solve
+from gradfit.solvers.posing import checked_summary, precedence_for, ranges_for, solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
+_NO_ROBUST_ERRORS = "No standard errors: robust ones need all the rows, and an update has only their summary."
 _CARRIED = ("column-left-out",)
 
 
 def check_updatable(model: Model) -> KeptSummary:
     objective = model.objective
-    if objective.loss != "squared":
+    if not objective.loss_function.quadratic:
         reason = f"the {objective.loss} loss needs all the rows, and only squared loss has a summary"
     elif model.descent.optimizer != "auto":
         reason = f"it came from a run of {model.descent.optimizer}, not from the automatic descent"
@@ -49,7 +55,8 @@ def add_rows(
         raise InputError(f"Rows are added through a summary, and {plan.width:,} terms are too many for one.")
     summary = rooted(new, prepared.rows)
     summary = summary if old is None else rooted_without_rows(old).merge(summary)
-    problem = Problem(summary, None, plan.intercept, objective, ranges_for(plan, objective), descent.tolerance)
+    ranges, precedence = ranges_for(plan, objective), precedence_for(plan)
+    problem = Problem(summary, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
     return problem, solve(problem, descent)
 
 
@@ -87,14 +94,40 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Histo
     )
     added = counted(problem.summary.rows - old.rows, "row")
     notes = [Note("updated", f"Added {added} to the {old.rows:,} that the model had used.")]
-    if inference is not None and inference.kind != "classical":
-        notes.append(
-            Note("std-errors-changed", f"Standard errors are now classical: {inference.kind} needs all the rows.", True)
-        )
+    if _had_robust_errors(model):  # classical ones in their place would claim more than the user was willing to
+        notes.append(Note("inference-withheld", _NO_ROBUST_ERRORS, warn=True))
+        updated = replace(updated, inference=None, kept=updated.kept and replace(updated.kept, covariance_root=None))
     notes += [note for note in model.notes if note.code in _CARRIED]
+    weighted = model.quality.weighted or source.weights is not None
     return replace(
         updated,
-        quality=replace(updated.quality, rows_read=model.quality.rows_read + prepared.rows_read),
+        quality=replace(updated.quality, rows_read=model.quality.rows_read + prepared.rows_read, weighted=weighted),
+        level_counts=_level_counts(model, prepared),
+        reach=_reach(model, prepared),
+        relations=relations_of(problem),
         notes=(*notes, *prepared.notes, *updated.notes),
         kept=updated.kept and replace(updated.kept, observed=prepared.observed),
     ), run.history
+
+
+def _had_robust_errors(model: Model) -> bool:
+    if model.inference is not None:
+        return model.inference.kind != "classical"
+    return any(note.message == _NO_ROBUST_ERRORS for note in model.notes)
+
+
+def _level_counts(model: Model, prepared: Prepared) -> dict[str, tuple[int, ...]]:
+    counts = {}
+    for name, old in model.level_counts.items():
+        before = dict(zip(model.plan.levels[name], old, strict=True))
+        new = zip(prepared.plan.levels[name], prepared.level_counts[name], strict=True)
+        counts[name] = tuple(before.get(level, 0) + rows for level, rows in new)
+    return counts
+
+
+def _reach(model: Model, prepared: Prepared) -> Floats | None:
+    sample = prepared.summaries and prepared.summaries.sample
+    new = reach_of(prepared.plan, checked_summary(prepared, least_rows=1).moments, sample.drawn if sample else None)
+    if model.reach is None or new is None:
+        return None
+    return np.array([np.minimum(model.reach[0], new[0]), np.maximum(model.reach[1], new[1])])

@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.arrays import Mask
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import counted, option
-from gradfit.model.model import Model, Score
+from gradfit.model.model import Model, Relation, Score
 from gradfit.model.score import Errors, Scored, score_of, score_rows
 from gradfit.model.unseen import averaging
 from gradfit.objectives.scaling import Line
@@ -62,12 +62,17 @@ def splits_for(source: Source, options: Options) -> tuple[Holdout | None, Folds]
     return holdout, Folds(count, seed, clusters)
 
 
-def _scored(source: Source, plan: Plan, line: Line, select: Select) -> Scored:
-    return source.encoded(plan, select).map(partial(score_rows, plan=plan, line=line)).fold(Scored.merge) or Scored()
+def _scored(source: Source, plan: Plan, line: Line, select: Select, relations: tuple[Relation, ...] = ()) -> Scored:
+    return (
+        source.encoded(plan, select)
+        .map(partial(score_rows, plan=plan, line=line, relations=relations))
+        .fold(Scored.merge)
+        or Scored()
+    )
 
 
 def score(source: Source, model: Model, select: Select = ()) -> Score:
-    scored = _scored(source, model.plan, model.line, select)
+    scored = _scored(source, model.plan, model.line, select, model.relations)
     if not scored.finite:
         source.check_finite()
     return score_of(model.plan, model.quality.centered, scored)
@@ -134,7 +139,7 @@ def cross_validate(
 
 def _scored_by_fold(block: Block, plan: Plan, lines: dict[int, Line], folds: Folds) -> Scored | None:
     numbers = folds.of(block)
-    parts = (score_rows(Encoded(0, 0, block.where(numbers == fold)), plan, line) for fold, line in lines.items())
+    parts = (score_rows(Encoded(0, block.where(numbers == fold)), plan, line) for fold, line in lines.items())
     return merge_pairwise(parts, Scored.merge)
 
 

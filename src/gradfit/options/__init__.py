@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from gradfit.descent.rules import OPTIMIZERS
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
 from gradfit.options.groups import (
     COSTS,
-    OPTIMIZERS,
     DescentOptions,
     EvaluationOptions,
     MachineOptions,
@@ -76,7 +76,7 @@ class Options:
     @property
     def needs_rows(self) -> bool:
         """Whether the descent's steps pass over the rows, since no summary serves them."""
-        return self.objective.loss != "squared" or self.descent.batch_size is not None
+        return not self.objective.loss_class.quadratic or self.descent.batch_size is not None
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = FIT_OPTIONS) -> "Options":

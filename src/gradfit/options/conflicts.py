@@ -1,8 +1,10 @@
 """An option that cannot apply to a run is an error, never ignored."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
+from gradfit.descent.losses import LOSSES, Quantile
 from gradfit.errors import InputError
 from gradfit.messages import listed, option
 from gradfit.options import Options
@@ -61,14 +63,14 @@ def _check_descent(options: Options) -> None:
 
 def _check_objective(options: Options) -> None:
     objective, descent = options.objective, options.descent
-    if objective.loss != "huber":
-        refuse(options, ("huber_delta",), f"applies only with {option('loss', 'huber')}")
-    if objective.loss != "quantile":
-        refuse(options, ("quantile",), f"applies only with {option('loss', 'quantile')}")
-    elif not descent.automatic:
+    own = {field.name for field in fields(objective.loss_class)}
+    for name, loss in LOSSES.items():
+        settings = [field.name for field in fields(loss) if field.name not in own]
+        refuse(options, settings, f"applies only with {option('loss', name)}")
+    if objective.loss_class is Quantile and not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
         refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)
-    if objective.loss != "squared" and descent.automatic:
+    if not objective.loss_class.quadratic and descent.automatic:
         refuse(options, ("start",), f"does not apply: {option('loss', objective.loss)} starts from least squares")
     if not options.given & {"l1", "l2"}:
         refuse(options, ("penalty_scale",), f"applies only with {option('l1')} or {option('l2')}")
@@ -91,9 +93,9 @@ def _check_evaluation(options: Options) -> None:
         refuse(options, ("std_errors", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
         if not (evaluation.folds or evaluation.holdout or objective.searched):
             refuse(options, ("cluster",), f"{reason}, or else {option('folds')} or {option('holdout')} to keep whole")
-        if objective.loss != "squared" and evaluation.keep_summary:
+        if not objective.loss_class.quadratic and evaluation.keep_summary:
             refuse(options, ("keep_summary",), f"has nothing to keep with {option('loss', objective.loss)} and {cause}")
-    elif objective.loss != "squared":
+    elif not objective.loss_class.quadratic:
         reason = f"cannot be combined with {option('loss', objective.loss)}: it needs least squares"
         refuse(options, ["diagnostics"] * evaluation.diagnostics, reason)
         if evaluation.std_errors in ("classical", "hc2", "hc3"):

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradfit import limits
+from gradfit.descent.losses import LOSSES, SQUARED, Loss
+from gradfit.descent.rules import OPTIMIZERS
 from gradfit.options import values
 from gradfit.options.values import one_of, switch, text, texts, whole
 
-OPTIMIZERS = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam")
 COSTS = ("half-mse", "mse", "ssr", "half-ssr")
 
 
@@ -73,7 +74,7 @@ class DescentOptions:
 @dataclass(frozen=True)
 class ObjectiveOptions:
     loss: str = _option(
-        one_of("squared", "huber", "quantile"), "NAME", "squared (default), huber or quantile.", "squared"
+        values.among(LOSSES), "NAME", f"One of {', '.join(LOSSES)}. Default: {SQUARED.name}.", SQUARED.name
     )
     huber_delta: float | None = _option(values.positive, "SIZE", "Huber's threshold, in the target's units.")
     quantile: float = _option(values.share, "Q", "The quantile to fit. Default: 0.5.", 0.5)
@@ -86,6 +87,10 @@ class ObjectiveOptions:
     bounds: tuple[tuple[str | int | None, float, float], ...] = _option(
         values.bounds, "RANGES", "Ranges for slopes, as in 'area=0:100,age=:0'.", ()
     )
+
+    @property
+    def loss_class(self) -> type[Loss]:
+        return LOSSES[self.loss]
 
     @property
     def searched(self) -> str | None:

@@ -3,7 +3,7 @@
 import csv
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 Reader = Callable[[Any], Any]
@@ -41,6 +41,12 @@ def whole(lowest: int, highest: int = 2**53) -> Reader:
 
 
 def one_of(*choices: str) -> Reader:
+    return among(choices)
+
+
+def among(choices: Collection[str]) -> Reader:
+    """`choices` may gain members later."""
+
     def read(value: Any) -> str:
         if not isinstance(value, str) or value.lower() not in choices:
             raise Expected(f"one of {', '.join(choices)}")

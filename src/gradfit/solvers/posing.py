@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from gradfit import limits
-from gradfit.arrays import Floats
-from gradfit.descent.losses import LOSSES
+from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
@@ -75,16 +74,22 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
             f"{SUMMARY_WIDTH:,} dense or {SPARSE_SUMMARY_WIDTH:,} sparse terms"
         )
         switches = [name for name in ("keep_summary", "diagnostics") if getattr(options.evaluation, name)]
-        robust, started = (
-            ["loss"] * (not LOSSES[options.objective.loss].quadratic),
-            ["start"] * options.descent.automatic,
-        )
+        robust, started = ["loss"] * (not options.objective.loss_class.quadratic), ["start"] * options.descent.automatic
         refuse(options, ("batch_size", "std_errors", "confidence", *switches, *robust, *started), reason)
     if not isinstance(prepared.rows, LocalStream):
         refuse(options, ("batch_size",), f"cannot be combined with {option('dask')}: mini-batches follow one another")
     ranges = ranges_for(plan, options.objective)
     tolerance = options.descent.tolerance
-    problem = Problem(summary, prepared.rows, plan.intercept, options.objective, ranges, tolerance, prepared.whole)
+    problem = Problem(
+        summary,
+        prepared.rows,
+        plan.intercept,
+        options.objective,
+        ranges,
+        tolerance,
+        prepared.whole,
+        precedence_for(plan),
+    )
     if ranges is not None and _overflows(problem, np.concatenate([[0.0], np.clip(0.0, *ranges)])):
         raise InputError(f"{option('bounds')} keep the slopes so far from the data that the cost overflows.")
     return problem
@@ -94,6 +99,10 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
 def _overflows(problem: Problem, parameters: Floats) -> bool:
     z = np.abs(problem.scaling.standardized(parameters)).max()
     return not z * max(1.0, problem.scaling.y_scale) < 1e5 * limits.LARGEST_VALUE
+
+
+def precedence_for(plan: Plan) -> Indexes | None:
+    return plan.precedence if plan.levels else None
 
 
 def ranges_for(plan: Plan, objective: ObjectiveOptions) -> Floats | None:

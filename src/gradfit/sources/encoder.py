@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.passes.block import Block
@@ -17,8 +18,8 @@ from gradfit.terms.tally import eligible_rows
 
 class Encoded(NamedTuple):
     rows: int
-    averaged: int  # rows of the block that have an unseen level
     block: Block | None  # the rows that can be scored
+    averaged: Mask | None = None  # those of them that have an unseen level
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,12 @@ class Encoder:
 
     def for_scoring(self, columns: Columns) -> Encoded:
         if not len(usable := self.usable(columns)):
-            return Encoded(len(columns), 0, None)
+            return Encoded(len(columns), None)
         block, faults = self._block(usable)
         if not faults:
-            return Encoded(len(columns), 0, block)
+            return Encoded(len(columns), block)
         sound = ~faulty([fault for fault in faults if fault.kind != "averaged"], len(block))
-        return Encoded(len(columns), int(np.count_nonzero(sound & faulty(faults, len(block)))), block.where(sound))
+        return Encoded(len(columns), block.where(sound), faulty(faults, len(block))[sound])
 
     def _block(self, columns: Columns) -> tuple[Block, list[Fault]]:
         x, faults = design_matrix(self.plan, columns, self.sparse)

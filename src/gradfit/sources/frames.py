@@ -13,7 +13,7 @@ from gradfit.arrays import Matrix
 from gradfit.tables.kinds import frame_library
 from gradfit.terms.columns import Columns
 
-_FEW_CELLS = 50_000  # so few that one copy of them all is quicker than asking for each column
+_FEW_CELLS = 200_000  # so few that one copy of them all is quicker than asking for each column
 
 
 class NoSuchColumn(LookupError):
@@ -47,7 +47,7 @@ class NumericFrame:
             return None
         if library == "dict":
             return cls(dict(zip(names, columns, strict=True)), rows)
-        if rows * len(names) <= _FEW_CELLS:
+        if library == "pandas" and rows * len(names) <= _FEW_CELLS:
             return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows)
         if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in data):
             return None  # its arrays would be copies

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -36,6 +36,14 @@ def _is_dask_frame(data: Any) -> bool:
     return hasattr(type(data), "to_dask_array") and data.ndim == 2
 
 
+def _is_small(data: Any) -> bool:
+    if isinstance(data, dict):
+        return all(isinstance(column, list) and len(column) * len(data) <= _FEW_CELLS for column in data.values())
+    if isinstance(data, list | tuple) and not tables.is_table(data):
+        return len(data) * (len(data[0]) if data and isinstance(data[0], Sized) else 1) <= _FEW_CELLS
+    return not hasattr(type(data), "dask") and math.prod(getattr(data, "shape", [math.inf])) <= _FEW_CELLS
+
+
 def _has_columns(data: Any, y: Any) -> bool:
     words = y is not None and isinstance(data, list | tuple) and data and isinstance(data[0], str)
     return _is_dask_frame(data) or (tables.is_table(data) and not (words and not os.path.exists(data[0])))  # noqa: PTH110
@@ -51,7 +59,7 @@ def open_source(
     pairing.check_indexes(data, given)
     with ExitStack() as stack:
         threads, client = options.machines.threads or 1, None
-        if hasattr(type(data), "dask") or math.prod(getattr(data, "shape", [math.inf])) > _FEW_CELLS:
+        if not _is_small(data):
             threads = options.machines.threads or allowed_cpus()
             stack.enter_context(blas_threads(threads))
         if options.machines.dask is not None:
@@ -103,7 +111,7 @@ def _numeric_frame(
     if (frame := NumericFrame.of(data)) is None:
         return None
     request, beside = _request(frame, given, options, trained)
-    if request.categorical or any(map(named_like_id, request.others)):
+    if request.categorical or request.missing == "fill" or any(map(named_like_id, request.others)):
         return None
     plan = trained or plan_of_numbers(request)
     columns = frame.select(plan.features, [name for name in request.essentials if name not in beside])
@@ -174,7 +182,7 @@ def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> di
     found = {name: table.find(name) for name in needed}
     if absent := [name for name, own in found.items() if own is None]:
         spare = [name for name in table.columns if name not in found.values()]
-        hint = "" if table.has_header else f" If the first row holds the names, use {option('header', True)}."
+        hint = "" if table.has_header else f" Use {option('header', True)} if the first row holds the names."
         raise InputError(
             f"The model needs {'the column' if len(absent) == 1 else 'the columns'} {listed(map(quoted, absent))}, but "
             f"the table has only {listed(map(quoted, table.columns), 20)}.{suggestion(absent[0], spare)}{hint}"

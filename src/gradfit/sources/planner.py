@@ -105,7 +105,7 @@ class Planner:
             gaps = listed(
                 f"{quoted(name)} ({count:,})" for name, count in counts.gaps.most_common() if name in features
             )
-            remedy = f" Use {option('missing', 'fill')}." * new
+            remedy = f" Use {option('missing', 'fill')} to keep them." * new
             raise InputError(f"No row is complete: there are gaps in {gaps}.{remedy}")
         if not draft.plan.width and (self.request.others or not draft.plan.intercept):
             why = " ".join(left_out(*item).message for item in draft.left_out.items())

@@ -8,8 +8,10 @@ from itertools import accumulate, product
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from gradfit import tables
+from gradfit.arrays import Indexes
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 
@@ -67,14 +69,32 @@ class Plan:
 
     @cached_property
     def numeric(self) -> bool:
-        """Whether every column is a plain number, with no code that means missing."""
-        return not self.na and all(column.kind == "number" and not column.unit for column in self.types.values())
+        """Whether every column is a plain number, with no code that means missing, and no mean to keep for its gaps."""
+        return (
+            not self.na
+            and self.missing != "fill"
+            and all(column.kind == "number" and not column.unit for column in self.types.values())
+        )
 
     @cached_property
     def numeric_places(self) -> list[int]:
         """The design matrix's columns that are made of numbers alone."""
         starts = accumulate(map(self.width_of, self.terms), initial=0)
         return [at for term, at in zip(self.terms, starts, strict=False) if all(f.kind == "number" for f in term)]
+
+    @cached_property
+    def precedence(self) -> Indexes:
+        """The columns, in the order in which to keep them where some are collinear.
+
+        Categories come first, the finest before the rest. Were one to lose a level to a term that it determines, that
+        term would get a coefficient, and a p-value, that depend on which level it lost.
+        """
+        widths = list(map(self.width_of, self.terms))
+        keys = [
+            (not all(f.categorical for f in t), len(t), -width) for t, width in zip(self.terms, widths, strict=True)
+        ]
+        ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+        return np.argsort(np.repeat([ranks[key] for key in keys], widths), kind="stable")
 
     def type_of(self, name: str) -> ColumnType:
         return self.types.get(name) or ColumnType("number")
@@ -98,6 +118,12 @@ class Plan:
     def names(self) -> list[str]:
         """Of the design matrix's columns."""
         return [":".join(map(_name, term, cell)) for term in self.terms for cell in self.cells(term)]
+
+    @cached_property
+    def categories(self) -> list[str | None]:
+        """For each of those columns, the category of which it is a level, if it is no more than that."""
+        own = [str(term[0].of) if len(term) == 1 and term[0].categorical else None for term in self.terms]
+        return [name for name, term in zip(own, self.terms, strict=True) for _ in range(self.width_of(term))]
 
     @cached_property
     def codes(self) -> Mapping[str, Mapping[str, int]]:

@@ -135,7 +135,7 @@ def far_off_values(columns: Columns, names: list[str]) -> list[Note]:
             if min(abs(extreme - low), abs(extreme - high)) > 3 * (high - low) > 0 and len(np.unique(rest)) > 2:
                 message = (
                     f"Column {quoted(name)} has {extreme:.15g} in {counted(repeats, 'row')}, far from the others. "
-                    f"It was used as it is. If it stands for missing, use {option('na', f'{extreme:.15g}')}."
+                    f"It was used as it is. Use {option('na', f'{extreme:.15g}')} if it stands for missing."
                 )
                 notes.append(Note("possible-missing-code", message, warn=True))
     return notes

@@ -79,7 +79,7 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         name = next(name for name in features if name in columns.gaps and columns.gaps[name][incomplete.argmax()])
         raise InputError(
             f"Column {quoted(name)} is missing in {columns.place(incomplete)}. "
-            f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')}."
+            f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')} to keep them."
         )
     numeric = {name: columns[name] for name in features if isinstance(columns[name], np.ndarray)}
     labelled = {name: columns[name] for name in features if name not in numeric}

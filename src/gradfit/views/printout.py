@@ -63,6 +63,7 @@ def printout_of(model: Model) -> Printout:
     kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
     kind = kinds.get(objective.loss, f"Regression with the {plain(objective.loss)} loss")
     kind = kind if model.descent.status == "converged" else "Gradient descent"
+    kind = f"Weighted {kind if kind.startswith('Huber') else kind.lower()}" if quality.weighted else kind
     rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
     return Printout(
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
@@ -159,13 +160,15 @@ def score_line(score: Score) -> str:
     text += f" on {counted(score.rows_used, 'row')} of {plain(score.scale)}"
     if score.transformed_scale is not None:
         text += f"; {label} of {plain(score.transformed_scale)} {_r_squared(score.transformed_r_squared)}"
+        text += "" if score.transformed_rmse is None else f", RMSE {number(score.transformed_rmse)}"
+    if score.rows_averaged:
+        text += f". {counted(score.rows_averaged, 'row')} had a new level, which got its category's mean effect"
     return f"{text}. {unscored(score)}" if score.rows_unscored else text
 
 
 def unscored(score: Score) -> str:
-    return (
-        f"{counted(score.rows_unscored, 'row')} could not be scored, for a missing value, a new level or a weight of 0."
-    )
+    causes = "a missing value, a new level or combination, or a weight of 0"
+    return f"{counted(score.rows_unscored, 'row')} could not be scored, for {causes}."
 
 
 def _validation(model: Model) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradfit import limits
+from gradfit.descent.losses import LOSSES
 from gradfit.model.model import KeptSummary, Model
 from gradfit.terms.expressions import columns_in, well_formed
 from gradfit.terms.plan import Plan
@@ -16,6 +17,7 @@ def _require(condition: object, fault: str) -> None:
 def check_model(model: Model, names: list[str]) -> None:
     """Raise ValueError with the first fault. `names` are those that the file gives its coefficients."""
     _check_plan(model.plan)
+    _require(model.objective.loss in LOSSES, "its loss is unknown")
     line, width = model.line, len(model.line.slopes)
     _require(model.plan.width == width == len(line.center), "the numbers of terms and coefficients differ")
     _require(model.plan.names == names, "the coefficients are not those of its terms")
@@ -35,6 +37,11 @@ def check_model(model: Model, names: list[str]) -> None:
     levels = {name: len(levels) for name, levels in model.plan.levels.items()}
     _require(not model.level_counts or counted == levels, "its counts do not match its levels")
     _require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
+    for relation in model.relations:
+        sized = relation.weights.shape == relation.center.shape == (len(relation.terms),)
+        _require(
+            sized and relation.terms and all(0 <= term < width for term in relation.terms), "a relation is malformed"
+        )
     if model.kept is not None:
         _check_kept(model.kept, model.plan)
 

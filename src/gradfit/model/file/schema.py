@@ -176,6 +176,13 @@ class SavedKeptSummary(Struct):
     weighted: bool
 
 
+class SavedRelation(Struct):
+    terms: tuple[int, ...]
+    weights: Vector
+    center: Vector
+    offset: float
+
+
 class SavedModel(SavedHeading):
     """A prediction is level + Σ coefficient × (term − center)."""
 
@@ -196,3 +203,4 @@ class SavedModel(SavedHeading):
     kept: SavedKeptSummary | None
     level_counts: dict[str, tuple[int, ...]] = {}
     reach: Rows | None = None
+    relations: tuple[SavedRelation, ...] = ()

@@ -14,9 +14,9 @@ from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.summary import Summary
 from gradfit.solvers.path import PenaltyPath
+from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import name_of
-from gradfit.terms.slab import Slab
 
 _LONGEST_LABEL = 40
 _CURVE_POINTS = 64
@@ -136,7 +136,7 @@ class PlotData:
         if len(plan.features) == 1 < plan.width and not plan.levels and plan.features[0] in plan.names:
             index = plan.names.index(plan.features[0])
             grid = np.linspace((x := self.column(index)).min(), x.max(), count)
-            terms = design_matrix(plan, Slab({plan.features[0]: grid}, range(count)), sparse=False)[0]
+            terms = design_matrix(plan, Columns({plan.features[0]: grid}, range(count)), sparse=False)[0]
         elif len(self.by_effect) == 1 or plan.width == 1:
             index = int(self.by_effect[0]) if len(self.by_effect) else 0
             grid = np.array([(x := self.column(index)).min(), x.max()])

@@ -1,5 +1,0 @@
-"""The former name of `Columns`."""
-
-from gradfit.terms.columns import Columns
-
-Slab = Columns
