@@ -24,6 +24,8 @@ NUMBER = ColumnType("number")
         ("% x y\n1 2\n3 4\n", XY),
         ("#x y\n# ---\n1 2\n3 4\n", XY),
         ("# three words here\nx y\n1 2\n3 4\n", XY),
+        ('# a 5" pipe, "as built\n# said "so\n# x y\n1 2\n3 4\n', XY),
+        ("x y\na 1 2\nb 3 4\n", {"column_1": ["a", "b"], **XY}),
         ("# alone\n1 2\n3 4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
         ("# 5 6\n1 2\n3 4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
         ("# a,b\n# c,d\nx,y\n1,2\n3,4\n", XY),
@@ -105,6 +107,7 @@ def test_names_are_matched_loosely_only_when_one_fits(saved):
         ("\n \n", "empty"),
         ("x,y\n", "no rows"),
         ("x,y\nm,1\n1,2\n3,4\n", "line 2 .* 'm' is not a number.*header_rows=2"),
+        ("x,y\n<0.5,<0.5\n1,2\n3,4\n", "line 2 .* '<0.5' is not a number"),
         ("x,y\nfew,few\n1,2\n3,4\nfew,5\n6,7\n", "line 2 .* 'few' is not a number"),
     ],
 )

@@ -6,11 +6,12 @@ from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.missing import evaluate
 from gradfit.tables.kinds import CLOCK
 
-_MEASURE = rf"^([-+−–]?{numbers.DIGITS}){numbers.SPACE}?(%|[\p{{L}}°][\p{{L}}/²³.]*?(?:m[23])?|m[23])$"
+_UNIT = r"%|(?:(?:sq|cu|fl|deg)\.? )?[\p{L}°][\p{L}/²³.]*?(?:m[23])?|m[23]"
+_MEASURE = f"^([-+−–]?{numbers.DIGITS}){numbers.SPACE}?({_UNIT})$"
 # 2nd, 3 May and 4 pm only look like measurements.
 _NO_UNIT = f"(?i)^(?:st|nd|rd|th|[ap]\\.?m\\.?|{dates.MONTH})$"
-# A capital that touches its number makes a code, as in 1Fam or 4B, unless it is one of these symbols.
-_CODE, _SYMBOL = r"[0-9]\p{Lu}", "[0-9](?:[LVW]|[KMGT]B|[MG]?Hz|[MG]Wh?|[MG]?Pa)$"
+# A capital or a lone letter that touches its number makes a code, as in 1Fam or 2b, unless it is one of these symbols.
+_CODE, _SYMBOL = r"[0-9](?:\p{Lu}|\p{L}$)", "[0-9](?:[ghklmsLVW]|[KMGT]B|[MG]?Hz|[MG]Wh?|[MG]?Pa)$"
 
 
 def of(text: pl.Series) -> pl.Series:
@@ -30,8 +31,10 @@ def shared(text: pl.Series) -> str | None:
 
     Most cells must have it. A few measurements among words, like `control`, `1 mg` and `2 mg`, are classes.
     """
+    if not text.cast(pl.Float64, strict=False).has_nulls():
+        return None
     found = of(text)
-    if 2 * found.null_count() > len(text) or text.is_empty():
+    if 2 * found.null_count() > len(text):
         return None
     unit = found.drop_nulls().mode().sort()[0]
     measured = text.filter(found == unit)

@@ -20,7 +20,14 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.formats import text
-from gradfit.tables.formats.fields import NO_SEPARATOR, align_header, find_separator, is_well_quoted, split_records
+from gradfit.tables.formats.fields import (
+    NO_SEPARATOR,
+    align_header,
+    find_separator,
+    is_well_quoted,
+    split_records,
+    without_comment_quotes,
+)
 from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
 from gradfit.tables.raw import Chunk, ParseAs, RawTable
@@ -42,6 +49,7 @@ class Delimited(RawTable):
             self.separator = reading.separator or declared[1]
         else:
             self.separator = reading.separator or find_separator(lines, reading.decimal, expected)
+        lines = without_comment_quotes(lines)
         records = list(split_records(lines, self.separator))
         rows = [fields for _, _, fields in records]
         align_header(rows, lines, self.separator)

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from gradfit import limits
 from gradfit.tables.cells.missing import PADDING
@@ -56,13 +56,26 @@ def align_header(rows: list[list[str]], lines: Sequence[str], separator: str) ->
         return
     names = [row[0] for row in body]
     counted = names[:2] in (["0", "1"], ["1", "2"]) and len(header) > 1
-    worded = len(header) > 1 and separator != " " and not any(is_value(row[0]) or row[1][:1] == " " for row in body)
+    worded = len(header) > 1 and not any(is_value(row[0]) or _continues_a_name(row[1], separator) for row in body)
     # Under the names x and y, the row 1,2,5 may as well have a decimal comma.
     if separator == "," and all(cell.lstrip("-").isdigit() for row in body for cell in row):
         counted = False
     in_quotes = any(line.startswith(f'"{names[0]}"') for line in lines)
     if len(set(names)) == len(names) and (counted or worded or in_quotes) and not any(map(is_value, header)):
         header.insert(0, "")
+
+
+def _continues_a_name(cell: str, separator: str) -> bool:
+    """As in `Smith, John` cut at its comma, or `New York` at its space."""
+    return not is_value(cell) if separator == " " else cell.startswith(" ")
+
+
+def without_comment_quotes(lines: Sequence[str]) -> list[str]:
+    """A quote in the comments at the top of a file opens no cell, except in the last, which may be a header."""
+    count = len(list(takewhile(lambda line: not line.strip() or _COMMENT_MARK.match(line), lines)))
+    if count and lines[count - 1].count('"') % 2 == 0:
+        count -= 1
+    return [*(line.replace('"', "") for line in lines[:count]), *lines[count:]]
 
 
 def _read_remarks(rows: list[list[str]]) -> None:

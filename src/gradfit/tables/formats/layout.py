@@ -17,6 +17,7 @@ from gradfit.tables.raw import check_width, name_key
 Row = Sequence[str]
 HEAD_ROWS = 1000
 _MOST_HEADER_ROWS = 6
+_BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though no number
 _VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
 
 
@@ -90,7 +91,8 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
             f"Took {counted(header_rows - 1, 'row')} of words below the names in {name} as part of the header. "
             f"Use {option('header_rows', 1)} if the data start there."
         )
-        notes.append(Note("header-rows", message))
+        # Over a single column of numbers, the word may as well be a slip in the first row of data.
+        notes.append(Note("header-rows", message, warn=len(head.valued) == 1))
     if header is None and not has_header:
         message = (
             f"There is no header in {name}, so its columns are column_1, column_2 and so on. "
@@ -184,7 +186,8 @@ class _Head:
         return below[count - 1] - top + 1
 
     def _is_words(self, row: Row) -> bool:
-        return not any(map(is_value, row)) and any(map(self._is_name, self._over_values(row)))
+        cells = self._over_values(row)
+        return not any(map(is_value, row)) and any(map(self._is_name, cells)) and not any(map(_BOUND.match, cells))
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)
