@@ -110,6 +110,11 @@ def test_the_search_for_a_penalty_keeps_clusters_whole():
     )
 
 
+def test_where_gaps_are_filled_a_held_out_one_gets_the_training_mean():
+    score = gradfit.fit({"x": [1, 2, 3, 4, None], "y": [2, 4, 5, 8, 7]}, missing="fill", holdout=1).to_dict()["holdout"]
+    assert (score["rows_unscored"], score["mae"]) == (0, approx(7 - 4.75))
+
+
 def test_every_row_of_ames_is_scored(public):
     options = {"target": "SalePrice", "features": "Gr Liv Area,Neighborhood,Roof Matl,Condition 2", "folds": 10}
     result = gradfit.fit(public / "real/AmesHousing.csv", **options)

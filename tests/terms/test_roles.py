@@ -231,3 +231,34 @@ def test_under_a_penalty_no_level_is_a_baseline(names, penalty, shrunk):
     result = gradfit.fit({"g": np.repeat(list(names), 2), "y": [9, 11, 19, 21, 29, 31]}, **penalty)
     assert result.terms == [f"g[{name}]" for name in sorted(names)]
     assert result.predict({"g": list(names)}) == approx([10 + shrunk, 20, 30 - shrunk])
+
+
+def test_a_target_of_true_and_false_is_one_and_zero(write, tmp_path):
+    path = write("x,y\n1,False\n2,False\n3,True\n4,True\n")
+    for data in (path, pd.read_csv(path)):
+        gradfit.fit(data).save(tmp_path / "model.json")
+        result = gradfit.load(tmp_path / "model.json")
+        assert [*result.coefficients, result.score(path).r_squared] == approx([0.4, 0.8])
+
+
+def test_declared_levels_keep_their_order_and_their_spelling_and_only_those_in_use_are_saved(tmp_path):
+    size = pd.Categorical(["small", "Small", "large", "NA"] * 2, ["small", "secret", "NA", "Small", "large"])
+    result = gradfit.fit(pd.DataFrame({"size": size, "y": [1, 2, 3, 4, 3, 4, 5, 6]}))
+    assert result.to_dict()["coefficients"] == approx({"size[NA]": 3, "size[Small]": 1, "size[large]": 2})
+    assert result.terms == ["size[NA]", "size[Small]", "size[large]"]
+    assert result.predict({"size": ["NA", "SMALL"]}) == approx([5, np.nan], nan_ok=True)
+    result.save(tmp_path / "model.json")
+    assert "secret" not in (tmp_path / "model.json").read_text()
+
+
+def test_a_model_remembers_not_na(write, tmp_path):
+    path = write("region,y\nEU,1\nEU,3\nNA,5\nNA,7\n")
+    gradfit.fit(path, not_na="NA").save(tmp_path / "model.json")
+    assert gradfit.load(tmp_path / "model.json").predict(path) == approx([2, 2, 6, 6])
+
+
+def test_an_unreadable_column_that_nobody_named_can_be_excluded(write):
+    path = write("x,z,y\n1,1.5,2\n2,2.5,4\n3,oops,5\n4,0.5,8\n")
+    with pytest.raises(gradfit.InputError, match="exclude='z'"):
+        gradfit.fit(path, target="y")
+    assert gradfit.fit(path, target="y", exclude="z").coefficients == approx([1.9])

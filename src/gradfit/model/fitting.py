@@ -9,7 +9,6 @@ from gradfit.model.assess import assess
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
 from gradfit.model.relations import relations_of
-from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.passes.block import Block
@@ -58,9 +57,7 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
         return model, workings, run.failure
 
     if holdout is not None:
-        # Leaving the hardest rows unscored would flatter the model.
-        lenient = replace(averaging_model(model), relations=())
-        model = replace(model, holdout=validation.score(source, lenient, holdout.select(True)))
+        model = replace(model, holdout=validation.score_holdout(source, prepared, model, holdout.select(True)))
     if evaluation.folds and not objective.searched:
         try:
             scored = validation.cross_validate(source, problem, prepared, training, folds, options)

@@ -63,19 +63,27 @@ def splits_for(source: Source, options: Options) -> tuple[Holdout | None, Folds]
 
 
 def _scored(source: Source, plan: Plan, line: Line, select: Select, relations: tuple[Relation, ...] = ()) -> Scored:
-    return (
-        source.encoded(plan, select)
-        .map(partial(score_rows, plan=plan, line=line, relations=relations))
-        .fold(Scored.merge)
-        or Scored()
-    )
-
-
-def score(source: Source, model: Model, select: Select = ()) -> Score:
-    scored = _scored(source, model.plan, model.line, select, model.relations)
+    of = partial(score_rows, plan=plan, line=line, relations=relations)
+    scored = source.encoded(plan, select).map(of).fold(Scored.merge) or Scored()
     if not scored.finite:
         source.check_finite()
-    return score_of(model.plan, model.quality.centered, scored)
+    return scored
+
+
+def score(source: Source, model: Model) -> Score:
+    return score_of(model.plan, model.quality.centered, _scored(source, model.plan, model.line, (), model.relations))
+
+
+def score_holdout(source: Source, prepared: Prepared, model: Model, select: Select) -> Score:
+    return score_of(model.plan, model.quality.centered, _held_out(source, prepared, model.line, select))
+
+
+def _held_out(source: Source, training: Prepared, line: Line, select: Select) -> Scored:
+    """Leaving the hardest rows unscored would flatter the model, so a new level or a first gap gets a mean."""
+    plan, line = averaging(training.plan, line, training.level_counts)
+    if plan.missing == "fill":
+        plan = replace(plan, fills={name: total / count for name, (count, total) in training.observed.items()})
+    return _scored(source, plan, line, select)
 
 
 def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tuple[int, Problem, Problem]]:
@@ -123,8 +131,7 @@ def cross_validate(
             own = source.prepare(select + folds.select(fold, False))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
             line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
-            averaged = averaging(own.plan, line, own.level_counts)
-            parts.append(_scored(source, *averaged, select + folds.select(fold, True)))
+            parts.append(_held_out(source, own, line, select + folds.select(fold, True)))
         elif isinstance(plan.target, str):
             errors = Errors.from_summary(held.summary, _line(solve(training, options.descent), fold))
             parts.append(Scored(modelled=errors, own=errors))
