@@ -158,7 +158,7 @@ def test_cross_validation_works_without_a_summary_and_finds_the_signal(columns, 
 
 def sparse_table(rows, columns, seed=0):
     random = np.random.default_rng(seed)
-    x = sparse.random_array((rows, columns - 1), density=8 / columns, rng=random) @ sparse.diags_array(
+    x = sparse.random_array((rows, columns - 1), density=8 / columns, random_state=random) @ sparse.diags_array(
         10 ** random.uniform(-1, 2, columns - 1)
     )
     x = sparse.hstack([x, 1.6e12 + random.uniform(0, 1e5, (rows, 1))], format="csr")

@@ -78,7 +78,7 @@ def test_the_page_fits_a_phone_and_shows_its_plots_and_worked_step(visit, three_
 
 
 def test_a_matrix_free_fit_plays_its_own_steps(visit, tmp_path):
-    x = sparse.random_array((300, 2500), density=0.01, format="csr", rng=np.random.default_rng(0))
+    x = sparse.random_array((300, 2500), density=0.01, format="csr", random_state=np.random.default_rng(0))
     result = gradfit.fit(x, x @ np.linspace(-1, 1, 2500), l2=1.0)
     result.report(path := tmp_path / "wide.html")
     page = visit(path)
