@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from gradfit.arrays import Floats
@@ -76,7 +77,7 @@ def _durations(frames: int) -> list[int]:
 @np.errstate(over="ignore", invalid="ignore")
 def animation(fit: PlotData) -> bytes:
     history = steps_in_view(fit)
-    figure = Figure(figsize=_INCHES, dpi=_DOTS_PER_INCH, layout="constrained")
+    figure = Figure(figsize=_INCHES, dpi=_DOTS_PER_INCH, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
     canvas: Any = FigureCanvasAgg(figure)  # its methods have no annotations
     panels = figure.subplot_mosaic("fp;cc", height_ratios=[2, 1])
     ground = landscape(fit, history, fit.model.descent.standardized)
@@ -112,6 +113,6 @@ def _gif(frames: list[Image.Image]) -> bytes:
     palette, file = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE), io.BytesIO()
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(
-        file, "GIF", save_all=True, append_images=others, duration=_durations(len(frames)), loop=0, optimize=False
+        file, "GIF", save_all=True, append_images=others, duration=_durations(len(frames)), loop=0, optimize=True
     )
     return file.getvalue()
