@@ -195,6 +195,8 @@ def test_the_page_shows_the_numbers_of_fit_as_the_points_the_start_and_the_rate_
     page.fill("#rate", "0.85")
     assert player.rows()[0][-1] == "diverges"
     assert "above the stable limit" in page.get_attribute("#rate", "aria-valuetext")
+    page.fill("#rate-value", "1e40")  # far off every chart, which must log no error
+    assert player.figures(3)[2] > 1e200
 
 
 def test_the_line_can_be_set_by_hand_and_the_optimizers_raced_on_a_standardized_column(playground, visit, write):

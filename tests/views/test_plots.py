@@ -99,6 +99,12 @@ def test_with_many_parameters_each_step_lies_on_the_contour_of_its_own_cost(opti
     assert all(np.ptp(np.hypot(*ring.T)) < 1e-9 for ring in contours(axes))
 
 
+def test_a_constant_column_that_shares_the_intercepts_steps_does_not_take_the_path_off_the_contours():
+    result = gradfit.fit(np.column_stack([np.full(40, 3.0), X]), Y, learning_rate=0.01, steps=9)
+    path = next(line.get_xydata() for line in panel(result, "contours").lines if len(line.get_xdata()) == 10)
+    assert (path**2).sum(axis=1) + gradfit.fit(X, Y).cost == pytest.approx(result.history.cost)
+
+
 def test_the_steepest_direction_is_that_of_the_largest_curvature():
     z = np.column_stack([np.ones(40), X, WEIGHTS])
     result = gradfit.fit(z[:, 1:], Y, learning_rate=0.05, steps=9)

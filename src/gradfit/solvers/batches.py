@@ -1,16 +1,20 @@
-"""Mini-batches of rows in memory, one by one. `mini_batches` takes the same steps in a compiled kernel."""
+"""Mini-batches of rows in memory, one by one. For a long run, `mini_batches` takes the same steps in a kernel."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
 from gradfit.arrays import Indexes
 from gradfit.descent.linear import MeanLoss
+from gradfit.descent.loop import Objective, Point
+from gradfit.descent.rules import Memory, Optimizer, decay, update
 from gradfit.options import DescentOptions
 from gradfit.passes.block import Block
 from gradfit.solvers.textbook_cost import TextbookCost
+
+MOST_UPDATES = 5000  # of a run in NumPy. They take a tenth of the time in which the kernel loads.
 
 
 def epoch_order(rows: int, random: np.random.Generator, shuffle: bool) -> Indexes:
@@ -25,14 +29,51 @@ class MiniBatch:
     objective: MeanLoss
 
 
-def batches_of(cost: TextbookCost, rows: Block, size: int, options: DescentOptions) -> Iterator[MiniBatch]:
-    """Epoch after epoch, without end."""
+def batches_of(
+    cost: TextbookCost, rows: Block, size: int, options: DescentOptions, as_full: bool = False
+) -> Iterator[MiniBatch]:
+    """Epoch after epoch, without end. With `as_full`, a short last batch is divided by the full size."""
     design, y, random = cost.design(rows), np.asarray(rows.y, float), np.random.default_rng(options.seed)
     mean_weight = rows.weight / len(rows)
     for epoch in count(1):
         order = epoch_order(len(rows), random, options.shuffle)
         for first in range(0, len(rows), size):
             chosen = order[first : first + size]
-            weight, weights = len(chosen) * mean_weight, None if rows.weights is None else rows.weights[chosen]
-            factor = cost.problem.cost_factor(cost.name, weight) * (1.0 if weights is None else weights.sum() / weight)
+            weights = None if rows.weights is None else rows.weights[chosen]
+            weight = (size if as_full else len(chosen)) * mean_weight
+            factor = (
+                cost.problem.cost_factor(cost.name, weight)
+                * (len(chosen) if weights is None else weights.sum())
+                / weight
+            )
             yield MiniBatch(epoch, chosen, weight, MeanLoss(design[chosen], y[chosen], cost.loss, weights, factor))
+
+
+_EpochState = tuple[Iterator[MiniBatch], Memory]
+
+
+@dataclass(frozen=True)
+class Epochs:
+    """A rule whose every step is an epoch: an update for each batch in turn."""
+
+    cost: TextbookCost
+    optimizer: Optimizer
+    rows: Block
+    size: int
+    options: DescentOptions
+
+    def start(self, point: Point) -> _EpochState:
+        derived = self.options.learning_rate is None  # such a rate is safe only for batches of the full size
+        return batches_of(self.cost, self.rows, self.size, self.options, derived), self.optimizer.start(point)
+
+    def step(self, objective: Objective, point: Point, state: _EpochState) -> tuple[Point, _EpochState]:
+        (batches, (t, v, s)), theta, cost, given = state, point.theta, self.cost, self.optimizer
+        rows = len(self.rows)
+        for place, batch in enumerate(islice(batches, -(-rows // self.size))):
+            gradient = batch.objective.at(theta).gradient
+            if cost.penalty is not None:  # each row brings its share of the ridge
+                share = cost.problem.cost_factor(cost.name, batch.weight) / batch.weight / cost.factor
+                gradient += cost.penalty.l2 * theta * (share * len(batch.rows) * self.rows.weight / rows)
+            t, rate = t + 1, given.rate * decay(given.schedule, batch.epoch - 1 + place * self.size / rows, given.total)
+            theta, v, s = update(given.rule, theta, gradient, v, s, rate, given.beta, given.epsilon, t)
+        return objective.at(theta), (batches, (t, v, s))

@@ -17,6 +17,7 @@ from gradfit.descent.rules import OPTIMIZERS, Optimizer
 from gradfit.messages import counted, option
 from gradfit.options import DescentOptions
 from gradfit.passes.gradient import longest_row
+from gradfit.solvers import batches
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook_cost import TextbookCost
@@ -68,6 +69,17 @@ def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
     return 1 / (curvature * problem.cost_factor(cost.name, batch_size * mean_weight))
 
 
+def _on_batches(
+    cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions
+) -> Rule[Objective, Point, Any]:
+    rows = cost.problem.whole
+    if rows is not None and cost.problem.small and optimizer.total * -(-len(rows) // size) <= batches.MOST_UPDATES:
+        return batches.Epochs(cost, optimizer, rows, size, options)
+    from gradfit.solvers.mini_batches import MiniBatches
+
+    return MiniBatches(cost, optimizer, size, options)
+
+
 def run_textbook(
     cost: TextbookCost,
     options: DescentOptions,
@@ -84,11 +96,9 @@ def run_textbook(
     count = _EPOCHS if count is None and options.batch_size else count
     batch_size = options.batch_size and min(options.batch_size, problem.summary.rows)
     optimizer = _optimizer(cost, options, count, batch_size)
-    rule: Rule[Objective, Point, Any] = optimizer
-    if batch_size is not None:
-        from gradfit.solvers.mini_batches import MiniBatches
-
-        rule = MiniBatches(cost, optimizer, batch_size, options)
+    rule: Rule[Objective, Point, Any] = (
+        optimizer if batch_size is None else _on_batches(cost, optimizer, batch_size, options)
+    )
 
     def record(point: Point) -> None:
         recorder.add(point)

@@ -77,7 +77,11 @@ def _lesson(
         least_squares and descent.optimizer == "gd" and not descent.batch_size and given.schedule in (None, "constant")
     )
     worked = model.plan.width <= MOST_TERMS
-    steps = min(descent.steps if plain else _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
+    steps = min(
+        descent.steps if plain and descent.status != "diverged" else _STEPS,
+        _MOST_STEPS,
+        max(10, int(_PRODUCTS / problem.size**2)),
+    )
     options = DescentOptions(
         optimizer="gd", steps=steps or _STEPS, cost=given.cost, start=given.start, spread=given.spread
     )

@@ -32,8 +32,14 @@ const dots = (x, y, marker, more) => ({ x, y, mode: "markers", marker, hoverinfo
 function axis({ name, range, ...more }) {
   return {
     title: { text: literal(name), standoff: 6 }, range: [...range], fixedrange: true, automargin: true, zeroline: false,
-    exponentformat: "power", minexponent: 5, separatethousands: true, tickangle: 0, gridcolor: "#eceef1", linecolor: "#9ca3af", ...more,
+    exponentformat: "power", minexponent: 5, separatethousands: true, autotickangles: [0, 30], gridcolor: "#eceef1", linecolor: "#9ca3af", ...more,
   };
+}
+
+// A divergent run can go farther from the axes than a browser can draw.
+function drawable(values, { type, range: [low, high] }) {
+  const far = 1e6 * (high - low);
+  return type === "log" ? values : values.map((value) => value && Math.min(Math.max(value, low - far), high + far));
 }
 
 // Draws a chart, and describes it for a screen reader.
@@ -41,7 +47,8 @@ function plot(element, traces, { title, remark = "", x, y, annotations = [], des
   const size = element.clientHeight < 260 ? 10 : element.clientHeight < 400 ? 12 : 14;
   const corner = { xref: "paper", yref: "paper", y: 1, yanchor: "bottom", showarrow: false };
   element.setAttribute("aria-label", `${title}: ${y.name} against ${x.name}. ${description}`);
-  return Plotly.react(element, traces, {
+  const placed = traces.map((trace) => ({ ...trace, x: drawable(trace.x, x), y: drawable(trace.y, y) }));
+  return Plotly.react(element, placed, {
     font: { ...FONT, size }, margin: { l: 5 * size, r: 14, t: 2.2 * size, b: 3 * size }, showlegend: false, dragmode: false, hovermode: "closest",
     xaxis: axis(x), yaxis: axis(y),
     annotations: [
@@ -99,8 +106,11 @@ function costAxis(scene, runs) {
   const low = Math.max(costs.reduce((a, b) => Math.min(a, b), scene.lowest ?? Infinity), 1e-12 * high);
   if (high < 10 * low) return { name: scene.costName, type: "linear", range: [-0.1 * high, 1.3 * high] };
   const bottom = Math.log10(low), top = Math.log10(high), span = top - bottom;
-  const range = [bottom - 0.13 * span, top + 0.2 * span];
-  return { name: scene.costName, type: "log", range, dtick: span < 2.2 ? "D2" : Math.ceil(span / 5), minorloglabels: "complete" };
+  const headroom = Math.max(0.1 * span, runs.some((run) => run.status === "diverged") ? 0.8 : 0);
+  return {
+    name: scene.costName, type: "log", range: [bottom - 0.13 * span, top + headroom], minorloglabels: "complete",
+    dtick: span < 1.8 ? "D2" : Math.ceil(span / 5), exponentformat: bottom > -3 && top < 5 ? "none" : "power",
+  };
 }
 
 // `rival` is a run to draw in grey, for comparison.

@@ -113,7 +113,7 @@ function drawPoints(step) {
   }
   const held = handles(), now = scene.runs[0].cost[frameAt(scene.runs[0], step)];
   traces.push(
-    dots([...points.x], [...points.y], rowMarker(points.x.length)),
+    dots(points.x, points.y, rowMarker(points.x.length)),
     curve(across, across.map(height(start())), { color: GREY, width: 1, dash: "dash" }),
     ...scene.runs.map((run, place) => curve(across, across.map(height(lines[place])), { color: run.color, width: 2.5 })),
     dots(held.x, held.y, { symbol: "diamond", color: "white", size: 13, line: { color: GREY, width: 2 } }),

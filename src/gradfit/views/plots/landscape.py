@@ -75,7 +75,10 @@ def free_parameters(fit: PlotData) -> list[int]:
 def landscape(fit: PlotData, visited: History, standardized: bool) -> Landscape:
     """Contours that span the visited points of a descent, which ran on standardized columns or on the table's own."""
     free = free_parameters(fit)
-    return _of_the_parameters(fit, visited, free) if len(free) <= 2 else _of_the_directions(fit, visited, standardized)
+    others_move = np.delete(np.ptp(visited.parameters, axis=0), free).any()  # as a constant column's slope can
+    if len(free) > 2 or (others_move and not standardized):
+        return _of_the_directions(fit, visited, standardized)
+    return _of_the_parameters(fit, visited, free)
 
 
 def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Landscape:
