@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Subject = Literal["parameters", "history", "gradient", "cost_function"]
 Verdict = Literal["match", "explained", "unexplained"]
+VERDICTS = get_args(Verdict)  # from the best to the worst
 
 
 @dataclass(frozen=True)

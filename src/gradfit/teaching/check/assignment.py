@@ -1,12 +1,16 @@
 """What a student's loop is meant to do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.options import DescentOptions
+
+StudentFunction = Callable[[Any, Any, Any], Any]  # of (X, y, theta)
 
 
 @dataclass(frozen=True)

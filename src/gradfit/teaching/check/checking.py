@@ -1,27 +1,23 @@
 """`check`, and its result."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, plain, quoted, warn
-from gradfit.model.findings import Finding, Verdict
+from gradfit.model.findings import VERDICTS, Finding, Verdict
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.sources.opening import open_source
-from gradfit.teaching.check.assignment import Assignment
-from gradfit.teaching.check.functions import Shapes, StudentFunction, check_function
-from gradfit.teaching.check.parameters import check_parameters
-from gradfit.teaching.check.submission import from_numbers, from_table
+from gradfit.teaching.check.assignment import Assignment, StudentFunction
 from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.terms.expressions import name_of
-from gradfit.views.findings import findings_document
-from gradfit.views.worked.html import as_html
-from gradfit.views.worked.terminal import as_text
+
+if TYPE_CHECKING:
+    from gradfit.views.worked.document import Document
 
 CHECK_OPTIONS = (
     *("learning_rate", "steps", "cost", "start", "standardize", "spread"),
@@ -37,8 +33,8 @@ class Diagnosis:
 
     @property
     def verdict(self) -> Verdict:
-        """ "match", "explained" or "unexplained": of several things checked, the worst."""
-        return max((finding.verdict for finding in self.findings), key=("match", "explained", "unexplained").index)
+        """One of match, explained and unexplained: of several things checked, the worst."""
+        return max((finding.verdict for finding in self.findings), key=VERDICTS.index)
 
     @property
     def causes(self) -> list[str]:
@@ -54,11 +50,20 @@ class Diagnosis:
             "notes": [{"code": note.code, "message": note.message} for note in self.notes],
         }
 
+    def _document(self) -> "Document":
+        from gradfit.views.findings import findings_document
+
+        return findings_document(self._setting, [plain(note.message) for note in self.notes], self.findings)
+
     def __repr__(self) -> str:
-        return as_text(findings_document(self._setting, [plain(note.message) for note in self.notes], self.findings))
+        from gradfit.views.worked.terminal import as_text
+
+        return as_text(self._document())
 
     def _repr_html_(self) -> str:
-        return as_html(findings_document(self._setting, [plain(note.message) for note in self.notes], self.findings))
+        from gradfit.views.worked.html import as_html
+
+        return as_html(self._document())
 
 
 def check(
@@ -85,12 +90,16 @@ def check(
     >>> check([1, 2, 4], [2, 4, 7], got=[0.26, 0.7236], learning_rate=0.01, steps=1, cost="ssr").causes
     ['sequential-update']
     """
+    from gradfit.teaching.check.functions import Shapes, check_function
+    from gradfit.teaching.check.parameters import check_parameters
+    from gradfit.teaching.check.submission import read_submission
+
     read = Options.read(options, CHECK_OPTIONS)
     read = replace(read, descent=replace(read.descent, optimizer="gd", standardize=bool(read.descent.standardize)))
     check_conflicts(read)
     if got is not None and got_history is not None:
         raise InputError(f"{option('got')} and {option('got_history')} both give your parameters. Use one.")
-    if (numbers := got if got_history is None else got_history) is None:
+    if not (has_numbers := got is not None or got_history is not None):
         if gradient is None and cost_function is None:
             raise InputError(
                 f"There is nothing to check. Give {option('got')} or {option('got_history')}; or, in Python, your "
@@ -98,12 +107,7 @@ def check(
             )
         refuse(read, ("steps",), f"applies only with {option('got')} or {option('got_history')}")
     task, setting, notes = _assignment(data, y, read)
-    findings = []
-    if numbers is not None:
-        in_a_table = (isinstance(numbers, str) and got is None) or (
-            not isinstance(numbers, str | list | tuple) and tables.is_table(numbers)
-        )
-        findings.append(check_parameters(task, (from_table if in_a_table else from_numbers)(numbers, task)))
+    findings = [check_parameters(task, read_submission(got, got_history, task))] if has_numbers else []
     shapes = Shapes(None if y is None else _dimensions(data), _dimensions(y) or 1)
     if cost_function is not None:
         findings.append(check_function(task, shapes, "cost_function", cost_function))

@@ -1,6 +1,6 @@
 """Calling a student's gradient or cost function, and comparing what it returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,13 +9,12 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import plain, quoted
-from gradfit.model.findings import Cause, Difference, Finding
-from gradfit.teaching.check.assignment import Assignment
+from gradfit.model.findings import VERDICTS, Cause, Difference, Finding
+from gradfit.teaching.check.assignment import Assignment, StudentFunction
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DRIFT
 from gradfit.teaching.check.loops import Loop
 from gradfit.teaching.check.mistakes import BROADCAST, FACTORS, NOT_RESET, factor_of, mistaken_loops, right_loops
 
-StudentFunction = Callable[[Any, Any, Any], Any]
 _Role = Literal["gradient", "cost_function"]
 _PROBES = 4
 
@@ -46,7 +45,7 @@ def check_function(task: Assignment, shapes: Shapes, role: _Role, function: Stud
     if not findings:
         heading = f"{role} cannot be checked. It is called as {role}(X, y, theta), with {task.names[0]} first in theta."
         raise InputError("\n".join([heading, *(f"- {failure}" for failure in failures)])) from failures[0].__cause__
-    return min(findings, key=lambda finding: ("match", "explained", "unexplained").index(finding.verdict))
+    return min(findings, key=lambda finding: VERDICTS.index(finding.verdict))
 
 
 def _layouts(task: Assignment, right: Loop, shapes: Shapes) -> Iterator[Floats]:

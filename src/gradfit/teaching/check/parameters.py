@@ -1,6 +1,7 @@
 """Comparing a student's parameters with those of the right loop, and of each mistaken one."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option
 from gradfit.model.findings import Cause, Difference, Finding, Subject
 from gradfit.teaching.check.assignment import Assignment
+from gradfit.teaching.check.digits import Digits
 from gradfit.teaching.check.loops import Loop, replay
 from gradfit.teaching.check.mistakes import mistaken_loops, right_loops, step_count
 from gradfit.teaching.check.submission import Submission
@@ -33,56 +35,51 @@ class _Replays:
 
 
 def check_parameters(task: Assignment, given: Submission) -> Finding:
-    rate, wanted, history = task.options.learning_rate, task.options.steps, given.labels is not None
+    rate, wanted, digits = task.options.learning_rate, task.options.steps, given.digits
     if rate is None:
         raise InputError(f"To check parameters, give the {option('learning_rate')} that your loop uses.")
-    loops = [*right_loops(task), *mistaken_loops(task)]
+    countings = _countings(given, wanted)
+    replays = _replay_all(task, rate, countings, miscounted=given.labels is None)
+    # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
+    readings = [digits.as_written] if digits.significant <= _FEW_DIGITS else [digits.as_a_set, digits.as_written]
+    fits = next(filter(None, (_fits(replays, given, countings, reading) for reading in readings)), dict[int, Indexes]())
+    mistaken = {cause: loop for loop in fits if (cause := replays.loops[loop].cause) is not None}
+    subject: Subject = "parameters" if given.labels is None else "history"
+    if (right := next((loop for loop in fits if replays.loops[loop].cause is None), None)) is not None:
+        steps, causes, difference = fits[right], _divergence(replays.loops[right], rate), None
+        if wanted is not None and abs((last := int(steps[-1])) - wanted) == 1:
+            causes, difference = [step_count(last, wanted), *causes], Difference("the count", last, wanted, last)
+        hidden = list(mistaken) if subject == "parameters" else []
+        return Finding(subject, difference, causes, given.remarks + _about_a_match(steps, hidden))
+    causes = list(mistaken) if np.isfinite(digits.values).any() else []  # every loop that overflows ends alike
+    if subject == "parameters":
+        causes = [replace(cause, onset=_onset(task, replays, mistaken[cause], countings[0][0])) for cause in causes]
+    remarks = given.remarks + _about_a_mismatch(digits, explained=bool(causes))
+    return Finding(subject, _first_difference(task, replays, given, countings), causes, remarks)
+
+
+def _countings(given: Submission, wanted: int | None) -> list[Indexes]:
+    """The steps that the given rows may stand for."""
     if given.labels is not None:
         countings = [given.labels, given.labels + 1]  # a row 0 may be the start, or what the first update left
-    elif wanted is None:
-        raise InputError(f"To check the final parameters, give the number of {option('steps')} that your loop takes.")
-    else:
+    elif wanted is not None:
         countings = [np.array([wanted])]
-        loops += [
-            replace(loop, extra_steps=extra, cause=step_count(wanted + extra, wanted))
-            for loop in right_loops(task)
-            for extra in (1, -1)[: 1 + (wanted > 0)]
-        ]
+    else:
+        raise InputError(f"To check the final parameters, give the number of {option('steps')} that your loop takes.")
     if countings[0][-1] > MOST_STEPS:
         raise InputError(f"At most {MOST_STEPS:,} steps can be checked. A mistake shows in the first few.")
-    steps = np.concatenate(
-        [np.arange(_ONSET_STEPS + 1), *(counting + extra for counting in countings for extra in (-1, 0, 1))]
-    )
-    steps = np.unique(steps[steps >= 0])
-    replays = _Replays(loops, steps, replay(loops, rate, steps))
-    # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
-    readings = [given.digits.as_a_set, given.digits.as_written][given.digits.significant <= _FEW_DIGITS :]
-    fits = next(filter(None, (_fits(replays, given, countings, reading) for reading in readings)), dict[int, Indexes]())
-    subject: Subject = "history" if history else "parameters"
-    remarks = list(given.remarks)
-    causes = list(dict.fromkeys(filter(None, (loops[loop].cause for loop in fits))))
-    right = next((loop for loop in fits if loops[loop].cause is None), None)
-    if right is not None:
-        last = int(fits[right][-1])
-        remarks += _about_a_match(fits[right], history, causes)
-        short = [step_count(last, wanted)] if wanted is not None and abs(last - wanted) == 1 else []
-        ending = Difference("the number of steps", last, wanted or 0, step=last) if short else None
-        return Finding(subject, ending, short + _divergence(loops[right], rate), remarks)
-    if not np.isfinite(given.digits.values).any():
-        causes = []  # every loop that overflows ends with these
-        remarks.append("Numbers that have overflowed tell nothing of their cause. Check the first step or two.")
-    elif not causes:
-        remarks.append(
-            f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop, and that "
-            "nothing is rounded between the steps. To find another mistake, or two at once, compare your first "
-            "step with that of explain."
-        )
-    elif 0 < given.digits.significant <= _FEW_DIGITS:
-        remarks.append("So few digits can fit by chance. Give six or more to be sure.")
-    if not history:
-        first = {loops[loop].cause: loop for loop in reversed(fits)}
-        causes = [replace(cause, onset=_onset(task, replays, first[cause], countings[0][0])) for cause in causes]
-    return Finding(subject, _first_difference(task, replays, given, countings), causes, remarks)
+    return countings
+
+
+def _replay_all(task: Assignment, rate: float, countings: list[Indexes], miscounted: bool) -> _Replays:
+    """The first loop is the right one. `miscounted` adds those that take a step more or fewer."""
+    loops, wanted = [*right_loops(task), *mistaken_loops(task)], int(countings[0][-1])
+    extras = [extra for extra in (1, -1) if miscounted and wanted + extra >= 0]
+    for loop, extra in product(right_loops(task), extras):
+        loops.append(replace(loop, extra_steps=extra, cause=step_count(wanted + extra, wanted)))
+    shifted = [counting + extra for counting, extra in product(countings, [0, *extras])]
+    steps = np.unique(np.concatenate([np.arange(_ONSET_STEPS + 1), *shifted]))
+    return _Replays(loops, steps, replay(loops, rate, steps))
 
 
 @np.errstate(all="ignore")
@@ -129,15 +126,29 @@ def _onset(task: Assignment, replays: _Replays, loop: int, before: int) -> Diffe
     return None
 
 
-def _about_a_match(steps: Indexes, history: bool, also_fitting: list[Cause]) -> list[str]:
+def _about_a_match(steps: Indexes, also_fitting: list[Cause]) -> list[str]:
     span = (
         f"from step {steps[0]:,} to step {steps[-1]:,}" if len(steps) > 1 else f"after {counted(int(steps[0]), 'step')}"
     )
     remarks = [f"To the digits given, they are the right parameters {span}."]
-    if also_fitting and not history:
+    if also_fitting:
         codes = listed(dict.fromkeys(cause.code for cause in also_fitting), 4)
         remarks.append(f"Some mistakes would give the same digits here: {codes}. Steps 1 and 2 rule them out.")
     return remarks
+
+
+def _about_a_mismatch(digits: Digits, explained: bool) -> list[str]:
+    if explained:
+        return ["So few digits can fit by chance. Give six or more to be sure."] * (
+            0 < digits.significant <= _FEW_DIGITS
+        )
+    if not np.isfinite(digits.values).any():
+        return ["Numbers that have overflowed tell nothing of their cause. Check the first step or two."]
+    return [
+        f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop, and that nothing "
+        "is rounded between the steps. To find another mistake, or two at once, compare your first step with that of "
+        "explain."
+    ]
 
 
 def _divergence(loop: Loop, rate: float) -> list[Cause]:

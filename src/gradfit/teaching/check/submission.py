@@ -37,7 +37,16 @@ def _wrong_count(task: Assignment, name: str, found: str) -> InputError:
     return InputError(f"{option(name)} has {found}, and the model has {needed}. Give one number for each.")
 
 
-def from_numbers(got: Any, task: Assignment) -> Submission:
+def read_submission(got: Any, history: Any, task: Assignment) -> Submission:
+    """One of the two is given. Text is numbers in `got`, and a file's name in `history`."""
+    given = history if got is None else got
+    if isinstance(given, str):
+        return _from_table(given, task) if got is None else _from_numbers(given, task)
+    in_a_table = not isinstance(given, list | tuple) and tables.is_table(given)
+    return _from_table(given, task) if in_a_table else _from_numbers(given, task)
+
+
+def _from_numbers(got: Any, task: Assignment) -> Submission:
     """`got` is text, a list or an array. Parameters may be a column, or a pair of the intercept and the slopes."""
     if isinstance(got, str):
         got = re.split(r"[,;\s]+", got.strip("[]() \n"))
@@ -61,7 +70,7 @@ def _flat(item: Any) -> list[Any]:
     return list(np.asarray(item).flat) if hasattr(item, "__array__") else [item]
 
 
-def from_table(history: Any, task: Assignment) -> Submission:
+def _from_table(history: Any, task: Assignment) -> Submission:
     """A column for each parameter and, if the student likes, one for the step and one for the cost."""
     columns, named = _cells(history)
     names, labels, remarks = list(columns), np.arange(len(next(iter(columns.values())))), []
