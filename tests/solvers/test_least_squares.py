@@ -200,7 +200,7 @@ def test_the_bound_holds_for_runs_that_stop_short():
         exact, kept = exact_over_kept(x, y, options, gradfit.fit(x, y, **options))
         if kept.all():
             result = gradfit.fit(x, y, optimizer="momentum", steps=seed * 10, **options)
-            assert exact.error_of(result) <= result.error_bound * (1 + 1e-12), seed
+            assert exact.error_of(result) <= result.error_bound, seed
 
 
 @pytest.mark.parametrize("order", "CF")

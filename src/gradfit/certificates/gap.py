@@ -16,7 +16,6 @@ from gradfit.descent.loop import Point
 from gradfit.descent.losses import Huber, Quantile
 from gradfit.descent.newton import newton_move
 from gradfit.descent.penalty import Penalty
-from gradfit.objectives.factor import InverseFactor
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
@@ -44,12 +43,14 @@ def lasso_gap(point: Point, penalty: Penalty, tolerance: float) -> Certificate:
 
 @dataclass(frozen=True)
 class _Duality:
-    cost: float  # Σ w ρ(r)
+    true_cost: float  # Σ w ρ(r)
+    cost: float  # the same, with extreme residuals clipped
     gap: float  # Σ w (ρ(r) + ρ*(u) − u·r)
     excess: float  # the share by which the slopes must shrink, to be ones that the loss has
 
     def merge(self, other: "_Duality") -> "_Duality":
-        return _Duality(self.cost + other.cost, self.gap + other.gap, max(self.excess, other.excess))
+        sums = self.true_cost + other.true_cost, self.cost + other.cost, self.gap + other.gap
+        return _Duality(*sums, max(self.excess, other.excess))
 
 
 def _duality(
@@ -59,17 +60,19 @@ def _duality(
     losses: tuple[Huber | Quantile, Huber | Quantile],
     far: float,
 ) -> _Duality:
-    (smooth, exact), r = losses, residuals_of(block).clip(-far, far)
+    (smooth, exact), whole = losses, residuals_of(block)
+    r = whole.clip(-far, far)
     step, leftover = (change(block) for change in changes)
     slopes, values = smooth.derivative(r) + smooth.curvature(r) * step, exact.value(r)
     low, high = smooth.derivative(-np.inf), smooth.derivative(np.inf)
     excess = max(slopes.max() / high, slopes.min() / low, 1.0) - 1 + np.abs(leftover).max() / min(high, -low)
     gaps = values + exact.conjugate(slopes) - slopes * r
-    return _Duality(float(block.weighted(values).sum()), float(block.weighted(gaps).sum()), float(excess))
+    true_cost, cost, gap = (float(block.weighted(terms).sum()) for terms in (exact.value(whole), values, gaps))
+    return _Duality(true_cost, cost, gap, float(excess))
 
 
 def robust_gap(
-    objective: RowObjective, point: MeasuredPoint, hessian: Hessian, whole: InverseFactor, exact: Huber | Quantile
+    objective: RowObjective, point: MeasuredPoint, hessian: Hessian, whole: Hessian, exact: Huber | Quantile
 ) -> tuple[float, float]:
     """The relative gap of the loss `exact`, in two parts: one from the smoothing, and one from the descent's error.
 
@@ -80,7 +83,9 @@ def robust_gap(
     scaling, penalty, smooth = objective.scaling, objective.penalty, objective.loss
     assert isinstance(smooth, Huber | Quantile)
     step, kinks = newton_move(point, hessian, penalty), penalty.around(point.theta)
-    leftover = whole.solve(kinks.subgradient(step)) * objective.slope_unit / scaling.y_scale
+    unbalanced = kinks.subgradient(step)
+    factor = whole.approximate_factor(kinks.free(step.theta) | (unbalanced != 0))
+    leftover = factor.solve(unbalanced) * objective.slope_unit / scaling.y_scale
     changes = [
         partial(residuals, center=scaling.center, theta=z * scaling.units, target=0.0) for z in (step.theta, leftover)
     ]
@@ -91,9 +96,10 @@ def robust_gap(
 
     share, steepest = 1 / objective.weight / objective.cost_unit, max(low, high) / objective.slope_unit
     cost = rows.cost * share + penalty.cost(point.theta)
-    if cost <= 256 * UNIT * (1 + np.abs(point.theta).sum()) * steepest:  # no cost is below zero, and this is rounding
+    rounding = min(256 * UNIT * (1 + np.abs(point.theta).sum()), 1e-9)  # of a residual
+    if rows.true_cost * share + penalty.cost(point.theta) <= rounding * steepest:  # and no cost is below zero
         return 0.0, 0.0
     of_penalty = (penalty.l2 * step.theta / 2 - step.gradient) @ step.theta - kinks.kink_change(step.theta)
-    noise = point.noise.take(whole.chosen) @ whole.row_lengths * objective.slope_unit / min(low, high)
+    noise = point.noise.take(factor.chosen) @ factor.row_lengths * objective.slope_unit / min(low, high)
     noise += 2 * point.residual_noise * steepest / cost
     return abs(rows.gap) * share / cost, float(rows.excess + abs(of_penalty) / cost + noise)

@@ -22,6 +22,7 @@ from gradfit.solvers.solution import Run, Solution
 
 _OWN_SOLVERS: dict[type[Loss], Callable[[RobustDescent, Any], Solution]] = {Huber: huber, Quantile: quantile}
 _NEARLY_COLLINEAR = 1e5  # ‖T‖
+_EXTREME = 1e9  # in units of the ordinary targets
 
 
 def find_optimum(problem: Problem, start: Floats | None = None, recorder: Recorder | None = None) -> Solution:
@@ -79,6 +80,9 @@ def _failure(problem: Problem, solution: Solution, steps: int) -> str:
     elif design.factor is None or design.factor.norm > _NEARLY_COLLINEAR:
         why = "The terms are too nearly collinear to be told apart that finely"
         remedy = f"Leave some of them out, subtract a typical value before taking powers, add {option('l2')}, or use"
+    elif not problem.loss.quadratic and np.abs(solution.point.theta).max() > _EXTREME:
+        why = "The fit passes through extreme targets, such as fill values, beside which the others lose their digits"
+        remedy = f"Leave those rows out, name their value with {option('na')}, or use"
     elif not problem.loss.quadratic:
         why += ": the few rows that lie near the line barely determine it"
     return f"{happened}\n{why}.\n{remedy} a larger {option('tolerance')}."

@@ -32,11 +32,15 @@ class Design:
     def factor(self) -> InverseFactor | None:
         return self.hessian.factor(self.penalty.movable)
 
+    @property
+    def products(self) -> Hessian:
+        """Of the columns alone, without any ridge."""
+        return self.hessian if self.hessian.row_space else self.objective.hessian
+
     @cached_property
     def whitener(self) -> InverseFactor:
-        """A factor for the columns alone, even if they are collinear."""
-        hessian = self.hessian if self.hessian.row_space else self.objective.hessian
-        return hessian.approximate_factor(self.penalty.movable)
+        """A factor of those, even if they are collinear."""
+        return self.products.approximate_factor(self.penalty.movable)
 
     def ranked(self, scaling: Scaling, order: Indexes, copies_are_equal: bool) -> "Design":
         """Without the columns that those before them in `order` determine. It takes a summary that has its root."""

@@ -28,12 +28,11 @@ _STEPS_A_STAGE = 200
 class RobustDescent:
     """A point that descends on one loss after another, as a threshold is sought or a smoothing shrinks."""
 
-    point: MeasuredPoint
-
     def __init__(self, problem: Problem, design: Design, recorder: Recorder, precise: bool) -> None:
         self.problem, self.design, self.objective = problem, design, problem.on_rows(design.penalty, precise)
         self.reason, self._recorder, self._damping = Reason.FINISHED, recorder, Damping()
-        self._start, self.typical = self._first_line()
+        start, self.typical = self._first_line()
+        self.point = design.objective.measured(start, design.penalty)
         summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
         self._lightness = math.sqrt(math.exp(summary.log_weights / summary.rows) * summary.rows / summary.weight)
 
@@ -55,8 +54,7 @@ class RobustDescent:
 
     def rounding(self) -> float:
         """In a residual of a model that is reported in float64, in the target's units."""
-        z = self.point.theta if hasattr(self, "point") else self._start
-        return 4 * UNIT * (1 + float(np.abs(z).sum())) * self.problem.scaling.y_scale
+        return 4 * UNIT * (1 + float(np.abs(self.point.theta).sum())) * self.problem.scaling.y_scale
 
     def median_residual(self, low: float, high: float, accuracy: float) -> float:
         sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
@@ -66,10 +64,8 @@ class RobustDescent:
         """Change the loss. If it is `similar`, the last Hessian serves for it too."""
         self.objective = replace(self.objective, loss=loss)
         self._damping = self._damping if similar else Damping(self._damping.amount)
-        if hasattr(self, "point"):
-            self.point = self.objective.at(self.point.theta, self.point.low)
-        else:
-            self.point = self.objective.at(self._start)
+        self.point = self.objective.at(self.point.theta, self.point.low)
+        if self._recorder.steps < 0:
             self._recorder.add(self.point)
 
     def narrow(self, loss: Loss, band: SummaryObjective, ratio: float) -> None:
