@@ -7,14 +7,23 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, files, objectives, playground
+from benchmarks import arrays, everyday, files, objectives, playground, sweep
 from benchmarks.timing import TARGETS
 from gradfit.passes.threads import allowed_cpus
 
 BENCHMARKS = {
+    "small": everyday.small,
+    "ten-points": everyday.ten_points,
+    "one-row": everyday.one_row,
+    "partial-fit": everyday.increments,
+    "small-objectives": everyday.small_objectives,
+    "wide-penalties": everyday.wide_penalties,
+    "first-fit": everyday.first_fit,
+    "sweep": sweep.sweep,
+    "frames": everyday.frames,
     "tall": lambda: arrays.dense(5_000_000, 20, 4),
     "medium": lambda: arrays.dense(500_000, 200, 2),
-    "wide": lambda: arrays.dense(50_000, 2000, 1.3),
+    "wide": lambda: arrays.dense(50_000, 2000, 1.7),
     "textbook": arrays.textbook,
     "stochastic": arrays.stochastic,
     "inference": arrays.inference,
@@ -26,6 +35,7 @@ BENCHMARKS = {
     "huber": objectives.huber,
     "median": objectives.median,
     "small-file": files.small_file,
+    "medium-files": files.medium_files,
     "categories": files.categories,
     "large-file": files.large_file,
     "playground": playground.drag,
@@ -45,6 +55,7 @@ if __name__ == "__main__":
         "statsmodels",
         "glum",
         "skglm",
+        "celer",
         "dask",
         "dask-ml",
     )

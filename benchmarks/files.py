@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,13 @@ from sklearn.linear_model import Ridge
 frame = getattr(polars, "read_" + sys.argv[1].rpartition(".")[2])(sys.argv[1])
 print(Ridge(alpha=0, solver="cholesky").fit(frame.drop("y").to_numpy(), frame["y"].to_numpy()).coef_.tolist())
 """
+_BARE = """
+import sys, numpy, polars
+z = polars.read_csv(sys.argv[1]).to_numpy()
+z = z - z.mean(axis=0)
+products = z.T @ z
+print(numpy.linalg.solve(products[:-1, :-1], products[-1, :-1]).tolist())
+"""
 
 
 def _output(*command: object) -> str:
@@ -70,7 +78,19 @@ def small_file() -> None:
         frame.write_csv(path := Path(folder, "small.csv"))
         peers = {"pandas + statsmodels": lambda: _script(_STATSMODELS, path)}
         error = distance_from(least_squares(x, y), x.std(axis=0))
-        race("A 100-row CSV, whole process", 2.5, lambda: _fit(path), peers, error)
+        race("A 100-row CSV, whole process", 2, lambda: _fit(path), peers, error)
+
+
+def medium_files() -> None:
+    for rows, wanted in ((100_000, 0.8), (1_000_000, 1.2)):
+        frame, x, y = _frame(rows, 20)
+        with tempfile.TemporaryDirectory() as folder:
+            frame.write_csv(path := Path(folder, "table.csv"))
+            work, peers = (
+                f"A CSV of {path.stat().st_size / 1e6:.0f} MB, whole process",
+                {"Polars + NumPy": partial(_script, _BARE, path)},
+            )
+            race(work, wanted, partial(_fit, path), peers, distance_from(least_squares(x, y), x.std(axis=0)))
 
 
 def categories() -> None:

@@ -1,5 +1,6 @@
 """Timing, the test data, and the reference answer."""
 
+import math
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -7,21 +8,32 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.passes import compiled
+
+Calls = dict[str, Callable[[], Any]]
 TARGETS: list[str] = []
-_CALLS, _SECONDS, _HOPELESS = 6, 10.0, 20.0
+_CALLS, _LEAST_SECONDS = 6, 0.1
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    """The best of up to six calls, the first of which warms up. A call of over 20 seconds is made once."""
+def timed(call: Callable[[], Any], seconds: float = 10.0) -> tuple[float, Any]:
+    """The best of six calls, or of more if they are brief, or of two if they pass `seconds`. The first warms up.
+
+    A call of over 20 seconds is made once.
+    """
+    time.sleep(0.2)  # until the BLAS threads of the call before have stopped spinning
     times: list[float] = []
-    while len(times) < 2 or (len(times) < _CALLS and sum(times) < _SECONDS):
-        time.sleep(0.2)  # until the BLAS threads of the call before have stopped spinning
+    while len(times) < 2 or sum(times[1:]) < (seconds if len(times) < _CALLS else _LEAST_SECONDS):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-        if times[0] > _HOPELESS:
+        if times[0] > 20:
             break
     return min(times), result
+
+
+def warm_up() -> None:
+    """As in a process that has done enough large fits to repay loading the compiled kernels."""
+    compiled.repays(math.inf)
 
 
 def target(work: str, measured: float, wanted: float, unit: str = "×", most: bool = False) -> None:
@@ -36,16 +48,19 @@ def race(
     work: str,
     wanted: float,
     ours: Callable[[], Any],
-    peers: dict[str, Callable[[], Any]],
-    error: Callable[[Any], float],
-    beside: dict[str, Callable[[], Any]] | None = None,
+    peers: Calls,
+    error: Any = None,
+    beside: Calls | None = None,
 ) -> dict[str, float]:
     """Time gradfit against the fastest of its peers. Those `beside` are only reported."""
     print(f"\n{work}\n\n| | Seconds | Error |\n| --- | --- | --- |")
     times = {}
     for name, call in {"gradfit": ours, **peers, **(beside or {})}.items():
         times[name], result = timed(call)
-        print(f"| {name} | {times[name]:.3g} | {'' if result is None else f'{error(result):.1e}'} |", flush=True)
+        print(
+            f"| {name} | {times[name]:.3g} | {'' if result is None or error is None else f'{error(result):.1e}'} |",
+            flush=True,
+        )
     target(work, min(times[name] for name in peers) / times["gradfit"], wanted)
     return times
 
@@ -59,9 +74,11 @@ def extra_bytes(call: Callable[[], Any]) -> int:
     return peak
 
 
-def table(rows: int, columns: int, used: int | None = None, wild: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def table(
+    rows: int, columns: int, used: int | None = None, wild: bool = False, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """Neighbouring columns correlate at 0.8, and their spreads run from 0.1 to 100. `used` of them matter."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     x = random.normal(size=(columns, rows))
     for j in range(1, columns):
         x[j] = 0.8 * x[j - 1] + 0.6 * x[j]
