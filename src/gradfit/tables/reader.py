@@ -12,19 +12,20 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.inference import STYLES, has_many_numbers, infer_type
 from gradfit.tables.cells.missing import evaluate, present
+from gradfit.tables.faults import (
+    INFINITE,
+    NOT_A_DATE,
+    NOT_A_NUMBER,
+    NOT_A_TIME,
+    OTHER_MARK,
+    OTHER_UNIT,
+    Faults,
+    refusal,
+)
 from gradfit.tables.kinds import CLOCK, ColumnType, Reread, UnreadableColumn
 from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
-
-# The rows that cannot be read, each with the end of a sentence that starts with its cell.
-Faults = dict[int, str]
-_INFINITE = "is infinite"
-_NOT_A_NUMBER = "is not a number"
-_NOT_A_DATE = "is not a {}date"
-_NOT_A_TIME = "is not a time of day"
-_OTHER_MARK = "does not fit the decimal mark '{}'"
-_OTHER_UNIT = "is not in {}, as the rest of the column is"
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class Reader:
             for row, fault in faults.items():
                 if not lenient:
                     place = chunk.places.of(row)
-                    raise self._refusal(name, cells[row], fault, place, self._header_advice(place, faults))
+                    raise refusal(name, cells[row], fault, place, self._header_advice(place, faults))
                 problems.setdefault(row, f"{quoted(cells[row])} in {quoted(name)} {fault}")
             columns[name] = values.clone().scatter(list(faults), None) if faults else values
         if corrected:
@@ -183,7 +184,7 @@ class Reader:
             values = evaluate(values, pl.when(~pl.first().is_in(codes)).then(pl.first()))
         if not math.isfinite(values.sum()):
             stored = values.to_numpy()
-            faults |= dict.fromkeys(np.flatnonzero(np.isinf(stored)).tolist(), _INFINITE)
+            faults |= dict.fromkeys(np.flatnonzero(np.isinf(stored)).tolist(), INFINITE)
             values = values.clone().scatter(np.flatnonzero(np.isnan(stored)), None)
         return values, faults
 
@@ -207,7 +208,7 @@ class Reader:
         values = numbers.parse(text, mark)
         rows = _unread(text, values)
         faults = {
-            row: _OTHER_MARK.format(mark) if shaped else _NOT_A_NUMBER
+            row: OTHER_MARK.format(mark) if shaped else NOT_A_NUMBER
             for row, shaped in zip(rows, numbers.shaped(text.gather(rows)) if len(rows) else (), strict=True)
         }
         if found is not None:
@@ -216,11 +217,11 @@ class Reader:
                 if name in self.units:  # a bare 5 among percentages may be 5% or 500%
                     strays |= found.is_null() & (values != 0)
                 values = pl.Series(values.to_numpy() / 100, nan_to_null=True).zip_with(found.is_not_null(), values)
-            faults |= dict.fromkeys(strays.arg_true(), _OTHER_UNIT.format(column.unit))
+            faults |= dict.fromkeys(strays.arg_true(), OTHER_UNIT.format(column.unit))
         signs = text.set(values.is_null(), None).str.extract(f"({numbers.CURRENCY})")
         if signs.null_count() < len(signs):
             usual = self._currencies.setdefault(name, signs.drop_nulls()[0])
-            faults |= dict.fromkeys((signs != usual).arg_true(), _OTHER_UNIT.format(usual))
+            faults |= dict.fromkeys((signs != usual).arg_true(), OTHER_UNIT.format(usual))
         return values, faults
 
     def _times(self, cells: pl.Series, column: ColumnType) -> tuple[pl.Series, Faults]:
@@ -228,7 +229,7 @@ class Reader:
         values = dates.clock(text, column.date_format)
         if values.null_count() == len(values):  # they are given as fractions of a day
             values = text.cast(pl.Float64, strict=False)
-        return values, dict.fromkeys(_unread(text, values), _NOT_A_TIME)
+        return values, dict.fromkeys(_unread(text, values), NOT_A_TIME)
 
     def _date_text(self, cells: pl.Series) -> pl.Series:
         text = present(cells, self.reading.na, among_values=True)
@@ -245,28 +246,7 @@ class Reader:
         if order and dates.order_of(date_format) not in (None, order):
             date_format = None  # it was the training file's, and this file is written otherwise
         values = dates.parse(text, order or "day", date_format, column.first_year or dates.FIRST_YEAR)
-        return values, dict.fromkeys(_unread(text, values), _NOT_A_DATE.format(f"{order}-first " if order else ""))
-
-    def _refusal(self, name: str, cell: object, fault: str, place: str, advice: str) -> UnreadableColumn:
-        written = str(cell).strip()
-        # The option takes a list, in which quotes protect a comma.
-        listed = '"{}"'.format(written.replace('"', '""')) if "," in written or '"' in written else written
-        missing = f"Use {option('na', listed)} if it means missing."
-        labelled = f"Fit with {option('categorical', name)} if the column holds labels."
-        if fault == _INFINITE:
-            remedy = f"Correct it. {missing}"
-        elif fault == _NOT_A_NUMBER and units.of(pl.Series([written])).item():
-            remedy = f"Remove the unit, or give every cell the same one. {labelled}"
-        elif fault == _NOT_A_NUMBER:
-            remedy = f"{missing} {labelled}"
-        elif fault.endswith("date") or fault == _NOT_A_TIME:
-            remedy = f"Say how they are written with {option('date_format')}. {missing} {labelled}"
-        elif "decimal" in fault:
-            remedy = f"Write the whole column in one way, or name the mark with {option('decimal')}."
-        else:
-            remedy = f"Convert the column to one unit. {labelled}"
-        message = f"Cannot read column {quoted(name)} in {place}: {quoted(cell)} {fault}. {remedy}{advice}"
-        return UnreadableColumn(message, name)
+        return values, dict.fromkeys(_unread(text, values), NOT_A_DATE.format(f"{order}-first " if order else ""))
 
     def _header_advice(self, place: str, faults: Faults) -> str:
         """For faults that begin just below the header, and soon end."""

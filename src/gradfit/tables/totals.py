@@ -56,21 +56,19 @@ class Totals:
         """The chunks, less their totals."""
         # Names like `Total Recall` are common, and should not cost a large table that pass.
         pattern = _POSSIBLE if self.raw.size <= SMALL_BYTES else _SURE
-        passed = False
         held: list[Chunk] = []  # a chunk whose last row is suspect if the table ends there
         for chunk in chunks:
             if chunk.height:
                 yield from map(self._filtered, held)
                 held = []
                 if self._left_out is None and (self.rule == "drop" or _mentions(chunk, pattern)):
-                    self._decide(chunk, passed)
+                    self._decide(chunk)
             if held or (reaches_end and self._left_out is None and self._ends_oddly(chunk)):
                 held.append(chunk)
             else:
-                passed |= chunk.height > 0
                 yield self._filtered(chunk)
         if held:
-            self._decide(held[0], passed)
+            self._decide(held[0])
             yield from map(self._filtered, held)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:
@@ -92,8 +90,8 @@ class Totals:
             chunk = replace(chunk, notes=(*chunk.notes, Note("totals-row", message)))
         return chunk.where(~np.isin(numbered, [row.number for row in self._left_out]))
 
-    def _decide(self, chunk: Chunk, passed: bool) -> None:
-        """`passed` says that the rows above `chunk` have already been handed on."""
+    def _decide(self, chunk: Chunk) -> None:
+        """The rows above `chunk` have already been handed on, so a total among them comes too late."""
         sums, others, last = _survey(self.raw)
         if self.rule == "drop":
             self._left_out = sorted([*sums, *others], key=lambda row: row.number)
@@ -102,7 +100,7 @@ class Totals:
         for row in others:
             if (row.sure or named_totals or row is last) and np.isfinite(row.values).any():
                 raise self._question(row, "does not hold the sums of the rows above it")
-        if sums and passed and sums[0].number < chunk.places.numbers(1)[0]:
+        if sums and sums[0].number < chunk.places.numbers(1)[0]:
             raise self._question(sums[0], f"seems to be the first of {counted(len(sums), 'total')}")
         self._left_out = sums
 
