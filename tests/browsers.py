@@ -7,7 +7,7 @@ import threading
 import pytest
 
 _QUIET = [
-    *("--disable-quic", "--no-first-run", "--enable-unsafe-swiftshader"),
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--enable-unsafe-swiftshader"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
 

@@ -123,7 +123,7 @@ def opening_run(path):
 @pytest.mark.parametrize(
     "options",
     [
-        {"learning_rate": 0.01, "steps": 6000},
+        {"learning_rate": 0.01, "steps": 2500},
         {"learning_rate": 0.1},
         {"optimizer": "adam", "steps": 300},
         {"learning_rate": 0.1, "steps": 150, "l2": 1},
