@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gradfit
-from gradfit.api.result import SCORE_OPTIONS
+from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS
 from gradfit.model.predictor import PREDICT_OPTIONS
 from gradfit.model.updating import UPDATE_OPTIONS
 from gradfit.options import FIELDS, FIT_OPTIONS, GROUPS, REREADING, keywords, values
@@ -25,6 +25,7 @@ TAKEN = {
     gradfit.check: CHECK_OPTIONS,
     gradfit.compare: COMPARE_OPTIONS,
     gradfit.Result.predict: PREDICT_OPTIONS,
+    gradfit.Result.residuals: RESIDUAL_OPTIONS,
     gradfit.Result.score: SCORE_OPTIONS,
     gradfit.Result.update: UPDATE_OPTIONS,
 }
@@ -36,11 +37,12 @@ ACCEPTED = {
     values.strength: 'float | Literal["cv"]',
     values.holdout: "float | str",
     values.column: "str | ArrayLike",
+    values.levels: "str | Mapping[str, Any]",
     values.bounds: "str | Iterable[Any]",
 }
 OPENING = '''"""The options as typed keywords, written from `groups.py` by tests/options/test_keywords.py."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike

@@ -1,9 +1,11 @@
 """`fit`."""
 
+import os
 from typing import Any, Unpack
 
+from gradfit import tables
 from gradfit.api.result import Result
-from gradfit.errors import ConvergenceError
+from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import warn
 from gradfit.model.fitting import fit_model
 from gradfit.options import Options
@@ -19,7 +21,7 @@ def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
     Args:
         data: Lists, a NumPy or Dask array or a SciPy sparse matrix, with `y`; or a path, several paths, a dict of
             columns, or a pandas, Polars, Arrow or Dask table, with `target` or `formula`.
-        y: The target, one number for each row.
+        y: The target, one number for each row. Or a formula, which may also come first: `fit("y ~ x", table)`.
         **options: Any option of `gradfit fit --help`, with underscores: `learning_rate=0.01`. See docs/options.md.
 
     Raises:
@@ -30,11 +32,20 @@ def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
     >>> result.intercept, round(float(result.coefficients[0]), 6)
     (0.5, 1.642857)
     """
+    if _is_formula(y) or (_is_formula(data) and (tables.is_table(y) or hasattr(y, "columns"))):
+        if options.get("formula") is not None:
+            raise InputError("There are two formulas, one by position and one by name. Give only one.")
+        (data, options["formula"]), y = (data, y) if _is_formula(y) else (y, data), None
     read = fit_options(options)
     with open_source(data, y, read) as source:
         result = fit_source(source, read)
     warn(result.notes)
     return result
+
+
+def _is_formula(value: Any) -> bool:
+    """A path may have a tilde too."""
+    return isinstance(value, str) and "~" in value[1:] and not os.path.exists(value)  # noqa: PTH110
 
 
 def fit_source(source: Source, options: Options, for_report: bool = False) -> Result:

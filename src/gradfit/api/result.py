@@ -17,7 +17,7 @@ from gradfit.model.standardized import standardized_parameters
 from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options
-from gradfit.options.keywords import PredictKeywords, ScoreKeywords, UpdateKeywords
+from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.sources.opening import open_source
 from gradfit.views import html, pictures, printout, text
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
+RESIDUAL_OPTIONS = ("unseen", *REREADING)
 
 
 class Scores(Score):
@@ -122,6 +123,13 @@ class Result:
         """
         predictor = predicting.Predictor(self.model, Options.read(options, predicting.PREDICT_OPTIONS), interval)
         values = predicting.predict(predictor, data)
+        warn(predictor.warnings)
+        return values
+
+    def residuals(self, data: Any, y: Any = None, **options: Unpack[ResidualsKeywords]) -> Floats:
+        """Actual − predicted, for each row of a table that has the target, or of X and y. NaN where one is unknown."""
+        predictor = predicting.Predictor(self.model, Options.read(options, RESIDUAL_OPTIONS), None, y is None)
+        values = predicting.residuals(predictor, data, y)
         warn(predictor.warnings)
         return values
 

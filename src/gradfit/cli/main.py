@@ -16,6 +16,7 @@ from gradfit.cli.predict import predict
 from gradfit.cli.progress_bar import progress_bar
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import command_line, plain
+from gradfit.options.habits import habit_hint
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -58,6 +59,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
         _say(f"Error: {error}")
         return 2
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and error.ctx is not None:
+            allowed = tuple(str(parameter.name) for parameter in error.ctx.command.params)
+            with command_line():
+                hint = habit_hint(error.option_name.lstrip("-").replace("-", "_"), allowed)
+            if hint:
+                _say(f"Error: There is no option {error.option_name}.{hint}")
+                return 2
         usage = isinstance(error, click.exceptions.NoArgsIsHelpError)
         _say(error.format_message() if usage else f"Error: {error.format_message()} See --help.")
         return 2

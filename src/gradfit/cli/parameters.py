@@ -34,7 +34,7 @@ def flags(names: Iterable[str]) -> Callable[[F], F]:
         for name in reversed(list(names)):
             flag, about = name.replace("_", "-"), FIELDS[name].metadata
             settings: dict[str, Any] = {"default": None, "help": about["help"]}
-            if about["read"] is texts or name == "bounds":
+            if about["read"] is texts or name in ("bounds", "baseline"):
                 settings |= {"multiple": True, "callback": _joined}
             elif name == "threads":
                 settings["callback"] = _limit_threads

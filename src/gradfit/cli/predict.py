@@ -25,20 +25,30 @@ from gradfit.options.values import items
 )
 @click.argument("model")
 @click.argument("data", nargs=-1)
-@click.option("--at", metavar="NAME=VALUE,...", multiple=True, help="One row to predict, in place of DATA.")
+@click.option(
+    "--at", metavar="NAME=VALUE,...", multiple=True, help="One row, in place of DATA; or a lone feature's value."
+)
 @click.option("--output", "-o", metavar="FILE", help="Write CSV, Parquet or .xlsx here, not to standard output.")
 @click.option("--interval", metavar="KIND", help="Add lower and upper: confidence or prediction.")
+@click.option("--residuals", is_flag=True, help="Add residual: the target less the prediction.")
 @flags(PREDICT_OPTIONS)
 def predict(
-    model: str, data: tuple[str, ...], at: tuple[str, ...], output: str | None, interval: str | None, **given: Any
+    model: str,
+    data: tuple[str, ...],
+    at: tuple[str, ...],
+    output: str | None,
+    interval: str | None,
+    residuals: bool,
+    **given: Any,
 ) -> None:
     """Write the rows of DATA with a prediction column."""
     if bool(data) == bool(at):
         raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
-    row = _row(at)
-    if row and not any("," in value for (value,) in row.values()):  # as in any comma-separated text
+    fitted = load(model).model
+    row = _row(at, fitted.plan.features)
+    if row and not any("," in value for values in row.values() for value in values):  # as in any comma-separated text
         given["decimal"] = given["decimal"] or "."
-    predictor = Predictor(load(model).model, Options.read(given, PREDICT_OPTIONS), interval)
+    predictor = Predictor(fitted, Options.read(given, PREDICT_OPTIONS), interval, residuals)
     output = None if output == "-" else output
     if output is None and sys.stdout.isatty():
         clear_progress()
@@ -52,7 +62,9 @@ def predict(
         click.echo(plain(note.message), err=True)
 
 
-def _row(settings: tuple[str, ...]) -> dict[str, list[str]]:
+def _row(settings: tuple[str, ...], features: tuple[str, ...]) -> dict[str, list[str]]:
+    if len(features) == 1 and settings and not any("=" in setting for setting in settings):
+        return {features[0]: list(settings)}
     row: dict[str, list[str]] = {}
     for setting in (item for group in settings for item in read_value("at", group, items)):
         name, equals, value = setting.partition("=")

@@ -41,13 +41,13 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
     rows = None if sample is None else sample.drawn
     if problem.whole is not None and problem.small and (rows is None or len(rows) < len(problem.whole)):
         rows = problem.whole.copy()
-    rows_read = source.count() if training else prepared.rows_read
+    rows_read = prepared.passed_over + (source.count() if training else prepared.rows_read)
     model = replace(
         model,
         quality=replace(model.quality, rows_read=rows_read, weighted=source.weights is not None),
         objective=replace(model.objective, cross_validated=objective.searched) if path else model.objective,
         notes=(*prepared.notes, *_search_notes(path), *model.notes),
-        kept=model.kept and replace(model.kept, observed=prepared.observed),
+        kept=model.kept and replace(model.kept, observed=prepared.observed, extents=prepared.extents),
         level_counts=prepared.level_counts,
         reach=reach_of(prepared.plan, problem.summary.moments, rows),
         relations=relations_of(problem) if options.descent.automatic else (),

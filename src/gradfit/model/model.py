@@ -9,6 +9,7 @@ from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
 from gradfit.objectives.scaling import Line
 from gradfit.passes.summary import Summary
+from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
 
@@ -78,6 +79,7 @@ class KeptSummary:
     covariance_root: Floats | None
     observed: dict[str, tuple[int, float]]
     weighted: bool
+    extents: dict[str, Extent] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -27,10 +27,12 @@ from gradfit.sources import numbers, pairing
 from gradfit.sources.arrays import check_features
 from gradfit.sources.frames import NoSuchColumn, NumericFrame
 from gradfit.sources.opening import READING, matching_columns, reading_for
-from gradfit.sources.scans import columns_of, respelled, types_in
+from gradfit.sources.scans import columns_of, respelled
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import design_matrix, faulty, prefers_sparse
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.conditions import Condition
+from gradfit.terms.encode import computed, design_matrix, faulty, prefers_sparse
+from gradfit.terms.expressions import Expression, columns_in, invertible
+from gradfit.terms.weights import weights_expression
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,9 +62,11 @@ class Remarks:
 class Predictor:
     """Predicts batch by batch, and keeps count of the rows that it could not."""
 
-    def __init__(self, model: Model, options: Options, interval: str | None) -> None:
+    def __init__(self, model: Model, options: Options, interval: str | None, residuals: bool = False) -> None:
+        """With `residuals`, a table's rows get one more column, last: their target less their prediction."""
         self.model = averaging_model(model) if options.prediction.unseen == "average" else model
         self.options, self.interval = options, interval
+        self.targets = columns_in(model.plan.target) if residuals else []
         self.notes: list[Note] = []
         self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
         if interval is not None:
@@ -95,14 +99,15 @@ class Predictor:
             notes.append(Note("extrapolation", message, warn=True))
         return notes
 
-    def _weights(self, table: "tables.Table | None") -> str | Floats | None:
-        """Of the new rows, for a prediction interval: a column's name, or the values."""
+    def _weights(self, table: "tables.Table | None") -> Expression | Floats | None:
+        """Of the new rows, for a prediction interval: a column, an expression, or the values."""
         given, own = self.options.model.weights, self.model.plan.weights
         if self.interval != "prediction" or (given is None and not self.model.quality.weighted):
             return None
         if given is None:
-            if table is not None and own is not None and (found := table.find(own)):
-                return found
+            with suppress(InputError):
+                if table is not None and own is not None:
+                    return weights_expression(own, table) or table.resolve(own)
             column = "" if own is None else f"add the column {quoted(own)}, or "
             raise InputError(
                 "The model was fitted with weights, so a new row's variance depends on its weight. For a prediction "
@@ -116,7 +121,7 @@ class Predictor:
             return weights
         if table is None:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
-        return table.resolve(given)
+        return weights_expression(given, table) or table.resolve(given)
 
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
@@ -183,7 +188,7 @@ class Predictor:
             {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
         )
         weights = self._weights(None)
-        assert not isinstance(weights, str)
+        assert weights is None or isinstance(weights, np.ndarray)
         values, remarks = self._of_columns(columns, weights, Remarks())
         self._count(columns, remarks)
         return values
@@ -200,42 +205,58 @@ class Predictor:
             return None
         with suppress(NoSuchColumn):
             if (frame := NumericFrame.of(data)) is not None:
-                values, remarks = self._of_columns(columns := frame.select(plan.features), None, Remarks())
+                values, remarks = self._of_columns(
+                    columns := frame.select(plan.features, self.targets), None, Remarks()
+                )
                 if not remarks.problems:
                     self._count(columns, remarks)
-                    return values
+                    return self._with_residuals(columns, values)
         return None
+
+    def _with_residuals(self, columns: Columns, values: Floats) -> Floats:
+        if not self.targets:
+            return values
+        target = self.model.plan.target
+        actual = computed(self.targets[0] if invertible(target) else target, columns, [])
+        return np.column_stack([values, np.where(np.isfinite(actual), actual, np.nan) - values[:, 0]])
 
     def of_table(self, table: "tables.Table") -> Iterator[tuple["pl.DataFrame", Floats, dict[int, str]]]:
         """For each batch: its rows as they were read, their predictions, and the reason for each blank."""
-        plan, weights = self.model.plan, self._weights(table)
-        spellings = matching_columns(table, plan, list(plan.features))
-        if isinstance(weights, str):
-            weights = next((name for name, own in spellings.items() if own == weights), weights)
-        names = [*plan.features, *([weights] if isinstance(weights, str) else [])]
-        types = types_in(table, names, {name: plan.type_of(name) for name in names}, spellings)
+        plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
+        where = None if text is None else Condition.of(text, table, plan.label_case)
+        weighing = [] if weights is None or isinstance(weights, np.ndarray) else columns_in(weights)
+        spellings = matching_columns(table, plan, [*plan.features, *self.targets])
+        known = respelled({name: plan.type_of(name) for name in spellings}, spellings)
+        known = dict.fromkeys(weighing, tables.ColumnType("number")) | known
+        types = table.types([*known, *(columns_in(where.tree) if where else [])], known)
         self.notes += table.notes
-        for batch in table.batches(respelled(types, spellings), keep_raw=True):
+        read = 0
+        for batch in table.batches(types, keep_raw=True):
             assert batch.raw is not None and batch.problems is not None
-            columns, remarks = columns_of(batch, spellings), Remarks()
-            if batch.problems.null_count() < len(columns):
-                remarks.add(batch.problems.is_not_null().to_numpy(), 0, batch.problems.drop_nulls().to_list())
-            own = columns[weights] if isinstance(weights, str) else weights
+            columns, raw, problems, remarks = columns_of(batch, spellings), batch.raw, batch.problems, Remarks()
+            as_spelled, read = columns_of(batch, {}) if where or weighing else columns, read + len(columns)
+            if where is not None:
+                kept = where.holds(as_spelled, types)
+                columns, as_spelled = columns.where(kept), as_spelled.where(kept)
+                raw, problems = raw.filter(kept), problems.filter(kept)
+            if problems.null_count() < len(columns):
+                remarks.add(problems.is_not_null().to_numpy(), 0, problems.drop_nulls().to_list())
+            own = weights if weights is None or isinstance(weights, np.ndarray) else computed(weights, as_spelled, [])
             if isinstance(weights, np.ndarray) and len(weights) > 1:
                 own = weights.take(columns.numbers, mode="clip")
             values, remarks = self._of_columns(columns, own, remarks)
             self._count(columns, remarks)
             self.notes += batch.notes
-            yield batch.raw, values, remarks.problems
+            yield raw, self._with_residuals(columns, values), remarks.problems
         if isinstance(weights, np.ndarray) and len(weights) > 1:
-            numbers.check_length(len(weights), "weights", self._rows)
+            numbers.check_length(len(weights), "weights", read)
 
     def frames(self, table: "tables.Table") -> Iterator["pl.DataFrame"]:
         """The input's rows with the new columns, which never take the name of an old one."""
         import polars as pl
 
         taken = {name.casefold() for name in table.columns}
-        added = ("prediction", "lower", "upper", "problem") if self.interval else ("prediction", "problem")
+        added = "prediction", *("lower", "upper") * bool(self.interval), *["residual"] * bool(self.targets), "problem"
         names = [unused_name(name, taken) for name in added]
         for raw, values, problems in self.of_table(table):
             reasons = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
@@ -249,15 +270,25 @@ class Predictor:
 def predict(predictor: Predictor, data: Any) -> Floats:
     if hasattr(type(data), "dask"):
         raise InputError("predict takes data in memory. On a Dask collection, pass it to map_partitions or map_blocks.")
-    data = pairing.as_named_row(data, predictor.model.plan)
+    data = pairing.broadcast(pairing.as_named_row(data, predictor.model.plan))
     pairing.check_indexes(data, {"weights": predictor.options.model.weights})
     if isinstance(data, np.ndarray) or not tables.is_table(data):
         values = predictor.of_array(data)
     elif (numeric := predictor.of_numeric_frame(data)) is not None:
         values = numeric
     else:
-        if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
-            data = {name: [value] for name, value in data.items()}
         with predictor.open(data) as table:
             values = np.concatenate([values for _, values, _ in predictor.of_table(table)])
-    return values if predictor.interval else values[:, 0]
+    return values if predictor.interval else values[:, -1]
+
+
+def residuals(predictor: Predictor, data: Any, y: Any) -> Floats:
+    """Actual − predicted. The predictor looks for the target in the table unless there is a `y`."""
+    if y is None:
+        if not tables.is_table(data) and not hasattr(type(data), "dask"):
+            raise InputError("The residuals of an array need its targets: residuals(X, y).")
+        return predict(predictor, data)
+    refuse(predictor.options, ("where",), "needs the target in the table, and not beside it")
+    pairing.check_indexes(data, {"y": y})
+    predicted = predict(predictor, data)
+    return numbers.vector(y, "y", len(predicted)) - predicted

@@ -97,16 +97,21 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Histo
     if _had_robust_errors(model):  # classical ones in their place would claim more than the user was willing to
         notes.append(Note("inference-withheld", _NO_ROBUST_ERRORS, warn=True))
         updated = replace(updated, inference=None, kept=updated.kept and replace(updated.kept, covariance_root=None))
+    extents = {name: kept.extents[name].merge(new) for name, new in prepared.extents.items() if name in kept.extents}
     notes += [note for note in model.notes if note.code in _CARRIED]
     weighted = model.quality.weighted or source.weights is not None
     return replace(
         updated,
-        quality=replace(updated.quality, rows_read=model.quality.rows_read + prepared.rows_read, weighted=weighted),
+        quality=replace(
+            updated.quality,
+            rows_read=model.quality.rows_read + prepared.rows_read + prepared.passed_over,
+            weighted=weighted,
+        ),
         level_counts=_level_counts(model, prepared),
         reach=_reach(model, prepared),
         relations=relations_of(problem),
         notes=(*notes, *prepared.notes, *updated.notes),
-        kept=updated.kept and replace(updated.kept, observed=prepared.observed),
+        kept=updated.kept and replace(updated.kept, observed=prepared.observed, extents=extents),
     ), run.history
 
 

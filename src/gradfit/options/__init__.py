@@ -17,6 +17,7 @@ from gradfit.options.groups import (
     PredictionOptions,
     ReadingOptions,
 )
+from gradfit.options.habits import habit_hint
 from gradfit.options.values import Expected, Reader
 
 __all__ = [
@@ -84,7 +85,9 @@ class Options:
         given = {}
         for name, value in keywords.items():
             if name not in FIELDS:
-                raise InputError(f"There is no option {quoted(name)}.{suggestion(name, allowed)}")
+                raise InputError(
+                    f"There is no option {quoted(name)}.{habit_hint(name, allowed) or suggestion(name, allowed)}"
+                )
             if value is not None:
                 if name not in allowed:
                     raise InputError(f"{option(name)} does not apply here. Leave it out.")

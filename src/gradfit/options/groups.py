@@ -27,7 +27,10 @@ class ModelOptions:
     formula: str | None = _option(text, "TEXT", "The whole model, as in 'log(price) ~ area + zone'.")
     degree: int = _option(whole(1, limits.DEGREE), "N", "Add the powers of each numeric feature up to N.", 1)
     intercept: bool = _option(switch, "", "Fit an intercept (the default).", True)
-    weights: Any = _option(values.column, "NAME", "A column of precision weights.")
+    weights: Any = _option(values.column, "NAME", "A column of precision weights, or an expression such as 1/sd^2.")
+    baseline: tuple[tuple[str, str], ...] = _option(
+        values.levels, "LEVELS", "The level that a category's others are measured against, as in zone=south.", ()
+    )
     missing: str | None = _option(
         one_of("auto", "drop", "fill", "error"), "RULE", "For missing features: auto, drop, fill or error."
     )
@@ -142,6 +145,7 @@ class ReadingOptions:
     sheet: str | None = _option(text, "NAME", "The workbook's sheet, by name or number. Default: the first.")
     na: tuple[str, ...] = _option(texts, "VALUES", "More cell values that mean missing.", ())
     not_na: tuple[str, ...] = _option(texts, "VALUES", "Values that are labels, though they usually mean missing.", ())
+    where: str | None = _option(text, "CONDITION", "The rows to use, as in \"year >= 2000 & zone != 'east'\".")
     totals: str | None = _option(one_of("keep", "drop"), "RULE", "Rows that are labelled as totals: keep or drop.")
     date_format: str | None = _option(text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
     categorical: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as categories.", ())

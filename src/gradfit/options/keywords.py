@@ -1,6 +1,6 @@
 """The options as typed keywords, written from `groups.py` by tests/options/test_keywords.py."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ class RereadingKeywords(TypedDict, total=False):
     sheet: str | int | None
     na: str | float | Iterable[str | float] | None
     not_na: str | float | Iterable[str | float] | None
+    where: str | int | None
     totals: Literal["keep", "drop"] | None
     date_format: str | int | None
 
@@ -28,6 +29,7 @@ class ModelKeywords(TypedDict, total=False):
     degree: int | None
     intercept: bool | None
     weights: str | ArrayLike | None
+    baseline: str | Mapping[str, Any] | None
     missing: Literal["auto", "drop", "fill", "error"] | None
 
 
@@ -121,6 +123,7 @@ class CheckKeywords(ReadingKeywords, total=False):
     formula: str | int | None
     degree: int | None
     intercept: bool | None
+    baseline: str | Mapping[str, Any] | None
     missing: Literal["auto", "drop", "fill", "error"] | None
 
 
@@ -149,6 +152,10 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
 class PredictKeywords(RereadingKeywords, PredictionKeywords, total=False):
     confidence: float | None
     weights: str | ArrayLike | None
+
+
+class ResidualsKeywords(RereadingKeywords, PredictionKeywords, total=False):
+    pass
 
 
 class ScoreKeywords(RereadingKeywords, PredictionKeywords, MachinesKeywords, total=False):

@@ -93,6 +93,17 @@ def texts(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(item) for item in items(value)))
 
 
+def levels(value: Any) -> tuple[tuple[str, str], ...]:
+    """(column, level) pairs."""
+    pairs = value.items() if isinstance(value, Mapping) else [str(item).split("=", 1) for item in items(value)]
+    if any(len(pair) != 2 for pair in pairs):
+        raise Expected("a level for each column, such as zone=south, or in Python {'zone': 'south'}")
+    return tuple(
+        (str(name).strip(), str(level).strip() if isinstance(level, str) else str(level).removesuffix(".0"))
+        for name, level in pairs
+    )
+
+
 def finite_numbers(value: Any) -> tuple[float, ...]:
     return tuple(map(number("a list of finite numbers", lambda _: True), items(value)))
 

@@ -24,10 +24,11 @@ from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory, i
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
+from gradfit.terms.extents import Extent, extents_of, merged_extents
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_width, weightless_rows
 
-_TABULAR = ("target", "features", "exclude", "formula", "missing", *names_in("reading"))
+_TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", *names_in("reading"))
 
 
 @dataclass
@@ -78,7 +79,17 @@ class ArraySource(Source):
             summaries = FoldSummaries(summaries.parts, Sample.of(whole))
         weightless = 0 if select else self.rows - sum(part.rows for part in parts)
         notes = [weightless_rows(weightless), *self.notes] if weightless else [*self.notes]
-        return Prepared(plan, rows, summaries, self.rows, notes, whole)
+        return Prepared(plan, rows, summaries, self.rows, notes, whole, extents=self._hidden_extents(select))
+
+    def _hidden_extents(self, select: Select) -> dict[str, Extent]:
+        """Of the features that are no term by themselves. The summary and the sample show the others."""
+        if self.plan.plain:
+            return {}
+        shown = {term[0].of for term in self.plan.terms if len(term) == 1}
+        if not (hidden := [name for name in self.plan.features if name not in shown]):
+            return {}
+        usable = self.selected(self.plan, select).map(Encoder(self.plan, self.weights).usable)
+        return usable.map(partial(extents_of, names=hidden, weights=self.weights)).fold(merged_extents) or {}
 
 
 def array_source(data: Any, y: Any, options: Options, threads: int, client: Any, trained: Plan | None) -> Source:

@@ -19,6 +19,7 @@ from gradfit.sources.pairing import check_indexes
 from gradfit.sources.scans import Spellings, Types, columns_of, respelled, types_in
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
+from gradfit.terms.conditions import Condition
 
 if TYPE_CHECKING:
     from gradfit.tables import Table
@@ -105,6 +106,7 @@ class DaskScan:
     client: Any
     reading: ReadingOptions
     spellings: Spellings = field(default_factory=dict)
+    where: Condition | None = None
     _starts: list[int] | None = None
     _orders: list[int] | None = None
     small = False
@@ -123,11 +125,11 @@ class DaskScan:
 
     def count(self, types: Types) -> int:
         if self._starts is None:
-            lengths: list[Any]
-            if self.table.paths:
-                lengths = self._stream(_Unpack(self, types, 2**62).lengths).each(operator.add)
-            else:
+            lengths: list[Any] = []
+            if not self.table.paths:
                 lengths, self._orders = map(list, zip(*self._stream(_length_and_order).each(max), strict=True))
+            if self.table.paths or self.where is not None:
+                lengths = self._stream(_Unpack(self, types, 2**62).lengths).each(operator.add)
             self._starts = [0, *accumulate(count or 0 for count in lengths)]
         return self._starts[-1]
 
@@ -141,15 +143,21 @@ class _Unpack:
     def __init__(self, scan: DaskScan, types: Types, most: int) -> None:
         self.types, self.most, self.reading = respelled(types, scan.spellings), most, scan.reading
         self.spellings, self.starts, self.orders = scan.spellings, scan._starts, scan._orders
+        self.where, self.own_types = scan.where, types
 
     def lengths(self, partition: Any, number: int) -> Iterator[int]:
         return map(len, self(partition, number))
 
     def __call__(self, partition: Any, number: int) -> Iterator[Columns]:
         start = self.starts[number] if self.starts else 0
+        batches = self._batches(partition, number, start)
+        for batch in batches if self.where is None else self.where.kept(batches, self.own_types, start):
+            yield from batch.spans(self.most)
+
+    def _batches(self, partition: Any, number: int, start: int) -> Iterator[Columns]:
         if not hasattr(type(partition), "iloc"):
             for batch in partition.batches(self.types):
-                yield from columns_of(batch, self.spellings, start).spans(self.most)
+                yield columns_of(batch, self.spellings, start)
         elif self.orders and _order(partition) != self.orders[number]:
             raise InputError(
                 "The Dask data frame gives its rows in another order each time that it is computed, as a shuffle does, "
@@ -161,7 +169,7 @@ class _Unpack:
                     table.types(list(self.types), {name: of for name, of in self.types.items() if of.kind != "empty"})
                     for batch in table.batches(self.types):
                         locate = partial(_in_partition, number=number, start=batch.start)
-                        yield from replace(columns_of(batch, self.spellings, start), locate=locate).spans(self.most)
+                        yield replace(columns_of(batch, self.spellings, start), locate=locate)
             except InputError as error:
                 error.args = (f"In partition {number}: {error}",)
                 raise

@@ -21,12 +21,14 @@ from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import Source
 from gradfit.sources.tables import TableSource
+from gradfit.terms.conditions import Condition
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_names, plan_of_numbers
 from gradfit.terms.request import Request, read_request
 from gradfit.terms.roles import far_off_values, named_like_id
+from gradfit.terms.weights import weights_expression
 
 READING = names_in("reading")
 _FEW_CELLS = 50_000  # BLAS would use one thread anyway, and limiting it takes longer than the work
@@ -85,7 +87,13 @@ def _request(
     """The request, and the role and the values of each column that was given beside the table, by its name."""
     if isinstance(given.get("cluster"), str) and "second cluster" not in given:
         given = given | clusters.by_role(given["cluster"], table)
-    names = {role: table.resolve(value) for role, value in given.items() if isinstance(value, str)}
+    weights, where = given.get("weights"), options.reading.where
+    weights_of = weights_expression(weights, table) if isinstance(weights, str) else None
+    names = {
+        role: value if role == "weights" and weights_of else table.resolve(value)
+        for role, value in given.items()
+        if isinstance(value, str)
+    }
     beside = {}
     for role in [role for role in given if role not in names]:
         own = pairing.name_of(given[role]) if role == "y" else None
@@ -97,9 +105,14 @@ def _request(
             names[role] = unused_name(own or role, {*table.columns, *names.values()})
         beside[names[role]] = role, given[role]
     if trained is not None:
-        return Request.for_plan(trained, names.get("weights")), beside
-    ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
-    return read_request(table, options, names.get("y"), names.get("weights"), ways), beside
+        request = Request.for_plan(trained, names.get("weights"))
+    else:
+        ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
+        request = read_request(table, options, names.get("y"), names.get("weights"), ways, weights_of)
+    if weights_of is not None or where is not None:
+        condition = None if where is None else Condition.of(where, table, request.label_case)
+        request = replace(request, weights_of=weights_of, where=condition)
+    return request, beside
 
 
 def _numeric_frame(
@@ -111,6 +124,8 @@ def _numeric_frame(
     if (frame := NumericFrame.of(data)) is None:
         return None
     request, beside = _request(frame, given, options, trained)
+    if request.weights_of is not None:
+        return None
     if request.categorical or request.missing == "fill" or any(map(named_like_id, request.others)):
         return None
     plan = trained or plan_of_numbers(request)

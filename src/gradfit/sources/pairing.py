@@ -1,6 +1,6 @@
 """Pairing the rows of X with those of y, the weights and the clusters, when they are given apart."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,15 @@ def as_column(role: str, values: Any) -> Any:
     elif not np.isfinite(column).all():  # a series belongs to a table, and may have gaps as any of its columns may
         numbers.check_finite(np.where(np.isnan(column), 0.0, column) if hasattr(values, "name") else column, role)
     return column
+
+
+def broadcast(data: Any) -> Any:
+    """In a dict of columns, a single value stands in every row."""
+    if type(data) is not dict:
+        return data
+    single = [name for name, cells in data.items() if isinstance(cells, str) or not np.iterable(cells)]
+    rows = next((len(cells) for name, cells in data.items() if name not in single and isinstance(cells, Sized)), 1)
+    return data | {name: [data[name]] * rows for name in single} if single else data
 
 
 def as_named_row(data: Any, plan: Plan) -> Any:

@@ -10,6 +10,7 @@ from gradfit.passes.stream import LocalStream, Stream
 from gradfit.sources import numbers
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
+from gradfit.terms.conditions import Condition
 
 if TYPE_CHECKING:
     from gradfit.tables import Batch, Table
@@ -43,6 +44,7 @@ class LocalScan:
     threads: int
     beside: dict[str, Floats]  # columns that were given as arrays
     spellings: Spellings = field(default_factory=dict)
+    where: Condition | None = None
     _held: tuple[Types, list[Columns]] | None = None
 
     @property
@@ -67,6 +69,9 @@ class LocalScan:
         return LocalStream(items=list(spans()) if self.small else spans, threads=self.threads)
 
     def _read(self, types: Types) -> Iterator[Columns]:
+        return self._batches(types) if self.where is None else self.where.kept(self._batches(types), types)
+
+    def _batches(self, types: Types) -> Iterator[Columns]:
         rows = 0
         for batch in self.table.batches(respelled(types, self.spellings)):
             columns, rows = columns_of(batch, self.spellings), batch.start + batch.frame.height

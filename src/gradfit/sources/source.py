@@ -17,6 +17,7 @@ from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_row
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import prefers_sparse
 from gradfit.terms.extend import Observed
+from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
 SUMMARY_WIDTH = 4096
@@ -71,6 +72,8 @@ class Prepared:
     whole: Block | None = None
     observed: Observed = field(default_factory=dict)
     level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # in the order of the plan's levels
+    extents: dict[str, Extent] = field(default_factory=dict)  # of some of the numeric features
+    passed_over: int = 0  # rows that `where` left out, besides those read
 
 
 def in_memory(whole: Block, threads: int) -> LocalStream[Block]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from gradfit.errors import InputError
-from gradfit.messages import listed, option, quoted
+from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, joined
@@ -27,6 +27,7 @@ from gradfit.terms.extend import Observed, observed_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
+from gradfit.terms.weights import with_weights
 
 T = TypeVar("T")
 _HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
@@ -42,13 +43,14 @@ class TableSource(Source):
         features = request.features(request.others)
         names = list(dict.fromkeys([*features, *request.essentials]))
         fixed = dict.fromkeys(request.categorical, ColumnType("label"))
-        for name in set(request.clusters).difference(features, columns_in(request.target)):
+        tested = [] if request.where is None else columns_in(request.where.tree)
+        for name in set(request.clusters).difference(features, columns_in(request.target), tested):
             fixed[name] = ColumnType("label")  # as numbers, long ids would be rounded into one another
-        if request.weights is not None:
-            fixed[request.weights] = ColumnType("number")
+        fixed |= dict.fromkeys(request.weighing, ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
-        self._types = self._rereading(lambda: scan.types(names, fixed))
+        self._types = self._rereading(lambda: scan.types(list(dict.fromkeys([*names, *tested])), fixed))
+        scan.where = request.where
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
@@ -68,6 +70,7 @@ class TableSource(Source):
     def _as_target(self, name: str, column: ColumnType) -> ColumnType:
         if column.boolean:
             return replace(column, kind="number", tentative=False)
+        self._scan.where = None
         labels = self._scan.spans({name: column}, 1000).head().map(partial(_some_labels, name=name))
         raise InputError(
             f"The target must be a number, and {quoted(name)} holds labels such as "
@@ -80,6 +83,8 @@ class TableSource(Source):
 
     def spans(self, most: int) -> Stream[Columns]:
         spans, request = self._scan.spans(self._types, most), self._request
+        if request.weights_of is not None:
+            spans = spans.map(partial(with_weights, name=str(request.weights), expression=request.weights_of))
         keyed = partial(with_clusters, names=request.clusters, label_case=request.label_case)
         return spans.map(keyed) if request.clusters else spans
 
@@ -99,11 +104,17 @@ class TableSource(Source):
         draft, tally = planner.count(spans if small else head, planner.first_draft())
         if not small:
             draft, tally, summaries = self._one_pass(planner, draft, select, folds)
+        if request.where is not None and tally is not None and not tally.rows and not select:
+            raise InputError(
+                f"None of the {counted(tally.passed_over, 'row')} meets {option('where', request.where.text)}."
+            )
         plan, tally = planner.final(draft, tally)
         if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
             return self._prepare(select, folds, repeatedly)
+        if not self._planned:
+            planning.check_baselines(request, plan)
         self._planned = True
         if request.trained is None and not select:
             self._check_idle_options(plan)
@@ -122,10 +133,12 @@ class TableSource(Source):
         reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
         notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
         notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
+        notes[:0] = _request_notes(request, plan, tally)
         numeric = [name for name in (*plan.features, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
         notes += head.map(partial(roles.far_off_values, names=numeric)).fold(lambda first, _: first) or []
         observed = observed_in(tally, self._observed)
-        return Prepared(plan, rows, summaries, tally.rows, notes, whole, observed, planning.rows_by_level(plan, tally))
+        counts = observed, planning.rows_by_level(plan, tally), tally.extents, tally.passed_over
+        return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts)
 
     def _one_pass(
         self, planner: Planner, draft: Draft, select: Select, folds: Folds
@@ -159,6 +172,15 @@ class TableSource(Source):
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
         if unused := sorted(request.categorical - {*plan.features, *request.others, *request.clusters}):
             refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
+
+
+def _request_notes(request: Request, plan: Plan, tally: Tally) -> list[Note]:
+    notes = [] if request.where is None else [request.where.note(tally.passed_over)]
+    unused = [name for name in request.weighing if name not in (*plan.features, *columns_in(plan.target))]
+    if request.weights_of is not None and request.others and unused:
+        message = f"The weights are made of {listed(map(quoted, unused))}, which is a feature only if it is named."
+        notes.append(Note("column-left-out", message))
+    return notes
 
 
 def _some_labels(columns: Columns, name: str) -> list[str]:

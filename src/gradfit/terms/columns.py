@@ -29,6 +29,7 @@ class Columns:
     matrix: Matrix | None = None
     features: tuple[str, ...] = ()
     clusters: Any = None  # a key for each row
+    passed_over: int = 0  # rows near these that `where` left out
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,18 +86,21 @@ class Columns:
         if keep.all():
             return self
         chosen = np.flatnonzero(keep)
-        return self._at(chosen, self.numbers[chosen] - self.start, self.notes)
+        return self._at(chosen, self.numbers[chosen] - self.start)
 
     def spans(self, most: int) -> Iterator["Columns"]:
         """Runs of at most this many rows."""
+        if len(self) <= most:
+            yield from [self] * bool(len(self) or self.passed_over)
+            return
         for first in range(0, len(self), most):
-            span = slice(first, first + most)
-            yield self if len(self) <= most else self._at(span, self.rows[span], () if first else self.notes)
+            span = self._at(slice(first, first + most), self.rows[first : first + most])
+            yield replace(span, notes=(), passed_over=0) if first else span
 
-    def _at(self, chosen: slice | Indexes, rows: range | Indexes, notes: tuple[Note, ...]) -> "Columns":
+    def _at(self, chosen: slice | Indexes, rows: range | Indexes) -> "Columns":
         named = {name: column[chosen] for name, column in self.named.items()}
         matrix, clusters = (None if part is None else part[chosen] for part in (self.matrix, self.clusters))
-        return replace(self, named=named, rows=rows, notes=notes, matrix=matrix, clusters=clusters)
+        return replace(self, named=named, rows=rows, matrix=matrix, clusters=clusters)
 
 
 def _missing(column: Any) -> Mask:

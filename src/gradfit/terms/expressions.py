@@ -1,6 +1,6 @@
 """Arithmetic on columns, as data: a column's name, a number, or one of a fixed list of functions. No code is run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -15,20 +15,51 @@ class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     arguments: "tuple[str | float | Call, ...]"
 
 
+class Text(Call, frozen=True):
+    """A label or a date in a condition, where it takes the place of the function. No model holds one."""
+
+
 Expression: TypeAlias = str | float | Call
 
-# Each function of one argument, and its inverse.
-FUNCTIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "log": (np.log, np.exp),
-    "log10": (np.log10, lambda value: 10.0**value),
-    "log2": (np.log2, np.exp2),
-    "log1p": (np.log1p, np.expm1),
-    "sqrt": (np.sqrt, lambda value: np.maximum(value, 0.0) ** 2),
-    "exp": (np.exp, np.log),
-    "-": (np.negative, np.negative),
+
+def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """1 where it holds, 0 where it does not, and NaN where a side is unknown."""
+    return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, test(left, right))
+
+
+def _not(value: Any) -> Any:
+    return 1 - np.abs(np.sign(value))
+
+
+def _and(left: Any, right: Any) -> Any:
+    return np.where((left == 0) | (right == 0), 0.0, np.abs(np.sign(left) * np.sign(right)))
+
+
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    **{"log": np.log, "log10": np.log10, "log2": np.log2, "log1p": np.log1p, "sqrt": np.sqrt, "exp": np.exp},
+    **{"expm1": np.expm1, "abs": np.abs, "sin": np.sin, "cos": np.cos, "-": np.negative, "!": _not},
 }
-OPERATORS: dict[str, Callable[[Any, Any], Any]] = {"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power}
-_PRECEDENCE = {"+": 1, "*": 2, "/": 2, "-": 3, "^": 4}
+COMPARISONS = {
+    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
+    **{"==": np.equal, "!=": np.not_equal},
+}
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power},
+    **{sign: _comparison(test) for sign, test in COMPARISONS.items()},
+    **{"&": _and, "|": lambda left, right: _not(_and(_not(left), _not(right)))},
+}
+_INVERSES: dict[str, Callable[[Expression], Expression]] = {
+    "log": lambda value: Call("exp", (value,)),
+    "log10": lambda value: Call("^", (10.0, value)),
+    "log2": lambda value: Call("^", (2.0, value)),
+    "log1p": lambda value: Call("expm1", (value,)),
+    "sqrt": lambda value: Call("*", (Call(">", (value, 0.0)), Call("^", (value, 2.0)))),
+    "exp": lambda value: Call("log", (value,)),
+    "expm1": lambda value: Call("log1p", (value,)),
+    "-": lambda value: Call("-", (value,)),
+}
+_ARITHMETIC = ("+", "*", "/", "^")
+_PRECEDENCE = {"|": 1, "&": 2, "!": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "*": 6, "/": 6, "-": 7, "^": 8}
 
 
 def columns_in(expression: Expression) -> list[str]:
@@ -42,7 +73,7 @@ def well_formed(expression: Expression, depth: int) -> bool:
     if not isinstance(expression, Call):
         return True
     function, count = expression.function, len(expression.arguments)
-    known = count == 1 if function in FUNCTIONS else function in OPERATORS and (count == 2 or function in "+*")
+    known = count == 1 if function in FUNCTIONS else function in OPERATORS and (count == 2 or function in "+*&|")
     return known and count > 0 and depth > 0 and all(well_formed(part, depth - 1) for part in expression.arguments)
 
 
@@ -52,42 +83,54 @@ def evaluate(expression: Expression, columns: Mapping[str, Any]) -> Any:
         return columns[expression] if isinstance(expression, str) else expression
     values = (evaluate(argument, columns) for argument in expression.arguments)
     if expression.function in FUNCTIONS:
-        return FUNCTIONS[expression.function][0](*values)
+        return FUNCTIONS[expression.function](*values)
     return reduce(OPERATORS[expression.function], values)
 
 
 def invertible(expression: Expression) -> bool:
-    """Whether one column appears in it, once."""
+    """Whether one column appears in it, once, and every function on the way to it can be undone."""
     if not isinstance(expression, Call):
         return isinstance(expression, str)
     variable = [argument for argument in expression.arguments if columns_in(argument)]
-    return len(variable) == 1 and invertible(variable[0])
+    return expression.function in (*_INVERSES, *_ARITHMETIC) and len(variable) == 1 and invertible(variable[0])
 
 
-@np.errstate(all="ignore")
+def undoing(expression: Expression, value: Expression) -> Iterator[Expression]:
+    """The steps from an invertible expression to its column. In each, `value` stands for what the one before gave."""
+    while isinstance(expression, Call):
+        place = next(place for place, argument in enumerate(expression.arguments) if columns_in(argument))
+        yield _undone(expression, place, value)
+        expression = expression.arguments[place]
+
+
+def _undone(expression: Call, place: int, value: Expression) -> Expression:
+    """The argument at `place`, in terms of the expression's value."""
+    function, arguments = expression.function, expression.arguments
+    if function in FUNCTIONS:
+        return _INVERSES[function](value)
+    rest = float(evaluate(Call(function, arguments[:place] + arguments[place + 1 :]), {}))
+    if function == "^" and place == 0:
+        power = Call("/", (1.0, rest))
+        sign = Call("+", (Call(">", (value, 0.0)), Call("-", (Call("<", (value, 0.0)),))))
+        odd_root = Call("*", (sign, Call("^", (Call("abs", (value,)), power))))
+        return odd_root if rest % 2 == 1 else Call("^", (value, power))
+    if function == "^":
+        return Call("/", (Call("log", (value,)), Call("log", (rest,))))
+    if function == "/":
+        return Call("*", (value, rest)) if place == 0 else Call("/", (rest, value))
+    return Call("+", (value, -rest)) if function == "+" else Call("/", (value, rest))
+
+
 def invert(expression: Expression, values: Floats) -> Floats:
     """The column's values at which an invertible expression has these values."""
-    if not isinstance(expression, Call):
-        return values
-    function, arguments = expression.function, expression.arguments
-    place = next(place for place, argument in enumerate(arguments) if columns_in(argument))
-    if function in FUNCTIONS:
-        return invert(arguments[0], FUNCTIONS[function][1](values))
-    rest = reduce(OPERATORS[function], (evaluate(part, {}) for part in arguments[:place] + arguments[place + 1 :]))
-    if function == "^" and place == 0:
-        values = np.sign(values) * np.abs(values) ** (1 / rest) if rest % 2 == 1 else values ** np.divide(1, rest)
-    elif function == "^":
-        values = np.log(values) / np.log(rest)
-    elif function == "/":
-        values = values * rest if place == 0 else rest / values
-    else:
-        values = values - rest if function == "+" else values / rest
-    return invert(arguments[place], values)
+    for step in undoing(expression, "value"):
+        values = evaluate(step, {"value": values})
+    return values
 
 
 def name_of(expression: Expression) -> str:
     """`area`, `area^2`, `log(area)`, `I(price/area)`."""
-    arithmetic = isinstance(expression, Call) and _PRECEDENCE.get(expression.function, 4) < 4
+    arithmetic = isinstance(expression, Call) and expression.function in _PRECEDENCE.keys() - {"^"}
     return f"I({written(expression)})" if arithmetic else written(expression)
 
 
@@ -99,6 +142,7 @@ def written(expression: Expression, around: int = 0) -> str:
     if function not in _PRECEDENCE:
         return f"{function}({written(arguments[0])})"
     binding = _PRECEDENCE[function]
-    parts = [written(argument, 1 if function == "-" else binding) for argument in arguments]
-    text = f"-{parts[0]}" if function == "-" else function.join(parts).replace("+-", "-")
+    parts = [written(argument, _PRECEDENCE[{"-": "+", "!": "^"}.get(function, function)]) for argument in arguments]
+    sign = f" {function} " if binding < _PRECEDENCE["+"] else function
+    text = function + parts[0] if function in FUNCTIONS else sign.join(parts).replace("+-", "-")
     return f"({text})" if binding <= around else text

@@ -5,8 +5,8 @@ from itertools import product
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import quoted
-from gradfit.terms.expressions import Call, Expression, columns_in, written
+from gradfit.messages import option, quoted
+from gradfit.terms.expressions import Call, Expression, Text, columns_in, written
 from gradfit.terms.parser import DOT
 
 Product = tuple[Expression, ...]
@@ -73,13 +73,20 @@ def _factor(tree: Expression) -> Expression:
     return factor
 
 
-def arithmetic(tree: Expression) -> Expression:
+def arithmetic(tree: Expression, texts: bool = False) -> Expression:
     """The tree as plain arithmetic, as it is read inside I() or a function, and on the left side."""
     if not isinstance(tree, Call):
         return tree
+    if isinstance(tree, Text):
+        if texts:
+            return tree
+        raise InputError(
+            f"A formula compares only numbers, and {quoted(tree.function)} is text. A category gets a term for each "
+            f"level, {option('where')} chooses rows by a label, and a column's name goes in backticks."
+        )
     if tree.function in (".", ":", "C"):
         raise InputError(f"{quoted(tree.function.replace('C', 'C()'))} cannot be part of a target or of arithmetic.")
-    arguments = tuple(map(arithmetic, tree.arguments))
+    arguments = tuple(arithmetic(argument, texts) for argument in tree.arguments)
     return arguments[0] if tree.function == "I" else Call(tree.function, arguments)
 
 

@@ -1,30 +1,39 @@
-"""A formula's text → its two sides, as trees of expressions."""
+"""The text of a formula, a condition or some arithmetic → trees of expressions."""
 
 import re
 from collections.abc import Callable
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import listed, quoted
-from gradfit.terms.expressions import FUNCTIONS, Call, Expression
+from gradfit.messages import listed, on_command_line, option, quoted
+from gradfit.terms.expressions import COMPARISONS, FUNCTIONS, Call, Expression, Text
 
 DOT = Call(".", ())
-_CALLS = (*(name for name in FUNCTIONS if name != "-"), "C", "I")
+_CALLS = (*(name for name in FUNCTIONS if name[0].isalpha()), "C", "I")
+_HABITS = {
+    **dict.fromkeys(["factor", "as.factor"], "C(name) takes a column as a category."),
+    **dict.fromkeys(["poly", "power", "pow", "square"], "Powers are written x + x^2."),
+    "ln": "The natural logarithm is log.",
+    "Q": "A name with spaces or signs in it goes in backticks.",
+}
+_CONTRAST = re.compile(r"(?:\bC\([^()]*,\s*Treatment|\brelevel\s*\()")
 _TOKEN = re.compile(
     r"`(?P<quoted>[^`]+)`"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?![\w.])"
+    r"""|(?P<text>'(?:[^']|'')*'|"[^"]*")"""
     r"|(?P<name>[\w.]+)"
-    r"|(?P<sign>\*\*|\S)"
+    r"|(?P<sign>\*\*|[<>=!]=|&&|\|\||\S)"
 )
 
 
 def parse(text: str, resolve: Callable[[str], str]) -> tuple[Expression, Expression]:
     """The target and the right side. `resolve` turns each name into a column's own."""
-    if len(text) > limits.FORMULA_CHARACTERS:
-        raise InputError(f"The formula has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
+    if _CONTRAST.search(text):
+        example = option("baseline", "zone=south" if on_command_line() else {"zone": "south"})
+        raise InputError(f"A formula does not choose a category's baseline. Name the column alone, and add {example}.")
     if text.count("~") == 0:
         raise InputError("A formula needs a target, '~' and the terms, as in 'price ~ area + zone'.")
-    reader = _Reader(text)
+    reader = _Reader(text, "The formula")
     left = reader.sum(0)
     reader.expect("~")
     right = reader.sum(0)
@@ -32,8 +41,16 @@ def parse(text: str, resolve: Callable[[str], str]) -> tuple[Expression, Express
     return _resolved(left, resolve), _resolved(right, resolve)
 
 
-def _resolved(tree: Expression, resolve: Callable[[str], str]) -> Expression:
-    if isinstance(tree, Call):
+def parse_expression(text: str, resolve: Callable[[str], Expression], subject: str) -> Expression:
+    """`subject` is what a message calls the text."""
+    reader = _Reader(text, subject)
+    tree = reader.either(0)
+    reader.expect("")
+    return _resolved(tree, resolve)
+
+
+def _resolved(tree: Expression, resolve: Callable[[str], Expression]) -> Expression:
+    if isinstance(tree, Call) and tree.arguments:
         return Call(tree.function, tuple(_resolved(argument, resolve) for argument in tree.arguments))
     return resolve(tree) if isinstance(tree, str) else tree
 
@@ -43,9 +60,15 @@ def _joined(operator: str, parts: list[Expression]) -> Expression:
 
 
 class _Reader:
-    """Recursive descent. From loose to tight, the operators bind as + −, then * /, then :, then a sign, then ^."""
+    """Recursive descent. From loose to tight: | & ! then comparisons, + −, * /, :, a sign, and ^.
 
-    def __init__(self, text: str) -> None:
+    In a formula, conditions stand only in brackets.
+    """
+
+    def __init__(self, text: str, subject: str) -> None:
+        if len(text) > limits.FORMULA_CHARACTERS:
+            raise InputError(f"{subject} has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
+        self._subject = subject
         self._tokens = [
             (match.lastgroup, match[match.lastgroup or 0], match.start()) for match in _TOKEN.finditer(text)
         ]
@@ -54,7 +77,7 @@ class _Reader:
 
     def _take(self, *signs: str) -> str | None:
         kind, text, _ = self._tokens[self._next]
-        if kind != "sign" or text not in signs:
+        if kind not in ("sign", "name") or text not in signs:
             return None
         self._next += 1
         return text
@@ -64,11 +87,59 @@ class _Reader:
         found = f"has {quoted(text)} at character {place + 1}" if text else "ends"
         odd = kind != "sign" or text not in "~+-**/:^()"
         hint = " A name with spaces or signs in it goes in backticks, as in `Lot Area`." if odd else ""
-        return InputError(f"The formula {found}, where {wanted} should come.{hint}")
+        if text in COMPARISONS and self._subject == "The formula":
+            hint = f" A comparison goes inside I(), as in I(year {text} 1945).{hint}"
+        return InputError(f"{self._subject} {found}, where {wanted} should come.{hint}")
 
     def expect(self, sign: str) -> None:
         if self._take(sign) is None:
             raise self._unexpected(quoted(sign) if sign else "an operator or its end")
+
+    def either(self, depth: int) -> Expression:
+        parts = [self._both(depth)]
+        while self._take("|", "||", "or", "OR"):
+            parts.append(self._both(depth))
+        return _joined("|", parts)
+
+    def _both(self, depth: int) -> Expression:
+        parts = [self._negation(depth)]
+        while self._take("&", "&&", "and", "AND"):
+            parts.append(self._negation(depth))
+        return _joined("&", parts)
+
+    def _negation(self, depth: int) -> Expression:
+        if depth <= limits.FORMULA_DEPTH and self._take("!", "not", "NOT"):
+            return Call("!", (self._negation(depth + 1),))
+        left = self.sum(depth)
+        negated = self._take("not", "NOT")
+        if self._take("in", "IN"):
+            self._check_repeatable(left)
+            member = _joined("|", [Call("==", (left, choice)) for choice in self._choices(depth + 1)])
+            return Call("!", (member,)) if negated else member
+        if negated:
+            raise self._unexpected("'in'")
+        links: list[Expression] = []
+        while sign := self._take(*COMPARISONS, "="):  # a < b < c is a < b & b < c
+            if links:
+                self._check_repeatable(left)
+            right = self.sum(depth + 1)
+            links.append(Call("==" if sign == "=" else sign, (left, right)))
+            left = right
+        return _joined("&", links or [left])
+
+    def _check_repeatable(self, operand: Expression) -> None:
+        """Nested, an operand that is used twice would double the tree at each level."""
+        if isinstance(operand, Call) and any(isinstance(part, Call) for part in operand.arguments):
+            raise InputError(f"{self._subject} is too intricate. Write each comparison out, joined by & or |.")
+
+    def _choices(self, depth: int) -> list[Expression]:
+        if (bracket := self._take("(", "[")) is None:
+            raise self._unexpected("a list in brackets")
+        choices = [self._power(depth)]
+        while self._take(","):
+            choices.append(self._power(depth))
+        self.expect(")" if bracket == "(" else "]")
+        return choices
 
     def sum(self, depth: int) -> Expression:
         parts = [self._product(depth)]
@@ -92,7 +163,7 @@ class _Reader:
 
     def _power(self, depth: int) -> Expression:
         if depth > limits.FORMULA_DEPTH:
-            raise InputError(f"The formula nests deeper than the limit, {limits.FORMULA_DEPTH} levels.")
+            raise InputError(f"{self._subject} nests deeper than the limit, {limits.FORMULA_DEPTH} levels.")
         if sign := self._take("-", "+"):
             return Call("-", (self._power(depth + 1),)) if sign == "-" else self._power(depth + 1)
         base = self._atom(depth)
@@ -105,6 +176,8 @@ class _Reader:
         if kind == "sign":
             raise self._unexpected("a name")
         self._next += 1
+        if kind == "text":
+            return Text(text[1:-1].replace(2 * text[0], text[0]), ())
         if kind == "number":
             if float(text) > limits.LARGEST_VALUE:
                 raise InputError(f"The number {quoted(text)} in the formula is too large.")
@@ -112,6 +185,8 @@ class _Reader:
         if kind == "quoted" or not self._take("("):
             return DOT if (kind, text) == ("name", ".") else text
         function = text.removeprefix("np.")
+        if function in _HABITS:
+            raise InputError(f"A formula has no function {quoted(text)}. {_HABITS[function]}")
         if function not in _CALLS:
             raise InputError(
                 f"A formula has no function {quoted(text)}. It knows {listed(_CALLS)}. "
@@ -120,6 +195,6 @@ class _Reader:
         return Call(function, (self._bracketed(depth),))
 
     def _bracketed(self, depth: int) -> Expression:
-        inside = self.sum(depth + 1)
+        inside = self.either(depth + 1)
         self.expect(")")
         return inside

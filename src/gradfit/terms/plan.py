@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate, product
 from typing import Literal
@@ -50,6 +50,7 @@ class Plan:
     not_na: tuple[str, ...] = ()  # those that the user declared labels
     totals: str | None = None  # "keep", if rows that are labelled as totals are data
     needs_a_feature: bool = False  # although gaps are filled, a row that has nothing else is left out
+    baselines: dict[str, str] = field(default_factory=dict)  # those that the user chose
 
     @classmethod
     @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from gradfit import limits, tables
 from gradfit.errors import InputError
-from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.messages import Note, counted, listed, option, quoted, suggestion
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 from gradfit.terms.formula import Product
@@ -54,7 +54,7 @@ def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
 
 
 def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
-    """In their declared order, or else sorted: as numbers, if they all are. The missing level is never the first."""
+    """In their declared order, or else sorted: as numbers, if they all are. A chosen baseline comes first."""
     declared = plan.type_of(name).levels
     spellings, notes = tables.merge_spellings(name, counts, plan.label_case, declared)
     distinct = set(spellings.values())
@@ -62,7 +62,31 @@ def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[s
     if all(level.removeprefix("-").replace(".", "", 1).isdecimal() for level in rest):
         rest.sort(key=float)
     ordered = (*(level for level in declared if level in distinct), *rest, *distinct & {MISSING_LEVEL})
-    return tuple(dict.fromkeys(ordered)), notes
+    first = level_named(plan.baselines.get(name), [*distinct])
+    return tuple(dict.fromkeys(ordered if first is None else (first, *ordered))), notes
+
+
+def level_named(label: str | None, levels: Sequence[str]) -> str | None:
+    """The level that is spelled so, or the only one that is but for letter case."""
+    alike = [level for level in levels if label is not None and level.casefold() == label.casefold()]
+    return label if label in levels else alike[0] if len(alike) == 1 else None
+
+
+def check_baselines(request: Request, plan: Plan) -> None:
+    reduced = {factor.of for term in plan.terms for factor in term if factor.kind == "category"}
+    for name, label in request.baseline.items():
+        if name not in plan.levels:
+            raise InputError(f"{option('baseline')} names {quoted(name)}, which is not one of the model's features.")
+        if level_named(label, levels := plan.levels[name]) is None:
+            raise InputError(
+                f"{quoted(name)} has no level {quoted(label)} among the rows in use.{suggestion(label, levels)} "
+                f"Its levels are {listed(map(quoted, levels))}."
+            )
+        if name not in reduced:
+            raise InputError(
+                f"{option('baseline')} does not apply: each level of {quoted(name)} has a term of its own, as it does "
+                "under a penalty or without an intercept."
+            )
 
 
 def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) -> Plan:
@@ -82,6 +106,7 @@ def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) ->
         reading.not_na,
         "keep" if reading.totals == "keep" else None,
         needs_a_feature=rule == "fill" and request.missing == "auto",
+        baselines=request.baseline,
     )
 
 

@@ -1,12 +1,13 @@
 """What the user asked to be modelled, in the table's own column names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.options import Options, ReadingOptions
+from gradfit.terms.conditions import Condition
 from gradfit.terms.expressions import Call, Expression, columns_in
 from gradfit.terms.formula import Product, arithmetic, calls, expand
 from gradfit.terms.parser import DOT, parse
@@ -35,6 +36,9 @@ class Request:
     # A penalty would shrink the other levels toward a baseline, and so the fit would depend on which level that is.
     baselines: bool = True
     trained: Plan | None = None  # if the rows are for scoring this plan, or for extending it
+    weights_of: Expression | None = None  # if `weights` is no column, but this expression's text
+    where: Condition | None = None
+    baseline: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
@@ -53,15 +57,31 @@ class Request:
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *filter(None, [self.weights]), *self.clusters]
+        return [*columns_in(self.target), *self.weighing, *self.clusters]
+
+    @property
+    def weighing(self) -> list[str]:
+        """The columns that the weights come from."""
+        return [] if self.weights is None else columns_in(self.weights_of or self.weights)
 
 
 def read_request(
-    table: "Table", options: Options, target: str | None, weights: str | None, clusters: tuple[str, ...]
+    table: "Table",
+    options: Options,
+    target: str | None,
+    weights: str | None,
+    clusters: tuple[str, ...],
+    weights_of: Expression | None = None,
 ) -> Request:
     """`target` is the name of a column that was given apart from the table, if one was."""
     model, reading = options.model, options.reading
+    baseline = {table.resolve(name): level for name, level in model.baseline}
     excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters}
+    # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
+    weighing = {*columns_in(weights_of or 0.0)}
+    if len(set(table.columns) - excluded - weighing) < 2 - (target is not None):
+        weighing = set()
+    excluded |= weighing
     left: Expression
     if model.formula is not None:
         tree, right = parse(model.formula, table.resolve)
@@ -69,7 +89,7 @@ def read_request(
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
-        left = target or _target(table, model.target, {weights, *clusters, *table.index})
+        left = target or _target(table, model.target, {weights, *weighing, *clusters, *table.index})
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     products, intercept = expand(right, ())
@@ -87,7 +107,7 @@ def read_request(
         right,
         others if automatic else (),
         used,
-        frozenset([*categorical, *map(table.resolve, reading.categorical)]),
+        frozenset([*categorical, *map(table.resolve, reading.categorical), *baseline]),
         table.unnamed,
         model.intercept and intercept is not False,
         model.degree,
@@ -98,6 +118,7 @@ def read_request(
         reading,
         None if table.has_header else len(table.columns),
         baselines=not (options.objective.l1 or options.objective.l2),
+        baseline=baseline,
     )
 
 

@@ -12,6 +12,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
+from gradfit.terms.extents import Extent, extents_of, merged_extents
 from gradfit.terms.request import Request
 from gradfit.terms.roles import Census
 
@@ -31,6 +32,8 @@ class Tally:
     incomplete_labels: dict[str, Counter[str]]
     censuses: dict[str, Census]
     notes: tuple[Note, ...]
+    extents: dict[str, Extent]  # of the complete rows
+    passed_over: int  # rows that `where` left out, which are in no other count
 
     def merge(self, other: "Tally") -> "Tally":
         labels = {name: counts + other.labels[name] for name, counts in self.labels.items()}
@@ -48,6 +51,8 @@ class Tally:
             {name: counts + other.incomplete_labels[name] for name, counts in self.incomplete_labels.items()},
             {name: census.merge(other.censuses[name]) for name, census in self.censuses.items()},
             tuple(dict.fromkeys(self.notes + other.notes)),
+            merged_extents(self.extents, other.extents),
+            self.passed_over + other.passed_over,
         )
 
 
@@ -61,8 +66,9 @@ def eligible_rows(columns: Columns, target: list[str], weights: str | None) -> M
     if weights is None:
         return eligible
     values = columns[weights]
-    if (bad := eligible & ~(values >= 0)).any():
-        fault = "missing" if np.isnan(values[bad.argmax()]) else f"negative ({values[bad.argmax()]:g})"
+    if (bad := eligible & ~((values >= 0) & (values < np.inf))).any():
+        value = values[bad.argmax()]
+        fault = "missing" if np.isnan(value) else f"negative ({value:g})" if value < 0 else "infinite"
         raise InputError(
             f"The weight in {columns.place(bad)}, column {quoted(weights)}, is {fault}. "
             f"{option('weights')} must be zero or more in every row."
@@ -97,6 +103,8 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         {name: _counts(labels.filter(incomplete)) for name, labels in labelled.items()},
         {name: Census.of(columns[name]) for name in doubtful},
         whole.notes,
+        extents_of(columns.where(~incomplete), numeric, request.weights),
+        whole.passed_over,
     )
 
 

@@ -77,6 +77,7 @@ def _check_kept(kept: KeptSummary, plan: Plan) -> None:
     )
     counts = [summary.rows, *(count for count, _ in kept.observed.values())]
     sound = summary.weight > 0 and 0 <= summary.rounding < 1e-6 and all(0 < count < 2**62 for count in counts)
+    sound &= all(extent.weight > 0 and extent.low <= extent.high for extent in kept.extents.values())
     squares = summary.products.diagonal()
     _require(sound and np.all(kept.scale > 0) and np.all(squares >= 0), "its summary is out of range")
     with np.errstate(all="ignore"):

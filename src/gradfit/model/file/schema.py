@@ -60,6 +60,7 @@ class SavedPlan(Struct):
     unlabelled_width: int | None
     totals: Literal["keep"] | None = None
     needs_a_feature: bool = False
+    baselines: dict[str, str] = {}
 
 
 class SavedQuality(Struct):
@@ -168,12 +169,20 @@ class SavedSummary(Struct):
     root: SavedRoot | None
 
 
+class SavedExtent(Struct):
+    weight: float
+    mean: float
+    low: float
+    high: float
+
+
 class SavedKeptSummary(Struct):
     summary: SavedSummary
     scale: Vector
     covariance_root: Rows | None
     observed: dict[str, tuple[int, float]]
     weighted: bool
+    extents: dict[str, SavedExtent] = {}
 
 
 class SavedRelation(Struct):
