@@ -90,7 +90,9 @@ def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
         return known.get(label, _UNKNOWN)
 
     distinct = labels.unique()
-    return np.asarray(labels.replace_strict(distinct, list(map(code, distinct)), return_dtype=pl.Int64).to_numpy(), np.int64)
+    return np.asarray(
+        labels.replace_strict(distinct, list(map(code, distinct)), return_dtype=pl.Int64).to_numpy(), np.int64
+    )
 
 
 def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:
