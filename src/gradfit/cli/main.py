@@ -83,12 +83,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _interrupt(number: int, _: object) -> None:
+    """Unwind, so that drafts and spooled input are removed. A closing terminal sends its signal twice."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # collecting while libraries load, and at exit, takes a sixth of a small fit's time
     logging.disable(logging.ERROR)  # Dask logs tracebacks for what gradfit reports in a sentence
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
-            signal.signal(ending, signal.default_int_handler)  # so that drafts and spooled input are removed
+            signal.signal(ending, _interrupt)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a terminal keeps its own encoding; a file or a pipe gets UTF-8
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -121,6 +121,8 @@ class TableSource(Source):
         count = planning.rows_used(tally, plan)
         encoder = self._encoder(plan, count if small else None)
         matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and request.trained is None
+        if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
+            encoder = replace(encoder, compiled=False)
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
         held = _HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
         if isinstance(rows, LocalStream) and count * (len(plan.terms) if encoder.sparse else plan.width) <= held:
