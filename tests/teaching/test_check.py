@@ -153,13 +153,14 @@ def test_the_courses_conventions_can_be_stated():
         ("", "{step} {b:.5e} {w:.5e}\n"),
         ("iteration,cost,w,b\n", "{i},0.5,{w:.6f},{b:.6f}\n"),
         (",a,b\n", "{i},{b},{w}\n"),
+        ("w,b,epoch,remarks\n", "{w},{b},{step},going down\n"),
         ("Schritt;t0;t1\n", "{step};{b:.6f};{w:.6f}\n"),
     ],
 )
 def test_a_history_file_is_read_as_students_write_it(command, write, header, line):
     for mistake, causes in [(None, []), ("slopes-first", ["sequential-update"])]:
         rows = history(TEN_X, TEN_Y, 0.01, 30, mistake)
-        every = 1 if line.startswith("{b") else 5
+        every = 5 if "{i}" in line or "{step}" in line else 1
         text = header + "".join(line.format(i=i, step=i + 1, b=b, w=w) for i, (b, w) in list(enumerate(rows))[::every])
         path = write(text.replace(".", ",") if ";" in text else text, "steps.csv")
         status, printed, said = command("check", write(TEN), "--learning-rate", 0.01, "--got-history", path, "--json")
@@ -249,6 +250,8 @@ def test_a_function_meets_the_shapes_that_its_author_holds():
         ({"got": [1, 2], "steps": 1, "optimizer": "adam"}, "optimizer does not apply"),
         ({"got": [1, 2], "got_history": "steps.csv"}, "Use one"),
         ({"got_history": {"a": [0.5], "b": [2], "c": [3]}}, "the columns 'a', 'b' and 'c'"),
+        ({"got_history": {"step": [1, 2], "b": [0.5, 1]}}, "the column 'b', and the model has 2"),
+        ({"got_history": {"b": [0.5, None], "w": [0.5, 1]}}, "no number in row 2 of the column 'b'"),
         ({"gradient": 3}, "must be a function"),
         ({"gradient": len, "steps": 3}, "steps applies only with got"),
         ({"gradient": lambda x, y, t: 1 / 0}, r"X of shape \(10, 2\).* raised ZeroDivisionError"),

@@ -15,7 +15,9 @@ from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import MOST_NUMBERS, Digits, read_digits
 from gradfit.terms.plan import INTERCEPT
 
-_STEP_NAME = re.compile(r"steps?|iter(ation)?s?|epochs?|index|[iknt#]?", re.IGNORECASE)
+_STEP_WORD = re.compile(r"steps?|iter(ation)?s?|epochs?", re.IGNORECASE)
+_STEP_LETTER = re.compile(r"index|[iknt#]", re.IGNORECASE)
+_OVERFLOW = re.compile(r"[-+]?(nan|inf(inity)?)", re.IGNORECASE)
 _COST_NAME = re.compile(r"(cost|loss|error|j|mse|ssr|sse|rss)(_?hist(ory)?)?", re.IGNORECASE)
 _INTERCEPT_NAME = re.compile(r"\(?intercept\)?|bias|const(ant)?|(theta|beta|[θβbw])_?[0₀]", re.IGNORECASE)
 _BESIDE_B = re.compile(r"m|w_?\d*", re.IGNORECASE)  # in y = mx + b and y = wx + b; in y = a + bx, b is the slope
@@ -73,21 +75,25 @@ def _flat(item: Any) -> list[Any]:
 def _from_table(history: Any, task: Assignment) -> Submission:
     """A column for each parameter and, if the student likes, one for the step and one for the cost."""
     columns, named = _cells(history)
-    names, labels, remarks = list(columns), np.arange(len(next(iter(columns.values())))), []
-    counts = _counts(columns[names[0]])
-    if len(names) > task.size and counts is not None and not (named and _INTERCEPT_NAME.fullmatch(names[0])):
-        labels, names = counts, names[1:]
-    for name in names[:] if named else []:
-        if len(names) > task.size and _STEP_NAME.fullmatch(name) and (counts := _counts(columns[name])) is not None:
+    names, labels, remarks = list(columns), np.arange(max(map(len, columns.values()), default=0)), []
+    for place, (name, cells) in enumerate(columns.items()):
+        spare = len(names) > task.size  # a parameter's column, too, may be named t or cost, or hold whole numbers
+        by_place = place == 0 and not _INTERCEPT_NAME.fullmatch(name)
+        if named and _STEP_WORD.fullmatch(name) and not any(quoted(name) in own for own in task.names):
+            spare = by_place = True
+        if spare and (by_place or _STEP_LETTER.fullmatch(name)) and (counts := _counts(cells)) is not None:
             labels = counts
             names.remove(name)
-        elif len(names) > task.size and _COST_NAME.fullmatch(name):
+        elif spare and _COST_NAME.fullmatch(name):
             remarks.append(f"Only the parameters were compared, and not the column {quoted(name)}.")
             names.remove(name)
     if len(names) == task.size + 1 and names[0] == INTERCEPT:  # gradfit's own history always has this column
         names = names[1:]
     if len(names) != task.size:
-        raise _wrong_count(task, "got_history", f"the columns {listed(map(quoted, names))}")
+        found = (
+            f"the column{'s' * (len(names) > 1)} {listed(map(quoted, names))}" if names else "no column of parameters"
+        )
+        raise _wrong_count(task, "got_history", found)
     if task.intercept is not None and (intercept := _intercept_among(names)) is not None:
         names.remove(intercept)
         names.insert(task.intercept, intercept)
@@ -109,7 +115,7 @@ def _counts(cells: list[Any]) -> Indexes | None:
 
 
 def _cells(history: Any) -> tuple[dict[str, list[Any]], bool]:
-    """Each column's numbers, as they are written if that is the usual way; and whether the columns have names."""
+    """The columns that hold numbers, and whether they have names."""
     with tables.open_table(history, ReadingOptions()) as table:
         columns: dict[str, list[Any]] = {name: [] for name in table.columns}
         for batch in table.batches({name: tables.ColumnType("number") for name in columns}, keep_raw=True):
@@ -118,11 +124,17 @@ def _cells(history: Any) -> tuple[dict[str, list[Any]], bool]:
                 raise _too_long("got_history")
             for name, cells in columns.items():
                 cells += map(_cell, batch.raw[name].to_list(), batch.frame[name].to_list())
-        return columns, table.has_header
+    columns = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
+    for name, cells in columns.items():
+        if None in cells:
+            place = f"row {cells.index(None) + 1:,} of the column {quoted(name)}"
+            raise InputError(f"{option('got_history')} has no number in {place}. Fill it in, or leave out that row.")
+    return columns, table.has_header
 
 
 def _cell(written: Any, value: float | None) -> Any:
-    if value is None:  # inf and nan, which are numbers here, and whatever else is to be reported
-        return "" if written is None else written
-    plain = isinstance(written, str) and re.fullmatch(r"[-+\d.eE]+", written) and written.count(".") < 2
-    return written if plain and float(written) == value else value
+    """The number as it is written, with its trailing zeros, if that is the usual way. Here inf and nan are numbers."""
+    if value is None:
+        return written if _OVERFLOW.fullmatch(str(written).strip()) else None
+    usual = isinstance(written, str) and re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", written)
+    return written if usual and float(written) == value else value
