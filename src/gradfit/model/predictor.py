@@ -123,6 +123,7 @@ class Predictor:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
         return weights_expression(given, table) or table.resolve(given)
 
+    @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
@@ -148,7 +149,6 @@ class Predictor:
             remarks.far_terms = +Counter(dict(enumerate(far.sum(axis=0).tolist())))
         return remarks
 
-    @np.errstate(all="ignore")
     def _of_columns(self, columns: Columns, weights: Floats | None, remarks: Remarks) -> tuple[Floats, Remarks]:
         """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
