@@ -52,12 +52,20 @@ def test_a_combination_that_was_never_seen_is_a_blank_with_its_reason(formula, o
 
 def test_only_rows_that_break_a_relation_among_numbers_are_blank():
     draw = np.random.default_rng(1)
-    x = draw.normal(size=(40_000, 2)) + np.array([1.6e9, 0])
+    x = draw.normal(size=(40_000, 2)) + np.array([1e5, 0])
     x = np.column_stack([x, x[:, 0] - 3 * x[:, 1] + 7, np.full(len(x), 2020)])
     result = gradfit.fit(x[:50], x[:50, 1] + draw.normal(size=50))
     x[60, 2], x[70, 3] = x[60, 2] + 1, 2021
     assert list(np.flatnonzero(np.isnan(result.predict(x)))) == [60, 70]
     assert np.isnan(result.predict(x[60], "confidence")).all()
+
+
+def test_rounding_breaks_no_relation():
+    draw = np.random.default_rng(3)
+    x, y = draw.uniform(1, 2, (200, 2)), draw.normal(size=200)
+    assert np.isfinite(gradfit.fit(x[:, 0], y, degree=25).predict(x[:, 0])).all()
+    x = np.column_stack([x, x[:, 0] / 3 + x[:, 1] + 1000, np.full(200, 2020.1)])
+    assert np.isfinite(gradfit.fit(x, y).predict(x.astype(np.float32))).all()
 
 
 def test_an_averaged_level_is_predicted_although_a_trait_was_left_out():

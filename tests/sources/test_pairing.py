@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from oracle import note, parameters
@@ -71,6 +72,13 @@ def test_a_column_that_is_passed_again_is_the_same_as_naming_it(convert, columns
         frame, frame["y"], weights=frame["w"], **{role: frame[name] for role, name in clusters.items()}
     )
     assert passed.terms == ["x"] and passed.to_dict() == named.to_dict()
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+def test_the_bare_values_of_a_column_name_it_as_the_target(convert):
+    frame = B.assign(z=[2, 0, 0, 1])[["z", "y", "x"]]
+    for y in (B.y.to_numpy(), B.y.tolist(), B[["y"]]):
+        assert gradfit.fit(convert(frame), y).to_dict() == gradfit.fit(frame, target="y").to_dict()
 
 
 def test_a_function_of_the_target_s_column_does_not_leave_that_column_as_a_feature():

@@ -49,7 +49,9 @@ def outside(plan: Plan, reach: Floats | None, x: Matrix) -> Mask | None:
     if len(terms) > _FOLDED_ROWS:
         # For columns of one scale, the extremes of the whole matrix settle it, and they are quicker to find.
         floor, ceiling = reach[0].max(), reach[1].min()
-        if all(floor <= rows.min() and rows.max() <= ceiling for rows in (terms[:8], terms)):
+        if terms.flags.c_contiguous and all(
+            floor <= rows.min() and rows.max() <= ceiling for rows in (terms[:8], terms)
+        ):
             return None
         low, high = _extremes(terms)
         if (low >= reach[0]).all() and (high <= reach[1]).all():

@@ -90,6 +90,7 @@ class Relation:
     weights: Floats
     center: Floats
     offset: float
+    slack: float  # what rounding can account for
 
 
 @dataclass(frozen=True)

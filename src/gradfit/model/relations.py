@@ -14,7 +14,8 @@ from gradfit.passes.sample import uniform
 from gradfit.solvers.problem import Problem
 
 _SLACK = 1e-6  # in standard deviations
-_ROUNDING = 1e-13
+_SINGLE_PRECISION = 2e-7  # new rows may have been stored as float32, or written with seven digits
+_SHARE_ROUNDING = 1e-11
 
 
 def relations_of(problem: Problem) -> tuple[Relation, ...]:
@@ -25,19 +26,26 @@ def relations_of(problem: Problem) -> tuple[Relation, ...]:
     if np.count_nonzero(~scaling.fixed) > problem.summary.rows:
         return ()
     constant = [place for place in np.flatnonzero(scaling.constant).tolist() if place != scaling.anchor]
-    relations = [Relation((place,), np.ones(1), scaling.x_center[[place]], 0.0) for place in constant]
+    relations = [_relation(problem, np.array([place]), np.ones(1), 0.0) for place in constant]
     for alias in aliases:
         parents = (alias.parents > 0) & (np.abs(alias.shares) > 1e-10)
         places = np.append(alias.index, alias.parents[parents]) - 1
-        weights = np.append(1.0, -alias.shares[parents]) / scaling.x_scale[places]
         offset = float(alias.shares[alias.parents == 0].sum())
-        relations.append(Relation(tuple(places.tolist()), weights, scaling.x_center[places], offset))
+        relations.append(_relation(problem, places, np.append(1.0, -alias.shares[parents]), offset))
     return tuple(relations)
 
 
-def _breaks(x: Matrix, weights: Floats, center: Floats, offset: float) -> Indexes:
+def _relation(problem: Problem, places: Indexes, shares: Floats, offset: float) -> Relation:
+    """From the shares of the standardized terms. One row may hold √n times the rounding of the average one."""
+    weights, center = shares / problem.scaling.x_scale[places], problem.scaling.x_center[places]
+    rounding = _SHARE_ROUNDING * np.sqrt(problem.summary.rows) * np.abs(shares).sum()
+    slack = _SLACK + rounding + _SINGLE_PRECISION * np.abs(weights) @ np.abs(center)
+    return Relation(tuple(places.tolist()), weights, center, offset, float(slack))
+
+
+def _breaks(x: Matrix, weights: Floats, center: Floats, offset: float, slack: float) -> Indexes:
     residuals = fitted(Line(-offset - float(center @ weights), weights, center, -offset), x)
-    return np.flatnonzero(np.abs(residuals) > _SLACK + _ROUNDING * np.abs(weights) @ np.abs(center))
+    return np.flatnonzero(np.abs(residuals) > slack)
 
 
 def broken(relations: tuple[Relation, ...], x: Matrix, exempt: Mask | None = None) -> dict[int, int]:
@@ -51,12 +59,12 @@ def broken(relations: tuple[Relation, ...], x: Matrix, exempt: Mask | None = Non
         weights[list(relation.terms)] += share * relation.weights
         center[list(relation.terms)] = relation.center
         offset += share * relation.offset
-    rows = _breaks(x, weights, center, offset)
+    rows = _breaks(x, weights, center, offset, min(relation.slack for relation in relations) / 2)
     rows = rows if exempt is None else rows[~exempt[rows]]
     suspects = x[rows] if isinstance(x, np.ndarray) else x[rows].tocsc()
     for relation in relations if len(rows) else ():
         cells = suspects[:, list(relation.terms)]
         cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
-        for row in rows[_breaks(cells, relation.weights, relation.center, relation.offset)].tolist():
+        for row in rows[_breaks(cells, relation.weights, relation.center, relation.offset, relation.slack)].tolist():
             found.setdefault(row, relation.terms[0])
     return found

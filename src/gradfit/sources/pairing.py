@@ -1,6 +1,7 @@
 """Pairing the rows of X with those of y, the weights and the clusters, when they are given apart."""
 
 from collections.abc import Mapping, Sized
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.sources import numbers
+from gradfit.tables.kinds import frame_library
 from gradfit.terms.plan import Plan
 
 
@@ -40,25 +42,44 @@ class InPlaceOf(NamedTuple):
 def own_names(data: Any, given: Mapping[str, Any]) -> dict[str, str | InPlaceOf]:
     """For each series that is one of the frame's columns, as in `fit(frame, frame.price)`, what names that column.
 
-    For y, a rising or falling function of the column counts too, such as its logarithm.
+    For y, the column's bare values count too, and a rising or falling function of it, such as its logarithm.
     """
     found: dict[str, str | InPlaceOf] = {}
     if not (isinstance(data, dict) or hasattr(type(data), "shape")):
         return found
     for role, values in given.items():
-        if (own := name_of(values)) is None:
+        if isinstance(values, str) or not (own := name_of(values) or (role == "y" and _with_values(data, values))):
             continue
-        names = list(getattr(data, "column_names", getattr(data, "columns", data)))
+        names = _column_names(data)
         if names.count(own) != 1 or len(names) - len(found) < 2:
             continue
         if hasattr(type(data), "dask"):
             same = getattr(values, "_name", None) == data[own]._name
         else:
-            column, cells = np.asarray(data[own]), np.asarray(values)
+            column, cells = np.asarray(data[own]), np.asarray(values).ravel()
             same = column.shape == cells.shape and (_equal(column, cells) or (role == "y" and _monotone(column, cells)))
         if same:
             found[role] = InPlaceOf(own, values) if role == "y" else own
     return found
+
+
+def _column_names(data: Any) -> list[Any]:
+    return list(data.column_names if frame_library(data) == "pyarrow" else getattr(data, "columns", data))
+
+
+def _with_values(data: Any, values: Any) -> str | None:
+    """The frame's column that holds these values. Only one whose first cell agrees is compared."""
+    if (library := frame_library(data)) is None or not 0 < len(cells := numbers.vector(values, "y", None)) == len(data):
+        return None
+    if library == "pandas":
+        first = data.iloc[0].tolist()
+    else:
+        first = data.row(0) if library == "polars" else [column[0].as_py() for column in data.columns]
+    for name, cell in zip(_column_names(data), first, strict=True):
+        alike = isinstance(name, str) and isinstance(cell, Real) and cell == cells[0]
+        if alike and np.array_equal(np.asarray(data[name]), cells):
+            return str(name)
+    return None
 
 
 def name_of(values: Any) -> str | None:

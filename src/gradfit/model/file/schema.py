@@ -190,6 +190,7 @@ class SavedRelation(Struct):
     weights: Vector
     center: Vector
     offset: float
+    slack: float
 
 
 class SavedModel(SavedHeading):
