@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 from gradfit.cli.main import run
+from gradfit.passes import compiled
 
+compiled.LOADING_SECONDS = 0.02  # so that large tables reach the kernels, however few tests are run
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from oracle import correlated, parameters
 from pytest import approx
-from scipy import sparse
 from scipy.optimize import root
 
 import gradfit
@@ -25,13 +24,15 @@ class LogCosh(Loss):
         return 1 - np.tanh(r) ** 2
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["numpy", "compiled"])
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("l2", [0, 0.1])
-def test_a_new_smooth_loss_needs_only_its_class_and_its_registration(monkeypatch, form, l2):
+def test_a_new_smooth_loss_needs_only_its_class_and_its_registration(monkeypatch, compiled, l2):
     monkeypatch.setitem(LOSSES, LogCosh.name, LogCosh)
+    monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", 0)
+    monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0 if compiled else np.inf)
     x, y = correlated(np.random.default_rng(0), 80, 3)
     y[:2] = 1e4, -1e12
-    result = gradfit.fit(form(x), y, loss="logcosh", l2=l2)
+    result = gradfit.fit(x, y, loss="logcosh", l2=l2)
 
     z = np.column_stack([np.ones(80), (x - x.mean(0)) / x.std(0)])
     best = root(

@@ -1,6 +1,7 @@
 """On tables made to mislead a solver, nothing that is called converged is wrong."""
 
 import itertools
+import re
 
 import numpy as np
 from interior_point import Program, decimals
@@ -54,7 +55,10 @@ def program_for(result, x, y, weights):
 
 def check(result, x, y, weights):
     """The certificate is true as it is documented, and also beside the ordinary targets, whatever the extreme ones."""
-    kept = np.array([f"'{term}' is co" not in " ".join(note.message for note in result.notes) for term in result.terms])
+    left_out = " ".join(
+        re.split("collinear|constant", note.message)[0] for note in result.notes if "-column" in note.code
+    )
+    kept = np.array([f"'{term}'" not in left_out for term in result.terms])
     x, theta = x[:, kept], decimals(parameters(result)[np.append(True, kept)])
     program = program_for(result, x, y, weights)
     if result.to_dict()["error_kind"] == "bound":

@@ -165,6 +165,7 @@ def route(request, monkeypatch):
     if request.param == "compiled":
         monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0)
         monkeypatch.setattr(block, "COMPILED_CELLS", 0)
+        monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", 0)
         monkeypatch.setattr(block, "_BLOCK_CELLS", 30)
 
 

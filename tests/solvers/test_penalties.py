@@ -190,7 +190,7 @@ def test_every_sparse_format_is_taken(form):
 
 def test_a_lasso_with_too_many_active_terms_for_a_working_set_still_converges(monkeypatch):
     monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", 10)
-    monkeypatch.setattr(matrix_free, "_WORKING_SET", 20)
+    monkeypatch.setattr("gradfit.solvers.working_set._LARGEST", 20)
     x, y = sparse_table(600, 80)
     x = x[:, :-1]
     expected = Lasso(0.01, **TIGHT).fit(x.toarray() / x.toarray().std(0), y).coef_

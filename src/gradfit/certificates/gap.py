@@ -86,9 +86,7 @@ def robust_gap(
     unbalanced = kinks.subgradient(step)
     factor = whole.approximate_factor(kinks.free(step.theta) | (unbalanced != 0))
     leftover = factor.solve(unbalanced) * objective.slope_unit / scaling.y_scale
-    changes = [
-        partial(residuals, center=scaling.center, theta=z * scaling.units, target=0.0) for z in (step.theta, leftover)
-    ]
+    changes = [partial(residuals, **scaling.for_pass(z), target=0.0) for z in (step.theta, leftover)]
     low, high = -float(smooth.derivative(-np.inf)), float(smooth.derivative(np.inf))
     far = max(_FAR * scaling.y_scale, 2 * max(low, high) / objective.most_curvature)
     of = partial(_duality, residuals_of=objective.residuals_at(point), changes=changes, losses=(smooth, exact), far=far)

@@ -31,21 +31,21 @@ class Penalty:
 
     @cached_property
     def all_movable(self) -> bool:
-        return bool(self.movable.all())
+        return bool(np.count_nonzero(self.movable) == len(self.movable))
 
     @cached_property
     def bounded(self) -> bool:
         """Whether any bound does more than hold a parameter at zero."""
-        held = (self.low == 0) & (self.high == 0)
-        return not (held | (np.isinf(self.low) & np.isinf(self.high))).all()
+        limited = np.isfinite(self.low) | np.isfinite(self.high)
+        return bool(np.count_nonzero(limited) and np.count_nonzero(limited & ((self.low != 0) | (self.high != 0))))
 
     @cached_property
     def ridged(self) -> bool:
-        return bool(self.l2.any())
+        return bool(np.count_nonzero(self.l2))
 
     @cached_property
     def smooth(self) -> bool:
-        return not (self.bounded or self.l1[self.movable].any())
+        return not (np.count_nonzero(self.l1 * self.movable) or self.bounded)
 
     @property
     def absent(self) -> bool:
@@ -53,7 +53,7 @@ class Penalty:
 
     def holding(self, fixed: Mask) -> "Penalty":
         """With these parameters held at zero, or as near to it as their bounds allow."""
-        if not fixed.any():
+        if not np.count_nonzero(fixed):
             return self
         rest = self.within(np.zeros(len(fixed)))
         return replace(self, low=np.where(fixed, rest, self.low), high=np.where(fixed, rest, self.high))

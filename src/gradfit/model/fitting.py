@@ -12,9 +12,10 @@ from gradfit.model.relations import relations_of
 from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.passes.block import Block
-from gradfit.solvers.path import PenaltyPath, with_strength
+from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
 from gradfit.solvers.problem import Problem
+from gradfit.solvers.walks import with_strength
 from gradfit.sources.source import Source, in_memory
 
 

@@ -23,7 +23,7 @@ from gradfit.solvers.posing import descending, problem_for, solve, with_own_inte
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.encoder import Encoded, Encoder
-from gradfit.sources.source import Prepared, Source, merge_summaries
+from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import level_codes
@@ -99,8 +99,11 @@ def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tupl
 
     def subset(summary: Summary | Moments, fold: int, inside: bool) -> Problem:
         chosen = partial(select_rows, select=folds.select(fold, inside))
-        whole = chosen(problem.whole) if problem.whole is not None and problem.small else None
-        return replace(problem, summary=summary, rows=prepared.rows.map(chosen), whole=whole)
+        # Copying the rows out once saves choosing them again in each of many passes.
+        copied = problem.small or not (isinstance(summary, Summary) and problem.loss.quadratic)
+        if problem.whole is None or not copied or (whole := chosen(problem.whole)) is None:
+            return replace(problem, summary=summary, rows=prepared.rows.map(chosen), whole=None)
+        return replace(problem, summary=summary, rows=in_memory(whole, prepared.rows.threads), whole=whole)
 
     for fold, part in enumerate(parts):
         others = merge_summaries([earlier, later.pop()])

@@ -76,8 +76,13 @@ class RowObjective:
         return MeasuredPoint(theta, cost, gradient, totals.squares, noise, residual_noise, low).penalized(self.penalty)
 
     def _totals(self, z: Floats, loss: Loss, target: float = 1.0) -> RowTotals:
-        of = partial(row_totals, center=self.scaling.center, theta=z * self.scaling.units, loss=loss, target=target)
-        return self.rows.map(of).reduce(RowTotals.merge)
+        scaling = self.scaling
+        of = partial(row_totals, **scaling.for_pass(z), loss=loss, target=target)
+        totals = self.rows.map(of).reduce(RowTotals.merge)
+        if not scaling.implicit:
+            return totals
+        totals.gradient[1:] -= scaling.x_center * totals.gradient[0]
+        return RowTotals(totals.gradient, totals.loss, totals.squares, totals.depth, np.abs(scaling.x_center))
 
     @cached_property
     def most_curvature(self) -> float:
@@ -101,7 +106,7 @@ class RowObjective:
 
     def residuals_at(self, point: MeasuredPoint) -> Callable[[Block], Floats]:
         if point.low is None:
-            return partial(residuals, center=self.scaling.center, theta=point.theta * self.scaling.units)
+            return partial(residuals, **self.scaling.for_pass(point.theta))
         high, low = self.scaling.precise_parameters(point.theta, point.low)
         return partial(precise_residuals, high=high, low=low)
 

@@ -8,16 +8,18 @@ Without an intercept nothing may be centered: the centers are zero, and z₀ sta
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Mask, length
+from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import Stream
 
 _SAMPLED_TARGETS = 512
+_NEAR_ZERO = 8  # spreads
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Scaling:
         anchor = None if intercept else next(iter(np.flatnonzero(constant & (means[:-1] != 0)).tolist()), None)
         # A bound on the intercept is no simple range once the columns are centered.
         centered = intercept or (anchor is not None and (ranges is None or bool(np.isinf(ranges[:, anchor]).all())))
-        center, scale = means, spreads[:-1]
+        # Moving a summary's center takes time, and gains nothing where only rounding keeps it from the mean.
+        near = not np.count_nonzero(np.abs(offsets) > 1e-14 * moments.spread)
+        center, scale = moments.center if near else means, spreads[:-1]
         if not centered:
             center, constant = np.zeros_like(means), constant & (means[:-1] == 0)
             scale = np.where(constant, 1.0, np.hypot(moments.spread, means)[:-1])
@@ -62,6 +66,10 @@ class Scaling:
         return cls(
             center[:-1], scale, spreads[:-1], float(center[-1]), float(spreads[-1]), mean, constant, centered, anchor
         )
+
+    def of_columns(self, columns: Indexes) -> "Scaling":
+        names = "x_center", "x_scale", "x_spread", "mean", "constant"
+        return replace(self, anchor=None, **{name: getattr(self, name)[columns] for name in names})
 
     def robust(self, rows: Stream[Block]) -> "Scaling":
         """With the target's center and scale from its ordinary values, where a fill value of 1e20 would drown them."""
@@ -74,7 +82,24 @@ class Scaling:
     @cached_property
     def center(self) -> Floats:
         """Of the columns and then the target, as passes take it."""
-        return np.append(self.x_center, self.y_center)
+        return np.concatenate([self.x_center, [self.y_center]])
+
+    @cached_property
+    def implicit(self) -> bool:
+        """Whether the columns lie so near zero that a pass can skip centering them, and lose hardly a digit."""
+        return not np.count_nonzero(np.abs(self.x_center) > _NEAR_ZERO * self.x_scale)
+
+    def for_pass(self, z: Floats) -> dict[str, Any]:
+        """The `center` and `theta` with which a pass over the rows finds the predictions of z."""
+        theta = z * self.units
+        if not self.implicit:
+            return {"center": self.center, "theta": theta}
+        theta[0] -= self.x_center.dot(theta[1:])
+        return {"center": self._y_only, "theta": theta}
+
+    @cached_property
+    def _y_only(self) -> Floats:
+        return np.append(np.zeros(len(self.x_center)), self.y_center)
 
     @cached_property
     def inverse_scale(self) -> Floats:

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.passes import compiled
 
-COMPILED_CELLS = 2_000_000  # below this, loading Numba takes longer than NumPy takes for the work
+COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
+THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
 _BLOCK_CELLS = 4_000_000
-_SCRATCH_CELLS = 2**17
+_SCRATCH_CELLS = 2**16
+_WIDEST_TILE = 256
+_NARROW = 12  # NumPy is slow along rows as short as this
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Block:
     positions: range | Indexes  # where each row stands in the source, from 0
     weights: Floats | None = None
     clusters: Any = None  # a key for each row
-    compiled: bool = False  # the source is large enough to repay the kernels
+    compiled: bool = False  # the source is large enough for kernels to be considered
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,14 +34,15 @@ class Block:
     def sparse(self) -> bool:
         return not isinstance(self.x, np.ndarray)
 
-    @property
-    def tiled(self) -> bool:
-        """Whether the dense kernels take this block."""
-        if not self.compiled or self.sparse:
-            return False
-        from gradfit.passes.compiled.kernels import WIDEST
+    def repays(self, kernel: str, seconds: float) -> bool:
+        """Whether to wait for a compiled kernel that saves this long on each cell. It is compiled for each layout."""
+        layout = self.sparse or (self.x.flags.c_contiguous, self.x.flags.f_contiguous)
+        kind = kernel, self.x.dtype, layout, self.weights is None
+        return self.compiled and compiled.repays(kind, seconds * self.x.size)
 
-        return self.width <= WIDEST
+    def tiled(self, kernel: str) -> bool:
+        """`repays`, for the kernels that work on dense tiles. On wide blocks BLAS is as fast."""
+        return not self.sparse and self.width <= _WIDEST_TILE and self.repays(kernel, 1e-9)
 
     @property
     def width(self) -> int:
@@ -72,13 +77,17 @@ class Block:
         )
 
     def copy(self) -> "Block":
-        return self.take(np.arange(len(self)))
+        weights, clusters = (None if each is None else each.copy() for each in (self.weights, self.clusters))
+        x = self.x.copy() if self.sparse else self.x.copy("K")
+        return Block(x, self.y.copy(), self.positions, weights, clusters, self.compiled)
 
     def where(self, keep: Mask) -> "Block | None":
         return self if keep.all() else self.take(keep) if keep.any() else None
 
     def columns(self, chosen: Indexes) -> "Block":
-        return replace(self, x=self.x[:, chosen])
+        return replace(
+            self, x=self.x.take(chosen, axis=1) if not self.sparse and self.x.flags.c_contiguous else self.x[:, chosen]
+        )
 
     def span(self, start: int, stop: int) -> "Block":
         """A run of rows, sharing this block's memory."""
@@ -101,22 +110,40 @@ class Block:
         """Equal spans, each a task for one thread. They depend on the shape alone, and so does the result."""
         cells = self.x.nnz if self.sparse else self.x.size
         count = -(-cells // _BLOCK_CELLS)
-        if not self.sparse:  # a block's summary has width² entries, which must stay cheap to merge
-            count = min(count, len(self) // (3 * self.width + 1))
-        count = 1 if cells < COMPILED_CELLS else max(2, count + count % 2)
-        return list(self.spans(-(-len(self) // count)))
+        if cells < COMPILED_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
+            return [self]
+        return list(self.spans(-(-len(self) // (count + count % 2))))
 
     def shifted(self, center: Floats, rows: int | None = None) -> Iterator[tuple["Block", Floats]]:
         """A few rows at a time, with their matrix [1, x − center, y − center]. The matrix is overwritten each time."""
         rows = min(len(self), rows or max(16, _SCRATCH_CELLS // (self.width + 2)))
-        by_column = not self.sparse and self.x.strides[0] < self.x.strides[1]
+        by_column = self.width <= _NARROW or (not self.sparse and self.x.strides[0] < self.x.strides[1])
         scratch = np.empty((rows, self.width + 2), order="F" if by_column else "C")
         for part in self.spans(rows):
-            z = scratch[: len(part)]
+            x, z = part.x.toarray() if part.sparse else part.x, scratch[: len(part)]
             z[:, 0] = 1.0
-            np.subtract(part.x.toarray() if part.sparse else part.x, center[:-1], out=z[:, 1:-1])
+            if by_column:
+                np.subtract(x.T, center[:-1, None], out=z.T[1:-1])
+            else:
+                np.subtract(x, center[:-1], out=z[:, 1:-1])
             np.subtract(part.y, center[-1], out=z[:, -1])
             yield part, z
+
+    def centered(self, center: Floats) -> Iterator[tuple["Block", Matrix]]:
+        """A few rows at a time, with their x − center in float64. Where that is x itself, nothing is copied."""
+        if self.sparse:
+            x, as_it_is = self.x, self.x.dtype == np.float64 and not center.any()
+            yield self, x if as_it_is else type(x)((x.data - center[x.indices], x.indices, x.indptr), x.shape)
+            return
+        as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
+        for part in self.spans(max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))):
+            yield part, part.x if as_it_is else part.x - center
+
+    def without_fill(self, center: Floats) -> Floats:
+        """The part of a center that can be subtracted. In a sparse column, a shift would fill in the zeros."""
+        if not (self.sparse and center[: self.width].any()):
+            return center
+        return np.where(np.append(self.stored == len(self), True)[: len(center)], center, 0.0)
 
 
 def _sparse_view(x: Matrix, start: int, stop: int) -> Matrix:

@@ -29,25 +29,46 @@ class RowTotals:
 
 def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0) -> Floats:
     """r = θ · [1, x − center] − target × (y − center). With `target` at 0, that is the change that a move θ makes."""
-    if block.sparse or block.tiled:
-        return _compiled(block, center, theta, None, target)[1]
-    direction = np.append(theta, -target)
-    parts = [z.dot(direction) for _, z in block.shifted(center)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return _pass(block, center, theta, None, target)[1]
 
 
 def row_totals(block: Block, center: Floats, theta: Floats, loss: Loss = SQUARED, target: float = 1.0) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
-    offsets: Number = 0.0
-    if block.sparse or block.tiled:
-        gradient, r, depth, offsets = _compiled(block, center, theta, loss, target)
-    else:
-        direction, gradient, parts = np.append(theta, -target), np.zeros(len(theta)), []
-        for part, z in block.shifted(center):
-            parts.append(z.dot(direction))
-            gradient += part.weighted(loss.derivative(parts[-1])).dot(z)[:-1]
-        r, depth = parts[0] if len(parts) == 1 else np.concatenate(parts), len(parts[0]) + len(parts)
+    gradient, r, depth = _pass(block, center, theta, loss, target)
+    offsets = np.abs(center - block.without_fill(center))[:-1] if block.sparse and center[:-1].any() else 0.0
     return RowTotals(gradient, *sums_of(block, r, loss), depth, offsets)
+
+
+def _pass(block: Block, center: Floats, theta: Floats, loss: Loss | None, target: float) -> tuple[Floats, Floats, int]:
+    """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
+    shift, level, slopes = block.without_fill(center)[:-1], theta[0], theta[1:]
+    if block.sparse:  # what cannot be subtracted from the columns goes through the intercept
+        level -= (center[:-1] - shift).dot(slopes)
+    r, gradient, depth = block.y - center[-1], np.zeros(len(theta)), len(block)
+    r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
+    if block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient"):
+        from gradfit.passes.compiled import kernels
+        from gradfit.passes.compiled.losses import as_record
+
+        x, rest = block.x, (r, block.weights, slopes, loss and as_record(loss), gradient)
+        if block.sparse:
+            kernels.sparse_gradient(x.data, x.indices, x.indptr, shift if shift.any() else None, *rest)
+        else:
+            depth = kernels.dense_gradient(x, shift, *rest)
+    else:
+        done = parts = longest = 0
+        for part, x in block.centered(shift):
+            these = r[done : done + len(part)]
+            these += x @ slopes
+            if loss is not None:
+                derivatives = part.weighted(loss.derivative(these))
+                gradient[0] += derivatives.sum()
+                gradient[1:] += derivatives @ x
+            done, parts, longest = done + len(part), parts + 1, max(longest, len(part))
+        depth = longest + parts
+    if block.sparse:
+        gradient[1:] -= (center[:-1] - shift) * gradient[0]
+    return gradient, r, depth
 
 
 def sums_of(block: Block, r: Floats, loss: Loss) -> tuple[float, float]:
@@ -60,27 +81,6 @@ def sums_of(block: Block, r: Floats, loss: Loss) -> tuple[float, float]:
     return sum(float(part.weighted(loss.value(r[at : at + len(part)])).sum()) for part, at in parts), squares
 
 
-def _compiled(
-    block: Block, center: Floats, theta: Floats, loss: Loss | None, target: float
-) -> tuple[Floats, Floats, int, Number]:
-    """The gradient, if there is a loss; the residuals; and the `depth` and `offsets` of `RowTotals`."""
-    from gradfit.passes.compiled import kernels
-    from gradfit.passes.compiled.losses import as_record
-
-    x, record = block.x, loss and as_record(loss)
-    if not block.sparse:
-        return *kernels.dense_gradient(x, block.y, block.weights, center, theta, target, record), 0.0
-    # Columns that have zeros are centered implicitly, through the intercept.
-    shift = np.where(block.stored == len(block), center[:-1], 0.0)
-    implicit = center[:-1] - shift
-    targets = target * (block.y - center[-1]) - (theta[0] - implicit @ theta[1:])
-    gradient, r = kernels.sparse_gradient(
-        x.data, x.indices, x.indptr, targets, block.weights, shift if shift.any() else None, theta[1:], record
-    )
-    gradient[1:] -= implicit * gradient[0]
-    return gradient, r, len(block), np.abs(implicit, out=implicit)
-
-
 def longest_row(block: Block, center: Floats, units: Floats) -> float:
     """The largest of w ‖[1, (x − center) ÷ units]‖² over the rows."""
     inverse = units**-2.0
@@ -88,10 +88,6 @@ def longest_row(block: Block, center: Floats, units: Floats) -> float:
         x, means = block.x, center[:-1]
         entries = type(x)((x.data * (x.data - 2 * means[x.indices]), x.indices, x.indptr), x.shape)
         lengths = entries @ inverse + means**2 @ inverse
-    elif block.compiled:
-        from gradfit.passes.compiled import kernels
-
-        lengths = kernels.row_lengths(block.x, center, inverse)
     else:
-        lengths = np.concatenate([z[:, 1:-1] ** 2 @ inverse for _, z in block.shifted(center)])
+        lengths = np.concatenate([(x * x) @ inverse for _, x in block.centered(center[:-1])])
     return float(block.weighted(1.0 + lengths).max())

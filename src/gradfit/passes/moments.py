@@ -1,12 +1,17 @@
 """Means and spreads, which take time in proportion to the entries however wide the table is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
+
+Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
+_AVERAGED_CELLS = 2**15
 
 
 @dataclass(frozen=True)
@@ -54,36 +59,42 @@ class Moments:
 
 
 def near_mean(block: Block) -> Floats:
-    """A mean of a few rows, taken so that a constant column gets exactly its own value."""
-    stride = max(1, len(block) // 64)
-    if block.sparse:  # a shift would fill in the zeros, so only columns without any get one
-        full = np.flatnonzero(block.stored == len(block))
-        center = np.zeros(block.width + 1)
-        center[np.append(full, -1)] = _mean(np.column_stack([block.x[::stride][:, full].toarray(), block.y[::stride]]))
-        return center
-    return _mean(np.column_stack([block.x[::stride], block.y[::stride]]))
+    """The mean of a small block, or of a few rows of a large one."""
+    stride = 1 + block.x.size // max(_AVERAGED_CELLS, 64 * block.width) if not block.sparse else 1 + len(block) // 64
+    x, y, center = block.x[::stride], block.y[::stride], np.empty(block.width + 1)
+    ones = np.ones(len(y))
+    center[:-1], center[-1] = ones @ x, ones.dot(y)
+    center /= len(y)
+    return block.without_fill(center)
 
 
-def _mean(rows: Floats) -> Floats:
-    return np.asarray(rows[0] + (rows - rows[0]).mean(axis=0))
+def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered]) -> Gathered:
+    """What `gather` finds around a center near the mean, which a constant column is exactly on."""
+    gathered = gather(block, center := near_mean(block))
+    moments = gathered.moments
+    if np.count_nonzero(far := moments.sums * moments.sums > 0.9 * moments.weight * moments.squares):
+        # The guess was poor, as very unequal weights make it.
+        better = block.without_fill(np.where(far, moments.mean_with(), center))
+        return gathered if np.array_equal(better, center) else gather(block, better)
+    return gathered
 
 
 @np.errstate(all="ignore")
 def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
-    center = near_mean(block)
-    if block.sparse:
-        from gradfit.passes.compiled import kernels
+    return around_mean(block, _measure_around)
 
-        x = block.x
-        sums, squares = kernels.sparse_moments(x.data, x.indices, x.indptr, block.y, block.weights, center)
-    else:
-        sums, squares = np.zeros((2, block.width + 1))
-        for part, z in block.shifted(center):
-            weights = part.weighted(z[:, 0])
-            sums += weights @ z[:, 1:]
-            squares += weights @ z[:, 1:] ** 2
-    return Moments(len(block), block.weight, center, sums, squares, (len(block) + 8) * UNIT)
+
+def _measure_around(block: Block, center: Floats) -> Moments:
+    sums, squares = np.zeros((2, block.width + 1))
+    for span in block.spans(2**14):
+        for part, x in span.centered(center[:-1]):
+            weights = part.weighted(np.ones(len(part)))
+            sums[:-1] += weights @ x
+            squares[:-1] += weights @ (x.power(2) if part.sparse else np.square(x))
+    y = block.y - center[-1]
+    sums[-1], squares[-1] = block.weighted(y).sum(), block.weighted(y).dot(y)
+    return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT)
 
 
 def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:

@@ -1,6 +1,6 @@
 """The gradient from the raw rows in double-double arithmetic: the pass behind refinement."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,8 @@ def precise_totals(block: Block, high: Floats, low: Floats, loss: Loss) -> Preci
 
 def _sums(block: Block, high: Floats, low: Floats, loss: Loss) -> tuple[double.Pair, Floats, int]:
     """Partial sums of the gradient, a row for each; the residuals; and the depth."""
-    if not (block.sparse or block.compiled):
+    # NumPy takes long enough here for a kernel to matter on any table, and fills in the zeros of a sparse one.
+    if not replace(block, compiled=True).repays("precise", 2e-8 * len(block) * block.width / max(block.x.size, 1)):
         parts = [_with_numpy(part, z, high, low, loss) for part, z in block.shifted(np.zeros(block.width + 1))]
         highs, lows, residuals = zip(*parts, strict=True)
         return (np.array(highs), np.array(lows)), np.concatenate(residuals), 4 * len(block).bit_length()

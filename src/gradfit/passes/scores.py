@@ -124,7 +124,7 @@ class LaggedProducts:
 def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
     """Σ s in each cluster, for each of these ways to group the block's rows."""
     ways = [numbered(each) for each in keys]
-    if scores.ill_conditioned or not block.tiled:
+    if scores.ill_conditioned or not block.tiled("cluster sums"):
         totals, start = [np.zeros((len(distinct), scores.factor.shape[1])) for distinct, _ in ways], 0
         for rows in scores.each(block):
             for sums, (_, places) in zip(totals, ways, strict=True):

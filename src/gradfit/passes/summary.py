@@ -5,15 +5,16 @@ mean is what keeps the digits of columns such as timestamps.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats
+from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments, near_mean
+from gradfit.passes.moments import Moments, around_mean
 
-_SHIFTED_CELLS = 2**17
+_SHIFTED_CELLS = 2**16
+_NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Summary:
     def merge(self, other: "Summary") -> "Summary":
         return _combined([self, other], self.moments.mean_with(other.moments))
 
+    def columns(self, chosen: Indexes) -> "Summary":
+        """Of these columns and the target."""
+        places = np.concatenate([[0], chosen + 1, [-1]])
+        products = self.products[np.ix_(places, places)]
+        return Summary(self.rows, self.center[np.append(chosen, -1)], products, self.sizes[places], self.rounding)
+
     def mapped(self, matrix: Floats, center: Floats) -> "Summary":
         """The summary of other columns, [1, x′ − center] = z @ matrix."""
         added, root = 2 * UNIT * int(np.count_nonzero(matrix, axis=0).max()), self.root
@@ -98,19 +105,14 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
 def summarize(block: Block) -> Summary:
     """The summary of one block. A cell that is not finite shows as a sum that is not."""
     log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
-    summary = summarize_around(block, near_mean(block), log_weights)
-    moments = summary.moments
-    if not block.sparse and np.any(moments.sums**2 > 0.9 * moments.weight * moments.squares):
-        # The guess was poor, as very unequal weights make it.
-        summary = summarize_around(block, moments.mean_with(), log_weights)
-    return summary
+    return around_mean(block, partial(summarize_around, log_weights=log_weights))
 
 
 def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> Summary:
+    center = block.without_fill(center)
     if block.sparse:
-        center = np.where(np.append(block.stored == len(block), True), center, 0.0)  # a shift would fill in the zeros
         products, depth = _sparse_products(block, center)
-    elif block.tiled:
+    elif block.tiled("products"):
         from gradfit.passes.compiled import kernels
 
         products, depth = kernels.products(block.x, block.y, block.weights, center)
@@ -121,18 +123,26 @@ def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> 
 
 def _dense_products(block: Block, center: Floats) -> tuple[Floats, int]:
     """The products, and the most additions that any one term goes through."""
-    rows = min(len(block), max(512, 4 * block.width))
+    size, rows = block.width + 2, min(len(block), max(1024, 4 * block.width))
     products, parts = None, 0
-    for part, z in block.shifted(center, max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows):
+    for part, z in block.shifted(center, max(1, _SHIFTED_CELLS // (rows * size)) * rows):
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
         whole = len(z) - len(z) % rows
-        for runs in (z[:whole].reshape(-1, rows, z.shape[1]), z[None, whole:]):
-            # One call multiplies all the runs, so that threads do not queue for the interpreter between them.
-            for product in runs.swapaxes(1, 2) @ runs if runs.size else ():
-                products = product if products is None else np.add(products, product, out=products)
-                parts += 1
-    return np.asarray(products), rows + parts
+        # One call multiplies many runs, so that threads do not queue for the interpreter between them.
+        for runs in (z[:whole].reshape(-1, rows, size), z[None, whole:]):
+            if runs.size:
+                each = runs.swapaxes(1, 2)[:, size <= _NARROW :] @ runs
+                product = each[0] if len(each) == 1 else each.sum(axis=0)
+                products, parts = (
+                    product if products is None else np.add(products, product, out=products),
+                    parts + len(each),
+                )
+    assert products is not None
+    if size <= _NARROW:
+        products = np.concatenate([products[:1], products])
+        products[0, 0], products[0, 1:] = block.weight, products[1:, 0]
+    return products, rows + parts
 
 
 def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:

@@ -34,7 +34,8 @@ def find_optimum(problem: Problem, start: Floats | None = None, recorder: Record
     if problem.loss.quadratic:
         return least_squares(problem, design, start, recorder)
     solver = _OWN_SOLVERS.get(type(problem.loss), smooth_loss)
-    for precise in (False, True)[design.whitener.norm > _NEARLY_COLLINEAR :]:
+    for precise in (False, True)[design.penalty.absent and design.whitener.norm > _NEARLY_COLLINEAR :]:
+        design = problem.rooted_design if precise else design
         with np.errstate(over="ignore"):
             solution = solver(RobustDescent(problem, design, recorder, precise), problem.loss)
         if solution.certificate.converged:

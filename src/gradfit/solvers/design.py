@@ -57,5 +57,9 @@ class Design:
         aliases = find_aliases(root, sizes, scaling, order)
         if not penalty.smooth:  # a lasso may prefer a sum of columns to its parts; only a mere copy can go
             aliases = [alias for alias in aliases if copies_are_equal and len(alias.parent_terms) == 1]
-        dropped = np.isin(np.arange(len(sizes)), [alias.index for alias in aliases])
-        return replace(self, penalty=penalty.holding(dropped), aliases=tuple(aliases))
+        return self.without(aliases)
+
+    def without(self, aliases: list[Alias]) -> "Design":
+        dropped = np.zeros(len(self.penalty.l1), dtype=bool)
+        dropped[[alias.index for alias in aliases]] = True
+        return replace(self, penalty=self.penalty.holding(dropped), aliases=tuple(aliases))

@@ -21,7 +21,7 @@ from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.solvers.design import Design
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problem import ILL_CONDITIONED, Problem
 from gradfit.solvers.rounds import in_rounds
 from gradfit.solvers.solution import Solution
 
@@ -75,6 +75,8 @@ def least_squares(problem: Problem, design: Design, start: Floats, recorder: Rec
         if solution.certificate.converged or problem.rows is not None:
             break
 
+    if problem.rows is not None and hessian.root is None and _needs_a_root(problem, design, solution):
+        return least_squares(problem, problem.rooted_design, point.theta, recorder)
     if problem.rows is not None and solution.certificate.error > 0:
         loss, reach = point.squares / objective.per_cost, objective.reach(point.theta)
         # Telling an exact fit from a close one takes all the digits there are.
@@ -89,6 +91,17 @@ def least_squares(problem: Problem, design: Design, start: Floats, recorder: Rec
     if hessian.row_space is not None:
         return replace(solution, least_curvature=hessian.row_space.norm**-2)
     return with_fallback(solution, problem, penalty)
+
+
+def _needs_a_root(problem: Problem, design: Design, solution: Solution) -> bool:
+    """Under kinks or bounds, that shows only once the columns in use are known."""
+    certificate, penalty = solution.certificate, design.penalty
+    if penalty.smooth or (certificate.kind == "bound" and certificate.converged):
+        return False
+    if certificate.kind == "gap" and certificate.converged:  # a bound would be better, where one is cheap to try
+        return problem.small and problem.size <= problem.summary.rows
+    factor = design.hessian.factor(penalty.free(solution.point.theta))
+    return certificate.kind != "bound" or factor is None or factor.norm > ILL_CONDITIONED
 
 
 def _last_digits_show(problem: Problem, design: Design, point: Point, loss: float) -> bool:

@@ -6,29 +6,26 @@ from functools import partial
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes, length
+from gradfit.arrays import Floats, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_estimate, ridge_bound
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point, Reason, descend
-from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
-from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
-from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
-from gradfit.passes.summary import Summary, summarize_around
-from gradfit.solvers.least_squares import best_move, with_fallback, without_unique_optimum
+from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.rounds import in_rounds
+from gradfit.solvers.rounds import BestMove, in_rounds
 from gradfit.solvers.solution import Solution
+from gradfit.solvers.working_set import WorkingSet
 
 _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
-_WORKING_SET = 1500
+_MOST_ROWS = 2000  # for Newton steps through the products of the rows
 
 
 def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution:
@@ -36,15 +33,19 @@ def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution
     objective, start = problem.on_rows(penalty), penalty.within(start)
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder)
-        solution = in_rounds(objective, start, rounds.best_move, rounds.certify)
+        rows = problem.whole
+        move: BestMove = rounds.best_move
+        if penalty.ridged and rows is not None and not rows.sparse and len(rows) <= _MOST_ROWS:
+            move = _row_products_move(objective, rows, recorder)
+        solution = in_rounds(objective, start, move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
         bound = ridge_bound(point, penalty, problem.scaling, problem.tolerance)
         return without_unique_optimum(point, problem, penalty) if math.isinf(bound.error) else bound
 
-    move = partial(_working_set_move, objective=objective, recorder=recorder)
-    return with_fallback(in_rounds(objective, start, move, certify), problem, penalty)
+    newton_move = partial(WorkingSet(objective, recorder).best_move, penalty=penalty)
+    return with_fallback(in_rounds(objective, start, newton_move, certify), problem, penalty)
 
 
 @dataclass
@@ -82,29 +83,28 @@ class _ConjugateRounds:
         return distance_estimate(slope, self.least_curvature / _CAUTION, scaling.size(point.theta), self.tolerance)
 
 
-def _working_set_move(point: MeasuredPoint, objective: RowObjective, recorder: Recorder) -> tuple[Floats, Reason]:
-    """One Newton step: to the lowest point over the columns that are in use, and those that are most wanted."""
-    penalty, free = objective.penalty, objective.penalty.free(point.theta)
-    wanted, count = np.where(free, np.inf, np.abs(penalty.subgradient(point))), np.count_nonzero(free)
-    wanted[0] = np.inf
-    chosen = np.sort(np.argsort(-wanted)[: min(np.count_nonzero(wanted), max(2 * count, count + 32))])
-    if len(chosen) > _WORKING_SET:
-        quadratic, goal = Quadratic(point, objective, penalty), 1e-13 * (1 + length(point.theta))
-        rule, record = ProximalGradient(1 / (1 + penalty.l2)), recorder.moves_from(point)
-        end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, lambda at: quadratic.slope(at) <= goal, record)
-        return end.point.theta, end.reason
+def _row_products_move(objective: RowObjective, rows: Block, recorder: Recorder) -> BestMove:
+    """Newton steps for a ridge with fewer rows than terms, by Woodbury's identity.
 
-    within, narrow = Point(point.theta[chosen], point.cost, point.gradient[chosen]), penalty.of(chosen)
-    hessian, move = _hessian_of(objective, chosen[1:] - 1).under(narrow), np.zeros(len(wanted))
-    move[chosen], reason = best_move(within, hessian, narrow, Recorder(len(chosen)))
-    recorder.add(Point(point.theta + move, point.cost + Quadratic(within, hessian, narrow).at(move[chosen]).cost, move))
-    recorder.newton_steps += 1
-    return move, reason
+    Let Z be the standardized rows, with each column divided by the root of its ridge. In those units the Hessian is
+    I + ZᵀZ, and its inverse is I − Zᵀ(I + ZZᵀ)⁻¹Z, whose matrix has only a row for each of the table's.
+    """
+    penalty, scaling = objective.penalty, objective.scaling
+    scale = np.divide(penalty.movable[1:], np.sqrt(penalty.l2[1:]), out=np.zeros(rows.width), where=penalty.movable[1:])
+    z = rows.x - scaling.x_center
+    z *= scale / scaling.x_scale / math.sqrt(objective.weight)
+    if rows.weights is not None:
+        z *= np.sqrt(rows.weights)[:, None]
+    products = z @ z.T
+    products.flat[:: len(z) + 1] += 1.0
 
+    def best_move(point: MeasuredPoint) -> tuple[Floats, Reason]:
+        gradient = penalty.subgradient(point)
+        slopes = gradient[1:] * scale
+        slopes = (np.linalg.solve(products, z @ slopes) @ z - slopes) * scale
+        move = np.append(-gradient[0], slopes)  # centering leaves the intercept on its own
+        recorder.add(Point(point.theta + move, point.cost + move.dot(gradient) / 2, move))
+        recorder.newton_steps += 1
+        return move, Reason.FINISHED
 
-def _hessian_of(objective: RowObjective, columns: Indexes) -> Hessian:
-    whole = objective.scaling
-    scaling = replace(whole, x_center=whole.x_center[columns], x_scale=whole.x_scale[columns])
-    narrow = objective.rows.map(partial(Block.columns, chosen=columns))
-    summary = narrow.map(partial(summarize_around, center=scaling.center)).reduce(Summary.merge)
-    return SummaryObjective.of(summary, scaling).hessian
+    return best_move

@@ -12,6 +12,7 @@ from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
 from gradfit.options.conflicts import refuse
+from gradfit.passes.block import THREADED_BLAS_WIDTH
 from gradfit.passes.moments import Moments, farthest
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary
@@ -24,7 +25,7 @@ from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
-_THREADED_BLAS_WIDTH = 500  # below this, BLAS's idle threads only take time from the passes
+_FEW_CELLS = 200_000
 
 
 def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moments:
@@ -145,7 +146,8 @@ def start_for(problem: Problem, options: DescentOptions) -> Floats | None:
 
 def descending(problem: Problem) -> AbstractContextManager[None]:
     """The BLAS setting under which to descend."""
-    return blas_threads(1) if problem.size < _THREADED_BLAS_WIDTH else nullcontext()
+    one_anyway = problem.summary.rows * problem.size < _FEW_CELLS and problem.size < 50
+    return nullcontext() if one_anyway or problem.size >= THREADED_BLAS_WIDTH else blas_threads(1)
 
 
 def solve(problem: Problem, options: DescentOptions) -> Run:

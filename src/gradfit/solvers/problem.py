@@ -1,11 +1,12 @@
 """What a solver is given."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import Loss, loss_named
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.on_rows import RowObjective
@@ -20,7 +21,7 @@ from gradfit.solvers.design import Design
 
 _SMALL_CELLS = 200_000
 _TINY_CELLS = 2000
-_ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
+ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
 _ILL_CONDITIONED_IF_TINY = 100
 
 
@@ -108,17 +109,42 @@ class Problem:
     @cached_property
     def design(self) -> Design | None:
         """None for a matrix-free fit. It takes a QR pass over the rows only if cross-products lose too many digits."""
-        summary, scaling = self.summary, self.scaling
-        if not isinstance(summary, Summary):
+        if not isinstance(self.summary, Summary):
             return None
-        design = Design.of(summary, scaling, self.penalty.holding(scaling.fixed))
-        if summary.root is None:
-            limit = _ILL_CONDITIONED_IF_TINY if self.tiny else _ILL_CONDITIONED
-            if self.rows is None or ((factor := design.factor) is not None and factor.norm <= limit):
-                return design
-            design = Design.of(rooted(summary, self.rows), scaling, design.penalty)
+        if self.summary.root is not None:
+            return self.rooted_design
+        design = Design.of(self.summary, self.scaling, self.penalty.holding(self.scaling.fixed))
+        if self.rows is None:
+            return design
+        if not (design.penalty.smooth or self.tiny):  # only the columns that end up in use must be told apart
+            return self._without_copies(design)
+        limit = _ILL_CONDITIONED_IF_TINY if self.tiny else ILL_CONDITIONED
+        return design if (factor := design.factor) is not None and factor.norm <= limit else self.rooted_design
+
+    @cached_property
+    def rooted_design(self) -> Design:
+        summary, scaling = self.summary, self.scaling
+        assert isinstance(summary, Summary)
+        if summary.root is None and self.rows is not None:
+            summary = rooted(summary, self.rows)
         order = np.arange(self.size) if self.precedence is None else np.append(0, self.precedence + 1)
+        design = Design.of(summary, scaling, self.penalty.holding(scaling.fixed))
         return design.ranked(scaling, order, copies_are_equal=self.objective.penalty_scale == "standard")
+
+    def _without_copies(self, design: Design) -> Design:
+        """The QR pass takes only the columns whose correlation with another is about ±1."""
+        if self.objective.penalty_scale != "standard" or design.penalty.ridged or design.penalty.bounded:
+            return design
+        suspects = np.flatnonzero(np.count_nonzero(np.abs(design.hessian.matrix[1:]) > 1 - 1e-8, axis=1) > 1)
+        if not len(suspects):
+            return design
+        assert self.rows is not None
+        rows = self.rows.map(partial(Block.columns, chosen=suspects))
+        order = None if self.precedence is None else np.argsort(np.argsort(self.precedence)[suspects])
+        narrow = replace(self, summary=design.summary.columns(suspects), rows=rows, whole=None, precedence=order)
+        places = np.append(0, suspects + 1)
+        aliases = (Alias(int(places[a.index]), places[a.parents], a.shares) for a in narrow.rooted_design.aliases)
+        return design.without(list(aliases))
 
     def summary_for_updates(self) -> Summary:
         """With its root if that is cheap, since an update has no rows to refine on."""

@@ -43,7 +43,7 @@ class RobustDescent:
         move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
 
         def typical(z: Floats) -> float:
-            sizes = partial(sizes_of, residuals=partial(residuals, center=scaling.center, theta=z * scaling.units))
+            sizes = partial(sizes_of, residuals=partial(residuals, **scaling.for_pass(z)))
             return median(self.objective.rows.map(sizes), 1e-6 * unit, 100 * unit, 0.1)
 
         fitted = design.penalty.moved(flat, move.theta)

@@ -12,6 +12,7 @@ from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.solvers.solution import Solution
 
+BestMove = Callable[[MeasuredPoint], tuple[Floats, Reason]]
 _ROUNDS = 100
 _NEAR_ROUNDING = 1e-11
 
@@ -19,7 +20,7 @@ _NEAR_ROUNDING = 1e-11
 def in_rounds(
     objective: RowObjective,
     z: Floats,
-    best_move: Callable[[MeasuredPoint], tuple[Floats, Reason]],
+    best_move: BestMove,
     certify: Callable[[MeasuredPoint], Certificate],
     goal: float = 0.0,
 ) -> Solution:

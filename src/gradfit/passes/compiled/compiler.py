@@ -1,14 +1,33 @@
 """How kernels are compiled. Importing this module loads Numba, so only large work does."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own raises if its files are cut short or the disk is full. Then the kernel is just compiled again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, EOFError, ValueError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError, EOFError, ValueError, UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 def kernel(*, reorder: bool) -> Callable[[F], F]:
@@ -19,17 +38,12 @@ def kernel(*, reorder: bool) -> Callable[[F], F]:
     settings = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reorder else False}
 
     def compile_later(function: F) -> F:
-        try:
-            return cast(F, numba.njit(cache=True, **settings)(function))
-        except RuntimeError:  # no folder is writable
-            return cast(F, numba.njit(**settings)(function))
+        dispatcher = numba.njit(**settings)(function)
+        with suppress(RuntimeError):  # no folder is writable
+            dispatcher._cache = _ForgivingCache(function)
+        return cast(F, dispatcher)
 
     return compile_later
-
-
-def has_only_avx2() -> bool:
-    features = binding.get_host_cpu_features()
-    return bool(features.get("avx2") and not features.get("avx512f"))
 
 
 def share(*functions: Callable[..., Any]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.passes import double
-from gradfit.passes.compiled.compiler import has_only_avx2, kernel, prefetch, share, turn_square
+from gradfit.passes.compiled.compiler import kernel, prefetch, share, turn_square
 from gradfit.passes.compiled.losses import curvature, derivative
 from gradfit.passes.double import add, times
 
@@ -14,8 +14,6 @@ share(double.two_sum, double.halves, double.two_product, add, times)
 
 _TILE = 144  # rows that are turned on their side together; a power of two would collide in the cache
 _LANES = 64
-# On wider blocks BLAS is faster, and sooner so where it has wider vectors than the compiler uses.
-WIDEST = 256 if has_only_avx2() else 64
 
 
 @kernel(reorder=False)
@@ -101,20 +99,6 @@ def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tu
     return total[:size, :size].copy(), _TILE + 33 + rows // (32 * _TILE)
 
 
-@kernel(reorder=False)
-def sparse_moments(
-    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats | None, center: Floats
-) -> tuple[Floats, Floats]:
-    sums, squares = np.zeros(len(center)), np.zeros(len(center))
-    for i in range(len(y)):
-        weight = 1.0 if weights is None else weights[i]
-        for entry in range(starts[i], starts[i + 1] + 1):
-            j, value = (indices[entry], data[entry]) if entry < starts[i + 1] else (len(center) - 1, y[i])
-            sums[j] += weight * (value - center[j])
-            squares[j] += weight * (value - center[j]) ** 2
-    return sums, squares
-
-
 @kernel(reorder=True)
 def _tile_dot(tile: Floats, line: int, values: Floats) -> float:
     total = 0.0
@@ -125,33 +109,31 @@ def _tile_dot(tile: Floats, line: int, values: Floats) -> float:
 
 @kernel(reorder=False)
 def dense_gradient(
-    x: Matrix, y: Floats, weights: Floats | None, center: Floats, theta: Floats, target: float, loss: Any
-) -> tuple[Floats, Floats, int]:
-    """For narrow blocks, whose tile stays in the cache. Without a loss, only the residuals are found."""
-    size = len(theta)
-    tile, slopes, gradient, residuals = _aligned(size, _TILE), np.zeros(_TILE), np.zeros(size), np.empty(len(y))
+    x: Matrix, shift: Floats, residuals: Floats, weights: Floats | None, slopes: Floats, loss: Any, gradient: Floats
+) -> int:
+    """Add (x − shift) · slopes to the residuals and, if there is a loss, their gradient to `gradient`."""
+    size = len(gradient)
+    tile, derivatives = _aligned(size, _TILE), np.zeros(_TILE)
     tile[0] = 1.0
-    for start in range(0, len(y), _TILE):
-        count = min(_TILE, len(y) - start)
-        _load(tile, x, start, count, center)
-        r, targets = residuals[start : start + count], y[start : start + count]
-        for i in range(count):
-            r[i] = theta[0] - target * (targets[i] - center[-1])
+    for start in range(0, len(residuals), _TILE):
+        count = min(_TILE, len(residuals) - start)
+        _load(tile, x, start, count, shift)
+        r = residuals[start : start + count]
         for j in range(1, size):
             if loss is None or j % 2:
                 _fetch(x, start + _TILE, j - 1 if loss is None else j // 2)
-            slope = theta[j]
+            slope = slopes[j - 1]
             for i in range(count):
                 r[i] += slope * tile[j, i]
         if loss is not None:
             for i in range(count):
-                slopes[i] = derivative(loss, r[i]) * (1.0 if weights is None else weights[start + i])
-            slopes[count:] = 0.0
+                derivatives[i] = derivative(loss, r[i]) * (1.0 if weights is None else weights[start + i])
+            derivatives[count:] = 0.0
             for j in range(size):
                 if j % 2:
                     _fetch(x, start + _TILE, size // 2 + j // 2)
-                gradient[j] += _tile_dot(tile, j, slopes)
-    return gradient, residuals, _TILE + len(y) // _TILE + 1
+                gradient[j] += _tile_dot(tile, j, derivatives)
+    return _TILE + len(residuals) // _TILE + 1
 
 
 @kernel(reorder=False)
@@ -159,38 +141,28 @@ def sparse_gradient(
     data: Any,
     indices: Any,
     starts: Any,
-    targets: Floats,
-    weights: Floats | None,
     shift: Floats | None,
+    residuals: Floats,
+    weights: Floats | None,
     slopes: Floats,
     loss: Any,
-) -> tuple[Floats, Floats]:
-    gradient, residuals = np.zeros(len(slopes) + 1), np.empty(len(targets))
+    gradient: Floats,
+) -> None:
     sums, total = gradient[1:], 0.0
-    for i in range(len(targets)):
+    for i in range(len(residuals)):
         entries = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))  # unsigned, so no test for negative indexes
-        residual = -targets[i]
+        residual = residuals[i]
         for entry in entries:
             j = np.uint64(indices[entry])
             residual += (data[entry] if shift is None else data[entry] - shift[j]) * slopes[j]
         residuals[i] = residual
         if loss is not None:
-            slope = derivative(loss, residual) * (1.0 if weights is None else weights[i])
-            total += slope
+            weighted = derivative(loss, residual) * (1.0 if weights is None else weights[i])
+            total += weighted
             for entry in entries:
                 j = np.uint64(indices[entry])
-                sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * slope
+                sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * weighted
     gradient[0] = total
-    return gradient, residuals
-
-
-@kernel(reorder=False)
-def row_lengths(x: Matrix, center: Floats, inverse: Floats) -> Floats:
-    lengths = np.zeros(x.shape[0])
-    for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            lengths[i] += (x[i, j] - center[j]) ** 2 * inverse[j]
-    return lengths
 
 
 @kernel(reorder=False)

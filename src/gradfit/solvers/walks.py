@@ -1,0 +1,142 @@
+"""The fit at every strength of a penalty, from strong to weak. These serve only to choose one of the strengths."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gradfit.arrays import Floats, length
+from gradfit.descent.active_set import ActiveSetNewton
+from gradfit.descent.history import Recorder
+from gradfit.descent.loop import Point, descend
+from gradfit.descent.penalty import Penalized, Penalty
+from gradfit.descent.quadratic import Quadratic
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.passes.summary import Summary
+from gradfit.solvers.automatic import find_optimum
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.working_set import WorkingSet
+
+_ACCURACY = 1e-6
+_ROUGH = 1e-4  # where each step is a pass over the rows
+_LOOKAHEAD_CELLS = 1000
+_KRYLOV_CELLS = 25_000_000
+_ROUNDS = 50
+
+
+def with_strength(problem: Problem, strength: float) -> Problem:
+    objective = problem.objective
+    chosen = replace(objective, l1=strength) if objective.searched == "l1" else replace(objective, l2=strength)
+    return replace(problem, objective=chosen)
+
+
+def walk(problem: Problem, strengths: Floats) -> Floats:
+    """A row of z for each strength."""
+    unit, path = with_strength(problem, 1.0).penalty.holding(problem.scaling.fixed), list[Floats]()
+    if problem.loss.quadratic and isinstance(problem.summary, Summary):
+        objective = SummaryObjective.of(problem.summary, problem.scaling)
+        if unit.smooth:
+            return _ridge_on_summary(objective, unit, strengths)
+        path += _kinked_on_summary(objective, unit, problem.objective.searched or "", strengths)
+    elif problem.loss.quadratic and unit.smooth:
+        path += list(_ridge_on_rows(problem, unit, strengths))
+    elif problem.loss.quadratic and problem.objective.searched == "l1":
+        path += _lasso_on_rows(problem, unit, strengths)
+    for strength in strengths[len(path) :]:
+        one = replace(with_strength(problem, strength), requested_tolerance=_ROUGH)
+        path.append(find_optimum(one, path[-1] if path else None).point.theta)
+    return np.array(path)
+
+
+def _per_ridge(unit: Penalty) -> Floats:
+    """The scale in which the ridge is the same for every slope. Centering keeps the intercept at zero."""
+    penalized = unit.movable & (unit.l2 > 0)
+    return np.where(penalized, 1 / np.sqrt(np.where(penalized, unit.l2, 1.0)), 0.0)
+
+
+def _shifted_solutions(matrix: Floats, right: Floats, strengths: Floats) -> Floats:
+    """(matrix + sI)⁻¹ right for every strength s, from one set of eigenvectors."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray((right @ vectors) / (np.maximum(values, 0.0) + strengths[:, None]) @ vectors.T)
+
+
+def _ridge_on_summary(objective: SummaryObjective, unit: Penalty, strengths: Floats) -> Floats:
+    scale = _per_ridge(unit)
+    matrix = objective.hessian.matrix * scale * scale[:, None]
+    return _shifted_solutions(matrix, objective.cross * scale, strengths) * scale
+
+
+def _ridge_on_rows(problem: Problem, unit: Penalty, strengths: Floats) -> Floats:
+    """Conjugate gradients search the same directions at every strength, so one sequence of them serves all (Lanczos).
+
+    The weakest strengths are left out if it did not reach them.
+    """
+    objective, scale = problem.on_rows(Penalty.none(problem.size)), _per_ridge(unit)
+    following = -objective.at(np.zeros(problem.size)).gradient * scale
+    basis, diagonal, beside = [0 * following], list[float](), [length(following)]
+    if not beside[0]:
+        return np.zeros((len(strengths), problem.size))
+    # At each strength: the last pivot of the shifted tridiagonal matrix, and the gradient that is left, as a share.
+    pivots, left = np.full(len(strengths), np.inf), np.ones(len(strengths))
+    while len(basis) <= min(max(_KRYLOV_CELLS // problem.size, 100), 1000) and left[-1] > _ROUGH:
+        basis.append(following / beside[-1])
+        following = objective.times(basis[-1] * scale) * scale - beside[-1] * basis[-2]
+        diagonal.append(float(following @ basis[-1]))
+        following -= diagonal[-1] * basis[-1]
+        pivots = diagonal[-1] + strengths - beside[-1] ** 2 / pivots
+        beside.append(length(following))
+        left *= beside[-1] / np.abs(pivots)
+    matrix, right = np.diag(diagonal) + np.diag(beside[1:-1], -1), beside[0] * np.eye(1, len(diagonal))[0]
+    return _shifted_solutions(matrix, right, strengths[left <= _ROUGH]) @ np.array(basis[1:]) * scale
+
+
+def _kinked_on_summary(objective: SummaryObjective, unit: Penalty, name: str, strengths: Floats) -> Iterator[Floats]:
+    """Newton steps from the last strength's fit."""
+    hessian, z, done = objective.hessian.under(unit), unit.within(np.zeros(len(unit.l1))), 0
+    while done < len(strengths):
+        penalty = replace(unit, **{name: getattr(unit, name) * strengths[done]})
+        hessian = hessian if name == "l1" else objective.hessian.under(penalty)
+        start = Penalized(objective, penalty).at(z)
+        quadratic = Quadratic(start, hessian, penalty)
+        end = descend(
+            quadratic, ActiveSetNewton(), quadratic.origin, 100 + 10 * len(z), partial(_near, quadratic)
+        ).point
+        z = penalty.moved(z, end.theta)
+        yield z
+        done += 1
+        if name == "l1" and done < len(strengths):
+            ahead = strengths[done : done + max(_LOOKAHEAD_CELLS // len(z), 1)]
+            line, optimal = _along_the_line(Point(z, 0.0, end.gradient), hessian, unit, strengths[done - 1], ahead)
+            yield from line[:optimal]
+            following = line[min(optimal, len(line) - 1)]
+            z, done = unit.within(np.where(following * z * unit.l1 < 0, 0.0, following)), done + optimal
+
+
+def _near(quadratic: Quadratic[Hessian], point: Point) -> bool:
+    return quadratic.slope(point) <= _ACCURACY
+
+
+def _along_the_line(
+    point: Point, hessian: Hessian, unit: Penalty, strength: float, ahead: Floats
+) -> tuple[Floats, int]:
+    """A lasso's path is straight until a slope enters or leaves. Points `ahead` on it, and how many are optimal."""
+    direction = hessian.solve(unit.free(point.theta), np.sign(point.theta) * unit.l1)
+    fall = (strength - ahead)[:, None]
+    line = Point(point.theta + fall * direction, 0.0, point.gradient + fall * hessian.times(direction))
+    below, above = replace(unit, l1=ahead[:, None] * unit.l1).slopes(line)
+    wrong = ((np.maximum(below, -above) > _ACCURACY) | (line.theta != unit.within(line.theta))).any(axis=1)
+    return line.theta, int(wrong.argmax()) if wrong.any() else len(ahead)
+
+
+def _lasso_on_rows(problem: Problem, unit: Penalty, strengths: Floats) -> Iterator[Floats]:
+    objective = problem.on_rows(replace(unit, l1=0 * unit.l1))  # the gradient is the same at every strength
+    working, point = WorkingSet(objective, Recorder(1), warm=True), objective.at(unit.within(np.zeros(problem.size)))
+    for strength in strengths:
+        penalty = replace(unit, l1=unit.l1 * strength)
+        for _ in range(_ROUNDS):
+            if length(penalty.subgradient(point)) <= _ROUGH:
+                break
+            point = objective.at(penalty.moved(point.theta, working.best_move(point, penalty)[0]))
+        yield point.theta
