@@ -20,6 +20,7 @@ from gradfit.passes.band import Curvatures, band_summary, damped_curvatures
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, residuals, row_totals
 from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
+from gradfit.passes.several import total_gradients
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary
 
@@ -134,6 +135,14 @@ class RowObjective:
         if not self.loss.quadratic:
             return self.hessian(self.at(point.theta), 0.0).times(direction)
         return self.times(direction)
+
+    def gradients(self, z: Floats) -> Floats:
+        """Of the squared loss alone, at each row of z."""
+        scaling = self.scaling
+        totals = self.rows.map(partial(total_gradients, **scaling.for_pass(z))).reduce(np.add)
+        if scaling.implicit:
+            totals[:, 1:] -= np.outer(totals[:, 0], scaling.x_center)
+        return totals * (scaling.inverse_scale / self.weight / scaling.y_scale)
 
     def times(self, direction: Floats) -> Floats:
         """The squared loss's Hessian times a direction: its gradient there if every target were zero."""

@@ -17,12 +17,17 @@ _original: list[Any] = []
 def allowed_cpus() -> int:
     """The CPUs that this process may use: its affinity, within its container's quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(count, _quota() or count)
+
+
+@cache
+def _quota() -> int | None:
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
             if quota > 0:
-                count = min(count, math.ceil(quota / period))
-    return count
+                return math.ceil(quota / period)
+    return None
 
 
 @cache

@@ -41,14 +41,14 @@ def best_move(
     def finished(move: Point) -> bool:
         return quadratic.slope(move) <= goal
 
-    if not newton_only:
+    if not newton_only and goal:
         scale = 1 / (1 + penalty.l2) if penalty.ridged else None
         rule: Rule[Quadratic[Hessian], Point, Any] = (
             ConjugateGradients(scale, patience=min(size, 20) + 4)
             if penalty.smooth
             else ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 32)
         )
-        first = descend(quadratic, rule, move, _gradient_budget(size), finished, record)
+        first = descend(quadratic, rule, move, _gradient_budget(size), finished if penalty.smooth else None, record)
         if first.reason == Reason.FINISHED:
             return first.point.theta, first.reason
         move = quadratic.at(first.point.theta)

@@ -8,10 +8,9 @@ import numpy as np
 
 from gradfit import progress
 from gradfit.arrays import Floats
-from gradfit.descent.losses import Loss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.on_summary import SummaryObjective
-from gradfit.passes.block import Block
+from gradfit.passes.several import total_errors
 from gradfit.passes.summary import Summary
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
@@ -19,7 +18,6 @@ from gradfit.solvers.walks import walk, with_strength
 
 _STRENGTHS = 100
 _STRENGTHS_IF_ROBUST = 25
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -59,16 +57,6 @@ def _strengths(problem: Problem) -> Floats:
     return np.geomspace(strongest, strongest * (1e-4 if problem.summary.rows > problem.size else 1e-2), count)
 
 
-def _block_errors(block: Block, center: Floats, thetas: Floats, loss: Loss) -> Floats:
-    shift, totals = block.without_fill(center)[:-1], np.zeros(len(thetas))
-    levels = thetas[:, 0] - thetas[:, 1:] @ (center[:-1] - shift)
-    for span in block.spans(_ROWS_AT_ONCE):
-        for part, x in span.centered(shift):
-            residuals = x @ thetas[:, 1:].T + levels - (part.y - center[-1])[:, None]
-            totals += part.weighted(np.ones(len(part))) @ loss.error(residuals)
-    return totals
-
-
 def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
     scaling, path = training.scaling, walk(training, strengths)
     if isinstance(held_out.summary, Summary) and training.loss.quadratic:
@@ -76,7 +64,7 @@ def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
         mean_squares = np.vecdot(path @ held.hessian.matrix - 2 * held.cross, path) + held.total
         return np.asarray(np.maximum(mean_squares, 0.0) * training.cost_unit)
     assert held_out.rows is not None
-    of = partial(_block_errors, center=scaling.center, thetas=path * scaling.units, loss=training.loss)
+    of = partial(total_errors, **scaling.for_pass(path), loss=training.loss)
     return held_out.rows.map(of).reduce(np.add) / held_out.summary.weight
 
 

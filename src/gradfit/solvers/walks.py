@@ -8,22 +8,21 @@ import numpy as np
 
 from gradfit.arrays import Floats, length
 from gradfit.descent.active_set import ActiveSetNewton
-from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point, descend
-from gradfit.descent.penalty import Penalized, Penalty
+from gradfit.descent.penalty import Penalty
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.summary import Summary
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.working_set import WorkingSet
+from gradfit.solvers.working_set import hessian_over, working_set
 
 _ACCURACY = 1e-6
 _ROUGH = 1e-4  # where each step is a pass over the rows
 _LOOKAHEAD_CELLS = 1000
 _KRYLOV_CELLS = 25_000_000
-_ROUNDS = 50
+_CHECKED_TOGETHER = 8
 
 
 def with_strength(problem: Problem, strength: float) -> Problem:
@@ -39,7 +38,8 @@ def walk(problem: Problem, strengths: Floats) -> Floats:
         objective = SummaryObjective.of(problem.summary, problem.scaling)
         if unit.smooth:
             return _ridge_on_summary(objective, unit, strengths)
-        path += _kinked_on_summary(objective, unit, problem.objective.searched or "", strengths)
+        origin = objective.at(unit.within(np.zeros(problem.size)))
+        path += _kinked(origin, objective.hessian, unit, problem.objective.searched or "", strengths)
     elif problem.loss.quadratic and unit.smooth:
         path += list(_ridge_on_rows(problem, unit, strengths))
     elif problem.loss.quadratic and problem.objective.searched == "l1":
@@ -92,25 +92,25 @@ def _ridge_on_rows(problem: Problem, unit: Penalty, strengths: Floats) -> Floats
     return _shifted_solutions(matrix, right, strengths[left <= _ROUGH]) @ np.array(basis[1:]) * scale
 
 
-def _kinked_on_summary(objective: SummaryObjective, unit: Penalty, name: str, strengths: Floats) -> Iterator[Floats]:
-    """Newton steps from the last strength's fit."""
-    hessian, z, done = objective.hessian.under(unit), unit.within(np.zeros(len(unit.l1))), 0
+def _kinked(origin: Point, hessian: Hessian, unit: Penalty, name: str, strengths: Floats) -> Iterator[Floats]:
+    """Newton steps from the last strength's fit. `origin` and `hessian` are the loss's alone."""
+    ridged, z, done = hessian.under(unit), origin.theta, 0
     while done < len(strengths):
         penalty = replace(unit, **{name: getattr(unit, name) * strengths[done]})
-        hessian = hessian if name == "l1" else objective.hessian.under(penalty)
-        start = Penalized(objective, penalty).at(z)
-        quadratic = Quadratic(start, hessian, penalty)
-        end = descend(
-            quadratic, ActiveSetNewton(), quadratic.origin, 100 + 10 * len(z), partial(_near, quadratic)
-        ).point
-        z = penalty.moved(z, end.theta)
+        ridged = ridged if name == "l1" else hessian.under(penalty)
+        start = Point(z, 0.0, origin.gradient + hessian.times(z - origin.theta) + penalty.l2 * z)
+        quadratic = Quadratic(start, ridged, penalty)
+        end = descend(quadratic, ActiveSetNewton(), quadratic.origin, 100 + 10 * len(z), partial(_near, quadratic))
+        z, done = penalty.moved(z, end.point.theta), done + 1
         yield z
-        done += 1
-        if name == "l1" and done < len(strengths):
-            ahead = strengths[done : done + max(_LOOKAHEAD_CELLS // len(z), 1)]
-            line, optimal = _along_the_line(Point(z, 0.0, end.gradient), hessian, unit, strengths[done - 1], ahead)
-            yield from line[:optimal]
-            following = line[min(optimal, len(line) - 1)]
+        if name == "l1" and done < len(strengths):  # until a slope enters or leaves, a lasso's path is straight
+            direction = ridged.solve(unit.free(z), np.sign(z) * unit.l1)
+            ahead = strengths[done : done + 1 + _LOOKAHEAD_CELLS // len(z)]
+            fall = (strengths[done - 1] - ahead)[:, None]
+            line = Point(z + fall * direction, 0.0, end.point.gradient + fall * ridged.times(direction))
+            optimal = _count_optimal(line, unit, ahead, _ACCURACY)
+            yield from line.theta[:optimal]
+            following = line.theta[min(optimal, len(ahead) - 1)]
             z, done = unit.within(np.where(following * z * unit.l1 < 0, 0.0, following)), done + optimal
 
 
@@ -118,25 +118,29 @@ def _near(quadratic: Quadratic[Hessian], point: Point) -> bool:
     return quadratic.slope(point) <= _ACCURACY
 
 
-def _along_the_line(
-    point: Point, hessian: Hessian, unit: Penalty, strength: float, ahead: Floats
-) -> tuple[Floats, int]:
-    """A lasso's path is straight until a slope enters or leaves. Points `ahead` on it, and how many are optimal."""
-    direction = hessian.solve(unit.free(point.theta), np.sign(point.theta) * unit.l1)
-    fall = (strength - ahead)[:, None]
-    line = Point(point.theta + fall * direction, 0.0, point.gradient + fall * hessian.times(direction))
-    below, above = replace(unit, l1=ahead[:, None] * unit.l1).slopes(line)
-    wrong = ((np.maximum(below, -above) > _ACCURACY) | (line.theta != unit.within(line.theta))).any(axis=1)
-    return line.theta, int(wrong.argmax()) if wrong.any() else len(ahead)
+def _count_optimal(points: Point, unit: Penalty, strengths: Floats, accuracy: float) -> int:
+    """How many of these points, a row for each strength of l1, are optimal before the first that is not."""
+    below, above = replace(unit, l1=strengths[:, None] * unit.l1).slopes(points)
+    wrong = ((np.maximum(below, -above) > accuracy) | (points.theta != unit.within(points.theta))).any(axis=1)
+    return int(wrong.argmax()) if wrong.any() else len(strengths)
 
 
 def _lasso_on_rows(problem: Problem, unit: Penalty, strengths: Floats) -> Iterator[Floats]:
-    objective = problem.on_rows(replace(unit, l1=0 * unit.l1))  # the gradient is the same at every strength
-    working, point = WorkingSet(objective, Recorder(1), warm=True), objective.at(unit.within(np.zeros(problem.size)))
-    for strength in strengths:
-        penalty = replace(unit, l1=unit.l1 * strength)
-        for _ in range(_ROUNDS):
-            if length(penalty.subgradient(point)) <= _ROUGH:
-                break
-            point = objective.at(penalty.moved(point.theta, working.best_move(point, penalty)[0]))
-        yield point.theta
+    """Several strengths at a time on a working set, and then one pass to check them against all the columns."""
+    objective, done = problem.on_rows(Penalty.none(problem.size)), 0
+    start = objective.at(unit.within(np.zeros(problem.size)))
+    z, gradient = start.theta, start.gradient
+    for _ in strengths:
+        ahead = strengths[done : done + _CHECKED_TOGETHER]
+        if not len(ahead):
+            return
+        chosen = working_set(Point(z, 0.0, gradient + unit.l2 * z), replace(unit, l1=unit.l1 * ahead[0]))
+        if chosen is None:
+            return
+        origin, path = Point(z[chosen], 0.0, gradient[chosen]), np.tile(z, (len(ahead), 1))
+        path[:, chosen] = list(_kinked(origin, hessian_over(objective, chosen), unit.of(chosen), "l1", ahead))
+        gradients = objective.gradients(path)
+        optimal = _count_optimal(Point(path, 0.0, gradients + unit.l2 * path), unit, ahead, _ROUGH / 10)
+        yield from path[:optimal]
+        last = min(optimal, len(ahead) - 1)
+        z, gradient, done = path[last], gradients[last], done + optimal

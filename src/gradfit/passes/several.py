@@ -1,0 +1,39 @@
+"""Passes for several lines at once, a row of `theta` for each. They take little longer than a pass for one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradfit.arrays import Floats, Matrix
+from gradfit.descent.losses import Loss
+from gradfit.passes.block import Block
+
+_ROWS_AT_ONCE = 4096
+
+
+def _residuals(block: Block, center: Floats, theta: Floats) -> Iterator[tuple[Floats, Matrix, Floats]]:
+    """A few rows at a time: their weights, their shifted x, and a row of residuals for each line."""
+    shift = block.without_fill(center)[:-1]
+    levels, used = theta[:, 0] - theta[:, 1:] @ (center[:-1] - shift), np.flatnonzero(theta[:, 1:].any(axis=0))
+    few = not block.sparse and 8 * len(used) < block.width
+    slopes = theta[:, 1 + used] if few else theta[:, 1:]
+    for span in block.spans(_ROWS_AT_ONCE):
+        for part, x in span.centered(shift):
+            residuals = slopes @ (x[:, used] if few else x).T + levels[:, None] - (part.y - center[-1])
+            yield part.weighted(np.ones(len(part))), x, residuals
+
+
+def total_errors(block: Block, center: Floats, theta: Floats, loss: Loss) -> Floats:
+    """Σ w × what a held-out row counts for."""
+    parts = (loss.error(residuals) @ weights for weights, _, residuals in _residuals(block, center, theta))
+    return np.asarray(sum(parts))
+
+
+def total_gradients(block: Block, center: Floats, theta: Floats) -> Floats:
+    """Σ w r [1, x − center]."""
+    gradients = np.zeros_like(theta)
+    for weights, x, residuals in _residuals(block, center, theta):
+        gradients[:, 0] += residuals @ weights
+        gradients[:, 1:] += (residuals * weights) @ x
+    gradients[:, 1:] -= np.outer(gradients[:, 0], (center - block.without_fill(center))[:-1])
+    return gradients
