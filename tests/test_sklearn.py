@@ -107,3 +107,10 @@ def test_large_fits_run_side_by_side_on_threads_and_leave_blas_as_it_was():
     )
     assert all(list(model.coef_) == list(alone) for model in models)
     assert threadpool_info() == before
+
+
+def test_the_estimator_shows_the_strength_that_cv_chose():
+    x = np.random.default_rng(0).normal(size=(60, 5))
+    chosen = GradientDescentRegressor(l1="cv").fit(x[:, 1:], x[:, 0] + x[:, 1])
+    fixed = GradientDescentRegressor(l1=chosen.l1_).fit(x[:, 1:], x[:, 0] + x[:, 1])
+    assert chosen.l1_ > 0 == chosen.l2_ and np.allclose(fixed.coef_, chosen.coef_)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gradfit.api.fitting import fit
     from gradfit.api.result import Result, load
+    from gradfit.api.tabulating import table
     from gradfit.errors import ConvergenceError, GradfitWarning, InputError
     from gradfit.teaching.check.checking import Diagnosis, check
     from gradfit.teaching.compare import Comparison, compare
@@ -15,6 +16,7 @@ else:
     _NAMES_IN = {
         "api.fitting": ["fit"],
         "api.result": ["Result", "load"],
+        "api.tabulating": ["table"],
         "errors": ["ConvergenceError", "GradfitWarning", "InputError"],
         "teaching.check.checking": ["Diagnosis", "check"],
         "teaching.compare": ["Comparison", "compare"],
@@ -45,4 +47,5 @@ __all__ = [
     "explain",
     "fit",
     "load",
+    "table",
 ]

@@ -37,6 +37,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
 
     Attributes:
         coef_, intercept_: The model, in the units of X and y.
+        l1_, l2_: The strengths of the penalties, with the one that "cv" chose.
         n_iter_: The steps that the latest descent took.
         loss_curve_: The cost at each of those steps, from step 0.
         error_bound_: The bound on the distance to the exact optimum.
@@ -90,6 +91,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             result = fit_source(source, options)
         warn(result.notes)
         assert result.history is not None
+        self.l1_, self.l2_ = result.model.objective.l1, result.model.objective.l2
         self._summary = None if result.model.kept is None else result.model.kept.summary
         return self._keep(result.model.line, result.history, result.error_bound)
 
@@ -108,6 +110,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             problem, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
         if run.failure is not None:
             warnings.warn(run.failure, ConvergenceWarning, stacklevel=2)
+        self.l1_, self.l2_ = float(options.objective.l1), float(options.objective.l2)
         self._summary = None if problem.design is None else problem.design.summary
         return self._keep(run.line, run.history, run.error)
 

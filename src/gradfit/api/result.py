@@ -1,6 +1,6 @@
 """The result of a fit, as users hold it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -10,18 +10,27 @@ from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs
 from gradfit.messages import Note, option, warn
-from gradfit.model import export, file, updating, validation
+from gradfit.model import coefficients, export, file, updating, validation
 from gradfit.model import predictor as predicting
+from gradfit.model.calibration import inverse_predictions
+from gradfit.model.effects import effect_columns, with_extents
+from gradfit.model.hypotheses import wald_test
 from gradfit.model.model import Model, Score
 from gradfit.model.standardized import standardized_parameters
 from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
-from gradfit.options import REREADING, Options
+from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
+from gradfit.options.values import texts
 from gradfit.sources.opening import open_source
 from gradfit.views import html, pictures, printout, text
+from gradfit.views.equation import equation
+from gradfit.views.hypotheses import HypothesisTest, anova
+from gradfit.views.tabular import Tabular
 
 if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
     from matplotlib.figure import Figure
 
 SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
@@ -115,6 +124,57 @@ class Result:
         """None for a loaded model: the file holds no steps."""
         return None if self.workings is None else self.workings.history
 
+    @property
+    def covariance(self) -> Floats:
+        """Of the coefficients, in the order of `to_pandas()`, and of the kind that `std_errors` chose."""
+        return coefficients.covariance_of(self.model)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each term, `(Intercept)` first: coefficient, std_error, t, p, lower and upper."""
+        return Tabular(coefficients.coefficient_columns(self.model)).to_pandas()
+
+    def to_polars(self) -> "pl.DataFrame":
+        """As `to_pandas()`, with `term` for its first column."""
+        return Tabular(coefficients.coefficient_columns(self.model)).to_polars()
+
+    def test(self, hypothesis: str | Iterable[str]) -> HypothesisTest:
+        """A Wald test of equations such as "a = 0, b = 2*c". A category's name stands for all its terms."""
+        written = hypothesis if isinstance(hypothesis, str) else ", ".join(read_value("test", hypothesis, texts))
+        return HypothesisTest(**vars(wald_test(self.model, written)))
+
+    def anova(self) -> Tabular:
+        """Type II, with a row for each term of the formula: sum_squares, df, f and p."""
+        return anova(self.model)
+
+    def effects(self, column: str, values: Any = None) -> Tabular:
+        """Predictions over a column's range or levels, or at these `values`, with the others at their means."""
+        model = self._with_extents()
+        columns, inference = effect_columns(model, column, values), model.inference
+        interval = (
+            f"{100 * inference.confidence:.4g}% confidence intervals." if inference else coefficients.withheld(model)
+        )
+        return Tabular(columns, f"Any other columns are at their means. {interval}")
+
+    def invert(self, values: Any, weights: Any = None) -> Floats:
+        """For a model of one numeric column: where the line and its prediction band give each of these target values.
+
+        Each row has that column's value, lower and upper. A warning says why any of them is NaN or infinite.
+        `weights` are those of the values: in an unweighted fit, 3 for the mean of three readings.
+        """
+        found, notes = inverse_predictions(self._with_extents(), values, weights)
+        warn(notes)
+        return found
+
+    def equation(self, format: str = "text", columns: Sequence[str] | str | None = None) -> str:
+        """One expression for the prediction, at full precision: "text", "sql", "excel" or "python".
+
+        An Excel formula is for row 2 of a sheet that has these `columns` from A on, by default the model's features.
+        """
+        return equation(self.model, format, columns)
+
+    def _with_extents(self) -> Model:
+        return with_extents(self.model, self.workings)
+
     def predict(self, data: Any, interval: str | None = None, **options: Unpack[PredictKeywords]) -> Floats:
         """A prediction for each row, in the target's own units; NaN, with a warning, for a row that cannot have one.
 
@@ -166,13 +226,13 @@ class Result:
         if self.status not in ("converged", "stopped"):
             raise InputError(f"A run that {self.status.replace('not-converged', 'did not converge')} cannot be saved.")
         self.check_output(path)
-        file.save(self.model, path, self._keep_summary)
+        file.save(self._with_extents() if self._keep_summary else self.model, path, self._keep_summary)
 
     def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
         """A Matplotlib figure. With a path that ends in .png, .svg or .pdf, it is also written there.
 
-        `panels` names some of data, fit, cost, contours, surface, residuals, qq, path and validation.
-        Default: all that apply, but surface.
+        `panels` names some of data, fit, cost, contours, surface, residuals, qq, effects, path and validation.
+        Default: all that apply, but surface and effects.
         """
         pictures.check_plot(path, self._inputs)
         return pictures.write_plot(pictures.plot(self.model, self.workings, panels), path)

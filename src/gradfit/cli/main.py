@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from gradfit import __version__
-from gradfit.cli import lessons, models
+from gradfit.cli import exports, lessons, models
 from gradfit.cli.predict import predict
 from gradfit.cli.progress_bar import progress_bar
 from gradfit.errors import ConvergenceError, InputError
@@ -28,6 +28,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
         predict,
         models.score,
         models.update,
+        exports.table,
+        exports.export,
+        exports.invert,
         lessons.explain,
         lessons.compare,
         lessons.check,

@@ -1,7 +1,7 @@
 """The commands that make and use models."""
 
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.resources import as_file, files
 from typing import Any
 
@@ -9,7 +9,7 @@ import click
 
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_source
-from gradfit.api.result import SCORE_OPTIONS, load
+from gradfit.api.result import SCORE_OPTIONS, Result, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
@@ -20,6 +20,24 @@ from gradfit.options.conflicts import fit_options
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures
 from gradfit.views.history_file import write_history
+from gradfit.views.hypotheses import HypothesisTest
+from gradfit.views.tabular import Tabular
+
+
+@dataclass(frozen=True)
+class _Printed:
+    """A model, and what else was asked for."""
+
+    result: Result
+    tests: list[HypothesisTest]
+    anova: Tabular | None
+
+    def to_dict(self) -> dict[str, Any]:
+        more = {"tests": [test.to_dict() for test in self.tests], "anova": self.anova and self.anova.to_dict()}
+        return self.result.to_dict() | {name: part for name, part in more.items() if part}
+
+    def __str__(self) -> str:
+        return "\n\n".join(str(part) for part in (self.result, self.anova, *self.tests) if part is not None)
 
 
 @click.command(epilog=examples("demo"))
@@ -55,6 +73,8 @@ def demo() -> None:
 @click.option("--panels", metavar="NAMES", help=f"What --plot draws, of {', '.join(pictures.PANELS)}.")
 @click.option("--report", metavar="FILE", help="Write an interactive HTML page that works offline.")
 @click.option("--animate", metavar="FILE", help="Draw the descent step by step, as a GIF.")
+@click.option("--test", "tests", metavar="EQUATIONS", multiple=True, help="Add a Wald test, as in 'a = 0, b = 2*c'.")
+@click.option("--anova", is_flag=True, help="Add a type II analysis of variance.")
 @flags(FIT_OPTIONS)
 def fit(
     data: tuple[str, ...],
@@ -65,6 +85,8 @@ def fit(
     panels: str | None,
     report: str | None,
     animate: str | None,
+    tests: tuple[str, ...],
+    anova: bool,
     **given: Any,
 ) -> None:
     """Fit a model to DATA: files, a folder of Parquet files, or - for standard input."""
@@ -86,6 +108,7 @@ def fit(
                 show(error.result, as_json)
                 sys.stdout.flush()
             raise
+    printed = _Printed(result, list(map(result.test, tests)), result.anova() if anova else None)
     drawn = {}  # everything is drawn before anything is written, so that a failure replaces no file
     if plot is not None:
         drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
@@ -103,7 +126,7 @@ def fit(
         result.save(save)
     for path, content in drawn.items():
         pictures.write(content, path)
-    show(result, as_json)
+    show(printed, as_json)
 
 
 @click.command(epilog=examples("score model.json test.csv", "score model.json test.csv --json"))

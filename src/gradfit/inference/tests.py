@@ -35,10 +35,11 @@ def errors_of(combinations: Floats, root: Floats) -> Floats:
     return np.asarray(errors * (errors > _ROUNDING * np.abs(combinations).dot(np.sqrt(np.vecdot(root, root)))))
 
 
-def wald(estimates: Floats, root: Floats) -> float | None:
+def wald(estimates: Floats, root: Floats, last: int | None = None) -> float | None:
     """F for the hypothesis that all the estimates are zero, if their covariance is root @ rootᵀ.
 
-    None if that is singular, as it is with more estimates than clusters.
+    With `last`, it is for that many of them, given that those before are zero.
+    None if the covariance is singular, as it is with more estimates than clusters.
     """
     largest = np.abs(root).max(axis=1, initial=0.0)
     if len(estimates) > root.shape[1] or not largest.all():
@@ -46,7 +47,8 @@ def wald(estimates: Floats, root: Floats) -> float | None:
     triangle = stack_roots((root / largest[:, None]).T)
     if np.abs(triangle.diagonal()).min() < _SINGULAR:
         return None
-    return length(np.linalg.solve(triangle.T, estimates / largest)) ** 2 / len(estimates)
+    tested = last or len(estimates)
+    return length(np.linalg.solve(triangle.T, estimates / largest)[-tested:]) ** 2 / tested
 
 
 def tests_of(values: Floats, inference: Inference) -> Tests:

@@ -1,15 +1,18 @@
 """Predictions and their intervals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
 from gradfit.inference.tests import critical_value, errors_of
 from gradfit.messages import option
+from gradfit.model.coefficients import inference_for
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
-from gradfit.terms.expressions import invert, invertible
+from gradfit.terms.expressions import invert, invertible, name_of
 from gradfit.terms.plan import Plan
 
 _CACHED_CELLS = 2**16
@@ -42,18 +45,13 @@ def fitted(line: Line, x: Matrix) -> Floats:
     return values
 
 
+def on_its_own_scale(model: Model) -> Model:
+    """The model, with predictions that are not turned back from a transformed target."""
+    return replace(model, plan=replace(model.plan, target=name_of(model.plan.target)))
+
+
 def in_own_units(plan: Plan, values: Floats) -> Floats:
     return invert(plan.target, values) if invertible(plan.target) else values
-
-
-def check_intervals(model: Model) -> None:
-    if model.inference is None:
-        reason = next((note.message for note in model.notes if note.code == "inference-withheld"), "")
-        raise InputError(f"This model cannot give an {option('interval')}. {reason}")
-    if model.kept is None or model.kept.covariance_root is None:
-        raise InputError(
-            f"Intervals need the model's summary. Fit and save it again with {option('keep_summary', True)}."
-        )
 
 
 @np.errstate(all="ignore")
@@ -64,9 +62,8 @@ def predictions(
     values = fitted(model.line, x)
     if interval is None:
         return in_own_units(model.plan, values)[:, None]
-    inference, kept = model.inference, model.kept
-    assert inference is not None and kept is not None and kept.covariance_root is not None
-    root, scale, center = kept.covariance_root, np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
+    inference, kept, root = inference_for(model, "an interval")
+    scale, center = np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
     parts = _without_targets(x).shifted(center)
     errors = np.concatenate([errors_of(z[:, :-1] / scale, root) for _, z in parts])
     if interval == "prediction":

@@ -13,9 +13,10 @@ from gradfit import tables
 from gradfit.arrays import Floats, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, unused_name
+from gradfit.model.coefficients import inference_for
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
-from gradfit.model.predict import check_intervals, predictions
+from gradfit.model.predict import predictions
 from gradfit.model.relations import broken
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
@@ -71,7 +72,7 @@ class Predictor:
         self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
         if interval is not None:
             self.interval = read_value("interval", interval, one_of("confidence", "prediction"))
-            check_intervals(model)
+            inference_for(model, "an interval")
         else:
             refuse(options, ("confidence",), f"applies only with {option('interval')}")
         if self.interval != "prediction":

@@ -7,6 +7,8 @@ from gradfit.tables.kinds import ColumnType, Reread, UnreadableColumn, is_table
 
 if TYPE_CHECKING:
     from gradfit.tables.cells.labels import ignores_case, merge_spellings
+    from gradfit.tables.cells.missing import MISSING
+    from gradfit.tables.cells.numbers import missing_codes
     from gradfit.tables.opening import open_table
     from gradfit.tables.reader import Batch
     from gradfit.tables.table import Part, Table
@@ -15,6 +17,8 @@ else:
     # A fit on arrays asks `is_table` and nothing more, and should not wait for Polars to load.
     _HOMES = {
         "Batch": "reader",
+        "MISSING": "cells.missing",
+        "missing_codes": "cells.numbers",
         "Part": "table",
         "Table": "table",
         "ignores_case": "cells.labels",
@@ -30,6 +34,7 @@ else:
 
 
 __all__ = [
+    "MISSING",
     "Batch",
     "ColumnType",
     "Part",
@@ -39,6 +44,7 @@ __all__ = [
     "ignores_case",
     "is_table",
     "merge_spellings",
+    "missing_codes",
     "open_table",
     "write_table",
 ]

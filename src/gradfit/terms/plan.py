@@ -144,6 +144,11 @@ def powers(name: str, degree: int) -> list[Expression]:
     return [name, *(Call("^", (name, float(power))) for power in range(2, degree + 1))] if degree > 1 else [name]
 
 
+def term_name(term: Term) -> str:
+    """As the formula has it, without levels."""
+    return ":".join(str(factor.of) if factor.categorical else _name(factor, None) for factor in term)
+
+
 def _name(factor: Factor, level: str | None) -> str:
     if factor.kind == "number":
         return name_of(factor.of)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.messages import option, quoted
+from gradfit.model.effects import with_extents
 from gradfit.model.model import Model
 from gradfit.model.workings import Workings
 from gradfit.options import read_value, values
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
 
     from gradfit.views.plots.data import PlotData
 
-PANELS = ("data", "fit", "cost", "contours", "surface", "residuals", "qq", "path", "validation")
+PANELS = ("data", "fit", "cost", "contours", "surface", "residuals", "qq", "effects", "path", "validation")
 _OF_THE_SEARCH = ("path", "validation")
-_ON_REQUEST = ("surface",)
+_ON_REQUEST = ("surface", "effects")
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -79,7 +80,11 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
     def obstacle(name: str) -> str | None:
         if name in _OF_THE_SEARCH:
             return None if searched else f"a fit with {option('l1', 'cv')} or {option('l2', 'cv')}"
-        return None if has_rows or name == "cost" else "rows, and a fit on Dask or an updated model keeps none"
+        return (
+            None
+            if has_rows or name in ("cost", "effects")
+            else "rows, and a fit on Dask or an updated model keeps none"
+        )
 
     if panels is None:
         return [name for name in PANELS if obstacle(name) is None and name not in _ON_REQUEST]
@@ -108,7 +113,9 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     if problem is not None and isinstance(problem.summary, Summary):
         summary = problem.summary
     rows = None if workings.sample is None else workings.sample.drawn
-    return PlotData(model, workings.history, rows, summary, workings.path, optimum, factor, lowest)
+    return PlotData(
+        with_extents(model, workings), workings.history, rows, summary, workings.path, optimum, factor, lowest
+    )
 
 
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":

@@ -8,12 +8,14 @@ import numpy as np
 from gradfit.arrays import Indexes
 from gradfit.inference.figures import Diagnostics, Inference
 from gradfit.inference.tests import tests_of
-from gradfit.messages import counted, plain
+from gradfit.messages import counted, on_command_line, plain
 from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
+from gradfit.views.rounding import rounding_miss
 
 MOST_ROWS = 400
+_DIGITS = 8
 _ROWS_OF_A_LONG_TABLE = 50
 _MOST_INFLATED = 20
 _MOST_STANDARDIZED = 21
@@ -21,7 +23,7 @@ _MOST_STANDARDIZED = 21
 _AFTER_THE_TABLE = (
     *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
     *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
-    *("transformed-target", "inference-withheld"),
+    *("transformed-target", "inference-withheld", "vanishing-errors", "indefinite-covariance"),
 )
 
 
@@ -53,17 +55,21 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
-def _probability(value: float) -> str:
+def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
-def printout_of(model: Model) -> Printout:
+def model_kind(model: Model) -> str:
     quality, objective = model.quality, model.objective
     kinds = {"huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
     kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
     kind = kinds.get(objective.loss, f"Regression with the {plain(objective.loss)} loss")
     kind = kind if model.descent.status == "converged" else "Gradient descent"
-    kind = f"Weighted {kind if kind.startswith('Huber') else kind.lower()}" if quality.weighted else kind
+    return f"Weighted {kind if kind.startswith('Huber') else kind.lower()}" if quality.weighted else kind
+
+
+def printout_of(model: Model) -> Printout:
+    quality, kind = model.quality, model_kind(model)
     rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
     return Printout(
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
@@ -71,8 +77,18 @@ def printout_of(model: Model) -> Printout:
         _coefficients(model),
         [*_quality(model), *_validation(model), *_objective(model), _descent(model), *_standardized(model)],
         [] if model.diagnostics is None else _diagnostics(model, model.diagnostics),
-        [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE],
+        [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE] + _rounding(model),
     )
+
+
+def _rounding(model: Model) -> list[str]:
+    if not (miss := rounding_miss(model, _DIGITS)):
+        return []
+    full = "gradfit export" if on_command_line() else "equation()"
+    return [
+        f"Large terms cancel here, so the rounded coefficients above would miss the predictions by about {miss:.1g}. "
+        f"Use {full}, which has all their digits, or measure the columns from their middle."
+    ]
 
 
 def _coefficients(model: Model) -> PrintedTable:
@@ -82,20 +98,23 @@ def _coefficients(model: Model) -> PrintedTable:
         nonzero = shown[values[shown] != 0]
         shown = nonzero if len(nonzero) <= MOST_ROWS else nonzero[:_ROWS_OF_A_LONG_TABLE]
         caption = f"{len(nonzero):,} of {len(values):,} terms are not 0; {len(shown):,} are shown. The JSON has all."
+    elif model.objective.l1 and (zeros := np.count_nonzero(values[1:] == 0)):
+        shown = shown[(values[shown] != 0) | (shown == 0)]
+        caption = f"{zeros:,} of {counted(len(values) - 1, 'term')} {'is' if zeros == 1 else 'are'} 0, and not shown."
     return coefficient_table(model, shown, caption)
 
 
 def coefficient_table(model: Model, shown: Indexes, caption: str | None = None) -> PrintedTable:
     """A row for each of the parameters at these places. The intercept's place is 0."""
     values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
-    header, columns = ["Term", "Coefficient"], [[number(value, 8) for value in values[shown]]]
+    header, columns = ["Term", "Coefficient"], [[number(value, _DIGITS) for value in values[shown]]]
     if inference is not None and not model.quality.exact:
         tests, tail = tests_of(model.line.parameters, inference), 50 * (1 - inference.confidence)
         header += ["Std. error", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
         columns += [
             [number(value, 4) for value in inference.std_errors[shown]],
             [number(value) if not abs(value) < 1e6 else f"{value:.2f}" for value in tests.t[shown]],
-            [_probability(value) for value in tests.p[shown]],
+            [probability(value) for value in tests.p[shown]],
             *(
                 [
                     number(end, _digits(end, error))
@@ -140,14 +159,14 @@ def _quality(model: Model) -> list[str]:
     )
     if f_p is not None:
         test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
-        figures = f"{test}, p {_probability(f_p)}; {figures}"
+        figures = f"{test}, p {probability(f_p)}; {figures}"
     return [*lines, figures, *[f"Standard errors are {errors_kind(inference)}"] * (inference.kind != "classical")]
 
 
-def errors_kind(inference: Inference) -> str:
+def errors_kind(inference: Inference, briefly: bool = False) -> str:
     if inference.kind == "cluster":
         counts = " and ".join(f"{count:,}" for count in inference.clusters or [inference.test_df + 1])
-        return f"cluster-robust, over {counts} clusters"
+        return f"{counts} clusters" if briefly else f"cluster-robust, over {counts} clusters"
     if inference.kind == "hac":
         return f"Newey-West, with {counted(inference.lags or 0, 'lag')}"
     return "classical" if inference.kind == "classical" else f"robust ({plain(inference.kind.upper())})"

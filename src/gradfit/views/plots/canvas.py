@@ -57,6 +57,11 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
         axes.locator_params(axis="x", nbins=6)
 
 
+def name_ticks(axes: Axes, names: list[str]) -> None:
+    """Up the y axis, from 0."""
+    axes.set_yticks(range(len(names)), names, **_LITERAL)
+
+
 def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:
     axes.set_title(title, loc="left", fontsize=11, fontweight="bold", **_LITERAL)
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), (x, y, z), strict=True):

@@ -139,8 +139,8 @@ class PlotData:
             terms = design_matrix(plan, Columns({plan.features[0]: grid}, range(count)), sparse=False)[0]
         elif len(self.by_effect) == 1 or plan.width == 1:
             index = int(self.by_effect[0]) if len(self.by_effect) else 0
-            grid = np.array([(x := self.column(index)).min(), x.max()])
-            terms = self.rows.x[[0, 0]]
+            grid = np.linspace((x := self.column(index)).min(), x.max(), count if self.model.inference else 2)
+            terms = self.rows.x[[0] * len(grid)]
             terms = np.array(terms.toarray() if self.rows.sparse else terms, float)
             terms[:, index] = grid
         else:

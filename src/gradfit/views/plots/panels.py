@@ -1,11 +1,13 @@
 """A figure of the named panels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.views.plots import curves, paths, rows
+from gradfit.views.plots import curves, effects, paths, rows
 from gradfit.views.plots.canvas import canvas
 from gradfit.views.plots.data import PlotData
 
@@ -34,7 +36,13 @@ HOW_TO_READ = {
 
 @np.errstate(over="ignore", invalid="ignore")
 def draw(fit: PlotData, names: Sequence[str]) -> Figure:
-    figure, panels = canvas(len(names), [place for place, name in enumerate(names) if name == "surface"])
-    for axes, name in zip(panels, names, strict=True):
-        _PANELS[name](axes, fit)
+    panels: list[Callable[[Axes, PlotData], None]] = []
+    for name in names:
+        if name == "effects":
+            panels += [partial(effects.effect, column=column) for column in effects.columns_to_show(fit)]
+        else:
+            panels.append(_PANELS[name])
+    figure, places = canvas(len(panels), [place for place, panel in enumerate(panels) if panel is paths.surface])
+    for axes, panel in zip(places, panels, strict=True):
+        panel(axes, fit)
     return figure

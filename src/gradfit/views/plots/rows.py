@@ -3,22 +3,29 @@
 from statistics import NormalDist
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
 from gradfit.arrays import Floats
 from gradfit.messages import counted
-from gradfit.model.predict import fitted
-from gradfit.views.plots.canvas import BLUE, GREY, RED, finish, legend
-from gradfit.views.plots.data import PlotData
+from gradfit.model.predict import fitted, on_its_own_scale, predictions
+from gradfit.views.equation.writer import signed_sum
+from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, RED, finish, legend
+from gradfit.views.plots.data import PlotData, label
+from gradfit.views.plots.effects import level_curves
 from gradfit.views.printout import number
+from gradfit.views.rounding import rounding_miss
 
 _CANDIDATES = 20
+_LONGEST_EQUATION = 50
 
 
-def scatter(axes: Axes, x: Floats, y: Floats) -> PathCollection:
-    size, alpha = (36, 0.9) if len(x) <= 50 else (16, 0.6) if len(x) <= 500 else (7, 0.4)
-    return axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, zorder=2)
+def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0) -> PathCollection:
+    """`among` is the number of dots in the panel, if these are only some."""
+    count = among or len(x)
+    size, alpha = (36, 0.9) if count <= 50 else (16, 0.6) if count <= 500 else (7, 0.4)
+    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, linewidths=0, zorder=2)
 
 
 def _titled(fit: PlotData, title: str) -> str:
@@ -45,6 +52,15 @@ def points(axes: Axes, fit: PlotData) -> None:
 def fitted_line(axes: Axes, fit: PlotData) -> None:
     y, curve, quality = fit.rows.y, fit.curve, fit.model.quality
     r_squared = "" if quality.r_squared is None else f", R² = {number(round(quality.r_squared, 4), 4)}"
+    if curve is None and (by_level := level_curves(fit)) is not None:
+        column, x, curves = by_level
+        entries: list[tuple[Artist, str]] = []
+        for each, colour in zip(curves, COLOURS, strict=False):
+            scatter(axes, x[each.rows], y[each.rows], colour, len(x))
+            entries.append((axes.plot(each.grid, each.heights, color=colour, linewidth=2)[0], label(each.level)))
+        legend(axes, entries, loc="best")
+        finish(axes, _titled(fit, f"Fit{r_squared}"), label(column), fit.target, fit.sampling)
+        return
     if curve is None:
         scatter(axes, y, fit.predictions())
         line, name = axes.plot([y.min(), y.max()], [y.min(), y.max()], color=RED, zorder=3)[0], "a perfect fit"
@@ -53,27 +69,56 @@ def fitted_line(axes: Axes, fit: PlotData) -> None:
     else:
         scatter(axes, curve.x, y)
         line = axes.plot(curve.grid, fitted(fit.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
-        name, labels, title = f"fitted{r_squared}", (curve.name, fit.target), _titled(fit, "Fit")
-    legend(axes, [(line, name)], loc="best")
+        name, labels, title = f"{_equation(fit)}{r_squared}", (curve.name, fit.target), _titled(fit, "Fit")
+    legend(axes, [(line, name), *_band(axes, fit)], loc="best")
     finish(axes, title, *labels, fit.sampling)
 
 
+def _equation(fit: PlotData) -> str:
+    """With as many digits as it takes to give the line that is drawn. Just "fitted" if that would be too long."""
+    model = fit.model
+    digits = next((digits for digits in range(4, 16) if not rounding_miss(model, digits)), 16)
+    slopes = [
+        f"{number(slope, digits)} {fit.term(place)}" for place, slope in enumerate(model.line.slopes[:9]) if slope
+    ]
+    parts = [*[number(model.line.intercept, digits)] * model.plan.intercept, *slopes]
+    text = f"{fit.target} = {signed_sum(parts or ['0'])}"
+    return text if len(text) <= _LONGEST_EQUATION and model.plan.width <= 9 else "fitted"
+
+
+def _band(axes: Axes, fit: PlotData) -> list[tuple[Artist, str]]:
+    model, curve = fit.model, fit.curve
+    if curve is None or model.inference is None or model.kept is None or model.quality.exact:
+        return []
+    _, lower, upper = predictions(on_its_own_scale(model), curve.terms, "confidence", None).T
+    band = axes.fill_between(curve.grid, lower, upper, color=RED, alpha=0.15, linewidth=0, zorder=1)
+    return [(band, f"{100 * model.inference.confidence:.4g}% confidence band")]
+
+
+def _weighted_residuals(fit: PlotData) -> tuple[Floats, str]:
+    """Those that the model takes to have equal variances, and their name."""
+    rows, errors = fit.rows, fit.rows.y - fit.predictions()
+    if rows.weights is None:
+        return errors, "actual − predicted"
+    return errors * np.sqrt(rows.weights), "√weight × (actual − predicted)"
+
+
 def residuals(axes: Axes, fit: PlotData) -> None:
-    predictions = fit.predictions()
+    errors, kind = _weighted_residuals(fit)
     axes.axhline(0, color=GREY, linewidth=1)
-    scatter(axes, predictions, fit.rows.y - predictions)
-    finish(axes, "Residuals", f"predicted {fit.target}", "actual − predicted", fit.sampling)
+    scatter(axes, fit.predictions(), errors)
+    title = "Residuals" if fit.rows.weights is None else "Weighted residuals"
+    finish(axes, title, f"predicted {fit.target}", kind, fit.sampling)
 
 
 def qq(axes: Axes, fit: PlotData) -> None:
     """Sorted residuals against the normal quantiles at (i − ½) / n. Normal errors lie along the line."""
-    rows = fit.rows
-    errors = np.sort((rows.y - fit.predictions()) * np.sqrt(rows.weighted(np.ones(len(rows)))))
-    normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(rows)) for i in range(len(rows))])
+    errors, kind = _weighted_residuals(fit)
+    errors.sort()
+    normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(errors)) for i in range(len(errors))])
     scatter(axes, normal, errors)
     # The line goes through the quartiles, so that outliers stand off it and do not tilt it.
     low, high = np.quantile(errors, [0.25, 0.75])
     ends = (low + high) / 2 + normal[[0, -1]] * (high - low) / (2 * NormalDist().inv_cdf(0.75))
     legend(axes, [(axes.plot(normal[[0, -1]], ends, color=RED)[0], "normal errors")], loc="upper left")
-    kind = "actual − predicted" if rows.weights is None else "√weight × (actual − predicted)"
     finish(axes, "Normal Q-Q plot of the residuals", "normal quantile", kind, fit.sampling)

@@ -46,7 +46,7 @@ def as_latex(document: Document) -> str:
     )
 
 
-def _inline(text: str) -> str:
+def escaped(text: str) -> str:
     if isinstance(text, Symbol):
         return f"${tex.formula(text)}$"
     text = _UNSET.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
@@ -55,8 +55,8 @@ def _inline(text: str) -> str:
 
 def _cell(text: str) -> str:
     if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]\d\d+)?", text):
-        return _inline(Symbol(text))
-    return _inline(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}...")
+        return escaped(Symbol(text))
+    return escaped(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}...")
 
 
 def _table(table: PrintedTable) -> str:
@@ -68,13 +68,13 @@ def _table(table: PrintedTable) -> str:
 def _part(part: Part) -> str:
     match part:
         case Heading(text, level):
-            return rf"\{_SECTIONS[level - 1]}*{{{_inline(text)}}}"
+            return rf"\{_SECTIONS[level - 1]}*{{{escaped(text)}}}"
         case Prose():
-            return "".join(map(_inline, part.pieces))
+            return "".join(map(escaped, part.pieces))
         case Sentence(text):
-            return _inline(text)
+            return escaped(text)
         case Notes(items):
-            return "\n".join([r"\begin{itemize}", *(rf"\item {_inline(item)}" for item in items), r"\end{itemize}"])
+            return "\n".join([r"\begin{itemize}", *(rf"\item {escaped(item)}" for item in items), r"\end{itemize}"])
         case Numbered(entries):
             lines = (rf"\item {_part(entry)}" for entry in entries)
             return "\n".join([r"\begin{enumerate}\raggedright", *lines, r"\end{enumerate}"])

@@ -25,20 +25,20 @@ def as_markdown(document: Document) -> str:
     return "\n\n".join(map(_part, document))
 
 
-def _inline(text: str) -> str:
+def escaped(text: str) -> str:
     return f"${tex.formula(text)}$" if isinstance(text, Symbol) else _ACTIVE.sub(r"\\\g<0>", text)
 
 
 def _part(part: Part) -> str:
     match part:
         case Heading(text, level):
-            return f"{'#' * level} {_inline(text)}"
+            return f"{'#' * level} {escaped(text)}"
         case Prose():
-            return "".join(map(_inline, part.pieces))
+            return "".join(map(escaped, part.pieces))
         case Sentence(text):
-            return _inline(text)
+            return escaped(text)
         case Notes(items):
-            return "\n".join(f"- {_inline(item)}" for item in items)
+            return "\n".join(f"- {escaped(item)}" for item in items)
         case Numbered(entries):
             return "\n".join(f"{place}. {_part(entry)}" for place, entry in enumerate(entries, 1))
         case PageBreak():
@@ -47,5 +47,5 @@ def _part(part: Part) -> str:
             return f"$$\n\\begin{{aligned}}\n{tex.aligned(part)}\n\\end{{aligned}}\n$$"
         case Matrices():
             return f"$$\n{tex.matrices(part)}\n$$"
-    header, *rows = (list(map(_inline, row)) for row in (part.header, *part.rows))
+    header, *rows = (list(map(escaped, row)) for row in (part.header, *part.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, [":--", *["--:"] * (len(header) - 1)], *rows))

@@ -1,0 +1,68 @@
+"""The coefficients as users see them, the intercept first if there is one, and their covariance."""
+
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.errors import InputError
+from gradfit.inference.figures import Inference
+from gradfit.inference.tests import tests_of
+from gradfit.messages import option
+from gradfit.model.model import KeptSummary, Model
+from gradfit.terms.plan import INTERCEPT
+
+
+def withheld(model: Model) -> str:
+    """Why the model has no standard errors."""
+    return next((note.message for note in model.notes if note.code == "inference-withheld"), "")
+
+
+def summary_for(model: Model, wanted: str) -> KeptSummary:
+    if model.kept is not None:
+        return model.kept
+    if model.descent.route == "matrix-free":
+        raise InputError(f"This model cannot give {wanted}: it has too many terms for a summary.")
+    raise InputError(
+        f"For {wanted}, a saved model needs its summary. Fit and save it again with {option('keep_summary', True)}."
+    )
+
+
+def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Floats]:
+    """The inference, the summary and its `covariance_root`, or else the reason why there are none."""
+    if model.inference is None:
+        raise InputError(f"This model cannot give {wanted}. {withheld(model)}")
+    if (kept := summary_for(model, wanted)).covariance_root is None:
+        raise InputError(f"This model cannot give {wanted}: its summary has no covariance. Fit it again.")
+    return model.inference, kept, kept.covariance_root
+
+
+def coefficient_columns(model: Model) -> dict[str, Any]:
+    """NaN stands for a figure that is withheld."""
+    values, inference = model.line.parameters, model.inference
+    figures = [np.full(len(values), np.nan)] * 5
+    if inference is not None:
+        tests = tests_of(values, inference)
+        figures = [inference.std_errors, tests.t, tests.p, tests.lower, tests.upper]
+    columns: dict[str, Any] = {"term": [INTERCEPT, *model.plan.names], "coefficient": values}
+    columns |= dict(zip(("std_error", "t", "p", "lower", "upper"), figures, strict=True))
+    return {name: column[not model.plan.intercept :] for name, column in columns.items()}
+
+
+def standardized(model: Model, combinations: Floats) -> Floats:
+    """Rows of weights on the intercept and the slopes, as weights on what `covariance_root` is the root for."""
+    inference, kept, root = inference_for(model, "a covariance")
+    center, level = model.line.center, combinations[:, 0]
+    if not model.plan.intercept and root[0].any():  # a constant column stands in for the intercept
+        anchor = int(np.argmax((inference.std_errors[1:] > 0) & ~root[1:].any(axis=1)))
+        level = combinations[:, 1 + anchor] / center[anchor]
+    return np.column_stack([level, (combinations[:, 1:] - np.outer(level, center)) / kept.scale])
+
+
+def covariance_of(model: Model) -> Floats:
+    """NaN in the row and the column of a term that has no standard error."""
+    inference, _, root = inference_for(model, "a covariance")
+    spread = standardized(model, np.eye(len(root))) @ root
+    spread[np.isnan(inference.std_errors)] = np.nan
+    spread = spread[not model.plan.intercept :]
+    return np.asarray(spread @ spread.T)

@@ -1,0 +1,117 @@
+"""The prediction along one column, with the others at their means."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.errors import InputError
+from gradfit.messages import listed, option, quoted, suggestion, unused_name
+from gradfit.model.coefficients import summary_for
+from gradfit.model.model import Model
+from gradfit.model.predict import predictions
+from gradfit.model.unseen import averaging_model
+from gradfit.model.workings import Workings
+from gradfit.sources import numbers
+from gradfit.terms.columns import Columns
+from gradfit.terms.encode import design_matrix, faulty, prefers_sparse
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.extents import Extent
+from gradfit.terms.plan import AVERAGE_LEVEL, Plan
+from gradfit.terms.restrictions import term_places
+
+_POINTS = 21
+
+
+def _own_places(plan: Plan) -> dict[str, int]:
+    """In the design matrix, of each numeric column that is a term by itself."""
+    spans = zip(plan.terms, term_places(plan), strict=True)
+    alone = ((term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and term[0].kind == "number")
+    return {name: place for name, place in alone if isinstance(name, str)}
+
+
+def with_extents(model: Model, workings: Workings | None) -> Model:
+    """The model with an extent for each numeric feature that its summary and any sample of its rows can show."""
+    if (kept := model.kept) is None:
+        return model
+    moments, extents = kept.summary.moments, dict(kept.extents)
+    means = moments.mean_with()
+    low, high = (
+        means - math.sqrt(3) * moments.spread,
+        means + math.sqrt(3) * moments.spread,
+    )  # if they are spread evenly
+    sample, problem = (None, None) if workings is None else (workings.sample, workings.problem)
+    rows = None if sample is None else sample.drawn if problem is None else problem.whole or sample.drawn
+    if rows is not None:
+        low, high = (np.ravel(end.toarray() if rows.sparse else end) for end in (rows.x.min(0), rows.x.max(0)))
+    for name, place in _own_places(model.plan).items():
+        extent = extents.get(name) or Extent(moments.weight, 0.0, float(low[place]), float(high[place]))
+        extents[name] = replace(extent, mean=float(means[place]))
+    return replace(model, kept=replace(kept, extents=extents))
+
+
+def extent_of(model: Model, name: str, wanted: str) -> Extent:
+    if name not in (extents := summary_for(model, wanted).extents):
+        raise InputError(f"For {wanted}, the model needs the range of {quoted(name)}, which it lacks. Fit it again.")
+    return extents[name]
+
+
+def along(model: Model, column: str, values: Any, interval: str | None, weights: Floats | None = None) -> Floats:
+    """What `predictions` gives at these values of the column. A category's mean is its levels in their shares."""
+    others = [name for name in model.plan.features if name != column]
+    named: dict[str, Any] = {
+        name: np.full(len(values), extent_of(model, name, "effects").mean)
+        for name in others
+        if name not in model.plan.levels
+    }
+    if model.plan.levels:
+        import polars as pl
+
+        named |= {name: pl.Series([AVERAGE_LEVEL] * len(values)) for name in others if name in model.plan.levels}
+        values, model = pl.Series(values) if column in model.plan.levels else values, averaging_model(model)
+    columns = Columns(named | {column: values}, range(len(values)))
+    x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
+    found = predictions(model, x, interval, None, weights)
+    found[faulty(faults, len(values))] = np.nan
+    return found if interval else np.column_stack([found, np.full((len(values), 2), np.nan)])
+
+
+def obstacle(model: Model, column: str) -> str | None:
+    """Why the column cannot be varied alone."""
+    plan = model.plan
+    if not model.relations:
+        return None
+    owners = [term for term in plan.terms for _ in range(plan.width_of(term))]
+    for relation in model.relations:
+        names = {name for place in relation.terms for factor in owners[place] for name in columns_in(factor.of)}
+        if column in names and len(names) > 1:
+            return f"in the training rows it is tied to {listed(map(quoted, sorted(names - {column})))}"
+    return None
+
+
+def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, Any]:
+    plan = model.plan
+    if column not in plan.features:
+        raise InputError(
+            f"The model has no column {quoted(column)}.{suggestion(str(column), plan.features)} "
+            f"It uses {listed(map(quoted, plan.features), 20)}."
+        )
+    if (reason := obstacle(model, column)) is not None:
+        raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
+    summary_for(model, "effects")
+    if column in plan.levels:
+        if values is not None:
+            raise InputError(f"{option('values')} applies to a column of numbers, and {quoted(column)} is a category.")
+        values = list(plan.levels[column])
+    elif values is None:
+        extent = extent_of(model, column, "effects")
+        values = np.unique(np.linspace(extent.low, extent.high, _POINTS))
+    else:
+        values = numbers.vector(values, "values", None)
+    found = along(model, column, values, "confidence" if model.inference else None)
+    names = [unused_name(name, [column]) for name in ("prediction", "lower", "upper")]
+    if plan.type_of(column).kind == "date":
+        values = np.round(values * 86_400_000).astype("datetime64[ms]")
+    return {column: values, **dict(zip(names, found.T, strict=True))}

@@ -1,0 +1,136 @@
+"""A hypothesis such as "a = 0, b = 2*c" → linear restrictions on the intercept and the slopes."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+
+from gradfit import limits
+from gradfit.errors import InputError
+from gradfit.messages import listed, quoted, suggestion
+from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, well_formed
+from gradfit.terms.parser import parse_expression
+from gradfit.terms.plan import INTERCEPT, Plan, term_name
+
+Places = dict[str, list[int]]  # the parameters that each name stands for. The intercept's place is 0.
+
+
+@dataclass(frozen=True)
+class Restriction:
+    """Σ weight × parameter = value."""
+
+    weights: dict[int, float]
+    value: float
+    implied: bool  # it is one of several that a category's name stands for
+
+
+def term_places(plan: Plan) -> list[range]:
+    starts = list(accumulate(map(plan.width_of, plan.terms), initial=1))
+    return list(map(range, starts, starts[1:]))
+
+
+def _places(plan: Plan) -> Places:
+    places: Places = {"Intercept": [0], "intercept": [0], INTERCEPT: [0]} if plan.intercept else {}
+    groups: Places = {}
+    for term, span in zip(plan.terms, term_places(plan), strict=True):
+        categories = [str(factor.of) for factor in term if factor.categorical]
+        for name in dict.fromkeys([term_name(term), *categories, *(f"C({name})" for name in categories)]):
+            groups.setdefault(name, []).extend(span)
+    return places | groups | {name: [place] for place, name in enumerate(plan.names, 1)}
+
+
+def _pattern(name: str) -> str:
+    """The name in backticks, or by itself with any spacing around its signs. A number is a name only in backticks."""
+    if re.fullmatch(r"[\d.eE+-]*\d[\d.]*", name) and not name[0].isalpha():
+        return re.escape(f"`{name}`")
+    bare = r"\s*".join(map(re.escape, re.findall(r"[\w.]+|\S", name)))
+    return rf"`{bare}`|(?<![\w.`]){bare}(?![\w.`\[])"
+
+
+def restrictions(text: str, plan: Plan) -> list[Restriction]:
+    """A term's name may hold signs and commas, so names are set aside before the rest is parsed."""
+    if len(text) > limits.FORMULA_CHARACTERS:
+        raise InputError(f"The test has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
+    known, squeezed = _places(plan), "".join(text.split())
+    names = sorted((name for name in known if "".join(name.split()) in squeezed), key=lambda name: -len(name))
+    aside: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        exact = match[0].strip("`")
+        aside.append(exact if exact in known else names[(match.lastindex or 0) - 1])
+        return f"`\0{len(aside) - 1}`"
+
+    def resolve(name: str) -> str:
+        if name.startswith("\0") and name[1:].isdecimal() and int(name[1:]) < len(aside):
+            return aside[int(name[1:])]
+        raise InputError(
+            f"The model has no term {quoted(name)}.{suggestion(name, known)} "
+            f"Its terms are {listed(map(quoted, plan.names), 20)}."
+        )
+
+    marked = re.sub("|".join(f"({_pattern(name)})" for name in names), set_aside, text) if names else text
+    for unknown in re.findall(r"[\w.]+\[[^\]]*\]", marked):
+        resolve(unknown)
+    found: list[Restriction] = []
+    for equation in re.split("[,;]", marked):
+        try:
+            sides = [parse_expression(side, str, "") for side in re.split("==?", equation)]
+        except InputError:
+            raise _not_linear(text) from None
+        forms = [_linear(side, resolve, text) for side in sides] + [{None: 0.0}] * (len(sides) == 1)
+        for left, right in pairwise(forms):
+            found += _expanded(_sum(left, _times(right, -1.0)), known, text)
+    return found
+
+
+_Form = dict[str | None, float]  # the weight of each name, and of None for the constant
+
+
+def _not_linear(text: str) -> InputError:
+    return InputError(
+        f"Cannot test {quoted(text)}. A test takes equations that are linear in the terms, such as 'a = 0, b = 2*c'."
+    )
+
+
+def _sum(left: _Form, right: _Form) -> _Form:
+    return {name: left.get(name, 0.0) + right.get(name, 0.0) for name in left | right}
+
+
+def _times(form: _Form, factor: float) -> _Form:
+    return {name: weight * factor for name, weight in form.items()}
+
+
+def _linear(tree: Expression, resolve: Callable[[str], str], text: str) -> _Form:
+    if not isinstance(tree, Call):
+        return {resolve(tree): 1.0} if isinstance(tree, str) else {None: tree}
+    if not columns_in(tree) and well_formed(tree, limits.FORMULA_DEPTH):
+        return {None: float(evaluate(tree, {}))}
+    parts = list(map(partial(_linear, resolve=resolve, text=text), tree.arguments))
+    numbers = [part[None] for part in parts if part.keys() == {None}]
+    variable = [part for part in parts if part.keys() != {None}]
+    if tree.function in ("+", "-") and parts:
+        return reduce(_sum, parts) if tree.function == "+" else _times(parts[0], -1.0)
+    if tree.function == "*" and len(variable) == 1:
+        return _times(variable[0], math.prod(numbers))
+    if tree.function == "/" and variable == parts[:1] and any(numbers):
+        return _times(parts[0], 1 / numbers[0])
+    raise _not_linear(text)
+
+
+def _expanded(form: _Form, known: Places, text: str) -> list[Restriction]:
+    named = {name: weight for name, weight in form.items() if name is not None}
+    groups = [name for name in named if len(known[name]) != 1]
+    if not named or not all(map(math.isfinite, form.values())):
+        raise _not_linear(text)
+    if len(groups) > 1:
+        raise InputError(f"{listed(map(quoted, groups))} each stand for several terms. Compare those one by one.")
+    found = []
+    for member in known[groups[0]] if groups else [0]:
+        weights: dict[int, float] = {}
+        for name, weight in named.items():
+            place = member if name in groups else known[name][0]
+            weights[place] = weights.get(place, 0.0) + weight
+        found.append(Restriction(weights, 0.0 - form.get(None, 0.0), bool(groups)))
+    return found

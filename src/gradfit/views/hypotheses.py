@@ -1,0 +1,46 @@
+"""A Wald test and an analysis of variance, as users hold them."""
+
+from dataclasses import asdict
+from typing import Any
+
+from gradfit.messages import counted, listed, plain
+from gradfit.model.hypotheses import WaldTest, anova_columns
+from gradfit.model.model import Model
+from gradfit.views.html import text_html
+from gradfit.views.printout import errors_kind, number, probability
+from gradfit.views.tabular import Tabular
+from gradfit.views.text import wrapped
+
+
+class HypothesisTest(WaldTest):
+    """`f`, `p` and `df`; for one restriction, also `estimate`, `std_error`, `lower` and `upper`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"restrictions": list(self.restrictions)}
+
+    def _lines(self) -> list[str]:
+        lines = [
+            f"Test of {listed(map(plain, self.restrictions))}",
+            f"F({self.df}, {self.test_df}) {number(self.f, 5)}, p {probability(self.p)}",
+        ]
+        if self.estimate is not None:
+            interval = f"{100 * self.confidence:.4g}% interval {number(self.lower)} to {number(self.upper)}"
+            lines.append(f"Estimate {number(self.estimate)}, standard error {number(self.std_error, 4)}, {interval}")
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join(wrapped(line, rest="  ") for line in self._lines())
+
+    def _repr_html_(self) -> str:
+        return f'<p class="tex2jax_ignore mathjax_ignore">{"<br>".join(map(text_html, self._lines()))}</p>'
+
+
+def anova(model: Model) -> Tabular:
+    columns, inference = anova_columns(model), model.inference
+    assert inference is not None
+    caption = f"Type II tests, against {counted(inference.test_df, 'degree')} of freedom."
+    if inference.residual_sd is not None:
+        caption += f" The residual sum of squares is {number(inference.residual_sd**2 * inference.residual_df)}."
+    if inference.kind != "classical":
+        caption += f" F is {errors_kind(inference)}."
+    return Tabular(columns, caption)

@@ -1,0 +1,92 @@
+"""The panels that show the model along one column: its effects, and its line for each level of a category."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.errors import InputError
+from gradfit.model.coefficients import summary_for
+from gradfit.model.effects import along, extent_of, obstacle
+from gradfit.model.predict import fitted
+from gradfit.terms.columns import Columns
+from gradfit.terms.encode import design_matrix
+from gradfit.terms.expressions import columns_in, invert, invertible
+from gradfit.terms.restrictions import term_places
+from gradfit.views.plots.canvas import BLUE, COLOURS, finish, name_ticks
+from gradfit.views.plots.data import PlotData, label
+
+_MOST_EFFECTS = 12
+_MOST_NAMED_LEVELS = 25
+_POINTS = 128
+
+
+def columns_to_show(fit: PlotData) -> list[str]:
+    summary_for(fit.model, "effects")
+    if not (names := [name for name in fit.model.plan.features if obstacle(fit.model, name) is None]):
+        raise InputError("No column of this model has an effect that the data determine apart from the others.")
+    return names[:_MOST_EFFECTS]
+
+
+def effect(axes: Axes, fit: PlotData, column: str) -> None:
+    model, plan = fit.model, fit.model.plan
+    interval = "confidence" if model.inference else None
+    if column in plan.levels:
+        levels = list(plan.levels[column])
+        prediction, lower, upper = along(model, column, levels, interval).T
+        axes.hlines(range(len(levels)), lower, upper, color=BLUE)
+        axes.plot(prediction, range(len(levels)), "o", color=BLUE)
+        axes.set_ylim(len(levels) - 0.5, -0.5)
+        if len(levels) <= _MOST_NAMED_LEVELS:
+            name_ticks(axes, list(map(label, levels)))
+    else:
+        extent = extent_of(model, column, "effects")
+        x = np.linspace(extent.low, extent.high, _POINTS)
+        prediction, lower, upper = along(model, column, x, interval).T
+        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(x, prediction, color=BLUE, linewidth=2)
+    target = label(columns_in(plan.target)[0]) if invertible(plan.target) else fit.target
+    names = label(column) + " (days since 1970)" * (plan.type_of(column).kind == "date"), f"predicted {target}"
+    remarks = ["others at their means"] * (len(plan.features) > 1)
+    remarks += [f"{100 * model.inference.confidence:.4g}% intervals"] if model.inference else []
+    across, up = names[::-1] if column in plan.levels else names
+    finish(axes, f"Effect of {label(column)}", across, up, ", ".join(remarks))
+
+
+@dataclass(frozen=True)
+class LevelCurve:
+    level: str
+    rows: Indexes  # of the sample
+    grid: Floats
+    heights: Floats
+
+
+def level_curves(fit: PlotData) -> tuple[str, Floats, list[LevelCurve]] | None:
+    """For a model of a number and a category: the number's name, its value in each row, and each level's curve."""
+    plan = fit.model.plan
+    if len(plan.features) != 2 or len(plan.levels) != 1 or plan.fills or fit.rows.sparse:
+        return None
+    ((category, levels),) = plan.levels.items()
+    name = next(name for name in plan.features if name != category)
+    spans = zip(plan.terms, term_places(plan), strict=True)
+    alone = [(term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and not term[0].categorical]
+    alone = sorted((pair for pair in alone if invertible(pair[0])), key=lambda pair: pair[0] != name)
+    if len(levels) > len(COLOURS) or not alone:
+        return None
+    import polars as pl
+
+    x = invert(alone[0][0], fit.column(alone[0][1]))
+
+    def terms(level: str, values: Floats) -> Matrix:
+        columns = Columns({name: values, category: pl.Series([level] * len(values))}, range(len(values)))
+        return design_matrix(plan, columns, sparse=False)[0]
+
+    # The sample holds only terms, so a row's level is the one that would give its terms.
+    codes = np.argmin([np.abs(terms(level, x) - fit.rows.x).sum(axis=1) for level in levels], axis=0)
+    curves = []
+    for code in np.unique(codes):
+        rows = np.flatnonzero(codes == code)
+        grid = np.linspace(x[rows].min(), x[rows].max(), _POINTS)
+        curves.append(LevelCurve(levels[code], rows, grid, fitted(fit.model.line, terms(levels[code], grid))))
+    return name, x, curves

@@ -1,0 +1,107 @@
+"""Several models in one table, as papers print them."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from gradfit.messages import plain, unused_name
+from gradfit.model.coefficients import coefficient_columns
+from gradfit.model.model import Model
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT
+from gradfit.views.html import table_html
+from gradfit.views.printout import errors_kind, model_kind, number
+from gradfit.views.tabular import Tabular
+from gradfit.views.worked import latex, markdown
+
+_STARS = (0.1, 0.05, 0.01)
+_FIGURE = re.compile(r"(\(?)(-?[\d.]+)(?:e([+-]\d+))?(\)?)(\**)")
+
+
+class ModelTable(Tabular):
+    """A column for each model: its coefficients over their standard errors, and then its facts."""
+
+    def __init__(self, models: Mapping[str, Model], digits: int, stars: bool) -> None:
+        cells = [_coefficient_cells(model, digits, stars) for model in models.values()]
+        terms = sorted(dict.fromkeys(term for own in cells for term in own), key=lambda term: term == INTERCEPT)
+        rows = [
+            [name, *(own.get(term, ("", ""))[line] for own in cells)]
+            for term in terms
+            for line, name in enumerate((term, ""))
+        ]
+        rows = [row for row in rows if any(row)]
+        self._terms = len(rows)
+        facts = list(map(_facts, models.values()))
+        for name in dict.fromkeys(name for own in facts for name in own):
+            figures = [own.get(name, "") for own in facts]
+            rows += [[name, *figures]] * (any(figures) and set(figures) != {_USUAL.get(name)})
+        remarks = ["Standard errors are in parentheses.", "* p < 0.1, ** p < 0.05, *** p < 0.01." * stars]
+        caption = " ".join(remarks).strip() if any(model.inference for model in models.values()) else None
+        names = unused_name("term", models), *models
+        super().__init__({name: [row[place] for row in rows] for place, name in enumerate(names)}, caption)
+
+    def to_markdown(self) -> str:
+        table = self._printed()
+        return "\n\n".join([markdown.as_markdown([table]), *map(markdown.escaped, filter(None, [self._caption]))])
+
+    def to_html(self) -> str:
+        return table_html(self._printed())
+
+    def to_latex(self) -> str:
+        """A `tabular`, which needs no package but T1 font encoding."""
+        table = self._printed()
+        rows = [" & ".join([latex.escaped(row[0]), *map(_latex_cell, row[1:])]) + r" \\" for row in table.rows]
+        header, width = " & ".join(map(latex.escaped, table.header)) + r" \\", len(table.header)
+        body = [header, r"\hline", *rows[: self._terms], r"\hline", *rows[self._terms :]]
+        caption = [rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(self._caption or '')}}} \\"]
+        opening = rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}"
+        return "\n".join([opening, r"\hline", *body, r"\hline", *caption * bool(self._caption), r"\end{tabular}"])
+
+
+def _latex_cell(text: str) -> str:
+    if (match := _FIGURE.fullmatch(text)) is None:
+        return latex.escaped(text)
+    opening, digits, power, closing, stars = match.groups()
+    times = rf"\times10^{{{int(power)}}}" if power else ""
+    return f"${opening}{digits}{times}{closing}{f'{{}}^{{{stars}}}' * bool(stars)}$"
+
+
+def _coefficient_cells(model: Model, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
+    columns, cells = coefficient_columns(model), {}
+    for term, value, error, p in zip(
+        *(columns[name] for name in ("term", "coefficient", "std_error", "p")), strict=True
+    ):
+        if model.inference is not None and math.isnan(error) and not value:
+            cells[term] = "left out", ""
+        else:
+            marks = "*" * sum(bool(p < level) for level in _STARS) * stars
+            cells[term] = _rounded(value, digits) + marks, "" if math.isnan(error) else f"({_rounded(error, digits)})"
+    return cells
+
+
+def _rounded(value: float, digits: int) -> str:
+    """To `digits` decimals, and more where that would leave fewer than two significant digits."""
+    if not value or not math.isfinite(value):
+        return number(value)
+    if not 1e-6 <= abs(value) < 1e13:
+        return f"{value:.{max(digits - 1, 1)}e}"
+    return f"{value:.{max(digits, 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+_USUAL = {"Fit": "Least squares", "Standard errors": "classical"}  # not worth a row if all the models have them
+
+
+def _facts(model: Model) -> dict[str, str]:
+    quality, inference = model.quality, model.inference
+    adjusted = None if inference is None else inference.adjusted_r_squared
+    return {
+        "Target": plain(name_of(model.plan.target)),
+        "Fit": model_kind(model),
+        "Weights": (model.plan.weights or "yes") if quality.weighted else "",
+        "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
+        "Observations": f"{quality.rows_used:,}",
+        "R²" if quality.centered else "R² (uncentered)": ""
+        if quality.r_squared is None
+        else f"{quality.r_squared:.3f}",
+        "Adjusted R²": "" if adjusted is None else f"{adjusted:.3f}",
+    }
