@@ -153,21 +153,19 @@ class Excel(Language):
             return f"NOT(ISNUMBER({cell}))"
         return f"IF(ISNUMBER({cell}),OR({','.join(f'{cell}={self.number(code)}' for code in codes)}),TRUE)"
 
-    def _matches(self, name: str, labels: Sequence[str]) -> str:
-        # TRIM also closes up the spaces within a cell, and = would ignore letter case.
-        labels, cell = [re.sub(" +", " ", label) for label in labels], f'TRIM(IFNA({self.value(name)},"")&"")'
-        short = [_enclosed(label, '"', "Excel") for label in labels if len(label) <= _EXCEL_TEXT]
-        tests = [f"SUMPRODUCT(EXACT({cell},{{{','.join(short)}}})*1)"] if short else []
-        for label in (label for label in labels if len(label) > _EXCEL_TEXT):  # too long for one constant
-            pieces = (label[start : start + _EXCEL_TEXT] for start in range(0, len(label), _EXCEL_TEXT))
-            tests.append(f"""EXACT({cell},{"&".join(_enclosed(piece, '"', "Excel") for piece in pieces)})*1""")
-        return "+".join(tests)
-
     def has_label(self, name: str, labels: Sequence[str]) -> str:
-        return f"{self._matches(name, labels)}>0"
+        cell, known = f'TRIM(IFERROR({self.value(name)}&"",""))', set(labels)
+        tests: dict[str, None] = {}
+        for label in labels:
+            caseless = label.lower() != label.upper() and {label.lower(), label.upper()} <= known
+            label = re.sub(" +", " ", label.lower() if caseless else label)  # as TRIM does within a cell
+            pieces = (label[start : start + _EXCEL_TEXT] for start in range(0, len(label) or 1, _EXCEL_TEXT))
+            text = "&".join(_enclosed(piece, '"', "Excel") for piece in pieces)
+            tests[f"{cell}={text}" if caseless else f"EXACT({cell},{text})"] = None
+        return f"OR({','.join(tests)})" if len(tests) > 1 else next(iter(tests))
 
     def has_no_label(self, name: str, labels: Sequence[str]) -> str:
-        return f"{self._matches(name, labels)}=0"
+        return f"NOT({self.has_label(name, labels)})"
 
     def choice(self, condition: str, then: str, otherwise: str) -> str:
         return f"IF({condition},{then},{otherwise})"

@@ -13,7 +13,6 @@ from gradfit.views.equation.languages import Language
 
 _GROUP = 100  # SQLite and Python limit how deep a sum may nest
 _CANCELLING = 1e3  # a term this much larger than the predictions is measured from its center, to keep their digits
-_LARGEST_EXPONENT = 709.0
 _LONGEST = 2**27
 
 
@@ -94,8 +93,6 @@ class Writer:
             yield compare("<=", parts[0], "-1" if function == "log1p" else "0")
         elif function == "sqrt":
             yield compare("<", parts[0], "0")
-        elif function in ("exp", "expm1"):
-            yield compare(">", parts[0], self._language.number(_LARGEST_EXPONENT))
         elif function == "/" and columns_in(call.arguments[1]):
             yield compare("==", parts[1], "0")
         elif function == "^" and columns_in(call.arguments[0]):
