@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, everyday, files, objectives, playground, sweep
+from benchmarks import arrays, everyday, files, objectives, playground, standard_errors, sweep
 from benchmarks.timing import TARGETS
 from gradfit.passes.threads import allowed_cpus
 
@@ -27,6 +27,8 @@ BENCHMARKS = {
     "textbook": arrays.textbook,
     "stochastic": arrays.stochastic,
     "inference": arrays.inference,
+    "errors": standard_errors.least_squares,
+    "robust-errors": standard_errors.robust_losses,
     "folds": arrays.folds,
     "dask": arrays.on_dask,
     "sparse": objectives.sparse_ridge,

@@ -22,6 +22,7 @@ _INDEFINITE = Note(
     "indefinite-covariance",
     "The two-way covariance gave some combination of the coefficients a negative variance, as happens with few "
     "clusters. Its negative eigenvalues were set to zero, which can only widen the errors.",
+    warn=True,
 )
 
 

@@ -56,7 +56,8 @@ def wald_test(model: Model, hypothesis: str) -> WaldTest:
         kept += [] if without else [each]
     matrix, values = _independent(kept, len(names))
     estimates, combinations = matrix @ model.line.parameters, standardized(model, matrix)
-    errors = errors_of(combinations, root)
+    sizes = np.abs(combinations).max(axis=1)  # so that the squares stay in range
+    errors = errors_of(combinations / sizes[:, None], root) * sizes
     if not errors.all() or (f := wald(estimates - values, combinations @ root)) is None:
         few = f", with only {counted(min(inference.clusters), 'cluster')}" if inference.clusters else ""
         raise InputError(f"The test is undefined: its covariance is singular{few}. Test fewer restrictions.")
