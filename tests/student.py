@@ -31,11 +31,15 @@ def derivatives(x, y, b, w, mistake):
 def history(x, y, rate, steps, mistake=None, start=None):
     """The parameters after each step."""
     x, y = columns_of(x, mistake), np.array(y, float)
+    if mistake == "first-row-as-header":
+        x, y = x[1:], y[1:]
     if mistake == "swapped-columns":
         x[:, 0], y = y, x[:, 0].copy()
     m, rows = len(y), []
     b, w = (start[0], np.array(start[1:], float)) if start else (0.0, np.zeros(x.shape[1]))
     divisor = {"mse": m / 2, "ssr": 0.5, "half-ssr": 1, "keeps-the-half": 2 * m, "uphill": -m}.get(mistake, m)
+    divisor = {"m-less-one": m - 1, "m-is-the-columns": len(w) + 1, "never-assigned": np.inf}.get(mistake, divisor)
+    x, y = {"from-one": (x[1:], y[1:]), "to-the-last-but-one": (x[:-1], y[:-1])}.get(mistake, (x, y))
     db, dw = 0.0, np.zeros(len(w))
     for _ in range(steps + {"one-more": 1, "one-fewer": -1}.get(mistake, 0)):
         if mistake == "row-by-row":
@@ -67,6 +71,9 @@ CODES = {
     **dict.fromkeys(["not-reset", "divided-in-place"], "gradient-not-reset"),
     **dict.fromkeys(["broadcast-mean", "broadcast-sum"], "broadcast"),
     **dict.fromkeys(["population", "sample", "range", "min-max"], "standardized"),
+    **dict.fromkeys(["m-less-one", "m-is-the-columns"], "wrong-factor"),
+    **dict.fromkeys(["from-one", "to-the-last-but-one", "first-row-as-header"], "skipped-row"),
+    "never-assigned": "not-updated",
     "uphill": "wrong-sign",
     "no-intercept": "intercept-not-updated",
     "no-x": "missing-feature-factor",

@@ -130,6 +130,32 @@ def test_a_right_loop_above_the_stable_limit_is_told_so(steps):
     assert "0.4831" in str(found)
 
 
+def test_numbers_that_have_overflowed_are_never_called_right():
+    unstable, stable = (" ".join(str(on_ten([np.nan] * 2, steps=3000, learning_rate=a)).split()) for a in (0.6, 0.3))
+    assert "Your descent diverges" in unstable and "match" not in unstable and "right parameters" not in unstable
+    assert "The right loop does not overflow here" in stable and "other-cost" in stable
+
+
+def test_zeros_that_were_printed_with_decimals_may_be_rounded_and_bare_ones_are_not():
+    assert on_ten("0.000,0.000", steps=1, learning_rate=1e-5).verdict == "match"
+    assert on_ten([0, 0], steps=2, learning_rate=1e-5).causes == ["not-updated"]
+
+
+def test_a_history_of_right_steps_that_was_begun_elsewhere_or_not_copied_is_told_so():
+    steps = history(TEN_X, TEN_Y, 0.01, 5, start=[1, -2])
+    found = on_ten([[1, -2], *steps])
+    assert found.causes == ["other-start"] and "at 1, -2" in " ".join(str(found).split())
+    assert on_ten([[1, -2], *history(TEN_X, TEN_Y, 0.01, 5, "uphill", [1, -2])]).verdict == "unexplained"
+    assert on_ten([steps[-1]] * 5).causes == ["history-not-copied"]
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist])
+def test_a_history_may_be_what_print_wrote(write, form):
+    rows = history(TEN_X, TEN_Y, 0.01, 5, "slopes-first", [-1, 10])
+    for text in ("".join(f"{form(row)}\n" for row in rows), str(form(rows))):
+        assert on_ten(got_history=write(text, "steps.txt"), start=[-1, 10]).causes == ["sequential-update"]
+
+
 def test_the_courses_conventions_can_be_stated():
     x, y, *_ = TABLES["houses"]
     options = {"learning_rate": 0.1, "steps": 20, "standardize": True}
@@ -214,6 +240,8 @@ def own_intercept(x, y, theta):
         ("cost_function", lambda x, y, t: np.sum((x @ t - y[:, None]) ** 2) / (2 * len(y)), ["broadcast"]),
         ("cost_function", lambda x, y, t: np.mean((x @ t[:-1] + t[-1] - y) ** 2) / 2, ["swapped-parameters"]),
         ("cost_function", lambda x, y, t: np.mean(x @ t - y) ** 2 / 2, None),
+        ("cost_function", lambda x, y, t: 1 / 2 * len(y) * np.sum((x @ t - y) ** 2), ["wrong-factor"]),
+        ("gradient", lambda x, y, t: 0.01 * x.T @ (x @ t - y) / len(y), ["wrong-factor"]),
     ],
 )
 def test_functions_are_checked_with_or_without_a_column_of_ones(role, function, causes):

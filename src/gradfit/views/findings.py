@@ -36,12 +36,16 @@ def _place(difference: Difference) -> str:
 def _finding(finding: Finding) -> Iterator[Part]:
     name, matches, differs = _SUBJECTS[finding.subject]
     difference, codes = finding.difference, list(dict.fromkeys(cause.code for cause in finding.causes))
-    yield Heading(f"{name} {matches if difference is None else differs}")
     if difference is not None:
+        yield Heading(f"{name} {differs}")
         expected, got = _figures(difference)
         yield Sentence(f"At {_place(difference)}, {difference.name} should be {expected}, and yours is {got}.")
+    else:
+        yield Heading("Your descent diverges" if "diverged" in codes else f"{name} {matches}")
     if len(finding.causes) > 1:
-        yield Sentence(f"Each of these {len(finding.causes)} gives exactly your numbers." + _which(finding, codes))
+        yield Sentence(
+            f"Each of these {len(finding.causes)} gives your numbers, to their digits." + _which(finding, codes)
+        )
     for cause in finding.causes:
         yield Sentence(f"Cause ({cause.code}): {cause.description}")
         points = [f"Fix: {cause.correction}"]

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -27,6 +27,12 @@ class Digits:
     as_a_set: Floats  # less, if the others show that its trailing zeros were dropped: 0.0 beside 0.02055 is 0.00000
     drift: float
     significant: int  # the most digits that any has
+
+    def exact_if_at(self, start: Floats) -> "Digits":
+        """Whole numbers that are the start have not been rounded to it: they have never left it."""
+        if (self.values == start).all() and (self.as_a_set >= 0.5).all():
+            return replace(self, as_written=0 * self.as_written, as_a_set=0 * self.as_a_set)
+        return self
 
 
 def _decimal(cell: Any, name: str) -> Decimal:

@@ -17,6 +17,7 @@ from gradfit.teaching.check.mistakes import BROADCAST, FACTORS, NOT_RESET, facto
 
 _Role = Literal["gradient", "cost_function"]
 _PROBES = 4
+_COSTS = {"half-mse": "Σu²/(2m)", "mse": "Σu²/m", "ssr": "Σu²", "half-ssr": "Σu²/2"}
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,8 @@ def _call(role: _Role, function: StudentFunction, x: Floats, y: Floats, theta: F
     if len(values) != (size := len(theta) if role == "gradient" else 1):
         shape = parts[0].shape if len(parts) == 1 else [part.shape for part in parts]
         wanted = "one derivative for each parameter" if role == "gradient" else "one number"
-        hint = " Sum over the rows, and see that the predictions and y have the same shape." * (
-            len(y) in parts[0].shape
-        )
+        unsummed = len(y) in parts[0].shape
+        hint = " Sum over the rows, and see that the predictions and y have the same shape." if unsummed else ""
         raise InputError(f"{given}, it returned the shape {shape}. It should return {wanted}: {size} in all.{hint}")
     return values
 
@@ -106,10 +106,24 @@ def _compare(task: Assignment, right: Loop, role: _Role, thetas: Floats, returne
     if role == "gradient":
         kept = [returned[1:] - carried * returned[:-1] for carried in (1.0, factor_of(task))]
         causes += [NOT_RESET] * any(agreeing(values, expected[1:]).all() for values in kept)
+    times = float((returned * expected).sum() / (expected**2).sum())
+    if not causes and times and agreeing(returned / times, expected).all():
+        causes = [_wrong_factor(task, role, times)]
     probe, place = np.argwhere(~close)[0]
     name = f"the derivative for {task.names[place]}" if role == "gradient" else "the cost"
     figures = float(returned[probe, place]), float(expected[probe, place])
     return Finding(role, Difference(name, *figures, theta=thetas[:, probe].tolist()), list(dict.fromkeys(causes)))
+
+
+def _wrong_factor(task: Assignment, role: _Role, times: float) -> Cause:
+    formula = f"The factor is {FACTORS[task.options.cost][0]}"
+    if role == "cost_function":
+        formula = f"The cost is {_COSTS[task.options.cost]}"
+    return Cause(
+        "wrong-factor",
+        f"Your sums are right, but the factor before them is not: you return {times:.6g} times the right number.",
+        f"{formula}, with m = {len(task.y):,} rows. Mind the brackets: 1 / 2 * m is not 1 / (2 * m).",
+    )
 
 
 def _gradients(loop: Loop, thetas: Floats) -> Floats:
@@ -130,9 +144,8 @@ def _mistaken_gradients(task: Assignment, thetas: Floats) -> Iterator[tuple[Caus
 
 def _mistaken_costs(task: Assignment, right: Loop, thetas: Floats) -> Iterator[tuple[Cause | None, Floats]]:
     rows, own, factor = len(task.y), task.options.cost, factor_of(task)
-    formulas = {"half-mse": "Σu²/(2m)", "mse": "Σu²/m", "ssr": "Σu²", "half-ssr": "Σu²/2"}
     for name, (_, other) in FACTORS.items():
-        description = f"You compute the cost {name}, {formulas[name]}, and not {own}, {formulas[own]}."
+        description = f"You compute the cost {name}, {_COSTS[name]}, and not {own}, {_COSTS[own]}."
         correction = f"If your course defines it that way, nothing is wrong: check with cost={name!r}."
         yield Cause("other-cost", description, correction), other(rows) * _half_squares(right, thetas)
     for loop in mistaken_loops(task):  # those that change the data or the order

@@ -44,7 +44,8 @@ def right_loops(task: Assignment) -> list[Loop]:
 
 def mistaken_loops(task: Assignment) -> Iterator[Loop]:
     right = right_loops(task)[0]
-    for kind in (_other_cost, _wrong_sign, _not_reset, _parameters_left_out, _broadcast, _swapped, _standardized):
+    in_the_gradient = _other_cost, _wrong_divisor, _wrong_sign, _not_reset, _parameters_left_out, _broadcast
+    for kind in (*in_the_gradient, _skipped_row, _swapped, _standardized):
         yield from kind(task, right)
     if (rate := task.options.learning_rate) is not None:
         yield from _sequential(task, right, rate)
@@ -73,6 +74,54 @@ def _other_cost(task: Assignment, right: Loop) -> Iterator[Loop]:
             "Divide the sums by m. The 2 that comes from differentiating the square cancels the half.",
         )
         yield replace(right, gradient=_sums_times(factor_of(task) / 2), cause=cause)
+
+
+def _wrong_divisor(task: Assignment, right: Loop) -> Iterator[Loop]:
+    rows = len(task.y)
+    taken = {factor(rows) for _, factor in FACTORS.values()} | {factor_of(task) / 2}  # these are other costs
+    for count, meaning in {task.size: "the number of parameters", rows - 1: "one less than the rows"}.items():
+        if (factor := factor_of(task, count)) not in taken:
+            cause = Cause(
+                "wrong-factor",
+                f"You divide the sums with m = {count:,}, which is {meaning}.",
+                f"m is the number of rows, {rows:,}: len(y), or X.shape[0].",
+            )
+            yield replace(right, gradient=_sums_times(factor), cause=cause)
+
+
+def _skipped_row(task: Assignment, right: Loop) -> Iterator[Loop]:
+    if len(task.y) < 3:
+        return
+    for which, kept in (("first", slice(1, None)), ("last", slice(-1))):
+        correction = "Loop over range(m), from 0 to m - 1."
+        cause = Cause("skipped-row", f"Your sums leave out the {which} row.", correction)
+        yield replace(right, x=right.x[kept], y=right.y[kept], cause=cause)
+    cause = Cause(
+        "skipped-row",
+        "Your table has lost its first row, as when a file without a header is read as if it had one.",
+        "Read every row: in pandas, read_csv(path, header=None); in NumPy, without skiprows.",
+    )
+    yield replace(right_loops(replace(task, x=task.x[1:], y=task.y[1:]))[0], cause=cause)
+
+
+def other_start(task: Assignment, first_row: Floats) -> Loop:
+    """The right loop, begun at the first row of a history."""
+    right = right_loops(task)[0]
+    start = task.standardizing(task.options.spread) @ first_row if task.options.standardize else first_row
+    numbers = ", ".join(f"{value:.8g}" for value in start)
+    cause = Cause(
+        "other-start",
+        "Your updates are right, but they begin at your first row, which is neither the start nor step 1.",
+        f"If that is meant, nothing is wrong: check with {option('start')} at {numbers}.",
+    )
+    return replace(right, start=first_row, cause=cause)
+
+
+NOT_COPIED = Cause(
+    "history-not-copied",
+    "Every row of your history is the same, as when a list holds one array that each step changes in place.",
+    "Record a copy at each step: history.append(theta.copy()). Then check again.",
+)
 
 
 def step_count(step: int, wanted: int) -> Cause:
@@ -116,7 +165,14 @@ def _parameters_left_out(task: Assignment, right: Loop) -> Iterator[Loop]:
     def without_feature(x: Floats, y: Floats, theta: Floats) -> Floats:
         return np.asarray(factor_of(task) * np.ones_like(x).T @ (x @ theta - y))
 
-    if task.intercept is not None:
+    cause = Cause(
+        "not-updated",
+        "No parameter moves from its start.",
+        "Assign each update to the parameters, and keep them and the derivatives in floats: an array of integers, "
+        "such as np.array([0, 0]), rounds a small step away.",
+    )
+    yield replace(right, gradient=_sums_times(0.0), cause=cause)
+    if task.intercept is not None and task.slopes:
         cause = Cause(
             "intercept-not-updated",
             "The intercept stays at its start, and only the slopes move.",
@@ -193,9 +249,8 @@ def _standardized(task: Assignment, right: Loop) -> Iterator[Loop]:
             yield on_scaled(columns, targets, f"{how}, and a standardized target", "Leave the target as it is.")
     for origin, name in ((x.mean(axis=0), "mean"), (x.min(axis=0), "minimum")):
         how = f"columns less their {name}, divided by their range"
-        yield on_scaled(
-            x @ task.scaled(origin, np.ptp(x, axis=0)), y, how, f"If that is meant, nothing is wrong. {back}"
-        )
+        columns = x @ task.scaled(origin, np.ptp(x, axis=0))
+        yield on_scaled(columns, y, how, f"If that is meant, nothing is wrong. {back}")
     if wanted:
         yield on_scaled(x, y, "the columns as they are", "Standardize each column before the first step.")
 

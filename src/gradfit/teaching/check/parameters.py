@@ -13,13 +13,14 @@ from gradfit.model.findings import Cause, Difference, Finding, Subject
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import Digits
 from gradfit.teaching.check.loops import Loop, replay
-from gradfit.teaching.check.mistakes import mistaken_loops, right_loops, step_count
+from gradfit.teaching.check.mistakes import NOT_COPIED, mistaken_loops, other_start, right_loops, step_count
 from gradfit.teaching.check.submission import Submission
 
 MOST_STEPS = 1_000_000
 _ONSET_STEPS = 3  # every known mistake shows by then
 _OVERFLOWED = 1e290  # a loop's own sums overflow a little before its parameters do
 _FEW_DIGITS = 2
+_OVERFLOW_TELLS_NOTHING = "Numbers that have overflowed cannot show what a loop does. Check its first step or two."
 
 
 @dataclass(frozen=True)
@@ -35,27 +36,45 @@ class _Replays:
 
 
 def check_parameters(task: Assignment, given: Submission) -> Finding:
-    rate, wanted, digits = task.options.learning_rate, task.options.steps, given.digits
+    rate, wanted = task.options.learning_rate, task.options.steps
     if rate is None:
         raise InputError(f"To check parameters, give the {option('learning_rate')} that your loop uses.")
-    countings = _countings(given, wanted)
+    digits = given.digits.exact_if_at(task.start)
+    given, countings = replace(given, digits=digits), _countings(given, wanted)
     replays = _replay_all(task, rate, countings, miscounted=given.labels is None)
-    # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
-    readings = [digits.as_written] if digits.significant <= _FEW_DIGITS else [digits.as_a_set, digits.as_written]
-    fits = next(filter(None, (_fits(replays, given, countings, reading) for reading in readings)), dict[int, Indexes]())
+    fits = _closest_fits(replays, given, countings)
     mistaken = {cause: loop for loop in fits if (cause := replays.loops[loop].cause) is not None}
     subject: Subject = "parameters" if given.labels is None else "history"
+    overflowed = not np.isfinite(digits.values).any()  # every loop that overflows ends alike
     if (right := next((loop for loop in fits if replays.loops[loop].cause is None), None)) is not None:
         steps, causes, difference = fits[right], _divergence(replays.loops[right], rate), None
         if wanted is not None and abs((last := int(steps[-1])) - wanted) == 1:
             causes, difference = [step_count(last, wanted), *causes], Difference("the count", last, wanted, last)
         hidden = list(mistaken) if subject == "parameters" else []
-        return Finding(subject, difference, causes, given.remarks + _about_a_match(steps, hidden))
-    causes = list(mistaken) if np.isfinite(digits.values).any() else []  # every loop that overflows ends alike
-    if subject == "parameters":
-        causes = [replace(cause, onset=_onset(task, replays, mistaken[cause], countings[0][0])) for cause in causes]
-    remarks = given.remarks + _about_a_mismatch(digits, explained=bool(causes))
-    return Finding(subject, _first_difference(task, replays, given, countings), causes, remarks)
+        remarks = [_OVERFLOW_TELLS_NOTHING] if overflowed else _about_a_match(steps, hidden)
+        return Finding(subject, difference, causes, given.remarks + remarks)
+    if overflowed:
+        causes = []
+    elif subject == "history":
+        causes = list(mistaken) or _faults_of_the_record(task, given, rate)
+    else:
+        step = countings[0][0]
+        causes = [replace(cause, onset=_onset(task, replays, loop, step)) for cause, loop in mistaken.items()]
+    remarks = _about_an_overflow(list(mistaken)) if overflowed else _about_a_mismatch(digits, explained=bool(causes))
+    return Finding(subject, _first_difference(task, replays, given, countings), causes, given.remarks + remarks)
+
+
+def _faults_of_the_record(task: Assignment, given: Submission, rate: float) -> list[Cause]:
+    """What can make a history differ although its steps are right."""
+    rows, labels = given.digits.values, given.labels
+    if labels is None or len(rows) < 2 or labels[0] > 1 or not np.isfinite(rows[0]).all():
+        return []
+    if (rows == rows[0]).all():
+        return [NOT_COPIED]
+    loop, steps = other_start(task, rows[0]), labels - labels[0]
+    assert loop.cause is not None
+    fits = _closest_fits(_Replays([loop], steps, replay([loop], rate, steps)), given, [steps])
+    return [loop.cause] if fits and given.digits.significant > _FEW_DIGITS else []
 
 
 def _countings(given: Submission, wanted: int | None) -> list[Indexes]:
@@ -92,6 +111,14 @@ def _agreeing(loop: Loop, expected: Floats, got: Floats, tolerances: Floats | fl
     return np.asarray((near & np.isfinite(expected)) | (overflowed[0] & overflowed[1]))
 
 
+def _closest_fits(replays: _Replays, given: Submission, countings: list[Indexes]) -> dict[int, Indexes]:
+    digits = given.digits
+    # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
+    if digits.significant > _FEW_DIGITS and (fits := _fits(replays, given, countings, digits.as_a_set)):
+        return fits
+    return _fits(replays, given, countings, digits.as_written)
+
+
 def _fits(replays: _Replays, given: Submission, countings: list[Indexes], tolerances: Floats) -> dict[int, Indexes]:
     """The places of the loops that print the given numbers, each with the steps at which it does."""
     digits = given.digits
@@ -126,29 +153,35 @@ def _onset(task: Assignment, replays: _Replays, loop: int, before: int) -> Diffe
     return None
 
 
+def _codes(causes: list[Cause]) -> str:
+    return listed(dict.fromkeys(cause.code for cause in causes), 4)
+
+
 def _about_a_match(steps: Indexes, also_fitting: list[Cause]) -> list[str]:
-    span = (
-        f"from step {steps[0]:,} to step {steps[-1]:,}" if len(steps) > 1 else f"after {counted(int(steps[0]), 'step')}"
-    )
+    first, last = int(steps[0]), int(steps[-1])
+    span = f"after {counted(last, 'step')}" if first == last else f"from step {first:,} to step {last:,}"
     remarks = [f"To the digits given, they are the right parameters {span}."]
     if also_fitting:
-        codes = listed(dict.fromkeys(cause.code for cause in also_fitting), 4)
+        codes = _codes(also_fitting)
         remarks.append(f"Some mistakes would give the same digits here: {codes}. Steps 1 and 2 rule them out.")
     return remarks
 
 
+def _about_an_overflow(overflowing: list[Cause]) -> list[str]:
+    suspects = f" It would with some mistakes: {_codes(overflowing)}." if overflowing else ""
+    return [f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]
+
+
 def _about_a_mismatch(digits: Digits, explained: bool) -> list[str]:
-    if explained:
-        return ["So few digits can fit by chance. Give six or more to be sure."] * (
-            0 < digits.significant <= _FEW_DIGITS
-        )
-    if not np.isfinite(digits.values).any():
-        return ["Numbers that have overflowed tell nothing of their cause. Check the first step or two."]
-    return [
-        f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop, and that nothing "
-        "is rounded between the steps. To find another mistake, or two at once, compare your first step with that of "
-        "explain."
-    ]
+    if not explained:
+        return [
+            f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop, and that "
+            "nothing is rounded between the steps. To find another mistake, or two at once, compare your first step "
+            "with that of explain."
+        ]
+    if digits.significant <= _FEW_DIGITS and digits.as_written.any():
+        return ["So few digits can fit by chance. Give six or more to be sure."]
+    return []
 
 
 def _divergence(loop: Loop, rate: float) -> list[Cause]:
@@ -156,13 +189,8 @@ def _divergence(loop: Loop, rate: float) -> list[Cause]:
     if limit is None or rate <= limit:
         return []
     description = (
-        f"Your loop is right, but the learning rate {rate:g} is above this table's stable limit, {limit:.4g}. "
-        "Each step overshoots by more than the last."
+        f"The learning rate {rate:g} is above this table's stable limit, {limit:.4g}. Even in a right loop, each "
+        "step then overshoots by more than the last."
     )
-    return [
-        Cause(
-            "diverged",
-            description,
-            f"Use a rate below {limit:.4g}, such as {limit / 2:.1g}, or standardize the columns.",
-        )
-    ]
+    correction = f"Use a rate below {limit:.4g}, such as {limit / 2:.1g}, or standardize the columns."
+    return [Cause("diverged", description, correction)]

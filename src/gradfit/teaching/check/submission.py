@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from gradfit.terms.plan import INTERCEPT
 _STEP_WORD = re.compile(r"steps?|iter(ation)?s?|epochs?", re.IGNORECASE)
 _STEP_LETTER = re.compile(r"index|[iknt#]", re.IGNORECASE)
 _OVERFLOW = re.compile(r"[-+]?(nan|inf(inity)?)", re.IGNORECASE)
+_PRINTED = re.compile(r"\s*\[[][\d\s,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
+_MOST_PRINTED_BYTES = 40 * MOST_NUMBERS
 _COST_NAME = re.compile(r"(cost|loss|error|j|mse|ssr|sse|rss)(_?hist(ory)?)?", re.IGNORECASE)
 _INTERCEPT_NAME = re.compile(r"\(?intercept\)?|bias|const(ant)?|(theta|beta|[θβbw])_?[0₀]", re.IGNORECASE)
 _BESIDE_B = re.compile(r"m|w_?\d*", re.IGNORECASE)  # in y = mx + b and y = wx + b; in y = a + bx, b is the slope
@@ -42,6 +45,8 @@ def _wrong_count(task: Assignment, name: str, found: str) -> InputError:
 def read_submission(got: Any, history: Any, task: Assignment) -> Submission:
     """One of the two is given. Text is numbers in `got`, and a file's name in `history`."""
     given = history if got is None else got
+    if got is None and isinstance(given, str | Path) and (rows := _printed_rows(Path(given))):
+        return _from_rows(rows, task, "got_history")
     if isinstance(given, str):
         return _from_table(given, task) if got is None else _from_numbers(given, task)
     in_a_table = not isinstance(given, list | tuple) and tables.is_table(given)
@@ -51,7 +56,7 @@ def read_submission(got: Any, history: Any, task: Assignment) -> Submission:
 def _from_numbers(got: Any, task: Assignment) -> Submission:
     """`got` is text, a list or an array. Parameters may be a column, or a pair of the intercept and the slopes."""
     if isinstance(got, str):
-        got = re.split(r"[,;\s]+", got.strip("[]() \n"))
+        got = _split(got)
     elif hasattr(got, "__array__") or not hasattr(got, "__iter__"):
         got = np.atleast_1d(np.asarray(got))
     if len(items := list(got)) > MOST_NUMBERS // task.size:
@@ -59,11 +64,29 @@ def _from_numbers(got: Any, task: Assignment) -> Submission:
     rows = [_flat(item) for item in items]
     if sum(map(len, rows)) == task.size and (len(rows) > 1 or task.options.steps is not None):
         return Submission(read_digits([_flat(rows)], "got"), None)
+    return _from_rows(rows, task, "got")
+
+
+def _from_rows(rows: list[list[Any]], task: Assignment, name: str) -> Submission:
+    if sum(map(len, rows)) > MOST_NUMBERS:
+        raise _too_long(name)
     if not rows or any(len(row) != task.size for row in rows):
         lengths = sorted({len(row) for row in rows})
         found = counted(len(rows), "number") if lengths in ([], [1]) else f"rows of {listed(map(str, lengths))} numbers"
-        raise _wrong_count(task, "got", found)
-    return Submission(read_digits(rows, "got"), np.arange(len(rows)))
+        raise _wrong_count(task, name, found)
+    return Submission(read_digits(rows, name), np.arange(len(rows)))
+
+
+def _split(numbers: str) -> list[str]:
+    return re.split(r"[,;\s]+", numbers.strip("[]() \r\n"))
+
+
+def _printed_rows(path: Path) -> list[list[str]]:
+    """The rows of a file that print(theta) wrote, each in brackets. None of any other file."""
+    if not path.is_file() or path.stat().st_size > _MOST_PRINTED_BYTES:
+        return []
+    text = path.read_text("utf-8-sig", "replace")
+    return [_split(row) for row in re.findall(r"\[([^][]+)]", text)] if _PRINTED.fullmatch(text) else []
 
 
 def _flat(item: Any) -> list[Any]:
@@ -90,10 +113,8 @@ def _from_table(history: Any, task: Assignment) -> Submission:
     if len(names) == task.size + 1 and names[0] == INTERCEPT:  # gradfit's own history always has this column
         names = names[1:]
     if len(names) != task.size:
-        found = (
-            f"the column{'s' * (len(names) > 1)} {listed(map(quoted, names))}" if names else "no column of parameters"
-        )
-        raise _wrong_count(task, "got_history", found)
+        found = f"the column{'s' * (len(names) > 1)} {listed(map(quoted, names))}"
+        raise _wrong_count(task, "got_history", found if names else "no column of parameters")
     if task.intercept is not None and (intercept := _intercept_among(names)) is not None:
         names.remove(intercept)
         names.insert(task.intercept, intercept)
