@@ -219,3 +219,12 @@ result.plot(panels="data")
 print("matplotlib.pyplot" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False"] * 3
+
+
+def test_the_contours_of_a_larger_model_are_drawn_as_circles():
+    x = np.random.default_rng(0).normal(size=(30, 3)) * [1, 5, 2]
+    figure = gradfit.fit(x, x @ [1, 2, 3] + 9, learning_rate=0.01, steps=20).plot(panels=["contours"])
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    width, height = np.ptp(axes.transData.transform(axes.lines[0].get_xydata()), axis=0)
+    assert width == pytest.approx(height, rel=1e-3)

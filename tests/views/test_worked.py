@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -147,3 +149,18 @@ def test_stochastic_steps_are_worked_row_by_row():
     )
     assert "This step of epoch 1 takes row 2." in str(lesson) and "h₂ = 0.2 + 0.2×2 = 0.6" in str(lesson)
     assert "Diverged" in str(gradfit.explain([1, 2, 4], [2, 4, 7], 900, learning_rate=5, batch_size=1))
+
+
+def test_a_batch_of_one_row_is_not_summed_twice():
+    text = str(gradfit.explain([1, 2, 4], [2, 4, 7], learning_rate=0.1, batch_size=1, shuffle=False))
+    assert "∂J/∂θ₀ = 1/m × Σ u = 1/1 × (-2) = -2\n" in text
+    assert "∂J/∂θ₁ = 1/m × Σ u × x₁ = 1/1 × (-2)×1 = 1/1 × (-2) = -2\n" in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="There is no pdflatex on PATH.")
+def test_pdflatex_compiles_a_worksheet_with_no_line_past_the_margin(tmp_path):
+    table = {"größe_%": [1, 2, 4], "温度 (°C)": [-3e-7, 5, 1], "cost $": [2, 4, 7]}
+    lesson = gradfit.explain(table, target="cost $", steps=40, matrix=True, exercise=True, standardize=True)
+    (tmp_path / "sheet.tex").write_text(lesson.to_latex(), "utf-8")
+    run = subprocess.run(["pdflatex", "-halt-on-error", "sheet"], cwd=tmp_path, input=b"", capture_output=True)
+    assert run.returncode == 0 and b"Overfull" not in run.stdout, run.stdout.decode(errors="replace")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
 
+from gradfit.descent.losses import Quantile
 from gradfit.errors import InputError
 from gradfit.files import PathLike
 from gradfit.messages import option, warn
@@ -106,7 +107,7 @@ def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[O
         raise InputError(f"At most {MOST_RUNS} runs can be compared, and these rates and optimizers make {runs:,}.")
     if searched := options.objective.searched:
         raise InputError(f"In a comparison, {option(searched)} is a number. Let fit choose it first.")
-    if options.objective.loss == "quantile":
+    if options.objective.loss_class is Quantile:
         refuse(options, ("loss",), "quantile has no runs to compare: its kink needs the automatic descent")
     if options.descent.standardize is None:
         options = replace(options, descent=replace(options.descent, standardize=bool(names and not rates)))

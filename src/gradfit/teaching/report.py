@@ -73,18 +73,12 @@ def _lesson(
     assert workings.sample is not None
     model, descent = fit.model, fit.model.descent
     least_squares = model.objective.loss_function.quadratic and not model.objective.penalized
-    plain = (
-        least_squares and descent.optimizer == "gd" and not descent.batch_size and given.schedule in (None, "constant")
-    )
+    steady = not descent.batch_size and given.schedule in (None, "constant")
+    plain = least_squares and descent.optimizer == "gd" and steady
     worked = model.plan.width <= MOST_TERMS
-    steps = min(
-        descent.steps if plain and descent.status != "diverged" else _STEPS,
-        _MOST_STEPS,
-        max(10, int(_PRODUCTS / problem.size**2)),
-    )
-    options = DescentOptions(
-        optimizer="gd", steps=steps or _STEPS, cost=given.cost, start=given.start, spread=given.spread
-    )
+    wanted = descent.steps if plain and descent.status != "diverged" else _STEPS
+    steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
+    options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
     either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
     runners = [either.standardizing(False), either.standardizing(True)]
     side = int(descent.standardized if plain else not worked)
@@ -105,11 +99,9 @@ def _lesson(
         one_step = replace(runner.options, steps=1, learning_rate=rate if plain else None)
         working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
         working = replace(working, model=replace(working.model, notes=()))
-    own_first = not plain and not given.automatic
-    about = _about(fit, steps or _STEPS, plain, least_squares)
-    return Sliders(
-        about, None if plain else _own_scene(fit, given), scenes, None if own_first else (side, rung)
-    ), working
+    own = None if plain else _own_scene(fit, given)
+    opening = (side, rung) if plain or given.automatic else None
+    return Sliders(_about(fit, steps, plain, least_squares), own, scenes, opening), working
 
 
 def _rates(fit: PlotData, runner: Runner) -> Scene:

@@ -166,11 +166,11 @@ function drawSurface(element, scene, runs, step) {
     font: FONT, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, uirevision: "keep the camera",
     annotations: [
       { ...corner, x: 0, xshift: 56, text: "<b>Cost surface</b>", font: { size: 14, color: "#111827" } },
-      { ...corner, x: 1, xshift: -14, text: "drag to rotate", font: { size: 10, color: GREY } },
+      { ...corner, x: 1, xshift: -14, text: "height is cost; drag to rotate", font: { size: 10, color: GREY } },
     ],
     scene: {
       xaxis: side(x.name, ends(rings.at(-1)[0])), yaxis: side(y.name, ends(rings.at(-1)[1])),
-      zaxis: side("cost", [scene.lowest - 0.03 * (top - scene.lowest), top]),
+      zaxis: side("", [scene.lowest - 0.03 * (top - scene.lowest), top]),
       aspectmode: "manual", aspectratio: { x: 1.1, y: 1.1, z: 0.75 }, dragmode: "turntable",
       camera: { eye: { x: 1.15, y: 1.45, z: 0.7 }, center: { x: 0, y: 0, z: -0.22 } },
     },

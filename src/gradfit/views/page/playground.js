@@ -74,7 +74,7 @@ function take(answer, asked) {
   contours.y.name = contours.y.name.replace(/^slope of [^,]*/, "slope");
   contours.remark = "click to choose the start";
   if (!stale) showRate();
-  byId("command").textContent = command(asked, lead);
+  showCommand(asked, lead);
 }
 
 function showRate() {
@@ -88,12 +88,15 @@ function showRate() {
   for (const id of ["rate", "rate-value"]) byId(id).disabled = byId("own-rates").checked;
 }
 
-function command(asked, run) {
-  return [
+function showCommand(asked, run) {
+  const parts = [
     "gradfit fit points.csv", (run.optimizer !== "gd" || asked.own_rates) && `--optimizer ${run.optimizer}`,
     !asked.own_rates && `--learning-rate ${run.rate}`, `--steps ${asked.steps}`, asked.start.some(Boolean) && `--start=${asked.start}`,
     asked.cost !== "half-mse" && `--cost ${asked.cost}`, asked.standardize ? "--standardize" : asked.own_rates && "--no-standardize",
-  ].filter(Boolean).join(" ");
+  ].filter(Boolean);
+  // A line may break between two options, and not after the dashes of one.
+  const unbroken = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  byId("command").replaceChildren(...parts.flatMap((part) => [" ", unbroken(part)]).slice(1));
 }
 
 // The two places by which the starting line is held. They stay on the chart, wherever the line is.

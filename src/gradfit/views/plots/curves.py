@@ -97,14 +97,9 @@ def validation(axes: Axes, fit: PlotData) -> None:
     assert path is not None
     mean, folds = path.mean_errors, len(path.errors)
     error = path.errors.std(axis=0, ddof=1) / np.sqrt(folds)
-    entries: list[tuple[Artist, str]] = [
-        (axes.plot(path.strengths, mean, color=BLUE)[0], f"mean of {folds} folds"),
-        (
-            axes.fill_between(path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0),
-            "± standard error",
-        ),
-    ]
-    _legend_below(axes, [*entries, _strength_axis(axes, path)])
+    (line,) = axes.plot(path.strengths, mean, color=BLUE)
+    band = axes.fill_between(path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
+    _legend_below(axes, [(line, f"mean of {folds} folds"), (band, "± standard error"), _strength_axis(axes, path)])
     _scale_for(axes, mean.min(), mean.max())
     finish(axes, "Validation error", f"strength of {path.penalty}", path.measure)
 
@@ -119,7 +114,7 @@ def cost_curves(trials: Trials) -> Figure:
     for place, (trial, history) in enumerate(zip(trials.trials, histories, strict=True)):
         steps, values = history.step[places := drawn_steps(history)], history.cost[places]
         colour, style = COLOURS[place % len(COLOURS)], _STYLES[place // len(COLOURS)]
-        name = f"{trial.run.optimizer} at {number(trial.run.learning_rate, 3)}: {trial.run.status}"
+        name = f"{trial.run.optimizer} at {number(trial.run.learning_rate, 4)}: {trial.run.status}"
         entries.append((costs.plot(steps, values, color=colour, linestyle=style)[0], name))
         gaps.plot(steps, np.maximum(values - lowest, floor / 10), color=colour, linestyle=style)
     entries.append((costs.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":"), "lowest possible"))

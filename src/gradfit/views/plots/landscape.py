@@ -32,6 +32,7 @@ class Landscape:
     center: Floats
     place: Callable[[History], Floats]  # a run → its points
     remark: str = ""
+    circular: bool = False  # distance from the center means the same in every direction, so the axes share a scale
 
     def window(self, path: Floats, contours: int = 2) -> Floats:
         """A box around the path and, unless the path would shrink to a speck, around the innermost contours."""
@@ -180,7 +181,8 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
     mostly = f": mostly {fit.term(leader - 1) if leader else 'the intercept'}" * bool(steepest[leader] ** 2 > 0.8)
     names = f"steepest direction{mostly}", "all other directions"
     contours = [radius * _CIRCLE for radius in np.sqrt(levels)]
-    return Landscape(names, contours, fit.lowest_cost + levels, np.zeros(2), place, "distance² = cost above the lowest")
+    remark = "distance² = cost above the lowest"
+    return Landscape(names, contours, fit.lowest_cost + levels, np.zeros(2), place, remark, circular=True)
 
 
 def _steepest(fit: PlotData, roots: Floats, standardized: bool) -> tuple[Floats, Floats]:

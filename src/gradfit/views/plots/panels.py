@@ -25,7 +25,7 @@ _PANELS = {
 HOW_TO_READ = {
     "data": "Each dot is a row of the table.",
     "fit": "The nearer the dots lie to the line, the better the fit.",
-    "cost": "The cost says how badly the predictions miss. Where its curve is flat, more steps gain little.",
+    "cost": "The cost says how badly the predictions miss. It can look flat while the parameters still move.",
     "contours": "Each contour joins points of equal cost. The descent crosses them on its way to the optimum.",
     "residuals": "A good model leaves a shapeless band. A bend means a missing term; a funnel, unequal variance.",
     "qq": "Normal errors lie along the line. Ends that curl away from it mean heavy tails or outliers.",

@@ -14,6 +14,7 @@ from gradfit.views.plots.data import PlotData, cost_label, steps_at
 from gradfit.views.plots.landscape import Landscape, landscape
 
 _MARKED = 40  # up to here, each step gets a dot
+_SHAPE = np.array([1.35, 1.0])  # the width and height of a panel's axes
 _CONTOUR = "#93b8d3"
 _RINGS_OF_THE_SURFACE = 8  # the path's highest point is on the seventh
 _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
@@ -38,8 +39,13 @@ def draw_ground(axes: Axes, fit: PlotData, ground: Landscape, history: History) 
     axes.annotate("start", path[0], (0, -14), **style)
     if fit.optimum is not None:
         axes.plot(*ground.center, "*", color=GREEN, markersize=15, zorder=3)
-        axes.annotate("optimum", tuple(ground.center), (0, 10), **style)
+        above = -17 if ground.circular else 10  # among circles, the path stays above the optimum
+        axes.annotate("optimum", tuple(ground.center), (0, above), **style)
     box = ground.window(path)
+    if ground.circular:
+        half = (np.ptp(box, axis=0) / _SHAPE).max() * _SHAPE / 2
+        box = box.mean(axis=0) + np.array([-half, half])
+        axes.set_aspect("equal", anchor="N")
     axes.set(xlim=box[:, 0], ylim=box[:, 1])
 
 

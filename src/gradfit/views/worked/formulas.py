@@ -28,7 +28,7 @@ def derivation(working: Working, notation: Notation) -> Iterator[Part]:
     yield Heading("The partial derivatives, by the chain rule", 3)
     yield Prose("Name the residual $u$. The cost is then a function of $u$, and $u$ is a function of the parameters.")
     yield Equations([["u", f"{notation.model} - y", residual], ["J", f"{outer}u²"]])
-    yield Prose("Differentiate. The outer function $u²$ gives $2u$, and the chain rule multiplies it by the inner's.")
+    yield Prose("Differentiate. The square $u²$ gives $2u$, and the chain rule multiplies that by $u$'s derivative.")
     yield Equations([[partial("J", j), f"{outer}2u × {partial('u', j)}"] for j in used])
     yield Prose("Simplify. Each parameter stands in one term of $u$. The other terms are constants, and give 0.")
     inner = {j: notation.term(j) if j else "1" for j in used}

@@ -20,7 +20,8 @@ from gradfit.views.worked.document import (
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
-\usepackage{lmodern,amsmath,graphicx}
+\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
+\usepackage{amsmath,graphicx}
 \usepackage[margin=2.2cm]{geometry}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
@@ -41,9 +42,8 @@ _LONGEST_CELL = 200  # TeX cannot measure a box wider than about 5 metres
 
 
 def as_latex(document: Document) -> str:
-    return "\n\n".join([_PREAMBLE, *map(_part, document), r"\end{document}"]).replace(
-        "\n\n\\begin{align", "\n\\begin{align"
-    )
+    source = "\n\n".join([_PREAMBLE, *map(_part, document), r"\end{document}"])
+    return source.replace("\n\n\\begin{align", "\n\\begin{align")  # a blank line would add space above a formula
 
 
 def escaped(text: str) -> str:

@@ -40,7 +40,11 @@ def batch_words(rows: WorkedRows) -> str:
 
 
 def _scaled(factor: str, terms: str, total: float, value: float) -> list[str]:
-    return [f"{factor}({terms})", f"{factor}{operand(total)}", figure(value)] if factor else [terms, figure(value)]
+    """The sum written out, then its total, then the value; but no line twice, as a batch of one row would have."""
+    if not factor:
+        return [terms, figure(value)]
+    written = f"({terms})" if " + " in terms else terms
+    return [*dict.fromkeys([f"{factor}{written}", f"{factor}{operand(total)}"]), figure(value)]
 
 
 def arithmetic(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
