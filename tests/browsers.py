@@ -38,27 +38,35 @@ def firefox(tmp_path):
     browser.cleanup()
 
 
+class Tab:
+    """Every file is opened under one name, so that Chromium compiles Plotly once, and not for each page."""
+
+    def __init__(self, page, file):
+        self.page, self.file, self.faults, self.own = page, file, [], ()
+        page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
+        page.on("pageerror", lambda error: self.faults.append(error))
+        page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda sent: sent.url.startswith(self.own) or self.faults.append(sent.url))
+
+    def open(self, place, width=1280, height=900):
+        address = place if isinstance(place, str) else shutil.copyfile(place, self.file).as_uri()
+        self.own = address.partition("?")[0], "data:"
+        self.page.set_viewport_size({"width": width, "height": height})
+        self.page.goto(address)
+        return self.page
+
+
+@pytest.fixture(scope="module")
+def tab(chromium, tmp_path_factory):
+    return Tab(chromium.new_page(), tmp_path_factory.mktemp("tab") / "page.html")
+
+
 @pytest.fixture
-def visit(chromium):
-    """Opens a file or an address."""
-    contexts, faults = [], []
-
-    def open_page(place, width=1280, height=900):
-        address = place if isinstance(place, str) else place.as_uri()
-        own = address.partition("?")[0], "data:"
-        contexts.append(chromium.new_context(viewport={"width": width, "height": height}))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
-        page.goto(address)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
+def visit(tab):
+    """Loads a file or an address afresh."""
+    tab.faults.clear()
+    yield tab.open
+    assert tab.faults == []
 
 
 @pytest.fixture

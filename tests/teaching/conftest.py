@@ -1,1 +1,1 @@
-from browsers import chromium, firefox, playground, visit  # noqa: F401
+from browsers import chromium, firefox, playground, tab, visit  # noqa: F401

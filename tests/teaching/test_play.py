@@ -126,6 +126,7 @@ class Player:
 
     def __init__(self, page):
         self.page = page
+        self.surface(False)
         self.rows()
 
     def rows(self):
@@ -137,12 +138,15 @@ class Player:
         self.page.fill("#step", str(step))
         return [float(cell) for cell in self.rows()[0][1:4]]
 
+    def surface(self, drawn):
+        """Without a graphics card, each drawing of the surface takes a second."""
+        self.page.evaluate("drawn => { window.real ??= drawSurface; drawSurface = drawn ? real : () => {}; }", drawn)
+
     def pixel(self, chart, x, y):
         box = self.page.locator(f"#{chart} .nsewdrag").bounding_box()
         (left, right), (bottom, top) = (self.page.evaluate(f"byId('{chart}').layout.{a}axis.range") for a in "xy")
-        return box["x"] + box["width"] * (x - left) / (right - left), box["y"] + box["height"] * (top - y) / (
-            top - bottom
-        )
+        across, down = (x - left) / (right - left), (top - y) / (top - bottom)
+        return box["x"] + box["width"] * across, box["y"] + box["height"] * down
 
     def drag(self, source, destination):
         self.page.mouse.move(*self.pixel("fit", *source))
@@ -186,7 +190,6 @@ def test_the_page_shows_the_numbers_of_fit_as_the_points_the_start_and_the_rate_
     page.fill("#rate", "0.7")
     rate = player.value("#rate-value")
     assert player.figures(100) == figures_of(gradfit.fit(x, y, learning_rate=rate, steps=100, start=start))
-    page.locator("#surface canvas").first.wait_for()
 
     write("x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True)), "points.csv")
     printed = command(*shlex.split(page.inner_text("#command"))[1:])[1]
@@ -196,7 +199,11 @@ def test_the_page_shows_the_numbers_of_fit_as_the_points_the_start_and_the_rate_
     assert player.rows()[0][-1] == "diverges"
     assert "above the stable limit" in page.get_attribute("#rate", "aria-valuetext")
     page.fill("#rate-value", "1e40")  # far off every chart, which must log no error
+    player.rows()
+    player.surface(True)
     assert player.figures(3)[2] > 1e200
+    page.wait_for_function("() => byId('surface').data?.at(-1).z[0] > 1e200")
+    page.locator("#surface canvas").first.wait_for()
 
 
 def test_the_line_can_be_set_by_hand_and_the_optimizers_raced_on_a_standardized_column(playground, visit, write):
@@ -219,7 +226,10 @@ def test_the_line_can_be_set_by_hand_and_the_optimizers_raced_on_a_standardized_
     options = {"learning_rate": player.value("#rate-value"), "steps": 3, "start": [intercept, slope]}
     for name, row in zip(OPTIMIZERS, player.rows()[:-1], strict=True):
         assert list(map(float, row[1:4])) == figures_of(gradfit.fit(x, y, optimizer=name, standardize=True, **options))
+    player.surface(True)
+    page.fill("#step", "2")
     page.wait_for_function("() => byId('surface').data?.length === 3 + 2 * 6")
+    player.surface(False)
 
     page.fill("#steps", "0")
     page.locator("#message", has_text="Steps").wait_for()
@@ -232,6 +242,7 @@ def test_a_wide_table_opens_on_its_closest_column_and_fits_a_phone(playground, v
     assert name in page.text_content("#fit")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.evaluate("byId('cost').getBoundingClientRect().bottom") <= 760
+    assert page.locator("#command span").evaluate_all("all => all.map(part => part.getClientRects().length)") == [1] * 3
     page.select_option("#feature", label="noise")
     assert float(player.rows()[-1][2]) == approx(np.polyfit(random[:, 0], random[:, 1] + random[:, 2] / 9, 1)[0])
 

@@ -19,6 +19,12 @@ def three_points(tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def without_plots(monkeypatch):
+    """Matplotlib's pictures take nearly all the time that a report does."""
+    monkeypatch.setattr("gradfit.teaching.report.choose_panels", lambda *_: [])
+
+
 def drawings(page):
     return [page.inner_html(f"{chart} .scatterlayer") for chart in CHARTS]
 
@@ -103,7 +109,7 @@ def test_a_report_on_least_squares_has_diagnostics(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"loss": "huber"}, {"loss": "quantile", "l1": 0.1}, {"l2": "cv"}])
-def test_the_sliders_of_another_objective_say_that_they_show_least_squares(tmp_path, options):
+def test_the_sliders_of_another_objective_say_that_they_show_least_squares(tmp_path, options, without_plots):
     x = np.arange(20.0)
     y = x + np.sin(x) + 30 * (x == 3)
     gradfit.fit(x, y, **options).report(path := tmp_path / "fit.html")
@@ -129,7 +135,7 @@ def opening_run(path):
         {"learning_rate": 0.1, "steps": 150, "l2": 1},
     ],
 )
-def test_the_page_opens_on_the_fits_own_run_thinned_to_its_last_step(tmp_path, options):
+def test_the_page_opens_on_the_fits_own_run_thinned_to_its_last_step(tmp_path, options, without_plots):
     result = gradfit.fit(TEN_X, TEN_Y, **options)
     result.report(path := tmp_path / "fit.html")
     run = opening_run(path)
@@ -199,7 +205,7 @@ def test_on_a_phone_the_names_stay_in_view_and_the_charts_fit_beside_their_contr
     assert bottom["y"] + bottom["height"] - top["y"] <= 740
 
 
-def test_terms_are_ranked_and_sortable_with_the_zeros_folded_away(visit, tmp_path):
+def test_terms_are_ranked_and_sortable_with_the_zeros_folded_away(visit, tmp_path, without_plots):
     x = np.random.default_rng(0).normal(size=(200, 5))
     table = dict(zip("abcde", (x * [1, 1, 1000, 1, 1]).T, strict=True)) | {"y": x @ [0, 1, 3, 0, -2]}
     gradfit.fit(table, target="y", l1=0.3).report(path := tmp_path / "fit.html")
