@@ -26,7 +26,7 @@ def least_squares() -> None:
     warm_up()
     for rows, columns in SIZES:
         x, y = table(rows, columns)
-        model, random = sm.add_constant(x), np.random.default_rng(0)
+        random = np.random.default_rng(0)
         groups = np.column_stack([random.integers(0, count, rows) for count in (rows // 20, 50)])
         kinds = {
             "HC2": ({"std_errors": "hc2"}, "HC2", None),
@@ -35,17 +35,16 @@ def least_squares() -> None:
         }
         for kind, (options, *theirs) in kinds.items():
 
-            def peer(y: np.ndarray = y, model: np.ndarray = model, theirs: Any = theirs) -> np.ndarray:
-                return sm.OLS(y, model).fit(cov_type=theirs[0], cov_kwds=theirs[1]).bse
+            def peer(x: np.ndarray = x, y: np.ndarray = y, theirs: Any = theirs) -> np.ndarray:
+                return sm.OLS(y, sm.add_constant(x)).fit(cov_type=theirs[0], cov_kwds=theirs[1]).bse
 
             _race(kind, x, y, options, peer)
 
 
 def _robust(rows: int, columns: int) -> None:
     x, y = table(rows, columns, wild=True)
-    design = sm.add_constant(x)
-    _race("Huber", x, y, {"loss": "huber"}, lambda: sm.RLM(y, design).fit().bse)
-    _race("Median", x, y, {"loss": "quantile"}, lambda: sm.QuantReg(y, design).fit(0.5).bse)
+    _race("Huber", x, y, {"loss": "huber"}, lambda: sm.RLM(y, sm.add_constant(x)).fit().bse)
+    _race("Median", x, y, {"loss": "quantile"}, lambda: sm.QuantReg(y, sm.add_constant(x)).fit(0.5).bse)
 
 
 def robust_losses() -> None:

@@ -22,8 +22,8 @@ def numbered(keys: Any) -> tuple[Any, Indexes]:
 
 def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:
     """sums[places[i]] += rows[i]. NumPy is far quicker at this in one dimension than in two."""
-    cells = places[:, None] * sums.shape[1] + np.arange(sums.shape[1])
-    np.add.at(sums.reshape(-1), cells.reshape(-1), rows.reshape(-1))
+    cells = np.arange(sums.shape[1])[:, None] + places * sums.shape[1]
+    np.add.at(sums.reshape(-1), cells.reshape(-1), rows.T.reshape(-1))
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class Scores:
         """A few rows at a time: the rows, their residuals, and their [1, x − center] T."""
         direction = np.append(self.theta, -1.0)
         for part, z in block.shifted(self.center, max(least_rows, _CACHED_CELLS // len(direction))):
-            yield part, z @ direction, z[:, :-1] @ self.factor
+            # By columns, since NumPy is slow along short rows.
+            yield part, z.dot(direction), (self.factor.T @ z.T[:-1]).T
 
     def each(self, block: Block, least_rows: int = 256) -> Iterator[Floats]:
         """The scores of a few rows at a time."""
@@ -86,8 +87,8 @@ class LeveragedProducts:
 class LaggedProducts:
     """Σᵢⱼ (L + 1 − |i − j|) sᵢ sⱼᵀ over the rows that are at most L apart.
 
-    That many windows of L + 1 rows hold both i and j, so this is Σ S Sᵀ over the windows' sums S, at a cost that does
-    not grow with L.
+    That many windows of L + 1 rows hold both i and j, so this is Σ S Sᵀ over the windows' sums S, at a cost that grows
+    only with log L.
     """
 
     lags: int
@@ -104,12 +105,12 @@ class LaggedProducts:
 
     @classmethod
     def _of_rows(cls, rows: Floats, lags: int) -> "LaggedProducts":
-        running = np.empty((len(rows) + lags, rows.shape[1]))
-        np.cumsum(rows, axis=0, out=running[: len(rows)])
-        running[len(rows) :] = running[len(rows) - 1]
-        opening, windows = running[: lags + 1], running[lags + 1 :] - running[: len(rows) - 1]
-        ends = rows[:lags].copy(), rows[max(len(rows) - lags, 0) :].copy()
-        return cls(lags, opening.T @ opening + windows.T @ windows, *ends)
+        # The columns lie end to end, with L zeros after each, so that every sum is one long addition.
+        length = len(rows) + lags
+        padded = np.zeros(lags + rows.shape[1] * length)
+        padded[lags:].reshape(-1, length)[:, : len(rows)] = rows.T
+        windows = _window_sums(padded, lags + 1).reshape(-1, length)
+        return cls(lags, windows @ windows.T, rows[:lags].copy(), rows[max(len(rows) - lags, 0) :].copy())
 
     def merge(self, later: "LaggedProducts") -> "LaggedProducts":
         lags = self.lags
@@ -119,6 +120,16 @@ class LaggedProducts:
         across, last = before.T @ after, np.vstack([self.last, later.last])
         ends = np.vstack([self.first, later.first])[:lags], last[len(last) - min(lags, len(last)) :]
         return LaggedProducts(lags, self.products + later.products + across + across.T, *ends)
+
+
+def _window_sums(values: Floats, size: int) -> Floats:
+    """The sum of each run of `size` values, from runs of half that size."""
+    if size == 1:
+        return values
+    half = size // 2
+    halves = _window_sums(values, half)
+    sums = halves[:-half] + halves[half:]
+    return np.add(sums[:-1], values[size - 1 :], out=sums[:-1]) if size % 2 else sums
 
 
 def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
