@@ -5,8 +5,14 @@ import pytest
 from gradfit.cli.main import run
 from gradfit.passes import compiled
 
-compiled.LOADING_SECONDS = 0.02  # so that large tables reach the kernels, however few tests are run
 DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_large_tables(monkeypatch):
+    """Whichever tests ran before, a large table takes the compiled kernels and a small one does not."""
+    monkeypatch.setattr(compiled, "LOADING_SECONDS", 5e-4)
+    compiled._forgone.clear()
 
 
 @pytest.fixture(scope="session")

@@ -114,3 +114,23 @@ def test_the_estimator_shows_the_strength_that_cv_chose():
     chosen = GradientDescentRegressor(l1="cv").fit(x[:, 1:], x[:, 0] + x[:, 1])
     fixed = GradientDescentRegressor(l1=chosen.l1_).fit(x[:, 1:], x[:, 0] + x[:, 1])
     assert chosen.l1_ > 0 == chosen.l2_ and np.allclose(fixed.coef_, chosen.coef_)
+
+
+def test_batches_that_wait_are_copies_and_never_reach_a_pickle():
+    x, y = correlated(np.random.default_rng(3), 60, 3)
+    model, buffer = GradientDescentRegressor(), np.empty((10, 3))
+    for start in range(0, 60, 10):
+        buffer[:] = x[start : start + 10]
+        model.partial_fit(buffer, y[start : start + 10])
+    saved = pickle.dumps(model)
+    assert y[-1].tobytes() not in saved
+    assert pickle.loads(saved).coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)
+
+
+def test_a_bad_batch_is_refused_at_once_and_loses_no_earlier_one():
+    x, y = correlated(np.random.default_rng(4), 30, 2)
+    model = GradientDescentRegressor().partial_fit(x[:10], y[:10]).partial_fit(x[10:], y[10:])
+    for bad in (np.nan, 1e200):
+        with pytest.raises(ValueError, match=r"NaN|limit"):
+            model.partial_fit(np.full((2, 2), bad), y[:2])
+    assert model.coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)

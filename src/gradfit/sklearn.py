@@ -1,6 +1,7 @@
 """gradfit as a scikit-learn regressor. It needs the `sklearn` extra."""
 
 import warnings
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,27 @@ from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
 from gradfit.sources.opening import open_source
 
-_ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_FITTED = ("coef_", "intercept_", "n_iter_", "loss_curve_", "error_bound_")
+_WAITING_CELLS = 2**20
+_CELLS_A_BATCH = 50  # what its arrays take up when empty
+_CHECKED_CELLS = 2**18
+
+
+@dataclass
+class _Waiting:
+    options: Options
+    before: dict[str, Any]  # the fitted attributes, without these rows
+    batches: list[tuple[Floats, Floats]] = field(default_factory=list)
+    cells: int = 0
+
+
+def _ordinary(X: Any, y: Any) -> bool:
+    """Whether these are small float arrays with no value that could be refused."""
+    if not (type(X) is type(y) is np.ndarray and X.dtype in _ACCEPTED["dtype"] and y.dtype in _ACCEPTED["dtype"]):
+        return False
+    shaped = X.ndim == 2 and y.shape == X.shape[:1] and 0 < X.size < _CHECKED_CELLS
+    return shaped and bool(np.abs(X).max() < 1e30 and np.abs(y).max() < 1e30)
 
 
 def _has_summary(estimator: "GradientDescentRegressor") -> bool:
@@ -85,7 +106,8 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
+        vars(self).pop("_waiting", None)
+        X, y = self._validated(X, y, reset=True, least_rows=2)
         options = self._options(sample_weight, len(y))
         with open_source(X, y, options) as source:
             result = fit_source(source, options)
@@ -95,24 +117,65 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         self._summary = None if result.model.kept is None else result.model.kept.summary
         return self._keep(result.model.line, result.history, result.error_bound)
 
+    def _validated(self, X: Any, y: Any, reset: bool, least_rows: int = 1) -> tuple[Any, Any]:
+        if _ordinary(X, y) and len(y) >= least_rows:
+            X, y = validate_data(self, X, y, reset=reset, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, reset=reset, y_numeric=True, ensure_min_samples=least_rows, **_ACCEPTED)
+        return X, y
+
     @available_if(_has_summary)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows. The model then equals `fit` on all the rows so far, within `error_bound_`."""
-        first = not hasattr(self, "coef_")
-        X, y = validate_data(self, X, y, y_numeric=True, reset=first, **_ACCEPTED)
-        options = self._options(sample_weight, len(y))
+        """Add rows. The model then equals `fit` on all the rows so far, within `error_bound_`.
+
+        Small batches wait, as copies, until the model is next looked at: one descent then serves them all.
+        """
+        first = "_summary" not in vars(self)
+        X, y = self._validated(X, y, reset=first)
         if not first and self._summary is None:
             raise InputError("partial_fit needs a summary, and this model has too many terms for one. Use fit.")
+        if first or sample_weight is not None or not _ordinary(X, y):
+            self._add_waiting()
+            return self._add(X, y, self._options(sample_weight, len(y)))
+        if "_waiting" not in vars(self):
+            self._waiting = _Waiting(self._options(None, len(y)), {name: vars(self).pop(name) for name in _FITTED})
+        self._waiting.batches.append((X.copy(), y.copy()))
+        self._waiting.cells += X.size + _CELLS_A_BATCH
+        return self if self._waiting.cells < _WAITING_CELLS else self._add_waiting()
+
+    def _add_waiting(self) -> Self:
+        if (waiting := vars(self).pop("_waiting", None)) is None:
+            return self
+        vars(self).update(waiting.before)
+        X, y = map(np.concatenate, zip(*waiting.batches, strict=True))
+        return self._add(X, y, waiting.options)
+
+    def _add(self, X: Any, y: Any, options: Options) -> Self:
+        old = vars(self).get("_summary")
         with open_source(X, y, options) as source:
             prepared = source.prepare()
-            if prepared.summaries is None and not first:  # every weight is zero
+            if prepared.summaries is None and old is not None:  # every weight is zero
                 return self
-            problem, run = add_rows(None if first else self._summary, prepared, options.objective, options.descent)
+            problem, run = add_rows(old, prepared, options.objective, options.descent)
         if run.failure is not None:
-            warnings.warn(run.failure, ConvergenceWarning, stacklevel=2)
+            warnings.warn(run.failure, ConvergenceWarning, stacklevel=3)
         self.l1_, self.l2_ = float(options.objective.l1), float(options.objective.l2)
         self._summary = None if problem.design is None else problem.design.summary
         return self._keep(run.line, run.history, run.error)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FITTED and "_waiting" in vars(self):
+            return getattr(self._add_waiting(), name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __getstate__(self) -> Any:
+        """A saved estimator holds no rows."""
+        self._add_waiting()
+        return super().__getstate__()
+
+    def set_params(self, **parameters: Any) -> Any:
+        self._add_waiting()
+        return super().set_params(**parameters)
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")

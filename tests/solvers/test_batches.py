@@ -4,7 +4,6 @@ from scipy import sparse
 
 import gradfit
 from gradfit.options import OPTIMIZERS
-from gradfit.solvers import batches
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(1, size=(23, 3))
@@ -22,8 +21,9 @@ Y = X @ [1, -2, 3] + RANDOM.normal(size=23)
     ],
 )
 def test_a_short_run_in_numpy_takes_the_steps_of_the_kernel(x, options, monkeypatch):
+    monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", np.inf)
     short = gradfit.fit(x, Y, batch_size=5, epochs=4, **options).history
-    monkeypatch.setattr(batches, "MOST_UPDATES", 0)
+    monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", 0)
     assert gradfit.fit(x, Y, batch_size=5, epochs=4, **options).history.parameters == pytest.approx(
         short.parameters, 1e-11
     )

@@ -24,6 +24,7 @@ from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
 _NO_ROBUST_ERRORS = "No standard errors: robust ones need all the rows, and an update has only their summary."
+_CLEAR = 10  # the root of a variance inflation factor
 _CARRIED = ("column-left-out",)
 
 
@@ -53,10 +54,16 @@ def add_rows(
     new, plan = checked_summary(prepared, least_rows=1), prepared.plan
     if not isinstance(new, Summary):
         raise InputError(f"Rows are added through a summary, and {plan.width:,} terms are too many for one.")
-    summary = rooted(new, prepared.rows)
-    summary = summary if old is None else rooted_without_rows(old).merge(summary)
     ranges, precedence = ranges_for(plan, objective), precedence_for(plan)
-    problem = Problem(summary, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
+    problem = Problem(new, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
+    if not problem.small:  # as in a fit, many rows get the QR pass only if they need it
+        merged = replace(problem, summary=new if old is None else old.merge(new))
+        if merged.design and (factor := merged.design.factor) and factor.row_lengths.max(initial=0.0) < _CLEAR:
+            run = solve(merged, descent)
+            if run.failure is None and run.squares > 1e-6 * merged.total_squares:
+                return merged, run
+    summary = rooted(new, prepared.rows)
+    problem = replace(problem, summary=summary if old is None else rooted_without_rows(old).merge(summary))
     return problem, solve(problem, descent)
 
 

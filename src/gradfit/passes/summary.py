@@ -110,7 +110,7 @@ def summarize(block: Block) -> Summary:
 
 def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> Summary:
     center = block.without_fill(center)
-    if block.sparse:
+    if block.sparse and not _worth_filling_in(block):
         products, depth = _sparse_products(block, center)
     elif block.tiled("products"):
         from gradfit.passes.compiled import kernels
@@ -145,17 +145,23 @@ def _dense_products(block: Block, center: Floats) -> tuple[Floats, int]:
     return products, rows + parts
 
 
-def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:
-    from scipy import sparse
+def _worth_filling_in(block: Block) -> bool:
+    """Whether BLAS on the zeros too is quicker than SciPy on the entries. The figures are rough nanoseconds."""
+    cells, entries = len(block) * block.width, block.x.nnz
+    return bool(cells * (2 + block.width / 70) < 3e5 + entries * (30 + 6 * entries / len(block)))
 
-    rows = min(len(block), max(1024, 8 * block.width))
-    products = np.zeros((block.width + 2, block.width + 2))
-    for part in block.spans(rows):
-        x = sparse.csr_array((part.x.data - center[part.x.indices], part.x.indices, part.x.indptr), part.x.shape)
-        z = sparse.hstack([np.ones((len(part), 1)), x, part.y[:, None] - center[-1]], format="csr")
-        weighted = z if part.weights is None else sparse.diags_array(part.weights) @ z
-        products += (z.T @ weighted).toarray()
-    return products, rows + len(block) // rows
+
+def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:
+    products, rows = np.zeros((block.width + 2, block.width + 2)), max(4096, 8 * block.width)
+    for span in block.spans(rows):
+        for part, x in span.centered(center[:-1]):
+            ends = np.array([np.ones(len(part)), part.y - center[-1]])
+            weighted = x if part.weights is None else x.multiply(part.weights[:, None])
+            products[1:-1, 1:-1] += (x.T @ weighted).toarray()
+            products[[0, -1], 1:-1] += part.weighted(ends) @ x
+            products[np.ix_([0, -1], [0, -1])] += part.weighted(ends) @ ends.T
+    products[:, [0, -1]] = products[[0, -1]].T
+    return products, min(rows, len(block)) + len(block) // rows
 
 
 def stack_roots(*roots: Floats) -> Floats:

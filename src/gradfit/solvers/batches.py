@@ -14,8 +14,6 @@ from gradfit.options import DescentOptions
 from gradfit.passes.block import Block
 from gradfit.solvers.textbook_cost import TextbookCost
 
-MOST_UPDATES = 5000  # of a run in NumPy. They take a tenth of the time in which the kernel loads.
-
 
 def epoch_order(rows: int, random: np.random.Generator, shuffle: bool) -> Indexes:
     return random.permutation(rows) if shuffle else np.arange(rows)

@@ -16,6 +16,8 @@ from gradfit.descent.loop import Objective, Point, Reason, Rule, descend
 from gradfit.descent.rules import OPTIMIZERS, Optimizer
 from gradfit.messages import counted, option
 from gradfit.options import DescentOptions
+from gradfit.passes import compiled
+from gradfit.passes.block import COMPILED_CELLS
 from gradfit.passes.gradient import longest_row
 from gradfit.solvers import batches
 from gradfit.solvers.problem import Problem
@@ -72,9 +74,11 @@ def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
 def _on_batches(
     cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions
 ) -> Rule[Objective, Point, Any]:
-    rows = cost.problem.whole
-    if rows is not None and cost.problem.small and optimizer.total * -(-len(rows) // size) <= batches.MOST_UPDATES:
-        return batches.Epochs(cost, optimizer, rows, size, options)
+    problem, rows = cost.problem, cost.problem.whole
+    if rows is not None and problem.summary.rows * problem.size <= COMPILED_CELLS:  # NumPy takes a dense copy
+        seconds = optimizer.total * (1e-5 * len(rows) / size + 3e-9 * len(rows) * problem.size)
+        if not compiled.repays(("mini-batches", optimizer.rule, cost.loss.name), seconds):
+            return batches.Epochs(cost, optimizer, rows, size, options)
     from gradfit.solvers.mini_batches import MiniBatches
 
     return MiniBatches(cost, optimizer, size, options)

@@ -53,7 +53,7 @@ def share(*functions: Callable[..., Any]) -> None:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(context: Any, array: Any, offset: Any) -> Any:
+def _prefetch(context: Any, array: Any, offset: Any) -> Any:
     """Ask the processor to fetch the memory `offset` bytes into `array`. An address out of range is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -65,6 +65,9 @@ def prefetch(context: Any, array: Any, offset: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.intp), generate
+
+
+prefetch: Callable[[Any, Any], None] = (lambda array, offset: None) if numba.config.DISABLE_JIT else _prefetch
 
 
 @intrinsic  # type: ignore[untyped-decorator]
