@@ -17,7 +17,7 @@ CELLS = {"a": list("ppppqq"), "b": list("uuvvuu"), "y": [1, 2, 4, 5, 8, 9]}
 CORNERS = {"a": list("ppqq"), "b": list("uvuv")}
 
 
-@pytest.mark.parametrize("ids", itertools.permutations("abc"))
+@pytest.mark.parametrize("ids", list(itertools.permutations("abc")))
 def test_a_trait_gives_way_to_the_category_that_determines_it(ids):
     result = gradfit.fit(PEOPLE | {"id": np.repeat(ids, 2)}, formula="y ~ trait + x + id")
     fit = result.to_dict()

@@ -37,7 +37,7 @@ SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
 RESIDUAL_OPTIONS = ("unseen", *REREADING)
 
 
-class Scores(Score):
+class ScoreResult(Score):
     """R², RMSE and MAE on some rows. `float()` of it is R²."""
 
     def __float__(self) -> float:
@@ -193,12 +193,12 @@ class Result:
         warn(predictor.warnings)
         return values
 
-    def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> Scores:
+    def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> ScoreResult:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
         read = Options.read(options, SCORE_OPTIONS)
         model = averaging_model(self.model) if read.prediction.unseen == "average" else self.model
         with open_source(data, y, read, self.model.plan) as source:
-            scores = Scores(**vars(validation.score(source, model)))
+            scores = ScoreResult(**vars(validation.score(source, model)))
         if scores.rows_unscored:
             warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores

@@ -15,7 +15,7 @@ from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Quality
 from gradfit.inference.standard_errors import diagnose, infer
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.model.model import Descent, KeptSummary, Model, Objective
+from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
@@ -91,9 +91,9 @@ def _descent(problem: Problem, run: Run, options: DescentOptions) -> Descent:
     )
 
 
-def _objective(problem: Problem, run: Run) -> Objective:
+def _objective(problem: Problem, run: Run) -> Criterion:
     options, loss = problem.objective, run.optimum.loss
-    return Objective(
+    return Criterion(
         loss.name,
         finite(loss.huber_delta) if isinstance(loss, Huber) else None,
         loss.quantile if isinstance(loss, Quantile) else None,

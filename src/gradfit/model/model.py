@@ -34,7 +34,9 @@ class Descent:
 
 
 @dataclass(frozen=True)
-class Objective:
+class Criterion:
+    """The loss, the penalties and the bounds that the fit minimized."""
+
     loss: str
     huber_delta: float | None
     quantile: float | None
@@ -98,7 +100,7 @@ class Model:
     line: Line
     quality: Quality
     descent: Descent
-    objective: Objective
+    objective: Criterion
     plan: Plan
     notes: tuple[Note, ...]
     inference: Inference | None = None

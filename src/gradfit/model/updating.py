@@ -11,7 +11,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
 from gradfit.model.extrapolation import reach_of
-from gradfit.model.model import KeptSummary, Model, Objective
+from gradfit.model.model import Criterion, KeptSummary, Model
 from gradfit.model.relations import relations_of
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.root import rooted, rooted_without_rows
@@ -67,7 +67,7 @@ def add_rows(
     return problem, solve(problem, descent)
 
 
-def _options_of(saved: Objective) -> ObjectiveOptions:
+def _options_of(saved: Criterion) -> ObjectiveOptions:
     bounds = tuple(
         (term, -math.inf if low is None else low, math.inf if high is None else high)
         for term, low, high in saved.bounds
