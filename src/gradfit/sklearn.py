@@ -106,7 +106,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        vars(self).pop("_waiting", None)
+        self.__dict__.pop("_waiting", None)
         X, y = self._validated(X, y, reset=True, least_rows=2)
         options = self._options(sample_weight, len(y))
         with open_source(X, y, options) as source:
@@ -130,28 +130,28 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
 
         Small batches wait, as copies, until the model is next looked at: one descent then serves them all.
         """
-        first = "_summary" not in vars(self)
+        first = "_summary" not in self.__dict__
         X, y = self._validated(X, y, reset=first)
         if not first and self._summary is None:
             raise InputError("partial_fit needs a summary, and this model has too many terms for one. Use fit.")
         if first or sample_weight is not None or not _ordinary(X, y):
             self._add_waiting()
             return self._add(X, y, self._options(sample_weight, len(y)))
-        if "_waiting" not in vars(self):
-            self._waiting = _Waiting(self._options(None, len(y)), {name: vars(self).pop(name) for name in _FITTED})
+        if "_waiting" not in self.__dict__:
+            self._waiting = _Waiting(self._options(None, len(y)), {name: self.__dict__.pop(name) for name in _FITTED})
         self._waiting.batches.append((X.copy(), y.copy()))
         self._waiting.cells += X.size + _CELLS_A_BATCH
         return self if self._waiting.cells < _WAITING_CELLS else self._add_waiting()
 
     def _add_waiting(self) -> Self:
-        if (waiting := vars(self).pop("_waiting", None)) is None:
+        if (waiting := self.__dict__.pop("_waiting", None)) is None:
             return self
-        vars(self).update(waiting.before)
+        self.__dict__.update(waiting.before)
         X, y = map(np.concatenate, zip(*waiting.batches, strict=True))
         return self._add(X, y, waiting.options)
 
     def _add(self, X: Any, y: Any, options: Options) -> Self:
-        old = vars(self).get("_summary")
+        old = self.__dict__.get("_summary")
         with open_source(X, y, options) as source:
             prepared = source.prepare()
             if prepared.summaries is None and old is not None:  # every weight is zero
@@ -164,7 +164,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         return self._keep(run.line, run.history, run.error)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FITTED and "_waiting" in vars(self):
+        if name in _FITTED and "_waiting" in self.__dict__:
             return getattr(self._add_waiting(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
