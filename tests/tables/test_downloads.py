@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import gzip
 import json
 import re
 import shlex
@@ -401,3 +402,89 @@ def test_what_is_saved_holds_no_skipped_text_and_no_folder(tmp_path, command):
         assert command("fit", folder / name, "--target", "y", "--save", "m.json", "--report", "r.html")[0] == 0
         for saved in ("m.json", "r.html"):
             assert not re.search(r"\bJane-Doe\b|private[/\\]", (tmp_path / saved).read_text())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(
+            "{r},{x},{y}", "Table 1\n\ng,x,y\n", "\nSource: Office of Statistics, 2024\nAll figures are provisional\n"
+        ),
+        lines("{x},{y},{r}", "x,y,g\n", ',,\n"Source: the office, 2024",,\n1. Figures are provisional,,\n'),
+        lines("{x};{y}", "x;y\n", "Figures are provisional;\n"),
+        lines("{x},{y}", "x,y\n", "\x1a"),
+        lines("{x} {y}", "x y\n", "# end of run 3\n"),
+        lines(" {x} | {y}", " x | y\n---+---\n", "(4 rows)\n"),
+        "x,y\n1,2\n2,4\n# restarted at 12:00\n3,5\n4,8\n",
+    ],
+)
+def test_notes_among_and_below_the_rows_are_skipped(text, saved):
+    assert assert_is_b(saved(text)) & {"note-lines", "header-rows"}
+
+
+def test_footnotes_below_a_sheet_are_skipped(tmp_path):
+    notes = ["Source: the office", "Figures are provisional"]
+    assert "note-lines" in assert_is_b(
+        workbook(tmp_path / "b.xlsx", lambda book: add_b(book).write_column(6, 0, notes))
+    )
+
+
+@pytest.mark.parametrize("row", ["New York,5", "New York, 5", "New York,big", "York", "#5,6", "Alien: One, Two,5,6"])
+def test_a_short_row_is_no_note(row, saved):
+    with pytest.raises(InputError, match="line 6"):
+        read(saved(lines("{r},{x},{y}", "g,x,y\n", row)))
+
+
+def test_a_label_alone_in_its_row_is_no_note(saved):
+    assert read(saved("g,y\nLima,1\nNew York,\nRome,2\n")).values["g"] == ["Lima", "New York", "Rome"]
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("g,Size,,y\n,min,max,\n", ["g", "Size min", "Size max", "y"]),
+        (",x,x,y\n,min,max,mean\n", ["column_1", "x min", "x max", "y"]),
+        (",x,z,y\nsite,m,m,kg\n", ["site", "x", "z", "y"]),
+    ],
+)
+def test_a_heading_over_several_columns_takes_the_words_below_it(top, names, saved):
+    assert list(read(saved(lines("{r},{x},{n},{y}", top)), header_rows=2, skip_rows=0).values) == names
+
+
+@pytest.mark.parametrize("mark", ["#DIV/0!", "#VALUE!", r"\N"])
+def test_error_cells_saved_as_text_are_gaps(mark, saved):
+    assert_is_b(saved(lines("{x},{y}", "x,y\n", f"{mark},{mark}\n")), blanks=1)
+
+
+@pytest.mark.parametrize("form", ["clean", "parquet", "xlsx"])
+@pytest.mark.parametrize(("at", "rows"), [(0, 6), (6, 6), (0, 300), (300, 300)])
+def test_a_row_of_sums_is_asked_about_whatever_its_label(form, at, rows, tmp_path, small_blocks):
+    columns = {"g": ["a", "b"] * (rows // 2), "x": [1, 2] * (rows // 2), "y": [3, 5] * (rows // 2)}
+    for name, cell in {"g": "Europe", "x": 3 * rows // 2, "y": 4 * rows}.items():
+        columns[name].insert(at, cell)
+    path = FORMS[form](tmp_path, columns)
+    with pytest.raises(InputError, match=r"holds the sums of the other rows.*totals='drop'"):
+        gradfit.fit(path, target="y", features="x")
+    assert list(gradfit.fit(path, target="y", features="x", totals="drop").coefficients) == approx([2])
+    assert gradfit.fit(path, target="y", features="x", totals="keep").rows_used == rows + 1
+
+
+def test_one_column_that_adds_up_makes_no_total(saved):
+    assert len(read(saved("g,x,y\n" + "a,1,2\n" * 6 + "b,6,3\n")).values["x"]) == 7
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("shape", ["columns", "split", "table", "lists", "reply"])
+def test_the_table_is_found_in_a_json_object(shape, indent, saved):
+    frame = pd.DataFrame(B)
+    made = {"lists": B, "reply": {"meta": {"page": 1}, "tags": ["a"], "results": frame.to_dict("records")}}
+    text = json.dumps(made.get(shape) or json.loads(frame.to_json(orient=shape)), indent=indent)
+    assert_is_b(saved(text, "t.json"))
+    assert_is_b(saved(gzip.compress(text.encode()), "t.gz"))
+
+
+def test_a_column_that_is_not_on_the_cover_sheet_points_to_the_others(tmp_path):
+    path = workbook(tmp_path / "b.xlsx", lambda book: [book.add_worksheet().write_column(0, 0, "AB"), add_b(book)])
+    with pytest.raises(InputError, match=r"no column 'y'.*sheet chooses another"):
+        gradfit.fit(path, target="y")
+    assert_is_b(path, sheet=2)

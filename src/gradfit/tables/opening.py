@@ -23,7 +23,6 @@ _LAYOUT = {"header", "header_rows", "skip_rows"}
 _FORMAT_OPTIONS = {
     Format.DELIMITED: {"separator", "encoding", *_LAYOUT},
     Format.WORKBOOK: {"sheet", *_LAYOUT},
-    Format.JSON_LINES: {"encoding"},
     Format.JSON: {"encoding"},
 }
 _SETTINGS = sorted(set().union(*_FORMAT_OPTIONS.values()))
@@ -91,8 +90,8 @@ def _unpacked(file: File, reading: ReadingOptions, cleanup: ExitStack) -> tuple[
     for _ in range(3):
         start, gzipped = opening_bytes(file)
         found = find_format(file, start, reading.encoding)
-        if found in (Format.DELIMITED, Format.JSON_LINES) or not (gzipped or found in _PACKED):
-            return file, found, reading  # lines of text are read straight from gzip
+        if found in (Format.DELIMITED, Format.JSON) or not (gzipped or found in _PACKED):
+            return file, found, reading  # text is read straight from gzip
         from gradfit.tables.formats import archives
 
         if found == Format.ZIP and not gzipped and archives.is_workbook(file):
@@ -104,15 +103,13 @@ def _unpacked(file: File, reading: ReadingOptions, cleanup: ExitStack) -> tuple[
 
 def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Sequence[str]) -> RawTable:
     """Each format is imported when it is needed, since the time to start counts."""
-    if found in (Format.DELIMITED, Format.JSON_LINES, Format.JSON):
+    if found in (Format.DELIMITED, Format.JSON):
         from gradfit.tables.formats.delimited import Delimited
-        from gradfit.tables.formats.json_records import JsonArray, JsonLines
+        from gradfit.tables.formats.json_records import raw_json
         from gradfit.tables.formats.text import TextFile
 
         text = TextFile(file.path, file.name, opening_bytes(file)[1], reading.encoding)
-        if found == Format.DELIMITED:
-            return Delimited(text, reading, expected)
-        return JsonLines(text) if found == Format.JSON_LINES else JsonArray(text)
+        return Delimited(text, reading, expected) if found == Format.DELIMITED else raw_json(text)
     if found in (Format.PARQUET, Format.ARROW):
         from gradfit.tables.formats.columnar import Columnar
 

@@ -117,8 +117,12 @@ class RawTable(ABC):
         """About `count` ranges of rows, in order, if the format can be read from the middle."""
         return [self]
 
+    def head(self, names: Sequence[str]) -> Chunk | None:
+        """The first rows, if there are any."""
+        return next((chunk for chunk in self.chunks(names, small=True) if chunk.height), None)
+
     def has_rows(self) -> bool:
-        return any(chunk.height for chunk in self.chunks([], small=True))
+        return self.head([]) is not None
 
     def text_columns(self) -> list[str]:
         return [name for name, dtype in self.schema.items() if is_text(dtype)]

@@ -67,7 +67,7 @@ class Styles:
         if self._marks is None:
             self._marks = set()
             names = [name for name, dtype in self.raw.schema.items() if dtype == pl.String][:200]
-            sample = next((chunk for chunk in self.raw.chunks(names, small=True) if chunk.height), None)
+            sample = self.raw.head(names)
             for cells in map(sample.cells, names) if sample else ():
                 text = present(cells, self.reading.na, among_values=True).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():

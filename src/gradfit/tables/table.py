@@ -18,8 +18,11 @@ from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, name_key
 from gradfit.tables.reader import Batch, Reader
+from gradfit.tables.totals import Tally
 
 _EMPTY = ColumnType("empty")
+# The notes that may explain why a column is not found.
+_PLACING = ("other-sheets", "title-lines")
 _MEANINGS = {"%": "fractions: 25% is 0.25", CLOCK: "fractions of a day: 18:00 is 0.75"}
 
 
@@ -39,7 +42,7 @@ class Table:
         self.paths = tuple(paths)
         self.size = sum(raw.size for raw in raws)
         self.notes = [note for raw in raws for note in raw.notes]
-        self._name, self._reading = first.name, reading
+        self._name, self._first_notes, self._reading = first.name, first.notes, reading
         self._by_key: dict[str, list[str]] = {}
         for name in self.columns:
             self._by_key.setdefault(name_key(name), []).append(name)
@@ -81,6 +84,7 @@ class Table:
         if fits := self._by_key.get(name_key(name)):
             raise InputError(f"The name {quoted(name)} fits {listed(map(quoted, fits))}. Write it as the table does.")
         hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
+        hint += "".join(f" {note.message}" for note in self._first_notes if note.code in _PLACING)
         raise InputError(
             f"There is no column {quoted(name)} in {self._name}.{suggestion(name, self.columns)} "
             f"The columns are {listed(map(quoted, self.columns), 20)}.{hint}"
@@ -196,6 +200,7 @@ def _batches(
     notes: list[Note] = []
     start, done, size = 0, 0, max(sum(piece.size for _, piece in pieces), 1)
     for reader, piece in pieces:
+        tally = Tally(types)
         for chunk in reader.chunks(piece, types, keep_raw):
             progress.report("Reading", None if chunk.share is None else (done + chunk.share * piece.size) / size)
             notes += [note for note in chunk.notes if note not in piece.notes]
@@ -203,6 +208,7 @@ def _batches(
                 if held is not None:
                     yield held
                 frame, problems = reader.convert(chunk, types, keep_raw)
+                reader.totals.watch(tally, frame)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
                 held = Batch(frame, start, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []

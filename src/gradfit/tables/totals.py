@@ -1,8 +1,9 @@
 """Rows of totals and subtotals, which people add to a table and which are not data."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from gradfit.messages import Note, counted, option, quoted
 from gradfit.tables.cells import numbers, units
 from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import is_text, present
+from gradfit.tables.kinds import ColumnType
 from gradfit.tables.raw import SMALL_BYTES, Chunk, RawTable
 
 _WORDS = "(?:grand |overall |sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?summe|suma?|somme|gesamt)"
@@ -20,6 +22,11 @@ _WORDS = "(?:grand |overall |sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?
 _SURE = rf"(?i)^\W*{_WORDS}\W*$|^.{{0,30}}(?:sub[- ]?|grand )total.{{0,30}}$"
 _POSSIBLE = rf"(?i)^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$|{_SURE.removeprefix('(?i)')}"
 _COLUMNS_CHECKED = 20
+_COLUMNS_TALLIED = 4
+# In so few rows, small numbers may add up by chance.
+_CHANCE_ROWS = 5
+# The cells were often rounded for display after they had been added up.
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,54 @@ class _Candidate:
     def sure(self) -> bool:
         return re.search(_SURE, self.label) is not None
 
-    def equals(self, sums: Floats) -> bool:
-        """Whether its numbers are any one of `sums`. Some may be averages or rates, the more the surer its label."""
-        # The cells were often rounded for display after they had been added up.
-        equal = np.abs(sums - self.values) <= 1e-3 * np.abs(self.values) + 1e-9
-        present = int(np.isfinite(self.values).any(axis=-1).sum())
-        needed = max(present, 2) if not self.label else (present + 1) // 2 if self.sure else present // 2 + 1
-        nonzero = (equal & (self.values != 0)).any(axis=-1).sum(axis=-1)
-        return bool(((equal.any(axis=-1).sum(axis=-1) >= needed) & (nonzero >= (1 if self.label else needed))).any())
+    def equals(self, sums: Floats, strictly: bool = False) -> bool:
+        """Whether enough of its numbers are `sums`. Some may be averages or rates, the more the surer its label."""
+        equal = np.abs(sums - self.values) <= _ROUNDING * np.abs(self.values) + 1e-9
+        matches, nonzero = equal.any(axis=1).sum(), (equal & (self.values != 0)).any(axis=1).sum()
+        present = np.isfinite(self.values).any(axis=1).sum()
+        if not self.label:
+            return bool(nonzero >= max(present if strictly else present // 2 + 1, 2))
+        return bool(nonzero and (2 * matches >= present if self.sure else 2 * matches > present))
+
+    def sums_the_rest(self, whole: Floats, strictly: bool = False) -> bool:
+        """`whole` holds the sums of the columns, with this row in them."""
+        return self.equals(whole - np.nan_to_num(self.values), strictly)
+
+
+@dataclass
+class _Survey:
+    sums: list[_Candidate] = field(default_factory=list)
+    # Labelled as totals, and yet not the sums.
+    others: list[_Candidate] = field(default_factory=list)
+    # The first row or the last, if it holds the sums under a label like `All` or `Europe`.
+    unmarked: list[_Candidate] = field(default_factory=list)
+    last: int = 0
+
+
+class Tally:
+    """Adds up a few columns as they are read, which shows a total whatever its label."""
+
+    def __init__(self, types: Mapping[str, ColumnType]) -> None:
+        names = [name for name, column in types.items() if column.kind == "number"]
+        self._sums = dict.fromkeys(names[-_COLUMNS_TALLIED:], 0.0)
+        self._rows = 0
+        self._firsts: dict[str, float | None] = {}
+
+    def add(self, frame: pl.DataFrame) -> bool:
+        """Whether, in some column, the first row or the latest is the sum of the others."""
+        found = False
+        self._rows += frame.height
+        for name in self._sums:
+            values = frame.get_column(name)
+            self._sums[name] += float(values.sum())
+            for end in filter(None, (self._firsts.setdefault(name, values[0]), values[-1])):
+                if abs(self._sums[name] - 2 * end) <= _ROUNDING * abs(end):
+                    found |= (values.abs() >= abs(end)).sum() <= 1  # a total stands out, as a 1 among ±1 does not
+        return found and self._rows > _CHANCE_ROWS
 
 
 class Totals:
-    """Costs a table nothing until a label turns up. Then one pass decides on every such row."""
+    """Costs a table nothing until a label or a sum turns up. Then one pass decides on every such row."""
 
     def __init__(self, raw: RawTable, rule: str | None) -> None:
         self.raw, self.rule = raw, rule
@@ -62,14 +105,19 @@ class Totals:
                 yield from map(self._filtered, held)
                 held = []
                 if self._left_out is None and (self.rule == "drop" or _mentions(chunk, pattern)):
-                    self._decide(chunk)
+                    self._decide(chunk.places.numbers(1)[0])
             if held or (reaches_end and self._left_out is None and self._ends_oddly(chunk)):
                 held.append(chunk)
             else:
                 yield self._filtered(chunk)
         if held:
-            self._decide(held[0])
+            self._decide(held[0].places.numbers(1)[0])
             yield from map(self._filtered, held)
+
+    def watch(self, tally: Tally, frame: pl.DataFrame) -> None:
+        """Ask about a row of sums whose label does not give it away."""
+        if self._left_out is None and tally.add(frame):
+            self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:
         """A spreadsheet's AutoSum leaves the first cell blank."""
@@ -90,25 +138,30 @@ class Totals:
             chunk = replace(chunk, notes=(*chunk.notes, Note("totals-row", message)))
         return chunk.where(~np.isin(numbered, [row.number for row in self._left_out]))
 
-    def _decide(self, chunk: Chunk) -> None:
-        """The rows above `chunk` have already been handed on, so a total among them comes too late."""
-        sums, others, last = _survey(self.raw)
+    def _decide(self, handed_on: float) -> None:
+        """The rows above number `handed_on` have already gone to the fit, so a total among them comes too late."""
+        survey = _survey(self.raw)
+        sums = survey.sums
         if self.rule == "drop":
-            self._left_out = sorted([*sums, *others], key=lambda row: row.number)
+            self._left_out = sorted([*sums, *survey.others, *survey.unmarked], key=lambda row: row.number)
             return
         named_totals = any(row.label and not row.sure for row in sums)
-        for row in others:
-            if (row.sure or named_totals or row is last) and np.isfinite(row.values).any():
-                raise self._question(row, "does not hold the sums of the rows above it")
-        if sums and sums[0].number < chunk.places.numbers(1)[0]:
-            raise self._question(sums[0], f"seems to be the first of {counted(len(sums), 'total')}")
+        for row in survey.others:
+            if (row.sure or named_totals or row.number == survey.last) and np.isfinite(row.values).any():
+                raise _question(row, "does not hold the sums of the rows above it")
+        if survey.unmarked:
+            raise _question(survey.unmarked[0], "holds the sums of the other rows")
+        if sums and sums[0].number < handed_on:
+            raise _question(sums[0], f"seems to be the first of {counted(len(sums), 'total')}")
         self._left_out = sums
 
-    def _question(self, row: _Candidate, fault: str) -> InputError:
-        return InputError(
-            f"The row labelled {quoted(row.label)}, {row.place}, {fault}. Use {option('totals', 'drop')} to leave "
-            f"out the rows that are labelled as totals, or {option('totals', 'keep')} if they are data."
-        )
+
+def _question(row: _Candidate, fault: str) -> InputError:
+    which = f"labelled {quoted(row.label)}, {row.place}," if row.label else f"at {row.place}"
+    return InputError(
+        f"The row {which} {fault}. Use {option('totals', 'drop')} to leave out such rows, "
+        f"or {option('totals', 'keep')} if they are data."
+    )
 
 
 def _mentions(chunk: Chunk, pattern: str) -> bool:
@@ -124,43 +177,53 @@ def _mentions(chunk: Chunk, pattern: str) -> bool:
     return any(re.search(pattern, cell.strip()) for cell in found)
 
 
-def _survey(raw: RawTable) -> tuple[list[_Candidate], list[_Candidate], _Candidate | None]:
-    """The rows that hold sums, the other rows that are labelled as totals, and the last row."""
-    texts = raw.text_columns()
-    names = [name for name, dtype in raw.schema.items() if dtype == pl.String or dtype.is_numeric()]
-    head = next(chunk for chunk in raw.chunks(names, small=True) if chunk.height)
-    summed = [name for name in names[:200] if np.isfinite(_values(head.columns[name][:50])).any()][:_COLUMNS_CHECKED]
+def _survey(raw: RawTable) -> _Survey:
+    """One pass over the table, which weighs every row that may hold totals."""
+    texts, leftmost, summed = raw.text_columns(), next(iter(raw.schema)), _summed_columns(raw)
+    survey, first = _Survey(), None
     running, rows = np.zeros((len(summed), 2)), 0
     starts = {0: running}  # where a group may start: the count of the data rows above it, and their sums
-    sums: list[_Candidate] = []
-    others: list[_Candidate] = []
-    for chunk in raw.chunks(list(dict.fromkeys([next(iter(raw.schema)), *texts, *summed]))):
+    for chunk in raw.chunks(list(dict.fromkeys([leftmost, *texts, *summed]))):
         if not chunk.height:
             continue
         values = np.empty((chunk.height, len(summed), 2))
         for index, name in enumerate(summed):
             values[:, index] = _values(chunk.columns[name])
-        labels, numbered, done = _labels(chunk, texts), chunk.places.numbers(chunk.height), 0
+        labels, numbered = _labels(chunk, texts), chunk.places.numbers(chunk.height)
+        candidates = {
+            at: _Candidate(int(numbered[at]), chunk.places.at(numbered[at]), labels.get(at, ""), values[at].copy())
+            for at in (0, chunk.height - 1, *labels)
+        }
+        done = 0
         for at in sorted(labels):
             running, rows = running + np.nansum(values[done:at], axis=0), rows + at - done
-            row = _Candidate(int(numbered[at]), chunk.places.at(numbered[at]), labels[at], values[at].copy())
-            fewest = 1 if row.sure or sums else 2
+            row = candidates[at]
+            fewest = 1 if row.sure or survey.sums else 2
             groups = (running - above for count, above in reversed(starts.items()) if rows - count >= fewest)
             adds_up = any(map(row.equals, groups))
-            (sums if adds_up else others).append(row)
+            (survey.sums if adds_up else survey.others).append(row)
             if adds_up:
                 starts[rows] = running
             done = at + adds_up
         running, rows = running + np.nansum(values[done:], axis=0), rows + chunk.height - done
-        last = _Candidate(int(numbered[-1]), chunk.places.at(numbered[-1]), "", values[-1].copy())
-        unlabelled = chunk.height - 1 not in labels and chunk.columns[next(iter(raw.schema))][-1] in (None, "")
-    if unlabelled and rows > 3 and last.equals(running - np.nan_to_num(last.values)):
-        sums.append(last)
+        first, last = first or candidates[0], candidates[chunk.height - 1]
+        ends_blank = chunk.columns[leftmost][-1] in (None, "")
+    survey.last = last.number
+    if ends_blank and not last.label and rows > 3 and last.sums_the_rest(running, strictly=True):
+        survey.sums.append(last)
+    elif first and rows > _CHANCE_ROWS and not set(texts) <= set(summed):
+        survey.unmarked = [row for row in (first, last) if not row.label and row.sums_the_rest(running)]
     if rows < 3:  # too few to tell, as when one row is to be predicted
-        others = []
-    elif others and others[0].sure and others[0].equals(running - np.nan_to_num(others[0].values)):
-        sums = sorted([others.pop(0), *sums], key=lambda row: row.number)  # a total above the rows
-    return sums, others, others[-1] if others and others[-1].number == last.number else None
+        survey.others = []
+    elif survey.others and survey.others[0].sure and survey.others[0].sums_the_rest(running):
+        survey.sums = sorted([survey.others.pop(0), *survey.sums], key=lambda row: row.number)  # a total on top
+    return survey
+
+
+def _summed_columns(raw: RawTable) -> list[str]:
+    names = [name for name, dtype in raw.schema.items() if dtype == pl.String or dtype.is_numeric()][:200]
+    head = raw.head(names)
+    return [name for name in names if head and np.isfinite(_values(head.columns[name][:50])).any()][:_COLUMNS_CHECKED]
 
 
 def _labels(chunk: Chunk, names: list[str]) -> dict[int, str]:

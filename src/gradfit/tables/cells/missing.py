@@ -6,8 +6,11 @@ import polars as pl
 
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>", "NaT")
-# How statistical offices write a gap.
-GAP_MARKS = (".", "..", "...", "…", ":", *("*" * count for count in range(2, 9)))
+# How statistical offices and databases write a gap, and what Excel's error cells become in a CSV.
+GAP_MARKS = (
+    *(".", "..", "...", "…", ":", r"\N", *("*" * count for count in range(2, 9))),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!"),
+)
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
 MISSING_AMONG_VALUES = frozenset(word.lower() for word in MISSING + GAP_MARKS)
 

@@ -6,6 +6,7 @@ other block goes to the standard library's slower reader, which can say what is 
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -28,7 +29,7 @@ from gradfit.tables.formats.fields import (
     split_records,
     without_comment_quotes,
 )
-from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
+from gradfit.tables.formats.layout import HEAD_ROWS, LONG_WORD, find_layout, is_footnote, is_note, skipped_notes
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
 from gradfit.tables.raw import Chunk, ParseAs, RawTable
 
@@ -61,6 +62,7 @@ class Delimited(RawTable):
             self.skip += stop
         self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
         self.header_rows, self.assumes_point = layout.header_rows, self.separator == NO_SEPARATOR
+        self.margin = layout.margin
         self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
 
@@ -81,7 +83,8 @@ class Delimited(RawTable):
         positions = {name: index for index, name in enumerate(self.schema)}
         wanted = {name: positions[name] for name in names}
         held: list[str] = []
-        line = blank_rows = 0
+        line = 0
+        skipped: Counter[str] = Counter()
         for block, chunk in self._attempts(wanted, parse_as, small):
             mentions = self._mentions(block.data, small)
             if chunk is not None and not held:
@@ -90,16 +93,18 @@ class Delimited(RawTable):
             line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
             for at in range(0, len(lines), _LINES_AT_ONCE):
                 held += lines[at : at + _LINES_AT_ONCE]
-                chunk, done, blanks = self._irregular_chunk(held, line, wanted)
-                held, line, blank_rows = held[done:], line + done, blank_rows + blanks
+                chunk, done = self._irregular_chunk(held, line, wanted, skipped)
+                held, line = held[done:], line + done
                 if sum(map(len, held)) > limits.LINE_BYTES:
                     raise self._unclosed(line)
                 yield replace(chunk, share=block.share, notes=() if at else block.notes, mentions=mentions)
         if any('"' in unread for unread in held):
             raise self._unclosed(line)
-        if blank_rows:
-            note = Note("blank-rows", f"Skipped {counted(blank_rows, 'row')} of bare separators in {self.name}.")
-            yield Chunk({}, self.file.places(line), 0, 1.0, (note,))
+        notes = [skipped_notes(skipped["notes"], self.name)] if skipped["notes"] else []
+        if blanks := skipped["blanks"]:
+            notes.append(Note("blank-rows", f"Skipped {counted(blanks, 'row')} of bare separators in {self.name}."))
+        if notes:
+            yield Chunk({}, self.file.places(line), 0, 1.0, tuple(notes))
 
     def _attempts(
         self, wanted: dict[str, int], parse_as: ParseAs | None, small: bool
@@ -146,7 +151,7 @@ class Delimited(RawTable):
         if any(_blanks(frame[str(index)]) < frame.height for index in ends[1:]):
             return None
         doubtful = self.fields > len(self.schema) or _blanks(frame[str(ends[0])]) > 0
-        if doubtful and re.search(rb'\n[ \t\r"%s]*\n' % re.escape(separator), b"\n" + data):
+        if doubtful and self._has_idle_rows(data):
             return None
         # Polars notices a long row only when it reads every column.
         if not doubtful and len(columns) < self.fields:
@@ -180,17 +185,27 @@ class Delimited(RawTable):
         except (pl.exceptions.PolarsError, OSError):  # OSError: text that happens to start like compressed data
             return None
 
+    def _has_idle_rows(self, data: bytes) -> bool:
+        """Whether a line is blank, or may be a footnote that was padded with separators."""
+        separator = rf"\x{ord(self.separator):02x}"
+        blank = rf'[ \t\r"{separator}]*'
+        cell = rf'"[^"\n]*{LONG_WORD}[^"\n]*"|[^{separator}\n]*{LONG_WORD}[^{separator}\n]*'
+        line = blank if self.margin is None else f"(?:{blank}(?:{cell}))?{blank}"
+        return bool(pl.Series([b"\n" + data]).cast(pl.String).str.contains(f"\n{line}\n").item())
+
     def _has_full_rows(self, data: bytes, lines: int) -> bool:
         separator = self.separator.encode()
         outline = re.sub(rb'"[^"\n]*"', b"", _only(data, separator + b'"\n').replace(b'""', b""))
         return outline == (separator * (self.fields - 1) + b"\n") * lines
 
-    def _irregular_chunk(self, lines: list[str], line: int, wanted: dict[str, int]) -> tuple[Chunk, int, int]:
-        """The rows, how many lines are dealt with, and how many rows were bare separators."""
+    def _irregular_chunk(
+        self, lines: list[str], line: int, wanted: dict[str, int], skipped: Counter[str]
+    ) -> tuple[Chunk, int]:
+        """The rows, and how many lines are dealt with. The lines that are no rows are counted in `skipped`."""
         width = len(self.schema)
         rows: list[list[str]] = []
         steps: list[int] = []
-        done = blanks = 0
+        done = 0
         for start, stop, fields in split_records(lines, self.separator):
             if stop > len(lines):
                 break
@@ -203,15 +218,19 @@ class Delimited(RawTable):
                 steps += range(done, start)
             done = stop
             if width > 1 and not "".join(fields).strip(PADDING):
-                blanks += len(fields) > 1
+                skipped["blanks"] += len(fields) > 1
             elif len(fields) < width or "".join(fields[width:]).strip(PADDING):
-                raise self._ragged(line + start, fields, lines[start])
+                if width == 1 or not is_note(lines[start], fields):
+                    raise self._ragged(line + start, fields, lines[start])
+                skipped["notes"] += 1
+            elif not fields[-1] and is_footnote(fields, self.margin):
+                skipped["notes"] += 1
             else:
                 rows.append(fields)
                 steps.append(start)
         columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
         places = self.file.places(line, steps)
-        return Chunk(columns, places, len(rows), last_row=rows[-1] if rows else ()), done, blanks
+        return Chunk(columns, places, len(rows), last_row=rows[-1] if rows else ()), done
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

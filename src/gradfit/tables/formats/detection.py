@@ -16,8 +16,7 @@ GZIP = b"\x1f\x8b"
 
 class Format(StrEnum):
     DELIMITED = "delimited text"
-    JSON_LINES = "JSON Lines"
-    JSON = "a JSON array"
+    JSON = "JSON"
     WORKBOOK = "a workbook"
     PARQUET = "Parquet"
     ARROW = "Arrow"
@@ -42,12 +41,11 @@ _SIGNATURES = {
     Format.SPSS: rb"\$FL[23]@",
     Format.SAS: rb"\0{12}\xc2\xea\x81\x60",
     Format.SAS_TRANSPORT: rb"HEADER RECORD\*{7}LIB",
-    Format.JSON: rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"',
-    Format.JSON_LINES: rb'(\xef\xbb\xbf)?\s*\{\s*"',
+    Format.JSON: rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
 }
 _SUFFIXES = {
     **dict.fromkeys(PARQUET_SUFFIXES, Format.PARQUET),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON_LINES),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON),
     ".xlsx": Format.WORKBOOK,
 }
 _NOT_READ = {
@@ -77,7 +75,7 @@ def find_format(file: File, start: bytes, encoding: str | None) -> Format:
             return found
     suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
     if suffix in _SUFFIXES:
-        return Format.JSON if suffix == ".json" and start.lstrip().startswith(b"[") else _SUFFIXES[suffix]
+        return _SUFFIXES[suffix]
     other = "an ARFF file" if suffix == ".arff" else None
     other = next((name for name, signature in _NOT_READ.items() if re.match(signature, start)), other)
     hint = ""

@@ -1,10 +1,13 @@
-"""JSON objects whose keys are the columns: one on each line, or all in one array."""
+"""JSON: an object on each line, or one document that holds the records or the columns."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
+from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.tables.formats import text
 from gradfit.tables.formats.frames import InMemory
@@ -12,23 +15,59 @@ from gradfit.tables.formats.objects import columns_of, from_objects
 from gradfit.tables.formats.text import Lines, TextFile
 from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, Schema, check_held, check_width, first_line
 
+# As Python objects, records take about this many times the room of their text.
+_GROWTH = 8
 
-class JsonArray(InMemory):
+
+def raw_json(file: TextFile) -> RawTable:
+    start = file.read(limits.LINE_BYTES).decode(file.encoding or "utf-8", "replace")
+    first, _, rest = start.strip("\ufeff \t\r\n").replace("\r", "\n").partition("\n")
+    unfinished = first.startswith("[") or first.rstrip().endswith(("{", "[", ","))
+    return JsonDocument(file) if unfinished or (not rest and re.search(r'":\s*[\[{]', first)) else JsonLines(file)
+
+
+class JsonDocument(InMemory):
     assumes_point = True
 
     def __init__(self, file: TextFile) -> None:
         self.name = file.name
-        # As Python objects, the records take about eight times the room of their text.
-        check_held(8 * file.unpacked_size(), self.name)
+        check_held(_GROWTH * file.unpacked_size(), self.name)
+        data = file.read(limits.WORKBOOK_BYTES // _GROWTH + 1)
+        check_held(_GROWTH * len(data), self.name)  # the size of gzip data was only an estimate
         try:
-            data = file.path.read_bytes()
-            named = columns_of(json.loads(data.decode(file.encoding) if file.encoding else data), self.name)
+            named = columns_of(
+                _records_in(json.loads(data.decode(file.encoding) if file.encoding else data)), self.name
+            )
             columns = [from_objects(values) for _, values in named]
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
             raise InputError(
                 f"Cannot read {self.name}: its JSON is truncated or damaged ({first_line(error)})."
             ) from None
         super().__init__([key for key, _ in named], columns, Places("record", self.name))
+
+
+def _records_in(document: Any) -> Any:
+    """The records of an array, of a web service's reply, or of the objects that pandas writes."""
+    if not isinstance(document, dict):
+        return document
+    values = list(document.values())
+    arrays = [value for value in values if value and isinstance(value, list) and isinstance(value[0], dict)]
+    if len(arrays) == 1:
+        return arrays[0]
+    match document:
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+    if all(isinstance(column, list) for column in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if all(isinstance(column, dict) for column in values):
+        records: dict[str, dict[str, Any]] = {}
+        for name, column in document.items():
+            for key, cell in column.items():
+                records.setdefault(key, {})[name] = cell
+        return list(records.values())
+    return [document]
 
 
 class JsonLines(RawTable):

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile, zip_longest
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
@@ -19,6 +19,10 @@ HEAD_ROWS = 1000
 _MOST_HEADER_ROWS = 6
 _BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though no number
 _VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
+# A comment, a ruled line, or the character with which DOS ends a file.
+_NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|]{3,}$|\x1a")
+# Any footnote has one, and a date or a measurement hardly ever does.
+LONG_WORD = "[A-Za-z]{4}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Layout:
     header_rows: int
     first_row: int  # the index of the first row of data
     fields: int  # in most rows, counting empty ones at the end
+    # The first column in use, if it holds numbers or dates. A sentence alone in it is a footnote, and not a label.
+    margin: int | None
     notes: tuple[Note, ...]
 
     @property
@@ -45,7 +51,28 @@ def _is_word(cell: str) -> bool:
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith(("#", "//")) and row[0] != "#N/A"
+    return bool(row) and row[0].startswith(("#", "//")) and _is_word(row[0])
+
+
+def is_note(line: str, cells: Row) -> bool:
+    """Whether a line that does not fit the table is a comment or a sentence, rather than a row that lacks cells."""
+    line = line.strip(PADDING).lstrip('"')
+    if _NOTE_MARK.match(line):
+        return True
+    cells = [text for cell in cells if (text := cell.strip(PADDING))]
+    spaced = " " in line and all(f" {cell}" in line for cell in cells[1:])  # as a comma in a sentence is
+    return spaced and (re.match(r"[^\W\d]+: ", line) is not None or not any(map(is_value, cells)))
+
+
+def is_footnote(row: Row, margin: int | None) -> bool:
+    """Whether a row of full width has only a note, in the margin."""
+    if margin is None or len(row) <= margin or "".join([*row[:margin], *row[margin + 1 :]]).strip(PADDING):
+        return False
+    return is_note(row[margin], [row[margin]]) and re.search(LONG_WORD, row[margin]) is not None
+
+
+def skipped_notes(count: int, name: str) -> Note:
+    return Note("note-lines", f"Skipped {counted(count, 'line')} of notes among or below the rows of {name}.")
 
 
 def _is_remark(row: Row) -> bool:
@@ -74,6 +101,8 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
     names = list(rows[top]) if has_header else []
     if has_header and is_comment(names) and names[0] != "#":
         names[0] = re.sub(r"^#\s+(?!of )", "", names[0])  # as NumPy writes a header
+    if header_rows > 1:
+        names = _with_subheadings(names, rows[top + 1])
     width = _last_filled(names)
     if not has_header or len(names) >= fields:
         width = max([width, *(_last_filled(row[:fields]) for row in below)])
@@ -105,7 +134,20 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
             f"Use {option('header', False)} if they are data."
         )
         notes.append(Note("numeric-header", message, warn=True))
-    return Layout(names, header_rows, top + header_rows, max(fields, width), tuple(notes))
+    margin = head.first_used if head.first_used in head.valued and head.used > 1 else None
+    return Layout(names, header_rows, top + header_rows, max(fields, width), margin, tuple(notes))
+
+
+def _with_subheadings(names: Row, below: Row) -> list[str]:
+    """A heading that is repeated, or that spans the blanks to its right, needs the word below it to name a column."""
+    columns = list(zip_longest(names, below, fillvalue=""))
+    spread: Iterable[str] = accumulate([name for name, _ in columns], lambda left, name: name or left)
+    headings = [heading if any(cells) else "" for heading, cells in zip(spread, columns, strict=True)]
+    counts = Counter(headings)
+    return [
+        name if name and counts[name] == 1 else f"{heading} {word}".strip()
+        for heading, (name, word) in zip(headings, columns, strict=True)
+    ]
 
 
 def _last_filled(row: Row) -> int:

@@ -53,6 +53,10 @@ class TextFile:
         data, share, _ = next(self._pieces(SAMPLE_BYTES))
         return round(len(data) / share) if self.compressed else self.path.stat().st_size
 
+    def read(self, size: int) -> bytes:
+        """The first `size` bytes, or a few more."""
+        return next(self._pieces(size))[0]
+
     def blocks(self, size: int, skip: int = 0) -> Iterator[Lines]:
         """The lines after the first `skip`, about `size` bytes at a time."""
         line, encoding, decoder, rest = 1, self.encoding, None, b""

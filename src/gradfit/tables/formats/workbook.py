@@ -19,7 +19,7 @@ from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.cells.numbers import spell
 from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
-from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
+from gradfit.tables.formats.layout import HEAD_ROWS, find_layout, is_footnote, skipped_notes
 from gradfit.tables.raw import Places, check_held, choose_sheet, first_line
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
@@ -65,7 +65,13 @@ class Sheet(InMemory):
         filled = text.slice(first).select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
         # A column that has no name and starts below the head is still a column.
         width = max([len(layout.header), *(index for index, cells in enumerate(filled, 1) if cells.any())])
-        rows = filled.select(pl.any_horizontal(pl.all())).to_series().arg_true().to_list()
+        counts = filled.select(pl.sum_horizontal(pl.all())).to_series()
+        lone = (counts == 1).arg_true()
+        lone_cells = text[lone + first].fill_null("").iter_rows()
+        footnotes = {row for row, cells in zip(lone, lone_cells, strict=True) if is_footnote(cells, layout.margin)}
+        if footnotes:
+            self.notes += (skipped_notes(len(footnotes), self.name),)
+        rows = [row for row in (counts > 0).arg_true() if row not in footnotes]
         if width == 1 and rows:
             rows = list(range(rows[-1] + 1))
         # A cell that is merged down a column stands in each of its rows.
