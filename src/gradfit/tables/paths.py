@@ -106,8 +106,10 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in PARQUET_SUFFIXES or not path.stat().st_size:
-        return path.suffix.lower() in PARQUET_SUFFIXES
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return True
+    if not path.stat().st_size:  # a pipe among them would never open
+        return False
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
 

@@ -65,7 +65,8 @@ class Chunk:
     height: int
     share: float | None = None
     notes: tuple[Note, ...] = ()
-    last_row: Sequence[object] = ()  # its first cell and its text, also from the columns that were not asked for
+    # For the search for totals: the last row's first cell, or 0 if that is any value, and then all its text.
+    last_row: Sequence[object] = ()
     # The cells with a word like `Total` in them, if the format has searched every column without reading it.
     mentions: Sequence[str] | None = None
     distinct: Mapping[str, pl.Series] = field(default_factory=dict)  # of labels; the search for totals uses them too

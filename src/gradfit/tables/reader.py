@@ -11,7 +11,7 @@ from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.inference import STYLES, has_many_numbers, infer_type
-from gradfit.tables.cells.missing import evaluate, present
+from gradfit.tables.cells.missing import evaluate, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
     NOT_A_DATE,
@@ -74,14 +74,14 @@ class Reader:
         for name in names:
             cells = sample.cells(name)
             plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-            text = cells if plain else present(cells, self.reading.na, among_values=True)
+            text = cells if plain else present_values(cells, self.reading.na)
             if not plain and types[name].kind == "number" and (unit := units.shared(text.drop_nulls())):
                 self.units[name] = unit
             if CLOCK not in (types[name].unit, self.units.get(name)):
                 self.styles.learn(name, types[name].kind, text, sample.places)
             self._plain[name] = plain and not types[name].date_format
 
-    def short_years(self, name: str, column: ColumnType, sample: Chunk | None) -> set[int]:
+    def short_years(self, name: str, column: ColumnType, sample: Chunk | None = None) -> set[int]:
         """All the years that a column of dates gives in two digits, if its first rows have any."""
 
         def among(chunk: Chunk) -> set[int]:
@@ -131,14 +131,14 @@ class Reader:
             raise Reread(corrected)
         if not lenient:
             return pl.DataFrame(columns), None
-        reasons = pl.Series("problem", [None], pl.String).new_from_index(0, chunk.height)
+        reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
         return pl.DataFrame(columns), reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
     def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):
             found = infer_type(cells, self.reading, name in self.categorical)
             return None if found.kind == "empty" else found
-        if column.tentative and has_many_numbers(present(cells.unique(), self.reading.na, among_values=True)):
+        if column.tentative and has_many_numbers(present_values(cells.unique(), self.reading.na)):
             return ColumnType("number")
         return None
 
@@ -146,12 +146,12 @@ class Reader:
         """Ask about an NA among codes of two letters, unless the table writes other gaps in that way."""
         if name in self._na_is_gap or "NA" in self.reading.na:
             return
-        rows = (cells.cast(pl.String).str.strip_chars() == "NA").arg_true()
+        rows = _is_na(cells).arg_true()
         if not len(rows) or not (sample := self.sample([name])):
             return
         if labels.are_codes(pl.concat([found.alias(""), present(sample.cells(name), self.reading.na).alias("")])):
             texts = (self.sample(self.raw.text_columns()) or sample).columns.values()
-            others = (text for text in texts if (text.cast(pl.String).str.strip_chars() == "NA").any())
+            others = (text for text in texts if _is_na(text).any())
             if all(labels.are_codes(present(text, self.reading.na)) for text in others):
                 raise UnreadableColumn(
                     f"Column {quoted(name)} is ambiguous: among its codes of two letters, 'NA' in {places.of(rows[0])} "
@@ -164,7 +164,7 @@ class Reader:
     def _values(self, name: str, cells: pl.Series, column: ColumnType, chunk: Chunk) -> tuple[pl.Series, Faults]:
         places = chunk.places
         if column.kind == "empty":
-            return pl.Series("", [None], pl.Float64).new_from_index(0, len(cells)), {}
+            return pl.Series(dtype=pl.Float64).clear(len(cells)), {}
         if column.kind == "label":
             declared = (*self.reading.not_na, *column.levels)
             return labels.parse(cells, self.reading.na, declared, chunk.distinct.get(name)), {}
@@ -195,9 +195,9 @@ class Reader:
                 return values, {}
             odd = cells.filter(values.is_null()).drop_nulls()
             self._plain[name] = False
-            if present(odd, self.reading.na, among_values=True).null_count() == len(odd):
+            if present_values(odd, self.reading.na).null_count() == len(odd):
                 return values, {}
-        text = present(cells, self.reading.na, among_values=True)
+        text = present_values(cells, self.reading.na)
         if column.boolean:
             text = text.str.to_lowercase().replace({"true": "1", "false": "0"})
         found = units.of(text) if column.unit else None
@@ -206,11 +206,10 @@ class Reader:
         self.styles.learn(name, "number", text, places)
         mark = self.styles.choose(name, column) or "."
         values = numbers.parse(text, mark)
-        rows = _unread(text, values)
-        faults = {
-            row: OTHER_MARK.format(mark) if shaped else NOT_A_NUMBER
-            for row, shaped in zip(rows, numbers.shaped(text.gather(rows)) if len(rows) else (), strict=True)
-        }
+        faults: Faults = {}
+        if len(rows := _unread(text, values)):
+            faults = dict.fromkeys(rows, NOT_A_NUMBER)
+            faults |= dict.fromkeys(rows.filter(numbers.shaped(text.gather(rows))), OTHER_MARK.format(mark))
         if found is not None:
             strays = found != column.unit
             if column.unit == "%":
@@ -218,21 +217,24 @@ class Reader:
                     strays |= found.is_null() & (values != 0)
                 values = pl.Series(values.to_numpy() / 100, nan_to_null=True).zip_with(found.is_not_null(), values)
             faults |= dict.fromkeys(strays.arg_true(), OTHER_UNIT.format(column.unit))
-        signs = text.set(values.is_null(), None).str.extract(f"({numbers.CURRENCY})")
-        if signs.null_count() < len(signs):
-            usual = self._currencies.setdefault(name, signs.drop_nulls()[0])
-            faults |= dict.fromkeys((signs != usual).arg_true(), OTHER_UNIT.format(usual))
-        return values, faults
+        return values, faults | self._other_currencies(name, text.set(values.is_null(), None))
+
+    def _other_currencies(self, name: str, amounts: pl.Series) -> Faults:
+        signs = amounts.str.extract(f"({numbers.CURRENCY})")
+        if signs.null_count() == len(signs):
+            return {}
+        usual = self._currencies.setdefault(name, signs.drop_nulls()[0])
+        return dict.fromkeys((signs != usual).arg_true(), OTHER_UNIT.format(usual))
 
     def _times(self, cells: pl.Series, column: ColumnType) -> tuple[pl.Series, Faults]:
-        text = present(cells, self.reading.na, among_values=True)
+        text = present_values(cells, self.reading.na)
         values = dates.clock(text, column.date_format)
         if values.null_count() == len(values):  # they are given as fractions of a day
             values = text.cast(pl.Float64, strict=False)
         return values, dict.fromkeys(_unread(text, values), NOT_A_TIME)
 
     def _date_text(self, cells: pl.Series) -> pl.Series:
-        text = present(cells, self.reading.na, among_values=True)
+        text = present_values(cells, self.reading.na)
         return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
     def _dates(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
@@ -259,6 +261,10 @@ class Reader:
 
 def _with_distinct(chunk: Chunk, names: Sequence[str]) -> Chunk:
     return replace(chunk, distinct={name: chunk.cells(name).unique() for name in names if chunk.height})
+
+
+def _is_na(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars() == "NA"
 
 
 def _unread(text: pl.Series, values: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from gradfit.messages import option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.inference import Doubt, infer_style
-from gradfit.tables.cells.missing import present
+from gradfit.tables.cells.missing import present_values
 from gradfit.tables.kinds import ColumnType, Kind, UnreadableColumn
 from gradfit.tables.raw import Places, RawTable
 
@@ -69,7 +69,7 @@ class Styles:
             names = [name for name, dtype in self.raw.schema.items() if dtype == pl.String][:200]
             sample = self.raw.head(names)
             for cells in map(sample.cells, names) if sample else ():
-                text = present(cells, self.reading.na, among_values=True).drop_nulls()
+                text = present_values(cells, self.reading.na).drop_nulls()
                 if isinstance(mark := infer_style(text, "number"), str) and not numbers.parse(text, mark).has_nulls():
                     self._marks.add(mark)
         return self._marks
@@ -85,7 +85,7 @@ class Styles:
     def _whole_column(self, name: str, kind: Kind) -> str | None:
         for chunk in self.raw.chunks([name]):
             if chunk.height:
-                verdict = infer_style(present(chunk.cells(name), self.reading.na, among_values=True), kind)
+                verdict = infer_style(present_values(chunk.cells(name), self.reading.na), kind)
                 if isinstance(verdict, str):
                     return verdict
         return None

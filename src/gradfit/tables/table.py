@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from math import ceil
 from pathlib import Path
 
@@ -139,8 +138,8 @@ class Table:
             meaning = _MEANINGS.get(unit, f"numbers in {quoted(unit)}")
             self._note(Note("unit", f"Read column {quoted(name)} as {meaning}."))
         if column.kind == "date" and column.first_year is None:
-            samples = [first_sample] + [None] * (len(readers) - 1)
-            if years := set().union(*map(Reader.short_years, readers, repeat(name), repeat(column), samples)):
+            years = readers[0].short_years(name, column, first_sample)
+            if years := years.union(*(reader.short_years(name, column) for reader in readers[1:])):
                 column = replace(column, first_year=self._first_year(name, years))
         return column
 

@@ -12,15 +12,17 @@ from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.tables.cells import numbers, units
-from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import is_text, present
 from gradfit.tables.kinds import ColumnType
 from gradfit.tables.raw import SMALL_BYTES, Chunk, RawTable
 
-_WORDS = "(?:grand |overall |sub[- ]?)?(?:total[es]?|totaal|(?:zwischen|gesamt)?summe|suma?|somme|gesamt)"
+_NOUNS = "(?:total[es]?|totaal|summe|suma?|somme|gesamt)"
+# The end of any word for a total. A pattern that starts with plain letters is searched for several times faster.
+TOTAL_WORD = rf"(?i-u:{_NOUNS}\b)"
+_WORDS = f"(?:grand |overall |sub[- ]?)?(?:{_NOUNS}|(?:zwischen|gesamt)summe)"
 # `Subtotal:` can only label a total. `North Total` or `Total Recall` may as well be a name.
 _SURE = rf"(?i)^\W*{_WORDS}\W*$|^.{{0,30}}(?:sub[- ]?|grand )total.{{0,30}}$"
-_POSSIBLE = rf"(?i)^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$|{_SURE.removeprefix('(?i)')}"
+_POSSIBLE = rf"{_SURE}|^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$"
 _COLUMNS_CHECKED = 20
 _COLUMNS_TALLIED = 4
 # In so few rows, small numbers may add up by chance.
@@ -240,5 +242,5 @@ def _values(cells: pl.Series) -> Floats:
     """Each cell's value under each decimal mark."""
     if cells.dtype.is_numeric():
         return np.column_stack([cells.cast(pl.Float64).to_numpy()] * 2)
-    text = units.amounts(present(cells, ()))
+    text = units.amounts(present(cells))
     return np.column_stack([numbers.parse(text, mark).to_numpy() for mark in numbers.MARKS])

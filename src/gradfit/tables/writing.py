@@ -25,6 +25,12 @@ _UNWRITTEN = {
     *(".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".ipc", ".orc"),
     *(".avro", ".zip", ".bz2", ".xz", ".zst", ".html", ".xml", ".pkl", ".npy", ".npz", ".h5", ".db", ".sqlite"),
 }
+_WORKBOOK_SETTINGS = {
+    "constant_memory": True,
+    "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    "remove_timezone": True,
+    "use_zip64": True,
+}
 
 
 def write_table(
@@ -34,7 +40,8 @@ def write_table(
 
     Text keeps the `separator` and the `decimal` mark of the file that the rows came from, if its extension allows.
     """
-    separator = separator if separator and separator in ";|\t" else ";" if decimal == "," != separator else ","
+    usual = ";" if decimal == "," else ","
+    separator = separator if separator and separator in ",;|\t" else usual
     if output is None:
         sys.stdout.flush()
         # The bytes are UTF-8 whatever the locale, as they would be in a file. A notebook's output takes only text.
@@ -60,7 +67,7 @@ def write_table(
             if suffix in (".tsv", ".tab"):
                 separator = "\t"
             elif suffix == ".csv" and separator == "\t":
-                separator = ";" if decimal == "," else ","
+                separator = usual
             with gzip.open(path, "wb", compresslevel=3) if compressed else path.open("wb") as file:
                 for text in _csv(frames, separator, decimal, not compressed and file.isatty()):
                     file.write(text.encode())
@@ -109,10 +116,7 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike
             "Install gradfit's extra, gradfit[formats], or run: pip install xlsxwriter"
         ) from None
     with tempfile.TemporaryDirectory(prefix="gradfit-") as scratch:
-        settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True, "use_zip64": True}
-        book = xlsxwriter.Workbook(
-            Path(scratch, "book.xlsx"), settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}
-        )
+        book = xlsxwriter.Workbook(Path(scratch, "book.xlsx"), _WORKBOOK_SETTINGS | {"tmpdir": scratch})
         sheet, row = book.add_worksheet(), 0
         day = book.add_format({"num_format": "yyyy-mm-dd"})
         for frame in frames:

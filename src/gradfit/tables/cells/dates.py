@@ -71,16 +71,7 @@ def days(moments: pl.Series) -> pl.Series:
 
 def clock(cells: pl.Series, time_format: str | None = None) -> pl.Series:
     """Each trimmed time of day as a fraction of a day. Null if it is none."""
-    time = pl.first().str.to_lowercase()
-    hour, minute, second = (
-        time.str.extract(r"([0-9]+):([0-9]+):?([0-9.]+)?", group).cast(pl.Float64, strict=False) for group in (1, 2, 3)
-    )
-    hour = pl.when(time.str.ends_with("m")).then(hour % 12 + 12 * time.str.ends_with("pm")).otherwise(hour)
-    seconds = (60 * (60 * hour + minute) + second.fill_null(0)) * pl.when(time.str.starts_with("-")).then(-1).otherwise(
-        1
-    )
-    ticks = pl.when(time.str.contains(CLOCK_TIME)).then(seconds * 1e6).round().cast(pl.Int64, strict=False)
-    values = days(_by_distinct(cells, lambda distinct: evaluate(distinct, ticks)).cast(pl.Duration("us")))
+    values = days(_by_distinct(cells, _clock_microseconds).cast(pl.Duration("us")))
     if time_format is None:
         return values
     return parse_format("1970-01-01 " + cells, f"%Y-%m-%d {time_format}").fill_null(values)
@@ -182,17 +173,35 @@ def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
 
 
 def _microseconds(times: pl.Series) -> pl.Series:
-    """From midnight to each time of day, in UTC."""
+    """From midnight to the time of day that follows each date, in UTC."""
+    ahead = 60 * (60 * _part("zone_hour") + _part("zone_minute")) * _sign()
+    return _timed(times, f"^(?P<whole>(?:{_TIME})?)$", _seconds() - ahead)
 
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64).fill_null(0)
 
+def _clock_microseconds(times: pl.Series) -> pl.Series:
+    parts = r"(?P<sign>-)?(?P<hour>[0-9]+):(?P<minute>[0-9]+):?(?P<second>[0-9.]+)? ?(?P<half>[ap]m)?"
+    times = times.str.to_lowercase().set(~times.str.contains(CLOCK_TIME), None)
+    return _timed(times, f"^(?P<whole>{parts})$", _seconds() * _sign())
+
+
+def _timed(times: pl.Series, pattern: str, seconds: pl.Expr) -> pl.Series:
+    """Microseconds, from an expression in the pattern's groups. Null where the pattern does not fit."""
+    ticks = pl.when(pl.col("whole").is_not_null()).then(seconds * 1e6).round().cast(pl.Int64, strict=False)
+    return times.str.extract_groups(pattern).struct.unnest().select(ticks).to_series()
+
+
+def _seconds() -> pl.Expr:
     afternoon = (pl.col("half") == "pm").cast(pl.Float64)
-    hour = pl.coalesce(part("hour") % 12 + 12 * afternoon, part("hour"))
-    ahead = (60 * part("zone_hour") + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    seconds = 60 * (60 * hour + part("minute") - ahead) + part("second")
-    parts = times.str.extract_groups(f"^(?P<whole>(?:{_TIME})?)$").struct.unnest()
-    return parts.select(pl.when(pl.col("whole").is_not_null()).then(seconds * 1e6).round().cast(pl.Int64)).to_series()
+    hour = pl.coalesce(_part("hour") % 12 + 12 * afternoon, _part("hour"))
+    return 60 * (60 * hour + _part("minute")) + _part("second")
+
+
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64).fill_null(0)
+
+
+def _sign() -> pl.Expr:
+    return pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
 
 
 def shaped(cells: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ import polars as pl
 
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
-from gradfit.tables.cells.missing import GAP_MARKS, present
+from gradfit.tables.cells.missing import GAP_MARKS, present, present_values
 from gradfit.tables.kinds import CLOCK, ColumnType, Kind
 
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
@@ -59,7 +59,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=CLOCK if dtype == pl.Time else None)
     if text.str.contains("[0-9]").any():
-        written = present(text, (), among_values=True).drop_nulls()
+        written = present_values(text).drop_nulls()
         if unit := units.shared(written):
             return ColumnType("number", unit=unit)
         if _mostly(numbers.shaped(written)) or has_many_numbers(written):

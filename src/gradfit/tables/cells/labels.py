@@ -11,9 +11,6 @@ from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
 from gradfit.tables.cells.missing import MISSING, evaluate, present
 
-# The end of any word for a total. A pattern that starts with plain letters is searched for several times faster.
-TOTAL_WORD = r"(?i-u:(?:total[es]?|totaal|summe|suma?|somme|gesamt)\b)"
-
 
 def parse(
     cells: pl.Series, na: Sequence[str], declared: Sequence[str] = (), distinct: pl.Series | None = None
@@ -49,7 +46,7 @@ def _spelled(text: pl.Series) -> pl.Series:
 
 def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     """Spelled like any other labels, unless that would make two of them one."""
-    spelled = _spelled(present(dtype.categories, (), not_na=MISSING))
+    spelled = _spelled(present(dtype.categories, not_na=MISSING))
     return tuple(spelled if spelled.is_unique().all() else dtype.categories)
 
 

@@ -13,6 +13,7 @@ GAP_MARKS = (
 )
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
 MISSING_AMONG_VALUES = frozenset(word.lower() for word in MISSING + GAP_MARKS)
+_TRIMMED = pl.first().str.strip_chars(PADDING)
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -38,13 +39,17 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def present(cells: pl.Series, na: Sequence[str], among_values: bool = False, not_na: Container[str] = ()) -> pl.Series:
+def present(cells: pl.Series, na: Sequence[str] = (), not_na: Container[str] = ()) -> pl.Series:
     """The cells as text without padding, and null where they are missing."""
-    cell = pl.first().str.strip_chars(PADDING)
-    missing = cell.is_in([*(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)])
-    if among_values:
-        missing |= cell.str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
-    return evaluate(as_text(cells), pl.when(~missing).then(cell))
+    words = [*(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)]
+    return evaluate(as_text(cells), pl.when(~_TRIMMED.is_in(words)).then(_TRIMMED))
+
+
+def present_values(cells: pl.Series, na: Sequence[str] = ()) -> pl.Series:
+    """Like `present`, for a column of numbers or dates, in which more spellings are gaps."""
+    missing = _TRIMMED.is_in([word.strip(PADDING) for word in ("", *na)])
+    missing |= _TRIMMED.str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
+    return evaluate(as_text(cells), pl.when(~missing).then(_TRIMMED))
 
 
 def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:

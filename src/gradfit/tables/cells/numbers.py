@@ -54,9 +54,8 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
         .cast(pl.Float64, strict=False)
     )
     negative = cell.str.contains(rf"^[^0-9]*(?:{_MINUS}|\()|-[^0-9]*$")
-    value = pl.when(cell.str.contains(f"^{_amount(_digits(mark))}$")).then(
-        pl.when(negative).then(-size).otherwise(size)
-    )
+    is_number = cell.str.contains(f"^{_amount(_digits(mark))}$")
+    value = pl.when(is_number & negative).then(-size).when(is_number).then(size)
     return values.scatter(others, evaluate(cells.gather(others), value))
 
 

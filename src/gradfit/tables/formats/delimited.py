@@ -18,7 +18,6 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.tables.cells.labels import TOTAL_WORD
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.formats import text
 from gradfit.tables.formats.fields import (
@@ -32,6 +31,7 @@ from gradfit.tables.formats.fields import (
 from gradfit.tables.formats.layout import HEAD_ROWS, LONG_WORD, find_layout, is_footnote, is_note, skipped_notes
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
 from gradfit.tables.raw import Chunk, ParseAs, RawTable
+from gradfit.tables.totals import TOTAL_WORD
 
 # Python's lists of fields take many times the room of the text.
 _LINES_AT_ONCE = 2**16
@@ -60,9 +60,9 @@ class Delimited(RawTable):
             if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
-        self.fields, self.has_header, self.notes = layout.fields, layout.has_header, notes + layout.notes
-        self.header_rows, self.assumes_point = layout.header_rows, self.separator == NO_SEPARATOR
-        self.margin = layout.margin
+        self.fields, self.margin, self.notes = layout.fields, layout.margin, notes + layout.notes
+        self.has_header, self.header_rows = layout.has_header, layout.header_rows
+        self.assumes_point = self.separator == NO_SEPARATOR
         self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
 
@@ -127,26 +127,23 @@ class Delimited(RawTable):
 
     def _regular_chunk(self, block: Lines, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
         """The block, if each of its lines is one full row."""
-        data, separator = block.data, self.separator.encode()
+        data, lines, separator = block.data, block.lines, self.separator.encode()
         if len(self.schema) > 1 and data.endswith((b"\n\n", b"\n\r\n")):
             # Blank lines end so many files that they should not cost the last block its speed.
             data = data.rstrip(b"\r\n") + b"\n"
-            block = replace(block, lines=count_byte(data, b"\n"))
-        has_quotes = b'"' in data
-        if self.separator == " ":
-            if has_quotes:
-                return None
+            lines = count_byte(data, b"\n")
+        if b'"' in data and (separator == b" " or count_byte(data, b'"') % 2 or separator + b' "' in data):
+            return None
+        if separator == b" ":
             single = pl.Series([data.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
             data = single.str.replace_all(r"(?mR)^ | $", "").item().encode()
-        elif has_quotes and (count_byte(data, b'"') % 2 or separator + b' "' in data):
-            return None
         # The last field shows whether a row is short, and those past the last column must be empty.
         ends = range(len(self.schema) - 1, self.fields)
         columns = sorted({*wanted.values(), *ends})
         frame = self._parse(data, columns, dtypes)
         if frame is None and dtypes:
             frame = self._parse(data, columns, {})
-        if frame is None or frame.height != block.lines:
+        if frame is None or frame.height != lines:
             return None
         if any(_blanks(frame[str(index)]) < frame.height for index in ends[1:]):
             return None
@@ -155,16 +152,13 @@ class Delimited(RawTable):
             return None
         # Polars notices a long row only when it reads every column.
         if not doubtful and len(columns) < self.fields:
-            doubtful = count_byte(data, separator) != block.lines * (self.fields - 1)
-        if doubtful and not self._has_full_rows(data, block.lines):
+            doubtful = count_byte(data, separator) != lines * (self.fields - 1)
+        if doubtful and not self._has_full_rows(data, lines):
             return None
         final = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
-        return Chunk(
-            {name: frame.get_column(str(index)).alias("") for name, index in wanted.items()},
-            self.file.places(block.line),
-            block.lines,
-            last_row=next(split_records([final], self.separator))[2],
-        )
+        cells = {name: frame.get_column(str(index)).alias("") for name, index in wanted.items()}
+        _, _, last_row = next(split_records([final], self.separator))
+        return Chunk(cells, self.file.places(block.line), lines, last_row=last_row)
 
     def _mentions(self, data: bytes, small: bool) -> list[str] | None:
         if not any(letter in data for letter in b"oOmM"):  # each word for a total has one, and no number does

@@ -143,6 +143,6 @@ def _score(lines: Sequence[str], separator: str) -> float:
 
 def _is_miscut(cell: str) -> bool:
     """Whether a cell looks like pieces of several, as the `5;2` of `1,5;2,5` cut at its commas."""
-    return bool(re.search("[\t;|, ]", cell) and re.fullmatch(r"[\W\d]*\d[\W\d]*", cell)) and not (
-        is_value(cell.removesuffix("%").rstrip())
-    )
+    if not re.search(f"[{SEPARATORS}]", cell) or not re.fullmatch(r"[\W\d]*\d[\W\d]*", cell):
+        return False
+    return not is_value(cell.removesuffix("%").rstrip())

@@ -20,6 +20,7 @@ from gradfit.tables.raw import Places, RawTable, check_width
 
 # pandas and Dask store an index that has no name under such a one. It is no column, as it was none in the data frame.
 NAMELESS_INDEX = "^(__index_level_[0-9]+__|__null_dask_index__)$"
+_NUMBER = int | float | Decimal | np.integer | np.floating
 
 
 def raw_frame(data: Any) -> RawTable:
@@ -29,9 +30,8 @@ def raw_frame(data: Any) -> RawTable:
     if library == "polars":
         named = list(zip(data.columns, data.get_columns(), strict=True))
     elif library == "pyarrow":
-        named = [
-            pair for pair in zip(data.column_names, data.columns, strict=True) if not re.match(NAMELESS_INDEX, pair[0])
-        ]
+        stored = zip(data.column_names, data.columns, strict=True)
+        named = [(name, values) for name, values in stored if not re.match(NAMELESS_INDEX, name)]
         index = (data.schema.pandas_metadata or {}).get("index_columns", [])
     elif library == "pandas" or isinstance(data, Mapping):
         check_width(len(data.keys()), "the table")
@@ -140,23 +140,22 @@ def from_objects(values: list[Any]) -> pl.Series:
     try:
         if types in ({str}, {bool}, {int}, {datetime.date}, {datetime.timedelta}):
             return pl.Series(values)
-        if all(
-            issubclass(kind, int | float | Decimal | np.integer | np.floating) and kind is not bool for kind in types
-        ):
-            floats = [None if value is None else float(value) for value in values]
+        if bool not in types and all(issubclass(kind, _NUMBER) for kind in types):
             if types <= {float} or not _are_long_ids(values):
-                return pl.Series(floats, dtype=pl.Float64)
-            return pl.Series(
-                [None if value is None or value != value else int(value) for value in values], dtype=pl.Int128
-            )
+                return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
+            return pl.Series([int(value) if _is_present(value) else None for value in values], dtype=pl.Int128)
     except (OverflowError, TypeError, ValueError):
         pass  # integers too large for a machine word
     return pl.Series([None if value is None else _spelled(value) for value in values], dtype=pl.String)
 
 
+def _is_present(number: Any) -> bool:
+    return number is not None and number == number
+
+
 def _are_long_ids(numbers: list[Any]) -> bool:
     """Whether they are whole, and a float would round some."""
-    present = [value for value in numbers if value is not None and value == value]
+    present = list(filter(_is_present, numbers))
     return any(2**53 < abs(value) < 2**127 for value in present) and all(value % 1 == 0 for value in present)
 
 

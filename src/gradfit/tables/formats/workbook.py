@@ -19,7 +19,7 @@ from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.cells.numbers import spell
 from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
-from gradfit.tables.formats.layout import HEAD_ROWS, find_layout, is_footnote, skipped_notes
+from gradfit.tables.formats.layout import HEAD_ROWS, Layout, find_layout, is_footnote, skipped_notes
 from gradfit.tables.raw import Places, check_held, choose_sheet, first_line
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
@@ -62,35 +62,36 @@ class Sheet(InMemory):
             self.notes += (Note("other-sheets", message),)
 
         first = skip + layout.first_row
-        filled = text.slice(first).select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
-        # A column that has no name and starts below the head is still a column.
-        width = max([len(layout.header), *(index for index, cells in enumerate(filled, 1) if cells.any())])
-        counts = filled.select(pl.sum_horizontal(pl.all())).to_series()
-        lone = (counts == 1).arg_true()
-        lone_cells = text[lone + first].fill_null("").iter_rows()
-        footnotes = {row for row, cells in zip(lone, lone_cells, strict=True) if is_footnote(cells, layout.margin)}
-        if footnotes:
-            self.notes += (skipped_notes(len(footnotes), self.name),)
-        rows = [row for row in (counts > 0).arg_true() if row not in footnotes]
-        if width == 1 and rows:
-            rows = list(range(rows[-1] + 1))
-        # A cell that is merged down a column stands in each of its rows.
-        sources = {left: np.arange(text.height) for (_, left), _ in facts.merged if left < width}
-        for (top, left), (bottom, _) in facts.merged:
-            if top >= first and left < width:
-                sources[left][top : bottom + 1] = top
-        columns, stored = [], first + np.array(rows, dtype=np.intp)
+        rows, width = self._extent(text.slice(first), layout)
+        stored = first + np.array(rows, dtype=np.intp)
+        columns = []
         for index in range(width):
-            taken = sources[index][stored] if index in sources else stored
-            cells, values = (frame.to_series(index).gather(taken) for frame in (text, numbers))
-            columns.append(_column(cells, values, reading.decimal or "."))
+            taken = facts.unmerged(index, stored, first)
+            columns.append(
+                _column(text[:, index].gather(taken), numbers[:, index].gather(taken), reading.decimal or ".")
+            )
         header = layout.header + [""] * (width - len(layout.header))
         super().__init__(header, columns, Places("row", self.name, first + 1, rows))
+
         uncomputed = [index for index, row in facts.uncomputed.items() if row >= first]
         if uncomputed and (not rows or max(uncomputed) >= width):
             raise InputError(_UNCOMPUTED.format(f"The table in {self.name}"))
         names = [list(self.schema)[index] for index in uncomputed]
         self.remarks = {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
+
+    def _extent(self, body: pl.DataFrame, layout: Layout) -> tuple[list[int], int]:
+        """Which of the rows below the header hold data, and how many columns they take."""
+        filled = body.select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
+        # A column that has no name and starts below the head is still a column.
+        width = max([len(layout.header), *(index for index, cells in enumerate(filled, 1) if cells.any())])
+        counts = filled.sum_horizontal()
+        lone = (counts == 1).arg_true()
+        lone_cells = body[lone].fill_null("").iter_rows()
+        footnotes = {row for row, cells in zip(lone, lone_cells, strict=True) if is_footnote(cells, layout.margin)}
+        if footnotes:
+            self.notes += (skipped_notes(len(footnotes), self.name),)
+        rows = [row for row in (counts > 0).arg_true() if row not in footnotes]
+        return list(range(rows[-1] + 1)) if width == 1 and rows else rows, width
 
 
 def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, list[str], xlsx.SheetFacts]:
@@ -150,9 +151,8 @@ def _with_times(text: pl.Series, durations: pl.Series) -> pl.Series:
 
     def clock(milliseconds: int) -> str:
         minutes, rest = divmod(abs(milliseconds), 60_000)
-        return f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(
-            ".000"
-        )
+        sign, seconds = "-" if milliseconds < 0 else "", f"{rest / 1000:06.3f}".removesuffix(".000")
+        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
 
     return pl.Series(text.name, [None if tick is None else clock(tick) for tick in ticks], pl.String).fill_null(text)
 

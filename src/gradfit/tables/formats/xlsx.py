@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 
 import polars as pl
 
+from gradfit.arrays import Indexes
+
 _TAG = r"<(?:\w+:)?"
 _CELL = rf'{_TAG}c [^>]*\br="[A-Z]{{1,3}}\d{{1,10}}"[^>]*'
 _FORMULA = rf"{_CELL}>\s*{_TAG}f\b[^>]*(?:/>|>[^<]*<[^>]*>)\s*(?:{_TAG}v\b[^>]*>[^<]*)?"
@@ -21,14 +23,23 @@ _NEW_ERROR = re.compile(
 
 @dataclass
 class SheetFacts:
-    """Positions are a row and a column, counted from 0."""
+    """Rows and columns are counted from 0."""
 
     # From A1 to the farthest value. The size that a sheet declares also counts mere formatting.
     area: int = 0
-    merged: list[tuple[tuple[int, int], tuple[int, int]]] = field(default_factory=list)
+    # For each column, the first and last rows of the merged cells that start in it.
+    merged: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
     # For each column, the last row with a formula that was never worked out.
     uncomputed: dict[int, int] = field(default_factory=dict)
     has_new_errors: bool = False
+
+    def unmerged(self, column: int, rows: Indexes, first: int) -> Indexes:
+        """The row that holds the value of each of these sorted rows. A cell merged from above `first` is a heading."""
+        sources = rows.copy()
+        for top, bottom in self.merged.get(column, ()):
+            if top >= first:
+                sources[slice(*rows.searchsorted([top, bottom + 1]))] = top
+        return sources
 
 
 def worksheets(archive: zipfile.ZipFile) -> dict[str, tuple[str, bool]]:
@@ -57,9 +68,8 @@ def survey(archive: zipfile.ZipFile, member: str) -> SheetFacts:
         facts.uncomputed |= _last_rows(formulas.filter(blank))
         zeros |= _last_rows(formulas.filter(formulas.str.ends_with(">0")))
         only_zeros = only_zeros and bool(formulas.str.contains(">0?$").all())
-        for corners in re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,10}):([A-Z]{1,3})(\d{1,10})"', data):
-            left, top, right, bottom = (part.decode() for part in corners)
-            facts.merged.append(((int(top) - 1, _column(left)), (int(bottom) - 1, _column(right))))
+        for left, top, bottom in re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,10}):[A-Z]{1,3}(\d{1,10})"', data):
+            facts.merged.setdefault(_column(left.decode()), []).append((int(top) - 1, int(bottom) - 1))
         facts.has_new_errors |= b't="e"' in data and _NEW_ERROR.search(data) is not None
     facts.uncomputed |= zeros if only_zeros else {}
     facts.area = (rows + 1) * (columns + 1)
