@@ -488,3 +488,8 @@ def test_a_column_that_is_not_on_the_cover_sheet_points_to_the_others(tmp_path):
     with pytest.raises(InputError, match=r"no column 'y'.*sheet chooses another"):
         gradfit.fit(path, target="y")
     assert_is_b(path, sheet=2)
+
+
+def test_a_remark_beside_the_table_is_no_feature(tmp_path):
+    path = workbook(tmp_path / "b.xlsx", lambda book: add_b(book).write(2, 4, "check this"))
+    assert "column-left-out" in assert_is_b(path, features=None)

@@ -82,12 +82,15 @@ class Table:
             return found
         if fits := self._by_key.get(name_key(name)):
             raise InputError(f"The name {quoted(name)} fits {listed(map(quoted, fits))}. Write it as the table does.")
-        hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
-        hint += "".join(f" {note.message}" for note in self._first_notes if note.code in _PLACING)
         raise InputError(
             f"There is no column {quoted(name)} in {self._name}.{suggestion(name, self.columns)} "
-            f"The columns are {listed(map(quoted, self.columns), 20)}.{hint}"
+            f"The columns are {listed(map(quoted, self.columns), 20)}.{self.misplacement()}"
         )
+
+    def misplacement(self) -> str:
+        """The end of a message about an absent column: what was assumed of where the table lies."""
+        hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
+        return hint + "".join(f" {note.message}" for note in self._first_notes if note.code in _PLACING)
 
     def types(self, names: Sequence[str], trained: Mapping[str, ColumnType] | None = None) -> dict[str, ColumnType]:
         """The type of each named column. A `trained` type fixes the kind, and settles what this table leaves open."""
