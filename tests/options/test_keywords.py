@@ -32,6 +32,7 @@ TAKEN = {
 # What a reader accepts, where that is more than the type that it returns.
 ACCEPTED = {
     values.texts: "str | float | Iterable[str | float]",
+    values.names: "str | int | Iterable[str | int]",
     values.text: "str | int",
     values.finite_numbers: "ArrayLike",
     values.strength: 'float | Literal["cv"]',

@@ -50,7 +50,12 @@ def _is_formula(value: Any) -> bool:
 
 def fit_source(source: Source, options: Options, for_report: bool = False) -> Result:
     """What Python, the command line and the estimator share. With `for_report`, any diagnostics are added."""
-    model, workings, failure = fit_model(source, options, for_report)
+    if options.panel.absorb:
+        from gradfit.model.absorbing import fit_absorbed
+
+        model, workings, failure = fit_absorbed(source, options)
+    else:
+        model, workings, failure = fit_model(source, options, for_report)
     result = Result(model, workings, options.evaluation.keep_summary)
     if failure is not None:
         raise ConvergenceError(failure, result)

@@ -17,7 +17,6 @@ from gradfit.model.effects import effect_columns, with_extents
 from gradfit.model.hypotheses import wald_test
 from gradfit.model.model import Model, Score
 from gradfit.model.standardized import standardized_parameters
-from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
 
 SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
 RESIDUAL_OPTIONS = ("unseen", *REREADING)
+_NO_ROWS = "it keeps no rows to draw"
 
 
 class ScoreResult(Score):
@@ -79,6 +79,17 @@ class Result:
     @property
     def r_squared(self) -> float | None:
         return self.model.quality.r_squared
+
+    @property
+    def within_r_squared(self) -> float | None:
+        """With `absorb`: the share that the terms explain of what the fixed effects leave."""
+        return None if self.model.absorbed is None else self.model.absorbed.within_r_squared
+
+    @property
+    def fixed_effects(self) -> dict[str, dict[Any, float]]:
+        """With `absorb`: each level's effect, by column. The levels of `firm:year` are tuples."""
+        effects = () if self.model.absorbed is None else self.model.absorbed.effects
+        return {own.levels.name: dict(zip(own.levels.keys, own.values.tolist(), strict=True)) for own in effects}
 
     @property
     def status(self) -> str:
@@ -196,15 +207,15 @@ class Result:
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> ScoreResult:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
         read = Options.read(options, SCORE_OPTIONS)
-        model = averaging_model(self.model) if read.prediction.unseen == "average" else self.model
         with open_source(data, y, read, self.model.plan) as source:
-            scores = ScoreResult(**vars(validation.score(source, model)))
+            scores = ScoreResult(**vars(validation.score(source, self.model, read.prediction.unseen == "average")))
         if scores.rows_unscored:
             warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores
 
     def update(self, data: Any, y: Any = None, **options: Unpack[UpdateKeywords]) -> "Result":
         """A new result, equal to a fit on the old rows and these. A loaded model needs `keep_summary` for it."""
+        coefficients.refuse_if_absorbed(self.model, "an update", "its fixed effects need all the rows. Fit it again")
         kept, read = updating.check_updatable(self.model), Options.read(options, updating.UPDATE_OPTIONS)
         if read.model.weights is None and kept.weighted:
             if self.model.plan.weights is None:
@@ -234,11 +245,13 @@ class Result:
         `panels` names some of data, fit, cost, contours, surface, residuals, qq, effects, path and validation.
         Default: all that apply, but surface and effects.
         """
+        coefficients.refuse_if_absorbed(self.model, "a plot", _NO_ROWS)
         pictures.check_plot(path, self._inputs)
         return pictures.write_plot(pictures.plot(self.model, self.workings, panels), path)
 
     def animate(self, path: PathLike) -> None:
         """Write a GIF of the descent: the fit, the path over the contours and the cost, step by step."""
+        coefficients.refuse_if_absorbed(self.model, "an animation", _NO_ROWS)
         pictures.check_animation(path, self._inputs, self.workings is None or self.workings.sample is not None)
         pictures.write(pictures.gif(self.model, self.workings), path)
 
@@ -246,6 +259,7 @@ class Result:
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
         from gradfit.teaching.report import report
 
+        coefficients.refuse_if_absorbed(self.model, "a report", _NO_ROWS)
         pictures.check_report(path, self._inputs)
         pictures.write(report(self.model, self.workings), path)
 

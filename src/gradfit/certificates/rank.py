@@ -8,7 +8,7 @@ from gradfit.arrays import UNIT, Floats, Indexes, length
 from gradfit.objectives.scaling import Scaling
 from gradfit.passes.summary import Root, stack_roots
 
-_OWN_ROUNDING = 64 * UNIT  # what is left of a relation between numbers that were saved with 15 digits
+OWN_ROUNDING = 64 * UNIT  # what is left of a relation between numbers that were saved with 15 digits
 _SUSPECT = 1e-4  # a column that keeps more of its spread than this is never dropped
 
 
@@ -29,7 +29,7 @@ class Alias:
 def find_aliases(root: Root, sizes: Floats, scaling: Scaling, order: Indexes) -> list[Alias]:
     """Take the columns in `order`. A column's pivot in R is the part of it that the earlier ones do not explain."""
     # How much of each standardized column may be rounding: its own, and the factorization's.
-    own = _OWN_ROUNDING * np.append(0.0, np.hypot(1.0, scaling.x_center / scaling.x_scale))
+    own = OWN_ROUNDING * np.append(0.0, np.hypot(1.0, scaling.x_center / scaling.x_scale))
     noise = own + 16 * root.rounding * sizes
     kept, triangle = order, stack_roots(root.matrix[:, order])
     aliases: list[Alias] = []

@@ -93,6 +93,8 @@ def fit(
     options, wanted = fit_options(given), [path for path in (save, history, plot, report, animate) if path is not None]
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
+    if options.panel.absorb:
+        _refuse({"plot": plot, "report": report, "animate": animate}, "--absorb, which keeps no rows to draw")
     pictures.check_plot(plot)
     pictures.check_report(report)
     pictures.check_animation(animate)
@@ -127,6 +129,12 @@ def fit(
     for path, content in drawn.items():
         pictures.write(content, path)
     show(printed, as_json)
+
+
+def _refuse(asked: dict[str, Any], reason: str) -> None:
+    for flag, value in asked.items():
+        if value:
+            raise InputError(f"--{flag} cannot be combined with {reason}.")
 
 
 @click.command(epilog=examples("score model.json test.csv", "score model.json test.csv --json"))

@@ -9,6 +9,7 @@ import click
 
 from gradfit.cli.progress_bar import clear_progress
 from gradfit.options import FIELDS
+from gradfit.options.values import names as column_names
 from gradfit.options.values import texts
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,7 +35,7 @@ def flags(names: Iterable[str]) -> Callable[[F], F]:
         for name in reversed(list(names)):
             flag, about = name.replace("_", "-"), FIELDS[name].metadata
             settings: dict[str, Any] = {"default": None, "help": about["help"]}
-            if about["read"] is texts or name in ("bounds", "baseline"):
+            if about["read"] in (texts, column_names) or name in ("bounds", "baseline"):
                 settings |= {"multiple": True, "callback": _joined}
             elif name == "threads":
                 settings["callback"] = _limit_threads

@@ -1,6 +1,7 @@
 """Conjugate gradients: gradient descent with momentum, where the rate and the momentum are computed exactly."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .loop import Objective, Point
@@ -24,8 +25,8 @@ class ConjugateGradients:
         θ ← θ + αd,   with α = gᵀDg ÷ dᵀHd, the lowest point along d
         d ← βd − Dg,  with β = gᵀDg ÷ its value at the step before
 
-    D is a `scale` for each parameter, or 1. The rule has stalled when `patience` steps do not shrink the gradient
-    tenfold, as happens where columns are nearly collinear.
+    D is 1, a `scale` for each parameter, or a function that multiplies by a preconditioner. The rule has stalled when
+    `patience` steps do not shrink the gradient tenfold, as happens where columns are nearly collinear.
 
     In exact arithmetic it needs no more steps than there are parameters:
 
@@ -37,7 +38,7 @@ class ConjugateGradients:
     [0.5, 1.6429]
     """
 
-    scale: Floats | None = None
+    scale: Floats | Callable[[Floats], Floats] | None = None
     patience: float = math.inf
 
     def start(self, point: Point) -> Conjugacy:
@@ -65,4 +66,6 @@ class ConjugateGradients:
         return following, Conjugacy(direction, size, mark, waited, least, square)
 
     def _scaled(self, gradient: Floats) -> Floats:
-        return gradient if self.scale is None else self.scale * gradient
+        if self.scale is None:
+            return gradient
+        return self.scale(gradient) if callable(self.scale) else self.scale * gradient

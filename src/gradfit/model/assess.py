@@ -23,18 +23,27 @@ from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
 _DATA_ROUNDING = 16 * UNIT
+_MANY_LEVELS = 300
 
 
 def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def assess(problem: Problem, run: Run, plan: Plan, descent: DescentOptions, evaluation: EvaluationOptions) -> Model:
+def assess(
+    problem: Problem,
+    run: Run,
+    plan: Plan,
+    descent: DescentOptions,
+    evaluation: EvaluationOptions,
+    absorbed: tuple[int, int] = (0, 0),
+) -> Model:
+    """`absorbed` counts the parameters of any fixed effects: all of them, and those that clusters count."""
     quality = _quality(problem, run)
     notes = [*_column_notes(problem, run, plan), *_fit_notes(problem, run, plan, quality)]
     inference = diagnostics = root = None
     try:
-        inference, root, remarks = infer(problem, run, quality, evaluation)
+        inference, root, remarks = infer(problem, run, quality, evaluation, *absorbed)
         notes += remarks
         diagnostics = diagnose(problem, run, quality) if evaluation.diagnostics else None
     except Withheld as reason:
@@ -116,15 +125,18 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
         yield Note("constant-column", f"{names} {subject} {outcome}.", warn=True)
     if scaling.anchor is not None:
         yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
-    left_out: dict[str, list[str]] = {}
-    for alias in sorted(() if problem.design is None else problem.design.aliases, key=lambda alias: alias.index):
+    aliases = []
+    for alias in () if problem.design is None else problem.design.aliases:
         categories = {plan.categories[place] for place in (alias.index - 1, *alias.parent_terms)}
         if len(categories) > 1 or None in categories or not problem.objective.penalized:  # else, just two levels of one
-            left_out.setdefault(_parents(plan, alias), []).append(quoted(plan.names[alias.index - 1]))
-    for parents, children in left_out.items():
-        verb, whose = ("is", "its") if len(children) == 1 else ("are", "each one's")
-        message = f"{listed(children)} {verb} collinear with {parents}, so {whose} {outcome}."
-        yield Note("collinear-column", message, warn=True)
+            aliases.append(alias)
+    yield from collinear_notes(aliases, plan, outcome)
+    if problem.design is None and (large := [name for name, own in plan.levels.items() if len(own) > _MANY_LEVELS]):
+        message = (
+            f"So many levels make this fit matrix-free. Least squares with {option('absorb', ','.join(large))} fits "
+            "their effects without listing them, far faster, and gives standard errors."
+        )
+        yield Note("could-absorb", message)
     terms = int(np.count_nonzero(~scaling.fixed))
     if terms > problem.summary.rows and not problem.objective.penalized:
         which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
@@ -135,6 +147,16 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
             f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
         )
         yield Note("minimum-norm", message, warn=True)
+
+
+def collinear_notes(aliases: list[Alias], plan: Plan, outcome: str, also: str = "") -> Iterator[Note]:
+    left_out: dict[str, list[str]] = {}
+    for alias in sorted(aliases, key=lambda alias: alias.index):
+        left_out.setdefault(_parents(plan, alias), []).append(quoted(plan.names[alias.index - 1]))
+    for parents, children in left_out.items():
+        verb, whose = ("is", "its") if len(children) == 1 else ("are", "each one's")
+        message = f"{listed(children)} {verb} collinear with {parents}{also}, so {whose} {outcome}."
+        yield Note("collinear-column", message, warn=True)
 
 
 def _parents(plan: Plan, alias: Alias) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.model.coefficients import withheld
+from gradfit.model.coefficients import refuse_if_absorbed, withheld
 from gradfit.model.effects import along, extent_of
 from gradfit.model.model import Model
 from gradfit.model.predict import on_its_own_scale
@@ -34,6 +34,7 @@ _REMARKS = {
 
 def inverse_predictions(model: Model, values: Any, weights: Any) -> tuple[Floats, list[Note]]:
     """A row for each value: the column's value, lower and upper. The notes say why any of them is not finite."""
+    refuse_if_absorbed(model, "an inverse")
     plan, targets = model.plan, numbers.vector(np.atleast_1d(values), "values", None)
     if len(plan.features) != 1 or plan.levels:
         uses = listed(map(quoted, plan.features), 5) or "none"

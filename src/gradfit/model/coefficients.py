@@ -18,6 +18,11 @@ def withheld(model: Model) -> str:
     return next((note.message for note in model.notes if note.code == "inference-withheld"), "")
 
 
+def refuse_if_absorbed(model: Model, wanted: str, why: str = "it would leave out the fixed effects") -> None:
+    if model.absorbed is not None:
+        raise InputError(f"A model with {option('absorb')} cannot give {wanted}: {why}.")
+
+
 def summary_for(model: Model, wanted: str) -> KeptSummary:
     if model.kept is not None:
         return model.kept

@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted, suggestion, unused_name
-from gradfit.model.coefficients import summary_for
+from gradfit.model.coefficients import refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
@@ -92,6 +92,7 @@ def obstacle(model: Model, column: str) -> str | None:
 
 
 def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, Any]:
+    refuse_if_absorbed(model, "a column's effects", "use predict, or fixed_effects for those of the levels")
     plan = model.plan
     if column not in plan.features:
         raise InputError(

@@ -66,6 +66,14 @@ def _inference(model: Model) -> dict[str, Any]:
 
 def _on_request(model: Model) -> dict[str, Any]:
     parts: dict[str, Any] = {}
+    if (absorbed := model.absorbed) is not None:
+        names = [effects.levels.name for effects in absorbed.effects]
+        parts["within_r_squared"] = absorbed.within_r_squared
+        parts["absorbed"] = {
+            "levels": {effects.levels.name: len(effects.levels) for effects in absorbed.effects},
+            "components": [{"of": [names[at] for at in c.pair], "count": c.count} for c in absorbed.components],
+            **{name: getattr(absorbed, name) for name in ("parameters", "singletons", "steps", "preconditioner")},
+        }
     if model.holdout is not None:
         parts["holdout"] = asdict(model.holdout)
     if model.cross_validation is not None:

@@ -7,6 +7,7 @@ from gradfit.arrays import Floats
 from gradfit.descent.losses import Loss, loss_named
 from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
+from gradfit.model.absorbed import Absorbed
 from gradfit.objectives.scaling import Line
 from gradfit.passes.summary import Summary
 from gradfit.terms.extents import Extent
@@ -112,3 +113,4 @@ class Model:
     level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the training rows of each level
     reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside
     relations: tuple[Relation, ...] = ()
+    absorbed: Absorbed | None = None

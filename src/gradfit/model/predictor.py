@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit import tables
-from gradfit.arrays import Floats, Mask
+from gradfit.arrays import Floats, Mask, Matrix
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, unused_name
-from gradfit.model.coefficients import inference_for
+from gradfit.model.coefficients import inference_for, refuse_if_absorbed
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
-from gradfit.model.predict import predictions
+from gradfit.model.predict import fitted, in_own_units, predictions
 from gradfit.model.relations import broken
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
@@ -26,7 +26,7 @@ from gradfit.passes.stream import LocalStream
 from gradfit.passes.threads import allowed_cpus
 from gradfit.sources import numbers, pairing
 from gradfit.sources.arrays import check_features
-from gradfit.sources.frames import NoSuchColumn, NumericFrame
+from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_rounded
 from gradfit.sources.opening import READING, matching_columns, reading_for
 from gradfit.sources.scans import columns_of, respelled
 from gradfit.terms.columns import Columns
@@ -72,6 +72,7 @@ class Predictor:
         self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
         if interval is not None:
             self.interval = read_value("interval", interval, one_of("confidence", "prediction"))
+            refuse_if_absorbed(model, "an interval", "its fixed effects have no standard errors")
             inference_for(model, "an interval")
         else:
             refuse(options, ("confidence",), f"applies only with {option('interval')}")
@@ -80,7 +81,7 @@ class Predictor:
 
     def open(self, data: Any) -> "AbstractContextManager[tables.Table]":
         plan = self.model.plan
-        return tables.open_table(data, reading_for(plan, self.options.reading), plan.features)
+        return tables.open_table(data, reading_for(plan, self.options.reading), plan.inputs)
 
     @property
     def warnings(self) -> list[Note]:
@@ -124,17 +125,26 @@ class Predictor:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
         return weights_expression(given, table) or table.resolve(given)
 
+    def _values(self, columns: Columns, x: Matrix, weights: Floats | None) -> tuple[Floats, dict[int, str]]:
+        """The predictions, and the reason for each row whose levels allow none."""
+        model = self.model
+        if model.absorbed is not None:
+            averaging = self.options.prediction.unseen == "average"
+            offsets, problems = model.absorbed.offsets(columns, x, model.plan, averaging)
+            return in_own_units(model.plan, fitted(model.line, x) + offsets)[:, None], problems
+        confidence = self.options.evaluation.confidence if "confidence" in self.options.given else None
+        return predictions(model, x, self.interval, confidence, weights), {}
+
     @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
-        confidence = self.options.evaluation.confidence if "confidence" in self.options.given else None
-        out[rows] = values = predictions(
-            model, x, self.interval, confidence, None if weights is None else weights[rows]
-        )
+        values, problems = self._values(columns, x, None if weights is None else weights[rows])
+        out[rows] = values
         for fault in faults:
             if fault.kind != "averaged":
                 remarks.add(fault.rows, first, fault.reasons(columns))
+        remarks.problems = {first + row: why for row, why in problems.items()} | remarks.problems
         if model.relations:
             for row, term in broken(model.relations, x, faulty(faults, len(columns))).items():
                 why = _UNDETERMINED.format(quoted(model.plan.names[term]))
@@ -206,9 +216,10 @@ class Predictor:
             return None
         with suppress(NoSuchColumn):
             if (frame := NumericFrame.of(data)) is not None:
-                values, remarks = self._of_columns(
-                    columns := frame.select(plan.features, self.targets), None, Remarks()
-                )
+                columns = frame.select(plan.features, [*self.targets, *plan.keys])
+                if any(is_rounded(columns.named[name]) for name in plan.keys):
+                    return None
+                values, remarks = self._of_columns(columns, None, Remarks())
                 if not remarks.problems:
                     self._count(columns, remarks)
                     return self._with_residuals(columns, values)
@@ -226,7 +237,7 @@ class Predictor:
         plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
         where = None if text is None else Condition.of(text, table, plan.label_case)
         weighing = [] if weights is None or isinstance(weights, np.ndarray) else columns_in(weights)
-        spellings = matching_columns(table, plan, [*plan.features, *self.targets])
+        spellings = matching_columns(table, plan, [*plan.inputs, *self.targets])
         known = respelled({name: plan.type_of(name) for name in spellings}, spellings)
         known = dict.fromkeys(weighing, tables.ColumnType("number")) | known
         types = table.types([*known, *(columns_in(where.tree) if where else [])], known)

@@ -1,13 +1,14 @@
 """R², RMSE and MAE on rows that the model may not have seen."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option
+from gradfit.model.absorbed import Absorbed
 from gradfit.model.assess import finite
 from gradfit.model.model import Relation, Score
 from gradfit.model.predict import fitted, in_own_units
@@ -17,7 +18,8 @@ from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
-from gradfit.sources.encoder import Encoded
+from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
@@ -92,6 +94,18 @@ def score_rows(encoded: Encoded, plan: Plan, line: Line, relations: tuple[Relati
         return Scored(rows)
     own = Errors.of(block, in_own_units(plan, block.y), predictions[usable])
     return Scored(rows, averaged, Errors.of(block, block.y, values[usable]), own)
+
+
+def score_absorbed(columns: Columns, encoder: Encoder, line: Line, absorbed: Absorbed, averaging: bool) -> Scored:
+    """With its effects added, a row's prediction is scored as the one term of a line of slope 1."""
+    rows, block, unseen = encoder.for_scoring(columns)
+    if block is not None:
+        usable = columns.where(np.isin(columns.numbers, block.numbers))
+        offsets, problems = absorbed.offsets(usable, block.x, encoder.plan, averaging)
+        known = ~np.isin(np.arange(len(block)), list(problems))
+        block = replace(block, x=(fitted(line, block.x) + offsets)[:, None]).where(known)
+        unseen = None if unseen is None else unseen[known]
+    return score_rows(Encoded(rows, block, unseen), encoder.plan, Line(0.0, np.ones(1), np.zeros(1), 0.0))
 
 
 def score_of(plan: Plan, centered: bool, scored: Scored) -> Score:

@@ -63,6 +63,9 @@ def averaging_model(model: Model) -> Model:
     if kept is not None and (root := kept.covariance_root) is not None:
         slopes = _widened(root[1:] / kept.scale[:, None], model.plan, _shares(model.level_counts))
         kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
+    if (absorbed := model.absorbed) is not None and absorbed.determined is not None:
+        mixture = _widened(absorbed.determined, model.plan, _shares(model.level_counts))
+        model = replace(model, absorbed=replace(absorbed, determined=mixture))
     places = np.flatnonzero(_padded(np.ones(model.plan.width), model.plan))
     relations = tuple(replace(old, terms=tuple(places[list(old.terms)].tolist())) for old in model.relations)
     return replace(model, plan=plan, line=line, kept=kept, relations=relations)

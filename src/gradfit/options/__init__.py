@@ -14,11 +14,12 @@ from gradfit.options.groups import (
     MachineOptions,
     ModelOptions,
     ObjectiveOptions,
+    PanelOptions,
     PredictionOptions,
     ReadingOptions,
 )
 from gradfit.options.habits import habit_hint
-from gradfit.options.values import Expected, Reader
+from gradfit.options.values import Expected, Reader, split_at
 
 __all__ = [
     "COSTS",
@@ -35,6 +36,7 @@ __all__ = [
 
 GROUPS: dict[str, Any] = {
     "model": ModelOptions,
+    "panel": PanelOptions,
     "descent": DescentOptions,
     "objective": ObjectiveOptions,
     "evaluation": EvaluationOptions,
@@ -63,9 +65,27 @@ def read_value(name: str, value: Any, read: Reader) -> Any:
         raise InputError(f"{option(name)} must be {expected}. Got {quoted(value)}.") from None
 
 
+def _split_formula(given: Mapping[str, Any], allowed: tuple[str, ...]) -> dict[str, Any]:
+    """What follows the bar in `y ~ x | worker + firm` is the option `absorb`."""
+    formula, *rest = split_at("|", given["formula"])
+    if not rest:
+        return {}
+    if "absorb" not in allowed:
+        raise InputError("The formula has fixed effects after '|', and they apply only to fit. Leave them out.")
+    if "absorb" in given:
+        raise InputError(f"The formula has fixed effects after '|', and {option('absorb')} has more. Use one of them.")
+    if len(rest) > 1 or "~" not in formula or len(split_at("~", rest[0])) > 1:
+        raise InputError(
+            "A formula takes one '|', with the fixed effects after it, as in 'y ~ x | worker + firm'. "
+            "Instruments are not supported, and a condition with '|' goes inside I()."
+        )
+    return {"formula": formula, "absorb": (rest[0].strip(),)}
+
+
 @dataclass(frozen=True)
 class Options:
     model: ModelOptions
+    panel: PanelOptions
     descent: DescentOptions
     objective: ObjectiveOptions
     evaluation: EvaluationOptions
@@ -92,6 +112,8 @@ class Options:
                 if name not in allowed:
                     raise InputError(f"{option(name)} does not apply here. Leave it out.")
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
+        if "|" in given.get("formula", ""):
+            given |= _split_formula(given, allowed)
         changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
         for name, value in given.items():
             changed.setdefault(_GROUP_OF[name], {})[name] = value

@@ -30,9 +30,27 @@ def check_conflicts(options: Options) -> None:
         refuse(
             options, ("target", "features", "degree"), f"cannot be combined with {option('formula')}, which says it all"
         )
+    if options.panel.absorb:
+        _check_absorb(options)
     _check_descent(options)
     _check_objective(options)
     _check_evaluation(options)
+
+
+def _check_absorb(options: Options) -> None:
+    objective, evaluation, lead = options.objective, options.evaluation, f"cannot be combined with {option('absorb')}"
+    textbook = ("learning_rate", "batch_size", "start", *["optimizer"] * (options.descent.optimizer != "auto"))
+    refuse(options, textbook, f"{lead}, which needs the automatic descent")
+    penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
+    robust = ["loss"] * (not objective.loss_class.quadratic)
+    refuse(options, (*penalties, *robust), f"{lead}, which needs plain least squares")
+    refuse(options, ("holdout", "folds"), f"{lead}: rows that are held out often have levels that the others lack")
+    refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
+    refuse(options, ["intercept"] * (not options.model.intercept), f"{lead}: the effects include an intercept")
+    unknown = f"{lead}, which does not find each row's leverage"
+    refuse(options, ["diagnostics"] * evaluation.diagnostics, unknown)
+    if evaluation.std_errors in ("hc2", "hc3"):
+        raise InputError(f"{option('std_errors', evaluation.std_errors)} {unknown}. Use {option('std_errors', 'hc1')}.")
 
 
 def _check_descent(options: Options) -> None:

@@ -37,6 +37,13 @@ class ModelOptions:
 
 
 @dataclass(frozen=True)
+class PanelOptions:
+    absorb: tuple[str, ...] = _option(
+        values.names, "NAMES", "Categories whose effects are fitted but not listed, as in 'worker,firm:year'.", ()
+    )
+
+
+@dataclass(frozen=True)
 class DescentOptions:
     optimizer: str = _option(one_of("auto", *OPTIMIZERS), "NAME", f"auto (default), {', '.join(OPTIMIZERS)}.", "auto")
     learning_rate: float | None = _option(values.positive, "RATE", "Run the textbook update at this rate.")

@@ -33,6 +33,10 @@ class ModelKeywords(TypedDict, total=False):
     missing: Literal["auto", "drop", "fill", "error"] | None
 
 
+class PanelKeywords(TypedDict, total=False):
+    absorb: str | int | Iterable[str | int] | None
+
+
 class DescentKeywords(TypedDict, total=False):
     optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
     learning_rate: float | None
@@ -88,6 +92,7 @@ class MachinesKeywords(TypedDict, total=False):
 
 class FitKeywords(
     ModelKeywords,
+    PanelKeywords,
     DescentKeywords,
     ObjectiveKeywords,
     EvaluationKeywords,

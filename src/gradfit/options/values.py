@@ -3,6 +3,7 @@
 import csv
 import math
 import numbers
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -102,6 +103,30 @@ def levels(value: Any) -> tuple[tuple[str, str], ...]:
         (str(name).strip(), str(level).strip() if isinstance(level, str) else str(level).removesuffix(".0"))
         for name, level in pairs
     )
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """Of columns. Unlike `texts`, it does not take a column's values for a list of names."""
+    given = items(value) if isinstance(value, str | list | tuple | numbers.Integral) or _is_index(value) else []
+    if not given or not all(isinstance(name, str | numbers.Integral) for name in given):
+        raise Expected("the name of a column of the table, or a list of such names")
+    return texts(given)
+
+
+def _is_index(value: Any) -> bool:
+    return type(value).__name__ == "Index"
+
+
+def split_at(signs: str, formula: str) -> list[str]:
+    """The parts between those of these signs that stand outside all brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", formula, re.DOTALL):
+        depth += (token == "(") - (token == ")")
+        if not depth and len(token) == 1 and token in signs:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
 
 
 def finite_numbers(value: Any) -> tuple[float, ...]:

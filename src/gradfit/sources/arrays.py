@@ -28,7 +28,7 @@ from gradfit.terms.extents import Extent, extents_of, merged_extents
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_width, weightless_rows
 
-_TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", *names_in("reading"))
+_TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", *names_in("panel", "reading"))
 
 
 @dataclass
@@ -141,7 +141,7 @@ def _weights_name(plan: Plan) -> str:
 
 def check_features(plan: Plan, x: Any) -> None:
     """An array's columns stand for the plan's features, in their order."""
-    if plan.levels:
+    if plan.levels or plan.keys:
         raise InputError("This model has categories, so it needs named columns: a data frame, a dict or a file.")
     if x.shape[1] != len(plan.features):
         raise InputError(

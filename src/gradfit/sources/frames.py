@@ -113,3 +113,8 @@ def is_finite(columns: Columns) -> bool:
     if (matrix := columns.matrix) is not None and matrix.dtype.kind == "f":
         vectors += [matrix.ravel("K")] if matrix.flags.forc else list(matrix.T)
     return all(math.isfinite(vector @ vector) for vector in vectors)
+
+
+def is_rounded(ids: Any) -> bool:
+    """Whether these are floats so large that two ids may have become one."""
+    return bool(ids.dtype.kind == "f" and np.fmax.reduce(np.abs(ids), initial=0.0) >= 2**53)

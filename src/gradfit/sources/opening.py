@@ -17,7 +17,7 @@ from gradfit.passes.threads import allowed_cpus, blas_threads
 from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
-from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
+from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite, is_rounded
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import Source
 from gradfit.sources.tables import TableSource
@@ -134,6 +134,8 @@ def _numeric_frame(
     columns = replace(columns, named={**columns.named, **arrays})
     if not plan.width or any(len(values) != frame.rows for values in arrays.values()) or not is_finite(columns):
         return None
+    if any(is_rounded(frame.named[name]) for name in request.keys):
+        return None
     if request.clusters:
         if any(abs(columns[name]).max() >= 2**53 for name in request.clusters):
             return None  # as floats, such long ids would be rounded into one another
@@ -153,7 +155,7 @@ def _scan(
     trained: Plan | None,
 ) -> tuple[LocalScan | DaskScan, Request]:
     reading = options.reading if trained is None else reading_for(trained, options.reading)
-    expected = [] if trained is None else [*trained.features, *columns_in(trained.target)]
+    expected = [] if trained is None else [*trained.inputs, *columns_in(trained.target)]
     source = {name: [0] for name in data.columns} if _is_dask_frame(data) else data
     table = stack.enter_context(tables.open_table(source, reading, expected))
     request, beside = _request(table, given, options, trained)

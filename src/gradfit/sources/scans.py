@@ -45,11 +45,12 @@ class LocalScan:
     beside: dict[str, Floats]  # columns that were given as arrays
     spellings: Spellings = field(default_factory=dict)
     where: Condition | None = None
+    hold: bool = False  # the columns in use stay in memory, however large they are
     _held: tuple[Types, list[Columns]] | None = None
 
     @property
     def small(self) -> bool:
-        return self.table.size <= SMALL_BYTES
+        return self.hold or self.table.size <= SMALL_BYTES
 
     def types(self, names: Sequence[str], trained: Types) -> dict[str, ColumnType]:
         return types_in(self.table, [name for name in names if name not in self.beside], trained, self.spellings)

@@ -44,8 +44,10 @@ class TableSource(Source):
         names = list(dict.fromkeys([*features, *request.essentials]))
         fixed = dict.fromkeys(request.categorical, ColumnType("label"))
         tested = [] if request.where is None else columns_in(request.where.tree)
-        for name in set(request.clusters).difference(features, columns_in(request.target), tested):
+        for name in {*request.clusters, *request.keys}.difference(features, columns_in(request.target), tested):
             fixed[name] = ColumnType("label")  # as numbers, long ids would be rounded into one another
+        if request.keys and request.trained is None and isinstance(scan, LocalScan):
+            scan.hold = True
         fixed |= dict.fromkeys(request.weighing, ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
@@ -170,9 +172,9 @@ class TableSource(Source):
             refuse(options, ("degree",), "does not apply, since every feature is a category")
         if not any(column.kind == "date" or column.date_format for column in plan.types.values()):
             refuse(options, ("date_format",), "fits none of the columns in use")
-        if not plan.levels and not request.clusters:
+        if not (plan.levels or request.clusters or request.keys):
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
-        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.clusters}):
+        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.clusters, *request.keys}):
             refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 

@@ -51,6 +51,8 @@ class Plan:
     totals: str | None = None  # "keep", if rows that are labelled as totals are data
     needs_a_feature: bool = False  # although gaps are filled, a row that has nothing else is left out
     baselines: dict[str, str] = field(default_factory=dict)  # those that the user chose
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the column, or the combination of them, of each set of fixed effects
+    by: tuple[str, ...] = ()
 
     @classmethod
     @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here
@@ -60,8 +62,18 @@ class Plan:
 
     @cached_property
     def features(self) -> tuple[str, ...]:
-        """The columns that a prediction needs."""
+        """The columns that the terms are made of."""
         return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in columns_in(factor.of)))
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that sort the rows into groups, or into the levels of fixed effects."""
+        return tuple(dict.fromkeys(name for names in (*self.absorbed, self.by) for name in names))
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that a prediction needs."""
+        return tuple(dict.fromkeys(self.features + self.keys))
 
     @cached_property
     def plain(self) -> bool:
@@ -98,7 +110,9 @@ class Plan:
         return np.argsort(np.repeat([ranks[key] for key in keys], widths), kind="stable")
 
     def type_of(self, name: str) -> ColumnType:
-        return self.types.get(name) or ColumnType("number")
+        return self.types.get(name) or ColumnType(
+            "label" if name in self.keys and name not in self.features else "number"
+        )
 
     def levels_of(self, factor: Factor) -> tuple[str, ...]:
         """The levels that get a column."""

@@ -107,6 +107,8 @@ def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) ->
         "keep" if reading.totals == "keep" else None,
         needs_a_feature=rule == "fill" and request.missing == "auto",
         baselines=request.baseline,
+        absorbed=request.absorbed,
+        by=request.by,
     )
 
 
@@ -129,6 +131,8 @@ def make_plan(
 ) -> tuple[Plan, list[Note]]:
     """The plan in which the dot stands for `others`. The tally must be of its features."""
     used = {*columns_in(request.target), *tally.sums, *tally.labels}
+    tested = [] if request.where is None else columns_in(request.where.tree)
+    used |= {name for name in request.keys if name in tested and types[name].kind != "label"}
     types = {name: replace(column, tentative=False) for name, column in types.items() if name in used}
     plan, levels = _without_terms(request, missing_rule(request, tally), types), {}
     notes: list[Note] = []

@@ -10,6 +10,7 @@ from gradfit.options import Options, ReadingOptions
 from gradfit.terms.conditions import Condition
 from gradfit.terms.expressions import Call, Expression, columns_in
 from gradfit.terms.formula import Product, arithmetic, calls, expand
+from gradfit.terms.keys import Combination, combinations_in
 from gradfit.terms.parser import DOT, parse
 from gradfit.terms.plan import Plan
 
@@ -39,12 +40,14 @@ class Request:
     weights_of: Expression | None = None  # if `weights` is no column, but this expression's text
     where: Condition | None = None
     baseline: dict[str, str] = field(default_factory=dict)
+    absorbed: tuple[Combination, ...] = ()
+    by: tuple[str, ...] = ()
 
     @classmethod
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
         columns = Call("+", plan.features), (), frozenset(plan.features), frozenset[str](), frozenset[str]()
         rules = plan.intercept, 1, plan.missing, plan.label_case
-        return cls(plan.target, *columns, *rules, weights, (), ReadingOptions(), trained=plan)
+        return cls(plan.target, *columns, *rules, weights, (), ReadingOptions(), trained=plan, absorbed=plan.absorbed)
 
     def products(self, others: Sequence[str]) -> list[Product]:
         return [(name,) for name in others] if self.right == DOT else expand(self.right, others)[0]
@@ -57,7 +60,11 @@ class Request:
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *self.weighing, *self.clusters]
+        return [*columns_in(self.target), *self.weighing, *self.clusters, *self.keys]
+
+    @property
+    def keys(self) -> list[str]:
+        return [name for names in (*self.absorbed, self.by) for name in names]
 
     @property
     def weighing(self) -> list[str]:
@@ -76,7 +83,9 @@ def read_request(
     """`target` is the name of a column that was given apart from the table, if one was."""
     model, reading = options.model, options.reading
     baseline = {table.resolve(name): level for name, level in model.baseline}
-    excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters}
+    absorbed = combinations_in(options.panel.absorb, table)
+    keys = {name for names in absorbed for name in names}
+    excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters, *keys}
     # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
     weighing = {*columns_in(weights_of or 0.0)}
     if len(set(table.columns) - excluded - weighing) < 2 - (target is not None):
@@ -89,7 +98,7 @@ def read_request(
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
-        left = target or _target(table, model.target, {weights, *weighing, *clusters, *table.index})
+        left = target or _target(table, model.target, {weights, *weighing, *clusters, *keys, *table.index})
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     products, intercept = expand(right, ())
@@ -98,6 +107,8 @@ def read_request(
     used = frozenset(name for term in products for factor in term for name in columns_in(factor))
     if len(columns_in(left)) == 1 and used & set(columns_in(left)):
         raise InputError(f"{quoted(columns_in(left)[0])} is the target, so it cannot also be a feature.")
+    if both := sorted(keys.intersection(columns_in(left))):
+        raise InputError(f"{quoted(both[0])} is in the target, so it cannot also sort the rows into levels.")
     automatic = bool(calls(right, "."))
     if model.exclude and not automatic:
         raise InputError(f"{option('exclude')} does not apply when the features are named. Leave those columns out.")
@@ -109,7 +120,7 @@ def read_request(
         used,
         frozenset([*categorical, *map(table.resolve, reading.categorical), *baseline]),
         table.unnamed,
-        model.intercept and intercept is not False,
+        bool(absorbed) or (model.intercept and intercept is not False),  # the effects include one
         model.degree,
         model.missing or ("auto" if automatic else "drop"),
         reading.label_case,
@@ -119,6 +130,7 @@ def read_request(
         None if table.has_header else len(table.columns),
         baselines=not (options.objective.l1 or options.objective.l2),
         baseline=baseline,
+        absorbed=absorbed,
     )
 
 

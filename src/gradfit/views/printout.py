@@ -12,6 +12,7 @@ from gradfit.messages import counted, on_command_line, plain
 from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
+from gradfit.views.absorbed import effects_lines
 from gradfit.views.rounding import rounding_miss
 
 MOST_ROWS = 400
@@ -75,7 +76,14 @@ def printout_of(model: Model) -> Printout:
         f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
         [plain(note.message) for note in model.notes if note.code not in _AFTER_THE_TABLE],
         _coefficients(model),
-        [*_quality(model), *_validation(model), *_objective(model), _descent(model), *_standardized(model)],
+        [
+            *_quality(model),
+            *_absorbed(model),
+            *_validation(model),
+            *_objective(model),
+            _descent(model),
+            *_standardized(model),
+        ],
         [] if model.diagnostics is None else _diagnostics(model, model.diagnostics),
         [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE] + _rounding(model),
     )
@@ -161,6 +169,11 @@ def _quality(model: Model) -> list[str]:
         test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
         figures = f"{test}, p {probability(f_p)}; {figures}"
     return [*lines, figures, *[f"Standard errors are {errors_kind(inference)}"] * (inference.kind != "classical")]
+
+
+def _absorbed(model: Model) -> list[str]:
+    absorbed = model.absorbed
+    return [] if absorbed is None else [f"Within R² {_r_squared(absorbed.within_r_squared)}", *effects_lines(absorbed)]
 
 
 def errors_kind(inference: Inference, briefly: bool = False) -> str:

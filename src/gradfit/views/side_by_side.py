@@ -93,15 +93,19 @@ _USUAL = {"Fit": "Least squares", "Standard errors": "classical"}  # not worth a
 
 def _facts(model: Model) -> dict[str, str]:
     quality, inference = model.quality, model.inference
+    absorbed = model.absorbed
+    within = None if absorbed is None else absorbed.within_r_squared
     adjusted = None if inference is None else inference.adjusted_r_squared
     return {
         "Target": plain(name_of(model.plan.target)),
         "Fit": model_kind(model),
         "Weights": (model.plan.weights or "yes") if quality.weighted else "",
+        "Fixed effects": ", ".join(plain(":".join(names)) for names in model.plan.absorbed),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
         "R²" if quality.centered else "R² (uncentered)": ""
         if quality.r_squared is None
         else f"{quality.r_squared:.3f}",
         "Adjusted R²": "" if adjusted is None else f"{adjusted:.3f}",
+        "Within R²": "" if within is None else f"{within:.3f}",
     }

@@ -4,9 +4,13 @@ import numpy as np
 
 from gradfit import limits
 from gradfit.descent.losses import LOSSES
+from gradfit.model.absorbed import Absorbed
 from gradfit.model.model import KeptSummary, Model
+from gradfit.sources.levels import Levels
 from gradfit.terms.expressions import columns_in, well_formed
 from gradfit.terms.plan import Plan
+
+_EFFECTS = "its effects do not match their levels"
 
 
 def _require(condition: object, fault: str) -> None:
@@ -42,8 +46,28 @@ def check_model(model: Model, names: list[str]) -> None:
         _require(
             sized and relation.terms and all(0 <= term < width for term in relation.terms), "a relation is malformed"
         )
+    effects = () if model.absorbed is None else model.absorbed.effects
+    _require(model.plan.absorbed == tuple(own.levels.columns for own in effects), "its effects are not its plan's")
+    if model.absorbed is not None:
+        _check_absorbed(model.absorbed, width)
     if model.kept is not None:
         _check_kept(model.kept, model.plan)
+
+
+def check_levels(levels: Levels) -> None:
+    sizes = {len(labels) for labels in levels.labels}
+    _require(len(levels.columns) == len(levels.labels) and len(sizes) == 1 and min(sizes), "its levels are malformed")
+
+
+def _check_absorbed(absorbed: Absorbed, width: int) -> None:
+    _require(absorbed.effects and (absorbed.determined is None or len(absorbed.determined) == width), _EFFECTS)
+    for own in absorbed.effects:
+        check_levels(own.levels)
+        shares = own.values if absorbed.determined is None else own.shares
+        _require(shares is not None and len(own.values) == len(shares) == len(own.levels), _EFFECTS)
+    sizes = dict(enumerate(len(own.levels) for own in absorbed.effects))
+    for parts in absorbed.components:
+        _require([*map(sizes.get, parts.pair)] == [*map(len, parts.numbers)], _EFFECTS)
 
 
 def _check_plan(plan: Plan) -> None:

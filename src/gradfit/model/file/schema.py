@@ -60,6 +60,8 @@ class SavedPlan(Struct):
     unlabelled_width: int | None
     totals: Literal["keep"] | None = None
     needs_a_feature: bool = False
+    absorbed: tuple[tuple[str, ...], ...] = ()
+    by: tuple[str, ...] = ()
     baselines: dict[str, str] = {}
 
 
@@ -193,8 +195,36 @@ class SavedRelation(Struct):
     slack: float
 
 
+class SavedLevels(Struct):
+    columns: tuple[str, ...]
+    labels: tuple[list[int | str], ...]
+
+
+class SavedFixedEffects(Struct):
+    levels: SavedLevels
+    values: Vector
+    mean: float
+    shares: Vector | None
+
+
+class SavedComponents(Struct):
+    pair: tuple[int, int]
+    numbers: tuple[Vector, Vector]
+
+
+class SavedAbsorbed(Struct):
+    effects: tuple[SavedFixedEffects, ...]
+    components: tuple[SavedComponents, ...]
+    parameters: int
+    singletons: int
+    within_r_squared: float | None
+    steps: int
+    preconditioner: str | None
+    determined: Vector | None
+
+
 class SavedModel(SavedHeading):
-    """A prediction is level + Σ coefficient × (term − center)."""
+    """A prediction is level + Σ coefficient × (term − center), plus any fixed effects."""
 
     intercept: float
     coefficients: dict[str, float]
@@ -214,3 +244,4 @@ class SavedModel(SavedHeading):
     level_counts: dict[str, tuple[int, ...]] = {}
     reach: Rows | None = None
     relations: tuple[SavedRelation, ...] = ()
+    absorbed: SavedAbsorbed | None = None

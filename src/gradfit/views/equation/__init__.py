@@ -6,6 +6,7 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.messages import option, plain
+from gradfit.model.coefficients import refuse_if_absorbed
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import name_of
@@ -16,6 +17,7 @@ FORMATS = ("text", "sql", "excel", "python")
 
 
 def equation(model: Model, format: str, columns: Sequence[str] | str | None = None) -> str:
+    refuse_if_absorbed(model, "an equation")
     format = read_value("format", format, values.one_of(*FORMATS))
     if columns is not None and format != "excel":
         raise InputError(f"{option('columns')} applies only with {option('format', 'excel')}.")

@@ -1,0 +1,162 @@
+"""The steps of a fit with fixed effects: gather the rows, drop the singletons, demean, descend and assess."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from gradfit.arrays import Floats, Indexes
+from gradfit.errors import InputError
+from gradfit.inference.figures import Quality
+from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.model.absorbed import Absorbed, Components, FixedEffects
+from gradfit.model.assess import assess, collinear_notes
+from gradfit.model.extrapolation import reach_of
+from gradfit.model.model import Model
+from gradfit.model.workings import Workings
+from gradfit.options import Options
+from gradfit.passes.block import Block
+from gradfit.passes.keys import Key, singletons
+from gradfit.passes.moments import Moments, measure
+from gradfit.passes.sample import uniform
+from gradfit.passes.threads import blas_threads
+from gradfit.solvers.absorbed import AbsorbedDescent, Absorption
+from gradfit.solvers.posing import checked_summary, precedence_for
+from gradfit.sources.levels import KeyedRows, Levels
+from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import Plan
+
+# These would speak of the demeaned columns as if they were the table's own.
+_OF_DEMEANED_COLUMNS = ("constant-column", "constant-target", "uncentered-r-squared")
+
+
+def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
+    """The model, what shows its work, and why the descent failed if it did."""
+    prepared = source.prepare(repeatedly=True)
+    moments, plan = checked_summary(prepared).moments, replace(prepared.plan, intercept=False)
+    check_width(prepared, "absorb")
+    rows, dropped = _without_singletons(KeyedRows.of(source, prepared), plan)
+    block, (keys, levels) = rows.block, zip(*map(rows.levels, plan.absorbed), strict=True)
+    with blas_threads(1):  # the threads take a column each
+        descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance)
+        found = descent.solve(options.descent.cost, precedence_for(plan))
+        counts = found.rank, _counted_in_clusters(keys, block, found.rank)
+        model = assess(found.problem, found.run, plan, options.descent, options.evaluation, counts)
+
+    target = moments if len(block) == moments.rows else measure(block.columns(np.arange(0)))
+    quality = _quality(model.quality, target, found.run.squares)
+    inference = model.inference
+    if inference is not None:
+        share = (len(block) - 1) / inference.residual_df
+        adjusted = None if quality.r_squared is None else 1 - (1 - quality.r_squared) * share
+        inference = replace(inference, adjusted_r_squared=adjusted)
+    assert prepared.summaries is not None and prepared.summaries.sample is not None
+    own_notes = (note for note in model.notes if note.code not in _OF_DEMEANED_COLUMNS)
+    model = replace(
+        model,
+        quality=replace(
+            quality, rows_read=prepared.passed_over + prepared.rows_read, weighted=source.weights is not None
+        ),
+        descent=replace(model.descent, tolerance=found.run.certificate.tolerance),
+        notes=(*prepared.notes, *rows.notes, *_notes(found, plan, dropped, model.quality), *own_notes),
+        inference=inference,
+        level_counts=prepared.level_counts,
+        reach=reach_of(plan, moments, prepared.summaries.sample.drawn),
+        absorbed=_absorbed(found, keys, levels, moments, dropped, model.quality.r_squared),
+    )
+    return model, Workings(found.run.history, inputs=source.paths), found.run.failure
+
+
+def check_width(prepared: Prepared, name: str) -> None:
+    if (plan := prepared.plan).width > SPARSE_SUMMARY_WIDTH:
+        largest = max(plan.levels, key=lambda column: len(plan.levels[column]), default=None)
+        hint = f" Absorb {quoted(largest)} too." if largest is not None and name == "absorb" else ""
+        raise InputError(
+            f"{option(name)} takes at most {SPARSE_SUMMARY_WIDTH:,} terms, and the model has {plan.width:,}.{hint}"
+        )
+
+
+def _without_singletons(rows: KeyedRows, plan: Plan) -> tuple[KeyedRows, int]:
+    if (alone := singletons([rows.key(names) for names in plan.absorbed])) is None:
+        return rows, 0
+    if alone.all():
+        names = listed(quoted(":".join(names)) for names in plan.absorbed)
+        raise InputError(
+            f"There is no row to fit: each is alone in its level of {names}, or comes to be once others are dropped, "
+            "so the effects fit it exactly. Absorb fewer columns, or coarser ones."
+        )
+    return rows.where(~alone), int(np.count_nonzero(alone))
+
+
+def _counted_in_clusters(keys: tuple[Key, ...], block: Block, rank: int) -> int:
+    """Effects that are nested in a cluster are paid for by the clusters' own degrees of freedom."""
+    ways = [] if block.clusters is None else [np.ascontiguousarray(w) for w in np.atleast_2d(block.clusters.T)]
+    return min(rank, 1 + sum(key.size - 1 for key in keys if not any(map(key.nested_in, ways))))
+
+
+def _quality(within: Quality, moments: Moments, squares: float) -> Quality:
+    total = moments.weight * float(moments.spread[-1]) ** 2
+    return replace(within, r_squared=1 - squares / total if total > 0 else None, centered=True)
+
+
+def _notes(found: Absorption, plan: Plan, dropped: int, within: Quality) -> Iterator[Note]:
+    if dropped:
+        yield Note(
+            "singletons",
+            f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes.",
+        )
+    if names := [quoted(plan.names[term]) for term in found.determined]:
+        whose = "its" if len(names) == 1 else "each one's"
+        message = f"The fixed effects determine {listed(names)}, so {whose} coefficient is 0."
+        yield Note("collinear-column", message, warn=True)
+    yield from collinear_notes(found.aliases, plan, "coefficient is 0", " and the fixed effects")
+    if within.r_squared is None and found.run.failure is None:
+        message = f"The fixed effects determine the target {quoted(name_of(plan.target))}, so within R² is undefined."
+        yield Note("constant-target", message, warn=True)
+
+
+def _absorbed(
+    found: Absorption,
+    keys: tuple[Key, ...],
+    levels: tuple[Levels, ...],
+    moments: Moments,
+    dropped: int,
+    within_r_squared: float | None,
+) -> Absorbed:
+    values, mixture = found.effects_of(np.append(-found.run.line.slopes, 1.0)), _left_out_mixture(found, moments)
+    shares = [None] * len(keys) if mixture is None else found.effects_of(np.append(mixture, 0.0))
+    components = {pair: found.components(*pair) for pair in combinations(range(len(keys)), 2)}
+    for later in range(1, len(keys)):
+        _move_to_first(values[0], values[later], components[0, later])
+    means = [float(key.counts @ own) / len(key.codes) for key, own in zip(keys, values, strict=True)]
+    apart = (
+        Components(pair, (numbers[0].astype(float), numbers[1].astype(float)))
+        for pair, numbers in components.items()
+        if numbers[1].any()
+    )
+    effects = tuple(map(FixedEffects, levels, values, means, shares))
+    counts = found.rank, dropped, within_r_squared, found.steps, found.preconditioner
+    return Absorbed(effects, tuple(apart), *counts, mixture)
+
+
+def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, Indexes]) -> None:
+    """Only sums of effects are determined. So the later key's first level in each component is set to 0."""
+    references = later[np.unique(components[1], return_index=True)[1]]
+    first += references.take(components[0])
+    later -= references.take(components[1])
+
+
+def _left_out_mixture(found: Absorption, moments: Moments) -> Floats | None:
+    """One random mixture of the relations by which terms were left out. A row that breaks any of them breaks it."""
+    if not (found.determined or found.aliases):
+        return None
+    spreads = np.where(moments.spread > 0, moments.spread, 1.0)[:-1]
+    mixture, shares = np.zeros(len(spreads)), 1 + uniform(np.arange(len(spreads)), 0)
+    mixture[found.determined] = shares[found.determined] / spreads[found.determined]
+    for alias in found.aliases:
+        term, parents = alias.index - 1, alias.parents[1:] - 1
+        mixture[term] += shares[term] / found.scales[term]
+        mixture[parents] -= shares[term] * alias.shares[1:] / found.scales[parents]
+    return mixture

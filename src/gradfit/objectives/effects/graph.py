@@ -1,0 +1,130 @@
+"""How two keys are linked. Their cross table is a graph, in which a worker joins the firms that employed him or her."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.arrays import Floats, Indexes, Matrix
+
+_ENOUGH_LINKS = 20  # for each firm: so many nearly always connect a graph that has plenty more
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The table has a row for each worker and a column for each firm."""
+
+    table: Matrix
+
+    @cached_property
+    def movers(self) -> Matrix:
+        """The rows of a sparse table that have several entries. The others link nothing."""
+        moving = np.diff(self.table.indptr) > 1
+        return self.table if moving.all() else self.table[moving]
+
+    @cached_property
+    def _spanning(self) -> tuple[Matrix, Indexes]:
+        """Enough of the movers to make every connection, and the component of each firm."""
+        movers = self.movers
+        enough = int(np.searchsorted(movers.indptr, _ENOUGH_LINKS * movers.shape[1]))
+        if 2 * enough < movers.shape[0] and not (labels := _components(movers[:enough])).any():
+            return movers[:enough], labels
+        return movers, _components(movers)
+
+    @cached_property
+    def components(self) -> Indexes:
+        """The connected component of each firm, numbered from 0."""
+        if not isinstance(self.table, np.ndarray):
+            return self._spanning[1]
+        if self.table[:100].all(axis=1).any():
+            return np.zeros(self.table.shape[1], dtype=np.int64)
+        from scipy import sparse
+
+        return _components(sparse.csr_array(self.table.T @ self.table))
+
+    @property
+    def component_count(self) -> int:
+        return int(self.components.max()) + 1
+
+    @cached_property
+    def row_components(self) -> Indexes:
+        table = self.table
+        if self.component_count == 1:
+            return np.zeros(table.shape[0], dtype=np.int64)
+        some_firm = table.argmax(axis=1) if isinstance(table, np.ndarray) else table.indices[table.indptr[:-1]]
+        return np.asarray(self.components.take(some_firm))
+
+    @cached_property
+    def spanning_tree(self) -> tuple[Indexes, Floats]:
+        """Each node's parent, and 1 ÷ the weight of the link to it. The firms come first, and one root comes last."""
+        from scipy.sparse.csgraph import breadth_first_order
+
+        movers, firms = self._spanning[0], self.table.shape[1]
+        links = _links(movers, roots=np.unique(self.components, return_index=True)[1])
+        root = links.shape[0] - 1
+        parents = breadth_first_order(links, root, directed=False)[1].astype(np.int64)
+        parents[root] = root
+        linked, resistances = np.flatnonzero(parents != root), np.zeros(root + 1)
+        if len(linked):
+            ends = np.sort([linked, parents[linked]], axis=0)
+            resistances[linked] = 1 / movers[ends[1] - firms, ends[0]]
+        return parents, resistances
+
+
+def _links(table: Matrix, roots: Indexes | None = None) -> Matrix:
+    """The table as a square one over the firms and then the workers, with a last node that is linked to `roots`."""
+    from scipy import sparse
+
+    ends, starts = table.indices, np.concatenate([np.zeros(table.shape[1], dtype=table.indptr.dtype), table.indptr])
+    if roots is not None:
+        ends, starts = np.append(ends, roots).astype(ends.dtype), np.append(starts, len(ends) + len(roots))
+    return sparse.csr_array((np.ones(len(ends)), ends, starts.astype(ends.dtype)), (len(starts) - 1,) * 2)
+
+
+def _components(table: Matrix) -> Indexes:
+    from scipy.sparse.csgraph import connected_components
+
+    return np.asarray(connected_components(_links(table), directed=False)[1][: table.shape[1]], dtype=np.int64)
+
+
+class Laplacian:
+    """The Hessian of the firms' effects, when each worker's own effect is always at its best for them.
+
+    With C the movers' table, and w and d its row and column sums, it is L = diag(d) − Cᵀ diag(1/w) C.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self._movers = graph, graph.movers
+        self._transposed, self._matrix = self._movers.T, None
+        self._inverse_weights = 1 / (self._movers @ np.ones(self._movers.shape[1]))
+        self._degrees = self._transposed @ np.ones(self._movers.shape[0])
+
+    def times(self, direction: Floats) -> Floats:
+        if self._matrix is not None:
+            return np.asarray(self._matrix @ direction)
+        means = self._movers @ direction
+        means *= self._inverse_weights
+        return np.asarray(self._degrees * direction - self._transposed @ means)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        movers = self._movers
+        squares = type(movers)((movers.data**2, movers.indices, movers.indptr), movers.shape)
+        return np.asarray(np.maximum(self._degrees - squares.T @ self._inverse_weights, 1e-12 * self._degrees))
+
+    @property
+    def pairs(self) -> float:
+        """The products that it takes to form the matrix."""
+        lengths = np.diff(self._movers.indptr).astype(float)
+        return float(lengths.dot(lengths))
+
+    def formed(self) -> Matrix:
+        """L as a sparse matrix, which from now on serves `times` too, if it is the shorter way."""
+        from scipy import sparse
+
+        movers = self._movers
+        shares = movers.data * np.repeat(-self._inverse_weights, np.diff(movers.indptr))
+        matrix = self._transposed.tocsr() @ sparse.csr_array((shares, movers.indices, movers.indptr), movers.shape)
+        matrix = matrix + sparse.diags_array(self._degrees, format="csr")
+        self._matrix = matrix if matrix.nnz < 3 * movers.nnz else None
+        return matrix

@@ -1,0 +1,104 @@
+"""Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
+
+_MANY_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Key:
+    """Codes run from 0 to `size` − 1, and each of them occurs."""
+
+    codes: Indexes
+    counts: Indexes  # the rows of each level
+
+    @classmethod
+    def of(cls, values: Any) -> tuple["Key", Any]:
+        """The key of an array of numbers, and the number that each code stands for, in rising order."""
+        if values.dtype.kind in "iu" and int(values.max()) - int(low := values.min()) < 4 * len(values):
+            if values.dtype.itemsize < 8:
+                values, low = values.astype(np.int64), int(low)
+            codes = (values - low if low else values).view(np.int64)
+            counts = np.bincount(codes)
+            present = np.flatnonzero(counts)
+            if len(present) < len(counts):
+                codes = (np.cumsum(counts > 0) - 1).take(codes)
+            return cls(codes, counts[present]), present.astype(values.dtype) + low
+        levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return cls(codes, counts), levels
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def examples(self) -> Indexes:
+        """One row of each level."""
+        rows = np.empty(self.size, dtype=np.int64)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
+
+    def sums(self, values: Floats | None) -> Floats:
+        """Within each level. None stands for ones."""
+        if values is None or len(values) < _MANY_ROWS:
+            return (self.counts if values is None else np.bincount(self.codes, values, self.size)).astype(float)
+        from scipy import sparse
+
+        # A sparse row adds up its repeated entries in a third of the time that `bincount` takes.
+        return np.asarray(sparse.csr_array((values, self.codes, [0, len(values)]), (1, self.size)).toarray()[0])
+
+    def nested_in(self, groups: Any) -> bool:
+        """Whether each level lies within one group. `groups` has a value for each row."""
+        return bool(np.array_equal(groups.take(self.examples).take(self.codes), groups))
+
+
+def combined(keys: Sequence[Key]) -> Key:
+    """A level for each combination that occurs."""
+    key = keys[0]
+    for other in keys[1:]:
+        key = Key.of(key.codes * other.size + other.codes)[0]
+    return key
+
+
+def cross_table(first: Key, second: Key, weights: Floats | None, dense: bool) -> Matrix:
+    """The weight of the rows at each pair of levels."""
+    shape = first.size, second.size
+    if dense:
+        cells = first.codes * second.size
+        cells += second.codes
+        return np.bincount(cells, weights, first.size * second.size).reshape(shape).astype(float, copy=False)
+    from scipy import sparse
+
+    index = sparse.get_index_dtype(maxval=len(first.codes))
+    places = first.codes.astype(index), second.codes.astype(index)
+    return sparse.csr_array((np.ones(len(first.codes)) if weights is None else weights, places), shape)
+
+
+def singletons(keys: Sequence[Key]) -> Mask | None:
+    """The rows that are alone in a level, or come to be once others have gone. None if there are none.
+
+    Each level keeps the sum of its rows' numbers, which names the row when only one is left. So a round takes time
+    only for the rows that it drops.
+    """
+    if all(key.counts.min() > 1 for key in keys):
+        return None
+    numbers = np.arange(len(keys[0].codes))
+    counts, sums = [key.counts.copy() for key in keys], [np.zeros(key.size, dtype=np.int64) for key in keys]
+    for key, total in zip(keys, sums, strict=True):
+        np.add.at(total, key.codes, numbers)
+    dropped, alone = np.zeros(len(numbers), dtype=bool), [t[c == 1] for c, t in zip(counts, sums, strict=True)]
+    while len(rows := np.unique(np.concatenate(alone))):
+        dropped[rows], alone = True, []
+        for key, count, total in zip(keys, counts, sums, strict=True):
+            levels = key.codes[rows]
+            np.subtract.at(count, levels, 1)
+            np.subtract.at(total, levels, rows)
+            alone.append(total[levels[count[levels] == 1]])
+    return dropped
