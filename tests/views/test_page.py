@@ -185,6 +185,9 @@ def test_the_cost_chart_keeps_one_readable_scale_and_says_where_a_run_converged(
     assert f"lowest cost {result.cost:.0f}" in page.text_content("#cost")
     assert "half-mse" in page.inner_text("#units") and "table's own units" in page.inner_text("#units")
 
+    title, remark = (text.bounding_box() for text in page.locator("#contours .annotation-text").all())
+    assert title["x"] + title["width"] < remark["x"] or title["y"] + title["height"] <= remark["y"]
+
     page.fill("#step", "2")
     assert page.get_attribute("#step", "aria-valuetext").startswith("step 2 of 100: cost")
     assert page.get_attribute("#rate", "aria-valuetext").startswith(f"{rate}: converged")

@@ -6,7 +6,7 @@ from gradfit.messages import counted, plain
 from gradfit.model.lessons import Trial, Trials
 from gradfit.terms.expressions import name_of
 from gradfit.views import html, text
-from gradfit.views.printout import PrintedTable, number
+from gradfit.views.printout import PrintedTable, cost_words, number
 
 
 def _row(trial: Trial, with_limit: bool) -> list[str]:
@@ -44,9 +44,7 @@ def _table(trials: Trials) -> PrintedTable:
 
 
 def _key(trials: Trials) -> list[str]:
-    descent, objective = trials.model.descent, trials.model.objective
-    cost = descent.cost_name if objective.loss_function.quadratic else f"{objective.loss} loss"
-    cost += ", penalized" * objective.penalized
+    descent, cost = trials.model.descent, cost_words(trials.model)
     return [
         f"The lowest possible cost ({cost}) is {number(trials.lowest_cost, 8)}.",
         f"Distance is from the optimum, in standardized units. A run has converged when it is {descent.tolerance:g} "

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 PANELS = ("data", "fit", "cost", "contours", "surface", "residuals", "qq", "effects", "path", "validation")
 _OF_THE_SEARCH = ("path", "validation")
 _ON_REQUEST = ("surface", "effects")
+_WITHOUT_ROWS = ("cost", "effects")
+_NO_ROWS = "rows, and a fit on Dask or an updated model keeps none"
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -52,7 +54,7 @@ def check_animation(path: PathLike | None, inputs: Iterable[PathLike] = (), has_
     if _format(path) != "gif":
         raise InputError(f"Cannot write an animation to {quoted(path)}. Use a name that ends in .gif.")
     if not has_rows:
-        raise InputError("An animation needs rows, and a fit on Dask or an updated model keeps none.")
+        raise InputError(f"An animation needs {_NO_ROWS}.")
     check_outputs([path], inputs)
 
 
@@ -80,11 +82,7 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
     def obstacle(name: str) -> str | None:
         if name in _OF_THE_SEARCH:
             return None if searched else f"a fit with {option('l1', 'cv')} or {option('l2', 'cv')}"
-        return (
-            None
-            if has_rows or name in ("cost", "effects")
-            else "rows, and a fit on Dask or an updated model keeps none"
-        )
+        return None if has_rows or name in _WITHOUT_ROWS else _NO_ROWS
 
     if panels is None:
         return [name for name in PANELS if obstacle(name) is None and name not in _ON_REQUEST]

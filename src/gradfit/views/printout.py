@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.arrays import Indexes
+from gradfit.descent.losses import Huber, Quantile
 from gradfit.inference.figures import Diagnostics, Inference
 from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, on_command_line, plain
@@ -60,13 +61,28 @@ def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
+def _method(model: Model) -> str:
+    """As it stands inside a sentence."""
+    objective, loss = model.objective, model.objective.loss_function
+    if model.descent.status != "converged":
+        return "gradient descent"
+    if loss.quadratic:
+        return "penalized least squares" if objective.l1 or objective.l2 else "least squares"
+    if isinstance(loss, Quantile):
+        return f"quantile {loss.quantile}"
+    return "Huber regression" if isinstance(loss, Huber) else f"regression with the {loss.name} loss"
+
+
 def model_kind(model: Model) -> str:
-    quality, objective = model.quality, model.objective
-    kinds = {"huber": "Huber regression", "quantile": f"Quantile {objective.quantile}"}
-    kinds["squared"] = "Penalized least squares" if objective.l1 or objective.l2 else "Least squares"
-    kind = kinds.get(objective.loss, f"Regression with the {plain(objective.loss)} loss")
-    kind = kind if model.descent.status == "converged" else "Gradient descent"
-    return f"Weighted {kind if kind.startswith('Huber') else kind.lower()}" if quality.weighted else kind
+    method = _method(model)
+    return f"Weighted {method}" if model.quality.weighted else method[0].upper() + method[1:]
+
+
+def cost_words(model: Model) -> str:
+    """Such as `half-mse`, or `huber loss + penalty`."""
+    objective, loss = model.objective, model.objective.loss_function
+    name = model.descent.cost_name if loss.quadratic else f"{loss.name} loss"
+    return f"{name} + penalty" if objective.l1 or objective.l2 else name
 
 
 def printout_of(model: Model) -> Printout:
@@ -212,9 +228,8 @@ def _objective(model: Model) -> list[str]:
     objective = model.objective
     parts = [f"{name} {number(value)}" for name, value in (("l1", objective.l1), ("l2", objective.l2)) if value]
     parts = [f"Penalty {' and '.join(parts)}, on {objective.penalty_scale} coefficients"] if parts else []
-    parts += ["Slopes are kept at zero or above"] * objective.nonnegative + ["Slopes are bounded"] * bool(
-        objective.bounds
-    )
+    parts += ["Slopes are kept at zero or above"] * objective.nonnegative
+    parts += ["Slopes are bounded"] * bool(objective.bounds)
     return parts + ([] if objective.huber_delta is None else [f"Huber threshold {number(objective.huber_delta)}"])
 
 
@@ -226,7 +241,7 @@ def _descent(model: Model) -> str:
         how = f"of {plain(run.optimizer)} at rate {number(run.learning_rate, 4)}{batches}"
         how += ", standardized" * run.standardized
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
-    cost = f"{'cost' if model.objective.loss != 'squared' else run.cost_name} {number(run.cost, 8)}"
+    cost = f"{run.cost_name if model.objective.loss_function.quadratic else 'cost'} {number(run.cost, 8)}"
     steps = counted(run.steps, "epoch" if run.batch_size else "step")
     if run.newton_steps:
         how += f", {'all' if run.newton_steps == run.steps else f'{run.newton_steps:,}'} of them by Newton's method"

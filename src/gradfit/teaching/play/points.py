@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option, plain
 from gradfit.options import Options, names_in
@@ -46,18 +47,20 @@ def opening_points(data: list[str], given: Mapping[str, Any]) -> OpeningPoints:
         used = checked_summary(prepared).rows
     assert prepared.summaries is not None and prepared.summaries.sample is not None
     rows, plan = prepared.summaries.sample.drawn, prepared.plan
+
+    def column(index: int) -> Floats:
+        values = rows.x[:, [index]]
+        return np.asarray(values.toarray() if rows.sparse else values, float).ravel()
+
     ranked = []
     for index in range(plan.width):
-        column = rows.x[:, [index]]
-        x = np.asarray(column.toarray() if rows.sparse else column, float).ravel()
-        if np.ptp(x):
+        if np.ptp(x := column(index)):
             closeness = abs(np.corrcoef(x, rows.y)[0, 1]) if np.ptp(rows.y) else 0.0
             ranked.append((len(np.unique(x)) == 2, -closeness, index))
     if not ranked:
         raise InputError(f"No column varies, so there is no line to play with. Choose one with {option('features')}.")
     chosen = [index for *_, index in sorted(ranked)[:_MOST_FEATURES]]
-    columns = np.asarray(rows.x[:, chosen].toarray() if rows.sparse else rows.x[:, chosen], float).T
     notes = [plain(note.message) for note in prepared.notes if note.warn]
     notes += [f"These are a random {len(rows):,} of the table's {used:,} rows."] * (len(rows) < used)
-    features = [(plain(plan.names[index]), x.tolist()) for index, x in zip(chosen, columns, strict=True)]
+    features = [(plain(plan.names[index]), column(index).tolist()) for index in chosen]
     return OpeningPoints(features, plain(name_of(plan.target)), rows.y.tolist(), notes)

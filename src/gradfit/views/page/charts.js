@@ -47,13 +47,16 @@ function plot(element, traces, { title, remark = "", x, y, annotations = [], des
   const size = element.clientHeight < 260 ? 10 : element.clientHeight < 400 ? 12 : 14;
   const corner = { xref: "paper", yref: "paper", y: 1, yanchor: "bottom", showarrow: false };
   element.setAttribute("aria-label", `${title}: ${y.name} against ${x.name}. ${description}`);
+  // A remark that has no room beside the title goes just below it.
+  const crowded = 0.65 * (size + 2) * title.length + 0.55 * (size - 1) * remark.length > element.clientWidth - 7 * size - 14;
+  const aside = crowded ? { ...corner, yanchor: "top", bgcolor: "rgba(255, 255, 255, 0.8)" } : corner;
   const placed = traces.map((trace) => ({ ...trace, x: drawable(trace.x, x), y: drawable(trace.y, y) }));
   return Plotly.react(element, placed, {
     font: { ...FONT, size }, margin: { l: 5 * size, r: 14, t: 2.2 * size, b: 3 * size }, showlegend: false, dragmode: false, hovermode: "closest",
     xaxis: axis(x), yaxis: axis(y),
     annotations: [
       { ...corner, x: 0, xanchor: "left", text: `<b>${title}</b>`, font: { size: size + 2, color: "#111827" } },
-      { ...corner, x: 1, xanchor: "right", text: literal(remark) || " ", font: { size: Math.max(size - 1, 9), color: GREY } },
+      { ...aside, x: 1, xanchor: "right", text: literal(remark) || " ", font: { size: Math.max(size - 1, 9), color: GREY } },
       ...annotations,
     ],
   }, CONFIG);

@@ -17,6 +17,7 @@ from gradfit.solvers.path import PenaltyPath
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import name_of
+from gradfit.views.printout import cost_words
 
 _LONGEST_LABEL = 40
 _CURVE_POINTS = 64
@@ -36,9 +37,7 @@ def thinned(count: int, most: int) -> Indexes:
 
 
 def cost_label(model: Model) -> str:
-    objective = model.objective
-    name = model.descent.cost_name if objective.loss_function.quadratic else f"{objective.loss} loss"
-    return f"cost ({name}{' + penalty' * bool(objective.l1 or objective.l2)})"
+    return f"cost ({cost_words(model)})"
 
 
 def steps_at(history: History, places: Indexes | list[int]) -> History:
