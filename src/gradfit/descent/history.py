@@ -45,7 +45,9 @@ class Recorder:
 
     def moves_from(self, origin: Point) -> Callable[[Point], None]:
         """`add`, for points that are given as moves from `origin`."""
-        return lambda move: self.add(Point(origin.theta + move.theta, max(origin.cost + move.cost, 0.0), move.gradient))
+        if not np.count_nonzero(origin.theta):
+            return lambda move: self.add(Point(move.theta, origin.cost + move.cost, move.gradient))
+        return lambda move: self.add(Point(origin.theta + move.theta, origin.cost + move.cost, move.gradient))
 
     def history(self) -> History:
         """Nothing may be added afterwards."""
@@ -56,14 +58,13 @@ class Recorder:
         """Steps are converted many at a time, which takes far less than converting each."""
         while self.steps // self._stride >= self._most:
             self._rows, self._stride = self._rows[::2].copy(), 2 * self._stride
-        places = [*range(-self._stored % self._stride, len(self._waiting), self._stride)]
-        if last and self.steps % self._stride:
-            places.append(len(self._waiting) - 1)
-        if places:
-            used, kept = len(self._rows), [self._waiting[place] for place in places]
+        first, used = -self._stored % self._stride, len(self._rows)
+        kept = self._waiting[first :: self._stride] + self._waiting[-1:] * bool(last and self.steps % self._stride)
+        if kept:
             self._rows.resize((used + len(kept), self._rows.shape[1]), refcheck=False)  # a copy would double the memory
-            rows = self._rows[used:]
-            rows[:, 0] = [self._stored + place for place in places]
-            rows[:, 1] = [point.cost * self._cost_unit for point in kept]
+            rows, start = self._rows[used:], self._stored + first
+            rows[:, 0] = np.arange(start, start + len(kept) * self._stride, self._stride)
+            rows[-1, 0] = min(rows[-1, 0], self.steps)
+            rows[:, 1] = [max(point.cost, 0.0) * self._cost_unit for point in kept]
             rows[:, 2:] = self._parameters(np.array([point.theta for point in kept]))
         self._stored, self._waiting = self.steps + 1, []

@@ -30,14 +30,17 @@ class Penalty:
         return self.low < self.high
 
     @cached_property
-    def all_movable(self) -> bool:
-        return bool(np.count_nonzero(self.movable) == len(self.movable))
+    def limited(self) -> bool:
+        """Whether there is any bound at all."""
+        return bool(np.count_nonzero(np.isfinite(self.low)) or np.count_nonzero(np.isfinite(self.high)))
 
     @cached_property
     def bounded(self) -> bool:
         """Whether any bound does more than hold a parameter at zero."""
-        limited = np.isfinite(self.low) | np.isfinite(self.high)
-        return bool(np.count_nonzero(limited) and np.count_nonzero(limited & ((self.low != 0) | (self.high != 0))))
+        if not self.limited:
+            return False
+        held = (self.low == 0) & (self.high == 0)
+        return not (held | (np.isinf(self.low) & np.isinf(self.high))).all()
 
     @cached_property
     def ridged(self) -> bool:
@@ -67,7 +70,9 @@ class Penalty:
 
     def around(self, theta: Floats) -> "Penalty":
         """The kinks and bounds, as a move from θ meets them."""
-        return self if self.smooth else Penalty(self.l1, self.l2, self.low - theta, self.high - theta, -theta)
+        if self.smooth or not np.count_nonzero(theta):
+            return self
+        return Penalty(self.l1, self.l2, self.low - theta, self.high - theta, -theta)
 
     def moved(self, theta: Floats, move: Floats) -> Floats:
         """θ + move, exactly on any bound that the move reaches."""
@@ -81,12 +86,14 @@ class Penalty:
 
     def kink_change(self, move: Floats) -> float:
         """In `around`: the change in Σ l1|θ|, without the cancellation that would hide a small move."""
+        if isinstance(self.kink, float):
+            return float(self.l1.dot(np.abs(move)))
         side = np.copysign(1.0, -self.kink)
         beyond = np.maximum(side * (self.kink - move), 0.0)
         return float(self.l1.dot(side * move + 2 * beyond))
 
     def within(self, theta: Floats) -> Floats:
-        return np.minimum(np.maximum(theta, self.low), self.high)
+        return np.minimum(np.maximum(theta, self.low), self.high) if self.limited else theta
 
     def proximal(self, theta: Floats, rate: Number) -> Floats:
         """The proximal step: move toward the kink by rate × l1 without crossing it, and keep within the bounds."""
@@ -97,20 +104,21 @@ class Penalty:
         """The parameters that are at no kink and no bound, so that the objective is smooth in them."""
         if self.smooth:
             return self.movable
-        return np.asarray((self.low < theta) & (theta < self.high) & ((theta != self.kink) | (self.l1 == 0)))
+        free: Mask = (theta != self.kink) | (self.l1 == 0)
+        return free & (self.low < theta) & (theta < self.high) if self.limited else free
 
     def slopes(self, point: Point) -> tuple[Floats, Floats]:
         """The objective's derivatives just below θ and just above it."""
         theta, falling, rising = point.theta, point.gradient - self.l1, point.gradient + self.l1
         below, above = np.where(theta > self.kink, rising, falling), np.where(theta < self.kink, falling, rising)
-        if self.bounded or not self.all_movable:
+        if self.limited:
             below[theta <= self.low], above[theta >= self.high] = -np.inf, np.inf
         return below, above
 
     def subgradient(self, point: Point) -> Floats:
         """The objective's shortest subgradient: its gradient where it has one, and zero exactly at the optimum."""
         if self.smooth:
-            return point.gradient if self.all_movable else point.gradient * self.movable
+            return point.gradient * self.movable if self.limited else point.gradient
         below, above = self.slopes(point)
         return np.maximum(below, 0.0) + np.minimum(above, 0.0)
 

@@ -15,7 +15,8 @@ class Acceleration:
     before: Point
     since_restart: int
     largest_curvature: float  # L
-    steady: int  # the steps since a parameter last came to or left a kink or a bound
+    free: bytes  # which parameters are at no kink and no bound
+    steady: int  # the steps since that last changed
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class ProximalGradient:
     patience: float = math.inf
 
     def start(self, point: Point) -> Acceleration:
-        return Acceleration(point, 0, 1.0, 0)
+        return Acceleration(point, 0, 1.0, b"", 0)
 
     def step(
         self, objective: Quadratic[Curvature], point: Point, state: Acceleration
@@ -54,6 +55,8 @@ class ProximalGradient:
                 break
             largest *= 1.25 * min(met / allowed, 8.0)
 
-        opposed = move.dot(following.theta - point.theta) < 0
-        steady = state.steady + 1 if np.array_equal(penalty.free(following.theta), penalty.free(point.theta)) else 0
-        return following, Acceleration(point, 0 if opposed else state.since_restart + 1, largest, steady)
+        since_restart = 0 if move.dot(following.theta - point.theta) < 0 else state.since_restart + 1
+        free = penalty.free(following.theta).tobytes()
+        return following, Acceleration(
+            point, since_restart, largest, free, state.steady + 1 if free == state.free else 0
+        )

@@ -35,7 +35,7 @@ class Quadratic(Generic[AnyCurvature]):
 
     def __init__(self, point: Point, hessian: AnyCurvature, penalty: Penalty) -> None:
         self.hessian, self.penalty = hessian, penalty.around(point.theta)
-        self._movable = None if penalty.all_movable else penalty.movable
+        self._movable = penalty.movable if penalty.limited else None
         self.origin = Point(np.zeros(len(point.theta)), 0.0, self._masked(point.gradient))
 
     def at(self, theta: Floats) -> Point:

@@ -46,7 +46,7 @@ def best_move(
         rule: Rule[Quadratic[Hessian], Point, Any] = (
             ConjugateGradients(scale, patience=min(size, 20) + 4)
             if penalty.smooth
-            else ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 32)
+            else ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 64)
         )
         first = descend(quadratic, rule, move, _gradient_budget(size), finished if penalty.smooth else None, record)
         if first.reason == Reason.FINISHED:
@@ -106,11 +106,11 @@ def _needs_a_root(problem: Problem, design: Design, solution: Solution) -> bool:
 
 def _last_digits_show(problem: Problem, design: Design, point: Point, loss: float) -> bool:
     """Whether the columns' conditioning or a close fit magnifies the rounding, or 10 would read 10.000000000000002."""
-    factor = design.factor
+    factor = design.hessian.factor(design.penalty.free(point.theta))
     if factor is None or max(factor.row_lengths.max(initial=0.0) ** 2, 0.5 / loss) > _MOST_MAGNIFICATION:
         return True
     parameters = problem.scaling.line(point.theta).parameters.tolist()
-    return any(0 < abs(value - round(value, 6)) < 1e-12 * (1 + abs(value)) for value in parameters)
+    return any(0 < abs(value - round(value * 1e6) / 1e6) < 1e-12 * (1 + abs(value)) for value in parameters)
 
 
 def _certificate(point: MeasuredPoint, problem: Problem, design: Design) -> Certificate:

@@ -88,12 +88,13 @@ class Problem:
         if not objective.penalized:
             return Penalty.none(self.size)
         standard = objective.penalty_scale == "standard"
-        per_z = scaling.inverse_scale * np.append(0.0, scaling.x_spread if standard else np.ones(self.size - 1))
+        per_z = scaling.inverse_scale * (np.concatenate([[1.0], scaling.x_spread]) if standard else 1.0)
+        per_z[0] = 0.0
         if scaling.anchor is not None:
             per_z[1 + scaling.anchor] = 0.0
-        low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        low, high = Penalty.none(self.size).low, Penalty.none(self.size).high
         if self.ranges is not None:
-            low[1:], high[1:] = self.ranges / scaling.units[1:]
+            low, high = np.column_stack([[-np.inf, np.inf], self.ranges / scaling.units[1:]])
         share = scaling.y_scale / self.cost_unit
         l1, l2 = float(objective.l1) * share * per_z, float(objective.l2) * (share * scaling.y_scale) * per_z * per_z
         return Penalty(l1, l2, low, high, rounding=8 * UNIT + (self.spread_rounding if standard else 0.0))
@@ -116,7 +117,7 @@ class Problem:
         design = Design.of(self.summary, self.scaling, self.penalty.holding(self.scaling.fixed))
         if self.rows is None:
             return design
-        if not (design.penalty.smooth or self.tiny):  # only the columns that end up in use must be told apart
+        if not design.penalty.smooth:  # only the columns that end up in use must be told apart
             return self._without_copies(design)
         limit = _ILL_CONDITIONED_IF_TINY if self.tiny else ILL_CONDITIONED
         return design if (factor := design.factor) is not None and factor.norm <= limit else self.rooted_design
