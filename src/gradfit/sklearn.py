@@ -1,7 +1,7 @@
 """gradfit as a scikit-learn regressor. It needs the `sklearn` extra."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from gradfit.model.updating import add_rows
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
+from gradfit.solvers.posing import MANY_TERMS
 from gradfit.sources.opening import open_source
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
@@ -109,13 +110,16 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         self.__dict__.pop("_waiting", None)
         X, y = self._validated(X, y, reset=True, least_rows=2)
         options = self._options(sample_weight, len(y))
+        if _has_summary(self):  # partial_fit may follow
+            options = replace(options, evaluation=replace(options.evaluation, keep_summary=X.shape[1] >= MANY_TERMS))
         with open_source(X, y, options) as source:
             result = fit_source(source, options)
-        warn(result.notes)
+        warn(result.outline.notes)
         assert result.history is not None
-        self.l1_, self.l2_ = result.model.objective.l1, result.model.objective.l2
-        self._summary = None if result.model.kept is None else result.model.kept.summary
-        return self._keep(result.model.line, result.history, result.error_bound)
+        self.l1_, self.l2_ = result.outline.objective.l1, result.outline.objective.l2
+        problem = None if result.workings is None else result.workings.problem
+        self._summary = None if problem is None or problem.design is None else problem.design.summary
+        return self._keep(result.outline.line, result.history, result.error_bound)
 
     def _validated(self, X: Any, y: Any, reset: bool, least_rows: int = 1) -> tuple[Any, Any]:
         if _ordinary(X, y) and len(y) >= least_rows:

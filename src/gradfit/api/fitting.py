@@ -7,7 +7,8 @@ from gradfit import tables
 from gradfit.api.result import Result
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import warn
-from gradfit.model.fitting import fit_model
+from gradfit.model.fitting import Deferred, fit_model
+from gradfit.model.model import Model
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
 from gradfit.options.keywords import FitKeywords
@@ -39,7 +40,7 @@ def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
     read = fit_options(options)
     with open_source(data, y, read) as source:
         result = fit_source(source, read)
-    warn(result.notes)
+    warn(result.outline.notes)
     return result
 
 
@@ -50,6 +51,7 @@ def _is_formula(value: Any) -> bool:
 
 def fit_source(source: Source, options: Options, for_report: bool = False) -> Result:
     """What Python, the command line and the estimator share. With `for_report`, any diagnostics are added."""
+    model: Model | Deferred
     if options.panel.absorb:
         from gradfit.model.absorbing import fit_absorbed
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,6 +15,7 @@ from gradfit.model import coefficients, export, file, updating, validation
 from gradfit.model import predictor as predicting
 from gradfit.model.calibration import inverse_predictions
 from gradfit.model.effects import effect_columns, with_extents
+from gradfit.model.fitting import Deferred
 from gradfit.model.hypotheses import wald_test
 from gradfit.model.model import Model, Score
 from gradfit.model.standardized import standardized_parameters
@@ -53,16 +55,21 @@ class ScoreResult(Score):
 class Result:
     """A fitted model. Print it for the coefficient table."""
 
-    def __init__(self, model: Model, workings: Workings | None = None, keep_summary: bool = False) -> None:
-        self.model, self.workings, self._keep_summary = model, workings, keep_summary
+    def __init__(self, model: Model | Deferred, workings: Workings | None = None, keep_summary: bool = False) -> None:
+        self.workings, self._keep_summary, self._fitted = workings, keep_summary, model
+        self.outline = model.outline if isinstance(model, Deferred) else model
+
+    @cached_property
+    def model(self) -> Model:
+        return self._fitted.complete() if isinstance(self._fitted, Deferred) else self._fitted
 
     @property
     def intercept(self) -> float:
-        return self.model.line.intercept
+        return self.outline.line.intercept
 
     @property
     def coefficients(self) -> Floats:
-        return self.model.line.slopes.copy()
+        return self.outline.line.slopes.copy()
 
     @property
     def standardized_parameters(self) -> Floats | None:
@@ -78,7 +85,7 @@ class Result:
 
     @property
     def r_squared(self) -> float | None:
-        return self.model.quality.r_squared
+        return self.outline.quality.r_squared
 
     @property
     def within_r_squared(self) -> float | None:
@@ -93,30 +100,30 @@ class Result:
 
     @property
     def status(self) -> str:
-        return self.model.descent.status
+        return self.outline.descent.status
 
     @property
     def steps(self) -> int:
-        return self.model.descent.steps
+        return self.outline.descent.steps
 
     @property
     def newton_steps(self) -> int | None:
         """How many of `steps` were Newton steps. None for a model that was saved in format version 1."""
-        return self.model.descent.newton_steps
+        return self.outline.descent.newton_steps
 
     @property
     def cost(self) -> float | None:
-        return self.model.descent.cost
+        return self.outline.descent.cost
 
     @property
     def error_bound(self) -> float:
-        bound = self.model.descent.error_bound
+        bound = self.outline.descent.error_bound
         return float("inf") if bound is None else bound
 
     @property
     def route(self) -> str:
         """Where the gradient came from: "summary", "rows" or "matrix-free"."""
-        return self.model.descent.route
+        return self.outline.descent.route
 
     @property
     def rows_read(self) -> int:

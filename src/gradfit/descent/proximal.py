@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from .loop import Point
 from .quadratic import Curvature, Quadratic
 from .vectors import Number

@@ -39,8 +39,20 @@ def assess(
     absorbed: tuple[int, int] = (0, 0),
 ) -> Model:
     """`absorbed` counts the parameters of any fixed effects: all of them, and those that clusters count."""
+    return with_inference(describe(problem, run, plan, descent), problem, run, evaluation, absorbed)
+
+
+def describe(problem: Problem, run: Run, plan: Plan, descent: DescentOptions) -> Model:
+    """The model without its standard errors and its summary."""
     quality = _quality(problem, run)
-    notes = [*_column_notes(problem, run, plan), *_fit_notes(problem, run, plan, quality)]
+    notes = *_column_notes(problem, run, plan), *_fit_notes(problem, run, plan, quality)
+    return Model(run.line, quality, _descent(problem, run, descent), _objective(problem, run), plan, notes)
+
+
+def with_inference(
+    model: Model, problem: Problem, run: Run, evaluation: EvaluationOptions, absorbed: tuple[int, int] = (0, 0)
+) -> Model:
+    quality, notes = model.quality, list(model.notes)
     inference = diagnostics = root = None
     try:
         inference, root, remarks = infer(problem, run, quality, evaluation, *absorbed)
@@ -59,8 +71,7 @@ def assess(
     if root is not None and run.optimizer != "auto":  # intervals are measured from the center of the data
         center = problem.scaling.x_center
         line = replace(line, center=center, level=math.fsum([line.level, *(center - line.center) * line.slopes]))
-    facts = quality, _descent(problem, run, descent), _objective(problem, run), plan, tuple(notes)
-    return Model(line, *facts, inference, diagnostics=diagnostics, kept=kept)
+    return replace(model, line=line, notes=tuple(notes), inference=inference, diagnostics=diagnostics, kept=kept)
 
 
 def _quality(problem: Problem, run: Run) -> Quality:
@@ -118,7 +129,7 @@ def _objective(problem: Problem, run: Run) -> Criterion:
 def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
     scaling, automatic = problem.scaling, run.optimizer == "auto"
     outcome = "coefficient is 0" if automatic else "coefficient is not determined by the data"
-    constant = [int(index) for index in np.flatnonzero(scaling.constant) if index != scaling.anchor]
+    constant = [index for index in scaling.constant.nonzero()[0].tolist() if index != scaling.anchor]
     if constant:
         names = listed(quoted(plan.names[index]) for index in constant)
         subject = "is constant, so its" if len(constant) == 1 else "are constant, so each one's"
@@ -137,7 +148,7 @@ def _column_notes(problem: Problem, run: Run, plan: Plan) -> Iterator[Note]:
             "their effects without listing them, far faster, and gives standard errors."
         )
         yield Note("could-absorb", message)
-    terms = int(np.count_nonzero(~scaling.fixed))
+    terms = problem.size - int(np.count_nonzero(scaling.fixed))
     if terms > problem.summary.rows and not problem.objective.penalized:
         which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
         if not problem.loss.quadratic:

@@ -1,32 +1,49 @@
 """The steps of a fit: split the rows, make one pass, descend, assess, and validate."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from gradfit.errors import ConvergenceError
 from gradfit.messages import Note, counted
 from gradfit.model import validation
-from gradfit.model.assess import assess
+from gradfit.model.assess import describe, with_inference
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
 from gradfit.model.relations import relations_of
 from gradfit.model.workings import Workings
-from gradfit.options import Options
-from gradfit.passes.block import Block
+from gradfit.options import EvaluationOptions, Options
+from gradfit.passes.sample import Sample
 from gradfit.solvers.path import PenaltyPath
-from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
+from gradfit.solvers.posing import descending, problem_for, solve, spares_the_summary, with_own_intercept
 from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
 from gradfit.solvers.walks import with_strength
-from gradfit.sources.source import Source, in_memory
+from gradfit.sources.source import Source
+from gradfit.terms.extend import Observed
+from gradfit.terms.extents import Extent
+
+_PLAIN = EvaluationOptions()
 
 
-def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model, Workings, str | None]:
+@dataclass(frozen=True)
+class Deferred:
+    """A model whose standard errors and other extras are worked out only if they are asked for."""
+
+    outline: Model  # with the coefficients, the descent and every note that warns
+    complete: Callable[[], Model]
+
+
+def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model | Deferred, Workings, str | None]:
     """The model, what shows its work, and why the descent failed if it did."""
     evaluation, objective = options.evaluation, options.objective
     holdout, folds = validation.splits_for(source, options)
     training = () if holdout is None else holdout.select(False)
     if not source.local and (evaluation.diagnostics or for_report):
         source.count()
-    prepared = with_own_intercept(source.prepare(training, folds, options.needs_rows), options)
+    spare = partial(spares_the_summary, options) if objective.penalized and not for_report else None
+    prepared = with_own_intercept(source.prepare(training, folds, options.needs_rows, spare), options)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)
@@ -34,26 +51,22 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
     run = solve(problem, options.descent)
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
-    with descending(problem):
-        model = assess(problem, run, prepared.plan, options.descent, evaluation)
 
     assert prepared.summaries is not None
-    sample = prepared.summaries.sample
-    rows = None if sample is None else sample.drawn
-    if problem.whole is not None and problem.small and (rows is None or len(rows) < len(problem.whole)):
-        rows = problem.whole.copy()
+    sample, outline = prepared.summaries.sample, describe(problem, run, prepared.plan, options.descent)
+    if prepared.notes or path:
+        outline = replace(outline, notes=(*prepared.notes, *_search_notes(path), *outline.notes))
+    detached = _detached(problem, sample)
+    workings = Workings(run.history, sample, path, detached if problem.design else None, options, source.paths)
     rows_read = prepared.passed_over + (source.count() if training else prepared.rows_read)
-    model = replace(
-        model,
-        quality=replace(model.quality, rows_read=rows_read, weighted=source.weights is not None),
-        objective=replace(model.objective, cross_validated=objective.searched) if path else model.objective,
-        notes=(*prepared.notes, *_search_notes(path), *model.notes),
-        kept=model.kept and replace(model.kept, observed=prepared.observed, extents=prepared.extents),
-        level_counts=prepared.level_counts,
-        reach=reach_of(prepared.plan, problem.summary.moments, rows),
-        relations=relations_of(problem) if options.descent.automatic else (),
+    account = _Account(
+        rows_read, source.weights is not None, prepared.observed, prepared.extents, prepared.level_counts
     )
-    workings = Workings(run.history, sample, path, _detached(problem, rows), options, source.paths)
+    complete = partial(_complete, outline, run, evaluation, options, account, sample)
+    needs_no_rows = problem.loss.quadratic or detached.rows is not None
+    if needs_no_rows and options.descent.automatic and evaluation == _PLAIN:
+        return Deferred(outline, partial(complete, detached)), workings, run.failure
+    model = complete(problem)
     if run.failure is not None:
         return model, workings, run.failure
 
@@ -73,13 +86,43 @@ def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model
     return model, workings, None
 
 
-def _detached(problem: Problem, copied: Block | None) -> Problem | None:
-    """The problem without its ties to the caller's data: its summary and, if they are few, the copy of its rows."""
-    if problem.design is None:
-        return None
-    whole = copied if problem.whole is not None and problem.small else None
-    rows = None if whole is None else in_memory(whole, 1)
-    return replace(problem, summary=problem.design.summary, rows=rows, whole=whole)
+class _Account(NamedTuple):
+    """What the pass learned of the input."""
+
+    rows_read: int
+    weighted: bool
+    observed: Observed
+    extents: dict[str, Extent]
+    level_counts: dict[str, tuple[int, ...]]
+
+
+def _complete(
+    outline: Model,
+    run: Run,
+    evaluation: EvaluationOptions,
+    options: Options,
+    account: _Account,
+    sample: Sample | None,
+    problem: Problem,
+) -> Model:
+    with descending(problem):
+        model = with_inference(outline, problem, run, evaluation)
+    return replace(
+        model,
+        quality=replace(model.quality, rows_read=account.rows_read, weighted=account.weighted),
+        objective=replace(model.objective, cross_validated=options.objective.searched),
+        kept=model.kept and replace(model.kept, observed=account.observed, extents=account.extents),
+        level_counts=account.level_counts,
+        reach=reach_of(model.plan, problem.summary.moments, None if sample is None else sample.kept),
+        relations=relations_of(problem) if options.descent.automatic else (),
+    )
+
+
+def _detached(problem: Problem, sample: Sample | None) -> Problem:
+    """The problem without its ties to the caller's data: its summary and, if they are few, a copy of its rows."""
+    if problem.whole is None or not problem.small:
+        return problem.with_rows(None)
+    return problem.with_rows(sample.kept if sample and len(sample.kept) == sample.rows else problem.whole.copy())
 
 
 def _search_notes(path: PenaltyPath | None) -> list[Note]:

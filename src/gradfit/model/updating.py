@@ -35,7 +35,9 @@ def check_updatable(model: Model) -> KeptSummary:
     elif model.descent.optimizer != "auto":
         reason = f"it came from a run of {model.descent.optimizer}, not from the automatic descent"
     elif model.descent.route == "matrix-free":
-        reason = "it has too many terms for a summary"
+        reason = (
+            f"it has no summary. A fit keeps one, up to {SUMMARY_WIDTH:,} terms, with {option('keep_summary', True)}"
+        )
     elif objective.cross_validated:
         reason = f"its {option(objective.cross_validated)} was cross-validated on rows that are gone"
     elif model.holdout is not None:

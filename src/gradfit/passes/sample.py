@@ -1,6 +1,7 @@
 """A sample of the rows for plots and lessons. It is a copy, so that a later change to the data cannot reach it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gradfit.passes.block import Block, joined
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 500_000
+KEPT_CELLS = 200_000
 HEAD_ROWS = 12
 
 
@@ -24,18 +26,27 @@ def uniform(numbers: Indexes, seed: int) -> Floats:
 class Sample:
     """The first rows, and one row at random from each of many equal stretches."""
 
-    head: Block
-    drawn: Block
+    kept: Block  # all of a small block, so that the drawing can wait until it is wanted
     rows: int  # that it was drawn from
+    first: Block | None = None  # unless they are the first of those kept
 
     @classmethod
     def of(cls, block: Block) -> "Sample":
+        if len(block) * (block.width + 1) <= KEPT_CELLS:
+            return cls(block.copy(), len(block))
         # A late block has only its share of the final sample, so no more than that is drawn.
         count = -(-_size(block) * len(block) // (int(block.positions[0]) + len(block)))
         if (count := min(_size(block), 2 * count + 50)) >= len(block):
-            copy = block.copy()
-            return cls(copy if len(copy) <= HEAD_ROWS else copy.span(0, HEAD_ROWS), copy, len(block))
-        return cls(block.take(np.arange(HEAD_ROWS)), _thinned(block, count), len(block))
+            return cls(block.copy(), len(block))
+        return cls(_thinned(block, count), len(block), block.take(np.arange(HEAD_ROWS)))
+
+    @property
+    def head(self) -> Block:
+        return self.first or self.kept.span(0, HEAD_ROWS)
+
+    @cached_property
+    def drawn(self) -> Block:
+        return _thinned(self.kept, _size(self.kept))
 
     def merge(self, later: "Sample") -> "Sample":
         parts = self, later
@@ -44,7 +55,7 @@ class Sample:
         counts = first, max(1, round(share * (self.rows + later.rows)) - first)
         head = self.head if len(self.head) == HEAD_ROWS else joined([self.head, later.head]).span(0, HEAD_ROWS)
         drawn = joined([_thinned(part.drawn, count) for part, count in zip(parts, counts, strict=True)])
-        return Sample(head, drawn, self.rows + later.rows)
+        return Sample(drawn, self.rows + later.rows, head)
 
 
 def _thinned(block: Block, count: int) -> Block:

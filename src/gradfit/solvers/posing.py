@@ -25,6 +25,7 @@ from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
+MANY_TERMS = 500
 _FEW_CELLS = 200_000
 
 
@@ -65,6 +66,21 @@ def with_own_intercept(prepared: Prepared, options: Options) -> Prepared:
     moments = checked_summary(prepared).moments
     has_ones = ((moments.spread == 0) & (moments.mean_with() == 1))[:-1].any()
     return replace(prepared, plan=replace(plan, intercept=False)) if has_ones else prepared
+
+
+def spares_the_summary(options: Options, width: int, rows: int) -> bool:
+    """Whether a penalized fit of a table in memory does better without the products of all its columns.
+
+    That is so for a lasso, which uses few of them, and where there are fewer rows than columns.
+    """
+    objective, evaluation = options.objective, options.evaluation
+    if width < MANY_TERMS or evaluation.keep_summary or not objective.loss_class.quadratic:
+        return False
+    if not options.descent.automatic or options.descent.start is not None:
+        return False
+    if width > rows:
+        return bool(objective.l1 or objective.l2)
+    return bool(objective.l1) and not (objective.searched or evaluation.folds)
 
 
 def problem_for(prepared: Prepared, options: Options) -> Problem:

@@ -15,11 +15,12 @@ from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.root import rooted
-from gradfit.passes.stream import Stream
+from gradfit.passes.sample import KEPT_CELLS
+from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary
 from gradfit.solvers.design import Design
 
-_SMALL_CELLS = 200_000
+_SMALL_CELLS = KEPT_CELLS
 _TINY_CELLS = 2000
 ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
 _ILL_CONDITIONED_IF_TINY = 100
@@ -152,6 +153,15 @@ class Problem:
         assert self.design is not None
         summary = self.design.summary
         return summary if summary.root or self.rows is None or not self.small else rooted(summary, self.rows)
+
+    def with_rows(self, whole: Block | None) -> "Problem":
+        """With a copy of the same rows, or with none. What has been worked out so far still holds, and is kept."""
+        problem, design = object.__new__(Problem), self.design
+        rows: Stream[Block] | None = None if whole is None else LocalStream(items=[whole])
+        problem.__dict__.update(
+            self.__dict__, rows=rows, whole=whole, summary=design.summary if design else self.summary
+        )
+        return problem
 
     def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
         assert self.rows is not None

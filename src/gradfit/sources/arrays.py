@@ -1,5 +1,6 @@
 """Rows that hold only numbers, and so need no tally to be planned: arrays, and data frames without gaps."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.pairing import name_of
-from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory, is_matrix_free
+from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
@@ -54,7 +55,9 @@ class ArraySource(Source):
     def check_finite(self) -> None:
         self.selected(self.plan, ()).map(partial(check_cells, plan=self.plan)).fold(lambda first, _: first)
 
-    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
+    def prepare(
+        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+    ) -> Prepared:
         plan, data, whole = self.plan, self.data, None
         matrix = data.matrix if isinstance(data, Columns) else None
         sparse = is_sparse(matrix)
@@ -69,11 +72,13 @@ class ArraySource(Source):
             if isinstance(rows, LocalStream) and (repeatedly or not large) and (blocks := list(rows)):
                 whole = joined(blocks)
         rows = rows if whole is None else in_memory(whole, self.threads)
-        matrix_free = is_matrix_free(plan.width, self.rows, sparse)
+        matrix_free = is_matrix_free(plan.width, self.rows, sparse) or bool(
+            whole and spare and spare(plan.width, len(whole))
+        )
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
         summaries = rows.map(of).fold(FoldSummaries.merge)
         parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
-        if not all(np.isfinite(part.moments.squares).all() for part in parts):
+        if not all(math.isfinite(part.moments.squares.max()) for part in parts):
             self.check_finite()
         if summaries is not None and whole is not None:
             summaries = FoldSummaries(summaries.parts, Sample.of(whole))

@@ -20,6 +20,7 @@ from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
+Spare = Callable[[int, int], bool] | None
 SUMMARY_WIDTH = 4096
 SPARSE_SUMMARY_WIDTH = 2000
 _WIDE = 1000  # with more terms than this and than rows, the summary would be larger than the table
@@ -90,8 +91,13 @@ class Source(ABC):
         """The number of rows. From then on, their positions are exact."""
 
     @abstractmethod
-    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
-        """Learn the plan from the selected rows alone, and summarize them. `repeatedly`: many passes will follow."""
+    def prepare(
+        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+    ) -> Prepared:
+        """Learn the plan from the selected rows alone, and summarize them.
+
+        `repeatedly`: many passes will follow. `spare` says, from the terms and rows, if rows in memory need no summary.
+        """
 
     @abstractmethod
     def spans(self, most: int) -> Stream[Columns]:

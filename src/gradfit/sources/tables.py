@@ -16,7 +16,7 @@ from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory, is_matrix_free
+from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
@@ -96,10 +96,12 @@ class TableSource(Source):
         sparse = prefers_sparse(plan) and (large or is_matrix_free(plan.width, rows, sparse=True))
         return Encoder(plan, self.weights, self._request.clusters, sparse, compiled=large)
 
-    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
-        return self._rereading(lambda: self._prepare(select, folds, repeatedly))
+    def prepare(
+        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+    ) -> Prepared:
+        return self._rereading(lambda: self._prepare(select, folds, repeatedly, spare))
 
-    def _prepare(self, select: Select, folds: Folds, repeatedly: bool) -> Prepared:
+    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
         planner = Planner(request, self._types, self._observed)
         head, summaries = spans.head(), None
@@ -114,7 +116,7 @@ class TableSource(Source):
         if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
-            return self._prepare(select, folds, repeatedly)
+            return self._prepare(select, folds, repeatedly, spare)
         if not self._planned:
             planning.check_baselines(request, plan)
         self._planned = True
@@ -123,6 +125,7 @@ class TableSource(Source):
         count = planning.rows_used(tally, plan)
         encoder = self._encoder(plan, count if small else None)
         matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and request.trained is None
+        matrix_free |= bool(small and spare and count * plan.width <= _HELD_CELLS and spare(plan.width, count))
         if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
             encoder = replace(encoder, compiled=False)
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
