@@ -487,9 +487,14 @@ def test_a_column_that_is_not_on_the_cover_sheet_points_to_the_others(tmp_path):
     path = workbook(tmp_path / "b.xlsx", lambda book: [book.add_worksheet().write_column(0, 0, "AB"), add_b(book)])
     with pytest.raises(InputError, match=r"no column 'y'.*sheet chooses another"):
         gradfit.fit(path, target="y")
+    with pytest.raises(InputError, match="sheet chooses another"):
+        gradfit.fit(B).predict(path)
     assert_is_b(path, sheet=2)
 
 
-def test_a_remark_beside_the_table_is_no_feature(tmp_path):
+def test_a_remark_beside_the_table_is_no_feature(tmp_path, saved):
     path = workbook(tmp_path / "b.xlsx", lambda book: add_b(book).write(2, 4, "check this"))
     assert "column-left-out" in assert_is_b(path, features=None)
+    records = pd.DataFrame(B).to_dict("records")
+    records[1]["remark"] = "check this"
+    assert "column-left-out" in assert_is_b(saved(json.dumps(records), "t.json"), features=None)

@@ -199,7 +199,7 @@ def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> di
     found = {name: table.find(name) for name in needed}
     if absent := [name for name, own in found.items() if own is None]:
         spare = [name for name in table.columns if name not in found.values()]
-        hint = "" if table.has_header else f" Use {option('header', True)} if the first row holds the names."
+        hint = table.misplacement()
         raise InputError(
             f"The model needs {'the column' if len(absent) == 1 else 'the columns'} {listed(map(quoted, absent))}, but "
             f"the table has only {listed(map(quoted, table.columns), 20)}.{suggestion(absent[0], spare)}{hint}"

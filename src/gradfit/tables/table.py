@@ -17,7 +17,7 @@ from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, name_key
 from gradfit.tables.reader import Batch, Reader
-from gradfit.tables.totals import Tally
+from gradfit.tables.totals import RunningSums
 
 _EMPTY = ColumnType("empty")
 # The notes that may explain why a column is not found.
@@ -86,6 +86,11 @@ class Table:
             f"There is no column {quoted(name)} in {self._name}.{suggestion(name, self.columns)} "
             f"The columns are {listed(map(quoted, self.columns), 20)}.{self.misplacement()}"
         )
+
+    def stores_numbers(self, name: str) -> bool:
+        """Whether every source holds this column as integers or doubles, and not as text that spells them."""
+        stored = (reader.raw.schema[name] for reader in self._readers)
+        return all(dtype.is_integer() or dtype == pl.Float64 for dtype in stored)
 
     def misplacement(self) -> str:
         """The end of a message about an absent column: what was assumed of where the table lies."""
@@ -202,7 +207,7 @@ def _batches(
     notes: list[Note] = []
     start, done, size = 0, 0, max(sum(piece.size for _, piece in pieces), 1)
     for reader, piece in pieces:
-        tally = Tally(types)
+        running = RunningSums(types)
         for chunk in reader.chunks(piece, types, keep_raw):
             progress.report("Reading", None if chunk.share is None else (done + chunk.share * piece.size) / size)
             notes += [note for note in chunk.notes if note not in piece.notes]
@@ -210,7 +215,7 @@ def _batches(
                 if held is not None:
                     yield held
                 frame, problems = reader.convert(chunk, types, keep_raw)
-                reader.totals.watch(tally, frame)
+                reader.totals.watch(running, frame)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
                 held = Batch(frame, start, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []

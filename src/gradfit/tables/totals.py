@@ -24,7 +24,7 @@ _WORDS = f"(?:grand |overall |sub[- ]?)?(?:{_NOUNS}|(?:zwischen|gesamt)summe)"
 _SURE = rf"(?i)^\W*{_WORDS}\W*$|^.{{0,30}}(?:sub[- ]?|grand )total.{{0,30}}$"
 _POSSIBLE = rf"{_SURE}|^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$"
 _COLUMNS_CHECKED = 20
-_COLUMNS_TALLIED = 4
+_COLUMNS_WATCHED = 4
 # In so few rows, small numbers may add up by chance.
 _CHANCE_ROWS = 5
 # The cells were often rounded for display after they had been added up.
@@ -68,12 +68,12 @@ class _Survey:
     last: int = 0
 
 
-class Tally:
+class RunningSums:
     """Adds up a few columns as they are read, which shows a total whatever its label."""
 
     def __init__(self, types: Mapping[str, ColumnType]) -> None:
         names = [name for name, column in types.items() if column.kind == "number"]
-        self._sums = dict.fromkeys(names[-_COLUMNS_TALLIED:], 0.0)
+        self._sums = dict.fromkeys(names[-_COLUMNS_WATCHED:], 0.0)
         self._rows = 0
         self._firsts: dict[str, float | None] = {}
 
@@ -116,9 +116,9 @@ class Totals:
             self._decide(held[0].places.numbers(1)[0])
             yield from map(self._filtered, held)
 
-    def watch(self, tally: Tally, frame: pl.DataFrame) -> None:
+    def watch(self, running: RunningSums, frame: pl.DataFrame) -> None:
         """Ask about a row of sums whose label does not give it away."""
-        if self._left_out is None and tally.add(frame):
+        if self._left_out is None and running.add(frame):
             self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:

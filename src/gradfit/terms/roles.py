@@ -76,8 +76,8 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
     if census.rounded:
         return "it is an index or an id, too long to be a measurement"
     levels, single = len(census.counts), int(np.count_nonzero(census.counts == 1))
-    if name in request.unnamed and census.labels and levels == 1:
-        return "it has no name and only one label, like a remark in the margin"
+    if census.labels and levels == 1 and (present == 1 or name in request.unnamed):
+        return "it holds only one label, like a remark in the margin"
     if single == levels > 1:
         # A column of measurements may be called `NO` or `index` too, but its values are not whole.
         if name in request.unnamed or (named_like_id(name) and (census.labels or census.whole_numbers)):

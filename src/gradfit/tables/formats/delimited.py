@@ -182,10 +182,14 @@ class Delimited(RawTable):
     def _has_idle_rows(self, data: bytes) -> bool:
         """Whether a line is blank, or may be a footnote that was padded with separators."""
         separator = rf"\x{ord(self.separator):02x}"
-        blank = rf'[ \t\r"{separator}]*'
+        block = pl.Series([b"\n" + data]).cast(pl.String)
+        if block.str.contains(rf'\n[ \t\r"{separator}]*\n').item():
+            return True
+        if self.margin is None or not block.str.contains(separator * min(len(self.schema) - 1 - self.margin, 9)).item():
+            return False
         cell = rf'"[^"\n]*{LONG_WORD}[^"\n]*"|[^{separator}\n]*{LONG_WORD}[^{separator}\n]*'
-        line = blank if self.margin is None else f"(?:{blank}(?:{cell}))?{blank}"
-        return bool(pl.Series([b"\n" + data]).cast(pl.String).str.contains(f"\n{line}\n").item())
+        padded = f"(?m)^[{separator}]*(?:{cell})[{separator}]*\r?$"
+        return bool(block.str.contains(padded).item())
 
     def _has_full_rows(self, data: bytes, lines: int) -> bool:
         separator = self.separator.encode()
