@@ -131,6 +131,13 @@ def test_robust_intervals_cover_95_percent_of_the_time_when_variances_are_unequa
     assert 0.93 <= np.mean(hits) <= 0.97
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": np.arange(40_000) // 2}, {"std_errors": "hac"}])
+def test_a_quantiles_errors_approach_their_limit_for_normal_noise(options):
+    x, noise = np.random.default_rng(12).normal(size=(2, 40_000))
+    limit = np.sqrt(0.8 * 0.2 / 40_000) / stats.norm.pdf(stats.norm.ppf(0.8))
+    assert errors(gradfit.fit(x, x + noise, loss="quantile", quantile=0.8, **options)) == approx([limit] * 2, rel=0.08)
+
+
 @pytest.mark.parametrize("loss", ["huber", "quantile"])
 def test_errors_are_withheld_when_most_rows_lie_on_a_robust_fit(loss):
     x = np.arange(50.0)

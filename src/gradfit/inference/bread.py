@@ -26,17 +26,30 @@ class Withheld(Exception):
     """The argument says why standard errors would mislead."""
 
 
+class _ExpectedQuantile(Quantile):
+    """At the true quantile, ρ′² has the mean τ(1 − τ). In a tail, that is far steadier than the few rows beyond it.
+
+    Rows on the line count for nothing, which the factor n ÷ (n − k) makes up for.
+    """
+
+    def derivative(self, r: Number) -> Number:
+        return (np.abs(r) > self.width) * math.sqrt(self.quantile * (1 - self.quantile))
+
+
 def factor_of(problem: Problem) -> InverseFactor:
     assert problem.design is not None and problem.design.factor is not None
     return problem.design.factor
 
 
-def scores_of(problem: Problem, run: Run) -> Scores:
+def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
+    """If the rows are `independent`, only the squares of their scores matter, and not their signs."""
     scaling, summary, loss, factor = problem.scaling, problem.summary, run.optimum.loss, factor_of(problem)
     total, unit, unclear = summary.weight, scaling.y_scale, factor.norm > _CLEAR
     if not loss.quadratic:
         objective = replace(problem.on_rows(problem.penalty, precise=unclear), loss=loss)
         loss, factor = _robust_bread(problem, run, objective)
+        if independent and isinstance(loss, Quantile):
+            loss = _ExpectedQuantile(loss.quantile, loss.width)
         total, unit = total * objective.slope_unit / scaling.y_scale, objective.slope_unit
     matrix = np.zeros((problem.size, factor.matrix.shape[1]))
     matrix[factor.chosen] = factor.matrix

@@ -71,7 +71,7 @@ def infer(
     kind = "hc1" if options.std_errors == "classical" and not squared else options.std_errors
     freedom, model_freedom = count - fitted, len(chosen) - scaling.centered
     squares = 0.0 if quality.exact else run.squares
-    sigma, scores = math.sqrt(squares / freedom), scores_of(problem, run)
+    sigma, scores = math.sqrt(squares / freedom), scores_of(problem, run, kind not in ("hac", "cluster"))
     for_errors = freedom + (absorbed - absorbed_in_clusters) * (kind == "cluster")
     typical = sigma if squared or quality.exact else _typical_score(scores.loss, summary)
     found = covariance(kind, scores, problem.rows, count, for_errors, typical, options.lags)
