@@ -43,6 +43,10 @@ class Recorder:
             self._store(last=False)
         self._waiting.append(point)
 
+    def add_newton_step(self, point: Point) -> None:
+        self.add(point)
+        self.newton_steps += 1
+
     def moves_from(self, origin: Point) -> Callable[[Point], None]:
         """`add`, for points that are given as moves from `origin`."""
         if not np.count_nonzero(origin.theta):

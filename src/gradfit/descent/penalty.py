@@ -107,6 +107,10 @@ class Penalty:
         free: Mask = (theta != self.kink) | (self.l1 == 0)
         return free & (self.low < theta) & (theta < self.high) if self.limited else free
 
+    def changes_free(self, theta: Floats, move: Floats) -> bool:
+        """Whether the move takes some parameter onto a kink or a bound, or off one."""
+        return not np.array_equal(self.free(self.moved(theta, move)), self.free(theta))
+
     def slopes(self, point: Point) -> tuple[Floats, Floats]:
         """The objective's derivatives just below θ and just above it."""
         theta, falling, rising = point.theta, point.gradient - self.l1, point.gradient + self.l1

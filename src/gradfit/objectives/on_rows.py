@@ -49,41 +49,36 @@ class RowObjective:
         return self.cost_unit / self.scaling.y_scale
 
     def at(self, theta: Floats, low: Floats | None = None) -> MeasuredPoint:
-        scaling, share = self.scaling, 1 / self.weight / self.slope_unit
-        totals: RowTotals | PreciseTotals
         if self.precise:
             low = np.zeros(len(theta)) if low is None else low
-            parameters = dict(zip(("high", "low"), scaling.precise_parameters(theta, low), strict=True))
-            totals = self.rows.map(partial(precise_totals, **parameters, loss=self.loss)).reduce(PreciseTotals.merge)
-            shifts = double.times(totals.high[0], totals.low[0], -np.append(0.0, scaling.x_center))
-            sums, offsets, roundoff = (
-                double.add(totals.high, totals.low, *shifts)[0],
-                np.abs(scaling.x_center),
-                16 * UNIT**2,
-            )
+            totals = self._precise_totals(theta, low)
         else:
-            totals = self._totals(theta, self.loss)
-            sums, offsets, roundoff, low = totals.gradient, totals.offsets, UNIT, None
-        gradient = sums * share * scaling.inverse_scale
-
-        magnitudes = np.append(1.0, 1 + offsets / scaling.x_scale)  # of the standardized columns, as they were summed
-        typical = math.sqrt(totals.squares / self.weight)
-        slope = 2 * float(max(self.loss.derivative(typical), -self.loss.derivative(-typical)))  # ≥ the mean of |ρ′|
-        noise = roundoff * (totals.depth + 8) * slope / self.slope_unit * magnitudes + 8 * UNIT * np.abs(gradient)
-        # Only rows on which the loss curves feel an error in their residual, and their targets are near the line.
-        terms = 2 * float(magnitudes.dot(np.abs(theta))) + min(typical, slope / self.most_curvature) / scaling.y_scale
-        residual_noise = roundoff * (len(theta) + 4) * (terms + self.precise * abs(scaling.y_center) / scaling.y_scale)
+            low, totals = None, self._totals(theta, self.loss)
         cost = totals.loss / self.weight / self.cost_unit
+        gradient = totals.gradient / (self.weight * self.slope_unit) * self.scaling.inverse_scale
+        noise, residual_noise = self._rounding(totals, theta)
+        noise += 8 * UNIT * np.abs(gradient)
         return MeasuredPoint(theta, cost, gradient, totals.squares, noise, residual_noise, low).penalized(self.penalty)
 
     def _totals(self, z: Floats, loss: Loss, target: float = 1.0) -> RowTotals:
-        scaling = self.scaling
-        of = partial(row_totals, **scaling.for_pass(z), loss=loss, target=target)
-        totals = self.rows.map(of).reduce(RowTotals.merge)
-        if not scaling.implicit:
-            return totals
-        totals.gradient[1:] -= scaling.x_center * totals.gradient[0]
-        return RowTotals(totals.gradient, totals.loss, totals.squares, totals.depth, np.abs(scaling.x_center))
+        of = partial(row_totals, **self.scaling.for_pass(z), loss=loss, target=target)
+        return self.rows.map(of).reduce(RowTotals.merge)
+
+    def _precise_totals(self, z: Floats, z_low: Floats) -> RowTotals:
+        high, low = self.scaling.precise_parameters(z, z_low)
+        of = partial(precise_totals, high=high, low=low, loss=self.loss)
+        return self.rows.map(of).reduce(PreciseTotals.merge).around(self.scaling.x_center)
+
+    def _rounding(self, totals: RowTotals, z: Floats) -> tuple[Floats, float]:
+        """The most that it can have changed the gradient's sums, and the residuals."""
+        scaling, roundoff = self.scaling, 16 * UNIT**2 if self.precise else UNIT
+        magnitudes = 1 + np.concatenate([[0.0], totals.offsets]) * scaling.inverse_scale  # of the columns, as summed
+        typical = math.sqrt(totals.squares / self.weight)
+        slope = 2 * float(max(self.loss.derivative(typical), -self.loss.derivative(-typical)))  # ≥ the mean of |ρ′|
+        # Only rows on which the loss curves feel an error in their residual, and their targets are near the line.
+        targets = min(typical, slope / self.most_curvature) + (abs(scaling.y_center) if self.precise else 0.0)
+        terms = 2 * float(magnitudes.dot(np.abs(z))) + targets / scaling.y_scale
+        return roundoff * (totals.depth + 8) * slope / self.slope_unit * magnitudes, roundoff * (len(z) + 4) * terms
 
     @cached_property
     def most_curvature(self) -> float:
@@ -98,12 +93,8 @@ class RowObjective:
         return self.at(np.where(free, high, theta), np.where(free, low, 0.0))
 
     def resolves(self, point: MeasuredPoint, move: Floats) -> bool:
-        if length(move) * len(move) > point.residual_noise:
-            return True
-        # A step onto a kink or a bound counts however short it is.
-        return not np.array_equal(
-            self.penalty.free(self.penalty.moved(point.theta, move)), self.penalty.free(point.theta)
-        )
+        """A step onto a kink or a bound counts however short it is."""
+        return length(move) * len(move) > point.residual_noise or self.penalty.changes_free(point.theta, move)
 
     def residuals_at(self, point: MeasuredPoint) -> Callable[[Block], Floats]:
         if point.low is None:
@@ -115,16 +106,9 @@ class RowObjective:
         """Least squares for the residuals at `point`, with each row weighted by its curvature."""
         scaling = replace(self.scaling, y_center=0.0)
         curvatures = curvatures or partial(damped_curvatures, loss=self.loss, damping=0.0)
-        of = partial(
-            band_summary,
-            residuals=self.residuals_at(point),
-            curvatures=curvatures,
-            center=scaling.center,
-            root=self.precise,
-        )
-        size = len(point.theta) + 1
-        summary = self.rows.map(of).fold(Summary.merge) or Summary(
-            0, scaling.center, np.zeros((size, size)), np.zeros(size), 0.0
+        of = partial(band_summary, residuals=self.residuals_at(point), curvatures=curvatures, center=scaling.center)
+        summary = self.rows.map(partial(of, root=self.precise)).fold(Summary.merge) or Summary.of_no_rows(
+            scaling.center
         )
         return SummaryObjective.of(summary, scaling, self.weight * self.slope_unit / scaling.y_scale)
 
@@ -140,8 +124,6 @@ class RowObjective:
         """Of the squared loss alone, at each row of z."""
         scaling = self.scaling
         totals = self.rows.map(partial(total_gradients, **scaling.for_pass(z))).reduce(np.add)
-        if scaling.implicit:
-            totals[:, 1:] -= np.outer(totals[:, 0], scaling.x_center)
         return totals * (scaling.inverse_scale / self.weight / scaling.y_scale)
 
     def times(self, direction: Floats) -> Floats:

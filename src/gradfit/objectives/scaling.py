@@ -90,16 +90,8 @@ class Scaling:
         return not np.count_nonzero(np.abs(self.x_center) > _NEAR_ZERO * self.x_scale)
 
     def for_pass(self, z: Floats) -> dict[str, Any]:
-        """The `center` and `theta` with which a pass over the rows finds the predictions of z, or of each row of it."""
-        theta = z * self.units
-        if not self.implicit:
-            return {"center": self.center, "theta": theta}
-        theta[..., 0] -= theta[..., 1:].dot(self.x_center)
-        return {"center": self._y_only, "theta": theta}
-
-    @cached_property
-    def _y_only(self) -> Floats:
-        return np.append(np.zeros(len(self.x_center)), self.y_center)
+        """The arguments with which a pass over the rows finds the predictions of z, or of each row of it."""
+        return {"center": self.center, "theta": z * self.units, "implicit": self.implicit}
 
     @cached_property
     def inverse_scale(self) -> Floats:

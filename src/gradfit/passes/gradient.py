@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import Floats, Number
+from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
 
@@ -15,7 +15,7 @@ class RowTotals:
     loss: float  # Σ w ρ(r)
     squares: float  # Σ w r²
     depth: int  # the most additions that any one term went through
-    offsets: Number = 0.0  # the size of any center that was taken off after the sums, and so adds to their rounding
+    offsets: Floats  # the size of any center that was taken off after the sums, and so adds to their rounding
 
     def merge(self, other: "RowTotals") -> "RowTotals":
         return RowTotals(
@@ -27,24 +27,38 @@ class RowTotals:
         )
 
 
-def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0) -> Floats:
+def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0, implicit: bool = False) -> Floats:
     """r = θ · [1, x − center] − target × (y − center). With `target` at 0, that is the change that a move θ makes."""
-    return _pass(block, center, theta, None, target)[1]
+    shift, offsets = split_center(block, center, implicit)
+    return _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[-1], target, None)[1]
 
 
-def row_totals(block: Block, center: Floats, theta: Floats, loss: Loss = SQUARED, target: float = 1.0) -> RowTotals:
+def row_totals(
+    block: Block, center: Floats, theta: Floats, loss: Loss = SQUARED, target: float = 1.0, implicit: bool = False
+) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
-    gradient, r, depth = _pass(block, center, theta, loss, target)
-    offsets = np.abs(center - block.without_fill(center))[:-1] if block.sparse and center[:-1].any() else 0.0
-    return RowTotals(gradient, *sums_of(block, r, loss), depth, offsets)
+    shift, offsets = split_center(block, center, implicit)
+    gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[-1], target, loss)
+    gradient[1:] -= offsets * gradient[0]
+    return RowTotals(gradient, *sums_of(block, r, loss), depth, np.abs(offsets))
 
 
-def _pass(block: Block, center: Floats, theta: Floats, loss: Loss | None, target: float) -> tuple[Floats, Floats, int]:
+def split_center(block: Block, center: Floats, implicit: bool) -> tuple[Floats, Floats]:
+    """The part of the columns' center to subtract from each row, and the part that goes through the intercept.
+
+    That is all of it if `implicit`, which saves a copy of the rows, and else that of a sparse column with zeros.
+    """
+    if implicit:
+        return np.zeros(block.width), center[:-1]
+    shift = block.without_fill(center)[:-1]
+    return shift, center[:-1] - shift
+
+
+def _pass(
+    block: Block, shift: Floats, level: float, slopes: Floats, y_center: float, target: float, loss: Loss | None
+) -> tuple[Floats, Floats, int]:
     """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
-    shift, level, slopes = block.without_fill(center)[:-1], theta[0], theta[1:]
-    if block.sparse:  # what cannot be subtracted from the columns goes through the intercept
-        level -= (center[:-1] - shift).dot(slopes)
-    r, gradient, depth = block.y - center[-1], np.zeros(len(theta)), len(block)
+    r, gradient, depth = block.y - y_center, np.zeros(block.width + 1), len(block)
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
     if block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient"):
         from gradfit.passes.compiled import kernels
@@ -66,8 +80,6 @@ def _pass(block: Block, center: Floats, theta: Floats, loss: Loss | None, target
                 gradient[1:] += derivatives @ x
             done, parts, longest = done + len(part), parts + 1, max(longest, len(part))
         depth = longest + parts
-    if block.sparse:
-        gradient[1:] -= (center[:-1] - shift) * gradient[0]
     return gradient, r, depth
 
 

@@ -8,7 +8,7 @@ from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes import double
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import sums_of
+from gradfit.passes.gradient import RowTotals, sums_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class PreciseTotals:
         high, low = double.add(self.high, self.low, other.high, other.low)
         depth = max(self.depth, other.depth) + 1
         return PreciseTotals(high, low, self.loss + other.loss, self.squares + other.squares, depth)
+
+    def around(self, x_center: Floats) -> RowTotals:
+        """Centered, which cancels many digits, and only then rounded to float64."""
+        shifts = double.times(self.high[0], self.low[0], -np.append(0.0, x_center))
+        return RowTotals(
+            double.add(self.high, self.low, *shifts)[0], self.loss, self.squares, self.depth, np.abs(x_center)
+        )
 
 
 def precise_residuals(block: Block, high: Floats, low: Floats) -> Floats:

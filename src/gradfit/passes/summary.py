@@ -38,6 +38,11 @@ class Summary:
     log_weights: float = 0.0  # Σ log w, for the likelihood
     root: Root | None = None
 
+    @classmethod
+    def of_no_rows(cls, center: Floats) -> "Summary":
+        size = len(center) + 1
+        return cls(0, center, np.zeros((size, size)), np.zeros(size), 0.0)
+
     @property
     def weight(self) -> float:
         return float(self.products[0, 0])

@@ -34,7 +34,8 @@ def find_optimum(problem: Problem, start: Floats | None = None, recorder: Record
     if problem.loss.quadratic:
         return least_squares(problem, design, start, recorder)
     solver = _OWN_SOLVERS.get(type(problem.loss), smooth_loss)
-    for precise in (False, True)[design.penalty.absent and design.whitener.norm > _NEARLY_COLLINEAR :]:
+    needs_precision = design.penalty.absent and design.whitener.norm > _NEARLY_COLLINEAR
+    for precise in [True] if needs_precision else [False, True]:
         design = problem.rooted_design if precise else design
         with np.errstate(over="ignore"):
             solution = solver(RobustDescent(problem, design, recorder, precise), problem.loss)
@@ -61,10 +62,9 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
     if start is not None:
         history.parameters[0] = start
     history.cost[-1], history.parameters[-1] = solution.point.cost * cost_unit, line.parameters
-    failure = None if solution.certificate.converged else _failure(problem, solution, recorder.steps)
-    return Run(
-        line, history, solution.point.squares, solution.certificate, solution, "auto", recorder.newton_steps, failure
-    )
+    certificate, squares = solution.certificate, solution.point.squares
+    failure = None if certificate.converged else _failure(problem, solution, recorder.steps)
+    return Run(line, history, squares, certificate, solution, "auto", recorder.newton_steps, failure)
 
 
 def _failure(problem: Problem, solution: Solution, steps: int) -> str:

@@ -3,24 +3,19 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, length
+from gradfit.arrays import Floats, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_bound, distance_estimate
 from gradfit.certificates.gap import lasso_gap
-from gradfit.descent.active_set import ActiveSetNewton
-from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
-from gradfit.descent.loop import Point, Reason, Rule, descend
-from gradfit.descent.penalty import Penalty
-from gradfit.descent.proximal import ProximalGradient
-from gradfit.descent.quadratic import Quadratic
-from gradfit.objectives.hessian import Hessian
+from gradfit.descent.loop import Point
+from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.solvers.design import Design
+from gradfit.solvers.minimizing import best_move
 from gradfit.solvers.problem import ILL_CONDITIONED, Problem
 from gradfit.solvers.rounds import in_rounds
 from gradfit.solvers.solution import Solution
@@ -31,66 +26,48 @@ _SQUARES_ACCURACY = 1e-7
 _MOST_MAGNIFICATION = 100  # of rounding, before a tiny table is refined for the sake of its last digits
 
 
-def best_move(
-    point: Point, hessian: Hessian, penalty: Penalty, recorder: Recorder, newton_only: bool = False
-) -> tuple[Floats, Reason]:
-    """To the lowest point of the quadratic at `point`: by gradient steps, and where those stall by Newton steps."""
-    quadratic, record, size = Quadratic(point, hessian, penalty), recorder.moves_from(point), len(point.theta)
-    move, goal = quadratic.origin, 4 * UNIT * quadratic.slope(quadratic.origin)
-
-    def finished(move: Point) -> bool:
-        return quadratic.slope(move) <= goal
-
-    if not newton_only and goal:
-        scale = 1 / (1 + penalty.l2) if penalty.ridged else None
-        rule: Rule[Quadratic[Hessian], Point, Any] = (
-            ConjugateGradients(scale, patience=min(size, 20) + 4)
-            if penalty.smooth
-            else ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 64)
-        )
-        first = descend(quadratic, rule, move, _gradient_budget(size), finished if penalty.smooth else None, record)
-        if first.reason == Reason.FINISHED:
-            return first.point.theta, first.reason
-        move = quadratic.at(first.point.theta)
-    last = descend(quadratic, ActiveSetNewton(), move, 100 + 10 * size, finished, record)
-    recorder.newton_steps += last.steps
-    return last.point.theta, last.reason
-
-
-def _gradient_budget(size: int) -> int:
-    """On thousands of columns, a few dozen steps take as long as the factorization that makes a Newton step."""
-    return min(400, 25 + 10**8 // size**2 // 2)
-
-
 def least_squares(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:
+    solution = _on_the_summary(problem, design, start, recorder)
+    if problem.rows is None:
+        if not solution.certificate.converged:  # the summary is all there is to try again on
+            solution = _on_the_summary(problem, design, solution.point.theta, recorder)
+    elif design.hessian.root is None and _needs_a_root(problem, design, solution):
+        return least_squares(problem, problem.rooted_design, solution.point.theta, recorder)
+    elif solution.certificate.error > 0:
+        solution = _refined(problem, design, solution, recorder)
+
+    if design.hessian.row_space is not None:
+        return replace(solution, least_curvature=design.hessian.row_space.norm**-2)
+    return with_fallback(solution, problem, design.penalty)
+
+
+def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:
     objective, hessian, penalty = design.objective, design.hessian, design.penalty
-    certify = partial(_certificate, problem=problem, design=design)
     if hessian.row_space is not None:  # gradient steps would drift, by rounding, away from the smallest solution
         start = hessian.row_space.solve(hessian.times(start))
-    point, newton_only = objective.measured(penalty.within(start), penalty), hessian.row_space is not None
-    for _ in range(2):  # without the rows, the summary is all there is to try again on
-        move, reason = best_move(point, hessian, penalty, recorder, newton_only)
-        point = objective.measured(penalty.moved(point.theta, move), penalty)
-        solution, newton_only = Solution(point, certify(point), reason), hessian.root is not None
-        if solution.certificate.converged or problem.rows is not None:
-            break
+    point = (objective if penalty.absent else Penalized(objective, penalty)).at(penalty.within(start))
+    move, reason = best_move(point, hessian, penalty, recorder, newton_only=hessian.row_space is not None)
+    end = objective.measured(penalty.moved(point.theta, move), penalty)
+    return Solution(end, _certificate(end, problem, design), reason)
 
-    if problem.rows is not None and hessian.root is None and _needs_a_root(problem, design, solution):
-        return least_squares(problem, problem.rooted_design, point.theta, recorder)
-    if problem.rows is not None and solution.certificate.error > 0:
-        loss, reach = point.squares / objective.per_cost, objective.reach(point.theta)
-        # Telling an exact fit from a close one takes all the digits there are.
-        finest = loss < 1e-12 * reach**2 or (problem.tiny and _last_digits_show(problem, design, point, loss))
-        rough_squares = hessian.rounding * reach**2 > _SQUARES_ACCURACY * loss
-        # A table that needed a root is always refined, so that no bound rests on the root's allowance.
-        if finest or rough_squares or hessian.root is not None or not solution.certificate.converged:
-            on_rows = problem.on_rows(penalty, precise=finest)
-            move_from = partial(best_move, hessian=hessian, penalty=penalty, recorder=recorder, newton_only=newton_only)
-            solution = in_rounds(on_rows, point.theta, move_from, certify, _FINEST_GOAL if finest else 0.0)
 
-    if hessian.row_space is not None:
-        return replace(solution, least_curvature=hessian.row_space.norm**-2)
-    return with_fallback(solution, problem, penalty)
+def _refined(problem: Problem, design: Design, solution: Solution, recorder: Recorder) -> Solution:
+    """From the rows, if the summary has too few digits for the bound, the cost or the coefficients."""
+    point, hessian, rooted = solution.point, design.hessian, design.hessian.root is not None
+    loss, reach = point.squares / design.objective.per_cost, design.objective.reach(point.theta)
+    # Telling an exact fit from a close one takes all the digits there are.
+    finest = loss < 1e-12 * reach**2 or (problem.tiny and _last_digits_show(problem, design, point, loss))
+    rough_squares = hessian.rounding * reach**2 > _SQUARES_ACCURACY * loss
+    # A table that needed a root is always refined, so that no bound rests on the root's allowance.
+    if solution.certificate.converged and not (finest or rough_squares or rooted):
+        return solution
+    return in_rounds(
+        problem.on_rows(design.penalty, precise=finest),
+        point.theta,
+        partial(best_move, hessian=hessian, penalty=design.penalty, recorder=recorder, newton_only=rooted),
+        partial(_certificate, problem=problem, design=design),
+        goal=_FINEST_GOAL if finest else 0.0,
+    )
 
 
 def _needs_a_root(problem: Problem, design: Design, solution: Solution) -> bool:

@@ -103,8 +103,7 @@ def _row_products_move(objective: RowObjective, rows: Block, recorder: Recorder)
         slopes = gradient[1:] * scale
         slopes = (np.linalg.solve(products, z @ slopes) @ z - slopes) * scale
         move = np.append(-gradient[0], slopes)  # centering leaves the intercept on its own
-        recorder.add(Point(point.theta + move, point.cost + move.dot(gradient) / 2, move))
-        recorder.newton_steps += 1
+        recorder.add_newton_step(Point(point.theta + move, point.cost + move.dot(gradient) / 2, move))
         return move, Reason.FINISHED
 
     return best_move

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gradfit import limits
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import Floats, Indexes, length
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
@@ -44,6 +44,8 @@ def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moment
 
     with np.errstate(all="ignore"):
         spread = moments.spread
+        if spread.min() >= limits.SMALLEST_SPREAD and length(moments.center) + length(spread) <= limits.LARGEST_VALUE:
+            return summary
         if (large := ~(np.abs(moments.center) + spread <= limits.LARGEST_VALUE)).any():
             raise InputError(
                 f"The values of {name(int(large.argmax()))} pass the limit, {limits.LARGEST_VALUE:g}. Rescale it."

@@ -7,6 +7,7 @@ from gradfit.arrays import UNIT
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.gap import robust_gap
 from gradfit.descent.losses import Quantile
+from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.solvers.robust import RobustDescent
 from gradfit.solvers.solution import Solution
 
@@ -36,12 +37,18 @@ def quantile(descent: RobustDescent, loss: Quantile) -> Solution:
         width /= _SHRINK
         descent.narrow(replace(loss, width=width), band, 1 / _SHRINK)
 
-    # The optimum passes exactly through some rows. If those are the band's, their own fit lies lower still.
-    smoothed, descent.objective = descent.point, replace(descent.objective, loss=replace(loss, width=UNIT**2 * unit))
-    descent.point = descent.objective.at(descent.point.theta, descent.point.low)
+    _finish_on_a_vertex(descent, replace(loss, width=UNIT**2 * unit), band)
+    return replace(descent.solution(certificate), loss=loss)
+
+
+def _finish_on_a_vertex(descent: RobustDescent, unsmoothed: Quantile, band: SummaryObjective) -> None:
+    """The optimum passes exactly through some rows. If those are the band's, their own fit lies lower still.
+
+    A lower cost only narrows the gap, so the certificate holds for it too.
+    """
+    gradient = descent.point.gradient  # at the kinks, the smoothed one is the one that balances
+    descent.use(unsmoothed)
     vertex = descent.objective.moved(descent.point, descent.toward(band, 1.0))
     if vertex.cost < descent.point.cost * (1 - 64 * UNIT):
-        descent.point = vertex
-        descent.count_step()
-    descent.point = replace(descent.point, gradient=smoothed.gradient)  # at the kinks, that is the one that balances
-    return replace(descent.solution(certificate), loss=loss)
+        descent.step_to(vertex)
+    descent.point = replace(descent.point, gradient=gradient)

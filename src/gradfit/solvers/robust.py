@@ -74,13 +74,8 @@ class RobustDescent:
         While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
         it at a width of zero.
         """
-        before, self.objective, self._damping = (
-            self.point,
-            replace(self.objective, loss=loss),
-            Damping(self._damping.amount),
-        )
-        self.point = self.objective.moved(before, self.toward(band, 1 - ratio))
-        self.count_step()
+        self.objective, self._damping = replace(self.objective, loss=loss), Damping(self._damping.amount)
+        self.step_to(self.objective.moved(self.point, self.toward(band, 1 - ratio)))
 
     def toward(self, band: SummaryObjective, share: float) -> Floats:
         """That share of the move to the band's least-squares fit, up to any kink or bound on the way."""
@@ -88,9 +83,9 @@ class RobustDescent:
         move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
         return move if penalty.smooth else np.where((z + move) * z * penalty.l1 < 0, -z, move)
 
-    def count_step(self) -> None:
-        self._recorder.add(self.point)
-        self._recorder.newton_steps += 1
+    def step_to(self, point: MeasuredPoint) -> None:
+        self.point = point
+        self._recorder.add_newton_step(point)
 
     def descend(self, accuracy: float) -> None:
         """Until the columns explain no more than `accuracy` of the rows' slopes ρ′, or rounding leaves no way on."""
@@ -103,18 +98,16 @@ class RobustDescent:
             return length(whitener.whiten(objective.penalty.subgradient(point))) <= goal
 
         rule = DampedNewton[MeasuredPoint](self._damping)
-        end = descend(objective, rule, self.point, _STEPS_A_STAGE, finished, self._recorder.add)
-        self.point, self.reason, self._damping = end.point, end.reason, end.state
-        self._recorder.newton_steps += end.steps
+        end = descend(objective, rule, self.point, _STEPS_A_STAGE, finished, self.step_to)
+        self.reason, self._damping = end.reason, end.state
 
     def bound(self) -> Certificate:
         return local_bound(self.objective, self.point, self.design.whitener, self.problem.tolerance)
 
     def solution(self, certificate: Certificate) -> Solution:
         unique = certificate.kind == "bound" and self.design.hessian.row_space is None
-        return Solution(
-            self.point, certificate, self.reason, self.objective.loss, None if unique else ASSUMED_CURVATURE
-        )
+        least_curvature = None if unique else ASSUMED_CURVATURE
+        return Solution(self.point, certificate, self.reason, self.objective.loss, least_curvature)
 
 
 def smooth_loss(descent: RobustDescent, loss: Loss) -> Solution:

@@ -42,7 +42,7 @@ def in_rounds(
         if reason != Reason.FINISHED:
             return Solution(point, certificate, reason)
         move, inner = best_move(point)
-        same = np.array_equal(penalty.free(penalty.moved(point.theta, move)), penalty.free(point.theta))
+        same = not penalty.changes_free(point.theta, move)
         if same and not 0 < length(move) < 0.7 * last_size:
             reason = inner if inner == Reason.OUT_OF_STEPS else Reason.STALLED
         point, last_size = objective.moved(point, move), length(move) if same else np.inf

@@ -15,7 +15,7 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
 from gradfit.passes.summary import Summary, summarize_around
-from gradfit.solvers.least_squares import best_move
+from gradfit.solvers.minimizing import best_move
 
 _LARGEST = 2000
 _SPARE = 100  # columns beyond those in use, at the least
@@ -51,6 +51,5 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     hessian = hessian_over(objective, chosen).under(narrow)
     move[chosen], reason = best_move(within, hessian, narrow, Recorder(len(chosen)))
     change = Quadratic(within, hessian, narrow).at(move[chosen]).cost
-    recorder.add(Point(point.theta + move, point.cost + change, move))
-    recorder.newton_steps += 1
+    recorder.add_newton_step(Point(point.theta + move, point.cost + change, move))
     return move, reason
