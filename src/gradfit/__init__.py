@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gradfit.api.fitting import fit
-    from gradfit.api.result import Result, load
+    from gradfit.api.groups import GroupedResult, load
+    from gradfit.api.result import Result
     from gradfit.api.tabulating import table
     from gradfit.errors import ConvergenceError, GradfitWarning, InputError
     from gradfit.teaching.check.checking import Diagnosis, check
@@ -15,7 +16,8 @@ else:
     # Each name is imported when it is first used, so that `gradfit.descent` runs with NumPy and nothing else.
     _NAMES_IN = {
         "api.fitting": ["fit"],
-        "api.result": ["Result", "load"],
+        "api.groups": ["GroupedResult", "load"],
+        "api.result": ["Result"],
         "api.tabulating": ["table"],
         "errors": ["ConvergenceError", "GradfitWarning", "InputError"],
         "teaching.check.checking": ["Diagnosis", "check"],
@@ -40,6 +42,7 @@ __all__ = [
     "Diagnosis",
     "Explanation",
     "GradfitWarning",
+    "GroupedResult",
     "InputError",
     "Result",
     "check",

@@ -1,7 +1,8 @@
 """`fit`."""
 
 import os
-from typing import Any, Unpack
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from gradfit import tables
 from gradfit.api.result import Result
@@ -15,14 +16,22 @@ from gradfit.options.keywords import FitKeywords
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
 
+if TYPE_CHECKING:
+    from gradfit.api.groups import GroupedResult
 
-def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
+
+@overload
+def fit(data: Any, y: Any = None, *, by: None = None, **options: Unpack[FitKeywords]) -> Result: ...
+@overload
+def fit(data: Any, y: Any = None, *, by: str | Iterable[str], **options: Unpack[FitKeywords]) -> "GroupedResult": ...
+def fit(data: Any, y: Any = None, *, by: Any = None, **options: Unpack[FitKeywords]) -> "Result | GroupedResult":
     """Fit a linear model by gradient descent.
 
     Args:
         data: Lists, a NumPy or Dask array or a SciPy sparse matrix, with `y`; or a path, several paths, a dict of
             columns, or a pandas, Polars, Arrow or Dask table, with `target` or `formula`.
         y: The target, one number for each row. Or a formula, which may also come first: `fit("y ~ x", table)`.
+        by: Columns whose groups each get a fit of their own. The result then maps each group to its fit.
         **options: Any option of `gradfit fit --help`, with underscores: `learning_rate=0.01`. See docs/options.md.
 
     Raises:
@@ -37,10 +46,10 @@ def fit(data: Any, y: Any = None, **options: Unpack[FitKeywords]) -> Result:
         if options.get("formula") is not None:
             raise InputError("There are two formulas, one by position and one by name. Give only one.")
         (data, options["formula"]), y = (data, y) if _is_formula(y) else (y, data), None
-    read = fit_options(options)
+    read = fit_options({**options, "by": by})
     with open_source(data, y, read) as source:
-        result = fit_source(source, read)
-    warn(result.outline.notes)
+        result = fit_by_group(source, read) if read.panel.by else fit_source(source, read)
+    warn(result.outline.notes if isinstance(result, Result) else result.notes)
     return result
 
 
@@ -62,3 +71,10 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
     if failure is not None:
         raise ConvergenceError(failure, result)
     return result
+
+
+def fit_by_group(source: Source, options: Options) -> "GroupedResult":
+    from gradfit.api.groups import GroupedResult
+    from gradfit.model.grouping import fit_groups
+
+    return GroupedResult(*fit_groups(source, options), source.paths, options.evaluation.keep_summary)

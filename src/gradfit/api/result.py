@@ -286,5 +286,5 @@ class Result:
 
 
 def load(path: PathLike) -> Result:
-    """Open a model that `save` or `gradfit fit --save` wrote."""
+    """Open one model. Unlike `gradfit.load`, it refuses the fits of several groups."""
     return Result(file.load(path), keep_summary=True)

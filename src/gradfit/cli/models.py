@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gradfit.api.fitting import fit as fit_table
-from gradfit.api.fitting import fit_source
+from gradfit.api.fitting import fit_by_group, fit_source
 from gradfit.api.result import SCORE_OPTIONS, Result, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
@@ -93,6 +93,9 @@ def fit(
     options, wanted = fit_options(given), [path for path in (save, history, plot, report, animate) if path is not None]
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
+    if options.panel.by:
+        of_one = {"history": history, "plot": plot, "report": report, "animate": animate, "test": tests, "anova": anova}
+        _refuse(of_one, "--by. Fit one group at a time, with --where")
     if options.panel.absorb:
         _refuse({"plot": plot, "report": report, "animate": animate}, "--absorb, which keeps no rows to draw")
     pictures.check_plot(plot)
@@ -101,6 +104,12 @@ def fit(
     check_outputs(wanted, data)
     with open_source(list(data), None, options) as source:
         check_outputs(wanted, source.paths)
+        if options.panel.by:
+            groups = fit_by_group(source, options)
+            if save is not None:
+                groups.save(save)
+            show(groups, as_json)
+            return
         pictures.check_animation(animate, has_rows=source.local)
         pictures.choose_panels(panels, source.local, options.objective.searched is not None)
         try:

@@ -6,12 +6,14 @@ from typing import Any
 import click
 
 from gradfit import tables
-from gradfit.api.result import load
 from gradfit.cli.parameters import examples, flags
 from gradfit.cli.progress_bar import clear_progress
 from gradfit.errors import InputError
 from gradfit.files import check_outputs
 from gradfit.messages import plain, quoted
+from gradfit.model.file import load_either
+from gradfit.model.group_predictor import GroupPredictor
+from gradfit.model.groups import Groups
 from gradfit.model.predictor import PREDICT_OPTIONS, Predictor
 from gradfit.options import Options, read_value
 from gradfit.options.values import items
@@ -44,11 +46,17 @@ def predict(
     """Write the rows of DATA with a prediction column."""
     if bool(data) == bool(at):
         raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
-    fitted = load(model).model
-    row = _row(at, fitted.plan.features)
+    fitted = load_either(model)
+    row = _row(at, (fitted.shared if isinstance(fitted, Groups) else fitted).plan.inputs)
     if row and not any("," in value for values in row.values() for value in values):  # as in any comma-separated text
         given["decimal"] = given["decimal"] or "."
-    predictor = Predictor(fitted, Options.read(given, PREDICT_OPTIONS), interval, residuals)
+    options = Options.read(given, PREDICT_OPTIONS)
+    if not isinstance(fitted, Groups):
+        predictor = Predictor(fitted, options, interval, residuals)
+    elif interval is None:
+        predictor = GroupPredictor(fitted, options, residuals)
+    else:
+        raise InputError("--interval does not apply to fits by group. Fit one group at a time, with --where.")
     output = None if output == "-" else output
     if output is None and sys.stdout.isatty():
         clear_progress()

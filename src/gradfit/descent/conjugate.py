@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .loop import Objective, Point
-from .vectors import Floats
+from .vectors import Floats, Number
 
 
 @dataclass(slots=True)
@@ -43,27 +43,38 @@ class ConjugateGradients:
 
     def start(self, point: Point) -> Conjugacy:
         scaled = self._scaled(point.gradient)
-        size = float(point.gradient.dot(scaled))
+        size = self._dot(point.gradient, scaled)
         return Conjugacy(-scaled, size, size, 0, math.inf, size)
 
     def step(self, objective: Objective, point: Point, state: Conjugacy) -> tuple[Point, Conjugacy] | None:
         hessian_direction = objective.hessian_times(point, state.direction)
-        curvature = float(state.direction.dot(hessian_direction))
+        curvature = self._dot(state.direction, hessian_direction)
         if not (curvature > 0 and state.size > 0) or state.waited >= self.patience:
             return None
         alpha = state.size / curvature
-        theta = point.theta + alpha * state.direction
-        gradient = point.gradient + alpha * hessian_direction
+        theta, gradient, direction, size = self._advance(point, state.direction, hessian_direction, alpha, state.size)
 
-        scaled = self._scaled(gradient)
-        size = float(gradient.dot(scaled))
         beta = size / state.size
-        direction = beta * state.direction - scaled
-
         mark, waited = (size, 0) if size < state.mark / 100 else (state.mark, state.waited + 1)
         least, square = min(state.least_curvature, curvature / state.square), size + beta * beta * state.square
         following = Point(theta, point.cost - alpha * state.size / 2, gradient)
         return following, Conjugacy(direction, size, mark, waited, least, square)
+
+    def _advance(
+        self, point: Point, direction: Floats, hessian_direction: Floats, alpha: Number, size_before: Number
+    ) -> tuple[Floats, Floats, Floats, Number]:
+        """The two equations above: the next θ, g, d and gᵀDg."""
+        theta = point.theta + alpha * direction
+        gradient = point.gradient + alpha * hessian_direction
+
+        scaled = self._scaled(gradient)
+        size = self._dot(gradient, scaled)
+        beta = size / size_before
+        return theta, gradient, beta * direction - scaled, size
+
+    @staticmethod
+    def _dot(first: Floats, second: Floats) -> Number:
+        return float(first.dot(second))
 
     def _scaled(self, gradient: Floats) -> Floats:
         if self.scale is None:

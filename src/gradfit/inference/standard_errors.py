@@ -87,8 +87,7 @@ def infer(
     if squared and quality.r_squared is not None:
         adjusted = 1 - (1 - quality.r_squared) * (count - scaling.centered) / freedom
     if squared and squares:
-        deviance = count * (math.log(2 * math.pi * squares / count) + 1) - summary.log_weights
-        aic, bic = deviance + 2 * fitted, deviance + math.log(count) * fitted
+        aic, bic = information_criteria(squares, count, fitted, summary.log_weights)
     counts = freedom, found.test_df, model_freedom
     figures = sigma if squared else None, adjusted, f_statistic, aic, bic
     errors, notes = _errors(problem, root), found.notes
@@ -96,6 +95,12 @@ def infer(
         errors[vanished], notes = np.nan, (*notes, _VANISHED)
     inference = Inference(kind, options.confidence, errors, *counts, *figures, found.clusters, found.lags)
     return Inferred(inference, root, notes)
+
+
+def information_criteria(squares: float, rows: int, fitted: int, log_weights: float) -> tuple[float, float]:
+    """AIC and BIC."""
+    deviance = rows * (math.log(2 * math.pi * squares / rows) + 1) - log_weights
+    return deviance + 2 * fitted, deviance + math.log(rows) * fitted
 
 
 def _typical_score(loss: Loss, summary: Summary) -> float:

@@ -30,11 +30,22 @@ def check_conflicts(options: Options) -> None:
         refuse(
             options, ("target", "features", "degree"), f"cannot be combined with {option('formula')}, which says it all"
         )
+    if options.panel.by:
+        _check_by(options)
     if options.panel.absorb:
         _check_absorb(options)
     _check_descent(options)
     _check_objective(options)
     _check_evaluation(options)
+
+
+def _check_by(options: Options) -> None:
+    lead, searched = f"cannot be combined with {option('by')}", options.objective.searched
+    one = f"Fit one group at a time, with {option('where')}"
+    refuse(options, ("absorb", "holdout", "folds"), f"{lead}. {one}")
+    refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
+    if searched:
+        raise InputError(f"{option(searched, 'cv')} {lead}. {one}, or give a number.")
 
 
 def _check_absorb(options: Options) -> None:

@@ -41,6 +41,7 @@ class PanelOptions:
     absorb: tuple[str, ...] = _option(
         values.names, "NAMES", "Categories whose effects are fitted but not listed, as in 'worker,firm:year'.", ()
     )
+    by: tuple[str, ...] = _option(values.names, "NAMES", "Columns whose groups each get a fit of their own.", ())
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class ModelKeywords(TypedDict, total=False):
 
 class PanelKeywords(TypedDict, total=False):
     absorb: str | int | Iterable[str | int] | None
+    by: str | int | Iterable[str | int] | None
 
 
 class DescentKeywords(TypedDict, total=False):
@@ -92,7 +93,6 @@ class MachinesKeywords(TypedDict, total=False):
 
 class FitKeywords(
     ModelKeywords,
-    PanelKeywords,
     DescentKeywords,
     ObjectiveKeywords,
     EvaluationKeywords,
@@ -100,7 +100,7 @@ class FitKeywords(
     MachinesKeywords,
     total=False,
 ):
-    pass
+    absorb: str | int | Iterable[str | int] | None
 
 
 class ExplainKeywords(ModelKeywords, ReadingKeywords, total=False):

@@ -22,7 +22,7 @@ from gradfit.solvers.solution import Solution
 
 ASSUMED_CURVATURE = 0.01  # for estimates, where many points are optimal and no factor says how flat the cost is
 _FINEST_GOAL = 1e-24  # so that even a tiny coefficient gets all its digits, and a zero is seen to be one
-_SQUARES_ACCURACY = 1e-7
+SQUARES_ACCURACY = 1e-7
 _MOST_MAGNIFICATION = 100  # of rounding, before a tiny table is refined for the sake of its last digits
 
 
@@ -57,7 +57,7 @@ def _refined(problem: Problem, design: Design, solution: Solution, recorder: Rec
     loss, reach = point.squares / design.objective.per_cost, design.objective.reach(point.theta)
     # Telling an exact fit from a close one takes all the digits there are.
     finest = loss < 1e-12 * reach**2 or (problem.tiny and _last_digits_show(problem, design, point, loss))
-    rough_squares = hessian.rounding * reach**2 > _SQUARES_ACCURACY * loss
+    rough_squares = hessian.rounding * reach**2 > SQUARES_ACCURACY * loss
     # A table that needed a root is always refined, so that no bound rests on the root's allowance.
     if solution.certificate.converged and not (finest or rough_squares or rooted):
         return solution

@@ -84,7 +84,8 @@ def read_request(
     model, reading = options.model, options.reading
     baseline = {table.resolve(name): level for name, level in model.baseline}
     absorbed = combinations_in(options.panel.absorb, table)
-    keys = {name for names in absorbed for name in names}
+    by = tuple(dict.fromkeys(map(table.resolve, options.panel.by)))
+    keys = {name for names in (*absorbed, by) for name in names}
     excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters, *keys}
     # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
     weighing = {*columns_in(weights_of or 0.0)}
@@ -131,6 +132,7 @@ def read_request(
         baselines=not (options.objective.l1 or options.objective.l2),
         baseline=baseline,
         absorbed=absorbed,
+        by=by,
     )
 
 

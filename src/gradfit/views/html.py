@@ -3,7 +3,7 @@
 from html import escape
 
 from gradfit.model.model import Model
-from gradfit.views.printout import PrintedTable, printout_of
+from gradfit.views.printout import PrintedTable, Printout, printout_of
 
 
 def text_html(text: str) -> str:
@@ -31,7 +31,10 @@ def list_html(items: list[str]) -> str:
 
 
 def model_html(model: Model) -> str:
-    printout = printout_of(model)
+    return printout_html(printout_of(model))
+
+
+def printout_html(printout: Printout) -> str:
     parts = [
         f"<p><strong>{text_html(printout.title)}</strong></p>",
         list_html(printout.account),

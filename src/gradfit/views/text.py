@@ -4,7 +4,7 @@ import textwrap
 import unicodedata
 
 from gradfit.model.model import Model, Score
-from gradfit.views.printout import PrintedTable, printout_of, score_line
+from gradfit.views.printout import PrintedTable, Printout, printout_of, score_line
 
 WIDTH = 100
 
@@ -37,7 +37,10 @@ def bullets(notes: list[str]) -> list[str]:
 
 
 def model_text(model: Model) -> str:
-    printout = printout_of(model)
+    return printout_text(printout_of(model))
+
+
+def printout_text(printout: Printout) -> str:
     paragraphs = [
         "\n".join([printout.title, *bullets(printout.account)]),
         table_text(printout.coefficients),

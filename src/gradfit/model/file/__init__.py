@@ -8,21 +8,35 @@ import msgspec
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
-from gradfit.messages import plain, quoted
-from gradfit.model.file.checks import check_model
-from gradfit.model.file.conversion import from_schema, to_schema
+from gradfit.messages import option, plain, quoted
+from gradfit.model.file.conversion import checked_model, to_schema
+from gradfit.model.file.groups import checked_groups, groups_to_schema
 from gradfit.model.file.migrations import migrate
-from gradfit.model.file.schema import FORMAT, VERSION, SavedHeading, SavedModel
+from gradfit.model.file.schema import FORMAT, VERSION, SavedGroups, SavedHeading, SavedModel
+from gradfit.model.groups import Groups
 from gradfit.model.model import Model
 
 
-def save(model: Model, path: PathLike, keep_summary: bool) -> None:
-    saved = to_schema(model if keep_summary else replace(model, kept=None))
+def save(model: Model | Groups, path: PathLike, keep_summary: bool) -> None:
+    saved: SavedHeading
+    if isinstance(model, Groups):
+        saved = groups_to_schema(model, keep_summary)
+    else:
+        saved = to_schema(model if keep_summary else replace(model, kept=None))
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(saved)) + b"\n")
 
 
 def load(path: PathLike) -> Model:
+    if isinstance(model := load_either(path), Groups):
+        raise InputError(
+            f"{quoted(path)} holds a fit for each group, and this takes one model. Predict with it, or fit the one "
+            f"group with {option('where')}."
+        )
+    return model
+
+
+def load_either(path: PathLike) -> Model | Groups:
     name, file = quoted(path), Path(path).expanduser()
     try:
         with file.open("rb") as opened:
@@ -38,10 +52,9 @@ def load(path: PathLike) -> Model:
                 "Upgrade gradfit."
             )
         migrate(document, version)
-        saved = msgspec.convert(document, SavedModel)
-        model = from_schema(saved)
-        check_model(model, list(saved.coefficients))
-        return model
+        if "stack" in document:
+            return checked_groups(msgspec.convert(document, SavedGroups))
+        return checked_model(msgspec.convert(document, SavedModel))
     except InputError:
         raise
     except OSError as error:

@@ -13,7 +13,7 @@ from gradfit.terms.plan import Plan
 _EFFECTS = "its effects do not match their levels"
 
 
-def _require(condition: object, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
 
@@ -21,33 +21,31 @@ def _require(condition: object, fault: str) -> None:
 def check_model(model: Model, names: list[str]) -> None:
     """Raise ValueError with the first fault. `names` are those that the file gives its coefficients."""
     _check_plan(model.plan)
-    _require(model.objective.loss in LOSSES, "its loss is unknown")
+    require(model.objective.loss in LOSSES, "its loss is unknown")
     line, width = model.line, len(model.line.slopes)
-    _require(model.plan.width == width == len(line.center), "the numbers of terms and coefficients differ")
-    _require(model.plan.names == names, "the coefficients are not those of its terms")
+    require(model.plan.width == width == len(line.center), "the numbers of terms and coefficients differ")
+    require(model.plan.names == names, "the coefficients are not those of its terms")
     with np.errstate(all="ignore"):
         terms = np.concatenate([[line.intercept, -line.level], line.center * line.slopes])
-        _require(abs(terms.sum()) <= 1e-12 * np.abs(terms).sum() < np.inf, "its coefficients disagree with its level")
+        require(abs(terms.sum()) <= 1e-12 * np.abs(terms).sum() < np.inf, "its coefficients disagree with its level")
     if (inference := model.inference) is not None:
-        _require(inference.std_errors.shape == (width + 1,), "the standard errors do not match the terms")
+        require(inference.std_errors.shape == (width + 1,), "the standard errors do not match the terms")
         counts = 0 < inference.test_df < 2**62 and (inference.f_statistic is not None) <= inference.model_df <= width
-        _require(0 < inference.confidence < 1 and counts, "its inference is out of range")
+        require(0 < inference.confidence < 1 and counts, "its inference is out of range")
     if model.diagnostics is not None:
-        _require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
+        require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
     counted = {name: len(rows) for name, rows in model.level_counts.items()}
-    _require(
-        all(0 < count < 2**62 for rows in model.level_counts.values() for count in rows), "a count is out of range"
-    )
+    require(all(0 < count < 2**62 for rows in model.level_counts.values() for count in rows), "a count is out of range")
     levels = {name: len(levels) for name, levels in model.plan.levels.items()}
-    _require(not model.level_counts or counted == levels, "its counts do not match its levels")
-    _require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
+    require(not model.level_counts or counted == levels, "its counts do not match its levels")
+    require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
     for relation in model.relations:
         sized = relation.weights.shape == relation.center.shape == (len(relation.terms),)
-        _require(
+        require(
             sized and relation.terms and all(0 <= term < width for term in relation.terms), "a relation is malformed"
         )
     effects = () if model.absorbed is None else model.absorbed.effects
-    _require(model.plan.absorbed == tuple(own.levels.columns for own in effects), "its effects are not its plan's")
+    require(model.plan.absorbed == tuple(own.levels.columns for own in effects), "its effects are not its plan's")
     if model.absorbed is not None:
         _check_absorbed(model.absorbed, width)
     if model.kept is not None:
@@ -56,35 +54,33 @@ def check_model(model: Model, names: list[str]) -> None:
 
 def check_levels(levels: Levels) -> None:
     sizes = {len(labels) for labels in levels.labels}
-    _require(len(levels.columns) == len(levels.labels) and len(sizes) == 1 and min(sizes), "its levels are malformed")
+    require(len(levels.columns) == len(levels.labels) and len(sizes) == 1 and min(sizes), "its levels are malformed")
 
 
 def _check_absorbed(absorbed: Absorbed, width: int) -> None:
-    _require(absorbed.effects and (absorbed.determined is None or len(absorbed.determined) == width), _EFFECTS)
+    require(absorbed.effects and (absorbed.determined is None or len(absorbed.determined) == width), _EFFECTS)
     for own in absorbed.effects:
         check_levels(own.levels)
         shares = own.values if absorbed.determined is None else own.shares
-        _require(shares is not None and len(own.values) == len(shares) == len(own.levels), _EFFECTS)
+        require(shares is not None and len(own.values) == len(shares) == len(own.levels), _EFFECTS)
     sizes = dict(enumerate(len(own.levels) for own in absorbed.effects))
     for parts in absorbed.components:
-        _require([*map(sizes.get, parts.pair)] == [*map(len, parts.numbers)], _EFFECTS)
+        require([*map(sizes.get, parts.pair)] == [*map(len, parts.numbers)], _EFFECTS)
 
 
 def _check_plan(plan: Plan) -> None:
     factors = [factor for term in plan.terms for factor in term]
     for expression in (plan.target, *(factor.of for factor in factors)):
-        _require(well_formed(expression, 8 * limits.FORMULA_DEPTH) and columns_in(expression), "a term is malformed")
-    _require(all(plan.terms) and all(plan.levels.values()), "a term or a category is empty")
+        require(well_formed(expression, 8 * limits.FORMULA_DEPTH) and columns_in(expression), "a term is malformed")
+    require(all(plan.terms) and all(plan.levels.values()), "a term or a category is empty")
     for factor in factors:
-        _require(factor.kind == "number" or isinstance(factor.of, str), "a term is malformed")
+        require(factor.kind == "number" or isinstance(factor.of, str), "a term is malformed")
         for name in columns_in(factor.of):
             labelled = plan.type_of(name).kind == "label"
-            _require(factor.categorical == labelled == (name in plan.levels), "a column's type does not fit its term")
-    _require(all(plan.type_of(name).kind != "label" for name in columns_in(plan.target)), "the target is not a number")
+            require(factor.categorical == labelled == (name in plan.levels), "a column's type does not fit its term")
+    require(all(plan.type_of(name).kind != "label" for name in columns_in(plan.target)), "the target is not a number")
     indicated = {factor.of for factor in factors if factor.kind == "missing"}
-    _require(
-        indicated == set(plan.fills) and set(plan.levels) <= set(plan.features), "its columns do not fit its terms"
-    )
+    require(indicated == set(plan.fills) and set(plan.levels) <= set(plan.features), "its columns do not fit its terms")
 
 
 def _check_kept(kept: KeptSummary, plan: Plan) -> None:
@@ -93,21 +89,21 @@ def _check_kept(kept: KeptSummary, plan: Plan) -> None:
     shapes.append((kept.scale, (size - 2,)))
     if summary.root is not None:
         shapes.append((summary.root.matrix, (*summary.root.matrix.shape[:1], size)))
-        _require(0 < summary.root.rounding < 1e-6 and 0 <= summary.root.blur < 1e-6, "its summary is out of range")
+        require(0 < summary.root.rounding < 1e-6 and 0 <= summary.root.blur < 1e-6, "its summary is out of range")
     if kept.covariance_root is not None:
         shapes.append((kept.covariance_root, (size - 1, *kept.covariance_root.shape[-1:])))
-    _require(
+    require(
         all(a.shape == shape and np.isfinite(a).all() and a.ndim for a, shape in shapes), "its summary is malformed"
     )
     counts = [summary.rows, *(count for count, _ in kept.observed.values())]
     sound = summary.weight > 0 and 0 <= summary.rounding < 1e-6 and all(0 < count < 2**62 for count in counts)
     sound &= all(extent.weight > 0 and extent.low <= extent.high for extent in kept.extents.values())
     squares = summary.products.diagonal()
-    _require(sound and np.all(kept.scale > 0) and np.all(squares >= 0), "its summary is out of range")
+    require(sound and np.all(kept.scale > 0) and np.all(squares >= 0), "its summary is out of range")
     with np.errstate(all="ignore"):
         roots = squares if summary.root is None else (summary.root.matrix**2).sum(axis=0)
         # Merging only adds to the sizes, and their squares must stay finite.
-        _require(np.all((squares <= 1.01 * summary.sizes**2) & (summary.sizes < 1e153)), "its summary is out of range")
+        require(np.all((squares <= 1.01 * summary.sizes**2) & (summary.sizes < 1e153)), "its summary is out of range")
         slack = 1e-6 * np.outer(summary.sizes, summary.sizes)
         symmetric = np.all(np.abs(summary.products - summary.products.T) <= slack)
-        _require(symmetric and np.all(np.abs(roots - squares) <= slack.diagonal()), "its summary contradicts itself")
+        require(symmetric and np.all(np.abs(roots - squares) <= slack.diagonal()), "its summary contradicts itself")

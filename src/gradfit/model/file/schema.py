@@ -245,3 +245,28 @@ class SavedModel(SavedHeading):
     reach: Rows | None = None
     relations: tuple[SavedRelation, ...] = ()
     absorbed: SavedAbsorbed | None = None
+
+
+class SavedStackedFits(Struct):
+    groups: Vector
+    parameters: Rows
+    std_errors: Rows
+    means: Rows
+    weight: Vector
+    log_weights: Vector
+    squares: Vector
+    total_squares: Vector
+    error: Vector
+    steps: Vector
+
+
+class SavedGroups(SavedHeading):
+    """A fit for each group. Groups are numbered by their place among the `levels`."""
+
+    shared: SavedModel
+    levels: SavedLevels
+    rows: Vector
+    confidence: float
+    stack: SavedStackedFits
+    apart: dict[str, SavedModel]
+    failures: dict[str, str]

@@ -1,0 +1,41 @@
+"""Predictions in which each row takes the line of its own group."""
+
+import numpy as np
+
+from gradfit.arrays import Floats, Matrix
+from gradfit.messages import option, quoted
+from gradfit.model.groups import Groups
+from gradfit.model.predict import in_own_units
+from gradfit.model.predictor import UNDETERMINED, Predictor
+from gradfit.model.relations import broken
+from gradfit.options import Options
+from gradfit.options.conflicts import refuse
+from gradfit.sources.levels import UNSEEN
+from gradfit.terms.columns import Columns
+
+
+class GroupPredictor(Predictor):
+    def __init__(self, groups: Groups, options: Options, residuals: bool = False) -> None:
+        refuse(options, ("unseen",), f"does not apply to fits {option('by')} group: a new group has no line")
+        super().__init__(groups.shared, options, None, residuals)
+        self._groups = groups
+        self._delicate = [*groups.failures, *(group for group, model in groups.apart.items() if model.relations)]
+
+    def _values(self, columns: Columns, x: Matrix, weights: Floats | None) -> tuple[Floats, dict[int, str]]:
+        groups, plan = self._groups, self.model.plan
+        places, problems = groups.levels.find(columns, plan)
+        x = x if isinstance(x, np.ndarray) else x.toarray()
+        slopes, center, level = (part.take(places, axis=0) for part in groups.lines)
+        values = level + np.einsum("ij,ij->i", x - center, slopes)
+
+        rows = np.flatnonzero(np.isin(places, self._delicate) & (places != UNSEEN))
+        rows = rows[np.argsort(places[rows], kind="stable")]
+        found, starts = np.unique(places[rows], return_index=True)
+        for group, own in zip(found.tolist(), np.split(rows, starts[1:]), strict=False):
+            if group in groups.failures:
+                why = f"its group, {quoted(groups.levels.spelled(group))}, has no fit. {groups.failures[group]}"
+                problems |= dict.fromkeys(own.tolist(), why.rstrip("."))
+            else:
+                for row, term in broken(groups.apart[group].relations, x[own]).items():
+                    problems[int(own[row])] = UNDETERMINED.format(quoted(plan.names[term]))
+        return in_own_units(plan, values)[:, None], problems

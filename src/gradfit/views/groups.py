@@ -1,0 +1,80 @@
+"""Fits by group, as a table with a row for each group and term, and as a printout."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.inference.tests import tests_of
+from gradfit.messages import counted, plain, unused_name
+from gradfit.model.groups import Groups
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT
+from gradfit.views.printout import PrintedTable, Printout, number
+
+_MOST_GROUPS = 30
+_MOST_TERMS = 6
+_FIGURES = ("coefficient", "std_error", "t", "p", "lower", "upper")
+
+
+def _figures(groups: Groups) -> tuple[Floats, Floats]:
+    """`_FIGURES` for each group and parameter, and each group's R². NaN where there is none."""
+    stack, size = groups.stack, groups.shared.plan.width + 1
+    figures, r_squared = np.full((len(_FIGURES), len(groups.levels), size), np.nan), np.full(len(groups.levels), np.nan)
+    r_squared[groups.stacked] = 1 - stack.squares / stack.total_squares
+    rows = groups.rows[groups.stacked]
+    for count in np.unique(rows):  # groups of one size share their t distribution
+        alike = np.flatnonzero(rows == count)
+        inference = groups.model(int(groups.stacked[alike[0]])).inference
+        assert inference is not None
+        values, errors = stack.parameters[alike], stack.std_errors[alike]
+        tests = tests_of(values, replace(inference, std_errors=errors))
+        figures[:, groups.stacked[alike]] = values, errors, tests.t, tests.p, tests.lower, tests.upper
+    for group, model in groups.apart.items():
+        figures[0, group] = model.line.parameters
+        r_squared[group] = np.nan if model.quality.r_squared is None else model.quality.r_squared
+        if model.inference is not None:
+            tests = tests_of(model.line.parameters, model.inference)
+            figures[1:, group] = model.inference.std_errors, tests.t, tests.p, tests.lower, tests.upper
+    return figures[:, :, int(not groups.shared.plan.intercept) :], r_squared
+
+
+def _terms(groups: Groups) -> list[str]:
+    plan = groups.shared.plan
+    return [INTERCEPT, *plan.names][not plan.intercept :]
+
+
+def group_columns(groups: Groups) -> dict[str, Any]:
+    """The groups' own columns come first, and give way where a name is taken."""
+    (figures, r_squared), terms, count = _figures(groups), _terms(groups), len(groups.levels)
+
+    def repeated(values: list[Any]) -> list[Any]:
+        return [value for value in values for _ in terms]
+
+    columns: dict[str, Any] = {"term": terms * count}
+    columns |= {name: values.ravel() for name, values in zip(_FIGURES, figures, strict=True)}
+    columns["rows"], columns["r_squared"] = groups.rows.astype(int).repeat(len(terms)), r_squared.repeat(len(terms))
+    columns["problem"] = repeated(list(map(groups.problems.get, range(count))))
+    keys = zip(groups.levels.columns, groups.levels.labels, strict=True)
+    return {unused_name(name, columns): repeated(labels) for name, labels in keys} | columns
+
+
+def groups_printout(groups: Groups) -> Printout:
+    shared, count, terms = groups.shared, len(groups.levels), _terms(groups)
+    rows = f"{shared.quality.rows_used:,} of {counted(shared.quality.rows_read, 'row')} used"
+    title = f"{counted(count - len(groups.failures), 'fit')} for {name_of(shared.plan.target)}, by {groups.levels.name}"
+    lines = []
+    for group in range(min(count, _MOST_GROUPS)):
+        figures: list[float | None] = [None] * (1 + len(terms))
+        if group not in groups.failures:
+            model = groups.model(group)
+            figures = [model.quality.r_squared, *model.line.parameters[-len(terms) :]]
+        cells = map(number, figures[: 1 + _MOST_TERMS])
+        lines.append([plain(groups.levels.spelled(group)), f"{int(groups.rows[group]):,}", *cells])
+    cut = [f"{_MOST_GROUPS} of {count:,} groups"] * (count > _MOST_GROUPS)
+    cut += [f"{_MOST_TERMS} of {len(terms):,} terms"] * (len(terms) > _MOST_TERMS)
+    caption = f"The first {' and '.join(cut)}. The JSON and to_pandas() have all." if cut else None
+    header = list(map(plain, [groups.levels.name, "Rows", "R²", *terms[:_MOST_TERMS]]))
+    account = [plain(note.message) for note in shared.notes]
+    return Printout(plain(f"{title}: {rows}"), account, PrintedTable(header, lines, caption), [], [], [])
