@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, everyday, files, objectives, playground, standard_errors, sweep
+from benchmarks import arrays, everyday, files, objectives, panels, playground, standard_errors, sweep
 from benchmarks.timing import TARGETS
 from gradfit.passes.threads import allowed_cpus
 
@@ -40,6 +40,9 @@ BENCHMARKS = {
     "medium-files": files.medium_files,
     "categories": files.categories,
     "large-file": files.large_file,
+    "panels": lambda: panels.fixed_effects(("random", "ring", "movers"), (1_000_000, 10_000_000)),
+    "more-panels": lambda: panels.fixed_effects(("map", "towns"), (1_000_000,)),
+    "groups": panels.groups,
     "playground": playground.drag,
 }
 

@@ -2,15 +2,22 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+
+import gradfit
+from benchmarks.timing import race, target
 
 YEARS = 10
+KEYS = ["worker", "firm", "year"]
 
 
 def _random(random, workers):
+    """Each row's firm is any of them."""
     return random.integers(round(workers / 23), size=(workers, YEARS))
 
 
 def _ring(random, workers):
+    """The firms follow in turn down the rows."""
     return np.arange(workers * YEARS).reshape(workers, YEARS) % round(workers / 23)
 
 
@@ -23,6 +30,7 @@ def _careers(first, moves, destination):
 
 
 def _movers(random, workers):
+    """Firms of Pareto size. 4% of the workers move each year, nine in ten of them within 20 firms."""
     count = workers // 8
     sizes = 1 + random.pareto(1.5, count)
 
@@ -75,3 +83,77 @@ def panel(kind: str, rows: int, features: int) -> pd.DataFrame:
     effects = sum(random.normal(size=codes.max() + 1)[codes] for codes in keys.values())
     y = random.normal(size=features) @ x + effects + random.normal(size=rows)
     return pd.DataFrame({"y": y, **{f"x{j}": column for j, column in enumerate(x)}, **keys})
+
+
+def _race(kind: str, rows: int, features: int) -> float:
+    import pyfixest
+    import within
+
+    table, names = panel(kind, rows, features), [f"x{j}" for j in range(features)]
+    formula = f"y ~ {' + '.join(names)} | {' + '.join(KEYS)}"
+    codes = np.asfortranarray(np.column_stack([pd.factorize(table[key])[0] for key in KEYS]), dtype=np.uint32)
+    columns = np.asfortranarray(table[[*names, "y"]])
+
+    def by_pyfixest(demeaner):
+        lean = {"lean": True, "copy_data": False, "store_data": False}
+        return lambda: pyfixest.feols(formula, table, vcov="iid", demeaner=demeaner, **lean).coef().to_numpy()
+
+    def by_within(**options):
+        demeaned = within.solve_batch(codes, columns, options=within.LsmrOptions(**options)).demeaned
+        products = demeaned.T @ demeaned
+        return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
+
+    peers = {"pyfixest, LSMR": by_pyfixest(pyfixest.LsmrDemeaner())}
+    if kind == "random":  # on the others, these two take many times as long
+        peers["pyfixest, alternating projections"] = by_pyfixest(pyfixest.MapDemeaner())
+        peers["pyfixest, diagonal LSMR"] = by_pyfixest(pyfixest.LsmrDemeaner(preconditioner="diagonal"))
+    truth = by_within(tol=1e-11)
+    times = race(
+        f"Fixed effects, {kind}, {rows:,} × {features}",
+        2.5,
+        lambda: gradfit.fit(table, formula).coefficients,
+        peers,
+        lambda slopes: float(np.linalg.norm(slopes - truth) / np.linalg.norm(truth)),
+        beside={"within, from codes, without errors": by_within},
+    )
+    return times["gradfit"]
+
+
+def fixed_effects(kinds: tuple[str, ...], sizes: tuple[int, ...]) -> None:
+    for kind in kinds:
+        for features in (1, 10):
+            times = [_race(kind, rows, features) for rows in sizes]
+            if len(times) == 2:
+                target(f"Fixed effects, {kind} × {features}: ten times the rows", times[1] / times[0], 13, most=True)
+
+
+def groups(count: int = 10_000, rows: int = 100, features: int = 5) -> None:
+    import polars_ols  # noqa: F401
+
+    random, names = np.random.default_rng(0), [f"x{j}" for j in range(features)]
+    x, group = random.normal(size=(count * rows, features)), np.arange(count * rows) // rows
+    y = np.vecdot(x, random.normal(size=(count, features))[group]) + random.normal(size=len(x))
+    table = pd.DataFrame({"group": group, **dict(zip(names, x.T, strict=True)), "y": y})
+    frame, design = pl.from_pandas(table), np.column_stack([np.ones(len(x)), x])
+
+    def looped():
+        parts = zip(design.reshape(count, rows, -1), y.reshape(count, rows), strict=True)
+        return np.array([np.linalg.lstsq(*part)[0][1:] for part in parts])
+
+    def by_polars(method):
+        fit = pl.col("y").least_squares.ols(*names, add_intercept=True, mode="coefficients", solve_method=method)
+        query = frame.lazy().group_by("group").agg(fit).sort("group")
+        return lambda: query.collect()["coefficients"].struct.unnest()[names].to_numpy()
+
+    def by_gradfit(data):
+        return lambda: gradfit.fit(data, target="y", by="group").groups.lines[0]
+
+    truth = looped()
+    race(
+        f"{count:,} groups of {rows} × {features}",
+        3,
+        by_gradfit(table),
+        {"A loop of lstsq": looped, "polars-ols": by_polars(None), "polars-ols, Cholesky": by_polars("chol")},
+        lambda slopes: float(np.abs(slopes - truth).max()),
+        beside={"gradfit, rows shuffled": by_gradfit(table.sample(frac=1, random_state=0))},
+    )
