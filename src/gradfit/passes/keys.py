@@ -52,7 +52,8 @@ class Key:
         from scipy import sparse
 
         # A sparse row adds up its repeated entries in a third of the time that `bincount` takes.
-        return np.asarray(sparse.csr_array((values, self.codes, [0, len(values)]), (1, self.size)).toarray()[0])
+        row = sparse.csr_array((values, self.codes, np.array([0, len(values)])), (1, self.size))
+        return np.asarray(row.toarray()[0])
 
     def nested_in(self, groups: Any) -> bool:
         """Whether each level lies within one group. `groups` has a value for each row."""

@@ -188,7 +188,7 @@ class KeyedRows:
         if gaps := _gaps(cells):
             used = np.flatnonzero(~np.any(list(gaps.values()), axis=0))
             notes.append(_dropped(gaps, len(block), len(used), plan))
-            block, cells = block.take(used), {name: values[used] for name, values in cells.items()}
+            block, cells = _taken(block, used, 1), {name: values[used] for name, values in cells.items()}
         threads = spans.threads if len(block) > 100_000 else 1
         found = in_threads(lambda name: _merged(*keyed(cells[name], name, plan), name, plan), plan.keys, threads)
         columns = {name: (key, labels) for name, (key, labels, _) in zip(plan.keys, found, strict=True)}
@@ -208,7 +208,14 @@ class KeyedRows:
             return key, column[1][kept]
 
         columns = in_threads(narrowed, list(self.columns.values()), self.threads)
-        return replace(self, block=self.block.take(rows), columns=dict(zip(self.columns, columns, strict=True)))
+        return replace(self, block=_taken(self.block, rows, self.threads), columns=dict(zip(self.columns, columns, strict=True)))
+
+
+def _taken(block: Block, rows: Indexes, threads: int) -> Block:
+    """Unlike `Block.take`, it leaves each column's cells together."""
+    x = np.empty((block.width, len(rows)), block.x.dtype)
+    in_threads(lambda place: block.x[:, place].take(rows, out=x[place], mode="clip"), range(block.width), threads)
+    return replace(replace(block, x=block.x[:, :0]).take(rows), x=x.T)
 
 
 def _joined(parts: list[Any]) -> Any:
