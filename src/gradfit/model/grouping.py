@@ -25,7 +25,7 @@ from gradfit.passes.threads import blas_threads
 from gradfit.solvers.groups import StackedFits, Tile, descend_together
 from gradfit.solvers.posing import checked_summary
 from gradfit.sources.levels import KeyedRows
-from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
+from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
@@ -98,7 +98,9 @@ class _Group(Source):
     def count(self) -> int:
         return len(self.block)
 
-    def prepare(self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False) -> Prepared:
+    def prepare(
+        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+    ) -> Prepared:
         summaries = FoldSummaries.of(self.block, folds, matrix_free=False, sample=True)
         return Prepared(self.plan, in_memory(self.block, 1), summaries, len(self.block), [], self.block)
 
@@ -113,7 +115,8 @@ def _fit_apart(grouped: GroupedRows, group: int, plan: Plan, weights: str | None
     if rows < 2 or (rows < needed and not (options.objective.penalized or plan.levels)):
         return _too_few(rows, needed)
     try:
-        model, _, failure = fit_model(_Group(plan, grouped.rows_of(group), weights), options, for_report=False)
+        fitted, _, failure = fit_model(_Group(plan, grouped.rows_of(group), weights), options, for_report=False)
+        model = fitted if isinstance(fitted, Model) else fitted.complete()
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):

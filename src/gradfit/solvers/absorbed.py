@@ -76,7 +76,10 @@ class AbsorbedDescent:
 
     def solve(self, cost: str, precedence: Indexes | None) -> Absorption:
         columns, aliases = self._columns, list[Alias]()
-        self._refine(_ACCURACY if len(self._block) > _FEW_ROWS else 0.0, goal=_CLEAR)
+        # An error is measured by weight, so a level of little weight needs a smaller one for its effect to be as good.
+        lightest = min(float(weights.min()) for weights in self._demeaning.elimination.level_weights)
+        accuracy = _ACCURACY * math.sqrt(min(1.0, lightest * len(self._block) / self._block.weight))
+        self._refine(accuracy if len(self._block) > _FEW_ROWS else 0.0, goal=_CLEAR)
         problem = self._problem()
         scales = problem.scaling.x_scale
         run = self._run(problem, cost) if self._is_clear(problem) else None

@@ -208,7 +208,9 @@ class KeyedRows:
             return key, column[1][kept]
 
         columns = in_threads(narrowed, list(self.columns.values()), self.threads)
-        return replace(self, block=_taken(self.block, rows, self.threads), columns=dict(zip(self.columns, columns, strict=True)))
+        return replace(
+            self, block=_taken(self.block, rows, self.threads), columns=dict(zip(self.columns, columns, strict=True))
+        )
 
 
 def _taken(block: Block, rows: Indexes, threads: int) -> Block:
