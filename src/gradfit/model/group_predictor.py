@@ -6,12 +6,14 @@ from gradfit.arrays import Floats, Matrix
 from gradfit.messages import option, quoted
 from gradfit.model.groups import Groups
 from gradfit.model.predict import in_own_units
-from gradfit.model.predictor import UNDETERMINED, Predictor
+from gradfit.model.predictor import Predictor
 from gradfit.model.relations import broken
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.columns import Columns
+
+_UNDETERMINED = "its group's rows do not determine it: it breaks the relation by which {} was left out there"
 
 
 class GroupPredictor(Predictor):
@@ -37,5 +39,5 @@ class GroupPredictor(Predictor):
                 problems |= dict.fromkeys(own.tolist(), why.rstrip("."))
             else:
                 for row, term in broken(groups.apart[group].relations, x[own]).items():
-                    problems[int(own[row])] = UNDETERMINED.format(quoted(plan.names[term]))
+                    problems[int(own[row])] = _UNDETERMINED.format(quoted(plan.names[term]))
         return in_own_units(plan, values)[:, None], problems

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 PREDICT_OPTIONS = ("confidence", "weights", "unseen", *REREADING)
-UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
+_UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
 _SPAN_CELLS = 2**20  # few enough to stay in the cache between the product and the checks
 
 
@@ -147,7 +147,7 @@ class Predictor:
         remarks.problems = {first + row: why for row, why in problems.items()} | remarks.problems
         if model.relations:
             for row, term in broken(model.relations, x, faulty(faults, len(columns))).items():
-                why = UNDETERMINED.format(quoted(model.plan.names[term]))
+                why = _UNDETERMINED.format(quoted(model.plan.names[term]))
                 remarks.problems.setdefault(first + row, why)
         if not math.isfinite(values.sum()):
             plain = columns.matrix is not None and model.plan.plain
