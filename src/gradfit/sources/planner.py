@@ -1,5 +1,6 @@
 """Planning a table: draft the plan from some rows, and revise it until a tally of all of them agrees."""
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from gradfit.terms.extend import Observed, extended, observed_in
 from gradfit.terms.parser import DOT
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
-from gradfit.terms.roles import EMPTY, DistinctRows, left_out, may_be_no_feature
+from gradfit.terms.roles import EMPTY, DistinctRows, left_out, may_be_no_feature, may_determine
 from gradfit.terms.tally import Tally, tally
 
 Surveyed = tuple[Tally, FoldSummaries | None]
@@ -120,11 +121,11 @@ class Planner:
             return None
         most = max(len(counts.labels[name]) for name in candidates) + 1
         usable = Encoder(plan, self.request.weights).usable
-        of = partial(DistinctRows.of, names=plan.features, most=most)
         # A few rows nearly always show that there is none, and then the rest are not read.
-        first = head.map(partial(_first_rows, count=2 * most + 100)).map(usable).map(of).fold(DistinctRows.merge)
-        if first is not None and not first.keys(candidates):
+        first = head.map(partial(_first_rows, count=2 * most + 100)).map(usable)
+        if first.map(partial(may_determine, names=plan.features, candidates=candidates)).fold(operator.and_) is False:
             return None
+        of = partial(DistinctRows.of, names=plan.features, most=most)
         return spans.map(usable).map(of).reduce(DistinctRows.merge).label(candidates)
 
 

@@ -26,11 +26,19 @@ def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
 
 
 def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
-    series = respelled(batch.frame.to_dict(), {own: name for name, own in spellings.items()})
-    named = {name: cells.to_numpy() if cells.dtype.is_float() else cells for name, cells in series.items()}
-    rows = range((batch.frame if batch.raw is None else batch.raw).height)
-    gapped = [name for name, cells in series.items() if cells.null_count()]
-    return Columns(named, rows, start + batch.start, batch.places.of, batch.notes, gapped)
+    frame, spelled = batch.frame, {own: name for name, own in spellings.items()}
+    series = frame.to_dict()
+    numeric = [own for own, cells in series.items() if cells.dtype.is_float()]
+    return Columns(
+        {spelled.get(own, own): cells for own, cells in series.items() if not cells.dtype.is_float()},
+        range(batch.height),
+        start + batch.start,
+        batch.places.of,
+        batch.notes,
+        gapped=[spelled.get(own, own) for own, cells in series.items() if cells.null_count()],
+        matrix=frame[numeric].to_numpy(writable=True) if numeric else None,
+        features=tuple(spelled.get(own, own) for own in numeric),
+    )
 
 
 def types_in(table: "Table", names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:
@@ -75,7 +83,7 @@ class LocalScan:
     def _batches(self, types: Types) -> Iterator[Columns]:
         rows = 0
         for batch in self.table.batches(respelled(types, self.spellings)):
-            columns, rows = columns_of(batch, self.spellings), batch.start + batch.frame.height
+            columns, rows = columns_of(batch, self.spellings), batch.start + batch.height
             if all(len(values) >= rows for values in self.beside.values()):
                 beside = {name: values[batch.start : rows] for name, values in self.beside.items()}
                 yield replace(columns, named={**columns.named, **beside}, gapped=[*columns.gapped, *beside])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gradfit.errors import InputError
@@ -31,6 +31,13 @@ class ColumnType:
     unit: str | None = None
     # The start of the hundred years in which a year of two digits falls.
     first_year: int | None = None
+
+    @property
+    def settled(self) -> "ColumnType":
+        return replace(self, tentative=False) if self.tentative else self
+
+
+NUMBER = ColumnType("number")
 
 
 class UnreadableColumn(InputError):

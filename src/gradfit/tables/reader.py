@@ -34,6 +34,7 @@ class Batch:
 
     frame: pl.DataFrame
     start: int
+    height: int
     raw: pl.DataFrame | None = None
     problems: pl.Series | None = None
     notes: tuple[Note, ...] = ()

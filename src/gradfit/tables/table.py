@@ -101,8 +101,7 @@ class Table:
         """The type of each named column. A `trained` type fixes the kind, and settles what this table leaves open."""
         names = list(dict.fromkeys(names))
         trained = trained or {}
-        types = {name: trained.get(name, _EMPTY) for name in names}
-        types |= {name: replace(column, tentative=False) for name, column in types.items() if column.tentative}
+        types = {name: trained.get(name, _EMPTY).settled for name in names}
         first_sample = None
         for reader in self._readers:
             self._heed_remarks(reader.raw, types)
@@ -217,7 +216,7 @@ def _batches(
                 frame, problems = reader.convert(chunk, types, keep_raw)
                 reader.totals.watch(running, frame)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
-                held = Batch(frame, start, raw, problems, tuple(notes), chunk.places)
+                held = Batch(frame, start, chunk.height, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []
         done += piece.size
     if held is not None:

@@ -1,13 +1,13 @@
 """Some rows of a table or an array, by column name."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Indexes, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.messages import Note
 
 
@@ -25,9 +25,9 @@ class Columns:
     locate: Callable[[int], str] = row_number
     notes: tuple[Note, ...] = ()
     gapped: Iterable[str] = ()  # the columns that may have gaps
-    # The features, if they already lie side by side. Where they are the model's terms, they are never copied.
+    # The numeric columns that already lie side by side. Where they are the model's terms, they are never copied.
     matrix: Matrix | None = None
-    features: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()  # their names
     clusters: Any = None  # a key for each row
     passed_over: int = 0  # rows near these that `where` left out
 
@@ -43,6 +43,18 @@ class Columns:
             assert self.matrix is not None
             column = self.matrix[:, [self._places[name]]].toarray().ravel()
         return column.astype(float, copy=False) if isinstance(column, np.ndarray) else column
+
+    def is_numeric(self, name: str) -> bool:
+        return name not in self.named or isinstance(self.named[name], np.ndarray)
+
+    def side_by_side(self, names: Sequence[str]) -> Floats:
+        """These numeric columns as a dense matrix, which may share their memory."""
+        places = [self._places.get(name, -1) for name in names]
+        if not isinstance(self.matrix, np.ndarray) or not places or -1 in places:
+            return np.array([self[name] for name in names]).reshape(len(names), len(self)).T
+        first, stop = places[0], places[0] + len(places)
+        chosen = slice(first, stop) if places == list(range(first, stop)) else places
+        return self.matrix[:, chosen].astype(float, copy=False)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -99,8 +111,14 @@ class Columns:
 
     def _at(self, chosen: slice | Indexes, rows: range | Indexes) -> "Columns":
         named = {name: column[chosen] for name, column in self.named.items()}
-        matrix, clusters = (None if part is None else part[chosen] for part in (self.matrix, self.clusters))
+        matrix = None if self.matrix is None else _rows_of(self.matrix, chosen)
+        clusters = None if self.clusters is None else self.clusters[chosen]
         return replace(self, named=named, rows=rows, matrix=matrix, clusters=clusters)
+
+
+def _rows_of(matrix: Matrix, chosen: slice | Indexes) -> Matrix:
+    by_column = isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous and not isinstance(chosen, slice)
+    return matrix.T.take(chosen, axis=1).T if by_column else matrix[chosen]
 
 
 def _missing(column: Any) -> Mask:

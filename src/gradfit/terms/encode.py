@@ -1,7 +1,7 @@
 """Columns → the design matrix, by a plan."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -52,21 +52,28 @@ def prefers_sparse(plan: Plan) -> bool:
 
 def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, list[Fault]]:
     """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
-    if (x := given.matrix) is not None and plan.plain:
+    if (x := given.matrix) is not None and plan.plain and not given.gaps:
+        x = x if given.features == plan.features else given.side_by_side(plan.features)
         return x if x.dtype in (np.float64, np.float32) else x.astype(float), []
     faults: list[Fault] = []
-    columns: dict[str, Any] = {}
+    codes: dict[str, Indexes] = {}
+    filled: dict[str, Floats] = {}
     for name in plan.features:
-        column, gaps = given[name], given.gaps.get(name)
+        gaps = given.gaps.get(name)
         if name in plan.levels:
-            columns[name] = _codes(plan, name, column, gaps, faults)
+            codes[name] = _codes(plan, name, given[name], gaps, faults)
         elif gaps is not None and name in plan.fills:
-            columns[name] = np.where(gaps, plan.fills[name], column)
-        else:
-            columns[name] = column
-            faults += [] if gaps is None else [Fault("missing", gaps, name)]
-    entries = (_entries(plan, term, columns, given, faults) for term in plan.terms)
-    matrix = (_sparse if sparse else _dense)(plan, entries, len(given))
+            filled[name] = np.where(gaps, plan.fills[name], given[name])
+        elif gaps is not None:
+            faults.append(Fault("missing", gaps, name))
+    bare = given.side_by_side(list(plan.bare))
+    if gapped := [(place, name) for place, name in enumerate(plan.bare) if name in filled]:
+        bare = bare.copy("F")
+        for place, name in gapped:
+            bare[:, place] = filled[name]
+    numbers = replace(given, named={**given.named, **filled})
+    entries = (_entries(plan, plan.terms[index], numbers, codes, given, faults) for index in plan.made)
+    matrix = (_sparse if sparse else _dense)(plan, bare, entries)
     return matrix, [fault for fault in faults if fault.rows.any()]
 
 
@@ -82,7 +89,7 @@ def computed(expression: Expression, columns: Columns | Mapping[str, Any], fault
 def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
     import polars as pl
 
-    known, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL)
+    known, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL) if labels.has_nulls() else labels
 
     def code(label: str) -> int:
         if label not in known and tables.ignores_case(label, plan.label_case):
@@ -90,9 +97,8 @@ def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
         return known.get(label, _UNKNOWN)
 
     distinct = labels.unique()
-    return np.asarray(
-        labels.replace_strict(distinct, list(map(code, distinct)), return_dtype=pl.Int64).to_numpy(), np.int64
-    )
+    places = labels.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    return np.array(list(map(code, distinct.to_list())), np.int64).take(places)
 
 
 def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:
@@ -109,43 +115,48 @@ _Entries = tuple[Floats | float, Indexes | None]
 
 
 @np.errstate(all="ignore")
-def _entries(plan: Plan, term: Term, columns: Mapping[str, Any], given: Columns, faults: list[Fault]) -> _Entries:
+def _entries(
+    plan: Plan, term: Term, numbers: Columns, codes: Mapping[str, Indexes], given: Columns, faults: list[Fault]
+) -> _Entries:
     """Each row has one entry in a term: its value, and which of the term's columns it is in (below 0 for none)."""
     value: Any = 1.0
     place = None
     for factor in term:
         if factor.categorical:
-            code = columns[str(factor.of)] - (factor.kind == "category")
+            code = codes[str(factor.of)] - (factor.kind == "category")
             if place is not None:
                 code = np.where((place < 0) | (code < 0), -1, place * len(plan.levels_of(factor)) + code)
             place = code
         elif factor.kind == "missing":
             value = value * given.incomplete([str(factor.of)])
         else:
-            values = computed(factor.of, columns, faults)
+            values = computed(factor.of, numbers, faults)
             value = values if len(term) == 1 else value * values
     return value, place
 
 
-def _dense(plan: Plan, entries: Iterator[_Entries], rows: int) -> Floats:
-    matrix, first = (np.zeros if plan.levels else np.empty)((rows, plan.width), order="F"), 0
-    for term, (value, place) in zip(plan.terms, entries, strict=True):
+def _dense(plan: Plan, bare: Floats, entries: Iterator[_Entries]) -> Floats:
+    matrix = (np.zeros if plan.levels else np.empty)((len(bare), plan.width), order="F")
+    matrix.T[[plan.starts[index] for index in plan.bare.values()]] = bare.T
+    for index, (value, place) in zip(plan.made, entries, strict=True):
+        first = plan.starts[index]
         if place is None:
             matrix[:, first] = value
         else:
             present = np.flatnonzero(place >= 0)
-            matrix[present, first + place[present]] = np.broadcast_to(value, rows)[present]
-        first += plan.width_of(term)
+            matrix[present, first + place[present]] = value[present] if isinstance(value, np.ndarray) else value
     return matrix
 
 
-def _sparse(plan: Plan, entries: Iterator[_Entries], rows: int) -> Matrix:
+def _sparse(plan: Plan, bare: Floats, entries: Iterator[_Entries]) -> Matrix:
     from scipy.sparse import csr_array
 
-    values, places, first = np.empty((rows, len(plan.terms))), np.empty((rows, len(plan.terms)), dtype=np.int32), 0
-    for index, (term, (value, place)) in enumerate(zip(plan.terms, entries, strict=True)):
+    rows, own = len(bare), list(plan.bare.values())
+    values, places = np.empty((rows, len(plan.terms))), np.empty((rows, len(plan.terms)), dtype=np.int32)
+    values[:, own], places[:, own] = bare, [plan.starts[index] for index in own]
+    for index, (value, place) in zip(plan.made, entries, strict=True):
+        first = plan.starts[index]
         values[:, index], places[:, index] = value, first if place is None else np.where(place < 0, -1, first + place)
-        first += plan.width_of(term)
     present = places >= 0
     starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))]).astype(np.int32)
     return csr_array((values[present], places[present], starts), shape=(rows, plan.width))

@@ -1,6 +1,6 @@
 """Where a numeric column's values lie, which the terms that are made of it do not always show."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,17 +22,15 @@ class Extent:
 
 
 @np.errstate(all="ignore")
-def extents_of(columns: Columns, names: Iterable[str], weights: str | None) -> dict[str, Extent]:
+def extents_of(columns: Columns, names: Sequence[str], weights: str | None) -> dict[str, Extent]:
     """Of these columns, which have no gaps."""
     if not len(columns):
         return {}
-    shares = None if weights is None else columns[weights]
-    weight, found = float(len(columns) if shares is None else shares.sum()), {}
-    for name in names:
-        values = columns[name]
-        total = values.sum() if shares is None else values.dot(shares)
-        found[name] = Extent(weight, float(total / weight), float(values.min()), float(values.max()))
-    return found
+    x, shares = columns.side_by_side(names), None if weights is None else columns[weights]
+    weight = float(len(columns) if shares is None else shares.sum())
+    means = (x.sum(axis=0) if shares is None else shares @ x) / weight
+    figures = zip(names, means.tolist(), x.min(axis=0).tolist(), x.max(axis=0).tolist(), strict=True)
+    return {name: Extent(weight, mean, low, high) for name, mean, low, high in figures}
 
 
 def merged_extents(first: Mapping[str, Extent], second: Mapping[str, Extent]) -> dict[str, Extent]:

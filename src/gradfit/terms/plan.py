@@ -1,6 +1,5 @@
 """The plan: everything that turns a table's columns into the model's terms. It is saved with the model."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -78,7 +77,7 @@ class Plan:
     @cached_property
     def plain(self) -> bool:
         """Whether the terms are simply the features."""
-        return all(len(term) == 1 and term[0].kind == "number" and isinstance(term[0].of, str) for term in self.terms)
+        return not self.made
 
     @cached_property
     def numeric(self) -> bool:
@@ -90,10 +89,31 @@ class Plan:
         )
 
     @cached_property
+    def widths(self) -> list[int]:
+        """How many of the design matrix's columns each term has."""
+        return list(map(self.width_of, self.terms)) if self.levels else [1] * len(self.terms)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first of those columns."""
+        return list(accumulate(self.widths, initial=0))[:-1]
+
+    @cached_property
+    def bare(self) -> dict[str, int]:
+        """The numeric features that are terms just as they are, with their places among the terms."""
+        alone = ((term[0], place) for place, term in enumerate(self.terms) if len(term) == 1)
+        return {factor.of: place for factor, place in alone if factor.kind == "number" and isinstance(factor.of, str)}
+
+    @cached_property
+    def made(self) -> list[int]:
+        """The places of the other terms."""
+        return sorted(set(range(len(self.terms))).difference(self.bare.values()))
+
+    @cached_property
     def numeric_places(self) -> list[int]:
         """The design matrix's columns that are made of numbers alone."""
-        starts = accumulate(map(self.width_of, self.terms), initial=0)
-        return [at for term, at in zip(self.terms, starts, strict=False) if all(f.kind == "number" for f in term)]
+        made = (place for place in self.made if all(factor.kind == "number" for factor in self.terms[place]))
+        return sorted(self.starts[place] for place in (*self.bare.values(), *made))
 
     @cached_property
     def precedence(self) -> Indexes:
@@ -102,7 +122,7 @@ class Plan:
         Categories come first, the finest before the rest. Were one to lose a level to a term that it determines, that
         term would get a coefficient, and a p-value, that depend on which level it lost.
         """
-        widths = list(map(self.width_of, self.terms))
+        widths = self.widths
         keys = [
             (not all(f.categorical for f in t), len(t), -width) for t, width in zip(self.terms, widths, strict=True)
         ]
@@ -119,11 +139,15 @@ class Plan:
         return self.levels[str(factor.of)][factor.kind == "category" :]
 
     def width_of(self, term: Term) -> int:
-        return math.prod(len(self.levels[str(f.of)]) - (f.kind == "category") for f in term if f.categorical)
+        width = 1
+        for factor in term:
+            if factor.categorical:
+                width *= len(self.levels[str(factor.of)]) - (factor.kind == "category")
+        return width
 
     @cached_property
     def width(self) -> int:
-        return sum(map(self.width_of, self.terms)) if self.levels else len(self.terms)
+        return sum(self.widths)
 
     def cells(self, term: Term) -> Iterator[tuple[str | None, ...]]:
         """For each of a term's columns, in order: the level of each factor, or None if it has no levels."""
@@ -138,7 +162,7 @@ class Plan:
     def categories(self) -> list[str | None]:
         """For each of those columns, the category of which it is a level, if it is no more than that."""
         own = [str(term[0].of) if len(term) == 1 and term[0].categorical else None for term in self.terms]
-        return [name for name, term in zip(own, self.terms, strict=True) for _ in range(self.width_of(term))]
+        return [name for name, width in zip(own, self.widths, strict=True) for _ in range(width)]
 
     @cached_property
     def codes(self) -> Mapping[str, Mapping[str, int]]:

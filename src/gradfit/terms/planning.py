@@ -133,7 +133,7 @@ def make_plan(
     used = {*columns_in(request.target), *tally.sums, *tally.labels}
     tested = [] if request.where is None else columns_in(request.where.tree)
     used |= {name for name in request.keys if name in tested and types[name].kind != "label"}
-    types = {name: replace(column, tentative=False) for name, column in types.items() if name in used}
+    types = {name: column.settled for name, column in types.items() if name in used}
     plan, levels = _without_terms(request, missing_rule(request, tally), types), {}
     notes: list[Note] = []
     for name in tally.labels:
@@ -165,9 +165,9 @@ def check_width(width: int) -> None:
 
 def _coded(products: list[Product], levels: Mapping[str, object], intercept: bool, baselines: bool) -> tuple[Term, ...]:
     """R's rule: a category loses its first level in a term if the model also has that term without it."""
-    present: set[frozenset[Expression]] = {frozenset(term) for term in products} | (
-        {frozenset()} if intercept else set()
-    )
+    present: set[frozenset[Expression]] = {frozenset(term) for term in products if levels}
+    if intercept:
+        present.add(frozenset())
     terms = []
     for term in products:
         factors = []

@@ -43,11 +43,13 @@ class Census:
         import polars as pl
 
         labels = not isinstance(column, np.ndarray)
-        values = column.drop_nulls() if labels else pl.Series(column).drop_nans()
-        hashes, counts = np.unique(values.hash().to_numpy(), return_counts=True)
-        whole = not labels and bool((values == values.floor()).all())
-        rounded = not labels and bool((values.abs() >= 2.0**53).any())
-        return cls(hashes[:_MOST_HASHES], counts[:_MOST_HASHES], whole, labels, rounded)
+        values = column if labels else pl.Series(column, nan_to_null=True)
+        distinct, counts = (values.drop_nulls() if values.has_nulls() else values).alias("value").value_counts()
+        hashes = distinct.hash().to_numpy()
+        lowest = hashes.argsort()[:_MOST_HASHES]
+        whole = not labels and bool((distinct == distinct.floor()).all())
+        rounded = not labels and bool((distinct.abs() >= 2.0**53).any())
+        return cls(hashes[lowest], counts.to_numpy()[lowest].astype(np.int64), whole, labels, rounded)
 
     def merge(self, other: "Census") -> "Census":
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
@@ -117,6 +119,20 @@ class DistinctRows:
         return keys[-1] if keys and sum(column.n_unique() > 1 for column in self.frame) > 1 else None
 
 
+def may_determine(columns: Columns, names: tuple[str, ...], candidates: list[str]) -> bool:
+    """Whether, in these few rows, the value of some candidate fixes those of all the named columns."""
+
+    def cells(name: str) -> list[Any]:
+        column = columns[name]
+        return list(np.where(np.isnan(column), np.inf, column).tolist() if columns.is_numeric(name) else column.to_list())
+
+    def determines(labels: list[Any]) -> bool:
+        levels = len(set(labels))
+        return all(len(set(zip(labels, cells(name), strict=True))) == levels for name in names)
+
+    return any(determines(cells(name)) for name in candidates)
+
+
 def left_out(name: str, reason: str) -> Note:
     reversal = "" if reason == EMPTY else f" Name it in {option('features')} to use it."
     return Note("column-left-out", f"Left out {quoted(name)}: {reason}.{reversal}")
@@ -125,7 +141,7 @@ def left_out(name: str, reason: str) -> Note:
 def far_off_values(columns: Columns, names: list[str]) -> list[Note]:
     """An extreme value that repeats among the first rows, far from all the others, may be a code for missing."""
     notes = []
-    first = np.array([columns[name][: _FIRST_CELLS // len(names) + 100] for name in names], ndmin=2)
+    first = next(columns.spans(_FIRST_CELLS // (len(names) or 1) + 100), columns).side_by_side(names).T
     for extremes in (np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)) if first.size else ():
         for place in np.flatnonzero((first == extremes[:, None]).sum(axis=1) > 1):
             name, values, extreme = names[place], first[place][~np.isnan(first[place])], extremes[place]

@@ -87,10 +87,11 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
             f"Column {quoted(name)} is missing in {columns.place(incomplete)}. "
             f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')} to keep them."
         )
-    numeric = {name: columns[name] for name in features if isinstance(columns[name], np.ndarray)}
-    labelled = {name: columns[name] for name in features if name not in numeric}
+    numeric = list(filter(columns.is_numeric, features))
+    labelled = {name: columns[name] for name in features if not columns.is_numeric(name)}
     with np.errstate(over="ignore"):
-        sums = {name: float(np.nansum(x) if name in columns.gaps else x.sum()) for name, x in numeric.items()}
+        sums = dict(zip(numeric, columns.side_by_side(numeric).sum(axis=0).tolist(), strict=True))
+        sums |= {name: float(np.nansum(columns[name])) for name in columns.gaps if name in sums}
     return Tally(
         len(whole),
         int(whole.incomplete(target).sum()),
@@ -109,6 +110,10 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
 
 
 def _counts(labels: Any) -> Counter[str]:
-    counts = labels.drop_nulls().rename("label").value_counts()
-    _check_levels(labels.name, counts.height)
-    return Counter(dict(counts.iter_rows()))
+    if labels.null_count() == len(labels):
+        return Counter()
+    distinct, counts = labels.alias("label").value_counts()
+    _check_levels(labels.name, len(distinct) - distinct.null_count())
+    found = Counter(dict(zip(distinct.to_list(), counts.to_list(), strict=True)))
+    del found[None]
+    return found
