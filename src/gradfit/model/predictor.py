@@ -150,9 +150,10 @@ class Predictor:
                 why = _UNDETERMINED.format(quoted(model.plan.names[term]))
                 remarks.problems.setdefault(first + row, why)
         if not math.isfinite(values.sum()):
-            plain = columns.matrix is not None and model.plan.plain
-            why = "a value is NaN or infinite" if plain else "the prediction is not a finite number"
-            remarks.add(~np.isfinite(values[:, 0]), first, why)
+            blank = ~np.isfinite(values[:, 0])
+            sound = np.isfinite(x[blank] @ np.zeros(x.shape[1])) | (not model.plan.plain)
+            whys = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
+            remarks.add(blank, first, whys.tolist())
             out[rows] = np.where(np.isfinite(values), values, np.nan)
         if (far := outside(model.plan, model.reach, x)) is not None:
             far[[row - first for row in remarks.problems]] = False
@@ -232,8 +233,10 @@ class Predictor:
         actual = computed(self.targets[0] if invertible(target) else target, columns, [])
         return np.column_stack([values, np.where(np.isfinite(actual), actual, np.nan) - values[:, 0]])
 
-    def of_table(self, table: "tables.Table") -> Iterator[tuple["pl.DataFrame", Floats, dict[int, str]]]:
-        """For each batch: its rows as they were read, their predictions, and the reason for each blank."""
+    def of_table(
+        self, table: "tables.Table", keep_raw: bool = False
+    ) -> Iterator[tuple["pl.DataFrame | None", Floats, dict[int, str]]]:
+        """For each batch: its rows as they were read, if wanted; their predictions; and the reason for each blank."""
         plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
         where = None if text is None else Condition.of(text, table, plan.label_case)
         weighing = [] if weights is None or isinstance(weights, np.ndarray) else columns_in(weights)
@@ -243,14 +246,14 @@ class Predictor:
         types = table.types([*known, *(columns_in(where.tree) if where else [])], known)
         self.notes += table.notes
         read = 0
-        for batch in table.batches(types, keep_raw=True):
-            assert batch.raw is not None and batch.problems is not None
+        for batch in table.batches(types, keep_raw, lenient=True):
+            assert batch.problems is not None
             columns, raw, problems, remarks = columns_of(batch, spellings), batch.raw, batch.problems, Remarks()
             as_spelled, read = columns_of(batch, {}) if where or weighing else columns, read + len(columns)
             if where is not None:
                 kept = where.holds(as_spelled, types)
                 columns, as_spelled = columns.where(kept), as_spelled.where(kept)
-                raw, problems = raw.filter(kept), problems.filter(kept)
+                raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
             if problems.null_count() < len(columns):
                 remarks.add(problems.is_not_null().to_numpy(), 0, problems.drop_nulls().to_list())
             own = weights if weights is None or isinstance(weights, np.ndarray) else computed(weights, as_spelled, [])
@@ -270,7 +273,8 @@ class Predictor:
         taken = {name.casefold() for name in table.columns}
         added = "prediction", *("lower", "upper") * bool(self.interval), *["residual"] * bool(self.targets), "problem"
         names = [unused_name(name, taken) for name in added]
-        for raw, values, problems in self.of_table(table):
+        for raw, values, problems in self.of_table(table, keep_raw=True):
+            assert raw is not None
             reasons = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
             if problems:
                 rows = sorted(problems)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from gradfit.arrays import Floats
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.sources import numbers
@@ -13,6 +15,8 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from gradfit.tables import Batch, Table
 
 V = TypeVar("V")
@@ -26,19 +30,20 @@ def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
 
 
 def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
-    frame, spelled = batch.frame, {own: name for name, own in spellings.items()}
-    series = frame.to_dict()
-    numeric = [own for own, cells in series.items() if cells.dtype.is_float()]
+    series = respelled(batch.frame.to_dict(), {own: name for name, own in spellings.items()})
+    labels = {name: cells for name, cells in series.items() if not cells.dtype.is_float()}
+    numeric = tuple(name for name in series if name not in labels)
+    gapped = [name for name, cells in series.items() if cells.null_count()]
+    matrix = _matrix([series[name] for name in numeric]) if numeric else None
     return Columns(
-        {spelled.get(own, own): cells for own, cells in series.items() if not cells.dtype.is_float()},
-        range(batch.height),
-        start + batch.start,
-        batch.places.of,
-        batch.notes,
-        gapped=[spelled.get(own, own) for own, cells in series.items() if cells.null_count()],
-        matrix=frame[numeric].to_numpy(writable=True) if numeric else None,
-        features=tuple(spelled.get(own, own) for own in numeric),
+        labels, range(batch.height), start + batch.start, batch.places.of, batch.notes, gapped, matrix, numeric
     )
+
+
+def _matrix(columns: list["pl.Series"]) -> Floats:
+    """Polars' own way would take its threads, which a forked process lacks."""
+    pieces = (piece for cells in columns for piece in (cells.get_chunks() if cells.n_chunks() > 1 else [cells]))
+    return np.concatenate([piece.to_numpy() for piece in pieces]).reshape(len(columns), -1).T
 
 
 def types_in(table: "Table", names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:

@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -104,6 +106,13 @@ class RawTable(ABC):
     separator: str | None = None
     # Whether 1.234 has a decimal point when nothing at all says otherwise.
     assumes_point: bool = False
+    # The first cells of each column, if the format has split them out already and can parse text as it reads.
+    first_cells: Sequence[Sequence[str]] = ()
+    held: Mapping[Any, Any] = {}  # what the format has parsed of a small file, so as not to do it again
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"first_cells": (), "held": {}}
+
     reaches_end: bool = True
 
     @abstractmethod
@@ -177,6 +186,7 @@ def choose_sheet(titles: Sequence[str], wanted: str, name: str) -> str:
     )
 
 
+@lru_cache(maxsize=2**12)
 def name_key(name: str) -> str:
     """A column name without its padding, comment mark, Unicode form and letter case."""
     return " ".join(unicodedata.normalize("NFKC", name).strip(PADDING).removeprefix("#").casefold().split())

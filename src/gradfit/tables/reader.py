@@ -1,7 +1,7 @@
 """One source's cells → typed values."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
-from gradfit.tables.cells.inference import STYLES, has_many_numbers, infer_type
+from gradfit.tables.cells.inference import STYLES, evident_type, has_many_numbers, infer_type
 from gradfit.tables.cells.missing import evaluate, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
@@ -58,22 +58,34 @@ class Reader:
         self._plain: dict[str, bool] = {}
         self._na_is_gap: set[str] = set()
 
-    def sample(self, names: Sequence[str]) -> Chunk | None:
-        """The first rows, if there are any."""
-        chunks = self.totals.without(self.raw.chunks(names, small=True))
-        return next((chunk for chunk in chunks if chunk.height), None)
+    def sample(self, names: Sequence[str], numeric: Iterable[str] = ()) -> Chunk | None:
+        """The first rows, if there are any. Of the columns that may be `numeric`, the plain ones come parsed."""
+        reading, evident = self.reading, {}
+        if self.raw.first_cells and not (reading.na or reading.date_format or reading.decimal == ","):
+            first = dict(zip(self.raw.schema, self.raw.first_cells, strict=False))
+            evident = {name: evident_type(first[name]) for name in numeric if name not in self.categorical}
+        chunks = self.raw.chunks(names, (lambda name: evident.get(name, pl.String())) if evident else None, small=True)
+        return next((chunk for chunk in self.totals.without(chunks) if chunk.height), None)
 
     def study(self, types: Mapping[str, ColumnType], sample: Chunk | None = None) -> None:
         """Learn from the first rows how the numbers and dates among these columns are written."""
         names = [
             name
             for name, column in types.items()
-            if column.kind in STYLES and self.raw.schema[name] == pl.String and name not in self._plain
+            if column.kind in STYLES and name not in self._plain and isinstance(self.raw.schema[name], pl.String)
         ]
-        if not names or (sample := sample or self.sample(names)) is None:
+        if not names:
+            return
+        numeric = (name for name in names if types[name].kind == "number" and not types[name].unit)
+        if (sample := sample or self.sample(list(types), numeric)) is None:
             return
         for name in names:
             cells = sample.cells(name)
+            if cells.dtype.is_numeric():
+                self._plain[name] = True
+                if cells.dtype.is_float():
+                    self.styles.settle(name, "number", ".")
+                continue
             plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
             text = cells if plain else present_values(cells, self.reading.na)
             if not plain and types[name].kind == "number" and (unit := units.shared(text.drop_nulls())):
@@ -116,6 +128,9 @@ class Reader:
         columns, corrected = {}, {}
         problems: dict[int, str] = {}
         for name, column in types.items():
+            if self._is_ready(chunk.columns[name], column):
+                columns[name] = chunk.columns[name]
+                continue
             cells = chunk.cells(name)
             if not lenient and (better := self._correction(name, cells, column)):
                 corrected[name] = better
@@ -134,6 +149,11 @@ class Reader:
             return pl.DataFrame(columns), None
         reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
         return pl.DataFrame(columns), reasons.scatter(list(problems), list(problems.values())) if problems else reasons
+
+    def _is_ready(self, cells: pl.Series, column: ColumnType) -> bool:
+        """Whether the cells are their own values, as those of most columns are."""
+        plain = column.kind == "number" and column.unit is None and not self.reading.na
+        return plain and isinstance(cells.dtype, pl.Float64) and math.isfinite(cells.sum())
 
     def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):

@@ -35,7 +35,10 @@ class Styles:
                 self._doubts[key] = verdict, places.of(verdict.row)
             verdict = style
         if verdict:
-            self._settled[key] = verdict
+            self.settle(name, kind, verdict)
+
+    def settle(self, name: str, kind: Kind, style: str) -> None:
+        self._settled[name, kind] = style
 
     def choose(self, name: str, column: ColumnType) -> str | None:
         """The style to read with. None means that no cell has depended on it yet."""

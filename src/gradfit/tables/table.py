@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import ceil
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.inference import STYLES, infer_type
+from gradfit.tables.cells.inference import infer_type
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, name_key
@@ -106,15 +107,18 @@ class Table:
         for reader in self._readers:
             self._heed_remarks(reader.raw, types)
             unknown = [name for name in names if name not in trained and types[name].kind == "empty"]
-            sample = reader.sample(names) if unknown else None
+            numeric = [*unknown, *(name for name in names if types[name].kind == "number" and not types[name].unit)]
+            sample = reader.sample(names, numeric) if unknown else None
             if sample is not None:
                 for name in unknown:
                     types[name] = infer_type(sample.cells(name), self._reading, name in self._categorical)
             reader.study(types, sample)
             first_sample = sample if reader is self._readers[0] else first_sample
+        texts = {
+            name for reader in self._readers for name, dtype in reader.raw.schema.items() if not dtype.is_numeric()
+        }
         for name, column in types.items():
-            stored = all(reader.raw.schema[name].is_numeric() for reader in self._readers)
-            if column.kind in STYLES and not (stored and column.kind == "number"):
+            if column.kind == "date" or (column.kind == "number" and name in texts):
                 types[name] = self._as_written(name, column, first_sample)
         return types
 
@@ -133,8 +137,8 @@ class Table:
         """A type of numbers or dates, with the style, the unit and the century that all the sources agree on."""
         readers = self._readers
         shown = {reader.styles.known(name, column.kind) for reader in readers} - {None}
-        if len(shown) == 1:
-            column = replace(column, style=shown.pop())
+        if len(shown) == 1 and column.style not in shown:
+            column = _in_style(column, shown.pop())
         if column.date_format and dates.order_of(column.date_format) not in (None, column.style):
             column = replace(column, date_format=None)
         for reader in readers:
@@ -167,13 +171,15 @@ class Table:
             marks = {column.style for column in trained if column.kind == "number" and column.style}
         return "," if marks == {","} else "."
 
-    def batches(self, types: Mapping[str, ColumnType], keep_raw: bool = False) -> Iterator[Batch]:
-        """The rows, in order. With `keep_raw`, a cell that cannot be read is reported in the batch and not raised."""
+    def batches(
+        self, types: Mapping[str, ColumnType], keep_raw: bool = False, lenient: bool = False
+    ) -> Iterator[Batch]:
+        """The rows, in order. If `lenient` or with `keep_raw`, a cell that cannot be read is reported, not raised."""
         pieces = [(reader, reader.raw) for reader in self._readers]
         schemas = [reader.raw.schema for reader in self._readers]
         # The input's columns are to be written to one file, where each can have only one type.
         mixed = {name for name in self.columns if keep_raw and len({schema[name] for schema in schemas}) > 1}
-        for batch in _batches(pieces, types, keep_raw):
+        for batch in _batches(pieces, types, keep_raw, lenient or keep_raw):
             if batch.raw is not None and (mixed or len(pieces) > 1):
                 columns = {name: batch.raw.get_column(name).alias("") for name in self.columns}
                 batch = replace(batch, raw=pl.DataFrame(columns | {name: as_text(columns[name]) for name in mixed}))
@@ -189,17 +195,22 @@ class Table:
         ]
 
 
+@lru_cache(maxsize=64)  # thousands of columns may share one type
+def _in_style(column: ColumnType, style: str | None) -> ColumnType:
+    return replace(column, style=style)
+
+
 @dataclass(frozen=True)
 class Part:
     reader: Reader
     piece: RawTable
 
     def batches(self, types: Mapping[str, ColumnType]) -> Iterator[Batch]:
-        return _batches([(self.reader, self.piece)], types, keep_raw=False)
+        return _batches([(self.reader, self.piece)], types, keep_raw=False, lenient=False)
 
 
 def _batches(
-    pieces: Sequence[tuple[Reader, RawTable]], types: Mapping[str, ColumnType], keep_raw: bool
+    pieces: Sequence[tuple[Reader, RawTable]], types: Mapping[str, ColumnType], keep_raw: bool, lenient: bool
 ) -> Iterator[Batch]:
     """Each batch waits for the next, so that a note found after the last row has a batch to travel in."""
     held: Batch | None = None
@@ -213,7 +224,7 @@ def _batches(
             if chunk.height:
                 if held is not None:
                     yield held
-                frame, problems = reader.convert(chunk, types, keep_raw)
+                frame, problems = reader.convert(chunk, types, lenient)
                 reader.totals.watch(running, frame)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
                 held = Batch(frame, start, chunk.height, raw, problems, tuple(notes), chunk.places)

@@ -124,7 +124,9 @@ def may_determine(columns: Columns, names: tuple[str, ...], candidates: list[str
 
     def cells(name: str) -> list[Any]:
         column = columns[name]
-        return list(np.where(np.isnan(column), np.inf, column).tolist() if columns.is_numeric(name) else column.to_list())
+        return list(
+            np.where(np.isnan(column), np.inf, column).tolist() if columns.is_numeric(name) else column.to_list()
+        )
 
     def determines(labels: list[Any]) -> bool:
         levels = len(set(labels))

@@ -31,6 +31,8 @@ _DATE = "|".join(
     ]
 )
 _WHOLE_MONTH = f"[0-9]{{4}}-[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
+_MONTH_OR_DAY = f"{MONTH}{_GAP}[0-9]{{2}}"
+MONTH_SHAPE = f"(?i:{_WHOLE_MONTH}|{_MONTH_OR_DAY})"
 _TIME = (
     r"(?:t|,? +)(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
@@ -211,7 +213,7 @@ def shaped(cells: pl.Series) -> pl.Series:
 
 def all_months(cells: pl.Series) -> bool:
     """Whether every cell is a month, like 2024-03. One 2012-13 among them shows that they are seasons."""
-    if cells.str.contains(f"(?i)^{MONTH}{_GAP}[0-9]{{2}}$").all():
+    if cells.str.contains(f"(?i)^{_MONTH_OR_DAY}$").all():
         return True  # Jan-23 may be a month or a day, so reading it will ask for its format
     return bool(cells.str.contains(f"(?i)^(?:{_WHOLE_MONTH})$").all()) and not parse(cells, "day").has_nulls()
 

@@ -2,20 +2,35 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
-from gradfit.tables.cells.missing import GAP_MARKS, present, present_values
-from gradfit.tables.kinds import CLOCK, ColumnType, Kind
+from gradfit.tables.cells.missing import (
+    GAP_MARKS,
+    MISSING_AMONG_VALUES,
+    evaluate,
+    present,
+    present_values,
+    without_nulls,
+)
+from gradfit.tables.kinds import CLOCK, NUMBER, ColumnType, Kind
 
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
 _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers.parse, "date": dates.parse}
 _TRUTH = {"true", "false"}
+_PLAIN = re.compile(r"[-+.0-9eE]*")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
+# Labels such as A1 and B2 are none of these, and are spared the weighing of one kind against another.
+_MAY_BE_VALUE = (
+    pl.first().str.contains(f"^(?:{numbers.SHAPE}|{dates.SHAPE}|{dates.MONTH_SHAPE})$")
+    | pl.first().cast(pl.Float64, strict=False).is_not_null()
+    | pl.first().str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
+    | units.UNIT.is_not_null()
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +45,9 @@ class Doubt:
 def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = False) -> ColumnType:
     """The kind of most cells. The few that do not fit it are reported when the column is read."""
     dtype = cells.dtype
-    if (dtype == pl.String or dtype.is_numeric()) and not (reading.na or reading.date_format or categorical):
-        # Most columns end here, which matters when there are thousands of them.
-        values = cells.cast(pl.Float64, strict=False) if dtype == pl.String else cells[:1]
-        if len(values) and not values.has_nulls() and math.isfinite(values.sum()):
-            return ColumnType("number")
+    # Most columns end here, which matters when there are thousands of them.
+    if len(cells) and not (reading.na or reading.date_format or categorical) and _are_finite(cells, dtype):
+        return NUMBER
     if isinstance(dtype, pl.Enum) and cells.null_count() < len(cells):
         levels = labels.declared_levels(dtype)
         return ColumnType("label", levels=levels, boolean=set(levels) <= _TRUTH)
@@ -42,7 +55,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    text = (cells if as_is else present(cells, reading.na, not_na=reading.not_na)).drop_nulls()
+    text = without_nulls(cells if as_is else present(cells, reading.na, not_na=reading.not_na))
     if text.is_empty() or (dtype == pl.String and text[0] in GAP_MARKS and text.is_in(GAP_MARKS).all()):
         return ColumnType("empty")
     if not as_is and text[0].lower() in _TRUTH and text.str.to_lowercase().is_in(list(_TRUTH)).all():
@@ -58,7 +71,8 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=CLOCK if dtype == pl.Time else None)
-    if text.str.contains("[0-9]").any():
+    distinct = text.unique()
+    if distinct.str.contains("[0-9]").any() and evaluate(distinct, _MAY_BE_VALUE).any():
         written = present_values(text).drop_nulls()
         if unit := units.shared(written):
             return ColumnType("number", unit=unit)
@@ -66,7 +80,17 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
-    return ColumnType("label", tentative=len(text) >= 100 and text.n_unique() <= 2)
+    return ColumnType("label", tentative=len(text) >= 100 and len(distinct) <= 2)
+
+
+def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:
+    """Whether all these texts are plain numbers. Of stored numbers, the first is enough."""
+    if dtype.is_numeric():
+        return (first := cells[0]) is not None and math.isfinite(first)
+    if dtype != pl.String:
+        return False
+    values = cells.cast(pl.Float64, strict=False)
+    return not values.has_nulls() and math.isfinite(values.sum())
 
 
 def _mostly(fits: pl.Series) -> bool:
@@ -84,6 +108,13 @@ def has_many_numbers(text: pl.Series) -> bool:
     if len(words) == 1 < len(values) and (values.str.contains("[.,]").any() or not words.str.contains(r"\w").any()):
         return True
     return len(distinct) >= 10 and len(values) >= 0.9 * len(distinct)
+
+
+def evident_type(first: Sequence[str]) -> pl.DataType:
+    """What to parse a column as, given its first cells. If all of a sample parses so, it needs no more study."""
+    if any(map(_DECIMAL_POINT.search, first)):
+        return pl.Float64() if all(map(_PLAIN.fullmatch, first[:2])) else pl.String()
+    return pl.Int64() if (digits := "".join(first).replace("-", "")).isdecimal() and digits.isascii() else pl.String()
 
 
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:

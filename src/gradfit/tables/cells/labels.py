@@ -9,7 +9,11 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
-from gradfit.tables.cells.missing import MISSING, evaluate, present
+from gradfit.tables.cells.missing import MISSING, evaluate, present, without_nulls
+
+# 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
+_NORMAL = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
+_SPELLED = pl.when(_NORMAL.str.contains("^(?i:true|false)$")).then(_NORMAL.str.to_lowercase()).otherwise(_NORMAL)
 
 
 def parse(
@@ -24,7 +28,7 @@ def parse(
         declared = (*declared, *declared_levels(cells.dtype))
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells, distinct = cells.cast(pl.String), None if distinct is None else distinct.cast(pl.String)
-    distinct = (cells.unique() if distinct is None else distinct).drop_nulls()
+    distinct = without_nulls(cells.unique() if distinct is None else distinct)
     if distinct.is_empty():
         return cells.cast(pl.String)
     labels = _spelled(present(distinct, na, not_na=set(declared)))
@@ -38,10 +42,7 @@ def parse(
 
 
 def _spelled(text: pl.Series) -> pl.Series:
-    # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
-    label = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
-    truth = label.str.contains("^(?i:true|false)$")
-    return evaluate(text, pl.when(truth).then(label.str.to_lowercase()).otherwise(label))
+    return evaluate(text, _SPELLED)
 
 
 def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:

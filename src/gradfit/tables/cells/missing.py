@@ -1,6 +1,7 @@
 """Padding, and the cells that mean "missing"."""
 
 from collections.abc import Container, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -13,15 +14,17 @@ GAP_MARKS = (
 )
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
 MISSING_AMONG_VALUES = frozenset(word.lower() for word in MISSING + GAP_MARKS)
+_TEXT = pl.String, pl.Categorical, pl.Enum
+_OPAQUE = pl.Binary, pl.Object, pl.BaseExtension
 _TRIMMED = pl.first().str.strip_chars(PADDING)
 
 
 def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+    return type(dtype) in _TEXT
 
 
 def is_compound(dtype: pl.DataType) -> bool:
-    return dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension)
+    return dtype.is_nested() or isinstance(dtype, _OPAQUE)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -41,8 +44,13 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def present(cells: pl.Series, na: Sequence[str] = (), not_na: Container[str] = ()) -> pl.Series:
     """The cells as text without padding, and null where they are missing."""
-    words = [*(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)]
-    return evaluate(as_text(cells), pl.when(~_TRIMMED.is_in(words)).then(_TRIMMED))
+    words = *(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)
+    return evaluate(as_text(cells), _unless(words))
+
+
+@lru_cache(maxsize=16)  # on a short column, making an expression takes longer than applying it
+def _unless(gaps: tuple[str, ...]) -> pl.Expr:
+    return pl.when(~_TRIMMED.is_in(list(gaps))).then(_TRIMMED)
 
 
 def present_values(cells: pl.Series, na: Sequence[str] = ()) -> pl.Series:
@@ -50,6 +58,10 @@ def present_values(cells: pl.Series, na: Sequence[str] = ()) -> pl.Series:
     missing = _TRIMMED.is_in([word.strip(PADDING) for word in ("", *na)])
     missing |= _TRIMMED.str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
     return evaluate(as_text(cells), pl.when(~missing).then(_TRIMMED))
+
+
+def without_nulls(cells: pl.Series) -> pl.Series:
+    return cells.drop_nulls() if cells.has_nulls() else cells
 
 
 def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:

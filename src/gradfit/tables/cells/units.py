@@ -12,13 +12,14 @@ _MEASURE = f"^([-+−–]?{numbers.DIGITS}){numbers.SPACE}?({_UNIT})$"
 _NO_UNIT = f"(?i)^(?:st|nd|rd|th|[ap]\\.?m\\.?|{dates.MONTH})$"
 # A capital or a lone letter that touches its number makes a code, as in 1Fam or 2b, unless it is one of these symbols.
 _CODE, _SYMBOL = r"[0-9](?:\p{Lu}|\p{L}$)", "[0-9](?:[ghklmsLVW]|[KMGT]B|[MG]?Hz|[MG]Wh?|[MG]?Pa)$"
+_SINGULAR = pl.first().str.extract(_MEASURE, 2).str.replace(r"^(\p{L}{2,})s$", "${1}")
+_IS_CLOCK = pl.first().str.contains(dates.CLOCK_TIME)
+UNIT = pl.when(_IS_CLOCK).then(pl.lit(CLOCK)).when(~_SINGULAR.str.contains(_NO_UNIT)).then(_SINGULAR)
 
 
 def of(text: pl.Series) -> pl.Series:
     """The unit of each trimmed cell, in the singular. Null where there is none."""
-    unit = pl.first().str.extract(_MEASURE, 2).str.replace(r"^(\p{L}{2,})s$", "${1}")
-    clock = pl.first().str.contains(dates.CLOCK_TIME)
-    return evaluate(text, pl.when(clock).then(pl.lit(CLOCK)).when(~unit.str.contains(_NO_UNIT)).then(unit))
+    return evaluate(text, UNIT)
 
 
 def amounts(text: pl.Series) -> pl.Series:

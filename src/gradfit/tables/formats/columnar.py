@@ -66,9 +66,9 @@ class Lazy(RawTable):
         # Only running the query would tell, so it is taken to be too large to keep.
         self.size = 2**40
 
-    def _selected(self, names: Sequence[str]) -> pl.LazyFrame:
-        positions = {name: index for index, name in enumerate(self.schema)}
-        return self.query.select(pl.nth(positions[name]).alias(str(index)) for index, name in enumerate(names))
+    def _places(self, names: Sequence[str]) -> list[int]:
+        places = {name: place for place, name in enumerate(self.schema)}
+        return [places[name] for name in names]
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         texts = self.text_columns()
@@ -77,10 +77,10 @@ class Lazy(RawTable):
         read = list(dict.fromkeys([*names, *searched])) or list(self.schema)[:1]
         start = 0
         with _failures(self.name, self.failure):
-            for frame in self._frames(self._selected(read), len(read), small):
+            for frame in self._frames(self._places(read), small):
                 places = replace(self.places, first=self.places.first + start)
                 start += frame.height
-                columns = {name: cells.alias("") for name, cells in zip(read, frame, strict=True)}
+                columns = {name: cells.alias("") for name, cells in zip(read, frame.get_columns(), strict=True)}
                 ends = [0, *(columns[name][-1] for name in texts if name in columns and frame.height)]
                 last_row = self._last_row if start == self.rows else ends
                 yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None, (), last_row)
@@ -90,11 +90,15 @@ class Lazy(RawTable):
         texts = self.text_columns()
         if not texts and self.size > SMALL_BYTES:
             return []
-        first, *others = self._selected([next(iter(self.schema)), *texts]).slice((self.rows or 1) - 1, 1).collect()
-        return [None if first.has_nulls() else 0, *(cells[0] for cells in others)]
+        places = self._places([next(iter(self.schema)), *texts])
+        row = self._decoded(list(dict.fromkeys(places)), (self.rows or 1) - 1, 1)
+        return [None if row[0].has_nulls() else 0, *(cells[0] for cells in row[-len(texts) :] if texts)]
 
-    def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
-        rows = chunk_rows(columns, small)
+    def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        return self.query.select(pl.nth(places)).slice(start, rows).collect().get_columns()
+
+    def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
+        query, rows = self.query.select(pl.nth(places)), chunk_rows(len(places), small)
         if small:
             yield query.head(rows).collect()
         else:
@@ -110,22 +114,25 @@ class Columnar(Lazy):
         self.name, self.places = file.name, Places(file=file.name)
         self.failure = f"the {kind} file is truncated or damaged, or has a column of a type that Polars cannot read"
         with _failures(self.name, self.failure):
-            query = self._scan(file, kind).select(pl.exclude(NAMELESS_INDEX))
+            query = self._scan(file, kind)
             stored = query.collect_schema()
+            if nameless := [name for name in stored if name.startswith("__") and re.match(NAMELESS_INDEX, name)]:
+                stored = (query := query.drop(nameless)).collect_schema()
             self.rows = query.select(pl.len()).collect().item()
             # What a program wrote in a folder's name has a decimal point.
             constants = {
                 key: float(text) if AMBIGUOUS.fullmatch(text) else text for key, text in file.constants.items()
             }
-            self.query = query.with_columns(
+            added = [
                 *(pl.lit(value).alias(key) for key, value in constants.items() if key not in stored),
                 *(
                     pl.nth(index).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
                     for index, dtype in enumerate(stored.dtypes())
                     if isinstance(dtype, pl.Datetime) and ":" in (dtype.time_zone or "")
                 ),
-            )
-            schema = self.query.collect_schema()
+            ]
+            self.query = query.with_columns(added) if added else query
+            schema = self.query.collect_schema() if added else stored
             self.group_rows = self.rows
             if self.rows * len(schema) > STRIPE_CELLS:
                 # Polars does not tell the size of a row group, but gives each one a chunk of its own.
@@ -156,8 +163,18 @@ class Columnar(Lazy):
     def has_rows(self) -> bool:
         return self.rows > 0
 
-    def _frames(self, query: pl.LazyFrame, columns: int, small: bool) -> Iterator[pl.DataFrame]:
+    def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        """Each column of a small file is decoded only once, for the sample, the last row and the reading."""
+        if self.size > SMALL_BYTES:
+            return super()._decoded(places, start, rows)
+        if new := [place for place in places if place not in self.held]:
+            self.held = {**self.held, **dict(zip(new, super()._decoded(new, 0, self.rows), strict=True))}
+        held = [self.held[place] for place in places]
+        return held if start == 0 and rows >= self.rows else [cells.slice(start, rows) for cells in held]
+
+    def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
+        columns = len(places)
         parts = min(ceil(self.group_rows * columns / STRIPE_CELLS), 16)
         if small:
             rows, step = chunk_rows(columns, small), max(6, columns // 32) if parts > 1 else columns
@@ -167,8 +184,8 @@ class Columnar(Lazy):
             group = max(self.group_rows, 1)
             rows, step = max(STRIPE_CELLS // 2 // (group * columns), 1) * group, columns
         for start in range(0, self.rows, rows):
-            stripes = (pl.nth(range(at, min(at + step, columns))) for at in range(0, columns, step))
-            decoded = [cells for stripe in stripes for cells in query.select(stripe).slice(start, rows).collect()]
+            stripes = (places[at : at + step] for at in range(0, columns, step))
+            decoded = [cells for stripe in stripes for cells in self._decoded(stripe, start, rows)]
             yield from pl.DataFrame(decoded).iter_slices(chunk_rows(columns, small))
 
     def split(self, count: int) -> Sequence[RawTable]:

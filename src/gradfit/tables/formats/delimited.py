@@ -35,6 +35,8 @@ from gradfit.tables.totals import TOTAL_WORD
 
 # Python's lists of fields take many times the room of the text.
 _LINES_AT_ONCE = 2**16
+_ORDINARY_LINES = 64  # enough to find the layout, if there is nothing special in it
+_FIRST_CELLS = 20
 
 
 class Delimited(RawTable):
@@ -51,10 +53,13 @@ class Delimited(RawTable):
         else:
             self.separator = reading.separator or find_separator(lines, reading.decimal, expected)
         lines = without_comment_quotes(lines)
-        records = list(split_records(lines, self.separator))
-        rows = [fields for _, _, fields in records]
-        align_header(rows, lines, self.separator)
-        layout = find_layout(rows, self.name, reading, expected)
+        for count in (_ORDINARY_LINES, len(lines)) if _continues_alike(lines, self.separator) else (len(lines),):
+            records = list(split_records(lines[:count], self.separator))
+            rows = [fields for _, _, fields in records]
+            align_header(rows, lines, self.separator)
+            layout = find_layout(rows, self.name, reading, expected)
+            if layout.is_ordinary:
+                break
         if layout.first_row:
             start, stop, _ = records[layout.first_row - 1]
             if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
@@ -65,6 +70,8 @@ class Delimited(RawTable):
         self.assumes_point = self.separator == NO_SEPARATOR
         self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
+        first = [row for row in rows[layout.first_row :][:_FIRST_CELLS] if len(row) == self.fields]
+        self.first_cells = list(zip(*first, strict=True))
 
     def has_rows(self) -> bool:
         return self._head_has_rows or super().has_rows()
@@ -115,6 +122,11 @@ class Delimited(RawTable):
             blocks = self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip)
             for number, block in enumerate(blocks):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
+                if number == 0 and self.size <= text.SAMPLE_BYTES:  # the sample of a small file is the whole of it
+                    if self.held.get("request") != (request := (block, wanted, dtypes)):
+                        self.held = {"request": request, "chunk": self._regular_chunk(block, wanted, dtypes)}
+                    yield block, self.held["chunk"]
+                    continue
                 if small or number < 2:  # a look at the first batch stops after two blocks
                     yield block, self._regular_chunk(block, wanted, dtypes)
                     continue
@@ -156,7 +168,8 @@ class Delimited(RawTable):
         if doubtful and not self._has_full_rows(data, lines):
             return None
         final = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
-        cells = {name: frame.get_column(str(index)).alias("") for name, index in wanted.items()}
+        parsed = dict(zip(columns, frame.get_columns(), strict=True))
+        cells = {name: parsed[index].alias("") for name, index in wanted.items()}
         _, _, last_row = next(split_records([final], self.separator))
         return Chunk(cells, self.file.places(block.line), lines, last_row=last_row)
 
@@ -172,7 +185,7 @@ class Delimited(RawTable):
         return block.str.extract_all(around + TOTAL_WORD + around).explode().unique().to_list()
 
     def _parse(self, data: bytes, columns: list[int], dtypes: dict[int, pl.DataType]) -> pl.DataFrame | None:
-        schema = {str(index): dtypes.get(index, pl.String()) for index in range(self.fields)}
+        schema = {str(index): dtypes.get(index, pl.String) for index in range(self.fields)}
         chosen = columns if len(columns) < self.fields else None
         try:
             return pl.read_csv(data, has_header=False, separator=self.separator, schema=schema, columns=chosen)
@@ -279,6 +292,13 @@ class Delimited(RawTable):
         if b'"' in window and b'"' in _only(window, b'"\n').replace(b'""', b""):
             return None
         return start + len(before)
+
+
+def _continues_alike(lines: Sequence[str], separator: str) -> bool:
+    """Whether the lines are many, and all have the same number of separators."""
+    return (
+        len(lines) > _ORDINARY_LINES and len({line.count(separator) for line in lines}) == 1 and separator in lines[0]
+    )
 
 
 def _is_ascii_based(encoding: str | None) -> bool:

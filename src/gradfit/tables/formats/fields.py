@@ -8,11 +8,12 @@ from itertools import pairwise, takewhile
 
 from gradfit import limits
 from gradfit.tables.cells.missing import PADDING
-from gradfit.tables.formats.layout import is_comment, is_value
+from gradfit.tables.formats.layout import is_comment, is_value, trimmed
 from gradfit.tables.raw import name_key
 
 # In the order that breaks a tie: a comma or a space is the likeliest to be part of a cell.
 SEPARATORS = "\t;|, "
+_ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 # Stands in for the separator of a file with one column.
 NO_SEPARATOR = "\x1f"
 # A colour like #f00 is a cell.
@@ -133,16 +134,20 @@ def _score(lines: Sequence[str], separator: str) -> float:
     # A table reaches to the end of the lines, give or take a footer. Titles that happen to be alike do not.
     weights = {width: 1 if width in map(len, rows[-2:]) else 0.3 for width in widths}
     width = max(widths, key=lambda width: weights[width] * widths[width])
-    regular = [[cell.strip(PADDING) for cell in row[:50]] for row in rows if len(row) == width]
+    regular = [trimmed(row[:50]) for row in rows if len(row) == width]
     if 2 * widths[width] < len(rows) and (separator == " " or len(rows[-1]) == 1):
         return 0
     if separator == " " and not any(is_value(cell) for row in regular for cell in row):
         return 0
-    return weights[width] * sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
+    return weights[width] * sum(0.6 if _has_miscut(row) else 1 for row in regular) / len(lines)
+
+
+def _has_miscut(row: Sequence[str]) -> bool:
+    return _ANY_SEPARATOR.search("".join(row)) is not None and any(map(_is_miscut, row))
 
 
 def _is_miscut(cell: str) -> bool:
     """Whether a cell looks like pieces of several, as the `5;2` of `1,5;2,5` cut at its commas."""
-    if not re.search(f"[{SEPARATORS}]", cell) or not re.fullmatch(r"[\W\d]*\d[\W\d]*", cell):
+    if not _ANY_SEPARATOR.search(cell) or not re.fullmatch(r"[\W\d]*\d[\W\d]*", cell):
         return False
     return not is_value(cell.removesuffix("%").rstrip())

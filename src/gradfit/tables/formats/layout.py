@@ -19,6 +19,7 @@ HEAD_ROWS = 1000
 _MOST_HEADER_ROWS = 6
 _BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though no number
 _VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
+_DECIMALS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\0)++")  # as most columns are, and quick to match all at once
 # A comment, a ruled line, or the character with which DOS ends a file.
 _NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|]{3,}$|\x1a")
 # Any footnote has one, and a date or a measurement hardly ever does.
@@ -39,11 +40,21 @@ class Layout:
     def has_header(self) -> bool:
         return self.header_rows > 0
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether one full row of names is all that stands above the data."""
+        return self.first_row == self.header_rows == 1 and len(self.header) == self.fields and not self.notes
+
 
 @lru_cache(maxsize=2**12)
 def is_value(cell: str) -> bool:
     """Whether a trimmed cell is written like a number or a date."""
     return len(cell) < 100 and _VALUE.fullmatch(cell) is not None
+
+
+def trimmed(row: Row) -> Row:
+    text = "".join(row)
+    return row if text.isascii() and text.isprintable() and " " not in text else [cell.strip(PADDING) for cell in row]
 
 
 def _is_word(cell: str) -> bool:
@@ -76,14 +87,14 @@ def skipped_notes(count: int, name: str) -> Note:
 
 
 def _is_remark(row: Row) -> bool:
-    return row[0].startswith("# ") or (sum(map(bool, row)) == 1 and _is_word(row[0]))
+    return row[0].startswith("# ") or (not any(row[1:]) and _is_word(row[0]))
 
 
 def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expected: Sequence[str]) -> Layout:
     """Find the header and the first row of data."""
     pinned = reading.skip_rows is not None  # the user has said that the table starts at the top
     header = True if reading.header_rows else reading.header
-    rows = [[cell.strip(PADDING) for cell in row] for row in rows]
+    rows = [trimmed(row) for row in rows]
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError(f"There is no table in {name}: it is empty" + (" below the skipped lines." if pinned else "."))
@@ -163,11 +174,12 @@ class _Head:
         columns = list(zip(*body, strict=True))
         self.used = sum(map(any, columns))
         self.first_used = next(index for index, cells in enumerate(columns) if any(cells))
-        self.valued = [
-            index
-            for index, cells in enumerate(columns)
-            if any(map(is_value, cells)) and sum(map(is_value, cells)) >= sum(map(self._is_name, cells))
-        ]
+        self.valued = [index for index, cells in enumerate(columns) if self._holds_values(cells)]
+
+    def _holds_values(self, cells: Row) -> bool:
+        if _DECIMALS.fullmatch("\0".join(cells[: len(cells) // 2 + 1]) + "\0"):
+            return True
+        return any(map(is_value, cells)) and sum(map(is_value, cells)) >= sum(map(self._is_name, cells))
 
     def _is_name(self, cell: str) -> bool:
         return _is_word(cell) and cell not in self.na

@@ -20,6 +20,7 @@ from gradfit.tables.raw import Places, RawTable, check_width
 
 # pandas and Dask store an index that has no name under such a one. It is no column, as it was none in the data frame.
 NAMELESS_INDEX = "^(__index_level_[0-9]+__|__null_dask_index__)$"
+_SHORT_ROWS = 5000
 _NUMBER = int | float | Decimal | np.integer | np.floating
 
 
@@ -35,7 +36,7 @@ def raw_frame(data: Any) -> RawTable:
         index = (data.schema.pandas_metadata or {}).get("index_columns", [])
     elif library == "pandas" or isinstance(data, Mapping):
         check_width(len(data.keys()), "the table")
-        named = list(data.items())
+        named = _pandas_columns(data) if library == "pandas" else list(data.items())
     else:
         named = columns_of(data)
     # pandas gives this name to a column that had none in its file.
@@ -48,6 +49,17 @@ def raw_frame(data: Any) -> RawTable:
         raise InputError(f"The table holds text that is not valid Unicode: {quoted(error.object)}.") from None
     raw.index = frozenset(name for name in index if isinstance(name, str))
     return raw
+
+
+def _pandas_columns(data: Any) -> list[tuple[Any, Any]]:
+    """pandas takes as long to hand over one column as to copy thousands of cells, so short ones are taken together."""
+    if len(data) > _SHORT_ROWS or data.shape[1] < 8:
+        return list(data.items())
+    dtypes, taken = data.dtypes.tolist(), {}
+    for kind in {dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "iuf"}:
+        places = [place for place, dtype in enumerate(dtypes) if dtype is kind]
+        taken.update(zip(places, np.ascontiguousarray(data.iloc[:, places].to_numpy().T), strict=True))
+    return [(name, taken[at] if at in taken else data.iloc[:, at]) for at, name in enumerate(data.columns.tolist())]
 
 
 def columns_of(records: Sequence[Any], name: str = "the table") -> list[tuple[Any, list[Any]]]:
@@ -67,9 +79,9 @@ def _holds_numbers(values: Any) -> bool:
 
 
 def _series(name: object, values: Any) -> pl.Series:
-    library = type(values).__module__.partition(".")[0]
     if isinstance(values, pl.Series):
-        return from_objects(values.to_list()) if values.dtype == pl.Object else values
+        return from_objects(values.to_list()) if isinstance(values.dtype, pl.Object) else values
+    library = type(values).__module__.partition(".")[0]
     if library == "pyarrow":
         return _from_arrow(values)
     if library == "pandas":
