@@ -42,8 +42,10 @@ def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
 
 def _matrix(columns: list["pl.Series"]) -> Floats:
     """Polars' own way would take its threads, which a forked process lacks."""
-    pieces = (piece for cells in columns for piece in (cells.get_chunks() if cells.n_chunks() > 1 else [cells]))
-    return np.concatenate([piece.to_numpy() for piece in pieces]).reshape(len(columns), -1).T
+    matrix = np.empty((len(columns), len(columns[0])))
+    for place, cells in enumerate(columns):
+        matrix[place] = cells.to_numpy()
+    return matrix.T
 
 
 def types_in(table: "Table", names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:

@@ -108,7 +108,7 @@ class RawTable(ABC):
     assumes_point: bool = False
     # The first cells of each column, if the format has split them out already and can parse text as it reads.
     first_cells: Sequence[Sequence[str]] = ()
-    held: Mapping[Any, Any] = {}  # what the format has parsed of a small file, so as not to do it again
+    held: Mapping[Any, Any] = {}  # what the format has parsed already, and will soon be asked for again
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"first_cells": (), "held": {}}

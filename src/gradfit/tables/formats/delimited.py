@@ -37,6 +37,7 @@ from gradfit.tables.totals import TOTAL_WORD
 _LINES_AT_ONCE = 2**16
 _ORDINARY_LINES = 64  # enough to find the layout, if there is nothing special in it
 _FIRST_CELLS = 20
+_WHOLE_SAMPLES = 4  # a file of so few samples is its own sample, and so is parsed only once
 
 
 class Delimited(RawTable):
@@ -119,15 +120,17 @@ class Delimited(RawTable):
         """Each block, with its rows if it is regular. Two are parsed at once, or cores would idle between them."""
         with ThreadPoolExecutor(2) as threads:
             started: list[tuple[Lines, Future[Chunk | None]]] = []
-            blocks = self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES, self.skip)
+            sampled = small and self.size > _WHOLE_SAMPLES * text.SAMPLE_BYTES
+            blocks = self.file.blocks(text.SAMPLE_BYTES if sampled else text.BLOCK_BYTES, self.skip)
             for number, block in enumerate(blocks):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
-                if number == 0 and self.size <= text.SAMPLE_BYTES:  # the sample of a small file is the whole of it
-                    if self.held.get("request") != (request := (block, wanted, dtypes)):
-                        self.held = {"request": request, "chunk": self._regular_chunk(block, wanted, dtypes)}
-                    yield block, self.held["chunk"]
+                if number < 2:  # a look at the first batch stops after two blocks, and the reading starts with them
+                    request = block.line, len(block.data), wanted, dtypes
+                    if number not in self.held or self.held[number][0] != request:
+                        self.held = {**self.held, number: (request, self._regular_chunk(block, wanted, dtypes))}
+                    yield block, self.held[number][1]
                     continue
-                if small or number < 2:  # a look at the first batch stops after two blocks
+                if small:
                     yield block, self._regular_chunk(block, wanted, dtypes)
                     continue
                 started.append((block, threads.submit(self._regular_chunk, block, wanted, dtypes)))
@@ -295,10 +298,9 @@ class Delimited(RawTable):
 
 
 def _continues_alike(lines: Sequence[str], separator: str) -> bool:
-    """Whether the lines are many, and all have the same number of separators."""
-    return (
-        len(lines) > _ORDINARY_LINES and len({line.count(separator) for line in lines}) == 1 and separator in lines[0]
-    )
+    """Whether the lines are many, and the first and the last of them have the same number of separators."""
+    counts = {line.count(separator) for line in (*lines[:_ORDINARY_LINES], *lines[-_FIRST_CELLS:])}
+    return len(lines) > _ORDINARY_LINES and len(counts) == 1 and counts != {0}
 
 
 def _is_ascii_based(encoding: str | None) -> bool:
