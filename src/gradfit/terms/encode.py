@@ -98,7 +98,7 @@ def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
 
     distinct = labels.unique()
     places = labels.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return np.array(list(map(code, distinct.to_list())), np.int64).take(places)
+    return cast(Indexes, np.array(list(map(code, distinct.to_list())), np.int64).take(places))
 
 
 def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:

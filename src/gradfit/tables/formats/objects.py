@@ -55,7 +55,8 @@ def _pandas_columns(data: Any) -> list[tuple[Any, Any]]:
     """pandas takes as long to hand over one column as to copy thousands of cells, so short ones are taken together."""
     if len(data) > _SHORT_ROWS or data.shape[1] < 8:
         return list(data.items())
-    dtypes, taken = data.dtypes.tolist(), {}
+    dtypes = data.dtypes.tolist()
+    taken: dict[int, Any] = {}
     for kind in {dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "iuf"}:
         places = [place for place, dtype in enumerate(dtypes) if dtype is kind]
         taken.update(zip(places, np.ascontiguousarray(data.iloc[:, places].to_numpy().T), strict=True))
