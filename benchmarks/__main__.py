@@ -3,12 +3,13 @@
 import platform
 import sys
 import warnings
+from contextlib import nullcontext
 from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
 from benchmarks import arrays, everyday, files, objectives, panels, playground, standard_errors, sweep
-from benchmarks.timing import TARGETS
+from benchmarks.timing import TARGETS, kernels
 from gradfit.passes.threads import allowed_cpus
 
 BENCHMARKS = {
@@ -45,12 +46,13 @@ BENCHMARKS = {
     "groups": panels.groups,
     "playground": playground.drag,
 }
+AS_INSTALLED = ("small", "ten-points", "one-row", "partial-fit", "small-objectives", "wide-penalties", "sweep")
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
         sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(BENCHMARKS)}.")
-    kernels = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
     libraries = (
         "numpy",
         "numba",
@@ -64,8 +66,9 @@ if __name__ == "__main__":
         "dask",
         "dask-ml",
     )
-    print(f"{allowed_cpus()} CPUs, BLAS kernels {', '.join(kernels)}, Python {platform.python_version()}")
+    print(f"{allowed_cpus()} CPUs, BLAS kernels {', '.join(blas)}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in libraries))
     for name in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[name]()
+        with nullcontext() if name in AS_INSTALLED else kernels(loaded=True):
+            BENCHMARKS[name]()
     print("\n| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", *TARGETS, sep="\n")

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 import gradfit
-from benchmarks.timing import distance_from, extra_bytes, least_squares, race, table, target
+from benchmarks.timing import distance_from, extra_bytes, kernels, least_squares, race, table, target
 from gradfit.passes.dask import environment_restored
 
 
@@ -21,6 +21,10 @@ def dense(rows: int, columns: int, wanted: float) -> None:
         scaler = StandardScaler()
         return SGDRegressor(random_state=0).fit(scaler.fit_transform(x), y).coef_ / scaler.scale_
 
+    def without_kernels() -> np.ndarray:
+        with kernels(loaded=False):
+            return gradfit.fit(x, y).coefficients
+
     def read() -> None:
         x.ravel() @ x.ravel()
 
@@ -30,7 +34,8 @@ def dense(rows: int, columns: int, wanted: float) -> None:
         "glum": lambda: GeneralizedLinearRegressor(family="normal", alpha=0).fit(x, y).coef_,
         "statsmodels": lambda: sm.OLS(y, sm.add_constant(x)).fit().params[1:],
     }
-    beside = {"one read of the array": read} | ({"SGDRegressor, scaled": scaled_sgd} if columns == 20 else {})
+    beside = {"gradfit, with NumPy alone": without_kernels, "one read of the array": read}
+    beside |= {"SGDRegressor, scaled": scaled_sgd} if columns == 20 else {}
     work, error = f"{rows:,} × {columns:,}", distance_from(least_squares(x, y), x.std(axis=0))
     times = race(work, wanted, lambda: gradfit.fit(x, y).coefficients, peers, error, beside)
     if columns == 20:

@@ -10,7 +10,7 @@ from sklearn.linear_model import Lasso, Ridge
 import gradfit
 from benchmarks import jobs
 from benchmarks.jobs import Data
-from benchmarks.timing import distance_from, least_squares, race, target, timed, warm_up
+from benchmarks.timing import distance_from, least_squares, race, target, timed
 
 _FIRST_FIT = """
 import sys, time, numpy as np
@@ -65,7 +65,6 @@ def ten_points() -> None:
 
 
 def frames() -> None:
-    warm_up()
     for container in ("pandas", "Polars", "array"):
         data = Data(2_000_000, 20, container)
         if container != "array":

@@ -7,7 +7,7 @@ import numpy as np
 import statsmodels.api as sm
 
 import gradfit
-from benchmarks.timing import race, table, warm_up
+from benchmarks.timing import race, table
 
 SIZES = {(1000, 10): 1, (1_000_000, 20): 5}  # and the lead that is wanted at each
 
@@ -23,7 +23,6 @@ def _race(kind: str, x: np.ndarray, y: np.ndarray, options: dict[str, Any], peer
 
 
 def least_squares() -> None:
-    warm_up()
     for rows, columns in SIZES:
         x, y = table(rows, columns)
         random = np.random.default_rng(0)
@@ -48,6 +47,5 @@ def _robust(rows: int, columns: int) -> None:
 
 
 def robust_losses() -> None:
-    warm_up()
     for size in SIZES:
         _robust(*size)

@@ -1,8 +1,10 @@
 """Timing, the test data, and the reference answer."""
 
+import math
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,14 @@ def timed(call: Callable[[], Any], seconds: float = 10.0) -> tuple[float, Any]:
     return min(times), result
 
 
-def warm_up() -> None:
-    """As in a process that has done enough large fits to repay loading the compiled kernels."""
-    compiled.LOADING_SECONDS = 0
+@contextmanager
+def kernels(loaded: bool) -> Iterator[None]:
+    """As in a process that has done enough large fits to repay the compiled kernels, or in one that never will."""
+    usual, compiled.LOADING_SECONDS = compiled.LOADING_SECONDS, 0 if loaded else math.inf
+    try:
+        yield
+    finally:
+        compiled.LOADING_SECONDS = usual
 
 
 def target(work: str, measured: float, wanted: float, unit: str = "×", most: bool = False) -> None:

@@ -15,11 +15,10 @@ import numpy as np
 from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes import double
 from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments
+from gradfit.passes.moments import NEAR_ZERO, Moments
 from gradfit.passes.stream import Stream
 
 _SAMPLED_TARGETS = 512
-_NEAR_ZERO = 8  # spreads
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,8 @@ class Scaling:
 
     @cached_property
     def implicit(self) -> bool:
-        """Whether the columns lie so near zero that a pass can skip centering them, and lose hardly a digit."""
-        return not np.count_nonzero(np.abs(self.x_center) > _NEAR_ZERO * self.x_scale)
+        """Whether the columns lie so near zero that a pass can skip centering them."""
+        return not np.count_nonzero(np.abs(self.x_center) > NEAR_ZERO * self.x_scale)
 
     def for_pass(self, z: Floats) -> dict[str, Any]:
         """The arguments with which a pass over the rows finds the predictions of z, or of each row of it."""

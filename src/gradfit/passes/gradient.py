@@ -71,9 +71,10 @@ def _pass(
             depth = kernels.dense_gradient(x, shift, *rest)
     else:
         done = parts = longest = 0
+        few = slopes.nonzero()[0] if not block.sparse and 16 * np.count_nonzero(slopes) < block.width else None
         for part, x in block.centered(shift):
             these = r[done : done + len(part)]
-            these += x @ slopes
+            these += x @ slopes if few is None else x[:, few] @ slopes[few]
             if loss is not None:
                 derivatives = part.weighted(loss.derivative(these))
                 gradient[0] += derivatives.sum()

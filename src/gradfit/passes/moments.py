@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
 
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
+NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hardly a digit if it is not centered
 _AVERAGED_CELLS = 2**15
 
 
@@ -58,22 +59,28 @@ class Moments:
         return self
 
 
+def _some_rows(block: Block) -> tuple[Matrix, Floats]:
+    """All of a small block, or a few rows of a large one."""
+    stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
+    return block.x[::stride], block.y[::stride]
+
+
 def near_mean(block: Block) -> Floats:
-    """The mean of a small block, or of a few rows of a large one."""
-    stride = 1 + block.x.size // max(_AVERAGED_CELLS, 64 * block.width) if not block.sparse else 1 + len(block) // 64
-    x, y, center = block.x[::stride], block.y[::stride], np.empty(block.width + 1)
+    (x, y), center = _some_rows(block), np.empty(block.width + 1)
     ones = np.ones(len(y))
     center[:-1], center[-1] = ones @ x, ones.dot(y)
     center /= len(y)
     return block.without_fill(center)
 
 
-def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered]) -> Gathered:
-    """What `gather` finds around a center near the mean, which a constant column is exactly on."""
-    gathered = gather(block, center := near_mean(block))
+def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered], center: Floats, spreads: float) -> Gathered:
+    """What `gather` finds around `center`; or around the mean, if that turns out to be more than `spreads` from it.
+
+    Very unequal weights can put it there. A constant column always ends up exactly on its center.
+    """
+    gathered = gather(block, center)
     moments = gathered.moments
-    if np.count_nonzero(far := moments.sums * moments.sums > 0.9 * moments.weight * moments.squares):
-        # The guess was poor, as very unequal weights make it.
+    if np.count_nonzero(far := moments.sums * moments.sums > moments.weight / (1 + spreads**-2) * moments.squares):
         better = block.without_fill(np.where(far, moments.mean_with(), center))
         return gathered if np.array_equal(better, center) else gather(block, better)
     return gathered
@@ -82,7 +89,10 @@ def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered]) -> Ga
 @np.errstate(all="ignore")
 def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
-    return around_mean(block, _measure_around)
+    center = near_mean(block)
+    if not block.sparse and (np.abs(center[:-1]) < NEAR_ZERO * _some_rows(block)[0].std(axis=0)).all():
+        center[:-1] = 0.0  # which saves a shifted copy of the rows
+    return around_mean(block, _measure_around, center, 2 * NEAR_ZERO)
 
 
 def _measure_around(block: Block, center: Floats) -> Moments:
@@ -91,10 +101,16 @@ def _measure_around(block: Block, center: Floats) -> Moments:
         for part, x in span.centered(center[:-1]):
             weights = part.weighted(np.ones(len(part)))
             sums[:-1] += weights @ x
-            squares[:-1] += weights @ (x.power(2) if part.sparse else np.square(x))
+            squares[:-1] += _squares(x, weights, plain=part.weights is None)
     y = block.y - center[-1]
     sums[-1], squares[-1] = block.weighted(y).sum(), block.weighted(y).dot(y)
     return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT)
+
+
+def _squares(x: Matrix, weights: Floats, plain: bool) -> Floats:
+    if not isinstance(x, np.ndarray):
+        return np.asarray(weights @ x.power(2))
+    return np.asarray(np.einsum("ij,ij->j", x, x) if plain else weights @ np.square(x))
 
 
 def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments, around_mean
+from gradfit.passes.moments import Moments, around_mean, near_mean
 
 _SHIFTED_CELLS = 2**16
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
@@ -110,7 +110,7 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
 def summarize(block: Block) -> Summary:
     """The summary of one block. A cell that is not finite shows as a sum that is not."""
     log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
-    return around_mean(block, partial(summarize_around, log_weights=log_weights))
+    return around_mean(block, partial(summarize_around, log_weights=log_weights), near_mean(block), 3)
 
 
 def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> Summary:
