@@ -1,5 +1,6 @@
 """From a file to a model."""
 
+import compileall
 import json
 import os
 import shutil
@@ -67,12 +68,18 @@ def _fit(path: Path) -> np.ndarray:
     return np.array(list(json.loads(_output(GRADFIT, "fit", path, "--target", "y", "--json"))["coefficients"].values()))
 
 
+def _compile() -> None:
+    """As pip does when it installs a package, and has done for the peers. A checkout may have no bytecode."""
+    compileall.compile_dir(Path(gradfit.__file__).parent, quiet=1)
+
+
 def _frame(rows: int, columns: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     x, y = (values.round(6) for values in table(rows, columns))
     return pl.DataFrame(x).with_columns(y=y), x, y
 
 
 def small_file() -> None:
+    _compile()
     frame, x, y = _frame(100, 3)
     with tempfile.TemporaryDirectory() as folder:
         frame.write_csv(path := Path(folder, "small.csv"))
@@ -82,6 +89,7 @@ def small_file() -> None:
 
 
 def medium_files() -> None:
+    _compile()
     for rows, wanted in ((100_000, 0.8), (1_000_000, 1.2)):
         frame, x, y = _frame(rows, 20)
         with tempfile.TemporaryDirectory() as folder:

@@ -30,6 +30,7 @@ descent failed, and 2 for bad input or usage.
 
 def reference():
     text, group = OPENING, click.Context(gradfit, info_name="gradfit", terminal_width=118, **gradfit.context_settings)
+    gradfit.list_commands(group)  # loads them all
     for name, command in gradfit.commands.items():
         usage = command.get_help(click.Context(command, group, name))
         text += f"\n## {name}\n\n```text\n{usage}\n```\n"

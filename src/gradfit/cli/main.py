@@ -7,11 +7,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib.util import LazyLoader, find_spec, module_from_spec
 
 import click
+import numpy as np
 
 from gradfit import __version__
-from gradfit.cli import exports, lessons, models
+from gradfit.cli import models
 from gradfit.cli.predict import predict
 from gradfit.cli.progress_bar import progress_bar
 from gradfit.errors import ConvergenceError, InputError
@@ -21,21 +23,26 @@ from gradfit.options.habits import habit_hint
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
+class _Commands(click.Group):
+    """Those that teach or export are imported only if they may be wanted, which spares a fit their loading."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands:
+            self.list_commands(ctx)
+        return super().get_command(ctx, cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from gradfit.cli.exports import export, invert, table
+        from gradfit.cli.lessons import check, compare, explain, play
+
+        for command in (table, export, invert, explain, compare, check, play):
+            self.add_command(command)
+        return super().list_commands(ctx)
+
+
 @click.group(
-    commands=[
-        models.demo,
-        models.fit,
-        predict,
-        models.score,
-        models.update,
-        exports.table,
-        exports.export,
-        exports.invert,
-        lessons.explain,
-        lessons.compare,
-        lessons.check,
-        lessons.play,
-    ],
+    cls=_Commands,
+    commands=[models.demo, models.fit, predict, models.score, models.update],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="\b\nExamples:\n  gradfit demo\n  gradfit fit houses.csv --target price --save model.json\n"
     "  gradfit predict model.json new.csv",
@@ -92,7 +99,17 @@ def _interrupt(number: int, _: object) -> None:
     raise KeyboardInterrupt
 
 
+def _defer_numpy_tools() -> None:
+    """SciPy asks NumPy for every name that it has, and these two would take a tenth of a small fit's time to load."""
+    for name in ("f2py", "testing"):
+        if f"numpy.{name}" not in sys.modules and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(np)[name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+
+
 def main() -> None:
+    _defer_numpy_tools()
     gc.set_threshold(100_000)  # collecting while libraries load, and at exit, takes a sixth of a small fit's time
     logging.disable(logging.ERROR)  # Dask logs tracebacks for what gradfit reports in a sentence
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):

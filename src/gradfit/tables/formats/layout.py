@@ -18,8 +18,9 @@ Row = Sequence[str]
 HEAD_ROWS = 1000
 _MOST_HEADER_ROWS = 6
 _BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though no number
-_VALUE = re.compile(f"{numbers.SHAPE}|{dates.SHAPE}")
+_VALUE = f"{numbers.SHAPE}|{dates.SHAPE}"  # slow to compile, and most files never need it
 _DECIMALS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\0)++")  # as most columns are, and quick to match all at once
+_DIGIT = re.compile(r"\d")
 # A comment, a ruled line, or the character with which DOS ends a file.
 _NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|]{3,}$|\x1a")
 # Any footnote has one, and a date or a measurement hardly ever does.
@@ -49,7 +50,9 @@ class Layout:
 @lru_cache(maxsize=2**12)
 def is_value(cell: str) -> bool:
     """Whether a trimmed cell is written like a number or a date."""
-    return len(cell) < 100 and _VALUE.fullmatch(cell) is not None
+    if len(cell) >= 100 or not _DIGIT.search(cell):
+        return False
+    return bool(_DECIMALS.fullmatch(cell + "\0") or re.fullmatch(_VALUE, cell))
 
 
 def trimmed(row: Row) -> Row:
