@@ -123,3 +123,13 @@ def test_an_unseen_level_is_a_blank_with_a_warning():
         1,
         approx(1 - 2 / 72),
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "huber"}], ids=str)
+@pytest.mark.parametrize("rows", [50, 120_000])
+def test_what_is_worked_out_later_does_not_depend_on_the_callers_arrays(rows, options):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(rows, 2)), random.normal(size=rows)
+    expected, result = gradfit.fit(x, y, **options).to_dict(), gradfit.fit(x, y, **options)
+    x[:], y[:] = 7.0, np.nan
+    assert result.to_dict() == expected and expected["inference"] is not None

@@ -220,3 +220,44 @@ def test_a_matrix_free_fit_is_not_fooled_by_a_flat_valley(monkeypatch):
     except gradfit.ConvergenceError as error:
         result = error.result
     assert result.status == "not-converged" or result.coefficients[:2] == approx([3, -2], abs=1e-6)
+
+
+@pytest.mark.parametrize("l2", [10, 1e-3, 1e-9])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_ridge_steps_through_its_rows_unless_the_ridge_is_lost_in_rounding(l2, intercept):
+    x, y = correlated(np.random.default_rng(0), 70, 600)
+    weights = 1.0 + np.arange(70) % 3
+    result = gradfit.fit(x, y, l2=l2, penalty_scale="raw", weights=weights, intercept=intercept)
+    expected = Ridge(l2 * weights.sum(), fit_intercept=intercept, solver="svd").fit(x, y, weights).coef_
+    assert result.coefficients == approx(expected, rel=1e-7, abs=1e-11)
+    assert (result.route == "matrix-free" and result.newton_steps == result.steps) == (l2 > 1e-9)
+
+
+def test_a_lasso_on_many_terms_keeps_a_summary_only_on_request():
+    x, y = correlated(np.random.default_rng(0), 900, 500)
+    spared, kept = gradfit.fit(x[:800], y[:800], l1=2), gradfit.fit(x[:800], y[:800], l1=2, keep_summary=True)
+    assert (spared.route, kept.route) == ("matrix-free", "summary")
+    assert spared.coefficients == approx(kept.coefficients, abs=1e-9)
+    with pytest.raises(gradfit.InputError, match="keep_summary"):
+        spared.update(x[800:], y[800:])
+    assert kept.update(x[800:], y[800:]).coefficients == approx(gradfit.fit(x, y, l1=2).coefficients, abs=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": (-0.05, 0.3)}, {"l2": 0.05}], ids=str)
+def test_a_wide_lasso_path_is_the_path_on_the_summary(monkeypatch, options):
+    monkeypatch.setattr("gradfit.solvers.posing.MANY_TERMS", 50)
+    monkeypatch.setattr("gradfit.solvers.working_set._SPARE", 5)
+    x, y = correlated(np.random.default_rng(1), 30, 60)
+    on_rows, on_summary = (gradfit.fit(x, y, l1="cv", keep_summary=keep, **options) for keep in (False, True))
+    assert on_rows.route == "matrix-free"
+    assert on_rows.workings.path.errors == approx(on_summary.workings.path.errors, rel=1e-2)
+
+
+@pytest.mark.parametrize("columns", [8, 520], ids=["summary", "matrix-free"])
+def test_a_ridge_path_matches_scikit_learn_on_the_same_folds(columns):
+    x, y = correlated(np.random.default_rng(2), 50, columns)
+    x, folds = x / x.std(0), fold_of(np.arange(50), 5, 0)
+    path = gradfit.fit(x, y, l2="cv", penalty_scale="raw").workings.path
+    for place in (0, 40, 99):
+        peer = Ridge(40 * path.strengths[place]).fit(x[folds != 2], y[folds != 2])
+        assert path.errors[2, place] == approx(np.mean((peer.predict(x) - y)[folds == 2] ** 2), rel=1e-3)

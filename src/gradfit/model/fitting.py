@@ -20,7 +20,7 @@ from gradfit.solvers.posing import descending, problem_for, solve, spares_the_su
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.walks import with_strength
-from gradfit.sources.source import Source
+from gradfit.sources.source import Source, is_matrix_free
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 
@@ -35,20 +35,24 @@ class Deferred:
     complete: Callable[[], Model]
 
 
-def fit_model(source: Source, options: Options, for_report: bool) -> tuple[Model | Deferred, Workings, str | None]:
+def fit_model(
+    source: Source, options: Options, for_report: bool, may_spare: bool = True
+) -> tuple[Model | Deferred, Workings, str | None]:
     """The model, what shows its work, and why the descent failed if it did."""
     evaluation, objective = options.evaluation, options.objective
     holdout, folds = validation.splits_for(source, options)
     training = () if holdout is None else holdout.select(False)
     if not source.local and (evaluation.diagnostics or for_report):
         source.count()
-    spare = partial(spares_the_summary, options) if objective.penalized and not for_report else None
+    spare = partial(spares_the_summary, options) if may_spare and objective.penalized and not for_report else None
     prepared = with_own_intercept(source.prepare(training, folds, options.needs_rows, spare), options)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)
         problem = with_strength(problem, float(path.strengths[path.best]))
     run = solve(problem, options.descent)
+    if run.failure is not None and spare is not None and problem.design is None and not _too_wide(problem):
+        return fit_model(source, options, for_report, may_spare=False)  # a factor of the summary crosses any valley
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
 
@@ -116,6 +120,10 @@ def _complete(
         reach=reach_of(model.plan, problem.summary.moments, None if sample is None else sample.kept),
         relations=relations_of(problem) if options.descent.automatic else (),
     )
+
+
+def _too_wide(problem: Problem) -> bool:
+    return is_matrix_free(problem.size - 1, problem.summary.rows, problem.whole is not None and problem.whole.sparse)
 
 
 def _detached(problem: Problem, sample: Sample | None) -> Problem:

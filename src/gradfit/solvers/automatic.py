@@ -73,14 +73,17 @@ def _failure(problem: Problem, solution: Solution, steps: int) -> str:
     reached = f"is {error:.2g}" if math.isfinite(error) else "could not be established"
     happened = f"Not converged: {figure} {reached}, and the tolerance is {problem.tolerance:g}."
     ended = "ran out of steps" if solution.reason == Reason.OUT_OF_STEPS else "stopped making progress"
-    why, remedy = f"The descent {ended} after {counted(steps, 'step')}", f"Add {option('l2')}, or use"
+    ridge = "raise" if problem.objective.l2 else "add"
+    why, remedy = f"The descent {ended} after {counted(steps, 'step')}", f"{ridge.capitalize()} {option('l2')}, or use"
     if error < 1e-12:
         why, remedy = "Rounding in float64 allows no better", "Use"
     elif design is None:
         why += ". A matrix-free fit has no Newton steps to cross the flat valley that nearly collinear terms make"
     elif design.factor is None or design.factor.norm > _NEARLY_COLLINEAR:
         why = "The terms are too nearly collinear to be told apart that finely"
-        remedy = f"Leave some of them out, subtract a typical value before taking powers, add {option('l2')}, or use"
+        remedy = (
+            f"Leave some of them out, subtract a typical value before taking powers, {ridge} {option('l2')}, or use"
+        )
     elif not problem.loss.quadratic and np.abs(solution.point.theta).max() > _EXTREME:
         why = "The fit passes through extreme targets, such as fill values, beside which the others lose their digits"
         remedy = f"Leave those rows out, name their value with {option('na')}, or use"

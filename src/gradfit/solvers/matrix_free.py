@@ -13,6 +13,7 @@ from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point, Reason, descend
 from gradfit.descent.quadratic import Quadratic
+from gradfit.objectives.factor import cholesky, substitute
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.block import Block
@@ -33,10 +34,7 @@ def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution
     objective, start = problem.on_rows(penalty), penalty.within(start)
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder)
-        rows = problem.whole
-        move: BestMove = rounds.best_move
-        if penalty.ridged and rows is not None and not rows.sparse and len(rows) <= _MOST_ROWS:
-            move = _row_products_move(objective, rows, recorder)
+        move = _row_products_move(objective, problem.whole, recorder) or rounds.best_move
         solution = in_rounds(objective, start, move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
@@ -83,13 +81,15 @@ class _ConjugateRounds:
         return distance_estimate(slope, self.least_curvature / _CAUTION, scaling.size(point.theta), self.tolerance)
 
 
-def _row_products_move(objective: RowObjective, rows: Block, recorder: Recorder) -> BestMove:
+def _row_products_move(objective: RowObjective, rows: Block | None, recorder: Recorder) -> BestMove | None:
     """Newton steps for a ridge with fewer rows than terms, by Woodbury's identity.
 
     Let Z be the standardized rows, with each column divided by the root of its ridge. In those units the Hessian is
     I + ZᵀZ, and its inverse is I − Zᵀ(I + ZZᵀ)⁻¹Z, whose matrix has only a row for each of the table's.
     """
     penalty, scaling = objective.penalty, objective.scaling
+    if not penalty.ridged or rows is None or rows.sparse or len(rows) > _MOST_ROWS:
+        return None
     scale = np.divide(penalty.movable[1:], np.sqrt(penalty.l2[1:]), out=np.zeros(rows.width), where=penalty.movable[1:])
     z = rows.x - scaling.x_center
     z *= scale / scaling.x_scale / math.sqrt(objective.weight)
@@ -97,11 +97,13 @@ def _row_products_move(objective: RowObjective, rows: Block, recorder: Recorder)
         z *= np.sqrt(rows.weights)[:, None]
     products = z @ z.T
     products.flat[:: len(z) + 1] += 1.0
+    if (triangle := cholesky(products)) is None:  # the ridge is lost in the rounding
+        return None
 
     def best_move(point: MeasuredPoint) -> tuple[Floats, Reason]:
         gradient = penalty.subgradient(point)
         slopes = gradient[1:] * scale
-        slopes = (np.linalg.solve(products, z @ slopes) @ z - slopes) * scale
+        slopes = (substitute(triangle, z @ slopes) @ z - slopes) * scale
         move = np.append(-gradient[0], slopes)  # centering leaves the intercept on its own
         recorder.add_newton_step(Point(point.theta + move, point.cost + move.dot(gradient) / 2, move))
         return move, Reason.FINISHED
