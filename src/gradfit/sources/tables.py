@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options import Options
@@ -14,6 +16,7 @@ from gradfit.passes.stream import LocalStream, Stream
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
+from gradfit.sources.frames import is_rounded
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
@@ -46,8 +49,13 @@ class TableSource(Source):
         tested = [] if request.where is None else columns_in(request.where.tree)
         for name in {*request.clusters, *request.keys}.difference(features, columns_in(request.target), tested):
             fixed[name] = ColumnType("label")  # as numbers, long ids would be rounded into one another
+        self._numbered: list[str] = []  # keys that are taken as numbers, which is far quicker, unless they are too long
         if request.keys and request.trained is None and isinstance(scan, LocalScan):
             scan.hold = True
+            self._numbered = [
+                n for n in request.keys if n in fixed and n not in features and scan.table.stores_numbers(n)
+            ]
+            fixed |= dict.fromkeys(self._numbered, ColumnType("number"))
         fixed |= dict.fromkeys(request.weighing, ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
@@ -103,6 +111,8 @@ class TableSource(Source):
 
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
+        if self._numbered:
+            spans.map(partial(_check_exact, names=self._numbered)).fold(lambda first, _: first)
         planner = Planner(request, self._types, self._observed)
         head, summaries = spans.head(), None
         draft, tally = planner.count(spans if small else head, planner.first_draft())
@@ -188,6 +198,12 @@ def _request_notes(request: Request, plan: Plan, tally: Tally) -> list[Note]:
         message = f"The weights are made of {listed(map(quoted, unused))}, which is a feature only if it is named."
         notes.append(Note("column-left-out", message))
     return notes
+
+
+def _check_exact(columns: Columns, names: list[str]) -> None:
+    cells = {name: columns[name] for name in names}
+    if long := [name for name, ids in cells.items() if isinstance(ids, np.ndarray) and is_rounded(ids)]:
+        raise Reread(dict.fromkeys(long, ColumnType("label")))
 
 
 def _some_labels(columns: Columns, name: str) -> list[str]:
