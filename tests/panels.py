@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 
 def careers(seed=0, workers=150, firms=20, years=6, moving=0.3, kept=0.85):
@@ -43,6 +44,7 @@ class OnDummies:
     within_r_squared: float
 
 
+@threadpool_limits.wrap(limits=1)
 def on_dummies(table, features, absorbed, weights=None):
     """By the singular values of the dummies themselves."""
     root = np.sqrt(np.ones(len(table)) if weights is None else table[weights].to_numpy())[:, None]

@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import Floats, Indexes, Mask
+from gradfit.passes.keys import Key
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ ÷ the golden ratio, whose multiples spread evenly
 
 
 def numbered(keys: Any) -> tuple[Any, Indexes]:
     """The distinct keys in sorted order, and the place of each key among them."""
-    if keys.dtype.kind in "iu" and len(keys) and int(keys.max()) - int(low := keys.min()) < 4 * len(keys):
-        offsets = np.subtract(keys, low, dtype=keys.dtype if keys.itemsize == 8 else np.int64).view(np.int64)
-        present = np.bincount(offsets) > 0  # whole numbers that lie close together need no sorting
-        return np.flatnonzero(present).astype(keys.dtype) + low, (present.cumsum() - 1).take(offsets)
-    distinct, places = np.unique(keys, return_inverse=True)
-    return distinct, places
+    key, distinct = Key.of(keys)
+    return distinct, key.codes
 
 
 def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:

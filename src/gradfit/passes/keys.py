@@ -22,15 +22,16 @@ class Key:
     @classmethod
     def of(cls, values: Any) -> tuple["Key", Any]:
         """The key of an array of numbers, and the number that each code stands for, in rising order."""
-        if values.dtype.kind in "iu" and int(values.max()) - int(low := values.min()) < 4 * len(values):
-            if values.dtype.itemsize < 8:
+        kind = values.dtype
+        if values.dtype.kind in "iu" and len(values) and int(values.max()) - int(low := values.min()) < 4 * len(values):
+            if values.dtype.itemsize < 8:  # a difference might not fit
                 values, low = values.astype(np.int64), int(low)
             codes = (values - low if low else values).view(np.int64)
             counts = np.bincount(codes)
             present = np.flatnonzero(counts)
             if len(present) < len(counts):
                 codes = (np.cumsum(counts > 0) - 1).take(codes)
-            return cls(codes, counts[present]), present.astype(values.dtype) + low
+            return cls(codes, counts[present]), (present.astype(values.dtype) + low).astype(kind, copy=False)
         levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         return cls(codes, counts), levels
 

@@ -62,6 +62,18 @@ class Levels:
             self._loose_places[label_case] = {_loose(own, label_case): at for at, own in enumerate(self.keys)}
         return self._loose_places[label_case].get(_loose(key, label_case), UNSEEN)
 
+    @cached_property
+    def _numbers(self) -> Indexes | None:
+        """The labels as an array, which is in order, if they are integers."""
+        return np.array(self.keys) if len(self.columns) == 1 and isinstance(self.keys[0], int) else None
+
+    def _places_of(self, given: "Levels", label_case: str | None) -> Indexes:
+        own, wanted = self._numbers, given._numbers
+        if own is not None and wanted is not None and own.dtype == wanted.dtype == np.int64:
+            near = np.minimum(np.searchsorted(own, wanted), len(own) - 1)
+            return np.where(own[near] == wanted, near, UNSEEN)
+        return np.array([self.place(level, label_case) for level in given.keys])
+
     def find(self, columns: Columns, plan: Plan) -> tuple[Indexes, dict[int, str]]:
         """Each row's level, and why for those that are `UNSEEN`."""
         places, gaps = np.full(len(columns), UNSEEN), gaps_in(columns, self.columns)
@@ -73,7 +85,7 @@ class Levels:
             rows = np.flatnonzero(complete)
             own = [keyed(_cells(columns, name)[rows if gaps else slice(None)], name, plan) for name in self.columns]
             key, given = _combination(self.columns, own)
-            places[rows] = np.array([self.place(level, plan.label_case) for level in given.keys]).take(key.codes)
+            places[rows] = self._places_of(given, plan.label_case).take(key.codes)
             unseen = places[rows] == UNSEEN
             why = {
                 code: f"unseen level {quoted(given.spelled(code))} in {quoted(self.name)}"

@@ -99,7 +99,9 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     from gradfit.views.plots.data import PlotData
 
     if workings is None:
-        raise InputError("A loaded model cannot be drawn: its file holds no rows and no steps. Fit it again.")
+        raise InputError(
+            "A loaded model cannot be drawn, nor one group of many: it holds no rows and no steps. Fit it again, alone."
+        )
     problem, optimum, lowest, summary = workings.problem, None, None, None
     factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
     if model.descent.status == "converged":

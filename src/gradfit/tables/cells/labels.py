@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -45,6 +46,7 @@ def _spelled(text: pl.Series) -> pl.Series:
     return evaluate(text, _SPELLED)
 
 
+@lru_cache(maxsize=4)  # every batch of a column asks
 def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     """Spelled like any other labels, unless that would make two of them one."""
     spelled = _spelled(present(dtype.categories, not_na=MISSING))
