@@ -177,7 +177,9 @@ def test_the_result_does_not_depend_on_the_threads():
 def test_singletons_are_dropped_until_none_is_left():
     table = careers(workers=200, firms=120, years=3, kept=1.0).sample(frac=0.6, random_state=0)
     kept = without_singletons(table)
+    before = table.copy()
     result = gradfit.fit(table, "y ~ a + b | worker + firm + year")
+    assert table.equals(before)
     assert (result.rows_used, result.model.absorbed.singletons) == (len(kept), len(table) - len(kept))
     truth = on_dummies(kept, ["a", "b"], THREE)
     np.testing.assert_allclose(result.coefficients, truth.slopes, rtol=1e-9)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -40,12 +41,12 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     rows, dropped = _without_singletons(KeyedRows.of(source, prepared), plan)
     block, (keys, levels) = rows.block, zip(*map(rows.levels, plan.absorbed), strict=True)
     with blas_threads(1):  # the threads take a column each
-        descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance)
+        descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance, in_place=dropped > 0)
         found = descent.solve(options.descent.cost, precedence_for(plan))
         counts = found.rank, _counted_in_clusters(keys, block, found.rank)
         model = assess(found.problem, found.run, plan, options.descent, options.evaluation, counts)
 
-    target = moments if len(block) == moments.rows else measure(block.columns(np.arange(0)))
+    target = moments if len(block) == moments.rows else _target_moments(block)
     quality = _quality(model.quality, target, found.run.squares)
     inference = model.inference
     if inference is not None:
@@ -94,6 +95,10 @@ def _counted_in_clusters(keys: tuple[Key, ...], block: Block, rank: int) -> int:
     """Effects that are nested in a cluster are paid for by the clusters' own degrees of freedom."""
     ways = [] if block.clusters is None else [np.ascontiguousarray(w) for w in np.atleast_2d(block.clusters.T)]
     return min(rank, 1 + sum(key.size - 1 for key in keys if not any(map(key.nested_in, ways))))
+
+
+def _target_moments(block: Block) -> Moments:
+    return reduce(Moments.merge, map(measure, replace(block, x=block.x[:, :0]).spans(2**16)))
 
 
 def _quality(within: Quality, moments: Moments, squares: float) -> Quality:

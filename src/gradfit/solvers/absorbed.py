@@ -63,14 +63,18 @@ class Absorption:
 
 
 class AbsorbedDescent:
-    def __init__(self, block: Block, keys: Sequence[Key], threads: int, tolerance: float | None) -> None:
+    def __init__(
+        self, block: Block, keys: Sequence[Key], threads: int, tolerance: float | None, in_place: bool
+    ) -> None:
+        """`in_place` says that the block is a copy, with its columns' cells together, which may be overwritten."""
         order = sorted(range(len(keys)), key=lambda place: -keys[place].size)
         self._places, keys = [order.index(place) for place in range(len(keys))], [keys[place] for place in order]
         self._threads, self._tolerance = threads, tolerance or SQUARED.tolerance
         self._demeaning = Demeaning(Elimination(keys, block.weights, threads), block.weights, threads)
-        demeaned = np.empty((block.width + 1, len(block)))
-        self._block = replace(block, x=demeaned[:-1].T, y=demeaned[-1])
-        pairs = list(zip([*block.x.T, block.y], demeaned, strict=True))
+        self._block = block
+        if not (in_place and block.x.dtype == block.y.dtype == np.float64):
+            self._block = replace(block, x=np.empty(block.x.shape, order="F"), y=np.empty(len(block)))
+        pairs = list(zip([*block.x.T, block.y], [*self._block.x.T, self._block.y], strict=True))
         self._columns = in_threads(lambda pair: self._demeaning.column(*pair), pairs, threads)
         self._sizes = np.sqrt([column.squares for column in self._columns])
 
