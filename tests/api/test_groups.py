@@ -150,6 +150,13 @@ def test_the_command_line_fits_saves_and_predicts(tmp_path, capsys):
     assert "--anova cannot be combined with --by" in capsys.readouterr().err
 
 
+def test_a_date_or_a_fraction_finds_its_group():
+    table = TABLE.assign(day=pd.Timestamp("2024-03-01") + pd.to_timedelta(TABLE.shop, "D"), half=TABLE.shop / 2)
+    slope = gradfit.fit(TABLE, "y ~ b", by="shop")[6].coefficients
+    assert gradfit.fit(table, "y ~ b", by="day")[pd.Timestamp("2024-03-07")].coefficients == pytest.approx(slope)
+    assert gradfit.fit(table, "y ~ b", by="half")[3.0].coefficients == pytest.approx(slope)
+
+
 def test_labels_stay_text_in_the_printout():
     fits = gradfit.fit(TABLE.assign(shop=np.where(TABLE.shop > 6, "<b>\x1b[31m", "plain")), "y ~ b", by="shop")
     assert "\x1b" not in str(fits) and "<b>" not in fits._repr_html_()

@@ -1,5 +1,7 @@
 """Slopes, errors and degrees of freedom with fixed effects, against the regression on dummies."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,7 +98,7 @@ def test_a_feature_that_the_effects_determine_is_left_out_and_named(tolerance, f
     np.testing.assert_allclose(result.coefficients, [0, truth.slopes[0], 0, 0, truth.slopes[1]], rtol=1e-9)
     assert result.model.inference.residual_df == truth.freedom
     assert "The fixed effects determine 'size' and 'sex'" in said
-    assert "'both' is collinear with 'a' and the fixed effects" in said
+    assert "'both' is collinear with 'a', given the fixed effects" in said
 
 
 def test_a_feature_that_the_effects_nearly_determine_stays():
@@ -105,6 +107,22 @@ def test_a_feature_that_the_effects_nearly_determine_stays():
     result = gradfit.fit(table.assign(b=table.firm + table.b * 2.0**-20), "y ~ a + b | worker + firm")
     slopes = on_dummies(table, ["a", "b"], ["worker", "firm"]).slopes
     np.testing.assert_allclose(result.coefficients, slopes * [1, 2.0**20], rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cubic_in_the_year_is_within_its_stated_error_of_exact_arithmetic(seed):
+    table = careers(seed, workers=60)
+    result = gradfit.fit(table, "y ~ year + year^2 + year^3 | worker")
+    columns = pd.DataFrame({power: table.year**power for power in (1, 2, 3)} | {"y": table.y}).astype(object)
+    z = columns.map(Fraction)
+    z -= z.groupby(table.worker).transform(lambda cells: sum(cells) / len(cells))
+    products = z.to_numpy().T @ z.to_numpy()
+    spreads = np.sqrt(products.diagonal().astype(float))
+    for pivot in range(3):
+        products[pivot] /= products[pivot, pivot]
+        products -= np.outer(products[:, pivot] * (np.arange(4) != pivot), products[pivot])
+    exact, units = products[:3, 3].astype(float), spreads[:3] / spreads[3]
+    assert np.linalg.norm((result.coefficients - exact) * units) <= result.error_bound * np.linalg.norm(exact * units)
 
 
 def test_an_exact_fit_and_a_target_that_the_effects_determine_are_recognized():

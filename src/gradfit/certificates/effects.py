@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats
+from gradfit.arrays import UNIT, Floats, Mask
 from gradfit.certificates.certificate import Certificate
 from gradfit.objectives.effects.elimination import FLAT, Elimination, joined
 from gradfit.objectives.effects.graph import Graph
@@ -58,20 +58,27 @@ def tree_bound(graph: Graph, gradient: Floats) -> float:
 
 
 def slopes_certificate(
-    found: Certificate, factor: InverseFactor, z: Floats, errors: Floats, residual: float, rows: int, proved: bool
+    found: Certificate,
+    factor: InverseFactor,
+    z: Floats,
+    errors: Floats,
+    rounded: Mask,
+    residual: float,
+    rows: int,
+    proved: bool,
 ) -> Certificate:
     """Add the demeaning's share to the error `found` for the slopes z on the demeaned columns.
 
-    All is in standardized units. `errors` are those of the intercept, the columns and the target, and `residual` is the
-    root mean square. With H⁻¹ = TTᵀ, a = Σ εⱼ‖Tⱼ‖ bounds the columns' whitened error and b = ε_y + Σ εⱼ|zⱼ| the
-    residual's, so the slopes are within ‖T‖ab ÷ (1 − a²).
+    All is in standardized units. `errors` are those of the intercept, the columns and the target; `rounded` says which
+    of them had cells rounded; and `residual` is the root mean square. With H⁻¹ = TTᵀ, a = Σ εⱼ‖Tⱼ‖ bounds the columns'
+    whitened error and b = ε_y + Σ εⱼ|zⱼ| the residual's, so the slopes are within ‖T‖ab ÷ (1 − a²).
     """
     columns = float(errors.take(factor.chosen).dot(factor.row_lengths))
     if columns >= 0.5:
         return Certificate(math.inf, "bound", found.tolerance)
     gain, sizes = factor.norm / (1 - factor.slack) / max(1.0, float(np.linalg.norm(z))), np.append(np.abs(z), 1.0)
     error = found.error + gain * columns * float(errors.dot(sizes)) / (1 - columns**2)
-    rounding = gain * _CELL_ROUNDING * float(sizes.sum() + factor.row_lengths.sum() * residual)
+    rounding = gain * _CELL_ROUNDING * float(sizes @ rounded + factor.row_lengths @ rounded[factor.chosen] * residual)
     if proved and (bound := Certificate(error + rounding, "bound", found.tolerance)).converged:
         return bound
     # The roundings of the demeaned cells do not all fall the same way, as the bound has to suppose.

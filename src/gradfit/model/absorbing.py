@@ -40,13 +40,13 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     check_width(prepared, "absorb")
     rows, dropped = _without_singletons(KeyedRows.of(source, prepared), plan)
     block, (keys, levels) = rows.block, zip(*map(rows.levels, plan.absorbed), strict=True)
+    target = moments if len(block) == moments.rows else _target_moments(block)
     with blas_threads(1):  # the threads take a column each
         descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance, in_place=dropped > 0)
         found = descent.solve(options.descent.cost, precedence_for(plan))
         counts = found.rank, _counted_in_clusters(keys, block, found.rank)
         model = assess(found.problem, found.run, plan, options.descent, options.evaluation, counts)
 
-    target = moments if len(block) == moments.rows else _target_moments(block)
     quality = _quality(model.quality, target, found.run.squares)
     inference = model.inference
     if inference is not None:
@@ -116,7 +116,7 @@ def _notes(found: Absorption, plan: Plan, dropped: int, within: Quality) -> Iter
         whose = "its" if len(names) == 1 else "each one's"
         message = f"The fixed effects determine {listed(names)}, so {whose} coefficient is 0."
         yield Note("collinear-column", message, warn=True)
-    yield from collinear_notes(found.aliases, plan, "coefficient is 0", " and the fixed effects")
+    yield from collinear_notes(found.aliases, plan, "coefficient is 0", ", given the fixed effects")
     if within.r_squared is None and found.run.failure is None:
         message = f"The fixed effects determine the target {quoted(name_of(plan.target))}, so within R² is undefined."
         yield Note("constant-target", message, warn=True)

@@ -11,7 +11,7 @@ def standardized_parameters(model: Model) -> Floats | None:
     """The prediction at the columns' means, and then each slope times its column's spread."""
     if (held := model.descent.standardized_parameters) is not None:
         return np.array(held, float)
-    if model.kept is None:
+    if model.kept is None or model.absorbed is not None:  # whose summary is of the demeaned columns
         return None
     scaling, line = Scaling.of(model.kept.summary.moments, model.plan.intercept), model.line
     level = line.level + (scaling.x_center - line.center) @ line.slopes

@@ -56,7 +56,7 @@ def averaging_model(model: Model) -> Model:
     if not model.level_counts:
         raise InputError(
             f"{option('unseen', 'average')} needs the count of each level, which a model saved by an earlier gradfit "
-            "lacks. Fit it again."
+            "lacks, as does one group of many. Fit it again, alone."
         )
     plan, line = averaging(model.plan, model.line, model.level_counts)
     kept = model.kept

@@ -102,7 +102,7 @@ class AbsorbedDescent:
             max(column.steps for column in columns),
             None if demeaning.preconditioner is None else demeaning.preconditioner.name,
         )
-        if not run.certificate.converged and run.failure is None:
+        if not run.certificate.converged:
             run = replace(run, failure=self._failure(run.certificate, steps))
         effects = demeaning.elimination, self._places, columns, effects_rank(demeaning.elimination)
         return Absorption(problem, run, *effects, determined, aliases, scales, steps, name)
@@ -169,19 +169,23 @@ class AbsorbedDescent:
         if problem.design is None or (factor := problem.design.factor) is None:
             return run
         point, errors = run.optimum.point, self._shares(self._errors)
-        residual = math.sqrt(2 * point.cost)
+        residual, rounded = math.sqrt(2 * point.cost), np.array([False, *(not c.quantum for c in self._columns)])
         certificate = slopes_certificate(
-            found, factor, point.theta, errors, residual, len(self._block), self._demeaning.proved
+            found, factor, point.theta, errors, rounded, residual, len(self._block), self._demeaning.proved
         )
-        return replace(run, certificate=certificate, failure=None if certificate.converged else run.failure)
+        return replace(run, certificate=certificate, failure=None)
 
     def _failure(self, certificate: Certificate, steps: int) -> str:
         reached = f"is {certificate.reported:.2g}" if math.isfinite(certificate.error) else "could not be established"
-        return (
-            f"Not converged: the error of the slopes {reached}, and the tolerance is {self._tolerance:g}.\n"
-            f"After {counted(steps, 'step')} on the effects, what they leave of the terms is too slight, or too nearly "
-            f"collinear, to be measured that finely.\nLeave some terms out, or use a larger {option('tolerance')}."
-        )
+        why, remedy = "Rounding in float64 allows no better", "Use"
+        if self._shares(self._errors).max() > _ACCURACY:
+            why = f"The effects stopped improving after {counted(steps, 'step')}, as their levels are barely connected"
+            remedy = "Absorb fewer columns, or use"
+        elif certificate.error > 1e-12:
+            why = "What the effects leave of the terms is too nearly collinear to be told apart that finely"
+            remedy = "Leave some terms out, subtract a typical value before taking powers, or use"
+        happened = f"Not converged: the error of the slopes {reached}, and the tolerance is {self._tolerance:g}."
+        return f"{happened}\n{why}.\n{remedy} a larger {option('tolerance')}."
 
 
 def _clear_out(column: Column) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from gradfit.arrays import Floats
+from gradfit.arrays import UNIT, Floats
 from gradfit.certificates.effects import tree_bound
 from gradfit.descent.conjugate import Conjugacy, ConjugateGradients
 from gradfit.descent.loop import Outcome, Point, Reason, descend
@@ -65,6 +65,7 @@ class Column:
     demeaned: Floats  # where that is written
     reduced: Reduced
     squares: float  # Σ w z²
+    quantum: float  # every cell is a multiple of it, and no subtraction has rounded one; or else 0
     effects: list[Floats] | None = None  # all that has been taken off
     error: float = math.inf  # the norm of what the effects could still explain
     steps: int = 0
@@ -85,7 +86,7 @@ class Demeaning:
     def column(self, values: Floats, demeaned: Floats) -> Column:
         if values.dtype != np.float64 or not values.flags.c_contiguous:
             demeaned[:], values = values, demeaned
-        return Column(values, demeaned, *self._measured(values))
+        return Column(values, demeaned, *self._measured(values), _quantum(values))
 
     def _measured(self, values: Floats) -> tuple[Reduced, float]:
         weighted = values if self._weights is None else values * self._weights
@@ -139,7 +140,11 @@ class Demeaning:
         return scaled
 
     def _take_off(self, column: Column, firms: Floats) -> None:
-        effects, keys = _on_one_grid(self.elimination.effects(column.reduced, firms)), self.elimination.keys
+        effects, keys = self.elimination.effects(column.reduced, firms), self.elimination.keys
+        # On this grid, any sum of one effect from each key is exact. Taking it off a timestamp then loses no digit.
+        largest = max(sum(map(_largest, effects)), _largest(column.values) if column.quantum else 0.0)
+        grid = math.ulp(2 * largest)
+        effects = [np.rint(own / grid) * grid for own in effects]
         for start in range(0, len(column.values), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
             total = effects[0].take(keys[0].codes[rows], mode="clip")
@@ -147,7 +152,9 @@ class Demeaning:
                 total += own.take(key.codes[rows], mode="clip")
             np.subtract(column.values[rows], total, out=column.demeaned[rows])
         column.effects = effects if column.effects is None else list(map(np.add, column.effects, effects))
-        column.values = column.demeaned
+        column.values, column.quantum = column.demeaned, min(column.quantum, grid)
+        if column.quantum and _largest(column.values) >= column.quantum / UNIT:
+            column.quantum = 0.0
         column.reduced, column.squares = self._measured(column.values)
 
     def _firms_error(self, gradient: Floats) -> float:
@@ -159,8 +166,12 @@ class Demeaning:
         return abs(float(gradient.dot(self.preconditioner.inverse(gradient)))) * _CAUTION / self._least_curvature
 
 
-def _on_one_grid(effects: list[Floats]) -> list[Floats]:
-    """Rounded so that any sum of one from each key is exact. Taking it off a timestamp then loses no digit."""
-    largest = sum(float(np.abs(own).max()) for own in effects)
-    grid = math.ulp(2 * largest)
-    return [np.rint(own / grid) * grid for own in effects]
+def _largest(values: Floats) -> float:
+    return max(float(values.max()), -float(values.min()))
+
+
+def _quantum(values: Floats) -> float:
+    """Numbers that keep away from zero, as years and their powers do, are multiples of the smallest one's last bit."""
+    if values[:64].min() <= 0 or (least := float(values.min())) <= 0:
+        return 0.0
+    return math.ulp(least)

@@ -55,7 +55,7 @@ class Levels:
         return {}
 
     def place(self, key: Any, label_case: str | None) -> int:
-        """A number may be written as text, and a word in another letter case."""
+        """A number or a date may be given as text or as itself, and a word in another letter case."""
         if (found := self._places.get(key)) is not None:
             return found
         if label_case not in self._loose_places:
@@ -98,7 +98,7 @@ class Levels:
 def _loose(key: Any, label_case: str | None) -> Any:
     if isinstance(key, tuple):
         return tuple(_loose(label, label_case) for label in key)
-    label = str(key)
+    label = key if isinstance(key, str) else str(key).removesuffix(".0").removesuffix(" 00:00:00")
     return label.casefold() if _may_fold(label, label_case) else label
 
 
