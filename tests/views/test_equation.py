@@ -116,3 +116,18 @@ def test_the_export_command_prints_the_equation(command, write):
     command("fit", write("x,y\n0,3\n2,2\n4,1\n"), "--save", "m.json")
     assert command("export", "m.json")[1] == "y = 3.0 - 0.5*x\n"
     assert "3.0 - 0.5*B2" in command("export", "m.json", "--format", "excel", "--columns", "y,x")[1]
+
+
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_python, in_a_spreadsheet])
+def test_labels_with_units_and_loose_accents_match_as_they_were_typed(engine, tmp_path):
+    labels = ["5 \N{MICRO SIGN}g/m³", "CO₂", "e\N{COMBINING ACUTE ACCENT}", "m²"]
+    rows = pd.DataFrame({"g": labels * 2, "y": [1, 2, 3, 4] * 2})
+    assert engine(gradfit.fit(rows, "y ~ g"), rows[:4], tmp_path) == approx([1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_python, in_a_spreadsheet])
+def test_a_line_in_one_column_is_blank_only_at_a_gap(engine, tmp_path):
+    rows = pd.DataFrame({"x": [4, None]})
+    assert np.array(engine(gradfit.fit([1, 2, 3], [3, 5, 7]), rows, tmp_path), float) == approx(
+        [9, np.nan], nan_ok=True
+    )

@@ -171,8 +171,9 @@ class Excel(Language):
         return f"IF({condition},{then},{otherwise})"
 
     def unless(self, blanks: list[str], value: str) -> str:
-        # A condition that is itself an error follows one that holds.
-        blank = f"IFERROR({'+'.join(f'({blank})' for blank in blanks)}>0,TRUE)"
+        # A condition that is itself an error follows one that holds. The sum starts from 0 so that even a lone
+        # condition becomes a number: to a spreadsheet, FALSE is greater than 0.
+        blank = f"IFERROR(0+{'+'.join(f'({blank})' for blank in blanks)}>0,TRUE)"
         formula = f"={self.choice(blank, 'NA()', value) if blanks else value}"
         if len(formula) > _EXCEL_FORMULA:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 
 from gradfit import tables
@@ -24,6 +25,14 @@ def _grouped(parts: list[str]) -> str:
     while len(parts) > _GROUP:
         parts = [f"({signed_sum(parts[start : start + _GROUP])})" for start in range(0, len(parts), _GROUP)]
     return signed_sum(parts)
+
+
+def _as_typed(level: str) -> list[str]:
+    """The usual forms that reading turns into this level: with µ for micro, with m² or CO₂, or with accents apart."""
+    raised = re.sub(r"(?<=[a-z])[23]\b", lambda digit: {"2": "²", "3": "³"}[digit[0]], level)
+    lowered = re.sub(r"(?<=[CHNO])[2-9](?![0-9])", lambda digit: chr(ord("₀") + int(digit[0])), level)
+    forms = [level, raised, lowered, unicodedata.normalize("NFD", level)]
+    return [*forms, *(form.replace("\N{GREEK SMALL LETTER MU}", "\N{MICRO SIGN}") for form in forms)]
 
 
 class Writer:
@@ -64,6 +73,7 @@ class Writer:
                 others = [word for word in (*tables.MISSING, *plan.na) if word not in plan.not_na]
             elif plan.caseless.get(name, {}).get(level.casefold()) == level:
                 others = [*others, level.lower(), level.upper(), level.title(), level.capitalize()]
+            others = [*others, *_as_typed(level)]
             found[level] = [level, *(other for other in dict.fromkeys(others) if other not in taken)]
             taken.update(others)
         return found
@@ -97,8 +107,10 @@ class Writer:
             yield compare("==", parts[1], "0")
         elif function == "^" and columns_in(call.arguments[0]):
             power = math.nan if columns_in(call.arguments[1]) else float(evaluate(call.arguments[1], {}))
-            yield from [compare("<", parts[0], "0")] * (not power.is_integer())
-            yield from [compare("==", parts[0], "0")] * (power < 0)
+            if not power.is_integer():
+                yield compare("<", parts[0], "0")
+            if power < 0:
+                yield compare("==", parts[0], "0")
 
     def _factor(self, factor: Factor, level: str | None) -> str:
         name = str(factor.of)
@@ -118,9 +130,10 @@ class Writer:
                 term = f"({signed_sum([term, language.number(-middle)])})"
             else:
                 constant.append(-weight * middle)
-            parts += [f"{language.number(weight)}*{term}"] * bool(weight)
+            if weight:
+                parts.append(f"{language.number(weight)}*{term}")
         total = math.fsum(constant)
-        return _grouped([*[language.number(total)] * bool(total or not parts), *parts])
+        return _grouped([language.number(total), *parts] if total or not parts else parts)
 
     def prediction(self) -> str:
         model, plan, line = self._model, self._plan, self._model.line
