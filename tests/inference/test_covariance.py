@@ -79,7 +79,7 @@ def test_files_and_dask_give_the_errors_of_a_frame(options, tmp_path):
         errors(gradfit.fit(data, formula="y ~ a + b", weights="w", **options))
         for data in (frame, paths, dd.from_pandas(frame, 3))
     )
-    assert others == [approx(expected, rel=1e-6)] * 2
+    assert others == [approx(expected, rel=1e-7)] * 2
 
 
 def test_the_compiled_passes_match_statsmodels():
@@ -129,6 +129,22 @@ def test_robust_intervals_cover_95_percent_of_the_time_when_variances_are_unequa
         table = gradfit.fit(x, x.sum(axis=1) + (0.5 + x[:, 0]) * noise, **options).to_dict()["inference"]
         hits += [row["lower"] < 1 < row["upper"] for row in list(table.values())[1:]]
     assert 0.93 <= np.mean(hits) <= 0.97
+
+
+@pytest.mark.parametrize("quantile", [0.5, 0.9])
+def test_a_quantiles_intervals_cover_on_200_rows_with_heavy_tails(quantile):
+    random, hits, shift = np.random.default_rng(0), [], stats.t.ppf(quantile, 3)
+    for _ in range(300):
+        x = random.uniform(0, 3, (200, 3))
+        y = x.sum(axis=1) + (0.5 + x[:, 0]) * (random.standard_t(3, 200) - shift)
+        table = gradfit.fit(x, y, loss="quantile", quantile=quantile).to_dict()["inference"]
+        hits += [row["lower"] < 1 < row["upper"] for row in list(table.values())[1:]]
+    assert 0.93 <= np.mean(hits) <= 0.97
+
+
+def test_a_median_has_errors_though_one_groups_rows_are_not_among_the_nearest():
+    y = np.append(np.linspace(-1, 1, 198), [-0.4, 0.4])
+    assert np.isfinite(errors(gradfit.fit(np.arange(200) >= 198, y, loss="quantile"))).all()
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": np.arange(40_000) // 2}, {"std_errors": "hac"}])

@@ -18,6 +18,8 @@ from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 
 _ON_THE_LINE = 1e-3  # of the bandwidth: a quantile fit passes through some rows, up to its tolerance
+_WIDEST = 0.6  # times n^(−1/3)
+_DRAWN = 0.8  # both were set by the coverage of intervals, in simulations of 80 to 200 rows
 _TIED = 1e-9  # of the target's scale
 _CLEAR = 300.0  # up to this ‖T‖, products of the rows as they are keep ten digits
 
@@ -58,7 +60,7 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear)
 
 
-def _robust_bread(problem: Problem, run: Run, objective: RowObjective) -> tuple[Loss, InverseFactor]:
+def _robust_bread(problem: Problem, run: Run, objective: RowObjective, widening: int = 1) -> tuple[Loss, InverseFactor]:
     """The loss whose derivative gives the scores, and a factor of the mean Hessian in standardized units."""
     assert problem.design is not None
     loss, point, free = objective.loss, run.optimum.point, problem.design.penalty.movable
@@ -66,7 +68,7 @@ def _robust_bread(problem: Problem, run: Run, objective: RowObjective) -> tuple[
     fitted, rows, unit = np.count_nonzero(free), problem.summary.rows, problem.scaling.y_scale
     if isinstance(loss, Quantile):
         sizes = objective.rows.map(partial(sizes_of, residuals=objective.residuals_at(point)))
-        share = min(2 * _hall_sheather(loss.quantile, rows) + fitted / rows, 0.99)
+        share = min(2 * widening * _hall_sheather(loss.quantile, rows) + fitted / rows, 0.99)
         reach = median(sizes, 1e-4 * unit, 10 * unit, 1e-7, share) * (1 + 1e-6)
         loss, curvatures = replace(loss, width=_ON_THE_LINE * reach), partial(_density, reach=reach)
     else:
@@ -76,21 +78,26 @@ def _robust_bread(problem: Problem, run: Run, objective: RowObjective) -> tuple[
     hessian = objective.band(point, curvatures).hessian
     few = curvatures is None and hessian.matrix[0, 0] * rows < 2 * fitted
     if few or (factor := hessian.factor(free)) is None:
+        if curvatures is not None and widening == 1:  # a small group's rows may all lie outside the window
+            return _robust_bread(problem, run, objective, widening=2)
         raise Withheld("too few rows lie near the fit to show how sharply the cost curves there")
     return loss, factor
 
 
 def _hall_sheather(quantile: float, rows: int) -> float:
-    """How far to each side of the quantile to look, as a share of the rows (Hall and Sheather, 1988)."""
+    """How far to each side of the quantile to look, as a share of the rows (Hall and Sheather, 1988).
+
+    Near the median their window takes in so much that it flattens the density's peak, so it is capped.
+    """
     normal = NormalDist()
     z = normal.inv_cdf(quantile)
     width = (1.5 * (normal.inv_cdf(0.975) * normal.pdf(z)) ** 2 / (2 * z * z + 1) / rows) ** (1 / 3)
-    return float(min(width, quantile, 1 - quantile))
+    return float(min(width, _WIDEST / rows ** (1 / 3), quantile, 1 - quantile))
 
 
 def _density(r: Floats, weights: Number, reach: float) -> Floats:
     """The quantile loss curves only at its kink, so each row counts for its density there (Powell, 1991).
 
-    Rows on the line count half, since the fit was drawn to them.
+    Rows on the line count for less, since the fit was drawn to them.
     """
-    return np.asarray(((np.abs(r) <= reach) - (np.abs(r) <= _ON_THE_LINE * reach) / 2) / (2 * reach))
+    return np.asarray(((np.abs(r) <= reach) - _DRAWN * (np.abs(r) <= _ON_THE_LINE * reach)) / (2 * reach))
