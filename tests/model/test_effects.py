@@ -122,3 +122,25 @@ def test_the_invert_command_takes_negative_values_and_asks_for_the_summary(comma
     command("fit", "t.csv", "--save", "m.json", "--keep-summary")
     found = json.loads(command("invert", "m.json", "-7", "--json")[1])
     assert [found[name][0] for name in ("dose", "lower", "upper")] == approx(fieller(X, NOISE - 2 * X, -7))
+
+
+@pytest.mark.parametrize("missing", ["fill", "auto", "drop"])
+def test_effects_take_ranges_and_means_from_the_rows_that_the_fit_used(frame, missing):
+    rows = frame.assign(a=frame.a.where(frame.b < 2), g=frame.g.where(frame.a > 2))
+    result = gradfit.fit(rows, "y ~ log(a) + log(b) + g", missing=missing)
+    used = rows.dropna() if missing == "drop" else rows
+    assert result.rows_used == len(used)
+    for name in "ab":
+        assert result.effects(name)[name][[0, -1]].tolist() == [used[name].min(), used[name].max()]
+    at_means = result.predict({"a": used.a.mean(), "b": used.b.mean(), "g": "p"})
+    assert result.effects("g")["prediction"][0] == approx(at_means[0])
+
+
+def test_the_effect_of_a_date_is_asked_for_and_drawn_in_dates(frame):
+    rows = frame.assign(day=pd.date_range("2020-01-01", periods=80, freq="30D"))
+    result = gradfit.fit(rows, "y ~ day")
+    for values in ["2020-01-01", "2020-01-31"], rows.day[:2], list(rows.day[:2].dt.date):
+        assert result.effects("day", values)["prediction"] == approx(result.predict(rows[:2]))
+    with pytest.raises(gradfit.InputError, match="must be dates"):
+        result.effects("day", ["soon"])
+    assert "2022" in [tick.get_text() for tick in result.plot(panels=["effects"]).axes[0].get_xticklabels()]

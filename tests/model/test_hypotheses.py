@@ -55,7 +55,8 @@ def test_frames_covariances_and_tests_match_statsmodels_after_saving(frame, kind
 
     for ours, theirs in [("a = 0.1, b = 2*g[q]", None), ("g", "g[q] = 0, g[r] = 0"), ("a = b = g[r]", None)]:
         found, wanted = result.test(ours), peer.f_test(as_peer(theirs or ours))
-        assert (found.f, found.p, found.df, found.test_df) == approx((wanted.fvalue, wanted.pvalue, 2, wanted.df_denom))
+        assert (found.f, found.p) == approx((wanted.fvalue, wanted.pvalue), rel=1e-7, abs=0)
+        assert (found.df, found.test_df) == (2, wanted.df_denom)
     found, wanted = result.test("(Intercept) + 50*a - b/2 = 3"), peer.t_test("Intercept + 50*a - b/2 = 3")
     ends = wanted.conf_int()[0]
     assert (found.estimate, found.std_error, found.p, found.lower, found.upper) == approx(
@@ -118,7 +119,8 @@ def test_a_constant_column_of_ones_own_has_the_covariance_of_an_intercept(frame)
         ("", "linear"),
         ("a = 1/0", "linear"),
         ("aa = 0", "no term 'aa'"),
-        ("g[p] = 0", r"no term 'g\[p\]'"),
+        ("g[p] = 0", r"no term 'g\[p\]'. That level is the baseline.*write 0"),
+        ("b:a = 0", "no interaction so written"),
         ("a = 0, a = 1", "contradict"),
         ("a = a", "restricts no"),
         ("twice = 0", "no standard error"),
@@ -169,5 +171,22 @@ def test_the_fit_command_prints_tests_and_the_anova(frame, command):
     frame.to_csv("t.csv", index=False)
     arguments = "fit", "t.csv", "--formula", "y ~ g + a", "--test", "g", "--anova"
     found, peer = json.loads(command(*arguments, "--json")[1]), both(frame, "y ~ g + a")[1]
-    assert found["tests"][0]["f"] == approx(found["anova"]["f"][0]) == peer.f_test("g[T.q] = g[T.r] = 0").fvalue
+    assert (
+        found["tests"][0]["f"] == approx(found["anova"]["f"][0], rel=1e-7) == peer.f_test("g[T.q] = g[T.r] = 0").fvalue
+    )
     assert "Test of g[q] = 0 and g[r] = 0\nF(2, 146)" in (printed := command(*arguments)[1]) and "Type II" in printed
+
+
+def test_the_anova_says_why_a_term_has_no_f(frame):
+    rows = frame.assign(twice=2 * frame.a, firm=frame.firm % 2)
+    printed = " ".join(str(gradfit.fit(rows, "y ~ g + a + twice", cluster="firm").anova()).split())
+    assert "too few clusters" in printed and "adds nothing to the others" in printed
+    assert "withheld" not in str(gradfit.fit(rows, "y ~ g + a").anova())
+
+
+@pytest.mark.parametrize("label", ["5 \N{MICRO SIGN}g", "1 m²", "e\N{COMBINING ACUTE ACCENT}", "a\xa0b", "2.0"])
+def test_a_label_is_named_as_the_table_has_it_in_a_test_a_baseline_and_a_condition(frame, label):
+    rows, plain = frame.assign(g=frame.g.replace({"q": label, "p": "(none)"})), gradfit.fit(frame, "y ~ g")
+    assert gradfit.fit(rows, "y ~ g").test(f"g[{label}]").f == approx(plain.test("g[q]").f)
+    assert gradfit.fit(rows, "y ~ g", baseline={"g": label}).intercept == approx(frame.y[frame.g == "q"].mean())
+    assert gradfit.fit(rows, "y ~ a", where=f"g != '{label}'").rows_used == (frame.g != "q").sum()

@@ -81,3 +81,9 @@ def test_the_effects_panel_has_a_plot_for_each_column(frame):
     by_a, by_g = result.plot(panels="effects").axes
     assert by_a.lines[0].get_ydata()[[0, -1]] == approx(result.effects("a")["prediction"][[0, -1]])
     assert by_g.lines[0].get_xdata() == approx(result.predict({"a": frame.a.mean(), "g": list("pqr")}))
+
+
+def test_models_that_are_given_one_by_one_are_asked_for_in_a_list():
+    result = gradfit.fit([1, 2, 4], [2, 4, 7])
+    with pytest.raises(gradfit.InputError, match="in a list"):
+        gradfit.table(result, result)

@@ -19,7 +19,7 @@ def table(results: Result | Iterable[Result] | Mapping[str, Result], digits: int
     if not isinstance(results, Mapping):
         several = results if isinstance(results, Iterable) else [results]
         results = {f"({number})": result for number, result in enumerate(several, 1)}
-    if not results or not all(isinstance(result, Result) for result in results.values()):
+    if not results or isinstance(digits, Result) or not all(isinstance(result, Result) for result in results.values()):
         raise InputError("table takes one or more results of fit or load, in a list or a dict.")
     models = {str(title): result.model for title, result in results.items()}
     return ModelTable(

@@ -19,17 +19,10 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, faulty, prefers_sparse
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extents import Extent
-from gradfit.terms.plan import AVERAGE_LEVEL, Plan
-from gradfit.terms.restrictions import term_places
+from gradfit.terms.plan import AVERAGE_LEVEL
 
 _POINTS = 21
-
-
-def _own_places(plan: Plan) -> dict[str, int]:
-    """In the design matrix, of each numeric column that is a term by itself."""
-    spans = zip(plan.terms, term_places(plan), strict=True)
-    alone = ((term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and term[0].kind == "number")
-    return {name: place for name, place in alone if isinstance(name, str)}
+_DAY = np.timedelta64(1, "D")
 
 
 def with_extents(model: Model, workings: Workings | None) -> Model:
@@ -37,16 +30,14 @@ def with_extents(model: Model, workings: Workings | None) -> Model:
     if (kept := model.kept) is None:
         return model
     moments, extents = kept.summary.moments, dict(kept.extents)
-    means = moments.mean_with()
-    low, high = (
-        means - math.sqrt(3) * moments.spread,
-        means + math.sqrt(3) * moments.spread,
-    )  # if they are spread evenly
+    means, reach = moments.mean_with(), math.sqrt(3) * moments.spread  # that of values that are spread evenly
+    low, high = means - reach, means + reach
     sample, problem = (None, None) if workings is None else (workings.sample, workings.problem)
     rows = None if sample is None else sample.drawn if problem is None else problem.whole or sample.drawn
     if rows is not None:
         low, high = (np.ravel(end.toarray() if rows.sparse else end) for end in (rows.x.min(0), rows.x.max(0)))
-    for name, place in _own_places(model.plan).items():
+    for name, term in model.plan.bare.items():
+        place = model.plan.starts[term]
         extent = extents.get(name) or Extent(moments.weight, 0.0, float(low[place]), float(high[place]))
         extents[name] = replace(extent, mean=float(means[place]))
     return replace(model, kept=replace(kept, extents=extents))
@@ -91,6 +82,16 @@ def obstacle(model: Model, column: str) -> str | None:
     return None
 
 
+def _days(values: Any) -> Any:
+    """Since 1970-01-01. Numbers are that already."""
+    if np.asarray(values).dtype.kind in "fiu":
+        return values
+    try:
+        return (np.asarray(values, dtype="datetime64[ms]") - np.datetime64("1970-01-01")) / _DAY
+    except ValueError:
+        raise InputError(f"{option('values')} must be dates, or text such as '2024-01-31'.") from None
+
+
 def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, Any]:
     refuse_if_absorbed(model, "a column's effects", "use predict, or fixed_effects for those of the levels")
     plan = model.plan
@@ -102,6 +103,7 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
     if (reason := obstacle(model, column)) is not None:
         raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
     summary_for(model, "effects")
+    dated = plan.type_of(column).kind == "date"
     if column in plan.levels:
         if values is not None:
             raise InputError(f"{option('values')} applies to a column of numbers, and {quoted(column)} is a category.")
@@ -110,9 +112,9 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
         extent = extent_of(model, column, "effects")
         values = np.unique(np.linspace(extent.low, extent.high, _POINTS))
     else:
-        values = numbers.vector(values, "values", None)
+        values = numbers.vector(_days(values) if dated else values, "values", None)
     found = along(model, column, values, "confidence" if model.inference else None)
     names = [unused_name(name, [column]) for name in ("prediction", "lower", "upper")]
-    if plan.type_of(column).kind == "date":
+    if dated:
         values = np.round(values * 86_400_000).astype("datetime64[ms]")
     return {column: values, **dict(zip(names, found.T, strict=True))}

@@ -112,7 +112,7 @@ class Planner:
             why = " ".join(left_out(*item).message for item in draft.left_out.items())
             raise InputError(f"There is no feature to fit. {why}".strip())
         planning.check_names(draft.plan)
-        return draft.plan, counts
+        return draft.plan, planning.with_filled_extents(counts, draft.plan)
 
     def row_label(self, plan: Plan, counts: Tally, head: Stream[Columns], spans: Stream[Columns]) -> str | None:
         """A category that determines every other feature, as a sample's name does its measurements."""

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gradfit.tables.cells.labels import ignores_case, merge_spellings
     from gradfit.tables.cells.missing import MISSING
     from gradfit.tables.cells.numbers import missing_codes
+    from gradfit.tables.cells.typed import as_label
     from gradfit.tables.opening import open_table
     from gradfit.tables.reader import Batch
     from gradfit.tables.table import Part, Table
@@ -21,6 +22,7 @@ else:
         "missing_codes": "cells.numbers",
         "Part": "table",
         "Table": "table",
+        "as_label": "cells.typed",
         "ignores_case": "cells.labels",
         "merge_spellings": "cells.labels",
         "open_table": "opening",
@@ -41,6 +43,7 @@ __all__ = [
     "Reread",
     "Table",
     "UnreadableColumn",
+    "as_label",
     "ignores_case",
     "is_table",
     "merge_spellings",

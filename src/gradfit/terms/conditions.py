@@ -60,7 +60,8 @@ class Condition:
             for name, other in (arguments, arguments[::-1]):
                 if isinstance(name, str) and isinstance(other, Text | float):
                     if isinstance(other, Text) and types[name].kind in ("label", "empty"):
-                        return self._same_label(name, columns[name], tree.function, other.function)
+                        label = tables.as_label(other.function, types[name].levels)
+                        return self._same_label(name, columns[name], tree.function, label)
                     value = _in_units_of(name, types[name], other)
                     arguments = tuple(value if argument is other else argument for argument in arguments)
         values = {str(place): self._value(argument, columns, types) for place, argument in enumerate(arguments)}

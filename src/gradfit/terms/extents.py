@@ -33,5 +33,14 @@ def extents_of(columns: Columns, names: Sequence[str], weights: str | None) -> d
     return {name: Extent(weight, mean, low, high) for name, mean, low, high in figures}
 
 
+def extents_despite_gaps(columns: Columns, names: Sequence[str], weights: str | None) -> dict[str, Extent]:
+    """Of each of these columns, in the rows that have it."""
+    found = extents_of(columns, [name for name in names if name not in columns.gaps], weights)
+    for name in filter(columns.gaps.__contains__, names):
+        alone = Columns({own: columns[own] for own in (name, weights) if own is not None}, columns.rows)
+        found |= extents_of(alone.where(~columns.gaps[name]), [name], weights)
+    return found
+
+
 def merged_extents(first: Mapping[str, Extent], second: Mapping[str, Extent]) -> dict[str, Extent]:
     return {**first, **second, **{name: first[name].merge(second[name]) for name in first if name in second}}

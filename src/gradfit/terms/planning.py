@@ -10,6 +10,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, suggestion
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
+from gradfit.terms.extents import merged_extents
 from gradfit.terms.formula import Product
 from gradfit.terms.plan import INTERCEPT, MISSING_LEVEL, Factor, Plan, Term, powers
 from gradfit.terms.request import Request
@@ -53,6 +54,13 @@ def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
     return {name: tuple(rows) for name, rows in counts.items()}
 
 
+def with_filled_extents(tally: Tally, plan: Plan) -> Tally:
+    """The tally whose extents are of all the rows that the plan uses."""
+    if plan.missing != "fill":
+        return tally
+    return replace(tally, extents=merged_extents(tally.extents, tally.incomplete_extents), incomplete_extents={})
+
+
 def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
     """In their declared order, or else sorted: as numbers, if they all are. A chosen baseline comes first."""
     declared = plan.type_of(name).levels
@@ -68,7 +76,10 @@ def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[s
 
 def level_named(label: str | None, levels: Sequence[str]) -> str | None:
     """The level that is spelled so, or the only one that is but for letter case."""
-    alike = [level for level in levels if label is not None and level.casefold() == label.casefold()]
+    if label is None:
+        return None
+    label = tables.as_label(label, levels)
+    alike = [level for level in levels if level.casefold() == label.casefold()]
     return label if label in levels else alike[0] if len(alike) == 1 else None
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
-from gradfit import limits
+from gradfit import limits, tables
 from gradfit.errors import InputError
 from gradfit.messages import listed, quoted, suggestion
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, well_formed
@@ -27,8 +27,7 @@ class Restriction:
 
 
 def term_places(plan: Plan) -> list[range]:
-    starts = list(accumulate(map(plan.width_of, plan.terms), initial=1))
-    return list(map(range, starts, starts[1:]))
+    return [range(start + 1, start + 1 + width) for start, width in zip(plan.starts, plan.widths, strict=True)]
 
 
 def _places(plan: Plan) -> Places:
@@ -53,6 +52,7 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
     """A term's name may hold signs and commas, so names are set aside before the rest is parsed."""
     if len(text) > limits.FORMULA_CHARACTERS:
         raise InputError(f"The test has {len(text):,} characters; the limit is {limits.FORMULA_CHARACTERS:,}.")
+    text = _with_labels_respelled(text, plan)
     known, squeezed = _places(plan), "".join(text.split())
     names = sorted((name for name in known if "".join(name.split()) in squeezed), key=lambda name: -len(name))
     aside: list[str] = []
@@ -65,14 +65,13 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
     def resolve(name: str) -> str:
         if name.startswith("\0") and name[1:].isdecimal() and int(name[1:]) < len(aside):
             return aside[int(name[1:])]
-        raise InputError(
-            f"The model has no term {quoted(name)}.{suggestion(name, known)} "
-            f"Its terms are {listed(map(quoted, plan.names), 20)}."
-        )
+        raise _no_term(name, plan, known)
 
     marked = re.sub("|".join(f"({_pattern(name)})" for name in names), set_aside, text) if names else text
     for unknown in re.findall(r"[\w.]+\[[^\]]*\]", marked):
         resolve(unknown)
+    if ":" in marked:
+        raise InputError(f"Cannot test {quoted(text)}. The model has no interaction so written. {_terms_of(plan)}")
     found: list[Restriction] = []
     for equation in re.split("[,;]", marked):
         try:
@@ -83,6 +82,28 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
         for left, right in pairwise(forms):
             found += _expanded(_sum(left, _times(right, -1.0)), known, text)
     return found
+
+
+def _with_labels_respelled(text: str, plan: Plan) -> str:
+    if not plan.levels:
+        return text
+    written = [*plan.features, *(level for levels in plan.levels.values() for level in levels)]
+
+    def respelled(match: re.Match[str]) -> str:
+        return match[0] if any(match[0] in name for name in written) else tables.as_label(match[0])
+
+    return re.sub(r"(?<=\[)[^\[\]]+(?=\])", respelled, text)
+
+
+def _terms_of(plan: Plan) -> str:
+    return f"Its terms are {listed(map(quoted, plan.names), 20)}."
+
+
+def _no_term(name: str, plan: Plan, known: Places) -> InputError:
+    hint = suggestion(name, known)
+    if any(name == f"{column}[{levels[0]}]" for column, levels in plan.levels.items()):
+        hint = " That level is the baseline, from which the others are measured: write 0 in its place."
+    return InputError(f"The model has no term {quoted(name)}.{hint} {_terms_of(plan)}")
 
 
 _Form = dict[str | None, float]  # the weight of each name, and of None for the constant

@@ -12,7 +12,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
-from gradfit.terms.extents import Extent, extents_of, merged_extents
+from gradfit.terms.extents import Extent, extents_despite_gaps, extents_of, merged_extents
 from gradfit.terms.request import Request
 from gradfit.terms.roles import Census
 
@@ -33,6 +33,7 @@ class Tally:
     censuses: dict[str, Census]
     notes: tuple[Note, ...]
     extents: dict[str, Extent]  # of the complete rows
+    incomplete_extents: dict[str, Extent]  # of the others, unless they are sure to be dropped
     passed_over: int  # rows that `where` left out, which are in no other count
 
     def merge(self, other: "Tally") -> "Tally":
@@ -52,6 +53,7 @@ class Tally:
             {name: census.merge(other.censuses[name]) for name, census in self.censuses.items()},
             tuple(dict.fromkeys(self.notes + other.notes)),
             merged_extents(self.extents, other.extents),
+            merged_extents(self.incomplete_extents, other.incomplete_extents),
             self.passed_over + other.passed_over,
         )
 
@@ -92,6 +94,7 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
     with np.errstate(over="ignore"):
         sums = dict(zip(numeric, columns.side_by_side(numeric).sum(axis=0).tolist(), strict=True))
         sums |= {name: float(np.nansum(columns[name])) for name in columns.gaps if name in sums}
+    fillable = request.missing != "drop" and incomplete.any()
     return Tally(
         len(whole),
         int(whole.incomplete(target).sum()),
@@ -105,6 +108,7 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         {name: Census.of(columns[name]) for name in doubtful},
         whole.notes,
         extents_of(columns.where(~incomplete), numeric, request.weights),
+        extents_despite_gaps(columns.where(incomplete), numeric, request.weights) if fillable else {},
         whole.passed_over,
     )
 

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from gradfit.messages import counted, listed, plain
 from gradfit.model.hypotheses import WaldTest, anova_columns
 from gradfit.model.model import Model
@@ -43,4 +45,9 @@ def anova(model: Model) -> Tabular:
         caption += f" The residual sum of squares is {number(inference.residual_sd**2 * inference.residual_df)}."
     if inference.kind != "classical":
         caption += f" F is {errors_kind(inference)}."
+    if (columns["df"] == 0).any():
+        caption += " A term with 0 degrees of freedom adds nothing to the others."
+    if np.isnan(columns["f"][columns["df"] > 0]).any():
+        cause = "too few clusters" if inference.clusters else "too few rows that it does not fit exactly"
+        caption += f" F is withheld where a term's covariance is singular, from {cause}."
     return Tabular(columns, caption)

@@ -34,7 +34,8 @@ class ModelTable(Tabular):
         facts = list(map(_facts, models.values()))
         for name in dict.fromkeys(name for own in facts for name in own):
             figures = [own.get(name, "") for own in facts]
-            rows += [[name, *figures]] * (any(figures) and set(figures) != {_USUAL.get(name)})
+            if any(figures) and set(figures) != {_USUAL.get(name)}:
+                rows.append([name, *figures])
         remarks = ["Standard errors are in parentheses.", "* p < 0.1, ** p < 0.05, *** p < 0.01." * stars]
         caption = " ".join(remarks).strip() if any(model.inference for model in models.values()) else None
         names = unused_name("term", models), *models
@@ -103,9 +104,11 @@ def _facts(model: Model) -> dict[str, str]:
         "Fixed effects": ", ".join(plain(":".join(names)) for names in model.plan.absorbed),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
-        "R²" if quality.centered else "R² (uncentered)": ""
-        if quality.r_squared is None
-        else f"{quality.r_squared:.3f}",
-        "Adjusted R²": "" if adjusted is None else f"{adjusted:.3f}",
-        "Within R²": "" if within is None else f"{within:.3f}",
+        "R²" if quality.centered else "R² (uncentered)": _share(quality.r_squared),
+        "Adjusted R²": _share(adjusted),
+        "Within R²": _share(within),
     }
+
+
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"

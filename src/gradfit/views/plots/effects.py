@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.errors import InputError
@@ -47,11 +48,14 @@ def effect(axes: Axes, fit: PlotData, column: str) -> None:
         axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
         axes.plot(x, prediction, color=BLUE, linewidth=2)
     target = label(columns_in(plan.target)[0]) if invertible(plan.target) else fit.target
-    names = label(column) + " (days since 1970)" * (plan.type_of(column).kind == "date"), f"predicted {target}"
+    names = label(column), f"predicted {target}"
     remarks = ["others at their means"] * (len(plan.features) > 1)
     remarks += [f"{100 * model.inference.confidence:.4g}% intervals"] if model.inference else []
     across, up = names[::-1] if column in plan.levels else names
     finish(axes, f"Effect of {label(column)}", across, up, ", ".join(remarks))
+    if plan.type_of(column).kind == "date":  # Matplotlib also counts days from 1970
+        axes.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
