@@ -99,7 +99,7 @@ def test_nothing_certifies_a_point_far_out_where_the_loss_is_straight():
     objective = problem.on_rows(problem.penalty)
     point = objective.at(problem.scaling.standardized(np.array([0, 1e6])))
     assert not local_bound(objective, point, problem.design.whitener, 1e-9).converged
-    assert sum(robust_gap(objective, point, objective.hessian(point, 0), problem.design.products, objective.loss)) > 0.1
+    assert sum(robust_gap(objective, point, objective.hessian(point, 0), problem.design.hessian, objective.loss)) > 0.1
 
 
 @pytest.mark.parametrize("nudge", [0, *NUDGES, 0.1])
@@ -120,6 +120,6 @@ def test_the_quantile_gap(penalty, nudge):
     )
     objective = replace(problem.on_rows(problem.penalty), loss=Quantile(0.3, width=1e-4))
     point = objective.at(near(problem, program, nudge)[1])
-    gap = sum(robust_gap(objective, point, objective.hessian(point, 0), problem.design.products, Quantile(0.3)))
+    gap = sum(robust_gap(objective, point, objective.hessian(point, 0), problem.design.hessian, Quantile(0.3)))
     assert relative_excess(problem, program, point.theta) <= gap
     assert (gap < 1e-5) == (nudge < 1e-6)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats
+from gradfit.arrays import UNIT, Floats, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import Huber, Quantile
@@ -77,8 +77,8 @@ def robust_gap(
     """The relative gap of the loss `exact`, in two parts: one from the smoothing, and one from the descent's error.
 
     The slopes are those that the objective's own loss would have after one more Newton step. What that leaves
-    unbalanced is spread over all the rows. An extreme residual would make any gap look small, so the cost counts it as
-    clipped, which leaves the optimum unchanged.
+    unbalanced is spread over all the rows and any ridge, whose Hessian is `whole`. An extreme residual would make any
+    gap look small, so the cost counts it as clipped, which leaves the optimum unchanged.
     """
     scaling, penalty, smooth = objective.scaling, objective.penalty, objective.loss
     assert isinstance(smooth, Huber | Quantile)
@@ -98,6 +98,8 @@ def robust_gap(
     if rows.true_cost * share + penalty.cost(point.theta) <= rounding * steepest:  # and no cost is below zero
         return 0.0, 0.0
     of_penalty = (penalty.l2 * step.theta / 2 - step.gradient) @ step.theta - kinks.kink_change(step.theta)
-    noise = point.noise.take(factor.chosen) @ factor.row_lengths * objective.slope_unit / min(low, high)
-    noise += 2 * point.residual_noise * steepest / cost
-    return abs(rows.gap) * share / cost, float(rows.excess + abs(of_penalty) / cost + noise)
+    whitened_noise = point.noise.take(factor.chosen) @ factor.row_lengths
+    noise = whitened_noise * objective.slope_unit / min(low, high) + 2 * point.residual_noise * steepest / cost
+    spread = length(factor.whiten(unbalanced)) + whitened_noise if penalty.ridged else 0.0
+    of_ridge = spread * (spread / 2 + length(np.sqrt(penalty.l2) * step.theta))
+    return abs(rows.gap) * share / cost, float(rows.excess + (abs(of_penalty) + of_ridge) / cost + noise)

@@ -34,7 +34,7 @@ def huber(descent: RobustDescent, loss: Huber) -> Solution:
     # Some direction has no curvature, as when both rows of a level are outliers: the optimum may be a whole segment.
     objective, point = descent.objective, descent.point
     assert isinstance(objective.loss, Huber)
-    gaps = robust_gap(objective, point, objective.hessian(point, 0.0), descent.design.products, objective.loss)
+    gaps = robust_gap(objective, point, objective.hessian(point, 0.0), descent.design.hessian, objective.loss)
     unbounded = math.isinf(certificate.error) or objective.precise
     return descent.solution(Certificate(sum(gaps), "gap", tolerance) if unbounded else certificate)
 

@@ -27,7 +27,7 @@ def quantile(descent: RobustDescent, loss: Quantile) -> Solution:
         band, finest = objective.band(point), width <= 64 * max(point.residual_noise, UNIT**2) * unit
         # The rows in the band leave a gap of about half their mean r²/width.
         if finest or band.total / 2 <= tolerance * min(point.cost, 10.0):
-            smoothing, error = robust_gap(objective, point, band.hessian.under(penalty), descent.design.products, loss)
+            smoothing, error = robust_gap(objective, point, band.hessian.under(penalty), descent.design.hessian, loss)
             certificate = Certificate(smoothing + error, "gap", tolerance)
             if not certificate.converged and error > tolerance / 4 and accuracy > 1e-12:
                 accuracy *= 1e-3
