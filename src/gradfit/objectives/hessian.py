@@ -12,6 +12,7 @@ from gradfit.objectives.factor import InverseFactor, from_products, from_root
 from gradfit.passes.summary import Root
 
 _SLIGHT_RIDGE = 1e-10
+_SLIGHTEST_RIDGE = 1e-18
 _CLEAR = 1e4  # a factor that magnifies no more than this keeps its digits when it is updated
 _FEW = 32  # up to this many parameters, a new factor is as quick as an update
 _EXACT_EIGENVALUE_SIZE = 400
@@ -26,6 +27,7 @@ class Hessian:
     rounding: float
     root: Root | None = None
     row_space: InverseFactor | None = None  # with more terms than rows, it takes the place of every other factor
+    far_reaching: bool = False  # with a root: the slight ridge is one that cross-products would lose in rounding
     _factored: tuple[bytes, InverseFactor | None] | None = field(default=None, init=False)
     _solved: InverseFactor | None = field(default=None, init=False)
 
@@ -68,9 +70,11 @@ class Hessian:
 
     @cached_property
     def _regularized(self) -> "Hessian":
+        squares = np.where(self.sizes > 0, self.sizes, 1.0) ** 2
+        if self.far_reaching and self.root is not None:
+            return self.with_ridge(_SLIGHTEST_RIDGE * squares)
         share = max(_SLIGHT_RIDGE, 8 * self.rounding * len(self.sizes))
-        regularized = replace(self, root=None).with_ridge(share * np.where(self.sizes > 0, self.sizes, 1.0) ** 2)
-        return replace(regularized, rounding=0.0)
+        return replace(replace(self, root=None).with_ridge(share * squares), rounding=0.0)
 
     def _for_steps(self, free: Mask) -> InverseFactor | None:
         last, count = self._solved, np.count_nonzero(free)

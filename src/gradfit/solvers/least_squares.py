@@ -38,7 +38,19 @@ def least_squares(problem: Problem, design: Design, start: Floats, recorder: Rec
 
     if design.hessian.row_space is not None:
         return replace(solution, least_curvature=design.hessian.row_space.norm**-2)
-    return with_fallback(solution, problem, design.penalty)
+    solution = with_fallback(solution, problem, design.penalty)
+    if _crept(design, solution):
+        design = replace(design, hessian=replace(design.hessian, far_reaching=True))
+        return least_squares(problem, design, solution.point.theta, recorder)
+    return solution
+
+
+def _crept(design: Design, solution: Solution) -> bool:
+    """Along collinear columns only the l1 pulls. If it is faint, the Newton steps were too short to reach a kink."""
+    hessian, penalty = design.hessian, design.penalty
+    if solution.certificate.converged or hessian.root is None or hessian.far_reaching:
+        return False
+    return bool(penalty.l1.any()) and hessian.singular(penalty.free(solution.point.theta))
 
 
 def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:
