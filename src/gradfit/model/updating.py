@@ -66,7 +66,12 @@ def add_rows(
                 return merged, run
     summary = rooted(new, prepared.rows)
     problem = replace(problem, summary=summary if old is None else rooted_without_rows(old).merge(summary))
-    return problem, solve(problem, descent)
+    run = solve(problem, descent)
+    if run.failure is not None and plan.levels and problem.penalty.ridged and problem.penalty.smooth:
+        # With a term for every level, the columns are collinear. A slight ridge alone would drown in their rounding.
+        problem = replace(problem, identities=plan.identities())
+        run = solve(problem, descent)
+    return problem, run
 
 
 def _options_of(saved: Criterion) -> ObjectiveOptions:

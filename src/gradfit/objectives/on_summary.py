@@ -44,6 +44,15 @@ class SummaryObjective:
             2 / unit / unit,
         )
 
+    def with_rows(self, rows: Floats, rounding: float) -> "SummaryObjective":
+        """J(z) + ‖`rows` z‖²/2, where each entry of `rows` is right to within the share `rounding`."""
+        hessian, root = self.hessian, self.hessian.root
+        root = root and replace(root, matrix=np.vstack([root.matrix, rows]), rounding=root.rounding + rounding)
+        sizes = np.sqrt(hessian.sizes**2 + (rows * rows).sum(axis=0))
+        target_root = None if self.target_root is None else np.pad(self.target_root, (0, len(rows)))
+        hessian = Hessian(hessian.matrix + rows.T @ rows, sizes, hessian.rounding + 2 * rounding, root)
+        return replace(self, hessian=hessian, target_root=target_root)
+
     def at(self, theta: Floats) -> Point:
         if (root := self.hessian.root) is not None:
             residuals = root.matrix.dot(theta) - self.target_root

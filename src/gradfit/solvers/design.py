@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gradfit.arrays import Indexes, length
+from gradfit.arrays import Floats, Indexes, length
 from gradfit.certificates.rank import Alias, find_aliases
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor, over_row_space
@@ -41,6 +41,18 @@ class Design:
     def whitener(self) -> InverseFactor:
         """A factor of those, even if they are collinear."""
         return self.products.approximate_factor(self.penalty.movable)
+
+    def pinned(self, flat: Floats) -> "Design":
+        """The same optimum under a ridge, with more curvature along directions in which the loss is `flat`.
+
+        Along such a direction n only the ridge pulls, so the optimum has Σ l2ⱼ nⱼ zⱼ = 0. A row that asks for just that
+        costs nothing there.
+        """
+        rows = flat * self.penalty.l2 * self.penalty.movable
+        rows = rows[rows.any(axis=1)]
+        rows /= np.abs(rows).max(axis=1, keepdims=True)
+        objective = self.objective.with_rows(rows, self.penalty.rounding)
+        return replace(self, objective=objective, hessian=objective.hessian.under(self.penalty))
 
     def ranked(self, scaling: Scaling, order: Indexes, copies_are_equal: bool) -> "Design":
         """Without the columns that those before them in `order` determine. It takes a summary that has its root."""

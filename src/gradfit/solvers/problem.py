@@ -36,6 +36,7 @@ class Problem:
     requested_tolerance: float | None = None
     whole: Block | None = None  # all the rows, when they are in memory
     precedence: Indexes | None = None  # the terms, in the order in which they are kept where some are collinear
+    identities: Floats | None = None  # under a ridge and without rows: those of the plan, for the design to use
 
     @cached_property
     def loss(self) -> Loss:
@@ -131,6 +132,8 @@ class Problem:
             summary = rooted(summary, self.rows)
         order = np.arange(self.size) if self.precedence is None else np.append(0, self.precedence + 1)
         design = Design.of(summary, scaling, self.penalty.holding(scaling.fixed))
+        if self.identities is not None:
+            return design.pinned(self.identities / scaling.inverse_scale)
         return design.ranked(scaling, order, copies_are_equal=self.objective.penalty_scale == "standard")
 
     def _without_copies(self, design: Design) -> Design:

@@ -1,5 +1,6 @@
 """The plan: everything that turns a table's columns into the model's terms. It is saved with the model."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 
 from gradfit import tables
-from gradfit.arrays import Indexes
+from gradfit.arrays import Floats, Indexes
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 
@@ -128,6 +129,28 @@ class Plan:
         ]
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
         return np.argsort(np.repeat([ranks[key] for key in keys], widths), kind="stable")
+
+    def identities(self) -> Floats:
+        """Rows v for which v · (1, x) = 0 whatever the data: a category's levels add up to the term without it."""
+        equal_sums: defaultdict[frozenset[tuple[Factor, str | None]], list[list[int]]] = defaultdict(list)
+        equal_sums[frozenset()] += [[0]] * self.intercept
+        for term, start in zip(self.terms, self.starts, strict=True):
+            keys = [Factor(factor.of, "category") if factor.categorical else factor for factor in term]
+            across = defaultdict(list)
+            for column, cell in enumerate(self.cells(term), start + 1):
+                parts = frozenset(zip(keys, cell, strict=True))
+                equal_sums[parts].append([column])
+                for factor, key, level in zip(term, keys, cell, strict=True):
+                    if factor.kind == "all-levels":
+                        across[parts - {(key, level)}].append(column)
+            for rest, columns in across.items():
+                equal_sums[rest].append(columns)
+        pairs = [(first, other) for first, *others in filter(None, equal_sums.values()) for other in others]
+        identities = np.zeros((len(pairs), 1 + self.width))
+        for row, (first, other) in zip(identities, pairs, strict=True):
+            row[first] -= 1
+            row[other] += 1
+        return identities
 
     def type_of(self, name: str) -> ColumnType:
         return self.types.get(name) or ColumnType(
