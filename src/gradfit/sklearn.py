@@ -137,7 +137,9 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         first = "_summary" not in self.__dict__
         X, y = self._validated(X, y, reset=first)
         if not first and self._summary is None:
-            raise InputError("partial_fit needs a summary, and this model has too many terms for one. Use fit.")
+            raise InputError(
+                "partial_fit needs a summary, and fit keeps none for so wide a table. Use fit on all the rows."
+            )
         if first or sample_weight is not None or not _ordinary(X, y):
             self._add_waiting()
             return self._add(X, y, self._options(sample_weight, len(y)))
@@ -157,7 +159,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
     def _add(self, X: Any, y: Any, options: Options) -> Self:
         old = self.__dict__.get("_summary")
         with open_source(X, y, options) as source:
-            prepared = source.prepare()
+            prepared = source.prepare(needs_summary=True)
             if prepared.summaries is None and old is not None:  # every weight is zero
                 return self
             problem, run = add_rows(old, prepared, options.objective, options.descent)

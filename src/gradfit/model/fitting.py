@@ -45,7 +45,8 @@ def fit_model(
     if not source.local and (evaluation.diagnostics or for_report):
         source.count()
     spare = partial(spares_the_summary, options) if may_spare and objective.penalized and not for_report else None
-    prepared = with_own_intercept(source.prepare(training, folds, options.needs_rows, spare), options)
+    prepared = source.prepare(training, folds, options.needs_rows, spare, bool(options.needing_summary))
+    prepared = with_own_intercept(prepared, options)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)

@@ -99,7 +99,12 @@ class _Group(Source):
         return len(self.block)
 
     def prepare(
-        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+        self,
+        select: Select = (),
+        folds: Folds = ONE_FOLD,
+        repeatedly: bool = False,
+        spare: Spare = None,
+        needs_summary: bool = False,
     ) -> Prepared:
         summaries = FoldSummaries.of(self.block, folds, matrix_free=False, sample=True)
         return Prepared(self.plan, in_memory(self.block, 1), summaries, len(self.block), [], self.block)

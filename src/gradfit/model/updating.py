@@ -85,7 +85,7 @@ def _options_of(saved: Criterion) -> ObjectiveOptions:
 
 
 def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
-    kept, prepared = check_updatable(model), source.prepare()
+    kept, prepared = check_updatable(model), source.prepare(needs_summary=True)
     old, plan = kept.summary, prepared.plan
     if plan.missing == "fill" and prepared.observed.keys() != kept.observed.keys():
         raise InputError("This model fills gaps, so its new rows must be a table, not an array.")

@@ -137,7 +137,7 @@ def cross_validate(
     apart = _folds_with_own_levels(source, prepared, select, folds)
     for fold, training, held in _splits(problem, prepared, folds):
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
-            own = source.prepare(select + folds.select(fold, False))
+            own = source.prepare(select + folds.select(fold, False), needs_summary=bool(options.needing_summary))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
             line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
             parts.append(_held_out(source, own, line, select + folds.select(fold, True)))

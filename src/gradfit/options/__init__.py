@@ -99,6 +99,16 @@ class Options:
         """Whether the descent's steps pass over the rows, since no summary serves them."""
         return not self.objective.loss_class.quadratic or self.descent.batch_size is not None
 
+    @property
+    def needing_summary(self) -> list[str]:
+        """The options that were given, and that a matrix-free fit cannot serve."""
+        if not self.given:
+            return []
+        switches = [name for name in ("keep_summary", "diagnostics") if getattr(self.evaluation, name)]
+        robust, started = ["loss"] * (not self.objective.loss_class.quadratic), ["start"] * self.descent.automatic
+        names = ("batch_size", "std_errors", "confidence", *switches, *robust, *started)
+        return [name for name in names if name in self.given]
+
     @classmethod
     def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = FIT_OPTIONS) -> "Options":
         """Options from keyword arguments. None stands for an option that was not given."""

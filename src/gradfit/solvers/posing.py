@@ -92,9 +92,7 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
             f"cannot apply to a matrix-free fit, which {plan.width:,} terms call for. A summary is kept for at most "
             f"{SUMMARY_WIDTH:,} dense or {SPARSE_SUMMARY_WIDTH:,} sparse terms"
         )
-        switches = [name for name in ("keep_summary", "diagnostics") if getattr(options.evaluation, name)]
-        robust, started = ["loss"] * (not options.objective.loss_class.quadratic), ["start"] * options.descent.automatic
-        refuse(options, ("batch_size", "std_errors", "confidence", *switches, *robust, *started), reason)
+        refuse(options, options.needing_summary, reason)
     if not isinstance(prepared.rows, LocalStream):
         refuse(options, ("batch_size",), f"cannot be combined with {option('dask')}: mini-batches follow one another")
     ranges = ranges_for(plan, options.objective)

@@ -56,7 +56,12 @@ class ArraySource(Source):
         self.selected(self.plan, ()).map(partial(check_cells, plan=self.plan)).fold(lambda first, _: first)
 
     def prepare(
-        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+        self,
+        select: Select = (),
+        folds: Folds = ONE_FOLD,
+        repeatedly: bool = False,
+        spare: Spare = None,
+        needs_summary: bool = False,
     ) -> Prepared:
         plan, data, whole = self.plan, self.data, None
         matrix = data.matrix if isinstance(data, Columns) else None
@@ -72,7 +77,7 @@ class ArraySource(Source):
             if isinstance(rows, LocalStream) and (repeatedly or not large) and (blocks := list(rows)):
                 whole = joined(blocks)
         rows = rows if whole is None else in_memory(whole, self.threads)
-        matrix_free = is_matrix_free(plan.width, self.rows, sparse) or bool(
+        matrix_free = is_matrix_free(plan.width, None if needs_summary else self.rows, sparse) or bool(
             whole and spare and spare(plan.width, len(whole))
         )
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)

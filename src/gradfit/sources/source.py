@@ -92,11 +92,17 @@ class Source(ABC):
 
     @abstractmethod
     def prepare(
-        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+        self,
+        select: Select = (),
+        folds: Folds = ONE_FOLD,
+        repeatedly: bool = False,
+        spare: Spare = None,
+        needs_summary: bool = False,
     ) -> Prepared:
         """Learn the plan from the selected rows alone, and summarize them.
 
         `repeatedly`: many passes will follow. `spare` says, from the terms and rows, if rows in memory need no summary.
+        `needs_summary`: make one even if it is larger than the table.
         """
 
     @abstractmethod

@@ -105,11 +105,16 @@ class TableSource(Source):
         return Encoder(plan, self.weights, self._request.clusters, sparse, compiled=large)
 
     def prepare(
-        self, select: Select = (), folds: Folds = ONE_FOLD, repeatedly: bool = False, spare: Spare = None
+        self,
+        select: Select = (),
+        folds: Folds = ONE_FOLD,
+        repeatedly: bool = False,
+        spare: Spare = None,
+        needs_summary: bool = False,
     ) -> Prepared:
-        return self._rereading(lambda: self._prepare(select, folds, repeatedly, spare))
+        return self._rereading(lambda: self._prepare(select, folds, repeatedly, spare, needs_summary))
 
-    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare) -> Prepared:
+    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare, needs_summary: bool) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
         if self._numbered:
             spans.map(partial(_check_exact, names=self._numbered)).fold(lambda first, _: first)
@@ -126,7 +131,7 @@ class TableSource(Source):
         if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
-            return self._prepare(select, folds, repeatedly, spare)
+            return self._prepare(select, folds, repeatedly, spare, needs_summary)
         if not self._planned:
             planning.check_baselines(request, plan)
         self._planned = True
@@ -134,7 +139,9 @@ class TableSource(Source):
             self._check_idle_options(plan)
         count = planning.rows_used(tally, plan)
         encoder = self._encoder(plan, count if small else None)
-        matrix_free = is_matrix_free(plan.width, count, encoder.sparse) and request.trained is None
+        matrix_free = request.trained is None and is_matrix_free(
+            plan.width, None if needs_summary else count, encoder.sparse
+        )
         matrix_free |= bool(small and spare and count * plan.width <= _HELD_CELLS and spare(plan.width, count))
         if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
             encoder = replace(encoder, compiled=False)

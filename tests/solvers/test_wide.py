@@ -1,0 +1,37 @@
+"""More terms than rows, yet few enough for a summary: an option that needs one gets it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn.linear_model import QuantileRegressor, Ridge
+
+import gradfit
+from gradfit.sklearn import GradientDescentRegressor
+from gradfit.sources import source
+
+X = np.random.default_rng(0).normal(size=(30, 50))
+Y = 3 * X[:, 0] + np.random.default_rng(1).standard_t(3, size=30)
+RIDGE = {"l2": 0.5, "penalty_scale": "raw"}
+
+
+@pytest.fixture(autouse=True)
+def narrower_tables_count_as_wide(monkeypatch):
+    monkeypatch.setattr(source, "_WIDE", 40)
+    assert gradfit.fit(X, Y).route == "matrix-free"
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: pd.DataFrame(x).add_prefix("x")], ids=["array", "frame"])
+def test_a_wide_table_takes_a_robust_loss(form):
+    result = gradfit.fit(form(X), Y, loss="quantile", l1=0.1, penalty_scale="raw", folds=3)
+    assert result.coefficients == approx(QuantileRegressor(alpha=0.1).fit(X, Y).coef_, abs=1e-4)
+
+
+def test_a_wide_fit_keeps_its_summary_on_request_and_is_updated():
+    updated = gradfit.fit(X[:20], Y[:20], keep_summary=True, **RIDGE).update(X[20:], Y[20:])
+    assert updated.coefficients == approx(Ridge(15).fit(X, Y).coef_, abs=1e-9)
+
+
+def test_partial_fit_takes_batches_of_fewer_rows_than_terms():
+    model = GradientDescentRegressor(**RIDGE).partial_fit(X[:20], Y[:20]).partial_fit(X[20:], Y[20:])
+    assert model.coef_ == approx(Ridge(15).fit(X, Y).coef_, abs=1e-9)
