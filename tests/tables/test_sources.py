@@ -293,3 +293,31 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     assert path.stat().st_size < 100_000
     with pytest.raises(InputError, match="Unpacked"):
         read(path)
+
+
+def test_a_small_file_is_parsed_once(tmp_path, monkeypatch):
+    (path := tmp_path / "t.csv").write_text("x,n,zone\n1.5,2,north\n2.25,,south\n-3.0,7,north\n")
+    parses, read_csv = [], pl.read_csv
+    monkeypatch.setattr(pl, "read_csv", lambda *given, **options: parses.append(1) or read_csv(*given, **options))
+    with open_table(path, ReadingOptions()) as table:
+        (batch,) = table.batches(table.types(table.columns))
+    assert batch.frame.rows() == [(1.5, 2, "north"), (2.25, None, "south"), (-3, 7, "north")]
+    assert len(parses) == 1
+
+
+@pytest.mark.parametrize(("late", "value"), [("2.5", 2.5), ("NA", None), ('"1,234.5"', 1234.5), ("1e30", 1e30)])
+@pytest.mark.parametrize("usual", ["7", "7.25"])
+def test_a_late_cell_may_be_unlike_the_first_ones(usual, late, value, tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,y\n" + f"{usual},1.5\n" * 200 + f"{late},1.5\n")
+    with open_table(path, ReadingOptions()) as table:
+        (batch,) = table.batches(table.types(table.columns))
+    assert batch.frame["x"].to_list() == [float(usual)] * 200 + [value]
+
+
+def test_a_short_pandas_frame_of_many_types_keeps_each_column_in_its_place():
+    pd = pytest.importorskip("pandas")
+    kinds = ["float64", "int64", "float32", "uint8", "Int64", "float64", "int64", "object", ">f8"]
+    frame = pd.DataFrame({f"x{at}": pd.Series([at, at + 20, 2 * at], dtype=kind) for at, kind in enumerate(kinds)})
+    with open_table(frame, ReadingOptions()) as table:
+        (batch,) = table.batches(table.types(table.columns))
+    assert batch.frame.to_dict(as_series=False) == {f"x{at}": [at, at + 20, 2 * at] for at in range(9)}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -32,13 +33,17 @@ from gradfit.tables.totals import Totals
 class Batch:
     """A run of rows. Numbers and dates are Float64, labels are String, and a missing cell is null."""
 
-    frame: pl.DataFrame
+    columns: Mapping[str, pl.Series]
     start: int
     height: int
     raw: pl.DataFrame | None = None
     problems: pl.Series | None = None
     notes: tuple[Note, ...] = ()
     places: Places = field(default_factory=Places)
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame(dict(self.columns))
 
     def place(self, row: int) -> str:
         """Where a row of this batch is in its file or data frame."""
@@ -123,7 +128,7 @@ class Reader:
 
     def convert(
         self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool
-    ) -> tuple[pl.DataFrame, pl.Series | None]:
+    ) -> tuple[dict[str, pl.Series], pl.Series | None]:
         """The typed columns. If `lenient`, a cell that cannot be read is null, and the second result says why."""
         columns, corrected = {}, {}
         problems: dict[int, str] = {}
@@ -146,9 +151,9 @@ class Reader:
         if corrected:
             raise Reread(corrected)
         if not lenient:
-            return pl.DataFrame(columns), None
+            return columns, None
         reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
-        return pl.DataFrame(columns), reasons.scatter(list(problems), list(problems.values())) if problems else reasons
+        return columns, reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
     def _is_ready(self, cells: pl.Series, column: ColumnType) -> bool:
         """Whether the cells are their own values, as those of most columns are."""

@@ -224,10 +224,10 @@ def _batches(
             if chunk.height:
                 if held is not None:
                     yield held
-                frame, problems = reader.convert(chunk, types, lenient)
-                reader.totals.watch(running, frame)
+                columns, problems = reader.convert(chunk, types, lenient)
+                reader.totals.watch(running, columns, chunk.height)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
-                held = Batch(frame, start, chunk.height, raw, problems, tuple(notes), chunk.places)
+                held = Batch(columns, start, chunk.height, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []
         done += piece.size
     if held is not None:

@@ -77,12 +77,12 @@ class RunningSums:
         self._rows = 0
         self._firsts: dict[str, float | None] = {}
 
-    def add(self, frame: pl.DataFrame) -> bool:
+    def add(self, columns: Mapping[str, pl.Series], rows: int) -> bool:
         """Whether, in some column, the first row or the latest is the sum of the others."""
         found = False
-        self._rows += frame.height
+        self._rows += rows
         for name in self._sums:
-            values = frame.get_column(name)
+            values = columns[name]
             self._sums[name] += float(values.sum())
             for end in filter(None, (self._firsts.setdefault(name, values[0]), values[-1])):
                 if abs(self._sums[name] - 2 * end) <= _ROUNDING * abs(end):
@@ -116,9 +116,9 @@ class Totals:
             self._decide(held[0].places.numbers(1)[0])
             yield from map(self._filtered, held)
 
-    def watch(self, running: RunningSums, frame: pl.DataFrame) -> None:
+    def watch(self, running: RunningSums, columns: Mapping[str, pl.Series], rows: int) -> None:
         """Ask about a row of sums whose label does not give it away."""
-        if self._left_out is None and running.add(frame):
+        if self._left_out is None and running.add(columns, rows):
             self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:

@@ -52,8 +52,9 @@ def prefers_sparse(plan: Plan) -> bool:
 
 def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, list[Fault]]:
     """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
-    if (x := given.matrix) is not None and plan.plain and not given.gaps:
-        x = x if given.features == plan.features else given.side_by_side(plan.features)
+    if plan.plain and not given.gaps:
+        as_given = given.matrix is not None and given.features == plan.features
+        x: Any = given.matrix if as_given else given.side_by_side(plan.features)
         return x if x.dtype in (np.float64, np.float32) else x.astype(float), []
     faults: list[Fault] = []
     codes: dict[str, Indexes] = {}
@@ -96,6 +97,10 @@ def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
             label = plan.caseless.get(name, {}).get(label.casefold(), label)
         return known.get(label, _UNKNOWN)
 
+    if len(known) < len(labels):
+        exact = labels.cast(pl.Enum(plan.levels[name]), strict=False)
+        if not exact.has_nulls():
+            return cast(Indexes, exact.to_physical().to_numpy().astype(np.int64))
     distinct = labels.unique()
     places = labels.cast(pl.Enum(distinct)).to_physical().to_numpy()
     return cast(Indexes, np.array(list(map(code, distinct.to_list())), np.int64).take(places))

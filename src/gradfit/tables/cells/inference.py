@@ -22,7 +22,7 @@ from gradfit.tables.kinds import CLOCK, NUMBER, ColumnType, Kind
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
 _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers.parse, "date": dates.parse}
 _TRUTH = {"true", "false"}
-_PLAIN = re.compile(r"[-+.0-9eE]*")
+_DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)++")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 # Labels such as A1 and B2 are none of these, and are spared the weighing of one kind against another.
 _MAY_BE_VALUE = (
@@ -112,9 +112,12 @@ def has_many_numbers(text: pl.Series) -> bool:
 
 def evident_type(first: Sequence[str]) -> pl.DataType:
     """What to parse a column as, given its first cells. If all of a sample parses so, it needs no more study."""
+    text = "\0".join(first) + "\0"
+    if not any(first) or not _DECIMALS.fullmatch(text):
+        return pl.String()
     if any(map(_DECIMAL_POINT.search, first)):
-        return pl.Float64() if all(map(_PLAIN.fullmatch, first[:2])) else pl.String()
-    return pl.Int64() if (digits := "".join(first).replace("-", "")).isdecimal() and digits.isascii() else pl.String()
+        return pl.Float64()
+    return pl.String() if re.search("[.eE]", text) else pl.Int64()
 
 
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:

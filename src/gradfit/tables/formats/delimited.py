@@ -126,9 +126,11 @@ class Delimited(RawTable):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
                 if number < 2:  # a look at the first batch stops after two blocks, and the reading starts with them
                     request = block.line, len(block.data), wanted, dtypes
-                    if number not in self.held or self.held[number][0] != request:
-                        self.held = {**self.held, number: (request, self._regular_chunk(block, wanted, dtypes))}
-                    yield block, self.held[number][1]
+                    parsed_for, chunk = self.held.get(number, (None, None))
+                    if parsed_for != request:
+                        chunk = self._regular_chunk(block, wanted, dtypes)
+                        self.held = {**self.held, number: (request, chunk)}
+                    yield block, chunk
                     continue
                 if small:
                     yield block, self._regular_chunk(block, wanted, dtypes)

@@ -11,6 +11,7 @@ from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable
 
 CHUNK_CELLS = 2**21
 SAMPLE_CELLS = 2**17
+_WIDE = 500
 
 
 def chunk_rows(columns: int, small: bool) -> int:
@@ -43,6 +44,8 @@ class InMemory(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         rows = chunk_rows(len(names), small)
+        if not small and len(names) > _WIDE:  # each chunk costs something for each column
+            rows *= 4
         texts = self.text_columns()
         read = [*names, *texts] if self.is_searched(small) else names
         for start in range(0, self.height, rows):
