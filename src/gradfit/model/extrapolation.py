@@ -8,6 +8,7 @@ from gradfit.passes.moments import Moments
 from gradfit.terms.plan import Plan
 
 _FOLDED_ROWS = 64
+_CACHED_CELLS = 2**16
 
 
 def _numeric_terms(plan: Plan, x: Matrix) -> Floats:
@@ -20,8 +21,11 @@ def _extremes(x: Floats) -> tuple[Floats, Floats]:
         return x.min(axis=0), x.max(axis=0)
     # NumPy is several times faster on long rows, so many are laid end to end.
     long = x[: len(x) - len(x) % _FOLDED_ROWS].reshape(-1, _FOLDED_ROWS * x.shape[1])
-    parts = long.min(axis=0), long.max(axis=0), x[-_FOLDED_ROWS:].ravel()
-    return _extremes(np.concatenate(parts).reshape(-1, x.shape[1]))
+    low, high, step = long[0].copy(), long[0].copy(), max(16, _CACHED_CELLS // long.shape[1])
+    for piece in (long[start : start + step] for start in range(0, len(long), step)):
+        np.minimum(low, piece.min(axis=0), out=low)
+        np.maximum(high, piece.max(axis=0), out=high)
+    return _extremes(np.concatenate([low, high, x[-_FOLDED_ROWS:].ravel()]).reshape(-1, x.shape[1]))
 
 
 def reach_of(plan: Plan, moments: Moments, rows: Block | None) -> Floats | None:

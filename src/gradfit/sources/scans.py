@@ -31,7 +31,7 @@ def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
 
 def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
     series = respelled(batch.columns, {own: name for name, own in spellings.items()})
-    labels = {name: cells for name, cells in series.items() if not cells.dtype.is_float()}
+    labels = {name: cells.alias(name) for name, cells in series.items() if not cells.dtype.is_float()}
     numeric = tuple(name for name in series if name not in labels)
     gapped = [name for name, cells in series.items() if cells.null_count()]
     matrix = _matrix([series[name] for name in numeric]) if numeric else None

@@ -103,8 +103,8 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         int(columns.blank(features).sum()),
         Counter({name: int(gaps.sum()) for name, gaps in columns.gaps.items()}),
         sums,
-        {name: _counts(name, labels) for name, labels in labelled.items()},
-        {name: _counts(name, labels.filter(incomplete)) for name, labels in labelled.items()},
+        {name: _counts(labels) for name, labels in labelled.items()},
+        {name: _counts(labels.filter(incomplete)) for name, labels in labelled.items()},
         {name: Census.of(columns[name]) for name in doubtful},
         whole.notes,
         extents_of(columns.where(~incomplete), numeric, request.weights),
@@ -113,11 +113,11 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
     )
 
 
-def _counts(name: str, labels: Any) -> Counter[str]:
+def _counts(labels: Any) -> Counter[str]:
     if labels.null_count() == len(labels):
         return Counter()
     distinct, counts = labels.alias("label").value_counts()
-    _check_levels(name, len(distinct) - distinct.null_count())
+    _check_levels(labels.name, len(distinct) - distinct.null_count())
     found = Counter(dict(zip(distinct.to_list(), counts.to_list(), strict=True)))
     del found[None]
     return found

@@ -118,7 +118,7 @@ class Columnar(Lazy):
             stored = query.collect_schema()
             if nameless := [name for name in stored if name.startswith("__") and re.match(NAMELESS_INDEX, name)]:
                 stored = (query := query.drop(nameless)).collect_schema()
-            self.rows = query.select(pl.len()).collect().item()
+            self.rows = query.select(pl.len()).collect(engine="in-memory").item()
             # What a program wrote in a folder's name has a decimal point.
             constants = {
                 key: float(text) if AMBIGUOUS.fullmatch(text) else text for key, text in file.constants.items()
@@ -168,7 +168,8 @@ class Columnar(Lazy):
         if self.size > SMALL_BYTES:
             return super()._decoded(places, start, rows)
         if new := [place for place in places if place not in self.held]:
-            self.held = {**self.held, **dict(zip(new, super()._decoded(new, 0, self.rows), strict=True))}
+            decoded = self.query.select(pl.nth(new)).collect(engine="in-memory")
+            self.held = {**self.held, **dict(zip(new, decoded.get_columns(), strict=True))}
         held = [self.held[place] for place in places]
         return held if start == 0 and rows >= self.rows else [cells.slice(start, rows) for cells in held]
 

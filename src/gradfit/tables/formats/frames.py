@@ -43,10 +43,11 @@ class InMemory(RawTable):
         self.columns = dict(zip(names, self.columns.values(), strict=True))
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        rows = chunk_rows(len(names), small)
-        if not small and len(names) > _WIDE:  # each chunk costs something for each column
-            rows *= 4
         texts = self.text_columns()
+        if small:  # only text takes long to judge
+            rows = chunk_rows(len(texts), small)
+        else:  # each chunk costs something for each column
+            rows = chunk_rows(len(names), small) * (4 if len(names) > _WIDE else 1)
         read = [*names, *texts] if self.is_searched(small) else names
         for start in range(0, self.height, rows):
             height = min(rows, self.height - start)
