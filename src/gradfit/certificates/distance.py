@@ -51,7 +51,7 @@ def _bound(
         error = scaling.stretch * (norm * energy + drift)
         certificate = Certificate(error / max(1.0, scaling.size(z) - error), "bound", tolerance)
         # The sharp norm takes another factorization, and gains no more than a factor of the size.
-        if not sharp and len(z) > 8 and 1 < certificate.error / tolerance < len(z):
+        if not sharp and 1 < certificate.error / tolerance < len(z):
             return _bound(point, hessian, penalty, scaling, tolerance, sharp=True)
         return certificate, energy
     return Certificate(math.inf, "bound", tolerance), math.inf
@@ -65,6 +65,8 @@ def _energy(factor: InverseFactor, norm: float, subgradient: Floats, point: Meas
 
 def _sharp_norm(hessian: Hessian, factor: InverseFactor) -> float:
     """Nearer to ‖T‖. The power method guesses the least curvature μ, and a Cholesky factor of H − μI proves it."""
+    if hessian.root is not None:  # the products have too few digits for that proof
+        return math.sqrt(np.linalg.eigvalsh(factor.matrix.T @ factor.matrix).max(initial=0.0))
     vector = np.cos(np.arange(len(factor.chosen)) ** 2)
     for _ in range(8):
         vector = factor.matrix.dot(vector.dot(factor.matrix)) / length(vector)
