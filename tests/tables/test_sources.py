@@ -247,7 +247,7 @@ def test_a_truncated_file_is_named(form, message, tmp_path):
     [
         (bytes(range(256)) * 4, {}, "binary file"),
         (b"\0\1\2\3" * 50, {}, "binary file"),
-        (gzip.compress(b""), {}, "empty"),
+        (gzip.compress(b"", mtime=0), {}, "empty"),
         (b"x\n1\n", {"encoding": "klingon"}, "Unknown encoding 'klingon'"),
         (b"x\n1\n\xe9\n", {"encoding": "utf-8"}, "line 3 .* encoding='cp1252'"),
         (b"x\n1\n", {"sheet": "A"}, "sheet does not apply"),
