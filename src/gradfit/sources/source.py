@@ -58,7 +58,10 @@ def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
 
 def span_rows(plan: Plan) -> int:
     """How many rows to encode at a time."""
-    return max(64, _SPAN_CELLS // (1 + (len(plan.terms) if prefers_sparse(plan) else plan.width)))
+    if prefers_sparse(plan):
+        return max(64, _SPAN_CELLS // (1 + len(plan.terms)))
+    # A span with fewer rows than terms would be smaller than its own summary.
+    return max(64, _SPAN_CELLS // (1 + plan.width), 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 else 0)
 
 
 @dataclass(frozen=True)
