@@ -74,3 +74,11 @@ def test_a_small_fit_imports_no_heavy_library():
         "print(*sorted({'sklearn', 'numba', 'polars', 'matplotlib', 'dask', 'pandas', 'scipy'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_gap_in_the_last_row_of_a_large_numeric_frame_is_found_on_any_thread():
+    x = np.random.default_rng(0).normal(size=(3, 700_001))
+    x[1, -1] = np.nan
+    with pytest.warns(gradfit.GradfitWarning, match="Dropped 1 row"):
+        result = gradfit.fit({"a": x[0], "b": x[1], "y": 2 * x[0] + x[2]}, target="y", threads=3)
+    assert result.coefficients == pytest.approx([2, 0], abs=0.01)

@@ -1,6 +1,7 @@
 """A data frame in memory that holds only numbers is taken as the arrays that it is made of, with nothing to read."""
 
 import math
+import operator
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ import numpy as np
 
 from gradfit import limits
 from gradfit.arrays import Matrix
+from gradfit.passes.block import COMPILED_CELLS
+from gradfit.passes.stream import LocalStream
 from gradfit.tables.kinds import frame_library
 from gradfit.terms.columns import Columns
 
@@ -106,12 +109,20 @@ def _side_by_side(columns: list[Any]) -> Matrix | None:
     return np.lib.stride_tricks.as_strided(first, (len(first), len(columns)), strides, writeable=False)
 
 
-@np.errstate(all="ignore")
-def is_finite(columns: Columns) -> bool:
+def is_finite(columns: Columns, threads: int) -> bool:
     """By BLAS, which is quicker than a sum. A square that overflows only sends the frame the longer way."""
     vectors = [column for column in columns.named.values() if column.dtype.kind == "f"]
     if (matrix := columns.matrix) is not None and matrix.dtype.kind == "f":
         vectors += [matrix.ravel("K")] if matrix.flags.forc else list(matrix.T)
+    if sum(map(len, vectors)) < COMPILED_CELLS:
+        return _have_finite_squares(vectors)
+    # BLAS's own threads would go on spinning afterwards, and hold up the pass.
+    shares = [[v[len(v) * at // threads : len(v) * (at + 1) // threads] for v in vectors] for at in range(threads)]
+    return LocalStream[list[Any]](items=shares, threads=threads).map(_have_finite_squares).reduce(operator.and_)
+
+
+@np.errstate(all="ignore")
+def _have_finite_squares(vectors: list[Any]) -> bool:
     return all(math.isfinite(vector @ vector) for vector in vectors)
 
 

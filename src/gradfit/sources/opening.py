@@ -132,7 +132,11 @@ def _numeric_frame(
     columns = frame.select(plan.features, [name for name in request.essentials if name not in beside])
     arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
     columns = replace(columns, named={**columns.named, **arrays})
-    if not plan.width or any(len(values) != frame.rows for values in arrays.values()) or not is_finite(columns):
+    if (
+        not plan.width
+        or any(len(values) != frame.rows for values in arrays.values())
+        or not is_finite(columns, threads)
+    ):
         return None
     if any(is_rounded(frame.named[name]) for name in request.keys):
         return None
