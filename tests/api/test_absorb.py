@@ -167,6 +167,34 @@ def test_levels_from_unconnected_components_predict_a_blank():
     assert "2 connected components" in str(found)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_new_level_s_average_is_over_its_own_component_whatever_the_names(sign, tmp_path):
+    other = TABLE.assign(worker=TABLE.worker + 1000, firm=TABLE.firm + 100, y=3 * TABLE.y + 9)
+    table = pd.concat([TABLE, other]).assign(firm=lambda table: sign * table.firm)
+    gradfit.fit(table, "y ~ a | worker + firm + year").save(path := tmp_path / "model.json")
+    found, second, fixed = gradfit.load(path), table[table.worker >= 1000], {"a": 0.0, "year": 2001}
+    rows = {"worker": [-1, 1001, -1], "firm": [sign * 105, 999, 999]}
+    peers = second.assign(firm=sign * 105), second.assign(worker=1001), table
+    expected = [found.predict(own.assign(**fixed)).mean() for own in peers]
+    np.testing.assert_allclose(found.predict(fixed | rows, unseen="average"), expected, rtol=1e-9)
+    with pytest.warns(GradfitWarning, match="no training rows connect"):
+        assert np.isnan(found.predict({"a": 0, "worker": 1, "firm": sign * 105, "year": 1900}, unseen="average")).all()
+
+
+def test_a_new_level_of_a_combination_takes_the_average_of_its_own_year():
+    found, rows = gradfit.fit(TABLE, "y ~ a | firm:year + year"), TABLE[TABLE.year == 2001].assign(a=0.0)
+    expected = np.nanmean(found.predict(rows))
+    assert found.predict({"a": 0, "firm": 999, "year": 2001}, unseen="average") == pytest.approx(expected)
+
+
+def test_midnight_is_the_same_level_in_a_frame_and_in_its_file(tmp_path):
+    table = TABLE.assign(shift=pd.Timestamp("2024-03-01") + pd.to_timedelta(8 * TABLE.firm, "h"))
+    table.to_csv(path := tmp_path / "shifts.csv", index=False)
+    expected = gradfit.fit(TABLE, "y ~ a | firm").predict(TABLE)
+    for training, new in ((table, path), (path, table)):
+        np.testing.assert_allclose(gradfit.fit(training, "y ~ a | shift").predict(new), expected, rtol=1e-9)
+
+
 def test_a_row_that_changes_a_term_which_the_effects_determine_predicts_a_blank():
     table = TABLE.assign(sex=TABLE.worker % 2, both=TABLE.a + TABLE.firm)
     found = gradfit.fit(table, "y ~ a + sex + both | worker + firm")
@@ -210,6 +238,7 @@ def test_the_command_line_fits_saves_and_predicts(result, tmp_path, capsys):
         *({"l1": 0.1}, {"l2": "cv"}, {"nonnegative": True}, {"loss": "huber"}, {"learning_rate": 0.1}),
         *({"optimizer": "adam"}, {"batch_size": 8}, {"holdout": 0.2}, {"folds": 3}, {"diagnostics": True}),
         *({"std_errors": "hc2"}, {"std_errors": "hc3"}, {"dask": "local"}, {"intercept": False}, {"start": [0, 0]}),
+        *({"steps": 3}, {"epochs": 3}, {"momentum": 0.5}, {"shuffle": False}),
     ],
     ids=str,
 )

@@ -14,6 +14,7 @@ _SLACK = 1e-4  # in standard deviations of the terms that were left out
 _UNDETERMINED = (
     "the training rows do not determine it: a term that was left out has another value than its levels gave it there"
 )
+_NO_AVERAGE = "it has a new level, and no training rows that are connected to its other levels give an average for it"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class FixedEffects:
     values: Floats
     mean: float  # over the training rows
     shares: Floats | None = None  # of `Absorbed.determined`, for each level
+    counts: Floats | None = None  # of each level's rows, if some levels are not connected
+
+    @np.errstate(invalid="ignore")
+    def means_in(self, own: Floats, wanted: Floats) -> Floats:
+        """The mean over the levels whose column of `own` equals each column of `wanted`, or NaN if there is none."""
+        assert self.counts is not None
+        cells = np.unique(np.hstack([own, wanted]), axis=1, return_inverse=True)[1].ravel()
+        levels, size = cells[: len(self.levels)], int(cells.max()) + 1
+        means = np.bincount(levels, self.counts * self.values, size) / np.bincount(levels, self.counts, size)
+        return means.take(cells[len(self.levels) :])
 
 
 @dataclass(frozen=True)
@@ -58,12 +69,17 @@ class Absorbed:
             if averaging:
                 reasons = {row: why for row, why in reasons.items() if not why.startswith("unseen")}
             problems = reasons | problems
+        if averaging and self.components:
+            moves = self._moves_to_components(found)
+            total += moves
+            problems = dict.fromkeys(np.flatnonzero(np.isnan(moves)).tolist(), _NO_AVERAGE) | problems
         known = np.all([places != UNSEEN for places in found], axis=0)
         for parts in self.components:
             first, second = (numbers.take(found[at]) for at, numbers in zip(parts.pair, parts.numbers, strict=True))
             names = " and ".join(quoted(self.effects[at].levels.name) for at in parts.pair)
             why = f"no training rows connect its levels of {names}, so the sum of their effects is unknown"
-            problems = dict.fromkeys(np.flatnonzero(known & (first != second)).tolist(), why) | problems
+            apart = (found[parts.pair[0]] != UNSEEN) & (found[parts.pair[1]] != UNSEEN) & (first != second)
+            problems = dict.fromkeys(np.flatnonzero(apart).tolist(), why) | problems
         if self.determined is not None:
             shares = [
                 own.shares.take(at) for own, at in zip(self.effects, found, strict=True) if own.shares is not None
@@ -72,3 +88,32 @@ class Absorbed:
             broken = known & (np.abs(x @ self.determined - sum(shares)) > slack)
             problems = dict.fromkeys(np.flatnonzero(broken).tolist(), _UNDETERMINED) | problems
         return total, problems
+
+    def _moves_to_components(self, found: list[Indexes]) -> Floats:
+        """For rows with new levels: from the mean over all levels to the mean over those connected to the known ones.
+
+        A constant can pass between two sets of effects within a component, so any other mean depends on levels' names.
+        """
+        new, moves = [places == UNSEEN for places in found], np.zeros(len(found[0]))
+        narrowed = np.zeros((len(found), len(moves)), dtype=bool)
+        for at, effects in enumerate(self.effects):
+            ties = [
+                (parts.numbers[side], parts.numbers[1 - side], found[parts.pair[1 - side]])
+                for parts in self.components
+                for side in (0, 1)
+                if parts.pair[side] == at
+            ]
+            if not ties or not (rows := np.flatnonzero(new[at])).size:
+                continue
+            own = np.array([numbers for numbers, _, _ in ties])
+            wanted = np.array([np.where(places == UNSEEN, UNSEEN, other.take(places)) for _, other, places in ties])
+            kinds, kind_of = np.unique(wanted[:, rows] != UNSEEN, axis=1, return_inverse=True)
+            for kind, known in enumerate(kinds.T):
+                if known.any():
+                    alike = rows[kind_of.ravel() == kind]
+                    moves[alike] += effects.means_in(own[known], wanted[:, alike][known]) - effects.mean
+                    narrowed[at, alike] = True
+        for first, second in (parts.pair for parts in self.components):
+            # The constant between two new levels cancels only if both means are over the same rows.
+            moves[new[first] & new[second] & (narrowed[first] | narrowed[second])] = np.nan
+        return moves

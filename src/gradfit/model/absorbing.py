@@ -136,14 +136,15 @@ def _absorbed(
     for later in range(1, len(keys)):
         _move_to_first(values[0], values[later], components[0, later])
     means = [float(key.counts @ own) / len(key.codes) for key, own in zip(keys, values, strict=True)]
-    apart = (
+    apart = tuple(
         Components(pair, (numbers[0].astype(float), numbers[1].astype(float)))
         for pair, numbers in components.items()
         if numbers[1].any()
     )
-    effects = tuple(map(FixedEffects, levels, values, means, shares))
+    rows = [key.counts.astype(float) if apart else None for key in keys]
+    effects = tuple(map(FixedEffects, levels, values, means, shares, rows))
     counts = found.rank, dropped, within_r_squared, found.steps, found.preconditioner
-    return Absorbed(effects, tuple(apart), *counts, mixture)
+    return Absorbed(effects, apart, *counts, mixture)
 
 
 def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, Indexes]) -> None:

@@ -9,6 +9,8 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, option
 from gradfit.options import Options
 
+_TEXTBOOK_SETTINGS = ("steps", "epochs", "standardize", "spread", "schedule", "momentum")
+
 
 def refuse(options: Options, names: Iterable[str], reason: str) -> None:
     """Raise if any of these options was given. `reason` follows the option's name."""
@@ -51,7 +53,7 @@ def _check_by(options: Options) -> None:
 def _check_absorb(options: Options) -> None:
     objective, evaluation, lead = options.objective, options.evaluation, f"cannot be combined with {option('absorb')}"
     textbook = ("learning_rate", "batch_size", "start", *["optimizer"] * (options.descent.optimizer != "auto"))
-    refuse(options, textbook, f"{lead}, which needs the automatic descent")
+    refuse(options, (*textbook, *_TEXTBOOK_SETTINGS, "shuffle"), f"{lead}, which needs the automatic descent")
     penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
     robust = ["loss"] * (not objective.loss_class.quadratic)
     refuse(options, (*penalties, *robust), f"{lead}, which needs plain least squares")
@@ -69,7 +71,7 @@ def _check_descent(options: Options) -> None:
     if descent.automatic:
         leavers = f"{option('learning_rate')}, {option('optimizer')} or {option('batch_size')}"
         reason = f"does not apply to the automatic descent, which stops at its error bound. Add {leavers}"
-        refuse(options, ("steps", "epochs", "standardize", "spread", "schedule", "momentum"), reason)
+        refuse(options, _TEXTBOOK_SETTINGS, reason)
     if descent.optimizer == "auto" and not descent.automatic:
         refuse(options, ("optimizer",), f"auto takes no {option('learning_rate')} or {option('batch_size')}")
     if descent.optimizer not in ("momentum", "nesterov", "adam"):

@@ -98,7 +98,7 @@ class Levels:
 def _loose(key: Any, label_case: str | None) -> Any:
     if isinstance(key, tuple):
         return tuple(_loose(label, label_case) for label in key)
-    label = key if isinstance(key, str) else str(key).removesuffix(".0").removesuffix(" 00:00:00")
+    label = (key if isinstance(key, str) else str(key).removesuffix(".0")).removesuffix(" 00:00:00")
     return label.casefold() if _may_fold(label, label_case) else label
 
 

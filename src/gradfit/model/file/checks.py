@@ -63,6 +63,8 @@ def _check_absorbed(absorbed: Absorbed, width: int) -> None:
         check_levels(own.levels)
         shares = own.values if absorbed.determined is None else own.shares
         require(shares is not None and len(own.values) == len(shares) == len(own.levels), _EFFECTS)
+        counts = own.counts if absorbed.components else own.values
+        require(counts is not None and len(counts) == len(own.levels), _EFFECTS)
     sizes = dict(enumerate(len(own.levels) for own in absorbed.effects))
     for parts in absorbed.components:
         require([*map(sizes.get, parts.pair)] == [*map(len, parts.numbers)], _EFFECTS)

@@ -205,6 +205,7 @@ class SavedFixedEffects(Struct):
     values: Vector
     mean: float
     shares: Vector | None
+    counts: Vector | None = None
 
 
 class SavedComponents(Struct):
