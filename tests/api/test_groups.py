@@ -108,6 +108,14 @@ def test_a_level_that_a_group_lacks_is_not_predicted_as_its_baseline():
     fits, rows = gradfit.fit(table, "y ~ b + zone", by="shop"), table[table.shop == 0]
     np.testing.assert_allclose(fits.predict(rows), gradfit.fit(rows, "y ~ b + zone").predict(rows), rtol=1e-9)
     assert np.isnan(fits.predict({"b": 0, "zone": "e", "shop": [0, 3]})).tolist() == [True, False]
+    assert "baseline 'zone[e]', so this group's levels are measured against 'zone[s]'" in fits.problems[0]
+    assert list(fits.problems) == [0]
+
+
+def test_a_table_shows_a_term_as_left_out_in_a_group_without_standard_errors():
+    table = {"shop": [1, 1, 2, 2, 2], "x": [1, 2, 1, 2, 4], "zone": [*"eeene"], "y": [1, 3, 2, 5, 4]}
+    fits = gradfit.fit(table, "y ~ x + zone", by="shop")
+    assert str(gradfit.table(fits)).count("left out") == 1
 
 
 def test_several_columns_make_tuples_and_are_no_features():

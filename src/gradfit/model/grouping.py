@@ -119,14 +119,32 @@ def _fit_apart(grouped: GroupedRows, group: int, plan: Plan, weights: str | None
     # A penalty settles what the rows leave open, and a group needs no coefficient for a level that it lacks.
     if rows < 2 or (rows < needed and not (options.objective.penalized or plan.levels)):
         return _too_few(rows, needed)
+    block = grouped.rows_of(group)
     try:
-        fitted, _, failure = fit_model(_Group(plan, grouped.rows_of(group), weights), options, for_report=False)
+        fitted, _, failure = fit_model(_Group(plan, block, weights), options, for_report=False)
         model = fitted if isinstance(fitted, Model) else fitted.complete()
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):
         return _too_few(rows, needed)
-    return model if failure is None else failure.replace("\n", " ")
+    if failure is not None:
+        return failure.replace("\n", " ")
+    return replace(model, notes=(*model.notes, *_lacking_baselines(model, block))) if model.relations else model
+
+
+def _lacking_baselines(model: Model, block: Block) -> Iterator[Note]:
+    """Without the baseline, a level's coefficient keeps its name but is not comparable with other groups'."""
+    plan = model.plan
+    for term, start, width in zip(plan.terms, plan.starts, plan.widths, strict=True):
+        if len(term) > 1 or term[0].kind != "category":
+            continue
+        counts = block.x[:, start : start + width].sum(axis=0)
+        stand_ins = start + np.flatnonzero((counts > 0) & (model.line.slopes[start : start + width] == 0))
+        if counts.sum() == len(block) and len(stand_ins):
+            baseline = quoted(f"{term[0].of}[{plan.levels[str(term[0].of)][0]}]")
+            instead = quoted(plan.names[stand_ins[-1]])
+            message = f"No row has the baseline {baseline}, so this group's levels are measured against {instead}."
+            yield Note("lacks-baseline", message, warn=True)
 
 
 def _too_few(rows: int, needed: int) -> str:

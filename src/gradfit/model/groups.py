@@ -15,7 +15,7 @@ from gradfit.objectives.scaling import Line
 from gradfit.solvers.groups import StackedFits
 from gradfit.sources.levels import Levels
 
-LEFT_OUT = ("constant-column", "collinear-column")
+LEFT_OUT = ("constant-column", "collinear-column", "lacks-baseline")
 
 
 @dataclass(frozen=True)

@@ -69,10 +69,11 @@ def _latex_cell(text: str) -> str:
 
 def _coefficient_cells(model: Model, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
     columns, cells = coefficient_columns(model), {}
+    left_out = {model.plan.names[relation.terms[0]] for relation in model.relations}
     for term, value, error, p in zip(
         *(columns[name] for name in ("term", "coefficient", "std_error", "p")), strict=True
     ):
-        if model.inference is not None and math.isnan(error) and not value:
+        if (model.inference is not None or term in left_out) and math.isnan(error) and not value:
             cells[term] = "left out", ""
         else:
             marks = "*" * sum(bool(p < level) for level in _STARS) * stars
