@@ -122,7 +122,7 @@ class TableSource(Source):
         head, summaries = spans.head(), None
         draft, tally = planner.count(spans if small else head, planner.first_draft())
         if not small:
-            draft, tally, summaries = self._one_pass(planner, draft, select, folds)
+            draft, tally, summaries = self._one_pass(planner, draft, select, folds, spare)
         if request.where is not None and tally is not None and not tally.rows and not select:
             raise InputError(
                 f"None of the {counted(tally.passed_over, 'row')} meets {option('where', request.where.text)}."
@@ -142,7 +142,7 @@ class TableSource(Source):
         matrix_free = request.trained is None and is_matrix_free(
             plan.width, None if needs_summary else count, encoder.sparse
         )
-        matrix_free |= bool(small and spare and count * plan.width <= _HELD_CELLS and spare(plan.width, count))
+        matrix_free |= self._spares(spare, plan, count if small else None)
         if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
             encoder = replace(encoder, compiled=False)
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
@@ -164,8 +164,14 @@ class TableSource(Source):
         counts = observed, planning.rows_by_level(plan, tally), tally.extents, tally.passed_over
         return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts)
 
+    def _spares(self, spare: Spare, plan: Plan, rows: int | None) -> bool:
+        """Only a table that can be held goes without its summary. Of a large one, only a frame is quick to count."""
+        if spare is None or (rows is None and (self.paths or not self.local)):
+            return False
+        return spare(plan.width, rows or _HELD_CELLS) and (rows or self.count()) * plan.width <= _HELD_CELLS
+
     def _one_pass(
-        self, planner: Planner, draft: Draft, select: Select, folds: Folds
+        self, planner: Planner, draft: Draft, select: Select, folds: Folds, spare: Spare
     ) -> tuple[Draft, Tally | None, FoldSummaries | None]:
         """Summarize a large table under the draft while tallying it, and again only if the tally changes the plan."""
         certain = False  # the draft comes from all the rows
@@ -177,7 +183,7 @@ class TableSource(Source):
             plan = draft.plan
             # Parsing a file takes so much longer than summarizing it that the kernels would not repay their loading.
             encoder = replace(self._encoder(plan, None), compiled=not self.paths)
-            matrix_free = is_matrix_free(plan.width, None, encoder.sparse)
+            matrix_free = is_matrix_free(plan.width, None, encoder.sparse) or self._spares(spare, plan, None)
             survey = Survey(planner.tallying(draft), encoder, folds, matrix_free, self.local)
             tally, summaries = self.selected(plan, select).map(survey).reduce(Survey.merge)
             draft = planner.revised(draft, tally)
