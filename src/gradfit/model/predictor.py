@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 PREDICT_OPTIONS = ("confidence", "weights", "unseen", *REREADING)
 _UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
-_SPAN_CELLS = 2**20  # few enough to stay in the cache between the product and the checks
+_SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
 @dataclass
