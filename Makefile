@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed-base
 	$(BIN)/gradfit demo
 
+# Many tests start the command, which is quicker from bytecode.
 test: .venv/installed-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-test .venv/installed-lint

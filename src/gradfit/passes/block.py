@@ -110,7 +110,8 @@ class Block:
         """Equal spans, each a task for one thread. They depend on the shape alone, and so does the result."""
         cells = self.x.nnz if self.sparse else self.x.size
         count = -(-cells // _BLOCK_CELLS)
-        if cells < COMPILED_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
+        work = cells if self.sparse else cells * (1 + self.width / 50)  # a cell of a wide row takes longer
+        if work < COMPILED_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
             return [self]
         return list(self.spans(-(-len(self) // (count + count % 2))))
 

@@ -5,7 +5,7 @@ mean is what keeps the digits of columns such as timestamps.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -86,11 +86,11 @@ class Summary:
 
 
 def _combined(parts: list[Summary], center: Floats) -> Summary:
-    moves, halves = (np.array(vectors) for vectors in zip(*(part._move(center) for part in parts), strict=True))
-    products = np.vstack([moves, halves]).T @ np.vstack([halves, moves])
+    moves, halves = zip(*(part._move(center) for part in parts), strict=True)
+    products = np.array(moves + halves).T.dot(np.array(halves + moves))
     for part in parts:
         products += part.products
-    sizes = [part.sizes + np.sqrt(part.weight) * np.abs(move) for part, move in zip(parts, moves, strict=True)]
+    sizes = [part.sizes + part.weight**0.5 * np.abs(move) for part, move in zip(parts, moves, strict=True)]
     roots, root = [part.root for part in parts if part.root is not None], None
     if len(roots) == len(parts):
         moved = (r.matrix + np.outer(r.matrix[:, 0], move) for r, move in zip(roots, moves, strict=True))
@@ -99,7 +99,7 @@ def _combined(parts: list[Summary], center: Floats) -> Summary:
         sum(part.rows for part in parts),
         center,
         products,
-        np.hypot.reduce(sizes),
+        reduce(np.hypot, sizes),
         max(part.rounding for part in parts) + 8 * UNIT,
         sum(part.log_weights for part in parts),
         root,

@@ -34,8 +34,10 @@ def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution
     objective, start = problem.on_rows(penalty), penalty.within(start)
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder)
-        move = _row_products_move(objective, problem.whole, recorder) or rounds.best_move
-        solution = in_rounds(objective, start, move, rounds.certify)
+        if (move := _row_products_move(objective, problem.whole, recorder)) is not None:
+            for _ in range(2):  # the identity cancels a few digits, which a second step wins back
+                start = start + move(objective.at(start))[0]
+        solution = in_rounds(objective, start, move or rounds.best_move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
