@@ -8,6 +8,7 @@ from gradfit.passes.moments import Moments
 from gradfit.terms.plan import Plan
 
 _FOLDED_ROWS = 64
+_SHORT_ROW = 24
 _CACHED_CELLS = 2**16
 
 
@@ -18,6 +19,7 @@ def _numeric_terms(plan: Plan, x: Matrix) -> Floats:
 
 def _extremes(x: Floats) -> tuple[Floats, Floats]:
     if len(x) < _FOLDED_ROWS**2 or not x.flags.c_contiguous:
+        x = np.asfortranarray(x) if x.shape[1] < _SHORT_ROW and len(x) < _FOLDED_ROWS**2 else x
         return x.min(axis=0), x.max(axis=0)
     # NumPy is several times faster on long rows, so many are laid end to end.
     long = x[: len(x) - len(x) % _FOLDED_ROWS].reshape(-1, _FOLDED_ROWS * x.shape[1])

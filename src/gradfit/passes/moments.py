@@ -59,14 +59,10 @@ class Moments:
         return self
 
 
-def _some_rows(block: Block) -> tuple[Matrix, Floats]:
-    """All of a small block, or a few rows of a large one."""
-    stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
-    return block.x[::stride], block.y[::stride]
-
-
 def near_mean(block: Block) -> Floats:
-    (x, y), center = _some_rows(block), np.empty(block.width + 1)
+    """The mean of a small block, or of a few rows of a large one."""
+    stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
+    x, y, center = block.x[::stride], block.y[::stride], np.empty(block.width + 1)
     ones = np.ones(len(y))
     center[:-1], center[-1] = ones @ x, ones.dot(y)
     center /= len(y)
@@ -90,7 +86,7 @@ def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered], cente
 def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
     center = near_mean(block)
-    if not block.sparse and (np.abs(center[:-1]) < NEAR_ZERO * _some_rows(block)[0].std(axis=0)).all():
+    if not block.sparse and (np.abs(center[:-1]) < NEAR_ZERO * block.x[:: 1 + len(block) // 16].std(axis=0)).all():
         center[:-1] = 0.0  # which saves a shifted copy of the rows
     return around_mean(block, _measure_around, center, 2 * NEAR_ZERO)
 

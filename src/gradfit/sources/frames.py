@@ -16,6 +16,7 @@ from gradfit.passes.stream import LocalStream
 from gradfit.tables.kinds import frame_library
 from gradfit.terms.columns import Columns
 
+_FEW_ROWS = 5000  # copying a column this long is quicker than asking pandas for it
 _FEW_CELLS = 200_000  # so few that one copy of them all is quicker than asking for each column
 
 
@@ -50,7 +51,7 @@ class NumericFrame:
             return None
         if library == "dict":
             return cls(dict(zip(names, columns, strict=True)), rows)
-        if library == "pandas" and rows * len(names) <= _FEW_CELLS:
+        if library == "pandas" and (rows * len(names) <= _FEW_CELLS or rows <= _FEW_ROWS):
             return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows)
         if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in data):
             return None  # its arrays would be copies
