@@ -204,6 +204,27 @@ def test_a_row_that_changes_a_term_which_the_effects_determine_predicts_a_blank(
             assert np.isnan(found.predict(table.assign(**changed))).all()
 
 
+@pytest.mark.parametrize("keys", ["worker + year + age", "worker + firm + year + age"])
+@pytest.mark.parametrize("cohorts", [7, 600])
+def test_levels_that_break_a_relation_among_three_keys_predict_a_blank(keys, cohorts, tmp_path):
+    random, rows = np.random.default_rng(0), np.arange(30_000)
+    table = pd.DataFrame({"worker": rows // 6, "year": random.integers(12, size=len(rows))})
+    table = table.assign(age=table.year + table.worker % cohorts, firm=random.integers(200, size=len(rows)))
+    table = table.assign(a=random.normal(size=len(rows)), y=np.sin(table.age) + random.normal(size=len(rows)))
+    gradfit.fit(table, f"y ~ a | {keys}").save(path := tmp_path / "model.json")
+    found, inner = gradfit.load(path), table[table.year.between(2, 9)]
+    assert np.isfinite(found.predict(inner.assign(age=inner.age + 1, year=inner.year + 1, firm=5))).all()
+    with pytest.warns(GradfitWarning, match="do not determine it"):
+        assert np.isnan(found.predict(inner.assign(age=inner.age + 1))).all()
+
+
+def test_three_keys_without_a_relation_predict_any_combination():
+    rows = np.arange(20_000)  # no worker is ever twice in one firm, so a few rows cannot rule a relation out
+    table = pd.DataFrame({"worker": rows // 10, "firm": rows % 307, "year": rows % 10, "a": np.sin(rows**2.0)})
+    found = gradfit.fit(table.assign(y=np.cos(rows**2.0)), "y ~ a | worker + firm + year")
+    assert np.isfinite(found.predict(table.assign(firm=table.firm[::-1].to_numpy(), year=3))).all()
+
+
 def test_the_score_on_the_training_rows_is_the_fit_s_own(result):
     score = result.score(pd.concat([TABLE, TABLE.head(3).assign(worker=-1)]))
     assert (score.r_squared, score.rows_unscored) == (pytest.approx(result.r_squared), 3)

@@ -5,6 +5,7 @@ Call ε = ‖De‖ its error. The products of two columns are then off by no mor
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.objectives.effects.elimination import FLAT, Elimination, joined
 from gradfit.objectives.effects.graph import Graph
 from gradfit.objectives.factor import InverseFactor
+from gradfit.passes.keys import Key, combined, cross_table
 
 _EXACT_RANK_LEVELS = 400
+_SAMPLED_LEVELS = 2000
 _CELL_ROUNDING = 2 * UNIT
 
 
@@ -40,6 +43,20 @@ def _firms_rank(elimination: Elimination) -> int:
     units = joined([elimination.level_weights[firm] for firm in elimination.firms]) ** -0.5
     hessian = [elimination.at(axis).gradient * units for axis in np.diag(units)]
     return int(np.count_nonzero(np.linalg.eigvalsh(hessian) > FLAT))
+
+
+def only_pairs_relate(keys: Sequence[Key]) -> bool:
+    """Whether a few of the rows show that no three keys determine one another, as worker, year and age would.
+
+    Two rows that differ in one key alone fix the difference of two of its effects. If such rows connect all its
+    levels, it is in no relation but the one that shifts them all alike. `keys` are in falling order of size.
+    """
+    if len(keys) < 3:
+        return True
+    rows = np.flatnonzero(keys[0].codes < max(keys[0].size // 20, _SAMPLED_LEVELS))
+    cells = combined([Key.of(key.codes.take(rows))[0] for key in keys[:-1]])
+    last = Key(keys[-1].codes.take(rows), keys[-1].counts)
+    return Graph(cross_table(cells, last, None, dense=False)).component_count == 1 and only_pairs_relate(keys[:-1])
 
 
 def tree_bound(graph: Graph, gradient: Floats) -> float:

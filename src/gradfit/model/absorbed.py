@@ -10,9 +10,10 @@ from gradfit.sources.levels import UNSEEN, Levels
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
 
-_SLACK = 1e-4  # in standard deviations of the terms that were left out
+SLACK = 1e-4  # in standard deviations of the terms that were left out
 _UNDETERMINED = (
-    "the training rows do not determine it: a term that was left out has another value than its levels gave it there"
+    "the training rows do not determine it: it breaks a relation that they all keep, among its levels and any terms "
+    "that were left out"
 )
 _NO_AVERAGE = "it has a new level, and no training rows that are connected to its other levels give an average for it"
 
@@ -56,7 +57,8 @@ class Absorbed:
     within_r_squared: float | None
     steps: int
     preconditioner: str | None  # None if the effects needed no descent
-    # If terms were left out: a mixture of the terms that equals, in each training row, the sum of its levels' shares.
+    # If terms were left out, or three keys determine one another: a mixture of the terms, perhaps empty, that equals
+    # the sum of the levels' shares in each training row.
     determined: Floats | None = None
 
     def offsets(self, columns: Columns, x: Matrix, plan: Plan, averaging: bool) -> tuple[Floats, dict[int, str]]:
@@ -84,7 +86,7 @@ class Absorbed:
             shares = [
                 own.shares.take(at) for own, at in zip(self.effects, found, strict=True) if own.shares is not None
             ]
-            slack = _SLACK + 1e-13 * (abs(x) @ np.abs(self.determined))
+            slack = SLACK + 1e-13 * (abs(x) @ np.abs(self.determined))
             broken = known & (np.abs(x @ self.determined - sum(shares)) > slack)
             problems = dict.fromkeys(np.flatnonzero(broken).tolist(), _UNDETERMINED) | problems
         return total, problems

@@ -1,6 +1,6 @@
 """The steps of a fit with fixed effects: gather the rows, drop the singletons, demean, descend and assess."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -11,7 +11,7 @@ from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.model.absorbed import Absorbed, Components, FixedEffects
+from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
 from gradfit.model.assess import assess, collinear_notes
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
@@ -43,7 +43,7 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     target = moments if len(block) == moments.rows else _target_moments(block)
     with blas_threads(1):  # the threads take a column each
         descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance, in_place=dropped > 0)
-        found = descent.solve(options.descent.cost, precedence_for(plan))
+        found, null = descent.solve(options.descent.cost, precedence_for(plan)), descent.null_effects()
         counts = found.rank, _counted_in_clusters(keys, block, found.rank)
         model = assess(found.problem, found.run, plan, options.descent, options.evaluation, counts)
 
@@ -65,7 +65,7 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
         inference=inference,
         level_counts=prepared.level_counts,
         reach=reach_of(plan, moments, prepared.summaries.sample.drawn),
-        absorbed=_absorbed(found, keys, levels, moments, dropped, model.quality.r_squared),
+        absorbed=_absorbed(found, null, keys, levels, moments, dropped, model.quality.r_squared),
     )
     return model, Workings(found.run.history, inputs=source.paths), found.run.failure
 
@@ -124,6 +124,7 @@ def _notes(found: Absorption, plan: Plan, dropped: int, within: Quality) -> Iter
 
 def _absorbed(
     found: Absorption,
+    null: list[Floats] | None,
     keys: tuple[Key, ...],
     levels: tuple[Levels, ...],
     moments: Moments,
@@ -131,10 +132,16 @@ def _absorbed(
     within_r_squared: float | None,
 ) -> Absorbed:
     values, mixture = found.effects_of(np.append(-found.run.line.slopes, 1.0)), _left_out_mixture(found, moments)
-    shares = [None] * len(keys) if mixture is None else found.effects_of(np.append(mixture, 0.0))
     components = {pair: found.components(*pair) for pair in combinations(range(len(keys)), 2)}
     for later in range(1, len(keys)):
-        _move_to_first(values[0], values[later], components[0, later])
+        for own in filter(None, (values, null)):
+            _move_to_first(own[0], own[later], components[0, later])
+    shares: Sequence[Floats | None] = [None] * len(keys)
+    null = null if null and max(np.abs(own).max() for own in null) > SLACK / len(keys) else None
+    if mixture is not None or null:
+        mixture = np.zeros(len(found.run.line.slopes)) if mixture is None else mixture
+        shares = found.effects_of(np.append(mixture, 0.0))
+        shares = list(map(np.add, shares, null)) if null else shares
     means = [float(key.counts @ own) / len(key.codes) for key, own in zip(keys, values, strict=True)]
     apart = tuple(
         Components(pair, (numbers[0].astype(float), numbers[1].astype(float)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.certificates.certificate import Certificate
-from gradfit.certificates.effects import effects_rank, slopes_certificate
+from gradfit.certificates.effects import effects_rank, only_pairs_relate, slopes_certificate
 from gradfit.certificates.rank import OWN_ROUNDING, Alias, find_aliases
 from gradfit.descent.losses import SQUARED
 from gradfit.messages import counted, option
@@ -17,6 +17,7 @@ from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key
 from gradfit.passes.root import rooted
+from gradfit.passes.sample import uniform
 from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import Summary, summarize
 from gradfit.solvers.automatic import run_automatic
@@ -29,6 +30,7 @@ _ROUNDS = 6
 _ACCURACY = 1e-8  # of a demeaned column, in the first round. The slopes get twice as many digits
 _FEW_ROWS = 50_000  # on so few, all the digits are cheap; and robust errors, with little to average over, need them
 _CLEAR = 1e-4  # what is left of a column, or of the residual, must stand this far above its error
+_NULL_SIZE, _NULL_ROUNDING = 1e3, 1e-6  # null effects are drawn this large, unless their sums would then pass this
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,25 @@ class AbsorbedDescent:
             run = replace(run, failure=self._failure(run.certificate, steps))
         effects = demeaning.elimination, self._places, columns, effects_rank(demeaning.elimination)
         return Absorption(problem, run, *effects, determined, aliases, scales, steps, name)
+
+    def null_effects(self) -> list[Floats] | None:
+        """Effects that add up to zero in every row, and so could be added to any fit's. None if only pairs relate.
+
+        They are random effects, less those that the descent finds for their sum. That mixes every relation there is.
+        """
+        keys = self._demeaning.elimination.keys
+        if only_pairs_relate(keys):
+            return None
+        drawn = [uniform(np.arange(key.size), place) - 0.5 for place, key in enumerate(keys)]
+        sums = np.sum([own.take(key.codes) for own, key in zip(drawn, keys, strict=True)], axis=0)
+        column = self._demeaning.column(sums, sums)
+        for _ in range(_ROUNDS):
+            self._demeaning.improve([column], 0.0)
+            if (left := float(np.abs(sums).max())) < _NULL_ROUNDING / _NULL_SIZE:
+                break
+        assert column.effects is not None
+        size = _NULL_ROUNDING / max(left, _NULL_ROUNDING / _NULL_SIZE)
+        return [size * (drawn[place] - column.effects[place]) for place in self._places]
 
     def _refine(self, accuracy: float, goal: float) -> None:
         """Until each column's error is below the share `goal` of what is left of it, or stops shrinking."""
