@@ -7,9 +7,8 @@ from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.terms.plan import Plan
 
-_FOLDED_ROWS = 64
-_SHORT_ROW = 24
-_CACHED_CELLS = 2**16
+_FEW_ROWS = 64
+_SHORT_ROW, _LONG_ROW = 24, 2048
 
 
 def _numeric_terms(plan: Plan, x: Matrix) -> Floats:
@@ -18,16 +17,15 @@ def _numeric_terms(plan: Plan, x: Matrix) -> Floats:
 
 
 def _extremes(x: Floats) -> tuple[Floats, Floats]:
-    if len(x) < _FOLDED_ROWS**2 or not x.flags.c_contiguous:
-        x = np.asfortranarray(x) if x.shape[1] < _SHORT_ROW and len(x) < _FOLDED_ROWS**2 else x
-        return x.min(axis=0), x.max(axis=0)
-    # NumPy is several times faster on long rows, so many are laid end to end.
-    long = x[: len(x) - len(x) % _FOLDED_ROWS].reshape(-1, _FOLDED_ROWS * x.shape[1])
-    low, high, step = long[0].copy(), long[0].copy(), max(16, _CACHED_CELLS // long.shape[1])
-    for piece in (long[start : start + step] for start in range(0, len(long), step)):
-        np.minimum(low, piece.min(axis=0), out=low)
-        np.maximum(high, piece.max(axis=0), out=high)
-    return _extremes(np.concatenate([low, high, x[-_FOLDED_ROWS:].ravel()]).reshape(-1, x.shape[1]))
+    """Of each column, NaN aside."""
+    fold = _LONG_ROW // x.shape[1]
+    if x.flags.c_contiguous and 1 < fold < len(x) // 12:
+        # NumPy is several times faster on long rows, so many are laid end to end.
+        long = x[: len(x) - len(x) % fold].reshape(-1, fold * x.shape[1])
+        x = np.concatenate([np.fmin.reduce(long), np.fmax.reduce(long), x[-fold:].ravel()]).reshape(-1, x.shape[1])
+    if x.shape[1] < _SHORT_ROW and x.strides[0] > x.strides[1]:
+        x = np.asfortranarray(x)
+    return np.fmin.reduce(x), np.fmax.reduce(x)
 
 
 def reach_of(plan: Plan, moments: Moments, rows: Block | None) -> Floats | None:
@@ -52,13 +50,7 @@ def outside(plan: Plan, reach: Floats | None, x: Matrix) -> Mask | None:
     if reach is None or (plan.plain and not isinstance(x, np.ndarray)):
         return None
     terms = _numeric_terms(plan, x)
-    if len(terms) > _FOLDED_ROWS:
-        # For columns of one scale, the extremes of the whole matrix settle it, and they are quicker to find.
-        floor, ceiling = reach[0].max(), reach[1].min()
-        if terms.flags.c_contiguous and all(
-            floor <= rows.min() and rows.max() <= ceiling for rows in (terms[:8], terms)
-        ):
-            return None
+    if len(terms) > _FEW_ROWS:
         low, high = _extremes(terms)
         if (low >= reach[0]).all() and (high <= reach[1]).all():
             return None

@@ -15,7 +15,7 @@ from gradfit.passes.block import Block
 from gradfit.terms.expressions import invert, invertible, name_of
 from gradfit.terms.plan import Plan
 
-_CACHED_CELLS = 2**16
+_FEW_CELLS, _CACHED_CELLS = 2**14, 2**16
 
 
 def _without_targets(x: Matrix) -> Block:
@@ -32,12 +32,16 @@ def fitted(line: Line, x: Matrix) -> Floats:
         near[far] = 0.0
         shifted = Line(0.0, line.slopes[far], line.center[far], line.level - float(line.center @ near))
         return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
-    if x.size > _CACHED_CELLS and x.dtype == np.float64:
+    if x.size > _FEW_CELLS:
         # One product will do, unless the intercept cancels most of it, as it does for timestamps.
         first = x[:64] @ line.slopes + line.intercept
         if np.abs(line.center) @ np.abs(line.slopes) <= 64 * np.abs(first).mean() < np.inf:
-            product: Floats = x @ line.slopes
-            return np.add(product, line.intercept, out=product)
+            values, rows = np.empty(len(x)), len(x) if x.dtype == np.float64 else 1 + _CACHED_CELLS // x.shape[1]
+            for start in range(0, len(x), rows):
+                np.matmul(
+                    x[start : start + rows].astype(float, copy=False), line.slopes, out=values[start : start + rows]
+                )
+            return np.add(values, line.intercept, out=values)
     values, rows = np.empty(len(x)), max(1, _CACHED_CELLS // max(x.shape[1], 1))
     for start in range(0, len(x), rows):
         terms = np.subtract(x[start : start + rows], line.center, order="C")

@@ -139,6 +139,7 @@ class Predictor:
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
+        far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
         values, problems = self._values(columns, x, None if weights is None else weights[rows])
         out[rows] = values
         for fault in faults:
@@ -155,7 +156,7 @@ class Predictor:
             whys = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
             remarks.add(blank, first, whys.tolist())
             out[rows] = np.where(np.isfinite(values), values, np.nan)
-        if (far := outside(model.plan, model.reach, x)) is not None:
+        if far is not None:
             far[[row - first for row in remarks.problems]] = False
             remarks.far_rows = int(far.any(axis=1).sum())
             remarks.far_terms = +Counter(dict(enumerate(far.sum(axis=0).tolist())))
@@ -165,6 +166,7 @@ class Predictor:
         """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
         most = max(64, _SPAN_CELLS // (1 + (len(plan.terms) if prefers_sparse(plan) else plan.width)))
+        most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
         if weights is not None:
             numbers.check_length(len(weights) if len(weights) > 1 else len(columns), "weights", len(columns))
             weights = np.broadcast_to(weights, len(columns))

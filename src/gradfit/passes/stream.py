@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar, cast
 
 from gradfit import progress
-from gradfit.passes.threads import blas_threads
+from gradfit.passes.threads import blas_threads, pool_of
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -84,11 +84,10 @@ class LocalStream(Stream[T]):
         if self.threads == 1:
             yield from self
             return
-        pool = ThreadPoolExecutor(self.threads)
         running: deque[Future[Any]] = deque()
         # Reading ahead costs memory only when the items are not in memory already.
         ahead = self.threads * (2 if isinstance(self.items, list) else 1)
-        try:
+        with pool_of(self.threads) as pool:
             for count, item in enumerate(self._source()):
                 running.append(pool.submit(apply, self.stages, item))
                 if len(running) > ahead:
@@ -97,13 +96,11 @@ class LocalStream(Stream[T]):
                     progress.report("Passing over the rows", count / len(self.items))
             while running:
                 yield running.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def in_threads(work: Callable[[T], U], items: Sequence[T], threads: int) -> list[U]:
     """`work` for each item, in order."""
     if threads == 1 or len(items) < 2:
         return list(map(work, items))
-    with ThreadPoolExecutor(threads) as pool:
+    with pool_of(threads) as pool:
         return list(pool.map(work, items))

@@ -1,9 +1,10 @@
-"""How many threads to use, and keeping BLAS within that."""
+"""How many threads to use, the threads themselves, and keeping BLAS within their number."""
 
 import math
 import os
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 _lock = threading.Lock()
 _limits: list[int] = []
 _original: list[Any] = []
+_idle: dict[tuple[int, int], ThreadPoolExecutor] = {}  # by process, since a fork copies no threads, and by size
 
 
 def allowed_cpus() -> int:
@@ -28,6 +30,19 @@ def _quota() -> int | None:
             if quota > 0:
                 return math.ceil(quota / period)
     return None
+
+
+@contextmanager
+def pool_of(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """For the caller alone, and kept for the next: starting threads takes as long as a short pass."""
+    key = os.getpid(), threads
+    pool = _idle.pop(key, None) or ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    _idle[key] = pool
 
 
 @cache
