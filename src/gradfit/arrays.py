@@ -3,6 +3,8 @@
 import sys
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from gradfit.descent.vectors import UNIT, Floats, Indexes, Mask, Number, length
 
 __all__ = ["UNIT", "Floats", "Indexes", "Mask", "Matrix", "Number", "is_sparse", "length"]
@@ -11,4 +13,6 @@ Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, with a row for ea
 
 
 def is_sparse(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))

@@ -84,7 +84,7 @@ def counted(count: int, noun: str) -> str:
 
 def unused_name(name: str, taken: Container[str]) -> str:
     """`name`, or else `name_2`, `name_3`, …"""
-    return next(free for n in itertools.count(1) if (free := f"{name}_{n}" if n > 1 else name) not in taken)
+    return name if name not in taken else next(free for n in itertools.count(2) if (free := f"{name}_{n}") not in taken)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """gradfit as a scikit-learn regressor. It needs the `sklearn` extra."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from gradfit.model.updating import add_rows
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
+from gradfit.records import replace
 from gradfit.solvers.posing import MANY_TERMS
 from gradfit.sources.opening import open_source
 

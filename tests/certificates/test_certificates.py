@@ -1,7 +1,5 @@
 """Each certificate, at points that no solver chose: it is never below the truth, and not far above it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from interior_point import Program, decimals
@@ -16,6 +14,7 @@ from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import summarize
+from gradfit.records import replace
 from gradfit.solvers.problem import Problem
 
 X, Y = correlated(np.random.default_rng(0), 40, 3)

@@ -1,7 +1,7 @@
 """The result of a fit, as users hold it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -23,6 +23,7 @@ from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.options.values import texts
+from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.views import html, pictures, printout, text
 from gradfit.views.equation import equation
@@ -140,7 +141,7 @@ class Result:
     @property
     def history(self) -> History | None:
         """None for a loaded model: the file holds no steps."""
-        return None if self.workings is None else self.workings.history
+        return None if self.workings is None else self.workings.run.history
 
     @property
     def covariance(self) -> Floats:
@@ -231,9 +232,9 @@ class Result:
         if self.workings is not None and self.workings.problem is not None:
             kept = replace(kept, summary=self.workings.problem.summary_for_updates())
         with open_source(data, y, read, self.model.plan, kept.observed) as source:
-            model, history = updating.update(replace(self.model, kept=kept), source, read)
+            model, run = updating.update(replace(self.model, kept=kept), source, read)
         warn(model.notes)
-        return Result(model, Workings(history, inputs=source.paths), self._keep_summary)
+        return Result(model, Workings(run, inputs=source.paths), self._keep_summary)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `gradfit fit --json` prints."""

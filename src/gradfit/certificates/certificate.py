@@ -1,15 +1,15 @@
 """The one thing that can say "converged"."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from gradfit.arrays import UNIT
 
 _LAST_ROUNDING = 2 * UNIT
 
 
-@dataclass(frozen=True)
-class Certificate:
+class Certificate(Struct, frozen=True):
     """A `bound` or an `estimate` is on the distance to the optimum, and a `gap` on (cost − lowest cost) ÷ cost."""
 
     error: float

@@ -5,10 +5,10 @@ the cost. The gap to it is the mean of ρ(r) + ρ*(u) − u·r, plus the like fo
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, length
 from gradfit.certificates.certificate import Certificate
@@ -41,8 +41,7 @@ def lasso_gap(point: Point, penalty: Penalty, tolerance: float) -> Certificate:
     return Certificate(abs(float(of_loss + of_penalty)) / point.cost if point.cost > 0 else 0.0, "gap", tolerance)
 
 
-@dataclass(frozen=True)
-class _Duality:
+class _Duality(Struct, frozen=True):
     true_cost: float  # Σ w ρ(r)
     cost: float  # the same, with extreme residuals clipped
     gap: float  # Σ w (ρ(r) + ρ*(u) − u·r)

@@ -1,8 +1,7 @@
 """Which columns the earlier ones determine."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes, length
 from gradfit.objectives.scaling import Scaling
@@ -12,8 +11,7 @@ OWN_ROUNDING = 64 * UNIT  # what is left of a relation between numbers that were
 _SUSPECT = 1e-4  # a column that keeps more of its spread than this is never dropped
 
 
-@dataclass(frozen=True)
-class Alias:
+class Alias(Struct, frozen=True):
     """Standardized column `index` is Σ `shares` × columns `parents`. Index 0 is the intercept's."""
 
     index: int

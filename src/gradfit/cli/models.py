@@ -1,11 +1,11 @@
 """The commands that make and use models."""
 
 import sys
-from dataclasses import dataclass, replace
 from importlib.resources import as_file, files
 from typing import Any
 
 import click
+from msgspec import Struct
 
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_by_group, fit_source
@@ -17,6 +17,7 @@ from gradfit.messages import plain
 from gradfit.model.updating import UPDATE_OPTIONS
 from gradfit.options import FIT_OPTIONS
 from gradfit.options.conflicts import fit_options
+from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures
 from gradfit.views.history_file import write_history
@@ -24,8 +25,7 @@ from gradfit.views.hypotheses import HypothesisTest
 from gradfit.views.tabular import Tabular
 
 
-@dataclass(frozen=True)
-class _Printed:
+class _Printed(Struct, frozen=True):
     """A model, and what else was asked for."""
 
     result: Result

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Recorder:
     def __init__(self, size: int, parameters: Callable[[Floats], Floats] = np.asarray, cost_unit: float = 1.0) -> None:
         self._parameters, self._cost_unit = parameters, cost_unit
         self._most, self._most_waiting = max(4, MEMORY_LIMIT // (8 * (size + 2))), 1 + _WAITING_CELLS // size
-        self._rows, self._waiting = np.empty((0, size + 2)), list[Point]()
+        self._rows, self._waiting = np.empty((0, size + 2)), list[tuple[Point, Point | None]]()
         self._stored, self._stride = 0, 1
         self.newton_steps = 0
 
@@ -38,10 +39,16 @@ class Recorder:
     def steps(self) -> int:
         return self._stored + len(self._waiting) - 1
 
-    def add(self, point: Point) -> None:
+    @property
+    def stride(self) -> int:
+        """One step in this many is kept."""
+        return 1 << (max(self.steps, 0) // self._most).bit_length()
+
+    def add(self, point: Point, origin: Point | None = None) -> None:
+        """With an `origin`, the point is a move from there."""
         if len(self._waiting) == self._most_waiting:
             self._store(last=False)
-        self._waiting.append(point)
+        self._waiting.append((point, origin))
 
     def add_newton_step(self, point: Point) -> None:
         self.add(point)
@@ -49,18 +56,17 @@ class Recorder:
 
     def moves_from(self, origin: Point) -> Callable[[Point], None]:
         """`add`, for points that are given as moves from `origin`."""
-        if not np.count_nonzero(origin.theta):
-            return lambda move: self.add(Point(move.theta, origin.cost + move.cost, move.gradient))
-        return lambda move: self.add(Point(origin.theta + move.theta, origin.cost + move.cost, move.gradient))
+        return partial(self.add, origin=origin)
 
     def history(self) -> History:
         """Nothing may be added afterwards."""
         self._store(last=True)
+        self._parameters = np.asarray  # the conversion may have held on to a whole table
         return History(self._rows[:, 0].astype(np.int64), self._rows[:, 1], self._rows[:, 2:])
 
     def _store(self, last: bool) -> None:
         """Steps are converted many at a time, which takes far less than converting each."""
-        while self.steps // self._stride >= self._most:
+        while self._stride < self.stride:
             self._rows, self._stride = self._rows[::2].copy(), 2 * self._stride
         first, used = -self._stored % self._stride, len(self._rows)
         kept = self._waiting[first :: self._stride] + self._waiting[-1:] * bool(last and self.steps % self._stride)
@@ -69,6 +75,7 @@ class Recorder:
             rows, start = self._rows[used:], self._stored + first
             rows[:, 0] = np.arange(start, start + len(kept) * self._stride, self._stride)
             rows[-1, 0] = min(rows[-1, 0], self.steps)
-            rows[:, 1] = [max(point.cost, 0.0) * self._cost_unit for point in kept]
-            rows[:, 2:] = self._parameters(np.array([point.theta for point in kept]))
+            costs = np.array([point.cost + origin.cost if origin else point.cost for point, origin in kept])
+            thetas = np.array([point.theta + origin.theta if origin else point.theta for point, origin in kept])
+            rows[:, 1], rows[:, 2:] = np.maximum(costs, 0.0) * self._cost_unit, self._parameters(thetas)
         self._stored, self._waiting = self.steps + 1, []

@@ -1,7 +1,6 @@
 """The outside of the sandwich: a fit's inverse Hessian, which for a robust loss is estimated from the residuals."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
 
@@ -14,6 +13,7 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.band import Curvatures
 from gradfit.passes.median import median, sizes_of
 from gradfit.passes.scores import Scores
+from gradfit.records import replace
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 

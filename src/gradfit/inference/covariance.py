@@ -4,10 +4,10 @@ H is the Hessian, and the meat M estimates the variance of the gradient from the
 which scores they let be correlated, and in their factors for small samples.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
@@ -26,8 +26,7 @@ _INDEFINITE = Note(
 )
 
 
-@dataclass(frozen=True)
-class Covariance:
+class Covariance(Struct, frozen=True):
     root: Floats  # the covariance of θ is root @ rootᵀ
     test_df: int
     clusters: tuple[int, ...] = ()  # how many there are of each kind

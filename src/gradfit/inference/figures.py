@@ -1,12 +1,11 @@
 """What is inferred about a fit, as plain data."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 
 
-@dataclass(frozen=True)
-class Quality:
+class Quality(Struct, frozen=True):
     rows_read: int
     rows_used: int
     r_squared: float | None
@@ -16,8 +15,7 @@ class Quality:
     weighted: bool = False
 
 
-@dataclass(frozen=True)
-class Inference:
+class Inference(Struct, frozen=True):
     kind: str  # a value of the option `std_errors`
     confidence: float
     std_errors: Floats  # intercept first; NaN for a term that has none
@@ -33,16 +31,14 @@ class Inference:
     lags: int | None = None
 
 
-@dataclass(frozen=True)
-class InfluentialRow:
+class InfluentialRow(Struct, frozen=True):
     row: int  # from 1, among the rows read
     cooks_distance: float
     leverage: float
     residual: float  # target − prediction
 
 
-@dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(Struct, frozen=True):
     variance_inflation: Floats  # for each term; NaN for one that was left out
     durbin_watson: float | None
     influential: tuple[InfluentialRow, ...]

@@ -1,8 +1,7 @@
 """t and F tests, and confidence intervals."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, length
 from gradfit.inference.figures import Inference
@@ -13,8 +12,7 @@ _SINGULAR = 1e-11
 _ROUNDING = 1e-13
 
 
-@dataclass(frozen=True)
-class Tests:
+class Tests(Struct, frozen=True):
     """For each parameter, intercept first. NaN stands for a figure that is withheld."""
 
     t: Floats

@@ -1,8 +1,7 @@
 """A model's fixed effects, as plain data, and what they add to a prediction."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.messages import quoted
@@ -18,8 +17,7 @@ _UNDETERMINED = (
 _NO_AVERAGE = "it has a new level, and no training rows that are connected to its other levels give an average for it"
 
 
-@dataclass(frozen=True)
-class FixedEffects:
+class FixedEffects(Struct, frozen=True):
     levels: Levels
     values: Floats
     mean: float  # over the training rows
@@ -36,8 +34,7 @@ class FixedEffects:
         return means.take(cells[len(self.levels) :])
 
 
-@dataclass(frozen=True)
-class Components:
+class Components(Struct, frozen=True):
     """Two sets of effects whose levels fall into parts that no row joins. `numbers` has each level's part."""
 
     pair: tuple[int, int]
@@ -48,8 +45,7 @@ class Components:
         return int(self.numbers[0].max()) + 1
 
 
-@dataclass(frozen=True)
-class Absorbed:
+class Absorbed(Struct, frozen=True):
     effects: tuple[FixedEffects, ...]
     components: tuple[Components, ...]
     parameters: int  # what the effects take from the degrees of freedom

@@ -1,7 +1,6 @@
 """The steps of a fit with fixed effects: gather the rows, drop the singletons, demean, descend and assess."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 
@@ -22,6 +21,7 @@ from gradfit.passes.keys import Key, singletons
 from gradfit.passes.moments import Moments, measure
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
+from gradfit.records import replace
 from gradfit.solvers.absorbed import AbsorbedDescent, Absorption
 from gradfit.solvers.posing import checked_summary, precedence_for
 from gradfit.sources.levels import KeyedRows, Levels
@@ -67,7 +67,7 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
         reach=reach_of(plan, moments, prepared.summaries.sample.drawn),
         absorbed=_absorbed(found, null, keys, levels, moments, dropped, model.quality.r_squared),
     )
-    return model, Workings(found.run.history, inputs=source.paths), found.run.failure
+    return model, Workings(found.run, inputs=source.paths), found.run.failure
 
 
 def check_width(prepared: Prepared, name: str) -> None:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +16,7 @@ from gradfit.inference.standard_errors import diagnose, infer
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.records import replace
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
@@ -105,7 +105,7 @@ def _descent(problem: Problem, run: Run, options: DescentOptions) -> Descent:
         finite(run.stable_limit),
         run.standardized,
         options.batch_size,
-        run.newton_steps,
+        run.recorder.newton_steps,
         cast(Any, options.spread),
         tuple(map(finite, run.theta.tolist())) if run.standardized and run.theta is not None else None,
     )
@@ -187,8 +187,8 @@ def _fit_notes(problem: Problem, run: Run, plan: Plan, quality: Quality) -> Iter
             "standardized units."
         )
         yield Note("stopped-short", message)
-    if run.history.step[-1] >= len(run.history.step):
-        yield Note("history-thinned", f"To save memory, the history keeps one step in {run.history.step[1]:,}.")
+    if run.recorder.stride > 1:
+        yield Note("history-thinned", f"To save memory, the history keeps one step in {run.recorder.stride:,}.")
     if quality.r_squared is None and run.failure is None:
         yield Note("constant-target", f"The target {target} is constant, so R² is undefined.", warn=True)
     elif quality.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:

@@ -1,7 +1,6 @@
 """The prediction along one column, with the others at their means."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
 from gradfit.model.workings import Workings
+from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, faulty, prefers_sparse

@@ -1,7 +1,8 @@
 """A model as the JSON object of `fit --json`."""
 
-from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import asdict
 
 from gradfit.inference.tests import tests_of
 from gradfit.model.assess import finite
@@ -75,9 +76,9 @@ def _on_request(model: Model) -> dict[str, Any]:
             **{name: getattr(absorbed, name) for name in ("parameters", "singletons", "steps", "preconditioner")},
         }
     if model.holdout is not None:
-        parts["holdout"] = asdict(model.holdout)
+        parts["holdout"] = vars(model.holdout).copy()
     if model.cross_validation is not None:
-        parts["cross_validation"] = {"folds": model.folds, **asdict(model.cross_validation)}
+        parts["cross_validation"] = {"folds": model.folds, **vars(model.cross_validation)}
     if (diagnostics := model.diagnostics) is not None:
         inflation = map(finite, diagnostics.variance_inflation.tolist())
         parts["diagnostics"] = {

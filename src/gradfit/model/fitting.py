@@ -1,9 +1,10 @@
 """The steps of a fit: split the rows, make one pass, descend, assess, and validate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gradfit.errors import ConvergenceError
 from gradfit.messages import Note, counted
@@ -15,6 +16,7 @@ from gradfit.model.relations import relations_of
 from gradfit.model.workings import Workings
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
+from gradfit.records import replace
 from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.posing import descending, problem_for, solve, spares_the_summary, with_own_intercept
 from gradfit.solvers.problem import Problem
@@ -27,8 +29,7 @@ from gradfit.terms.extents import Extent
 _PLAIN = EvaluationOptions()
 
 
-@dataclass(frozen=True)
-class Deferred:
+class Deferred(Struct, frozen=True):
     """A model whose standard errors and other extras are worked out only if they are asked for."""
 
     outline: Model  # with the coefficients, the descent and every note that warns
@@ -62,7 +63,7 @@ def fit_model(
     if prepared.notes or path:
         outline = replace(outline, notes=(*prepared.notes, *_search_notes(path), *outline.notes))
     detached = _detached(problem, sample)
-    workings = Workings(run.history, sample, path, detached if problem.design else None, options, source.paths)
+    workings = Workings(run, sample, path, detached if problem.design else None, options, source.paths)
     rows_read = prepared.passed_over + (source.count() if training else prepared.rows_read)
     account = _Account(
         rows_read, source.weights is not None, prepared.observed, prepared.extents, prepared.level_counts

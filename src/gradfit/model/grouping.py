@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +22,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.groups import GroupedRows
 from gradfit.passes.stream import Stream
 from gradfit.passes.threads import blas_threads
+from gradfit.records import replace
 from gradfit.solvers.groups import StackedFits, Tile, descend_together
 from gradfit.solvers.posing import checked_summary
 from gradfit.sources.levels import KeyedRows

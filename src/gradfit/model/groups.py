@@ -1,10 +1,10 @@
 """A fit for each group, as plain data. A group that descended in the stack becomes a `Model` only when asked for."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.certificates.certificate import Certificate
@@ -12,14 +12,14 @@ from gradfit.inference.figures import Inference, Quality
 from gradfit.inference.standard_errors import information_criteria
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
+from gradfit.records import replace
 from gradfit.solvers.groups import StackedFits
 from gradfit.sources.levels import Levels
 
 LEFT_OUT = ("constant-column", "collinear-column", "lacks-baseline")
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(Struct, frozen=True, dict=True):
     """Each group is in the `stack`, or was fitted `apart`, or is among the `failures`."""
 
     shared: Model  # the plan, the settings and the notes of the whole table; its line is no fit

@@ -1,9 +1,9 @@
 """What a lesson shows, as plain data: steps recorded from the loop, and runs side by side."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.model.assess import finite
@@ -13,8 +13,7 @@ from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 
 
-@dataclass(frozen=True)
-class WorkedRows:
+class WorkedRows(Struct, frozen=True):
     """The rows that a sum runs over. Of many, only the first are here."""
 
     numbers: list[int]  # from 1, among the rows used
@@ -29,14 +28,12 @@ class WorkedRows:
         return len(self.numbers) < self.count
 
 
-@dataclass(frozen=True)
-class Batching:
+class Batching(Struct, frozen=True):
     size: int
     shuffled: bool
 
 
-@dataclass(frozen=True)
-class WorkedStep:
+class WorkedStep(Struct, frozen=True):
     """Vectors of parameters always have a first entry for θ₀. Sums are weighted, and run over all of `rows`."""
 
     number: int
@@ -53,8 +50,7 @@ class WorkedStep:
     updated: Floats
 
 
-@dataclass(frozen=True)
-class Working:
+class Working(Struct, frozen=True):
     """A run of plain gradient descent, with all that it takes to follow it by hand."""
 
     model: Model
@@ -115,14 +111,12 @@ class Working:
         }
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     run: Run
     converged_at: int | None  # the first step within the tolerance, in a run that converged
 
 
-@dataclass(frozen=True)
-class Trials:
+class Trials(Struct, frozen=True):
     """Runs on one table, toward one optimum."""
 
     model: Model  # of the first run: it says what they have in common

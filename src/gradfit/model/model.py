@@ -1,7 +1,9 @@
 """A fitted model, as plain data. All of it is saved, except `kept`, which is saved only on request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.losses import Loss, loss_named
@@ -14,8 +16,7 @@ from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
 
-@dataclass(frozen=True)
-class Descent:
+class Descent(Struct, frozen=True):
     status: str
     optimizer: str
     route: Literal["summary", "rows", "matrix-free"]
@@ -34,8 +35,7 @@ class Descent:
     standardized_parameters: tuple[float | None, ...] | None = None  # of a textbook run on standardized columns
 
 
-@dataclass(frozen=True)
-class Criterion:
+class Criterion(Struct, frozen=True):
     """The loss, the penalties and the bounds that the fit minimized."""
 
     loss: str
@@ -72,8 +72,7 @@ class Score:
     rows_averaged: int = 0  # scored with a category's mean effect, for a level that the training rows lacked
 
 
-@dataclass(frozen=True)
-class KeptSummary:
+class KeptSummary(Struct, frozen=True):
     """What `update` and intervals need. Cross-products can reveal the rows of a rare level."""
 
     summary: Summary
@@ -82,11 +81,10 @@ class KeptSummary:
     covariance_root: Floats | None
     observed: dict[str, tuple[int, float]]
     weighted: bool
-    extents: dict[str, Extent] = field(default_factory=dict)
+    extents: dict[str, Extent] = {}
 
 
-@dataclass(frozen=True)
-class Relation:
+class Relation(Struct, frozen=True):
     """Every training row has Σ `weights` × (term − `center`) = `offset`, so the first of these terms was left out."""
 
     terms: tuple[int, ...]
@@ -96,8 +94,7 @@ class Relation:
     slack: float  # what rounding can account for
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     line: Line
     quality: Quality
     descent: Descent
@@ -110,7 +107,7 @@ class Model:
     cross_validation: Score | None = None
     diagnostics: Diagnostics | None = None
     kept: KeptSummary | None = None
-    level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the training rows of each level
+    level_counts: dict[str, tuple[int, ...]] = {}  # the training rows of each level
     reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside
     relations: tuple[Relation, ...] = ()
     absorbed: Absorbed | None = None

@@ -1,7 +1,5 @@
 """Predictions and their intervals."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gradfit.arrays import Floats, Matrix
@@ -12,6 +10,7 @@ from gradfit.model.coefficients import inference_for
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
+from gradfit.records import replace
 from gradfit.terms.expressions import invert, invertible, name_of
 from gradfit.terms.plan import Plan
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from gradfit.options.conflicts import refuse
 from gradfit.options.values import one_of
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.threads import allowed_cpus
+from gradfit.records import replace
 from gradfit.sources import numbers, pairing
 from gradfit.sources.arrays import check_features
 from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_rounded

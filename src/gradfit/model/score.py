@@ -1,9 +1,9 @@
 """R², RMSE and MAE on rows that the model may not have seen."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
@@ -18,14 +18,14 @@ from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
 
-@dataclass(frozen=True)
-class Errors:
+class Errors(Struct, frozen=True):
     target: Moments
     squares: float
     sizes: float  # Σ w |r|; NaN if it is not known
@@ -58,8 +58,7 @@ class Errors:
         return finite(1 - self.squares / self.target.weight / (spread**2 + mean**2)) if spread > 0 else None
 
 
-@dataclass(frozen=True)
-class Scored:
+class Scored(Struct, frozen=True):
     """Some rows, and the errors of those among them that could be scored."""
 
     rows: int = 0

@@ -4,7 +4,6 @@ Each category gains one more level, whose coefficients are the means of the othe
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
+from gradfit.records import replace
 from gradfit.terms.plan import AVERAGE_LEVEL, Plan
 
 LevelCounts = Mapping[str, tuple[int, ...]]

@@ -1,12 +1,10 @@
 """Adding rows to a model, through its summary."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.model.assess import assess
@@ -16,6 +14,7 @@ from gradfit.model.relations import relations_of
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.solvers.posing import checked_summary, precedence_for, ranges_for, solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
@@ -84,7 +83,7 @@ def _options_of(saved: Criterion) -> ObjectiveOptions:
     )
 
 
-def update(model: Model, source: Source, options: Options) -> tuple[Model, History]:
+def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
     kept, prepared = check_updatable(model), source.prepare(needs_summary=True)
     old, plan = kept.summary, prepared.plan
     if plan.missing == "fill" and prepared.observed.keys() != kept.observed.keys():
@@ -126,7 +125,7 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Histo
         relations=relations_of(problem),
         notes=(*notes, *prepared.notes, *updated.notes),
         kept=updated.kept and replace(updated.kept, observed=prepared.observed, extents=extents),
-    ), run.history
+    ), run
 
 
 def _had_robust_errors(model: Model) -> bool:

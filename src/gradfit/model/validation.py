@@ -1,7 +1,6 @@
 """Scoring on rows that the fit did not see: a holdout, folds, and the search for a penalty's strength."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +17,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.solvers.path import PenaltyPath, search
 from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
 from gradfit.solvers.problem import Problem

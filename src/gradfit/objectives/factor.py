@@ -1,9 +1,9 @@
 """A factor of the inverse Hessian: the matrix T with TᵀHT ≈ I, so that H⁻¹ ≈ TTᵀ."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes.summary import Root, stack_roots
@@ -11,8 +11,7 @@ from gradfit.passes.summary import Root, stack_roots
 _USABLE_SLACK = 0.5
 
 
-@dataclass(frozen=True)
-class InverseFactor:
+class InverseFactor(Struct, frozen=True, dict=True):
     """`matrix` is T over the parameters `chosen`, and ‖TᵀHT − I‖ ≤ `slack` for the exact H."""
 
     chosen: Indexes

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, length
 from gradfit.descent.loop import Point
@@ -23,10 +23,10 @@ from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_tot
 from gradfit.passes.several import total_gradients
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 
 
-@dataclass(frozen=True)
-class RowObjective:
+class RowObjective(Struct, frozen=True, dict=True):
     """The mean loss over rows of total `weight`, in units of `cost_unit`, plus the penalty.
 
     If `precise`, parameters, residuals and sums are carried in double-double arithmetic, and Hessians come with a root.

@@ -1,9 +1,9 @@
 """Squared loss from the summary alone, so that a step costs p² however many rows there are."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats
 from gradfit.descent.loop import Point
@@ -12,10 +12,10 @@ from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Scaling
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 
 
-@dataclass(frozen=True)
-class SummaryObjective:
+class SummaryObjective(Struct, frozen=True):
     """J(z) = (zᵀHz − 2bᵀz + c) / 2, where H, b and c are the mean products of the standardized columns and target."""
 
     hessian: Hessian

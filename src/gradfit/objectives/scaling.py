@@ -6,23 +6,23 @@ Without an intercept nothing may be centered: the centers are zero, and z₀ sta
 """
 
 import math
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.moments import NEAR_ZERO, Moments
 from gradfit.passes.stream import Stream
+from gradfit.records import replace
 
 _SAMPLED_TARGETS = 512
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     """A fitted model. It predicts `level` + slopes · (x − center), which keeps the digits that `intercept` loses."""
 
     intercept: float
@@ -35,8 +35,7 @@ class Line:
         return np.concatenate([[self.intercept], self.slopes])
 
 
-@dataclass(frozen=True)
-class Scaling:
+class Scaling(Struct, frozen=True, dict=True):
     x_center: Floats
     x_scale: Floats
     x_spread: Floats  # the standard deviations, with 1 for 0

@@ -4,10 +4,11 @@ After a change here, run tests/options/test_keywords.py and tests/test_docs.py a
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from gradfit import limits
-from gradfit.descent.losses import LOSSES, SQUARED, Loss
+from gradfit.descent.losses import LOSSES, SQUARED, Loss, loss_named
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.options import values
 from gradfit.options.values import one_of, switch, text, texts, whole
@@ -102,6 +103,10 @@ class ObjectiveOptions:
     @property
     def loss_class(self) -> type[Loss]:
         return LOSSES[self.loss]
+
+    @cached_property
+    def loss_function(self) -> Loss:
+        return loss_named(self.loss, self)
 
     @property
     def searched(self) -> str | None:

@@ -4,7 +4,6 @@ For Huber's loss and the quantile loss, only the rows in a band around the line 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.root import rooted
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary, summarize_around
+from gradfit.records import replace
 
 Curvatures = Callable[[Floats, Number], Floats]  # for each row, from its residual and its weight
 

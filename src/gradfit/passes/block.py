@@ -1,14 +1,15 @@
 """A block: some consecutive rows of the design matrix, with their targets and weights."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.passes import compiled
+from gradfit.records import replace
 
 COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
@@ -18,8 +19,7 @@ _WIDEST_TILE = 256
 _NARROW = 12  # NumPy is slow along rows as short as this
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True, dict=True):
     x: Matrix
     y: Floats
     positions: range | Indexes  # where each row stands in the source, from 0

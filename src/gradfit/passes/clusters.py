@@ -1,9 +1,9 @@
 """Sums by cluster, which merge like any other result of a pass."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.passes.keys import Key
@@ -23,8 +23,7 @@ def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:
     np.add.at(sums.reshape(-1), cells.reshape(-1), rows.T.reshape(-1))
 
 
-@dataclass(frozen=True)
-class ClusterSums:
+class ClusterSums(Struct, frozen=True):
     keys: Any  # distinct, and sorted
     sums: Floats  # a row for each
 
@@ -44,8 +43,7 @@ def pair_keys(clusters: Any) -> Any:
     return first + second
 
 
-@dataclass(frozen=True)
-class Repeats:
+class Repeats(Struct, frozen=True):
     """Finds the keys that occur more than once. `keys` is sorted, and holds no key more than twice."""
 
     keys: Any

@@ -3,22 +3,24 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
+
+from msgspec import Struct
 
 from gradfit import progress
 from gradfit.errors import InputError
 from gradfit.messages import command_line, on_command_line, option, quoted
 from gradfit.passes.stream import Stream, apply, merge_pairwise
 from gradfit.passes.threads import blas_threads
+from gradfit.records import replace
 from gradfit.tables import Reread
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(Struct, frozen=True):
     """What a worker does with one partition. It is one object so that Dask does not look inside it."""
 
     unpack: Callable[[Any, int], Iterable[Any]]
@@ -38,8 +40,7 @@ class _Job:
         return refusals[0] if refusals else merge_pairwise([left, right], self.merge)
 
 
-@dataclass(frozen=True)
-class _Refusal:
+class _Refusal(Struct, frozen=True):
     """Bad input travels as a result: raised on a worker, it would be logged there with a traceback."""
 
     error: Exception

@@ -1,16 +1,14 @@
 """Residuals, and the gradient from the rows in one fused pass, for objectives that no summary serves."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
 
 
-@dataclass(frozen=True)
-class RowTotals:
+class RowTotals(Struct, frozen=True):
     gradient: Floats  # Σ w ρ′(r) [1, x − center]
     loss: float  # Σ w ρ(r)
     squares: float  # Σ w r²

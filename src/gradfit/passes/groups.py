@@ -1,9 +1,9 @@
 """One pass that gives each of many small groups its own cross-products."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
@@ -14,8 +14,7 @@ _TILE_CELLS = 2**19
 _MOST_PADDING = 1.25
 
 
-@dataclass(frozen=True)
-class GroupedRows:
+class GroupedRows(Struct, frozen=True):
     """Group g has the rows `order[starts[g] :][: counts[g]]`. There is no `order` if they are sorted already."""
 
     block: Block
@@ -45,8 +44,7 @@ class GroupedRows:
             first = last
 
 
-@dataclass(frozen=True)
-class StackedSummaries:
+class StackedSummaries(Struct, frozen=True):
     """For each group, what a `Summary` holds. Its center is the group's first row."""
 
     rows: Indexes

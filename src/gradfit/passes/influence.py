@@ -1,8 +1,7 @@
 """The pass behind diagnostics: each row's residual and leverage."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block
@@ -12,8 +11,7 @@ from gradfit.passes.stream import merge_pairwise
 MOST_INFLUENTIAL = 5
 
 
-@dataclass(frozen=True)
-class Influence:
+class Influence(Struct, frozen=True):
     """For a row, e = √w r is its residual, in some unit, and h its leverage."""
 
     ends: tuple[float, float]  # the first and the last e

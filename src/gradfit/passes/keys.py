@@ -1,19 +1,18 @@
 """Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 
 _MANY_ROWS = 200_000
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Struct, frozen=True, dict=True):
     """Codes run from 0 to `size` − 1, and each of them occurs."""
 
     codes: Indexes

@@ -5,10 +5,10 @@ Each bin remembers its smallest and largest value, so the median is exact once t
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.passes.block import Block
@@ -23,8 +23,7 @@ def sizes_of(block: Block, residuals: Callable[[Block], Floats]) -> Sizes:
     return np.abs(residuals(block)), block.weights
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(Struct, frozen=True):
     """Bins across a window, with one more on each side, whose ends are only limits, for the values beyond it."""
 
     weights: Floats

@@ -1,11 +1,11 @@
 """Means and spreads, which take time in proportion to the entries however wide the table is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
@@ -15,8 +15,7 @@ NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hard
 _AVERAGED_CELLS = 2**15
 
 
-@dataclass(frozen=True)
-class Moments:
+class Moments(Struct, frozen=True, dict=True):
     """The count, mean and spread of each column and, last, of the target. Matrix-free fits keep no more than this."""
 
     rows: int

@@ -1,18 +1,17 @@
 """The gradient from the raw rows in double-double arithmetic: the pass behind refinement."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, sums_of
+from gradfit.records import replace
 
 
-@dataclass(frozen=True)
-class PreciseTotals:
+class PreciseTotals(Struct, frozen=True):
     """Σ w ρ′(r) [1, x] as `high` + `low`. The other fields are those of `RowTotals`."""
 
     high: Floats

@@ -1,6 +1,5 @@
 """The QR pass, which gives a summary its root where cross-products lose too many digits."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from gradfit.arrays import UNIT, Floats
 from gradfit.passes.block import Block
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Root, Summary, stack_roots
+from gradfit.records import replace
 
 
 def _rows_at_once(width: int) -> int:

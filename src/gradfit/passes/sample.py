@@ -1,9 +1,9 @@
 """A sample of the rows for plots and lessons. It is a copy, so that a later change to the data cannot reach it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block, joined
@@ -22,8 +22,7 @@ def uniform(numbers: Indexes, seed: int) -> Floats:
     return np.asarray(((bits ^ (bits >> 31)) >> 11) * 2.0**-53)
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True, dict=True):
     """The first rows, and one row at random from each of many equal stretches."""
 
     kept: Block  # all of a small block, so that the drawing can wait until it is wanted

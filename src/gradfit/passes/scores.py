@@ -5,10 +5,10 @@ inverse Hessian.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
@@ -17,13 +17,13 @@ from gradfit.passes.clusters import ClusterSums, add_by_place, among, numbered, 
 from gradfit.passes.gradient import residuals
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import summarize_around
+from gradfit.records import replace
 
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
 _CACHED_CELLS = 2**16
 
 
-@dataclass(frozen=True)
-class Scores:
+class Scores(Struct, frozen=True):
     """A fit, as far as its scores depend on it. The residual is r = θ · [1, x − center] − (y − center)."""
 
     center: Floats  # of the columns, and then the target
@@ -62,8 +62,7 @@ def products(block: Block, scores: Scores) -> Floats:
     return np.asarray(scores.factor.T @ summary.products[:-1, :-1] @ scores.factor)
 
 
-@dataclass(frozen=True)
-class LeveragedProducts:
+class LeveragedProducts(Struct, frozen=True):
     """Σ s sᵀ ÷ (1 − h) to some power, where h is a row's leverage."""
 
     products: Floats
@@ -83,8 +82,7 @@ class LeveragedProducts:
         return LeveragedProducts(self.products + other.products, self.sole_rows + other.sole_rows)
 
 
-@dataclass(frozen=True)
-class LaggedProducts:
+class LaggedProducts(Struct, frozen=True):
     """Σᵢⱼ (L + 1 − |i − j|) sᵢ sⱼᵀ over the rows that are at most L apart.
 
     That many windows of L + 1 rows hold both i and j, so this is Σ S Sᵀ over the windows' sums S, at a cost that grows
@@ -153,8 +151,7 @@ def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterS
     return [ClusterSums(distinct, sums) for (distinct, _), sums in zip(ways, totals, strict=True)]
 
 
-@dataclass(frozen=True)
-class TwoWaySums:
+class TwoWaySums(Struct, frozen=True):
     """The scores by each of two clusterings, and by the pair of them.
 
     In a panel most pairs have one row. Those go straight into `lone`, or their sums would be as large as the table.

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, cast
 
 from gradfit import progress
 from gradfit.passes.threads import blas_threads, pool_of
+from gradfit.records import replace
 
 T = TypeVar("T")
 U = TypeVar("U")

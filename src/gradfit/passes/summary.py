@@ -4,10 +4,10 @@ With z = [1, x − center, y − center] for a row of weight w, the summary is �
 mean is what keeps the digits of columns such as timestamps.
 """
 
-from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
@@ -17,8 +17,7 @@ _SHIFTED_CELLS = 2**16
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
 
 
-@dataclass(frozen=True)
-class Root:
+class Root(Struct, frozen=True):
     """R with RᵀR = the products. From a QR factorization of the rows, it holds twice as many digits as they do."""
 
     matrix: Floats
@@ -26,8 +25,7 @@ class Root:
     blur: float = 0.0  # if it was taken from products: their rounding
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True, dict=True):
     """Entry (i, j) of `products` is within `rounding` × `sizes`[i] × `sizes`[j] of its exact value."""
 
     rows: int

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.certificates.certificate import Certificate
@@ -20,6 +20,7 @@ from gradfit.passes.root import rooted
 from gradfit.passes.sample import uniform
 from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import Summary, summarize
+from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.demeaning import Column, Demeaning
 from gradfit.solvers.problem import Problem
@@ -33,8 +34,7 @@ _CLEAR = 1e-4  # what is left of a column, or of the residual, must stand this f
 _NULL_SIZE, _NULL_ROUNDING = 1e3, 1e-6  # null effects are drawn this large, unless their sums would then pass this
 
 
-@dataclass(frozen=True)
-class Absorption:
+class Absorption(Struct, frozen=True):
     """`problem` and `run` are of the demeaned columns."""
 
     problem: Problem

@@ -58,13 +58,10 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
     if not recorder.steps and problem.loss.quadratic and not np.array_equal(solution.point.theta, z):
         recorder.add(solution.point)  # the start was outside the bounds
 
-    line, history = solution.line(problem), recorder.history()
-    if start is not None:
-        history.parameters[0] = start
-    history.cost[-1], history.parameters[-1] = solution.point.cost * cost_unit, line.parameters
+    line, cost_there = solution.line(problem), solution.point.cost * cost_unit
     certificate, squares = solution.certificate, solution.point.squares
     failure = None if certificate.converged else _failure(problem, solution, recorder.steps)
-    return Run(line, history, squares, certificate, solution, "auto", recorder.newton_steps, failure)
+    return Run(line, recorder, cost_there, squares, certificate, solution, failure=failure, start=start)
 
 
 def _failure(problem: Problem, solution: Solution, steps: int) -> str:

@@ -1,10 +1,10 @@
 """Mini-batches of rows in memory, one by one. For a long run, `mini_batches` takes the same steps in a kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Indexes
 from gradfit.descent.linear import MeanLoss
@@ -15,12 +15,11 @@ from gradfit.passes.block import Block
 from gradfit.solvers.textbook_cost import TextbookCost
 
 
-def epoch_order(rows: int, random: np.random.Generator, shuffle: bool) -> Indexes:
+def epoch_order(rows: int, random: "np.random.Generator", shuffle: bool) -> Indexes:
     return random.permutation(rows) if shuffle else np.arange(rows)
 
 
-@dataclass(frozen=True)
-class MiniBatch:
+class MiniBatch(Struct, frozen=True):
     epoch: int  # from 1
     rows: Indexes
     weight: float  # what its sums are divided by: its number of rows, times the table's mean weight
@@ -50,8 +49,7 @@ def batches_of(
 _EpochState = tuple[Iterator[MiniBatch], Memory]
 
 
-@dataclass(frozen=True)
-class Epochs:
+class Epochs(Struct, frozen=True):
     """A rule whose every step is an epoch: an update for each batch in turn."""
 
     cost: TextbookCost

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats
 from gradfit.certificates.effects import tree_bound
@@ -24,8 +25,7 @@ _CACHED_ROWS = 2**15
 Inverse = Callable[[Floats], Floats]
 
 
-@dataclass(frozen=True)
-class Preconditioner:
+class Preconditioner(Struct, frozen=True):
     name: str
     inverse: Inverse
     patience: float  # the steps in which it must shrink the gradient tenfold, or give way to the next

@@ -1,9 +1,9 @@
 """What the columns can tell: the shape of the least-squares cost, and which columns to leave out."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, length
 from gradfit.certificates.rank import Alias, find_aliases
@@ -13,10 +13,10 @@ from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Scaling
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 
 
-@dataclass(frozen=True)
-class Design:
+class Design(Struct, frozen=True, dict=True):
     summary: Summary
     objective: SummaryObjective
     hessian: Hessian  # with the ridge

@@ -1,8 +1,8 @@
 """Least squares for many small groups, which descend together as stacked arrays."""
 
-from dataclasses import dataclass, fields
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from gradfit import limits
 from gradfit.arrays import UNIT, Floats, Indexes, Number
@@ -18,8 +18,7 @@ _MOST_ROWS = 10_000  # a larger group repays a fit of its own
 _MOST_TERMS = 64
 
 
-@dataclass(frozen=True)
-class StackedFits:
+class StackedFits(Struct, frozen=True):
     """A row for each group that converged in the stack, in the table's own units."""
 
     groups: Floats  # its number among all the groups
@@ -37,14 +36,13 @@ class StackedFits:
     def joined(cls, parts: list["StackedFits"], width: int) -> "StackedFits":
         if not parts:
             return cls(np.zeros(0), *np.zeros((3, 0, width + 1)), *np.zeros((6, 0)))
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(np.concatenate(field) for field in zip(*map(astuple, parts), strict=True)))
 
     def where(self, chosen: Indexes) -> "StackedFits":
-        return StackedFits(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return StackedFits(*(field[chosen] for field in astuple(self)))
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(Struct, frozen=True):
     """Some groups that descended together. `kept` has the places among them of those that are in `fits`."""
 
     fits: StackedFits

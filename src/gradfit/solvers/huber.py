@@ -1,12 +1,12 @@
 """Huber's loss. Unless it is given, δ = 1.345 × median|r| ÷ 0.67449, where r are the residuals of the fit at that δ."""
 
 import math
-from dataclasses import replace
 
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.gap import robust_gap
 from gradfit.descent.loop import Reason
 from gradfit.descent.losses import Huber
+from gradfit.records import replace
 from gradfit.solvers.robust import RobustDescent
 from gradfit.solvers.solution import Solution
 

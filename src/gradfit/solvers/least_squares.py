@@ -1,7 +1,6 @@
 """The automatic descent for squared loss: descend on the summary, bound the error, and refine if need be."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point
 from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.measured import MeasuredPoint
+from gradfit.records import replace
 from gradfit.solvers.design import Design
 from gradfit.solvers.minimizing import best_move
 from gradfit.solvers.problem import ILL_CONDITIONED, Problem

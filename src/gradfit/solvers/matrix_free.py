@@ -1,7 +1,7 @@
 """The automatic descent for squared loss on tables too wide for a summary: every step is a pass over the rows."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from gradfit.objectives.factor import cholesky, substitute
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.block import Block
+from gradfit.records import replace
 from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.rounds import BestMove, in_rounds

@@ -1,10 +1,10 @@
 """Choosing a penalty's strength: descend at each strength from the last, and score it on held-out rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import progress
 from gradfit.arrays import Floats
@@ -20,8 +20,7 @@ _STRENGTHS = 100
 _STRENGTHS_IF_ROBUST = 25
 
 
-@dataclass(frozen=True)
-class PenaltyPath:
+class PenaltyPath(Struct, frozen=True):
     penalty: str  # "l1" or "l2"
     strengths: Floats  # from strong to weak
     slopes: Floats  # on all the rows, standardized, a row for each strength

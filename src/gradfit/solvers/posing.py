@@ -1,7 +1,6 @@
 """From prepared rows and options to a problem that the descent can take, and from there to a run."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from gradfit.passes.moments import Moments, farthest
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary
 from gradfit.passes.threads import blas_threads
+from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run

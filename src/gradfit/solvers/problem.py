@@ -1,13 +1,13 @@
 """What a solver is given."""
 
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.certificates.rank import Alias
-from gradfit.descent.losses import Loss, loss_named
+from gradfit.descent.losses import Loss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.scaling import Scaling
@@ -18,6 +18,7 @@ from gradfit.passes.root import rooted
 from gradfit.passes.sample import KEPT_CELLS
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.solvers.design import Design
 
 _SMALL_CELLS = KEPT_CELLS
@@ -26,21 +27,20 @@ ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits f
 _ILL_CONDITIONED_IF_TINY = 100
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Struct, frozen=True, dict=True):
     summary: Summary | Moments  # only the moments, when the table is too wide for a summary
     rows: Stream[Block] | None  # None when only the summary is left
     intercept: bool = True
-    objective: ObjectiveOptions = field(default_factory=ObjectiveOptions)
+    objective: ObjectiveOptions = ObjectiveOptions()
     ranges: Floats | None = None  # the rows (low, high) of bounds on the slopes
     requested_tolerance: float | None = None
     whole: Block | None = None  # all the rows, when they are in memory
     precedence: Indexes | None = None  # the terms, in the order in which they are kept where some are collinear
     identities: Floats | None = None  # under a ridge and without rows: those of the plan, for the design to use
 
-    @cached_property
+    @property
     def loss(self) -> Loss:
-        return loss_named(self.objective.loss, self.objective)
+        return self.objective.loss_function
 
     @property
     def tolerance(self) -> float:
@@ -159,11 +159,9 @@ class Problem:
 
     def with_rows(self, whole: Block | None) -> "Problem":
         """With a copy of the same rows, or with none. What has been worked out so far still holds, and is kept."""
-        problem, design = object.__new__(Problem), self.design
         rows: Stream[Block] | None = None if whole is None else LocalStream(items=[whole])
-        problem.__dict__.update(
-            self.__dict__, rows=rows, whole=whole, summary=design.summary if design else self.summary
-        )
+        problem = replace(self, rows=rows, whole=whole, summary=self.design.summary if self.design else self.summary)
+        vars(problem).update(vars(self))
         return problem
 
     def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:

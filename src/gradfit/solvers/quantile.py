@@ -1,13 +1,13 @@
 """The quantile loss. Its kink is smoothed over a width that shrinks by stages, until the duality gap is small."""
 
 import math
-from dataclasses import replace
 
 from gradfit.arrays import UNIT
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.gap import robust_gap
 from gradfit.descent.losses import Quantile
 from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.records import replace
 from gradfit.solvers.robust import RobustDescent
 from gradfit.solvers.solution import Solution
 

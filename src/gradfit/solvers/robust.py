@@ -1,7 +1,6 @@
 """The automatic descent for any loss but the squared one: damped Newton steps, with a pass over the rows for each."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.gradient import residuals
 from gradfit.passes.median import median, sizes_of
+from gradfit.records import replace
 from gradfit.solvers.design import Design
 from gradfit.solvers.least_squares import ASSUMED_CURVATURE
 from gradfit.solvers.problem import Problem

@@ -1,7 +1,6 @@
 """Refinement: take the gradient afresh from the rows, descend on the quadratic there, and repeat."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Reason
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
+from gradfit.records import replace
 from gradfit.solvers.solution import Solution
 
 BestMove = Callable[[MeasuredPoint], tuple[Floats, Reason]]

@@ -1,21 +1,22 @@
 """What a solver finds."""
 
-from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, length
 from gradfit.certificates.certificate import Certificate
-from gradfit.descent.history import History
+from gradfit.descent.history import History, Recorder
 from gradfit.descent.loop import Reason
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Line
+from gradfit.records import replace
 from gradfit.solvers.problem import Problem
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(Struct, frozen=True):
     """Where the automatic descent ends, in standardized units."""
 
     point: MeasuredPoint
@@ -40,23 +41,23 @@ class Solution:
         return line
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True, dict=True):
     """A finished descent, in the table's own units."""
 
     line: Line
-    history: History
+    recorder: Recorder
+    cost: float
     squares: float
     certificate: Certificate
     optimum: Solution
     optimizer: str = "auto"
-    newton_steps: int = 0
     failure: str | None = None  # what happened, why, and what to do
     diverged: bool = False
     learning_rate: float | None = None
     stable_limit: float | None = None
     standardized: bool = True
     theta: Floats | None = None  # of a textbook run: the parameters that it descended in
+    start: Floats | None = None  # of an automatic run that was given one
 
     @property
     def status(self) -> str:
@@ -70,8 +71,13 @@ class Run:
 
     @property
     def steps(self) -> int:
-        return int(self.history.step[-1])
+        return self.recorder.steps
 
-    @property
-    def cost(self) -> float:
-        return float(self.history.cost[-1])
+    @cached_property
+    def history(self) -> History:
+        history = self.recorder.history()
+        if self.start is not None:
+            history.parameters[0] = self.start
+        if self.optimizer == "auto":  # its ends are known better than a step records them
+            history.cost[-1], history.parameters[-1] = self.cost, self.line.parameters
+        return history

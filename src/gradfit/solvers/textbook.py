@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from gradfit.options import DescentOptions
 from gradfit.passes import compiled
 from gradfit.passes.block import COMPILED_CELLS
 from gradfit.passes.gradient import longest_row
+from gradfit.records import replace
 from gradfit.solvers import batches
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
@@ -135,7 +135,15 @@ def run_textbook(
     history, theta = recorder.history(), end.point.theta
     with np.errstate(over="ignore", invalid="ignore"):
         certificate, squares = cost.certificate(end.point), cost.squares(theta)
-    run = Run(cost.line(theta), history, squares, certificate, cost.optimum, OPTIMIZERS[optimizer.rule])
+    run = Run(
+        cost.line(theta),
+        recorder,
+        float(history.cost[-1]),
+        squares,
+        certificate,
+        cost.optimum,
+        OPTIMIZERS[optimizer.rule],
+    )
     run = replace(run, learning_rate=optimizer.rate, stable_limit=limit, standardized=cost.standardized, theta=theta)
     if certificate.converged:
         return run

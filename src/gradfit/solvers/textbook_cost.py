@@ -1,10 +1,10 @@
 """The cost as a textbook writes it, in the coordinates that a textbook run descends in."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, length
 from gradfit.certificates.certificate import Certificate
@@ -18,6 +18,7 @@ from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
@@ -25,8 +26,7 @@ from gradfit.solvers.solution import Solution
 LITERAL_CELLS = 5000  # up to here the sums are taken over the rows, so that even their last digits are a student's
 
 
-@dataclass(frozen=True)
-class TextbookCost:
+class TextbookCost(Struct, frozen=True, dict=True):
     """J(θ) for the prediction h = θ₀ + Σ θⱼ (xⱼ − originⱼ) ÷ unitⱼ. Unless standardized, that is just xⱼ."""
 
     problem: Problem
@@ -188,8 +188,7 @@ class TextbookCost:
         return 1 + self.problem.size * self.problem.spread_rounding + 2 * min(self.optimum.certificate.error, 1.0)
 
 
-@dataclass(frozen=True)
-class _InTextbookUnits:
+class _InTextbookUnits(Struct, frozen=True):
     """An objective on z, as one on θ."""
 
     on_z: Objective

@@ -1,7 +1,6 @@
 """The fit at every strength of a penalty, from strong to weak. These serve only to choose one of the strengths."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.working_set import hessian_over, working_set

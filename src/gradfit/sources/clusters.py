@@ -1,7 +1,6 @@
 """The option `cluster`: one or two ways to group the rows, as a whole number for each row and way."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.options.values import items
+from gradfit.records import replace
 from gradfit.terms.columns import Columns
 
 ROLES = ("cluster", "second cluster")

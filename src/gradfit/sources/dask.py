@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from gradfit.errors import InputError
 from gradfit.options import ReadingOptions
 from gradfit.passes.dask import DaskStream
 from gradfit.passes.stream import Stream
+from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.sources.pairing import check_indexes
 from gradfit.sources.scans import Spellings, Types, columns_of, respelled, types_in

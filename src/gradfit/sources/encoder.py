@@ -1,9 +1,9 @@
 """Columns → a block of the design matrix, for arrays and tables alike."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Mask
 from gradfit.errors import InputError
@@ -22,8 +22,7 @@ class Encoded(NamedTuple):
     averaged: Mask | None = None  # those of them that have an unseen level
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(Struct, frozen=True):
     plan: Plan
     weights: str | None
     clusters: tuple[str, ...] = ()

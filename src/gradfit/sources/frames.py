@@ -4,10 +4,10 @@ import math
 import operator
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import limits
 from gradfit.arrays import Matrix
@@ -24,8 +24,7 @@ class NoSuchColumn(LookupError):
     """The name is not spelled as the frame spells it. Reading the frame as a table will match it, or say why not."""
 
 
-@dataclass(frozen=True)
-class NumericFrame:
+class NumericFrame(Struct, frozen=True):
     named: Mapping[str, Any]
     rows: int
     unnamed: frozenset[str] = frozenset()

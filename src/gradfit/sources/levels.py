@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Indexes, Mask
@@ -15,6 +15,7 @@ from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.block import Block, joined
 from gradfit.passes.keys import Key, combined
 from gradfit.passes.stream import LocalStream, in_threads
+from gradfit.records import replace
 from gradfit.sources.source import Prepared, Source
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
@@ -24,8 +25,7 @@ UNSEEN = -1
 _SECONDS_A_DAY = 86_400
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(Struct, frozen=True, dict=True):
     """Of one column or a combination. `labels` has a list for each column, with an entry for each level."""
 
     columns: tuple[str, ...]
@@ -177,8 +177,7 @@ def _combination(names: tuple[str, ...], columns: Sequence[tuple[Key, Any]]) -> 
     return key, Levels(names, tuple(each.tolist() for each in labels))
 
 
-@dataclass(frozen=True)
-class KeyedRows:
+class KeyedRows(Struct, frozen=True):
     """All the usable rows, in memory, with a key for each column that the plan sorts them by."""
 
     block: Block

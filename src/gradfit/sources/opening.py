@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from gradfit import tables
@@ -14,6 +13,7 @@ from gradfit.options import Options, ReadingOptions, names_in
 from gradfit.options.conflicts import refuse
 from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
+from gradfit.records import replace
 from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions

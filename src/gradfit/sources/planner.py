@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
@@ -24,8 +25,7 @@ from gradfit.terms.tally import Tally, tally
 Surveyed = tuple[Tally, FoldSummaries | None]
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     """The one pass: tally the rows, to check the plan, while summarizing them under that plan."""
 
     tally: Callable[[Columns], Tally]
@@ -43,8 +43,7 @@ class Survey:
         return first[0].merge(second[0]), merge_pairwise([first[1], second[1]], FoldSummaries.merge)
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """What the rows seen so far call for. There is no plan while the columns in use are still changing."""
 
     left_out: dict[str, str]  # with the reason for each
@@ -52,8 +51,7 @@ class Draft:
     notes: tuple[Note, ...] = ()
 
 
-@dataclass(frozen=True)
-class Planner:
+class Planner(Struct, frozen=True):
     request: Request
     types: Mapping[str, ColumnType]
     observed: Observed | None

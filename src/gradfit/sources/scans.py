@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns

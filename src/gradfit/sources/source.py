@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from gradfit.messages import Note
 from gradfit.passes.block import Block
@@ -31,8 +32,7 @@ def merge_summaries(parts: list[Summary | Moments | None]) -> Summary | Moments 
     return merge_pairwise(parts, lambda first, second: first.merge(second))  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
-class FoldSummaries:
+class FoldSummaries(Struct, frozen=True):
     """What the one pass gathers: a summary of each fold, and a sample for the plots."""
 
     parts: list[Summary | Moments | None]
@@ -64,8 +64,7 @@ def span_rows(plan: Plan) -> int:
     return max(64, _SPAN_CELLS // (1 + plan.width), 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 else 0)
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     """The rows to fit, after one pass over them."""
 
     plan: Plan
@@ -74,9 +73,9 @@ class Prepared:
     rows_read: int
     notes: list[Note]
     whole: Block | None = None
-    observed: Observed = field(default_factory=dict)
-    level_counts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # in the order of the plan's levels
-    extents: dict[str, Extent] = field(default_factory=dict)  # of some of the numeric features
+    observed: Observed = {}
+    level_counts: dict[str, tuple[int, ...]] = {}  # in the order of the plan's levels
+    extents: dict[str, Extent] = {}  # of some of the numeric features
     passed_over: int = 0  # rows that `where` left out, besides those read
 
 

@@ -1,11 +1,11 @@
 """Holdouts and folds. They are drawn from the rows' positions or, if there are clusters, from whole clusters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Indexes, Mask
 from gradfit.passes.block import Block
@@ -37,8 +37,7 @@ def held_out(numbers: Indexes, count: int, among: int, seed: int | None) -> Mask
     return np.asarray(numbers == start + (uniform(stretch, seed) * (stop - start)).astype(np.int64))
 
 
-@dataclass(frozen=True)
-class Clusters:
+class Clusters(Struct, frozen=True, dict=True):
     """The distinct keys in sorted order, with the number of rows of each and the position of its last."""
 
     keys: Any
@@ -75,8 +74,7 @@ def _numbers(rows: Block | Columns, clusters: Clusters | None) -> Indexes:
     return rows.numbers if clusters is None else clusters.ranks[np.searchsorted(clusters.keys, _first_way(rows))]
 
 
-@dataclass(frozen=True)
-class Holdout:
+class Holdout(Struct, frozen=True):
     count: int
     among: int
     seed: int | None
@@ -89,8 +87,7 @@ class Holdout:
         return (partial(self._test, inside=inside),)
 
 
-@dataclass(frozen=True)
-class Folds:
+class Folds(Struct, frozen=True):
     count: int = 1
     seed: int = 0
     clusters: Clusters | None = None

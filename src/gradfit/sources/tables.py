@@ -1,7 +1,6 @@
 """Rows from a table: a small one is held in memory, and a large one is read afresh for each pass."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +12,7 @@ from gradfit.options import Options
 from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.records import replace
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
+from msgspec import Struct
+
 from gradfit.errors import InputError
+from gradfit.records import replace
 
 Kind = Literal["number", "date", "label", "empty"]
 CLOCK = "h:m:s"
@@ -13,8 +16,7 @@ CLOCK = "h:m:s"
 _FRAMES = {"pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 
 
-@dataclass(frozen=True)
-class ColumnType:
+class ColumnType(Struct, frozen=True):
     """What a column holds, and how to read the cells that their own file leaves ambiguous."""
 
     kind: Kind
@@ -61,7 +63,12 @@ class Reread(Exception):
 
 def frame_library(data: object) -> str | None:
     """The name of the library whose data frame this is, if it is one."""
-    for ancestor in type(data).__mro__:
+    return _library_of(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _library_of(kind: type) -> str | None:
+    for ancestor in kind.__mro__:
         library = ancestor.__module__.partition(".")[0]
         if f"{library}.{ancestor.__name__}" in _FRAMES:
             return library

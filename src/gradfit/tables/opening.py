@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,6 +10,7 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.forks import check_polars_runs
 from gradfit.tables.formats.detection import Format, find_format, opening_bytes
 from gradfit.tables.formats.objects import raw_frame

@@ -7,13 +7,15 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from gradfit.errors import InputError
 from gradfit.messages import quoted, suggestion
+from gradfit.records import replace
 from gradfit.tables.raw import name_key
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -22,13 +24,12 @@ PAPERWORK = re.compile(r"(?i)(read.?me|licen[cs]e|manifest)\b.*|.*(\.(md|pdf|htm
 _TABLE_LOGS = {"Delta Lake": "_delta_log", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     path: Path
     # For messages. Notes are saved with a model, so this names no folder outside the table.
     name: str
     # The columns that a partitioned folder keeps in its paths, as in `year=2024/`.
-    constants: Mapping[str, str] = field(default_factory=dict)
+    constants: Mapping[str, str] = {}
 
 
 def list_files(items: Sequence[object], expected: Collection[str], cleanup: ExitStack) -> list[File]:

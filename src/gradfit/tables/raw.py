@@ -4,18 +4,19 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from gradfit import limits
 from gradfit.arrays import Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
+from gradfit.records import replace
 from gradfit.tables.cells.missing import PADDING, is_compound, is_text
 from gradfit.tables.kinds import UnreadableColumn
 
@@ -26,8 +27,7 @@ Schema = Mapping[str, pl.DataType]
 ParseAs = Callable[[str], pl.DataType]
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Struct, frozen=True):
     """Where a run of rows came from, in the terms that the user's editor would show."""
 
     unit: str = "row"
@@ -58,8 +58,7 @@ class Places:
         return number
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(Struct, frozen=True):
     """A run of rows. The series have no names of their own, since Polars takes one like `^a$` for a pattern."""
 
     columns: Mapping[str, pl.Series]
@@ -71,7 +70,7 @@ class Chunk:
     last_row: Sequence[object] = ()
     # The cells with a word like `Total` in them, if the format has searched every column without reading it.
     mentions: Sequence[str] | None = None
-    distinct: Mapping[str, pl.Series] = field(default_factory=dict)  # of labels; the search for totals uses them too
+    distinct: Mapping[str, pl.Series] = {}  # of labels; the search for totals uses them too
 
     def cells(self, name: str) -> pl.Series:
         """A column that is to be interpreted."""

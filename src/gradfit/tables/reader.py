@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.inference import STYLES, evident_type, has_many_numbers, infer_type
 from gradfit.tables.cells.missing import evaluate, present, present_values
@@ -29,8 +30,7 @@ from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True, dict=True):
     """A run of rows. Numbers and dates are Float64, labels are String, and a missing cell is null."""
 
     columns: Mapping[str, pl.Series]
@@ -39,7 +39,7 @@ class Batch:
     raw: pl.DataFrame | None = None
     problems: pl.Series | None = None
     notes: tuple[Note, ...] = ()
-    places: Places = field(default_factory=Places)
+    places: Places = Places()
 
     @cached_property
     def frame(self) -> pl.DataFrame:

@@ -1,17 +1,18 @@
 """One or more sources with the same columns, read as one table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import ceil
 from pathlib import Path
 
 import polars as pl
+from msgspec import Struct
 
 from gradfit import progress
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.cells import dates
 from gradfit.tables.cells.inference import infer_type
 from gradfit.tables.cells.missing import as_text
@@ -200,8 +201,7 @@ def _in_style(column: ColumnType, style: str | None) -> ColumnType:
     return replace(column, style=style)
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     reader: Reader
     piece: RawTable
 

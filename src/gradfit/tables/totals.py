@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
+from gradfit.records import replace
 from gradfit.tables.cells import numbers, units
 from gradfit.tables.cells.missing import is_text, present
 from gradfit.tables.kinds import ColumnType
@@ -31,8 +33,7 @@ _CHANCE_ROWS = 5
 _ROUNDING = 1e-3
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(Struct, frozen=True):
     """A row that may hold totals."""
 
     number: int  # of its line or row

@@ -1,7 +1,6 @@
 """`compare`: several learning rates or optimizers, side by side."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,6 +15,7 @@ from gradfit.model.lessons import Trials
 from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
+from gradfit.records import replace
 from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source

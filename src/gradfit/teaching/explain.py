@@ -1,6 +1,5 @@
 """`explain`: descent steps worked by hand, with the table's own numbers."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from gradfit.errors import InputError
@@ -10,6 +9,7 @@ from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import check_conflicts
 from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import one_of, switch
+from gradfit.records import replace
 from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
 from gradfit.teaching.rows import all_rows, prepared_by_hand

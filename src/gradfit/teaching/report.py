@@ -1,7 +1,5 @@
 """The report: the runs behind its sliders, its worked step and its diagnostics. This imports Matplotlib."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gradfit.descent.losses import SQUARED
@@ -11,6 +9,7 @@ from gradfit.model.lessons import Working
 from gradfit.model.model import Model
 from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
+from gradfit.records import replace
 from gradfit.solvers.posing import descending, solve
 from gradfit.solvers.problem import Problem
 from gradfit.teaching.rows import MOST_TERMS

@@ -1,13 +1,12 @@
 """The rows of a table that is small enough to follow by hand."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.passes.block import Block, joined
 from gradfit.passes.stream import LocalStream
+from gradfit.records import replace
 from gradfit.solvers.posing import checked_summary
 from gradfit.sources.source import Prepared, Source
 

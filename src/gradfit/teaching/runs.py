@@ -1,9 +1,9 @@
 """Textbook runs for a lesson. This is where the lessons meet the solvers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent import rules
@@ -14,6 +14,7 @@ from gradfit.model.assess import assess
 from gradfit.model.lessons import Trial
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.records import replace
 from gradfit.solvers.posing import start_for
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
@@ -25,8 +26,7 @@ _COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column")
 _OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Struct, frozen=True):
     """Runs on one table that share a cost, the units of the columns and a start."""
 
     cost: TextbookCost

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Indexes
 from gradfit.descent.loop import Objective, Point, Reason, descend
@@ -13,6 +13,7 @@ from gradfit.messages import counted, option
 from gradfit.model.lessons import Batching, WorkedRows, WorkedStep, Working
 from gradfit.passes.block import Block
 from gradfit.passes.sample import HEAD_ROWS
+from gradfit.records import replace
 from gradfit.solvers.batches import MiniBatch, batches_of
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import STILL_RISING
@@ -97,8 +98,7 @@ def _on_all_rows(runner: Runner, rate: float, table: WorkedRows) -> tuple[Run, l
 _Taken = tuple[MiniBatch, Point]  # a batch, with its cost and gradient
 
 
-@dataclass(frozen=True)
-class _BatchByBatch:
+class _BatchByBatch(Struct, frozen=True):
     """A rule whose every step follows the gradient of the next batch. Its state is the list of those."""
 
     batches: Iterator[MiniBatch]

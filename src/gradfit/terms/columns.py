@@ -1,22 +1,22 @@
 """Some rows of a table or an array, by column name."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.messages import Note
+from gradfit.records import replace
 
 
 def row_number(row: int) -> str:
     return f"row {row + 1}"
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(Struct, frozen=True, dict=True):
     """A numeric column is a NumPy array with NaN for its gaps; a column of labels is a Polars series."""
 
     named: Mapping[str, Any]

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
+from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import COMPARISONS, Call, Expression, Text, columns_in, evaluate
@@ -22,8 +23,7 @@ from gradfit.terms.parser import parse_expression
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Struct, frozen=True):
     text: str
     tree: Expression
     label_case: str | None = None

@@ -1,15 +1,16 @@
 """Columns → the design matrix, by a plan."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.errors import InputError
 from gradfit.messages import listed, quoted
+from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
 from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
@@ -17,8 +18,7 @@ from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
 _UNKNOWN = -1
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """Rows that the plan cannot encode as they are, because of one column or expression."""
 
     kind: str  # "missing", "unseen", "averaged" (an unseen level, taken as the average one) or "undefined"

@@ -3,12 +3,12 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.messages import Note
+from gradfit.records import replace
 from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import filled_gaps, level_counts, levels_of, with_fills

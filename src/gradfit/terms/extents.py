@@ -1,15 +1,14 @@
 """Where a numeric column's values lie, which the terms that are made of it do not always show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.terms.columns import Columns
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(Struct, frozen=True):
     weight: float
     mean: float
     low: float

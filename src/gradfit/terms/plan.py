@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate, product
 from typing import Literal
 
-import msgspec
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Indexes
@@ -20,7 +19,7 @@ MISSING_LEVEL = "(missing)"
 AVERAGE_LEVEL = "\0"  # stands for any level that the training rows lacked; no saved plan has it
 
 
-class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Factor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """A number; a category, with a column for each level (`all-levels`) or each but the first; or a gap's indicator."""
 
     of: Expression
@@ -34,8 +33,7 @@ class Factor(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 Term = tuple[Factor, ...]  # a product
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True, dict=True):
     target: Expression
     terms: tuple[Term, ...]
     intercept: bool
@@ -50,7 +48,7 @@ class Plan:
     not_na: tuple[str, ...] = ()  # those that the user declared labels
     totals: str | None = None  # "keep", if rows that are labelled as totals are data
     needs_a_feature: bool = False  # although gaps are filled, a row that has nothing else is left out
-    baselines: dict[str, str] = field(default_factory=dict)  # those that the user chose
+    baselines: dict[str, str] = {}  # those that the user chose
     absorbed: tuple[tuple[str, ...], ...] = ()  # the column, or the combination of them, of each set of fixed effects
     by: tuple[str, ...] = ()
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, cast
 
 from gradfit import limits, tables
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, suggestion
+from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 from gradfit.terms.extents import merged_extents

@@ -1,8 +1,9 @@
 """What the user asked to be modelled, in the table's own column names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from gradfit.tables import Table
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     target: Expression
     right: Expression  # the right side of a formula, which is a lone dot if nothing was named
     others: tuple[str, ...]  # what the dot may stand for
@@ -39,7 +39,7 @@ class Request:
     trained: Plan | None = None  # if the rows are for scoring this plan, or for extending it
     weights_of: Expression | None = None  # if `weights` is no column, but this expression's text
     where: Condition | None = None
-    baseline: dict[str, str] = field(default_factory=dict)
+    baseline: dict[str, str] = {}
     absorbed: tuple[Combination, ...] = ()
     by: tuple[str, ...] = ()
 

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
+
+from msgspec import Struct
 
 from gradfit import limits, tables
 from gradfit.errors import InputError
@@ -17,8 +18,7 @@ from gradfit.terms.plan import INTERCEPT, Plan, term_name
 Places = dict[str, list[int]]  # the parameters that each name stands for. The intercept's place is 0.
 
 
-@dataclass(frozen=True)
-class Restriction:
+class Restriction(Struct, frozen=True):
     """Σ weight × parameter = value."""
 
     weights: dict[int, float]

@@ -1,11 +1,11 @@
 """Which columns are no features, when the user names none: empty columns, indexes and ids, and free text."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from gradfit.arrays import Indexes
@@ -25,8 +25,7 @@ _ID_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(Struct, frozen=True):
     """How often each value occurs: for all of them in most tables, and otherwise for those with the lowest hashes.
 
     So it takes little memory, and comes out the same however the rows are split.
@@ -91,8 +90,7 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
     return None
 
 
-@dataclass(frozen=True)
-class DistinctRows:
+class DistinctRows(Struct, frozen=True):
     """The distinct combinations of some columns' values, as a Polars frame. Gathering stops beyond `most` of them."""
 
     frame: Any

@@ -1,10 +1,10 @@
 """Counts of what the rows hold, from which a plan is made, and against which it is checked. Tallies merge."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import limits
 from gradfit.arrays import Mask
@@ -17,8 +17,7 @@ from gradfit.terms.request import Request
 from gradfit.terms.roles import Census
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """A row is eligible if it has a target and a weight above zero. All but the first three counts are of those."""
 
     rows: int

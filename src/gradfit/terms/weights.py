@@ -1,11 +1,11 @@
 """Weights that are an expression, such as 1/sd^2. They become one more column, which has that text for its name."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted
+from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.formula import arithmetic

@@ -1,6 +1,5 @@
 """Fits by group, as a table with a row for each group and term, and as a printout."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from gradfit.arrays import Floats
 from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, plain, unused_name
 from gradfit.model.groups import Groups
+from gradfit.records import replace
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 from gradfit.views.printout import PrintedTable, Printout, number

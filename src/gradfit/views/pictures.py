@@ -114,7 +114,7 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
         summary = problem.summary
     rows = None if workings.sample is None else workings.sample.drawn
     return PlotData(
-        with_extents(model, workings), workings.history, rows, summary, workings.path, optimum, factor, lowest
+        with_extents(model, workings), workings.run.history, rows, summary, workings.path, optimum, factor, lowest
     )
 
 

@@ -1,9 +1,9 @@
 """What is said about a model, as sentences and tables of plain text. The terminal and HTML only lay it out."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Indexes
 from gradfit.descent.losses import Huber, Quantile
@@ -29,8 +29,7 @@ _AFTER_THE_TABLE = (
 )
 
 
-@dataclass(frozen=True)
-class PrintedTable:
+class PrintedTable(Struct, frozen=True):
     """The first column is text, and the others are figures."""
 
     header: list[str]
@@ -38,8 +37,7 @@ class PrintedTable:
     caption: str | None = None
 
 
-@dataclass(frozen=True)
-class Printout:
+class Printout(Struct, frozen=True):
     title: str
     account: list[str]
     coefficients: PrintedTable

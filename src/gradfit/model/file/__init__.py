@@ -1,6 +1,5 @@
 """The model file: versioned JSON, with no code and no training rows in it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -15,6 +14,7 @@ from gradfit.model.file.migrations import migrate
 from gradfit.model.file.schema import FORMAT, VERSION, SavedGroups, SavedHeading, SavedModel
 from gradfit.model.groups import Groups
 from gradfit.model.model import Model
+from gradfit.records import replace
 
 
 def save(model: Model | Groups, path: PathLike, keep_summary: bool) -> None:

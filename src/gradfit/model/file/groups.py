@@ -1,7 +1,5 @@
 """Between fits by group and their schema."""
 
-from dataclasses import replace
-
 import msgspec
 import numpy as np
 
@@ -9,6 +7,7 @@ from gradfit.model.file.checks import check_levels, require
 from gradfit.model.file.conversion import checked_model, from_builtins, to_builtins, to_schema
 from gradfit.model.file.schema import FORMAT, VERSION, SavedGroups
 from gradfit.model.groups import Groups
+from gradfit.records import replace
 from gradfit.solvers.groups import StackedFits
 from gradfit.sources.levels import Levels
 
@@ -36,7 +35,10 @@ def checked_groups(saved: SavedGroups) -> Groups:
     require(numbered and levels.columns == shared.plan.by and len(groups.rows) == len(levels), "its groups are amiss")
     require(all(model.plan.names == shared.plan.names for model in apart.values()), "its groups' terms differ")
     count, size, tables = len(stack.groups), shared.plan.width + 1, ("parameters", "std_errors", "means")
-    shaped = all(part.shape == ((count, size) if name in tables else (count,)) for name, part in vars(stack).items())
+    shaped = all(
+        part.shape == ((count, size) if name in tables else (count,))
+        for name, part in msgspec.structs.asdict(stack).items()
+    )
     require(shaped and 0 < groups.confidence < 1, "its groups' figures are malformed")
     sizes = stack.weight, stack.squares, stack.total_squares, groups.rows[groups.stacked] - size, groups.rows
     require(all(((part > 0) & (part < 1e307)).all() for part in sizes), "its groups' figures are out of range")

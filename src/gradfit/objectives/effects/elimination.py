@@ -10,10 +10,10 @@ where N is their own block, C their cross table with the workers, and UUᵀ what
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, combinations
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.descent.loop import Point
@@ -25,8 +25,7 @@ FLAT = 1e-10  # a curvature below this share of a level's weight is rounding
 _FEW_LEVELS = 128
 
 
-@dataclass(frozen=True)
-class Reduced:
+class Reduced(Struct, frozen=True):
     """DᵀWz, with each kind of key's part cleared of what the kinds before it explain."""
 
     means: Floats  # the workers'

@@ -1,17 +1,16 @@
 """How two keys are linked. Their cross table is a graph, in which a worker joins the firms that employed him or her."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
 
 _ENOUGH_LINKS = 20  # for each firm: so many nearly always connect a graph that has plenty more
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(Struct, frozen=True, dict=True):
     """The table has a row for each worker and a column for each firm."""
 
     table: Matrix

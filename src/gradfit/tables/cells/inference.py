@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import polars as pl
+from msgspec import Struct
 
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
@@ -33,8 +33,7 @@ _MAY_BE_VALUE = (
 )
 
 
-@dataclass(frozen=True)
-class Doubt:
+class Doubt(Struct, frozen=True):
     """A cell that has another value in each of `styles`, among cells that all fit those styles equally well."""
 
     row: int

@@ -7,13 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
+from gradfit.records import replace
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.paths import PAPERWORK, File, temporary
 from gradfit.tables.raw import choose_sheet, first_line

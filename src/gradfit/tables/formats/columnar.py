@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from math import ceil
@@ -15,6 +14,7 @@ from math import ceil
 import polars as pl
 
 from gradfit.errors import InputError
+from gradfit.records import replace
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import chunk_rows

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from itertools import pairwise
 
 import polars as pl
@@ -18,6 +17,7 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.formats import text
 from gradfit.tables.formats.fields import (

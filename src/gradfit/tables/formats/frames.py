@@ -1,12 +1,12 @@
 """Columns that already have types, in memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
+from gradfit.records import replace
 from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable
 
 CHUNK_CELLS = 2**21

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, pairwise, takewhile, zip_longest
+
+from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
@@ -27,8 +28,7 @@ _NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|]{3,}$|\x1a")
 LONG_WORD = "[A-Za-z]{4}"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     header: list[str]  # blank where a column has no name
     header_rows: int
     first_row: int  # the index of the first row of data

@@ -5,10 +5,10 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import limits
 from gradfit.errors import InputError
@@ -21,8 +21,7 @@ SAMPLE_BYTES = 2**19
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(Struct, frozen=True):
     data: bytes  # ends with a line feed
     line: int
     lines: int
@@ -36,8 +35,7 @@ def count_byte(data: bytes, byte: bytes) -> int:
     return sum(int(np.count_nonzero(codes[at : at + 2**18] == byte[0])) for at in range(0, len(codes), 2**18))
 
 
-@dataclass(frozen=True)
-class TextFile:
+class TextFile(Struct, frozen=True):
     path: Path
     name: str
     compressed: bool

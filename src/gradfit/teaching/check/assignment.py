@@ -1,11 +1,11 @@
 """What a student's loop is meant to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.options import DescentOptions
@@ -13,8 +13,7 @@ from gradfit.options import DescentOptions
 StudentFunction = Callable[[Any, Any, Any], Any]  # of (X, y, theta)
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True, dict=True):
     x: Floats  # a column for each parameter
     y: Floats
     names: list[str]  # of the parameters, as they stand in a sentence

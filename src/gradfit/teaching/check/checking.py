@@ -1,6 +1,5 @@
 """`check`, and its result."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -11,6 +10,7 @@ from gradfit.model.findings import VERDICTS, Finding, Verdict
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CheckKeywords
+from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.teaching.check.assignment import Assignment, StudentFunction
 from gradfit.teaching.rows import all_rows, prepared_by_hand

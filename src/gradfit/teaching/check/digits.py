@@ -2,15 +2,16 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted
+from gradfit.records import replace
 
 MOST_NUMBERS = 200_000
 _FULL_PRECISION = 14  # digits: a number with so many was not rounded for print
@@ -18,8 +19,7 @@ _FULL_PRECISION = 14  # digits: a number with so many was not rounded for print
 DOUBLE_DRIFT, SINGLE_DRIFT = 1e-9, 1e-4
 
 
-@dataclass(frozen=True)
-class Digits:
+class Digits(Struct, frozen=True):
     """Rows of numbers, each with the distance within which a right value would have been written that way."""
 
     values: Floats

@@ -1,10 +1,10 @@
 """Calling a student's gradient or cost function, and comparing what it returns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
@@ -20,8 +20,7 @@ _PROBES = 4
 _COSTS = {"half-mse": "Σu²/(2m)", "mse": "Σu²/m", "ssr": "Σu²", "half-ssr": "Σu²/2"}
 
 
-@dataclass(frozen=True)
-class Shapes:
+class Shapes(Struct, frozen=True):
     """The dimensions of X and y as the student holds them, since a broadcast depends on those. None for a table."""
 
     x: int | None

@@ -1,10 +1,10 @@
 """Loops that differ from the right one in a detail, and running them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import progress
 from gradfit.arrays import Floats, Indexes
@@ -16,8 +16,7 @@ from gradfit.model.findings import Cause
 Gradient = Callable[[Floats, Floats, Floats], Floats]
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(Struct, frozen=True):
     """θ ← θ − α × gradient(X, y, θ), step after step."""
 
     x: Floats

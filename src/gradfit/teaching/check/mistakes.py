@@ -1,7 +1,6 @@
 """The right loop, and a variation of it for each mistake that students are known to make."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.messages import option
 from gradfit.model.findings import Cause
+from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.loops import Gradient, Loop
 

@@ -1,15 +1,16 @@
 """Comparing a student's parameters with those of the right loop, and of each mistaken one."""
 
-from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.descent import rules
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option
 from gradfit.model.findings import Cause, Difference, Finding, Subject
+from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import Digits
 from gradfit.teaching.check.loops import Loop, replay
@@ -23,8 +24,7 @@ _FEW_DIGITS = 2
 _OVERFLOW_TELLS_NOTHING = "Numbers that have overflowed cannot show what a loop does. Check its first step or two."
 
 
-@dataclass(frozen=True)
-class _Replays:
+class _Replays(Struct, frozen=True):
     """What some loops print at some steps."""
 
     loops: list[Loop]

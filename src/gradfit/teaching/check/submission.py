@@ -1,11 +1,11 @@
 """The parameters that a student hands in: one row of them, or a row for each step."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Indexes
@@ -26,11 +26,10 @@ _INTERCEPT_NAME = re.compile(r"\(?intercept\)?|bias|const(ant)?|(theta|beta|[Î¸Î
 _BESIDE_B = re.compile(r"m|w_?\d*", re.IGNORECASE)  # in y = mx + b and y = wx + b; in y = a + bx, b is the slope
 
 
-@dataclass(frozen=True)
-class Submission:
+class Submission(Struct, frozen=True):
     digits: Digits
     labels: Indexes | None  # the step of each row, as the student counts; None for the final parameters alone
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[str] = []
 
 
 def _too_long(name: str) -> InputError:

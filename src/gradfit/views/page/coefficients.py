@@ -1,8 +1,7 @@
 """The report's table of coefficients: the strongest terms first, and those that are zero set aside."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gradfit.messages import plain
 from gradfit.views.plots.data import PlotData
@@ -11,8 +10,7 @@ from gradfit.views.printout import PrintedTable, coefficient_table, number
 _MOST_TERMS = 2000
 
 
-@dataclass(frozen=True)
-class RankedTerms:
+class RankedTerms(Struct, frozen=True):
     table: PrintedTable
     zero_count: int
     zeros: list[str]  # the first of their names

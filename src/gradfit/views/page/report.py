@@ -1,8 +1,9 @@
 """The report's page. This imports Matplotlib."""
 
 import base64
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from gradfit.model.lessons import Working
 from gradfit.views.page.coefficients import ranked_terms
@@ -20,8 +21,7 @@ _FRAMES = 101
 _ROWS = 400
 
 
-@dataclass(frozen=True)
-class Sliders:
+class Sliders(Struct, frozen=True):
     """The runs that the page can play."""
 
     about: str
@@ -30,8 +30,7 @@ class Sliders:
     opening: tuple[int, int] | None  # the side and the run to open on; None for the fit's run
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(Struct, frozen=True):
     png: str  # in base 64
     description: str
     caption: str

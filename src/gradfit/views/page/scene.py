@@ -1,10 +1,10 @@
 """Recorded runs, as the numbers that a page's charts draw. The page's script computes no descent."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
@@ -17,8 +17,7 @@ _NAMED_SLOPES = 3
 _PATH_POINTS = 101
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(Struct, frozen=True):
     history: History
     status: str
     optimizer: str
@@ -33,8 +32,7 @@ class Recording:
         return cls(run.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, trial.converged_at)
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(Struct, frozen=True):
     """Runs from one start, on one cost."""
 
     fit: PlotData

@@ -1,9 +1,9 @@
 """What a fit leaves to be drawn."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.descent.history import History
@@ -44,8 +44,7 @@ def steps_at(history: History, places: Indexes | list[int]) -> History:
     return History(history.step[places], history.cost[places], history.parameters[places])
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     """A model that can be drawn against one axis."""
 
     name: str
@@ -54,8 +53,7 @@ class Curve:
     terms: Matrix  # at the grid's points
 
 
-@dataclass(frozen=True)
-class PlotData:
+class PlotData(Struct, frozen=True, dict=True):
     model: Model
     history: History
     sample: Block | None

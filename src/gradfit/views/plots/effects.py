@@ -1,10 +1,9 @@
 """The panels that show the model along one column: its effects, and its line for each level of a category."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.errors import InputError
@@ -58,8 +57,7 @@ def effect(axes: Axes, fit: PlotData, column: str) -> None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
-@dataclass(frozen=True)
-class LevelCurve:
+class LevelCurve(Struct, frozen=True):
     level: str
     rows: Indexes  # of the sample
     grid: Floats

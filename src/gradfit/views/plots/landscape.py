@@ -5,14 +5,15 @@ can climb the contours while its cost falls. So its plane is made of the steepes
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.passes.root import square_root
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
 from gradfit.views.plots.data import PlotData, steps_at, thinned
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
@@ -22,8 +23,7 @@ _LEVELS = (np.arange(1, 13) / 7) ** 2  # the path's highest point is at 1; a qua
 _POWER_STEPS = 50
 
 
-@dataclass(frozen=True)
-class Landscape:
+class Landscape(Struct, frozen=True):
     """Points are rows of two coordinates. With one parameter only, the second coordinate is the cost."""
 
     names: tuple[str, str]

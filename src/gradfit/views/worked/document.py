@@ -6,7 +6,8 @@ A user's text stands only in headings, sentences, notes and table cells, which e
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gradfit.views.printout import PrintedTable, number
 
@@ -18,14 +19,12 @@ class Symbol(str):
     """A table cell that is a formula."""
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Struct, frozen=True):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True)
-class Prose:
+class Prose(Struct, frozen=True):
     """Sentences, with formulas between dollar signs."""
 
     text: str
@@ -35,20 +34,17 @@ class Prose:
         return [Symbol(piece) if place % 2 else piece for place, piece in enumerate(self.text.split("$"))]
 
 
-@dataclass(frozen=True)
-class Sentence:
+class Sentence(Struct, frozen=True):
     """Plain text, in which a dollar sign is only that."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(Struct, frozen=True):
     items: list[str]
 
 
-@dataclass(frozen=True)
-class Numbered:
+class Numbered(Struct, frozen=True):
     items: list[Prose]
 
 
@@ -56,8 +52,7 @@ class PageBreak:
     """What follows is not for the sheet that is handed out."""
 
 
-@dataclass(frozen=True)
-class Equations:
+class Equations(Struct, frozen=True):
     """Each chain is a left side, and the expressions that it equals in turn."""
 
     chains: list[list[str]]
@@ -81,8 +76,7 @@ class Equations:
         return [f"{left:>{widest}} {rest}" for left, rest in self.lines(width)]
 
 
-@dataclass(frozen=True)
-class Matrices:
+class Matrices(Struct, frozen=True):
     """An equation whose sides are rows of formulas and matrices."""
 
     sides: list[list[str | Grid]]

@@ -1,7 +1,8 @@
 """A lesson's questions, each with its short answer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gradfit.messages import listed
 from gradfit.model.lessons import WorkedStep, Working
@@ -10,8 +11,7 @@ from gradfit.views.worked.notation import Notation
 from gradfit.views.worked.step import batch_words
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     """Both are prose, with formulas between dollar signs."""
 
     text: str
