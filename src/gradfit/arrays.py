@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.descent.vectors import UNIT, Floats, Indexes, Mask, Number, length
 
-__all__ = ["UNIT", "Floats", "Indexes", "Mask", "Matrix", "Number", "is_sparse", "length"]
+__all__ = ["UNIT", "Floats", "Indexes", "Mask", "Matrix", "Number", "is_sparse", "length", "sparse_view"]
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, with a row for each observation
 
@@ -16,3 +16,12 @@ def is_sparse(value: object) -> bool:
     if type(value) is np.ndarray:
         return False
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
+def sparse_view(values: Floats, columns: Indexes, starts: Indexes, width: int) -> Matrix:
+    """A CSR array of these very entries. SciPy's constructor copies any that are a small part of a larger array."""
+    from scipy.sparse import csr_array
+
+    view = csr_array((len(starts) - 1, width), dtype=values.dtype)
+    view.data, view.indices, view.indptr = values, columns, starts
+    return view

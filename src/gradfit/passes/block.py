@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.passes import compiled
 from gradfit.records import replace
 
@@ -93,7 +93,7 @@ class Block(Struct, frozen=True, dict=True):
         """A run of rows, sharing this block's memory."""
         rows = slice(start, stop)
         return Block(
-            _sparse_view(self.x, start, min(stop, len(self))) if self.sparse else self.x[rows],
+            _sparse_rows(self.x, start, min(stop, len(self))) if self.sparse else self.x[rows],
             self.y[rows],
             self.positions[rows],
             None if self.weights is None else self.weights[rows],
@@ -134,7 +134,7 @@ class Block(Struct, frozen=True, dict=True):
         """A few rows at a time, with their x − center in float64. Where that is x itself, nothing is copied."""
         if self.sparse:
             x, as_it_is = self.x, self.x.dtype == np.float64 and not center.any()
-            yield self, x if as_it_is else type(x)((x.data - center[x.indices], x.indices, x.indptr), x.shape)
+            yield self, x if as_it_is else sparse_view(x.data - center[x.indices], x.indices, x.indptr, self.width)
             return
         as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
         for part in self.spans(max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))):
@@ -147,12 +147,9 @@ class Block(Struct, frozen=True, dict=True):
         return np.where(np.append(self.stored == len(self), True)[: len(center)], center, 0.0)
 
 
-def _sparse_view(x: Matrix, start: int, stop: int) -> Matrix:
-    # SciPy's slicing, and its constructor too, would copy the entries.
-    view = type(x)((stop - start, x.shape[1]), dtype=x.dtype)
+def _sparse_rows(x: Matrix, start: int, stop: int) -> Matrix:
     first, last = x.indptr[start], x.indptr[stop]
-    view.data, view.indices, view.indptr = x.data[first:last], x.indices[first:last], x.indptr[start : stop + 1] - first
-    return view
+    return sparse_view(x.data[first:last], x.indices[first:last], x.indptr[start : stop + 1] - first, x.shape[1])
 
 
 def joined(blocks: list[Block]) -> Block:

@@ -1,15 +1,16 @@
 """Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 
 _MANY_ROWS = 200_000
+_CACHED_ROWS = 2**15
 
 
 class Key(Struct, frozen=True, dict=True):
@@ -49,15 +50,22 @@ class Key(Struct, frozen=True, dict=True):
         """Within each level. None stands for ones."""
         if values is None or len(values) < _MANY_ROWS:
             return (self.counts if values is None else np.bincount(self.codes, values, self.size)).astype(float)
-        from scipy import sparse
-
         # A sparse row adds up its repeated entries in a third of the time that `bincount` takes.
-        row = sparse.csr_array((values, self.codes, np.array([0, len(values)])), (1, self.size))
-        return np.asarray(row.toarray()[0])
+        return np.asarray(sparse_view(values, self.codes, np.array([0, len(values)]), self.size).toarray()[0])
 
     def nested_in(self, groups: Any) -> bool:
         """Whether each level lies within one group. `groups` has a value for each row."""
         return bool(np.array_equal(groups.take(self.examples).take(self.codes), groups))
+
+
+def summed(keys: Sequence[Key], effects: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
+    """A few rows at a time, with the sum of their levels' effects."""
+    for start in range(0, len(keys[0].codes), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        total = effects[0].take(keys[0].codes[rows], mode="clip")
+        for key, own in zip(keys[1:], effects[1:], strict=True):
+            total += own.take(key.codes[rows], mode="clip")
+        yield rows, total
 
 
 def combined(keys: Sequence[Key]) -> Key:

@@ -15,7 +15,7 @@ from gradfit.messages import counted, option
 from gradfit.objectives.effects.elimination import Elimination
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
-from gradfit.passes.keys import Key
+from gradfit.passes.keys import Key, summed
 from gradfit.passes.root import rooted
 from gradfit.passes.sample import uniform
 from gradfit.passes.stream import in_threads
@@ -118,11 +118,13 @@ class AbsorbedDescent:
         if only_pairs_relate(keys):
             return None
         drawn = [uniform(np.arange(key.size), place) - 0.5 for place, key in enumerate(keys)]
-        sums = np.sum([own.take(key.codes) for own, key in zip(drawn, keys, strict=True)], axis=0)
+        sums = np.empty(len(self._block))
+        for rows, total in summed(keys, drawn):
+            sums[rows] = total
         column = self._demeaning.column(sums, sums)
         for _ in range(_ROUNDS):
             self._demeaning.improve([column], 0.0)
-            if (left := float(np.abs(sums).max())) < _NULL_ROUNDING / _NULL_SIZE:
+            if (left := max(float(sums.max()), -float(sums.min()))) < _NULL_ROUNDING / _NULL_SIZE:
                 break
         assert column.effects is not None
         size = _NULL_ROUNDING / max(left, _NULL_ROUNDING / _NULL_SIZE)

@@ -13,6 +13,7 @@ from gradfit.certificates.effects import tree_bound
 from gradfit.descent.conjugate import Conjugacy, ConjugateGradients
 from gradfit.descent.loop import Outcome, Point, Reason, descend
 from gradfit.objectives.effects.elimination import Elimination, Reduced, joined
+from gradfit.passes.keys import summed
 from gradfit.passes.stream import in_threads
 
 _STEPS = 20_000
@@ -20,7 +21,6 @@ _CAUTION = 100  # the least curvature seen so far may be well above the least th
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _ROUNDING = 3e-14  # of a column's size: what its sums by level cannot resolve
 _SCOUTS = 2  # the columns that find the preconditioner for the rest
-_CACHED_ROWS = 2**15
 
 Inverse = Callable[[Floats], Floats]
 
@@ -145,11 +145,7 @@ class Demeaning:
         largest = max(sum(map(_largest, effects)), _largest(column.values) if column.quantum else 0.0)
         grid = math.ulp(2 * largest)
         effects = [np.rint(own / grid) * grid for own in effects]
-        for start in range(0, len(column.values), _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
-            total = effects[0].take(keys[0].codes[rows], mode="clip")
-            for key, own in zip(keys[1:], effects[1:], strict=True):
-                total += own.take(key.codes[rows], mode="clip")
+        for rows, total in summed(keys, effects):
             np.subtract(column.values[rows], total, out=column.demeaned[rows])
         column.effects = effects if column.effects is None else list(map(np.add, column.effects, effects))
         column.values, column.quantum = column.demeaned, min(column.quantum, grid)
