@@ -1,11 +1,23 @@
 """Most of gradfit's records are msgspec's structs, which are defined and made several times faster than dataclasses."""
 
 import dataclasses
-from typing import Any, TypeVar, cast
+import functools
+import sys
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import Struct, structs
 
 Record = TypeVar("Record")
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    cached_property = functools.cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Without Python 3.11's lock, which is slow, and makes threads wait even for one another's records."""
+
+        def __get__(self, record: Any, owner: type | None = None) -> Any:
+            return self if record is None else record.__dict__.setdefault(self.attrname, self.func(record))
 
 
 def replace(record: Record, /, **changes: Any) -> Record:

@@ -14,7 +14,6 @@ from oracle import Exact, codes, correlated, parameters
 from pytest import approx
 
 import gradfit
-from gradfit.sources import scans
 from gradfit.tables import Table
 
 
@@ -46,7 +45,7 @@ def as_files(frame, folder, cuts=(200, 200, 450), suffixes=(".csv", ".parquet", 
 @pytest.fixture
 def streamed(monkeypatch):
     """Treat every table as too large to hold, and count the times that it is read to its end."""
-    monkeypatch.setattr(scans, "SMALL_BYTES", 0)
+    monkeypatch.setattr("gradfit.tables.table.is_small", lambda size, columns: False)
     monkeypatch.setattr("gradfit.sources.tables._HELD_CELLS", 0)
     monkeypatch.setattr("gradfit.solvers.problem._SMALL_CELLS", 0)
     reads, batches = [], Table.batches

@@ -7,7 +7,6 @@ from oracle import note, parameters
 from pytest import approx
 
 import gradfit
-from gradfit.sources import scans
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +52,7 @@ def test_where_keeps_the_rows_that_pandas_keeps(frame, where, query):
 @pytest.mark.parametrize("route", ["streamed", "dask"])
 @pytest.mark.parametrize("options", [{}, {"holdout": 10, "folds": 3}, {"cluster": "year", "folds": 3}], ids=str)
 def test_a_filtered_stream_gives_the_fit_of_a_table_without_those_rows(frame, route, options, tmp_path, monkeypatch):
-    monkeypatch.setattr(scans, "SMALL_BYTES", 0)
+    monkeypatch.setattr("gradfit.tables.table.is_small", lambda size, columns: False)
     data = [tmp_path / f"{start}.csv" for start in range(4)]
     for start, path in enumerate(data):
         frame[30 * start : 30 * start + 30].to_csv(path, index=False)

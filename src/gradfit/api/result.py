@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -23,7 +22,7 @@ from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.options.values import texts
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.sources.opening import open_source
 from gradfit.views import html, pictures, printout, text
 from gradfit.views.equation import equation

@@ -1,7 +1,6 @@
 """A fit for each group, as plain data. A group that descended in the stack becomes a `Model` only when asked for."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +11,7 @@ from gradfit.inference.figures import Inference, Quality
 from gradfit.inference.standard_errors import information_criteria
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.solvers.groups import StackedFits
 from gradfit.sources.levels import Levels
 

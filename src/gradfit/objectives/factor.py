@@ -1,12 +1,11 @@
 """A factor of the inverse Hessian: the matrix T with TᵀHT ≈ I, so that H⁻¹ ≈ TTᵀ."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes.summary import Root, stack_roots
+from gradfit.records import cached_property
 
 _USABLE_SLACK = 0.5
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from gradfit.arrays import Floats, Mask
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor, from_products, from_root
 from gradfit.passes.summary import Root
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 _SLIGHT_RIDGE = 1e-10
 _SLIGHTEST_RIDGE = 1e-18

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +23,7 @@ from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_tot
 from gradfit.passes.several import total_gradients
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 
 class RowObjective(Struct, frozen=True, dict=True):

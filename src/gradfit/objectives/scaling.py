@@ -6,7 +6,6 @@ Without an intercept nothing may be centered: the centers are zero, and z₀ sta
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.moments import NEAR_ZERO, Moments
 from gradfit.passes.stream import Stream
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 _SAMPLED_TARGETS = 512
 

@@ -4,7 +4,6 @@ After a change here, run tests/options/test_keywords.py and tests/test_docs.py a
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from gradfit import limits
@@ -12,6 +11,7 @@ from gradfit.descent.losses import LOSSES, SQUARED, Loss, loss_named
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.options import values
 from gradfit.options.values import one_of, switch, text, texts, whole
+from gradfit.records import cached_property
 
 COSTS = ("half-mse", "mse", "ssr", "half-ssr")
 

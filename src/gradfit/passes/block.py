@@ -1,7 +1,6 @@
 """A block: some consecutive rows of the design matrix, with their targets and weights."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.passes import compiled
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours

@@ -1,13 +1,13 @@
 """Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
+from gradfit.records import cached_property
 
 _MANY_ROWS = 200_000
 _CACHED_ROWS = 2**15

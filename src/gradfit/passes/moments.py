@@ -1,7 +1,6 @@
 """Means and spreads, which take time in proportion to the entries however wide the table is."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
+from gradfit.records import cached_property
 
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
 NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hardly a digit if it is not centered

@@ -1,12 +1,11 @@
 """A sample of the rows for plots and lessons. It is a copy, so that a later change to the data cannot reach it."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block, joined
+from gradfit.records import cached_property
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 500_000

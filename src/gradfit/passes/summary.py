@@ -4,7 +4,7 @@ With z = [1, x − center, y − center] for a row of weight w, the summary is �
 mean is what keeps the digits of columns such as timestamps.
 """
 
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 from msgspec import Struct
@@ -12,6 +12,7 @@ from msgspec import Struct
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, around_mean, near_mean
+from gradfit.records import cached_property
 
 _SHIFTED_CELLS = 2**16
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it

@@ -1,7 +1,5 @@
 """What the columns can tell: the shape of the least-squares cost, and which columns to leave out."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
@@ -13,7 +11,7 @@ from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Scaling
 from gradfit.passes.summary import Summary
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 
 class Design(Struct, frozen=True, dict=True):

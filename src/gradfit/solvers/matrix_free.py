@@ -22,7 +22,7 @@ from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.rounds import BestMove, in_rounds
 from gradfit.solvers.solution import Solution
-from gradfit.solvers.working_set import working_set_move
+from gradfit.solvers.working_set import head_start, working_set_move
 
 _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
@@ -45,6 +45,7 @@ def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution
         bound = ridge_bound(point, penalty, problem.scaling, problem.tolerance)
         return without_unique_optimum(point, problem, penalty) if math.isinf(bound.error) else bound
 
+    start = head_start(start, objective, problem.whole, recorder)
     newton_move = partial(working_set_move, objective=objective, recorder=recorder)
     return with_fallback(in_rounds(objective, start, newton_move, certify), problem, penalty)
 

@@ -1,6 +1,6 @@
 """What a solver is given."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +18,7 @@ from gradfit.passes.root import rooted
 from gradfit.passes.sample import KEPT_CELLS
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.solvers.design import Design
 
 _SMALL_CELLS = KEPT_CELLS

@@ -1,7 +1,5 @@
 """What a solver finds."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
@@ -12,7 +10,7 @@ from gradfit.descent.loop import Reason
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Line
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.solvers.problem import Problem
 
 

@@ -1,7 +1,6 @@
 """The cost as a textbook writes it, in the coordinates that a textbook run descends in."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +17,7 @@ from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.summary import Summary
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution

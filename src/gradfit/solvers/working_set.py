@@ -19,7 +19,9 @@ from gradfit.solvers.minimizing import best_move
 
 _LARGEST = 2000
 _SPARE = 100  # columns beyond those in use, at the least
-_STEPS = 20_000
+_STEPS, _FEWEST_STEPS = 20_000, 30
+_ENTRY_COST = 50  # of a sparse entry in a step, where the factorizations of p columns cost p³
+_IDLE_ENTRIES = 30_000  # a step on no rows at all takes as long as so many
 
 
 def working_set(point: Point, penalty: Penalty) -> Indexes | None:
@@ -42,10 +44,7 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     """One Newton step, to the lowest point over a working set; or, without one, proximal steps on the rows."""
     penalty, move = objective.penalty, np.zeros(len(point.theta))
     if (chosen := working_set(point, penalty)) is None:
-        quadratic, goal = Quadratic(point, objective, penalty), 1e-13 * (1 + length(point.theta))
-        rule, record = ProximalGradient(1 / (1 + penalty.l2)), recorder.moves_from(point)
-        end = descend(quadratic, rule, quadratic.origin, _STEPS, lambda at: quadratic.slope(at) <= goal, record)
-        return end.point.theta, end.reason
+        return _proximal_move(point, objective, recorder, _STEPS)
 
     within, narrow = Point(point.theta[chosen], point.cost, point.gradient[chosen]), penalty.of(chosen)
     hessian = hessian_over(objective, chosen).under(narrow)
@@ -53,3 +52,20 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     change = Quadratic(within, hessian, narrow).at(move[chosen]).cost
     recorder.add_newton_step(Point(point.theta + move, point.cost + change, move))
     return move, reason
+
+
+def head_start(z: Floats, objective: RowObjective, rows: Block | None, recorder: Recorder) -> Floats:
+    """On tall, sparse rows, as many proximal steps as take the time of the Newton steps that they may save."""
+    if rows is None or not rows.sparse or len(rows) < rows.width:
+        return z
+    point, penalty = objective.at(z), objective.penalty
+    pulled = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
+    steps = pulled**3 // (_ENTRY_COST * (rows.x.nnz + _IDLE_ENTRIES))
+    return z if steps < _FEWEST_STEPS else penalty.moved(z, _proximal_move(point, objective, recorder, steps)[0])
+
+
+def _proximal_move(point: Point, objective: RowObjective, recorder: Recorder, steps: int) -> tuple[Floats, Reason]:
+    quadratic, goal = Quadratic(point, objective, objective.penalty), 1e-13 * (1 + length(point.theta))
+    rule, record = ProximalGradient(1 / (1 + objective.penalty.l2)), recorder.moves_from(point)
+    end = descend(quadratic, rule, quadratic.origin, steps, lambda at: quadratic.slope(at) <= goal, record)
+    return end.point.theta, end.reason

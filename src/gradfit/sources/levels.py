@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.block import Block, joined
 from gradfit.passes.keys import Key, combined
 from gradfit.passes.stream import LocalStream, in_threads
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.sources.source import Prepared, Source
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan

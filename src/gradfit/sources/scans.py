@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 V = TypeVar("V")
 Types = Mapping[str, ColumnType]
 Spellings = Mapping[str, str]  # a saved model's name for a column → the table's own, which may differ in letter case
-SMALL_BYTES = 32 * 2**20
 
 
 def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
@@ -66,7 +65,7 @@ class LocalScan:
 
     @property
     def small(self) -> bool:
-        return self.hold or self.table.size <= SMALL_BYTES
+        return self.hold or self.table.small
 
     def types(self, names: Sequence[str], trained: Types) -> dict[str, ColumnType]:
         return types_in(self.table, [name for name in names if name not in self.beside], trained, self.spellings)

@@ -1,7 +1,7 @@
 """Holdouts and folds. They are drawn from the rows' positions or, if there are clusters, from whole clusters."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from msgspec import Struct
 from gradfit.arrays import Indexes, Mask
 from gradfit.passes.block import Block
 from gradfit.passes.sample import uniform
+from gradfit.records import cached_property
 from gradfit.terms.columns import Columns
 
 Select = tuple[Callable[[Block | Columns], Mask], ...]  # tests, all of which a row must pass

@@ -22,6 +22,7 @@ from gradfit.tables.kinds import UnreadableColumn
 
 # Up to this size, a check may take a pass of its own.
 SMALL_BYTES = 2**25
+_WIDE, _WIDEST_HELD = 500, 4096
 Schema = Mapping[str, pl.DataType]
 # Asked anew for each chunk, since the reader learns as it goes.
 ParseAs = Callable[[str], pl.DataType]
@@ -156,6 +157,16 @@ class RawTable(ABC):
         self.schema = dict(zip(names, dtypes, strict=True))
         if self.has_header:
             self.unnamed = frozenset(name for name, cell in zip(names, written, strict=True) if not cell)
+
+
+def is_small(size: int, columns: int) -> bool:
+    """Whether to hold a table of this many bytes. A wide one may well be smaller than the summary of its columns."""
+    return size <= max(SMALL_BYTES, 8 * min(columns, _WIDEST_HELD) ** 2)
+
+
+def enlargement(columns: int) -> int:
+    """Each chunk costs something for each column, so a wide table is read in chunks this many times as large."""
+    return 4 if columns > _WIDE else 1
 
 
 def check_width(columns: int, name: str) -> None:

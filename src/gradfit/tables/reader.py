@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from msgspec import Struct
 
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.inference import STYLES, evident_type, has_many_numbers, infer_type
 from gradfit.tables.cells.missing import evaluate, present, present_values

@@ -17,7 +17,7 @@ from gradfit.tables.cells import dates
 from gradfit.tables.cells.inference import infer_type
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
-from gradfit.tables.raw import Chunk, RawTable, name_key
+from gradfit.tables.raw import Chunk, RawTable, is_small, name_key
 from gradfit.tables.reader import Batch, Reader
 from gradfit.tables.totals import RunningSums
 
@@ -42,6 +42,7 @@ class Table:
         self.index = first.index
         self.paths = tuple(paths)
         self.size = sum(raw.size for raw in raws)
+        self.small = is_small(self.size, len(self.columns))
         self.notes = [note for raw in raws for note in raw.notes]
         self._name, self._first_notes, self._reading = first.name, first.notes, reading
         self._by_key: dict[str, list[str]] = {}

@@ -1,7 +1,6 @@
 """Some rows of a table or an array, by column name."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.messages import Note
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 
 
 def row_number(row: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, product
 from typing import Literal
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Indexes
+from gradfit.records import cached_property
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 

@@ -1,11 +1,10 @@
 """How two keys are linked. Their cross table is a graph, in which a worker joins the firms that employed him or her."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.records import cached_property
 
 _ENOUGH_LINKS = 20  # for each firm: so many nearly always connect a graph that has plenty more
 

@@ -7,20 +7,19 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from itertools import pairwise
 from math import ceil
 
 import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.records import replace
+from gradfit.records import cached_property, replace
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import chunk_rows
 from gradfit.tables.formats.objects import NAMELESS_INDEX, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import SMALL_BYTES, Chunk, ParseAs, Places, RawTable, check_held, first_line
+from gradfit.tables.raw import SMALL_BYTES, Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -165,7 +164,7 @@ class Columnar(Lazy):
 
     def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
         """Each column of a small file is decoded only once, for the sample, the last row and the reading."""
-        if self.size > SMALL_BYTES:
+        if not is_small(self.size, len(self.schema)):
             return super()._decoded(places, start, rows)
         if new := [place for place in places if place not in self.held]:
             decoded = self.query.select(pl.nth(new)).collect(engine="in-memory")

@@ -30,7 +30,7 @@ from gradfit.tables.formats.fields import (
 )
 from gradfit.tables.formats.layout import HEAD_ROWS, LONG_WORD, find_layout, is_footnote, is_note, skipped_notes
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
-from gradfit.tables.raw import Chunk, ParseAs, RawTable
+from gradfit.tables.raw import Chunk, ParseAs, RawTable, enlargement
 from gradfit.tables.totals import TOTAL_WORD
 
 # Python's lists of fields take many times the room of the text.
@@ -121,8 +121,8 @@ class Delimited(RawTable):
         with ThreadPoolExecutor(2) as threads:
             started: list[tuple[Lines, Future[Chunk | None]]] = []
             sampled = small and self.size > _WHOLE_SAMPLES * text.SAMPLE_BYTES
-            blocks = self.file.blocks(text.SAMPLE_BYTES if sampled else text.BLOCK_BYTES, self.skip)
-            for number, block in enumerate(blocks):
+            size = text.SAMPLE_BYTES if sampled else text.BLOCK_BYTES * enlargement(self.fields)
+            for number, block in enumerate(self.file.blocks(size, self.skip)):
                 dtypes = {index: parse_as(name) for name, index in wanted.items()} if parse_as else {}
                 if number < 2:  # a look at the first batch stops after two blocks, and the reading starts with them
                     request = block.line, len(block.data), wanted, dtypes

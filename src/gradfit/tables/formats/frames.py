@@ -7,17 +7,16 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
 from gradfit.records import replace
-from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable
+from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, enlargement
 
 CHUNK_CELLS = 2**21
 SAMPLE_CELLS = 2**17
-_WIDE = 500
 
 
 def chunk_rows(columns: int, small: bool) -> int:
     if small:
         return min(max(SAMPLE_CELLS // max(columns, 1), 100), 10_000)
-    return max(CHUNK_CELLS // max(columns, 8), 100)
+    return max(CHUNK_CELLS // max(columns, 8), 100) * enlargement(columns)
 
 
 class InMemory(RawTable):
@@ -44,10 +43,7 @@ class InMemory(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         texts = self.text_columns()
-        if small:  # only text takes long to judge
-            rows = chunk_rows(len(texts), small)
-        else:  # each chunk costs something for each column
-            rows = chunk_rows(len(names), small) * (4 if len(names) > _WIDE else 1)
+        rows = chunk_rows(len(texts if small else names), small)  # only text takes long to judge
         read = [*names, *texts] if self.is_searched(small) else names
         for start in range(0, self.height, rows):
             height = min(rows, self.height - start)

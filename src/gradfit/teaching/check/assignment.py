@@ -1,7 +1,6 @@
 """What a student's loop is meant to do."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.options import DescentOptions
+from gradfit.records import cached_property
 
 StudentFunction = Callable[[Any, Any, Any], Any]  # of (X, y, theta)
 

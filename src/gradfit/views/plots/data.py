@@ -1,7 +1,5 @@
 """What a fit leaves to be drawn."""
 
-from functools import cached_property
-
 import numpy as np
 from msgspec import Struct
 
@@ -13,6 +11,7 @@ from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.summary import Summary
+from gradfit.records import cached_property
 from gradfit.solvers.path import PenaltyPath
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
