@@ -10,6 +10,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_bound, local_bound, ridge_bound
 from gradfit.certificates.gap import lasso_gap, robust_gap
 from gradfit.descent.losses import Quantile
+from gradfit.objectives.factor import from_products
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream
@@ -59,6 +60,16 @@ def test_the_distance_bound(penalty, nudge):
     point = design.objective.measured(z, design.penalty)
     error = distance_bound(point, design.hessian, design.penalty, problem.scaling, 1e-9).error
     assert distance(best, z) <= error <= 5 * distance(best, z)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_norm_of_a_factor_is_at_least_the_true_one(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(2000, 60))
+    x[:, 1:] += random.uniform(-0.9, 0.9) * x[:, :-1]
+    products = x.T @ x / len(x)
+    factor = from_products(products, np.arange(60), np.sqrt(products.diagonal()), 1e-13)
+    assert np.linalg.eigvalsh(products)[0] ** -0.5 <= factor.sharper_norm < factor.norm
 
 
 def test_the_distance_bound_doubts_a_zero_that_the_gradient_pulls_off():

@@ -5,6 +5,7 @@ eᵀHe ≤ |sᵀe|. With TᵀHT ≈ I it follows that √(eᵀHe) ≤ ‖Tᵀs�
 """
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -20,23 +21,24 @@ from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.scaling import Scaling
 
+Norm = Callable[[Hessian, InverseFactor], float]  # at least ‖T‖
 _SURE_SHARE = 0.5  # of a row's curvature, which the bound counts on
 
 
 def distance_bound(
-    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float
+    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, quick: bool = False
 ) -> Certificate:
-    """For a cost that curves everywhere at least as much as `hessian`."""
-    return _bound(point, hessian, penalty, scaling, tolerance)[0]
+    """For a cost that curves everywhere at least as much as `hessian`. A `quick` one makes no second factorization."""
+    return _bound(point, hessian, penalty, scaling, tolerance, _NORMS[:-1] if quick else _NORMS)[0]
 
 
 def _bound(
-    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, sharp: bool = False
+    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, norms: Sequence[Norm]
 ) -> tuple[Certificate, float]:
     """Also √(eᵀHe), the root-mean-square error of the predictions."""
     z, subgradient, free = point.theta, penalty.subgradient(point), penalty.free(point.theta)
     while (factor := hessian.factor(free)) is not None:
-        norm = _sharp_norm(hessian, factor) if sharp else factor.norm
+        norm = norms[0](hessian, factor)
         energy = _energy(factor, norm, subgradient, point)
         if not penalty.smooth:
             # A parameter on a kink or bound is known to belong there only if no error of this size could pull it off.
@@ -50,9 +52,9 @@ def _bound(
         drift = 0.0 if hessian.row_space is None else factor.slack / 3 * length(z)
         error = scaling.stretch * (norm * energy + drift)
         certificate = Certificate(error / max(1.0, scaling.size(z) - error), "bound", tolerance)
-        # The sharp norm takes another factorization, and gains no more than a factor of the size.
-        if not sharp and 1 < certificate.error / tolerance < len(z):
-            return _bound(point, hessian, penalty, scaling, tolerance, sharp=True)
+        # A sharper norm takes more work, and gains no more than a factor of the size.
+        if norms[1:] and 1 < certificate.error / tolerance < len(z):
+            return _bound(point, hessian, penalty, scaling, tolerance, norms[1:])
         return certificate, energy
     return Certificate(math.inf, "bound", tolerance), math.inf
 
@@ -63,7 +65,7 @@ def _energy(factor: InverseFactor, norm: float, subgradient: Floats, point: Meas
     return (length(factor.whiten(subgradient)) + whitened_noise + 2 * point.residual_noise) / (1 - factor.slack)
 
 
-def _sharp_norm(hessian: Hessian, factor: InverseFactor) -> float:
+def _sharpest_norm(hessian: Hessian, factor: InverseFactor) -> float:
     """Nearer to ‖T‖. The power method guesses the least curvature μ, and a Cholesky factor of H − μI proves it."""
     if hessian.root is not None:  # the products have too few digits for that proof
         return math.sqrt(np.linalg.eigvalsh(factor.matrix.T @ factor.matrix).max(initial=0.0))
@@ -73,7 +75,10 @@ def _sharp_norm(hessian: Hessian, factor: InverseFactor) -> float:
     least, sizes = 0.7 / length(vector), hessian.sizes.take(factor.chosen)
     shifted = submatrix(hessian.matrix, factor.chosen).copy()
     shifted.flat[:: len(shifted) + 1] -= least + 2 * hessian.rounding * sizes.dot(sizes)
-    return factor.norm if cholesky(shifted) is None else min(factor.norm, math.sqrt((1 + factor.slack) / least))
+    return min(factor.sharper_norm, math.inf if cholesky(shifted) is None else math.sqrt((1 + factor.slack) / least))
+
+
+_NORMS: tuple[Norm, ...] = lambda _, factor: factor.norm, lambda _, factor: factor.sharper_norm, _sharpest_norm
 
 
 def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFactor, tolerance: float) -> Certificate:
@@ -87,7 +92,7 @@ def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFac
     for _ in range(2):
         reach = radius * math.sqrt(objective.weight * objective.cost_unit)
         sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, reach=reach)).hessian.under(penalty)
-        certificate, energy = _bound(point, sure, penalty, scaling, tolerance)
+        certificate, energy = _bound(point, sure, penalty, scaling, tolerance, _NORMS)
         if energy <= radius or math.isinf(energy):
             return certificate
         radius = 4 * energy

@@ -10,7 +10,7 @@ from .loop import Point
 from .vectors import Floats, Indexes
 
 MEMORY_LIMIT = 64 * 2**20
-_WAITING_CELLS = 2**13
+_WAITING_CELLS, _MOST_WAITING = 2**16, 2**11
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Recorder:
 
     def __init__(self, size: int, parameters: Callable[[Floats], Floats] = np.asarray, cost_unit: float = 1.0) -> None:
         self._parameters, self._cost_unit = parameters, cost_unit
-        self._most, self._most_waiting = max(4, MEMORY_LIMIT // (8 * (size + 2))), 1 + _WAITING_CELLS // size
+        self._most, self._most_waiting = (
+            max(4, MEMORY_LIMIT // (8 * (size + 2))),
+            min(1 + _WAITING_CELLS // size, _MOST_WAITING),
+        )
         self._rows, self._waiting = np.empty((0, size + 2)), list[tuple[Point, Point | None]]()
         self._stored, self._stride = 0, 1
         self.newton_steps = 0

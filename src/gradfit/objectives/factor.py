@@ -33,6 +33,12 @@ class InverseFactor(Struct, frozen=True, dict=True):
         """At least ‖T‖, which is 1/√(smallest curvature)."""
         return length(self.row_lengths)
 
+    @cached_property
+    def sharper_norm(self) -> float:
+        """Also at least ‖T‖, whose square is at most the largest row sum of |T||T|ᵀ."""
+        sizes = np.abs(self.matrix)
+        return min(self.norm, float(sizes.dot(sizes.sum(axis=0)).max(initial=0.0)) ** 0.5)
+
     def changed(self, hessian: Floats, free: Mask) -> "InverseFactor | None":
         """The factor over other parameters. Each that comes or goes costs p², where a new factor costs p³.
 

@@ -60,7 +60,9 @@ def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: R
     point = (objective if penalty.absent else Penalized(objective, penalty)).at(penalty.within(start))
     move, reason = best_move(point, hessian, penalty, recorder, newton_only=hessian.row_space is not None)
     end = objective.measured(penalty.moved(point.theta, move), penalty)
-    return Solution(end, _certificate(end, problem, design), reason)
+    # On a wide table in memory, a pass over the rows tightens the bound sooner than a factorization does.
+    quick = penalty.smooth and problem.whole is not None and 20 * problem.summary.rows < problem.size**2
+    return Solution(end, _certificate(end, problem, design, quick), reason)
 
 
 def _refined(problem: Problem, design: Design, solution: Solution, recorder: Recorder) -> Solution:
@@ -102,11 +104,11 @@ def _last_digits_show(problem: Problem, design: Design, point: Point, loss: floa
     return any(0 < abs(value - round(value * 1e6) / 1e6) < 1e-12 * (1 + abs(value)) for value in parameters)
 
 
-def _certificate(point: MeasuredPoint, problem: Problem, design: Design) -> Certificate:
+def _certificate(point: MeasuredPoint, problem: Problem, design: Design, quick: bool = False) -> Certificate:
     penalty = design.penalty
     if not (penalty.smooth or penalty.ridged) and np.count_nonzero(penalty.movable) > problem.summary.rows:
         return without_unique_optimum(point, problem, penalty)
-    bound = distance_bound(point, design.hessian, penalty, problem.scaling, problem.tolerance)
+    bound = distance_bound(point, design.hessian, penalty, problem.scaling, problem.tolerance, quick)
     return without_unique_optimum(point, problem, penalty) if math.isinf(bound.error) and not penalty.smooth else bound
 
 
