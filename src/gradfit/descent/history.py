@@ -34,7 +34,8 @@ class Recorder:
             max(4, MEMORY_LIMIT // (8 * (size + 2))),
             min(1 + _WAITING_CELLS // size, _MOST_WAITING),
         )
-        self._rows, self._waiting = np.empty((0, size + 2)), list[tuple[Point, Point | None]]()
+        self._rows = np.empty((0, size + 2))
+        self._waiting: list[tuple[Point, Point | None]] = []
         self._stored, self._stride = 0, 1
         self.newton_steps = 0
 

@@ -79,7 +79,7 @@ def _quality(problem: Problem, run: Run) -> Quality:
     total, rmse = problem.total_squares, math.sqrt(run.squares / summary.weight)
     # Exact means that the residuals are no more than the rounding of the numbers that went into them.
     sizes = np.hypot(summary.moments.spread, summary.center)
-    rounding = min(_DATA_ROUNDING * (sizes[:-1] @ np.abs(run.line.slopes) + sizes[-1]), 1e-6 * scaling.y_scale)
+    rounding = min(_DATA_ROUNDING * (sizes[:-1].dot(np.abs(run.line.slopes)) + sizes[-1]), 1e-6 * scaling.y_scale)
     if problem.rows is None and design is not None and (root := design.hessian.root) is not None:
         # Without the rows, a residual below the summary's own rounding cannot be seen.
         unseen = root.rounding + (math.sqrt(8 * UNIT) if root.blur else 0.0)

@@ -122,6 +122,8 @@ class Options:
                 if name not in allowed:
                     raise InputError(f"{option(name)} does not apply here. Leave it out.")
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
+        if not given:
+            return _NONE_GIVEN
         if "|" in given.get("formula", ""):
             given |= _split_formula(given, allowed)
         changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
@@ -129,3 +131,6 @@ class Options:
             changed.setdefault(_GROUP_OF[name], {})[name] = value
         groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}
         return cls(**groups, given=frozenset(given))
+
+
+_NONE_GIVEN = Options(**_DEFAULTS, given=frozenset())

@@ -7,9 +7,10 @@ from typing import Any
 from gradfit.descent.losses import LOSSES, Quantile
 from gradfit.errors import InputError
 from gradfit.messages import listed, option
-from gradfit.options import Options
+from gradfit.options import Options, names_in
 
 _TEXTBOOK_SETTINGS = ("steps", "epochs", "standardize", "spread", "schedule", "momentum")
+_DESCENT, _OBJECTIVE = names_in("descent"), names_in("objective")
 
 
 def refuse(options: Options, names: Iterable[str], reason: str) -> None:
@@ -36,8 +37,10 @@ def check_conflicts(options: Options) -> None:
         _check_by(options)
     if options.panel.absorb:
         _check_absorb(options)
-    _check_descent(options)
-    _check_objective(options)
+    if not options.given.isdisjoint(_DESCENT):
+        _check_descent(options)
+    if not options.given.isdisjoint(_OBJECTIVE):
+        _check_objective(options)
     _check_evaluation(options)
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 from msgspec import Struct
@@ -46,8 +45,7 @@ class _Refusal(Struct, frozen=True):
     error: Exception
 
 
-@dataclass(frozen=True, kw_only=True)
-class DaskStream(Stream[T]):
+class DaskStream(Stream[T], frozen=True, kw_only=True):
     partitions: list[Any]  # Dask's delayed values, or descriptions of parts of files
     unpack: Callable[[Any, int], Iterable[Any]]  # a partition and its number → its items
     client: Any = None

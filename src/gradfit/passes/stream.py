@@ -1,11 +1,12 @@
 """A stream: items that can be gone through any number of times, in parallel, as `map` and then `reduce`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, cast
+
+from msgspec import Struct
 
 from gradfit import progress
 from gradfit.passes.threads import blas_threads, pool_of
@@ -37,8 +38,7 @@ def merge_pairwise(items: Iterable[T | None], merge: Callable[[T, T], T]) -> T |
     return result
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stream(ABC, Generic[T]):
+class Stream(Struct, Generic[T], frozen=True, kw_only=True):
     threads: int = 1
     stages: tuple[Callable[[Any], Any], ...] = ()
 
@@ -59,8 +59,7 @@ class Stream(ABC, Generic[T]):
         return cast(T, self.fold(merge))
 
 
-@dataclass(frozen=True, kw_only=True)
-class LocalStream(Stream[T]):
+class LocalStream(Stream[T], frozen=True, kw_only=True):
     """Items in this process: a list, or whatever a function reads afresh for each pass."""
 
     items: list[Any] | Callable[[], Iterable[Any]]
@@ -76,7 +75,7 @@ class LocalStream(Stream[T]):
 
     def fold(self, merge: Callable[[T, T], T]) -> T | None:
         if isinstance(self.items, list) and len(self.items) == 1:
-            return cast(T | None, apply(self.stages, self.items[0]))
+            return cast("T | None", apply(self.stages, self.items[0]))
         with blas_threads(1):
             return merge_pairwise(self.in_parallel(), merge)
 

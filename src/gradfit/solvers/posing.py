@@ -29,6 +29,7 @@ MANY_TERMS = 500
 _FEW_CELLS = 200_000
 
 
+@np.errstate(all="ignore")
 def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moments:
     summary = None if prepared.summaries is None else merge_summaries(prepared.summaries.parts)
     if summary is None or summary.rows < least_rows:
@@ -42,14 +43,13 @@ def checked_summary(prepared: Prepared, least_rows: int = 2) -> Summary | Moment
     def name(index: int) -> str:
         return quoted([*plan.names, name_of(plan.target)][index])
 
-    with np.errstate(all="ignore"):
-        spread = moments.spread
-        if spread.min() >= limits.SMALLEST_SPREAD and length(moments.center) + length(spread) <= limits.LARGEST_VALUE:
-            return summary
-        if (large := ~(np.abs(moments.center) + spread <= limits.LARGEST_VALUE)).any():
-            raise InputError(
-                f"The values of {name(int(large.argmax()))} pass the limit, {limits.LARGEST_VALUE:g}. Rescale it."
-            )
+    spread = moments.spread
+    if spread.min() >= limits.SMALLEST_SPREAD and length(moments.center) + length(spread) <= limits.LARGEST_VALUE:
+        return summary
+    if (large := ~(np.abs(moments.center) + spread <= limits.LARGEST_VALUE)).any():
+        raise InputError(
+            f"The values of {name(int(large.argmax()))} pass the limit, {limits.LARGEST_VALUE:g}. Rescale it."
+        )
     # Such a column may be constant, or vary so little that its squares vanished. Only the rows can tell.
     faint = np.flatnonzero((spread < limits.SMALLEST_SPREAD) & (np.abs(moments.center) < 1e20 * limits.SMALLEST_SPREAD))
     if len(faint):

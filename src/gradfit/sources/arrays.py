@@ -1,9 +1,8 @@
 """Rows that hold only numbers, and so need no tally to be planned: arrays, and data frames without gaps."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +82,7 @@ class ArraySource(Source):
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
         summaries = rows.map(of).fold(FoldSummaries.merge)
         parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
-        if not all(math.isfinite(part.moments.squares.max()) for part in parts):
+        if any(np.count_nonzero(np.isfinite(part.moments.squares)) <= plan.width for part in parts):
             self.check_finite()
         if summaries is not None and whole is not None:
             summaries = FoldSummaries(summaries.parts, Sample.of(whole))
@@ -136,9 +135,14 @@ def _plan(data: Any, y: Any, x: Any, options: Options, trained: Plan | None) -> 
     if (width := x.shape[1]) == 0:
         raise InputError("X has no columns.")
     check_width(width * options.model.degree)
-    names = [_name(data, "x")] if width == 1 else [f"x{number}" for number in range(1, width + 1)]
-    target = "target" if _name(y, "y") in names else _name(y, "y")
-    return Plan.of_numbers(tuple(names), unused_name(target, names), options.model.degree, options.model.intercept)
+    names, target = (_name(data, "x"),) if width == 1 else _numbered(width), _name(y, "y")
+    target = unused_name("target", names) if target in names else target
+    return Plan.of_numbers(names, target, options.model.degree, options.model.intercept)
+
+
+@lru_cache(maxsize=8)
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, width + 1))
 
 
 def _name(series: Any, default: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted, suggestion, unused_name
@@ -31,7 +33,7 @@ from gradfit.terms.roles import far_off_values, named_like_id
 from gradfit.terms.weights import weights_expression
 
 READING = names_in("reading")
-_FEW_CELLS = 50_000  # BLAS would use one thread anyway, and limiting it takes longer than the work
+_FEW_CELLS = 150_000  # BLAS would hardly use a second thread, and limiting it takes a good share of the work
 
 
 def _is_dask_frame(data: Any) -> bool:
@@ -39,6 +41,8 @@ def _is_dask_frame(data: Any) -> bool:
 
 
 def _is_small(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.size <= _FEW_CELLS
     if isinstance(data, dict):
         return all(isinstance(column, list) and len(column) * len(data) <= _FEW_CELLS for column in data.values())
     if isinstance(data, list | tuple) and not tables.is_table(data):
@@ -61,12 +65,12 @@ def open_source(
     pairing.check_indexes(data, given)
     with ExitStack() as stack:
         threads, client = options.machines.threads or 1, None
-        if not _is_small(data):
+        if options.machines.threads or not _is_small(data):
             threads = options.machines.threads or allowed_cpus()
             stack.enter_context(blas_threads(threads))
         if options.machines.dask is not None:
             client = stack.enter_context(connected(options.machines.dask, threads))
-        if not _has_columns(data, y):
+        if isinstance(data, np.ndarray) or not _has_columns(data, y):
             yield array_source(data, y, options, threads, client, trained)
             return
         if isinstance(y, str):
