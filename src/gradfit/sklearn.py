@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit.api.fitting import fit_source
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Matrix, is_sparse
 from gradfit.descent.history import History
 from gradfit.descent.losses import SQUARED
 from gradfit.errors import InputError
@@ -36,16 +37,17 @@ _CHECKED_CELLS = 2**18
 class _Waiting:
     options: Options
     before: dict[str, Any]  # the fitted attributes, without these rows
-    batches: list[tuple[Floats, Floats]] = field(default_factory=list)
+    batches: list[tuple[Matrix, Floats]] = field(default_factory=list)
     cells: int = 0
 
 
 def _ordinary(X: Any, y: Any) -> bool:
-    """Whether these are small float arrays with no value that could be refused."""
-    if not (type(X) is type(y) is np.ndarray and X.dtype in _ACCEPTED["dtype"] and y.dtype in _ACCEPTED["dtype"]):
+    """Whether these are small arrays of numbers, dense or CSR, with no value that could be refused."""
+    cells = X.data if is_sparse(X) and X.format == "csr" else X
+    if not (type(cells) is type(y) is np.ndarray and cells.dtype in _ACCEPTED["dtype"] and y.dtype.kind in "fiu"):
         return False
-    shaped = X.ndim == 2 and y.shape == X.shape[:1] and 0 < X.size < _CHECKED_CELLS
-    return shaped and bool(np.abs(X).max() < 1e30 and np.abs(y).max() < 1e30)
+    shaped = X.ndim == 2 and y.shape == X.shape[:1] and min(X.shape) > 0 and cells.size < _CHECKED_CELLS
+    return shaped and bool(np.abs(cells).max(initial=0.0) < 1e30 and np.abs(y).max() < 1e30)
 
 
 def _has_summary(estimator: "GradientDescentRegressor") -> bool:
@@ -148,14 +150,16 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             self._waiting = _Waiting(self._options(None, len(y)), {name: self.__dict__.pop(name) for name in _FITTED})
         self._waiting.batches.append((X.copy(), y.copy()))
         self._waiting.cells += X.size + _CELLS_A_BATCH
-        return self if self._waiting.cells < _WAITING_CELLS else self._add_waiting()
+        # They may take as much room as a few summaries.
+        return self if self._waiting.cells < max(_WAITING_CELLS, 8 * X.shape[1] ** 2) else self._add_waiting()
 
     def _add_waiting(self) -> Self:
         if (waiting := self.__dict__.pop("_waiting", None)) is None:
             return self
         self.__dict__.update(waiting.before)
-        X, y = map(np.concatenate, zip(*waiting.batches, strict=True))
-        return self._add(X, y, waiting.options)
+        matrices, targets = zip(*waiting.batches, strict=True)
+        X = sparse.vstack([*map(sparse.csr_array, matrices)]) if any(map(is_sparse, matrices)) else np.vstack(matrices)
+        return self._add(X, np.concatenate(targets), waiting.options)
 
     def _add(self, X: Any, y: Any, options: Options) -> Self:
         old = self.__dict__.get("_summary")

@@ -21,26 +21,29 @@ def _without_targets(x: Matrix) -> Block:
     return Block(x, np.zeros(x.shape[0]), range(x.shape[0]))
 
 
+def _cancels_little(line: Line, first: Floats) -> bool:
+    """One product will do, unless the intercept cancels most of it, as it does for timestamps."""
+    return bool(np.abs(line.center) @ np.abs(line.slopes) * len(first) <= 64 * np.abs(first).sum() < np.inf)
+
+
 @np.errstate(all="ignore")
 def fitted(line: Line, x: Matrix) -> Floats:
     """On the model's own scale."""
     if not isinstance(x, np.ndarray):
+        values = x @ line.slopes + line.intercept
+        if _cancels_little(line, values[:64]):
+            return np.asarray(values)
         # A shift would fill in the zeros, so only the few columns that would lose the most digits get one.
         far = np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
         near = line.slopes.copy()
         near[far] = 0.0
         shifted = Line(0.0, line.slopes[far], line.center[far], line.level - float(line.center @ near))
         return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
-    if x.size > _FEW_CELLS:
-        # One product will do, unless the intercept cancels most of it, as it does for timestamps.
-        first = x[:64] @ line.slopes + line.intercept
-        if np.abs(line.center) @ np.abs(line.slopes) <= 64 * np.abs(first).mean() < np.inf:
-            values, rows = np.empty(len(x)), len(x) if x.dtype == np.float64 else 1 + _CACHED_CELLS // x.shape[1]
-            for start in range(0, len(x), rows):
-                np.matmul(
-                    x[start : start + rows].astype(float, copy=False), line.slopes, out=values[start : start + rows]
-                )
-            return np.add(values, line.intercept, out=values)
+    if x.size > _FEW_CELLS and _cancels_little(line, x[:64] @ line.slopes + line.intercept):
+        values, rows = np.empty(len(x)), len(x) if x.dtype == np.float64 else 1 + _CACHED_CELLS // x.shape[1]
+        for start in range(0, len(x), rows):
+            np.matmul(x[start : start + rows].astype(float, copy=False), line.slopes, out=values[start : start + rows])
+        return np.add(values, line.intercept, out=values)
     values, rows = np.empty(len(x)), max(1, _CACHED_CELLS // max(x.shape[1], 1))
     for start in range(0, len(x), rows):
         terms = np.subtract(x[start : start + rows], line.center, order="C")

@@ -32,7 +32,7 @@ from gradfit.sources.opening import READING, matching_columns, reading_for
 from gradfit.sources.scans import columns_of, respelled
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition
-from gradfit.terms.encode import computed, design_matrix, faulty, prefers_sparse
+from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, prefers_sparse
 from gradfit.terms.expressions import Expression, columns_in, invertible
 from gradfit.terms.weights import weights_expression
 
@@ -166,7 +166,7 @@ class Predictor:
     def _of_columns(self, columns: Columns, weights: Floats | None, remarks: Remarks) -> tuple[Floats, Remarks]:
         """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
-        most = max(64, _SPAN_CELLS // (1 + (len(plan.terms) if prefers_sparse(plan) else plan.width)))
+        most = max(64, _SPAN_CELLS // (1 + entries_per_row(plan, columns.matrix)))
         most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
         if weights is not None:
             numbers.check_length(len(weights) if len(weights) > 1 else len(columns), "weights", len(columns))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows, sparse_view
 from gradfit.passes import compiled
 from gradfit.records import cached_property, replace
 
@@ -92,7 +92,7 @@ class Block(Struct, frozen=True, dict=True):
         """A run of rows, sharing this block's memory."""
         rows = slice(start, stop)
         return Block(
-            _sparse_rows(self.x, start, min(stop, len(self))) if self.sparse else self.x[rows],
+            sparse_rows(self.x, rows) if self.sparse else self.x[rows],
             self.y[rows],
             self.positions[rows],
             None if self.weights is None else self.weights[rows],
@@ -144,11 +144,6 @@ class Block(Struct, frozen=True, dict=True):
         if not (self.sparse and center[: self.width].any()):
             return center
         return np.where(np.append(self.stored == len(self), True)[: len(center)], center, 0.0)
-
-
-def _sparse_rows(x: Matrix, start: int, stop: int) -> Matrix:
-    first, last = x.indptr[start], x.indptr[stop]
-    return sparse_view(x.data[first:last], x.indices[first:last], x.indptr[start : stop + 1] - first, x.shape[1])
 
 
 def joined(blocks: list[Block]) -> Block:

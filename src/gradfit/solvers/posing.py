@@ -25,7 +25,7 @@ from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
-MANY_TERMS = 500
+MANY_TERMS, _MANY_TERMS_IN_A_SEARCH = 500, 100
 _FEW_CELLS = 200_000
 
 
@@ -76,7 +76,10 @@ def spares_the_summary(options: Options, width: int, rows: int) -> bool:
     That is so for a lasso, which uses few of them, and where there are fewer rows than columns.
     """
     objective, evaluation = options.objective, options.evaluation
-    if width < MANY_TERMS or evaluation.keep_summary or not objective.loss_class.quadratic:
+    # A summary would serve no update after a search, and each fold of a ridge's would need its eigenvectors.
+    ridge_search = objective.searched == "l2" and not (objective.l1 or objective.nonnegative or objective.bounds)
+    fewest = _MANY_TERMS_IN_A_SEARCH if ridge_search else MANY_TERMS
+    if width < fewest or evaluation.keep_summary or not objective.loss_class.quadratic:
         return False
     if not options.descent.automatic or options.descent.start is not None:
         return False

@@ -42,6 +42,7 @@ class ArraySource(Source):
 
     def __post_init__(self) -> None:
         self.local = isinstance(self.data, Columns)
+        self.matrix = self.data.matrix if isinstance(self.data, Columns) else None
 
     def count(self) -> int:
         return self.rows
@@ -62,8 +63,7 @@ class ArraySource(Source):
         spare: Spare = None,
         needs_summary: bool = False,
     ) -> Prepared:
-        plan, data, whole = self.plan, self.data, None
-        matrix = data.matrix if isinstance(data, Columns) else None
+        plan, data, matrix, whole = self.plan, self.data, self.matrix, None
         sparse = is_sparse(matrix)
         large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= COMPILED_CELLS
         encode = Encoder(plan, self.weights, compiled=large).for_fitting

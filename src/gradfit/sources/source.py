@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gradfit.arrays import Matrix
 from gradfit.messages import Note
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, measure
@@ -16,7 +17,7 @@ from gradfit.passes.summary import Summary, summarize
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import prefers_sparse
+from gradfit.terms.encode import entries_per_row, prefers_sparse
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
@@ -56,12 +57,11 @@ def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
     )
 
 
-def span_rows(plan: Plan) -> int:
+def span_rows(plan: Plan, matrix: Matrix | None = None) -> int:
     """How many rows to encode at a time."""
-    if prefers_sparse(plan):
-        return max(64, _SPAN_CELLS // (1 + len(plan.terms)))
     # A span with fewer rows than terms would be smaller than its own summary.
-    return max(64, _SPAN_CELLS // (1 + plan.width), 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 else 0)
+    fewest = 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 and not prefers_sparse(plan) else 0
+    return max(64, _SPAN_CELLS // (1 + entries_per_row(plan, matrix)), fewest)
 
 
 class Prepared(Struct, frozen=True):
@@ -86,6 +86,7 @@ def in_memory(whole: Block, threads: int) -> LocalStream[Block]:
 class Source(ABC):
     paths: tuple[Path, ...] = ()
     local = True  # the rows are in, or pass through, this process
+    matrix: Matrix | None = None  # the features, if they were given as one
     weights: str | None
 
     @abstractmethod
@@ -115,7 +116,7 @@ class Source(ABC):
         """Name the cell that spoiled a sum. Only arrays have cells that were not checked as they were read."""
 
     def selected(self, plan: Plan | None, select: Select) -> Stream[Columns]:
-        spans = self.spans(_SPAN_CELLS if plan is None else span_rows(plan))
+        spans = self.spans(_SPAN_CELLS if plan is None else span_rows(plan, self.matrix))
         return spans.map(partial(select_rows, select=select)) if select else spans
 
     def encoded(self, plan: Plan, select: Select = ()) -> Stream[Encoded]:

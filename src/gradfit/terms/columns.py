@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows
 from gradfit.messages import Note
 from gradfit.records import cached_property, replace
 
@@ -116,7 +116,9 @@ class Columns(Struct, frozen=True, dict=True):
 
 
 def _rows_of(matrix: Matrix, chosen: slice | Indexes) -> Matrix:
-    by_column = isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous and not isinstance(chosen, slice)
+    if isinstance(chosen, slice):
+        return matrix[chosen] if isinstance(matrix, np.ndarray) else sparse_rows(matrix, chosen)
+    by_column = isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous
     return matrix.T.take(chosen, axis=1).T if by_column else matrix[chosen]
 
 

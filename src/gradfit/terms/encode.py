@@ -50,6 +50,13 @@ def prefers_sparse(plan: Plan) -> bool:
     return plan.width > max(64, 4 * len(plan.terms))
 
 
+def entries_per_row(plan: Plan, matrix: Matrix | None = None) -> int:
+    """About how many a row of the design matrix stores. `matrix` holds the features, if they were given as one."""
+    if matrix is not None and plan.plain and not isinstance(matrix, np.ndarray):
+        return int(matrix.nnz // matrix.shape[0])
+    return len(plan.terms) if prefers_sparse(plan) else plan.width
+
+
 def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, list[Fault]]:
     """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
     if plan.plain and not given.gaps:

@@ -163,20 +163,25 @@ class Columnar(Lazy):
         return self.rows > 0
 
     def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
-        """Each column of a small file is decoded only once, for the sample, the last row and the reading."""
-        if not is_small(self.size, len(self.schema)):
+        """A small file, or the first part of a large one, is decoded only once: for the sample and the reading."""
+        small = is_small(self.size, len(self.schema))
+        if start and not small:
+            self.held = {}
             return super()._decoded(places, start, rows)
-        if new := [place for place in places if place not in self.held]:
-            decoded = self.query.select(pl.nth(new)).collect(engine="in-memory")
-            self.held = {**self.held, **dict(zip(new, decoded.get_columns(), strict=True))}
-        held = [self.held[place] for place in places]
-        return held if start == 0 and rows >= self.rows else [cells.slice(start, rows) for cells in held]
+        kept, held = self.rows if small else min(rows, self.rows), self.held
+        if new := [place for place in places if len(held.get(place, ())) < kept]:
+            query = self.query.select(pl.nth(new))
+            decoded = query.collect(engine="in-memory").get_columns() if small else super()._decoded(new, 0, kept)
+            self.held = held = {**held, **dict(zip(new, decoded, strict=True))}
+        whole = start == 0 and rows >= self.rows
+        return [held[place] if whole else held[place].slice(start, rows) for place in places]
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
         columns = len(places)
         parts = min(ceil(self.group_rows * columns / STRIPE_CELLS), 16)
-        if small:
+        dtypes = list(self.schema.values())
+        if small and any(not dtypes[place].is_numeric() for place in places):  # which may be long, and not in use
             rows, step = chunk_rows(columns, small), max(6, columns // 32) if parts > 1 else columns
         elif parts > 1:  # pyarrow puts a million rows in a group, so it is taken in parts, a few columns at a time
             rows, step = ceil(self.group_rows / parts), max(6, columns // 32)
