@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from oracle import Exact, correlated
 from pytest import approx
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
@@ -125,6 +126,16 @@ def test_batches_that_wait_are_copies_and_never_reach_a_pickle():
     saved = pickle.dumps(model)
     assert y[-1].tobytes() not in saved
     assert pickle.loads(saved).coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)
+
+
+def test_sparse_and_dense_batches_wait_together():
+    x, y = correlated(np.random.default_rng(5), 60, 3)
+    x[::2, 1], model = 0, GradientDescentRegressor()
+    for start, form in zip(range(0, 60, 10), [sparse.csr_matrix, np.asarray, sparse.csc_array] * 2, strict=True):
+        model.partial_fit(form(x[start : start + 10]), y[start : start + 10])
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(sparse.csr_array(np.full((2, 3), np.nan)), y[:2])
+    assert model.coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)
 
 
 def test_a_bad_batch_is_refused_at_once_and_loses_no_earlier_one():

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from sklearn.linear_model import QuantileRegressor, Ridge
+from scipy import sparse
+from sklearn.linear_model import Lasso, QuantileRegressor, Ridge
 
 import gradfit
 from gradfit.sklearn import GradientDescentRegressor
@@ -35,3 +36,20 @@ def test_a_wide_fit_keeps_its_summary_on_request_and_is_updated():
 def test_partial_fit_takes_batches_of_fewer_rows_than_terms():
     model = GradientDescentRegressor(**RIDGE).partial_fit(X[:20], Y[:20]).partial_fit(X[20:], Y[20:])
     assert model.coef_ == approx(Ridge(15).fit(X, Y).coef_, abs=1e-9)
+
+
+def test_gradient_steps_finish_a_tall_sparse_lasso_that_uses_most_columns():
+    random = np.random.default_rng(2)
+    x = sparse.random(4000, 1000, 0.01, "csr", random_state=2)
+    y = x @ random.normal(size=1000) + random.normal(size=4000)
+    result = gradfit.fit(x, y, l1=2e-4, penalty_scale="raw")
+    assert result.route == "matrix-free" and result.newton_steps == 0
+    assert result.coefficients == approx(Lasso(2e-4, tol=1e-13).fit(x, y).coef_, abs=1e-8)
+
+
+def test_a_sparse_matrix_with_timestamps_keeps_the_digits_of_its_predictions():
+    x = np.column_stack([1.7e12 + np.arange(200.0), np.arange(200) % 7 == 0])
+    y = 0.3 * np.arange(200) + 2 * x[:, 1] + np.sin(np.arange(200))
+    shifted = np.column_stack([np.ones(200), x - [1.7e12, 0]])
+    expected = shifted @ np.linalg.lstsq(shifted, y)[0]
+    assert gradfit.fit(x, y).predict(sparse.csr_array(x)) == approx(expected, abs=1e-10)

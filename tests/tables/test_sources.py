@@ -157,9 +157,12 @@ def test_a_parquet_folder_is_read_in_order_with_its_partition_columns(tmp_path):
     assert read(tmp_path).values == {"x": [1, 2, 3], "year": [2023, 2023, 2024]}
 
 
-def test_large_row_groups_are_read_in_slabs(tmp_path, monkeypatch, small_blocks):
+@pytest.mark.parametrize("small", [True, False])
+@pytest.mark.parametrize("text", [{}, {"label": ["north", "south"] * 500}], ids=["numbers", "labels"])
+def test_large_row_groups_are_read_in_slabs(tmp_path, monkeypatch, small_blocks, small, text):
     monkeypatch.setattr(columnar, "STRIPE_CELLS", 3000)
-    columns = {f"x{index}": [float(index * row) for row in range(1000)] for index in range(8)}
+    monkeypatch.setattr(columnar, "is_small", lambda size, columns: small)
+    columns = {f"x{index}": [float(index * row) for row in range(1000)] for index in range(8)} | text
     assert read(FORMS["parquet"](tmp_path, columns)).values == columns
 
 

@@ -25,6 +25,15 @@ _ID_NAME = re.compile(
 )
 
 
+def value_counts(column: Any) -> tuple[Any, Any]:
+    """The distinct values that are not missing, and how often each occurs, as Polars series."""
+    import polars as pl
+
+    values = pl.Series(column, nan_to_null=True) if isinstance(column, np.ndarray) else column
+    distinct, counts = (values.drop_nulls() if values.has_nulls() else values).alias("value").value_counts()
+    return distinct, counts
+
+
 class Census(Struct, frozen=True):
     """How often each value occurs: for all of them in most tables, and otherwise for those with the lowest hashes.
 
@@ -38,12 +47,9 @@ class Census(Struct, frozen=True):
     rounded: bool  # some numbers are too long for a float to tell apart
 
     @classmethod
-    def of(cls, column: Any) -> "Census":
-        import polars as pl
-
-        labels = not isinstance(column, np.ndarray)
-        values = column if labels else pl.Series(column, nan_to_null=True)
-        distinct, counts = (values.drop_nulls() if values.has_nulls() else values).alias("value").value_counts()
+    def of(cls, distinct: Any, counts: Any) -> "Census":
+        """From `value_counts`."""
+        labels = not distinct.dtype.is_numeric()
         hashes = distinct.hash().to_numpy()
         lowest = hashes.argsort()[:_MOST_HASHES]
         whole = not labels and bool((distinct == distinct.floor()).all())
@@ -143,7 +149,7 @@ def far_off_values(columns: Columns, names: list[str]) -> list[Note]:
     notes = []
     first = next(columns.spans(_FIRST_CELLS // (len(names) or 1) + 100), columns).side_by_side(names).T
     for extremes in (np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)) if first.size else ():
-        for place in np.flatnonzero((first == extremes[:, None]).sum(axis=1) > 1):
+        for place in np.flatnonzero(np.add.reduce(first == extremes[:, None], axis=1, dtype=np.int32) > 1):
             name, values, extreme = names[place], first[place][~np.isnan(first[place])], extremes[place]
             rest = values[values != extreme]
             repeats = len(values) - len(rest)

@@ -14,7 +14,7 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extents import Extent, extents_despite_gaps, extents_of, merged_extents
 from gradfit.terms.request import Request
-from gradfit.terms.roles import Census
+from gradfit.terms.roles import Census, value_counts
 
 
 class Tally(Struct, frozen=True):
@@ -89,11 +89,12 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
             f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')} to keep them."
         )
     numeric = list(filter(columns.is_numeric, features))
-    labelled = {name: columns[name] for name in features if not columns.is_numeric(name)}
+    labelled = [name for name in features if not columns.is_numeric(name)]
+    counted, gapped = {name: value_counts(columns[name]) for name in {*labelled, *doubtful}}, incomplete.any()
     with np.errstate(over="ignore"):
         sums = dict(zip(numeric, columns.side_by_side(numeric).sum(axis=0).tolist(), strict=True))
         sums |= {name: float(np.nansum(columns[name])) for name in columns.gaps if name in sums}
-    fillable = request.missing != "drop" and incomplete.any()
+    fillable = request.missing != "drop" and gapped
     return Tally(
         len(whole),
         int(whole.incomplete(target).sum()),
@@ -102,9 +103,12 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         int(columns.blank(features).sum()),
         Counter({name: int(gaps.sum()) for name, gaps in columns.gaps.items()}),
         sums,
-        {name: _counts(labels) for name, labels in labelled.items()},
-        {name: _counts(labels.filter(incomplete)) for name, labels in labelled.items()},
-        {name: Census.of(columns[name]) for name in doubtful},
+        {name: _counter(name, *counted[name]) for name in labelled},
+        {
+            name: _counter(name, *value_counts(columns[name].filter(incomplete))) if gapped else Counter()
+            for name in labelled
+        },
+        {name: Census.of(*counted[name]) for name in doubtful},
         whole.notes,
         extents_of(columns.where(~incomplete), numeric, request.weights),
         extents_despite_gaps(columns.where(incomplete), numeric, request.weights) if fillable else {},
@@ -112,11 +116,6 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
     )
 
 
-def _counts(labels: Any) -> Counter[str]:
-    if labels.null_count() == len(labels):
-        return Counter()
-    distinct, counts = labels.alias("label").value_counts()
-    _check_levels(labels.name, len(distinct) - distinct.null_count())
-    found = Counter(dict(zip(distinct.to_list(), counts.to_list(), strict=True)))
-    del found[None]
-    return found
+def _counter(name: str, labels: Any, counts: Any) -> Counter[str]:
+    _check_levels(name, len(labels))
+    return Counter(dict(zip(labels.to_list(), counts.to_list(), strict=True)))

@@ -54,7 +54,10 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    text = without_nulls(cells if as_is else present(cells, reading.na, not_na=reading.not_na))
+    distinct = cells.unique() if dtype == pl.String else None
+    # Most labels repeat, and are tidy as they are.
+    tidy = distinct is not None and present(distinct, reading.na, not_na=reading.not_na).equals(distinct)
+    text = without_nulls(cells if as_is or tidy else present(cells, reading.na, not_na=reading.not_na))
     if text.is_empty() or (dtype == pl.String and text[0] in GAP_MARKS and text.is_in(GAP_MARKS).all()):
         return ColumnType("empty")
     if not as_is and text[0].lower() in _TRUTH and text.str.to_lowercase().is_in(list(_TRUTH)).all():
@@ -70,7 +73,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=CLOCK if dtype == pl.Time else None)
-    distinct = text.unique()
+    distinct = without_nulls(distinct) if tidy and distinct is not None else text.unique()
     if distinct.str.contains("[0-9]").any() and evaluate(distinct, _MAY_BE_VALUE).any():
         written = present_values(text).drop_nulls()
         if unit := units.shared(written):
