@@ -138,6 +138,16 @@ def test_sparse_and_dense_batches_wait_together():
     assert model.coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)
 
 
+def test_weighted_batches_wait_beside_others():
+    x, y = correlated(np.random.default_rng(6), 60, 3)
+    weights, model = np.where(np.arange(60) < 40, np.arange(60) % 4, 1.0), GradientDescentRegressor()
+    for rows in np.arange(60).reshape(6, 10):
+        model.partial_fit(x[rows], y[rows], weights[rows] if rows[0] < 40 else None)
+    with pytest.raises(ValueError, match="negative"):
+        model.partial_fit(x[:2], y[:2], [1, -1])
+    assert model.coef_ == approx(Ridge(0).fit(x, y, weights).coef_, rel=1e-9)
+
+
 def test_a_bad_batch_is_refused_at_once_and_loses_no_earlier_one():
     x, y = correlated(np.random.default_rng(4), 30, 2)
     model = GradientDescentRegressor().partial_fit(x[:10], y[:10]).partial_fit(x[10:], y[10:])

@@ -37,7 +37,7 @@ _CHECKED_CELLS = 2**18
 class _Waiting:
     options: Options
     before: dict[str, Any]  # the fitted attributes, without these rows
-    batches: list[tuple[Matrix, Floats]] = field(default_factory=list)
+    batches: list[tuple[Matrix, Floats, Floats | None]] = field(default_factory=list)
     cells: int = 0
 
 
@@ -48,6 +48,15 @@ def _ordinary(X: Any, y: Any) -> bool:
         return False
     shaped = X.ndim == 2 and y.shape == X.shape[:1] and min(X.shape) > 0 and cells.size < _CHECKED_CELLS
     return shaped and bool(np.abs(cells).max(initial=0.0) < 1e30 and np.abs(y).max() < 1e30)
+
+
+def _ordinary_weights(weights: Any, rows: int) -> bool:
+    if weights is None:
+        return True
+    values = np.asarray(weights)
+    if values.shape != (rows,) or values.dtype.kind not in "fiu":
+        return False
+    return bool(values.min() >= 0 and 1e-20 < values.max() < 1e20)
 
 
 def _has_summary(estimator: "GradientDescentRegressor") -> bool:
@@ -143,12 +152,13 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             raise InputError(
                 "partial_fit needs a summary, and fit keeps none for so wide a table. Use fit on all the rows."
             )
-        if first or sample_weight is not None or not _ordinary(X, y):
+        if first or not _ordinary(X, y) or not _ordinary_weights(sample_weight, len(y)):
             self._add_waiting()
             return self._add(X, y, self._options(sample_weight, len(y)))
         if "_waiting" not in self.__dict__:
             self._waiting = _Waiting(self._options(None, len(y)), {name: self.__dict__.pop(name) for name in _FITTED})
-        self._waiting.batches.append((X.copy(), y.copy()))
+        weights = None if sample_weight is None else np.array(sample_weight, float)
+        self._waiting.batches.append((X.copy(), y.copy(), weights))
         self._waiting.cells += X.size + _CELLS_A_BATCH
         # They may take as much room as a few summaries.
         return self if self._waiting.cells < max(_WAITING_CELLS, 8 * X.shape[1] ** 2) else self._add_waiting()
@@ -157,9 +167,13 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         if (waiting := self.__dict__.pop("_waiting", None)) is None:
             return self
         self.__dict__.update(waiting.before)
-        matrices, targets = zip(*waiting.batches, strict=True)
+        matrices, targets, weights = zip(*waiting.batches, strict=True)
         X = sparse.vstack([*map(sparse.csr_array, matrices)]) if any(map(is_sparse, matrices)) else np.vstack(matrices)
-        return self._add(X, np.concatenate(targets), waiting.options)
+        options = waiting.options
+        if any(own is not None for own in weights):
+            filled = [np.ones(len(y)) if own is None else own for y, own in zip(targets, weights, strict=True)]
+            options = replace(options, model=replace(options.model, weights=np.concatenate(filled)))
+        return self._add(X, np.concatenate(targets), options)
 
     def _add(self, X: Any, y: Any, options: Options) -> Self:
         old = self.__dict__.get("_summary")

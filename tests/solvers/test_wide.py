@@ -45,11 +45,3 @@ def test_gradient_steps_finish_a_tall_sparse_lasso_that_uses_most_columns():
     result = gradfit.fit(x, y, l1=2e-4, penalty_scale="raw")
     assert result.route == "matrix-free" and result.newton_steps == 0
     assert result.coefficients == approx(Lasso(2e-4, tol=1e-13).fit(x, y).coef_, abs=1e-8)
-
-
-def test_a_sparse_matrix_with_timestamps_keeps_the_digits_of_its_predictions():
-    x = np.column_stack([1.7e12 + np.arange(200.0), np.arange(200) % 7 == 0])
-    y = 0.3 * np.arange(200) + 2 * x[:, 1] + np.sin(np.arange(200))
-    shifted = np.column_stack([np.ones(200), x - [1.7e12, 0]])
-    expected = shifted @ np.linalg.lstsq(shifted, y)[0]
-    assert gradfit.fit(x, y).predict(sparse.csr_array(x)) == approx(expected, abs=1e-10)

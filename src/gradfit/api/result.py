@@ -121,6 +121,11 @@ class Result:
         return float("inf") if bound is None else bound
 
     @property
+    def error_kind(self) -> str:
+        """What `error_bound` is: a "bound", a "gap" or an "estimate"."""
+        return self.outline.descent.error_kind
+
+    @property
     def route(self) -> str:
         """Where the gradient came from: "summary", "rows" or "matrix-free"."""
         return self.outline.descent.route

@@ -37,7 +37,7 @@ def fitted(line: Line, x: Matrix) -> Floats:
         far = np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
         near = line.slopes.copy()
         near[far] = 0.0
-        shifted = Line(0.0, line.slopes[far], line.center[far], line.level - float(line.center @ near))
+        shifted = Line(line.intercept, line.slopes[far], line.center[far], line.level - float(line.center @ near))
         return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
     if x.size > _FEW_CELLS and _cancels_little(line, x[:64] @ line.slopes + line.intercept):
         values, rows = np.empty(len(x)), len(x) if x.dtype == np.float64 else 1 + _CACHED_CELLS // x.shape[1]

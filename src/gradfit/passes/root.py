@@ -1,14 +1,18 @@
-"""The QR pass, which gives a summary its root where cross-products lose too many digits."""
+"""A summary's root, for where cross-products lose too many digits. As a rule it takes a QR pass over the rows."""
 
 from functools import partial
 
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats
+from gradfit.descent.losses import SQUARED
 from gradfit.passes.block import Block
+from gradfit.passes.several import total_errors
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Root, Summary, stack_roots
 from gradfit.records import replace
+
+_FLAT = 1e-10  # an eigenvalue of the products, when each column has length 1
 
 
 def _rows_at_once(width: int) -> int:
@@ -22,16 +26,21 @@ def _root_of(block: Block, center: Floats) -> Floats:
     return root
 
 
-def _with_root(summary: Summary, matrix: Floats, blur: float = 0.0) -> Summary:
+def _allowance(summary: Summary) -> float:
     # Where values repeat, the rounding errors of a long sum all fall the same way.
     size = len(summary.sizes)
-    allowance = UNIT * (min(summary.rows, _rows_at_once(size)) + 4 * (2 + size**0.5 + summary.rows.bit_length()))
-    return replace(summary, root=Root(matrix, allowance, blur))
+    return float(UNIT * (min(summary.rows, _rows_at_once(size)) + 4 * (2 + size**0.5 + summary.rows.bit_length())))
+
+
+def _from_products(summary: Summary, matrix: Floats) -> Summary:
+    blur = summary.rounding + 4 * len(summary.sizes) * UNIT
+    return replace(summary, root=Root(stack_roots(matrix), _allowance(summary), blur))
 
 
 def rooted(summary: Summary, rows: Stream[Block]) -> Summary:
     """The summary with its root, from one more pass."""
-    return _with_root(summary, rows.map(partial(_root_of, center=summary.center)).reduce(stack_roots))
+    matrix = rows.map(partial(_root_of, center=summary.center)).reduce(stack_roots)
+    return replace(summary, root=Root(matrix, _allowance(summary)))
 
 
 def square_root(products: Floats) -> Floats:
@@ -44,7 +53,31 @@ def square_root(products: Floats) -> Floats:
 
 def rooted_without_rows(summary: Summary) -> Summary:
     """The summary with a root, which, unless it had one, is only as exact as its products."""
-    if summary.root is not None:
-        return summary
-    blur = summary.rounding + 4 * len(summary.sizes) * UNIT
-    return _with_root(summary, stack_roots(square_root(summary.products)), blur)
+    return summary if summary.root is not None else _from_products(summary, square_root(summary.products))
+
+
+def rooted_by_relations(summary: Summary, rows: Stream[Block]) -> Summary | None:
+    """A root without the QR pass, for columns that are exactly collinear, as a dummy for every level is.
+
+    The products show the directions that may be flat, and a cheap pass checks them. None if they are not quite flat.
+    """
+    products, sizes = summary.products, np.sqrt(summary.products.diagonal()[:-1])
+    used = np.flatnonzero(sizes > 0)
+    values, vectors = np.linalg.eigh(products[np.ix_(used, used)] / np.outer(sizes[used], sizes[used]))
+    if not (flat := values < _FLAT).any():
+        return None
+    directions = np.zeros((np.count_nonzero(flat), len(sizes)))
+    directions[:, used] = vectors[:, flat].T / sizes[used]
+    squares = rows.map(partial(_squares_along, center=summary.center, directions=directions)).reduce(np.add)
+    if not squares.sum() <= _allowance(summary) ** 2:
+        return None
+    roots, axes = np.sqrt(values[~flat]), vectors[:, ~flat].T
+    matrix = np.zeros((len(products), len(products)))
+    matrix[: len(roots), used] = roots[:, None] * axes * sizes[used]
+    matrix[: len(roots), -1] = explained = axes @ (products[used, -1] / sizes[used]) / roots
+    matrix[-1, -1] = max(products[-1, -1] - explained @ explained, 0.0) ** 0.5
+    return _from_products(summary, matrix)
+
+
+def _squares_along(block: Block, center: Floats, directions: Floats) -> Floats:
+    return total_errors(replace(block, y=np.full(len(block), center[-1])), center, directions, SQUARED, implicit=False)

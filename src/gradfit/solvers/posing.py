@@ -109,6 +109,7 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
         tolerance,
         prepared.whole,
         precedence_for(plan),
+        to_be_updated="keep_summary" in options.given and options.evaluation.keep_summary,
     )
     if ranges is not None and _overflows(problem, np.concatenate([[0.0], np.clip(0.0, *ranges)])):
         raise InputError(f"{option('bounds')} keep the slopes so far from the data that the cost overflows.")

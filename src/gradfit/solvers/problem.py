@@ -14,7 +14,7 @@ from gradfit.objectives.scaling import Scaling
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
-from gradfit.passes.root import rooted
+from gradfit.passes.root import rooted, rooted_by_relations
 from gradfit.passes.sample import KEPT_CELLS
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary
@@ -23,6 +23,7 @@ from gradfit.solvers.design import Design
 
 _SMALL_CELLS = KEPT_CELLS
 _TINY_CELLS = 2000
+_COSTLY_QR = 1e8  # rows × terms²
 ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
 _ILL_CONDITIONED_IF_TINY = 100
 
@@ -37,6 +38,7 @@ class Problem(Struct, frozen=True, dict=True):
     whole: Block | None = None  # all the rows, when they are in memory
     precedence: Indexes | None = None  # the terms, in the order in which they are kept where some are collinear
     identities: Floats | None = None  # under a ridge and without rows: those of the plan, for the design to use
+    to_be_updated: bool = False  # so that a root, if it needs one, must have all the digits of a QR pass
 
     @property
     def loss(self) -> Loss:
@@ -121,8 +123,17 @@ class Problem(Struct, frozen=True, dict=True):
             return design
         if not design.penalty.smooth:  # only the columns that end up in use must be told apart
             return self._without_copies(design)
+        if self._is_clear(design):
+            return design
+        costly = self.summary.rows * self.size**2 > _COSTLY_QR and self.summary.rows > 4 * self.size
+        shortcut = costly and design.penalty.absent and not self.to_be_updated
+        if shortcut and (summary := rooted_by_relations(self.summary, self.rows)):
+            design = replace(self, summary=summary).rooted_design
+        return design if self._is_clear(design) else self.rooted_design
+
+    def _is_clear(self, design: Design) -> bool:
         limit = _ILL_CONDITIONED_IF_TINY if self.tiny else ILL_CONDITIONED
-        return design if (factor := design.factor) is not None and factor.norm <= limit else self.rooted_design
+        return (factor := design.factor) is not None and factor.norm <= limit
 
     @cached_property
     def rooted_design(self) -> Design:

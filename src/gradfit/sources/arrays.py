@@ -20,7 +20,7 @@ from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.pairing import name_of
-from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
+from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
@@ -67,18 +67,19 @@ class ArraySource(Source):
         sparse = is_sparse(matrix)
         large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= COMPILED_CELLS
         encode = Encoder(plan, self.weights, compiled=large).for_fitting
+        matrix_free = is_matrix_free(plan.width, None if needs_summary else self.rows, sparse)
         as_given = matrix is not None and plan.plain and not select and matrix.dtype in (np.float64, np.float32)
         if isinstance(data, Columns) and as_given and (self.weights is None or data[self.weights].all()):
             whole = encode(data)
         else:
             rows = self.selected(plan, select).map(encode)
             # A copy is made only if it is small, or will save itself many times over.
-            if isinstance(rows, LocalStream) and (repeatedly or not large) and (blocks := list(rows)):
+            wide = matrix_free or bool(spare and spare(plan.width, self.rows))
+            copied = repeatedly or not large or (wide and self.rows * plan.width <= HELD_CELLS)
+            if isinstance(rows, LocalStream) and copied and (blocks := list(rows)):
                 whole = joined(blocks)
         rows = rows if whole is None else in_memory(whole, self.threads)
-        matrix_free = is_matrix_free(plan.width, None if needs_summary else self.rows, sparse) or bool(
-            whole and spare and spare(plan.width, len(whole))
-        )
+        matrix_free |= bool(whole and spare and spare(plan.width, len(whole)))
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
         summaries = rows.map(of).fold(FoldSummaries.merge)
         parts = [] if summaries is None else [part for part in summaries.parts if part is not None]

@@ -25,6 +25,7 @@ from gradfit.terms.plan import Plan
 Spare = Callable[[int, int], bool] | None
 SUMMARY_WIDTH = 4096
 SPARSE_SUMMARY_WIDTH = 2000
+HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
 _WIDE = 1000  # with more terms than this and than rows, the summary would be larger than the table
 _SPAN_CELLS = 2_000_000
 

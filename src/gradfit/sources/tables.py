@@ -19,7 +19,7 @@ from gradfit.sources.encoder import Encoder
 from gradfit.sources.frames import is_rounded
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
+from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
@@ -33,7 +33,6 @@ from gradfit.terms.tally import Tally
 from gradfit.terms.weights import with_weights
 
 T = TypeVar("T")
-_HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
 
 
 class TableSource(Source):
@@ -146,7 +145,7 @@ class TableSource(Source):
         if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
             encoder = replace(encoder, compiled=False)
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
-        held = _HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
+        held = HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
         if isinstance(rows, LocalStream) and count * (len(plan.terms) if encoder.sparse else plan.width) <= held:
             whole = joined(list(rows))
             rows = in_memory(whole, rows.threads)
@@ -168,7 +167,7 @@ class TableSource(Source):
         """Only a table that can be held goes without its summary. Of a large one, only a frame is quick to count."""
         if spare is None or (rows is None and (self.paths or not self.local)):
             return False
-        return spare(plan.width, rows or _HELD_CELLS) and (rows or self.count()) * plan.width <= _HELD_CELLS
+        return spare(plan.width, rows or HELD_CELLS) and (rows or self.count()) * plan.width <= HELD_CELLS
 
     def _one_pass(
         self, planner: Planner, draft: Draft, select: Select, folds: Folds, spare: Spare

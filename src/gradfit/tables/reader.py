@@ -259,6 +259,8 @@ class Reader:
         return values, dict.fromkeys(_unread(text, values), NOT_A_TIME)
 
     def _date_text(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.String and not self.reading.na and cells.str.contains("^[0-9].*[0-9Z]$").all():
+            return cells  # none is padded, or a word for a gap
         text = present_values(cells, self.reading.na)
         return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 

@@ -40,6 +40,7 @@ _TIME = (
 SHAPE = f"(?i:(?:{_WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
 # Hours run past 24 only where the seconds are given, since 45:10 is more likely to be minutes and seconds.
 CLOCK_TIME = r"^(?:(?:[01]?[0-9]|2[0-4]):[0-5][0-9]|-?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?)(?i: ?[ap]m)?$"
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?")
 FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
 # With its gaps made into dashes, a date has one of these shapes, or else begins with two small numbers.
@@ -86,7 +87,7 @@ def is_time_format(date_format: str | None) -> bool:
 
 def parse(cells: pl.Series, order: str, date_format: str | None = None, first_year: int = FIRST_YEAR) -> pl.Series:
     """The value of each trimmed cell, given which part of a date like 01/02/03 comes first. Null if it has none."""
-    values = parse_format(cells, date_format or "%Y-%m-%d", first_year)
+    values = parse_format(cells, date_format or _iso_format(cells), first_year)
     if values.null_count() == cells.null_count():
         return values
     # A million timestamps have few distinct dates and few distinct times, so each half is parsed on its own.
@@ -96,6 +97,15 @@ def parse(cells: pl.Series, order: str, date_format: str | None = None, first_ye
     ticks = _by_distinct(date, lambda distinct: _midnights(distinct, order, first_year))
     ticks += _by_distinct(time, _microseconds)
     return values.fill_null(days(ticks.cast(pl.Datetime("us"))))
+
+
+def _iso_format(cells: pl.Series) -> str:
+    """Most files write every date as ISO 8601 does, and as their first. With a format, Polars reads those at once."""
+    found = _ISO_TIME.fullmatch(cells.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
+    if found is None:
+        return "%Y-%m-%d"
+    gap, seconds, fraction, zone = found.groups("")
+    return f"%Y-%m-%d{gap}%H:%M{':%S' * bool(seconds)}{'%.f' * bool(fraction)}{'%:z' if zone[1:] else zone}"
 
 
 def _by_distinct(cells: pl.Series, ticks: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -132,6 +132,8 @@ def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
         if not text.str.contains("[.,]").any():
             return None
         text = text if plain else units.amounts(text)
+    elif text.str.contains("^[0-9]{4}[-/.]").all():  # a date that starts with its full year has only one reading
+        return None
     readings = {style: _PARSERS[kind](text, style) for style in STYLES[kind]}
     fewest = min(values.null_count() for values in readings.values())
     best, *rivals = (style for style, values in readings.items() if values.null_count() == fewest)
