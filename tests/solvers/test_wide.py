@@ -45,3 +45,14 @@ def test_gradient_steps_finish_a_tall_sparse_lasso_that_uses_most_columns():
     result = gradfit.fit(x, y, l1=2e-4, penalty_scale="raw")
     assert result.route == "matrix-free" and result.newton_steps == 0
     assert result.coefficients == approx(Lasso(2e-4, tol=1e-13).fit(x, y).coef_, abs=1e-8)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_one_narrow_column_does_not_make_a_searched_ridge_vanish(form):
+    random = np.random.default_rng(5)
+    x = random.normal(size=(30, 3)) @ random.normal(size=(3, 200)) + 0.01 * random.normal(size=(30, 200))
+    x[:, 0] *= 1e-6
+    result = gradfit.fit(form(x), y := x[:, 1:].sum(axis=1), l2="cv", penalty_scale="raw")
+    l2 = result.model.objective.l2
+    assert l2 > 1e-7 and result.steps < 50
+    assert result.coefficients == approx(Ridge(30 * l2, solver="svd").fit(x, y).coef_, abs=1e-8)

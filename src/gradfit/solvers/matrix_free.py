@@ -28,6 +28,7 @@ _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
 _MOST_ROWS = 2000  # for Newton steps through the products of the rows
+_SLIGHT_RIDGE, _MOST_FILLED = 1e-4, 30_000_000  # under such a ridge, they repay filling in so many sparse cells
 
 
 def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution:
@@ -92,10 +93,12 @@ def _row_products_move(objective: RowObjective, rows: Block | None, recorder: Re
     I + ZᵀZ, and its inverse is I − Zᵀ(I + ZZᵀ)⁻¹Z, whose matrix has only a row for each of the table's.
     """
     penalty, scaling = objective.penalty, objective.scaling
-    if not penalty.ridged or rows is None or rows.sparse or len(rows) > _MOST_ROWS:
+    if not penalty.ridged or rows is None or len(rows) > _MOST_ROWS:
+        return None
+    if rows.sparse and (len(rows) * rows.width > _MOST_FILLED or np.median(penalty.l2) > _SLIGHT_RIDGE):
         return None
     scale = np.divide(penalty.movable[1:], np.sqrt(penalty.l2[1:]), out=np.zeros(rows.width), where=penalty.movable[1:])
-    z = rows.x - scaling.x_center
+    z = (rows.x.toarray() if rows.sparse else rows.x) - scaling.x_center
     z *= scale / scaling.x_scale / math.sqrt(objective.weight)
     if rows.weights is not None:
         z *= np.sqrt(rows.weights)[:, None]

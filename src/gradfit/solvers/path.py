@@ -45,7 +45,9 @@ def _strengths(problem: Problem) -> Floats:
     if not used.any():
         return np.ones(1)
     if name == "l2":
-        return np.geomspace(1e3 / weights[used].min(), 1e-6 / weights[used].max(), count)
+        # With fewer rows than terms only the ridge makes the fit unique, so one narrow column must not make it vanish.
+        heavy = weights[used].max() if problem.summary.rows > problem.size else np.median(weights[used])
+        return np.geomspace(1e3 / weights[used].min(), 1e-6 / heavy, count)
     if not problem.loss.quadratic:
         gradient = find_optimum(with_strength(problem, 1e3 / weights[used].min())).point.gradient
     elif isinstance(problem.summary, Summary):
