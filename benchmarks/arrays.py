@@ -10,7 +10,17 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 import gradfit
-from benchmarks.timing import distance_from, extra_bytes, kernels, least_squares, race, table, target
+from benchmarks.timing import (
+    distance_from,
+    extra_bytes,
+    kernels,
+    least_squares,
+    load_kernels_after,
+    race,
+    table,
+    target,
+)
+from gradfit.passes import compiled
 from gradfit.passes.dask import environment_restored
 
 
@@ -122,6 +132,7 @@ def on_dask() -> None:
     with environment_restored(), LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster) as client:
         dx, dy = client.persist([da.from_array(x, (250_000, 20)), da.from_array(y, 250_000)])
         wait([dx, dy])
+        client.run(load_kernels_after, compiled.LOADING_SECONDS)  # as in this process
         race(
             "2,000,000 × 20 on two Dask workers",
             3,

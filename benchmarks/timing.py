@@ -32,6 +32,10 @@ def timed(call: Callable[[], Any], seconds: float = 10.0) -> tuple[float, Any]:
     return min(times), result
 
 
+def load_kernels_after(seconds: float) -> None:
+    compiled.LOADING_SECONDS = seconds
+
+
 @contextmanager
 def kernels(loaded: bool) -> Iterator[None]:
     """As in a process that has done enough large fits to repay the compiled kernels, or in one that never will."""
