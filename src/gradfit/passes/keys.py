@@ -85,7 +85,7 @@ def cross_table(first: Key, second: Key, weights: Floats | None, dense: bool) ->
         return np.bincount(cells, weights, first.size * second.size).reshape(shape).astype(float, copy=False)
     from scipy import sparse
 
-    index = sparse.get_index_dtype(maxval=len(first.codes))
+    index = np.int32 if len(first.codes) < 2**31 else np.int64
     places = first.codes.astype(index), second.codes.astype(index)
     return sparse.csr_array((np.ones(len(first.codes)) if weights is None else weights, places), shape)
 
