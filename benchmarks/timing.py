@@ -39,11 +39,12 @@ def load_kernels_after(seconds: float) -> None:
 @contextmanager
 def kernels(loaded: bool) -> Iterator[None]:
     """As in a process that has done enough large fits to repay the compiled kernels, or in one that never will."""
-    usual, compiled.LOADING_SECONDS = compiled.LOADING_SECONDS, 0 if loaded else math.inf
+    usual = compiled.LOADING_SECONDS
+    load_kernels_after(0 if loaded else math.inf)
     try:
         yield
     finally:
-        compiled.LOADING_SECONDS = usual
+        load_kernels_after(usual)
 
 
 def target(work: str, measured: float, wanted: float, unit: str = "×", most: bool = False) -> None:

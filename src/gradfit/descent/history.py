@@ -30,10 +30,8 @@ class Recorder:
 
     def __init__(self, size: int, parameters: Callable[[Floats], Floats] = np.asarray, cost_unit: float = 1.0) -> None:
         self._parameters, self._cost_unit = parameters, cost_unit
-        self._most, self._most_waiting = (
-            max(4, MEMORY_LIMIT // (8 * (size + 2))),
-            min(1 + _WAITING_CELLS // size, _MOST_WAITING),
-        )
+        self._most = max(4, MEMORY_LIMIT // (8 * (size + 2)))
+        self._most_waiting = min(1 + _WAITING_CELLS // size, _MOST_WAITING)
         self._rows = np.empty((0, size + 2))
         self._waiting: list[tuple[Point, Point | None]] = []
         self._stored, self._stride = 0, 1

@@ -13,7 +13,6 @@ from gradfit.records import cached_property
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
 NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hardly a digit if it is not centered
 _AVERAGED_CELLS = 2**15
-_ONES = np.ones(4096)
 
 
 class Moments(Struct, frozen=True, dict=True):
@@ -63,7 +62,7 @@ def near_mean(block: Block) -> Floats:
     """The mean of a small block, or of a few rows of a large one."""
     stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
     x, y, center = block.x[::stride], block.y[::stride], np.empty(block.width + 1)
-    ones = _ONES[: len(y)] if len(y) <= len(_ONES) else np.ones(len(y))
+    ones = np.ones(len(y))
     center[:-1], center[-1] = ones @ x, ones.dot(y)
     center /= len(y)
     return block.without_fill(center)

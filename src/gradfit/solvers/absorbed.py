@@ -22,7 +22,7 @@ from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import Summary, summarize
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
-from gradfit.solvers.demeaning import Column, Demeaning
+from gradfit.solvers.demeaning import Column, Demeaning, largest_size
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.source import in_memory
@@ -124,7 +124,7 @@ class AbsorbedDescent:
         column = self._demeaning.column(sums, sums)
         for _ in range(_ROUNDS):
             self._demeaning.improve([column], 0.0)
-            if (left := max(float(sums.max()), -float(sums.min()))) < _NULL_ROUNDING / _NULL_SIZE:
+            if (left := largest_size(sums)) < _NULL_ROUNDING / _NULL_SIZE:
                 break
         assert column.effects is not None
         size = _NULL_ROUNDING / max(left, _NULL_ROUNDING / _NULL_SIZE)

@@ -142,14 +142,14 @@ class Demeaning:
     def _take_off(self, column: Column, firms: Floats) -> None:
         effects, keys = self.elimination.effects(column.reduced, firms), self.elimination.keys
         # On this grid, any sum of one effect from each key is exact. Taking it off a timestamp then loses no digit.
-        largest = max(sum(map(_largest, effects)), _largest(column.values) if column.quantum else 0.0)
+        largest = max(sum(map(largest_size, effects)), largest_size(column.values) if column.quantum else 0.0)
         grid = math.ulp(2 * largest)
         effects = [np.rint(own / grid) * grid for own in effects]
         for rows, total in summed(keys, effects):
             np.subtract(column.values[rows], total, out=column.demeaned[rows])
         column.effects = effects if column.effects is None else list(map(np.add, column.effects, effects))
         column.values, column.quantum = column.demeaned, min(column.quantum, grid)
-        if column.quantum and _largest(column.values) >= column.quantum / UNIT:
+        if column.quantum and largest_size(column.values) >= column.quantum / UNIT:
             column.quantum = 0.0
         column.reduced, column.squares = self._measured(column.values)
 
@@ -162,7 +162,8 @@ class Demeaning:
         return abs(float(gradient.dot(self.preconditioner.inverse(gradient)))) * _CAUTION / self._least_curvature
 
 
-def _largest(values: Floats) -> float:
+def largest_size(values: Floats) -> float:
+    """The largest absolute value, without a copy."""
     return max(float(values.max()), -float(values.min()))
 
 

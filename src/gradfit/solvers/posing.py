@@ -109,6 +109,7 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
         tolerance,
         prepared.whole,
         precedence_for(plan),
+        # The estimator sets `keep_summary` unasked, and should not pay for a QR pass on that account.
         to_be_updated="keep_summary" in options.given and options.evaluation.keep_summary,
     )
     if ranges is not None and _overflows(problem, np.concatenate([[0.0], np.clip(0.0, *ranges)])):

@@ -129,7 +129,9 @@ class Problem(Struct, frozen=True, dict=True):
         shortcut = costly and design.penalty.absent and not self.to_be_updated
         if shortcut and (summary := rooted_by_relations(self.summary, self.rows)):
             design = replace(self, summary=summary).rooted_design
-        return design if self._is_clear(design) else self.rooted_design
+            if self._is_clear(design):
+                return design
+        return self.rooted_design
 
     def _is_clear(self, design: Design) -> bool:
         limit = _ILL_CONDITIONED_IF_TINY if self.tiny else ILL_CONDITIONED

@@ -1,5 +1,6 @@
 """Rows that hold only numbers, and so need no tally to be planned: arrays, and data frames without gaps."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -83,7 +84,7 @@ class ArraySource(Source):
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
         summaries = rows.map(of).fold(FoldSummaries.merge)
         parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
-        if any(np.count_nonzero(np.isfinite(part.moments.squares)) <= plan.width for part in parts):
+        if not all(math.isfinite(part.moments.squares.max()) for part in parts):
             self.check_finite()
         if summaries is not None and whole is not None:
             summaries = FoldSummaries(summaries.parts, Sample.of(whole))

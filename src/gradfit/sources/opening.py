@@ -41,8 +41,6 @@ def _is_dask_frame(data: Any) -> bool:
 
 
 def _is_small(data: Any) -> bool:
-    if isinstance(data, np.ndarray):
-        return data.size <= _FEW_CELLS
     if isinstance(data, dict):
         return all(isinstance(column, list) and len(column) * len(data) <= _FEW_CELLS for column in data.values())
     if isinstance(data, list | tuple) and not tables.is_table(data):

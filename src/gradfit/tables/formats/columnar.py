@@ -170,8 +170,10 @@ class Columnar(Lazy):
             return super()._decoded(places, start, rows)
         kept, held = self.rows if small else min(rows, self.rows), self.held
         if new := [place for place in places if len(held.get(place, ())) < kept]:
-            query = self.query.select(pl.nth(new))
-            decoded = query.collect(engine="in-memory").get_columns() if small else super()._decoded(new, 0, kept)
+            if small:
+                decoded = self.query.select(pl.nth(new)).collect(engine="in-memory").get_columns()
+            else:
+                decoded = super()._decoded(new, 0, kept)
             self.held = held = {**held, **dict(zip(new, decoded, strict=True))}
         whole = start == 0 and rows >= self.rows
         return [held[place] if whole else held[place].slice(start, rows) for place in places]
