@@ -31,7 +31,8 @@ def assert_holds(found, expected, tolerance):
 def test_a_released_model_has_the_same_figures_and_predictions(path, expected):
     loaded = gradfit.load(path)
     assert_holds(loaded.to_dict(), expected["to_dict"], 1e-10)
-    assert loaded.newton_steps is None and loaded.to_dict()["newton_steps"] is None
+    if json.loads(path.read_text())["version"] == 1:
+        assert loaded.newton_steps is None and loaded.to_dict()["newton_steps"] is None
     predictions = np.array(expected["predict"], dtype=float)
     np.testing.assert_allclose(loaded.predict(path.with_name("new.csv")), predictions, rtol=1e-14)
 
@@ -47,9 +48,10 @@ def test_a_released_model_gives_the_same_intervals_and_updates(path, expected):
 def test_a_migrated_model_is_saved_whole_in_the_current_version(path, expected, tmp_path):
     gradfit.load(path).save(tmp_path / "again.json")
     old, new = json.loads(path.read_text()), json.loads((tmp_path / "again.json").read_text())
-    assert (old.pop("version"), new["version"]) == (1, 2)
-    for column in old["plan"]["types"].values():
-        assert column.pop("tentative") is False
+    assert new["version"] == 2
+    if old.pop("version") == 1:
+        for column in old["plan"]["types"].values():
+            assert column.pop("tentative") is False
     assert_holds(new, old, 0)
 
 
