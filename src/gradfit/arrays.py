@@ -1,5 +1,6 @@
 """Names for the kinds of array that gradfit passes around."""
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -7,9 +8,25 @@ import numpy as np
 
 from gradfit.descent.vectors import UNIT, Floats, Indexes, Mask, Number, length
 
-__all__ = ["UNIT", "Floats", "Indexes", "Mask", "Matrix", "Number", "is_sparse", "length", "sparse_rows", "sparse_view"]
+__all__ = [
+    "UNIT",
+    "Floats",
+    "Indexes",
+    "Mask",
+    "Matrix",
+    "Number",
+    "finite",
+    "is_sparse",
+    "length",
+    "sparse_rows",
+    "sparse_view",
+]
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, with a row for each observation
+
+
+def finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
 
 
 def is_sparse(value: object) -> bool:

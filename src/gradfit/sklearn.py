@@ -16,9 +16,9 @@ from gradfit.arrays import Floats, Matrix, is_sparse
 from gradfit.descent.history import History
 from gradfit.descent.losses import SQUARED
 from gradfit.errors import InputError
+from gradfit.fitting.updating import add_rows
 from gradfit.messages import warn
 from gradfit.model.predict import fitted
-from gradfit.model.updating import add_rows
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options

@@ -41,7 +41,10 @@ def test_a_released_model_has_the_same_figures_and_predictions(path, expected):
 def test_a_released_model_gives_the_same_intervals_and_updates(path, expected):
     loaded, new = gradfit.load(path), path.with_name("new.csv")
     np.testing.assert_allclose(loaded.predict(new, "confidence"), expected["confidence"], rtol=1e-11)
-    assert_holds(loaded.update(new).to_dict(), expected["update"], 1e-7)
+    updated, figures = loaded.update(new).to_dict(), dict(expected["update"])
+    if "error_bound" in figures:  # it is made of rounding errors, which differ between processors
+        assert updated["error_bound"] < 10 * figures.pop("error_bound")
+    assert_holds(updated, figures, 1e-7)
 
 
 @pytest.mark.parametrize(("path", "expected"), RELEASED)

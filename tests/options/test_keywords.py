@@ -12,8 +12,8 @@ import pytest
 
 import gradfit
 from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS
+from gradfit.fitting.updating import UPDATE_OPTIONS
 from gradfit.model.predictor import PREDICT_OPTIONS
-from gradfit.model.updating import UPDATE_OPTIONS
 from gradfit.options import FIELDS, FIT_OPTIONS, GROUPS, REREADING, keywords, values
 from gradfit.teaching.check.checking import CHECK_OPTIONS
 from gradfit.teaching.compare import COMPARE_OPTIONS

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from gradfit import tables
 from gradfit.api.result import Result
 from gradfit.errors import ConvergenceError, InputError
+from gradfit.fitting.steps import Deferred, fit_model
 from gradfit.messages import warn
-from gradfit.model.fitting import Deferred, fit_model
 from gradfit.model.model import Model
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
@@ -62,7 +62,7 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
     """What Python, the command line and the estimator share. With `for_report`, any diagnostics are added."""
     model: Model | Deferred
     if options.panel.absorb:
-        from gradfit.model.absorbing import fit_absorbed
+        from gradfit.fitting.absorbing import fit_absorbed
 
         model, workings, failure = fit_absorbed(source, options)
     else:
@@ -75,6 +75,6 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
 
 def fit_by_group(source: Source, options: Options) -> "GroupedResult":
     from gradfit.api.groups import GroupedResult
-    from gradfit.model.grouping import fit_groups
+    from gradfit.fitting.grouping import fit_groups
 
     return GroupedResult(*fit_groups(source, options), source.paths, options.evaluation.keep_summary)

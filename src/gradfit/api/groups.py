@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from gradfit.api.result import Result
 from gradfit.arrays import Floats
 from gradfit.files import PathLike, check_outputs
+from gradfit.fitting.grouping import with_summary
 from gradfit.messages import Note, warn
 from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
-from gradfit.model.grouping import with_summary
 from gradfit.model.groups import Groups
 from gradfit.model.predictor import predict
 from gradfit.options import REREADING, Options

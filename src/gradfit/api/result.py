@@ -5,20 +5,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from gradfit.analysis.calibration import inverse_predictions
+from gradfit.analysis.effects import effect_columns, with_extents
+from gradfit.analysis.hypotheses import wald_test
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs
+from gradfit.fitting import updating, validation
+from gradfit.fitting.steps import Deferred
+from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, option, warn
-from gradfit.model import coefficients, export, file, updating, validation
+from gradfit.model import coefficients, export, file
 from gradfit.model import predictor as predicting
-from gradfit.model.calibration import inverse_predictions
-from gradfit.model.effects import effect_columns, with_extents
-from gradfit.model.fitting import Deferred
-from gradfit.model.hypotheses import wald_test
 from gradfit.model.model import Model, Score
 from gradfit.model.standardized import standardized_parameters
-from gradfit.model.workings import Workings
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.options.values import texts

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 import numpy as np
 
+from gradfit.analysis.calibration import inverse_predictions
+from gradfit.analysis.effects import with_extents
 from gradfit.api.result import Result, load
 from gradfit.api.tabulating import table as tabulate
 from gradfit.cli.parameters import examples, json_flag, show
 from gradfit.errors import InputError
 from gradfit.messages import listed, plain, quoted, unused_name
-from gradfit.model.calibration import inverse_predictions
-from gradfit.model.effects import with_extents
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import columns_in, invertible, name_of
 from gradfit.views.equation import FORMATS

@@ -13,8 +13,8 @@ from gradfit.api.result import SCORE_OPTIONS, Result, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
+from gradfit.fitting.updating import UPDATE_OPTIONS
 from gradfit.messages import plain
-from gradfit.model.updating import UPDATE_OPTIONS
 from gradfit.options import FIT_OPTIONS
 from gradfit.options.conflicts import fit_options
 from gradfit.records import replace

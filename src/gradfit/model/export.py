@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from gradfit.arrays import finite
 from gradfit.inference.tests import tests_of
-from gradfit.model.assess import finite
 from gradfit.model.model import Model
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
-from gradfit.model.assess import finite
+from gradfit.arrays import Floats, finite
 from gradfit.model.model import Model
 from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import name_of

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, finite
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.absorbed import Absorbed
-from gradfit.model.assess import finite
 from gradfit.model.model import Relation, Score
 from gradfit.model.predict import fitted, in_own_units
 from gradfit.model.relations import broken

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gradfit.descent.losses import SQUARED
+from gradfit.fitting.assess import assess
+from gradfit.fitting.workings import Workings
 from gradfit.messages import counted, option
-from gradfit.model.assess import assess
 from gradfit.model.lessons import Working
 from gradfit.model.model import Model
-from gradfit.model.workings import Workings
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
 from gradfit.solvers.posing import descending, solve

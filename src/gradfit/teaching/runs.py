@@ -9,8 +9,8 @@ from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.history import History
 from gradfit.descent.loop import Point
+from gradfit.fitting.assess import assess
 from gradfit.messages import Note
-from gradfit.model.assess import assess
 from gradfit.model.lessons import Trial
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.analysis.hypotheses import WaldTest, anova_columns
 from gradfit.messages import counted, listed, plain
-from gradfit.model.hypotheses import WaldTest, anova_columns
 from gradfit.model.model import Model
 from gradfit.views.html import text_html
 from gradfit.views.printout import errors_kind, number, probability

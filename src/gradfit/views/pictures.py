@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gradfit.analysis.effects import with_extents
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
+from gradfit.fitting.workings import Workings
 from gradfit.messages import option, quoted
-from gradfit.model.effects import with_extents
 from gradfit.model.model import Model
-from gradfit.model.workings import Workings
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
 from gradfit.solvers.automatic import find_optimum

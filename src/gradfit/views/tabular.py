@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradfit.arrays import finite
 from gradfit.errors import InputError
 from gradfit.messages import plain
-from gradfit.model.assess import finite
 from gradfit.views.html import table_html
 from gradfit.views.printout import PrintedTable, number, probability
 from gradfit.views.text import table_text, wrapped

@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from msgspec import Struct
 
+from gradfit.analysis.effects import along, extent_of, obstacle
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.errors import InputError
 from gradfit.model.coefficients import summary_for
-from gradfit.model.effects import along, extent_of, obstacle
 from gradfit.model.predict import fitted
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix

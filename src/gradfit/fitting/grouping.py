@@ -9,11 +9,11 @@ import numpy as np
 
 from gradfit.descent.losses import SQUARED
 from gradfit.errors import InputError
+from gradfit.fitting.absorbing import check_width
+from gradfit.fitting.steps import fit_model
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, quoted
-from gradfit.model.absorbing import check_width
 from gradfit.model.extrapolation import reach_of
-from gradfit.model.fitting import fit_model
 from gradfit.model.groups import Groups
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.objectives.scaling import Line

@@ -7,12 +7,12 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
+from gradfit.fitting.workings import Workings
 from gradfit.messages import listed, option, quoted, suggestion, unused_name
 from gradfit.model.coefficients import refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
-from gradfit.model.workings import Workings
 from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.terms.columns import Columns

@@ -6,8 +6,8 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
+from gradfit.fitting.assess import assess
 from gradfit.messages import Note, counted, option
-from gradfit.model.assess import assess
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, KeptSummary, Model
 from gradfit.model.relations import relations_of

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gradfit.arrays import UNIT
+from gradfit.arrays import UNIT, finite
 from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import Huber, Quantile
 from gradfit.inference.bread import Withheld
@@ -24,10 +24,6 @@ from gradfit.terms.plan import Plan
 
 _DATA_ROUNDING = 16 * UNIT
 _MANY_LEVELS = 300
-
-
-def finite(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
 
 
 def assess(

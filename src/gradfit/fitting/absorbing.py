@@ -8,13 +8,13 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
+from gradfit.fitting.assess import assess, collinear_notes
+from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
-from gradfit.model.assess import assess, collinear_notes
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
-from gradfit.model.workings import Workings
 from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key, singletons

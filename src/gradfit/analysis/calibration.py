@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.analysis.effects import along, extent_of
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.coefficients import refuse_if_absorbed, withheld
-from gradfit.model.effects import along, extent_of
 from gradfit.model.model import Model
 from gradfit.model.predict import on_its_own_scale
 from gradfit.sources import numbers

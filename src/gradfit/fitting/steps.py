@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from gradfit.errors import ConvergenceError
+from gradfit.fitting import validation
+from gradfit.fitting.assess import describe, with_inference
+from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, counted
-from gradfit.model import validation
-from gradfit.model.assess import describe, with_inference
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
 from gradfit.model.relations import relations_of
-from gradfit.model.workings import Workings
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
 from gradfit.records import replace

@@ -1,0 +1,1 @@
+"""The steps of a fit: from rows and options to a model."""
