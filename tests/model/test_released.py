@@ -51,10 +51,12 @@ def test_a_released_model_gives_the_same_intervals_and_updates(path, expected):
 def test_a_migrated_model_is_saved_whole_in_the_current_version(path, expected, tmp_path):
     gradfit.load(path).save(tmp_path / "again.json")
     old, new = json.loads(path.read_text()), json.loads((tmp_path / "again.json").read_text())
-    assert new["version"] == 2
+    assert new["version"] == 3
     if old.pop("version") == 1:
         for column in old["plan"]["types"].values():
             assert column.pop("tentative") is False
+    if "shared" in old:
+        assert old["shared"].pop("version") == 2
     assert_holds(new, old, 0)
 
 

@@ -15,7 +15,11 @@ def _from_version_1(document: Document) -> None:
     document["quality"]["weighted"] = document["plan"]["weights"] is not None or summary.get("weighted", False)
 
 
-_STEPS: dict[int, Callable[[Document], None]] = {1: _from_version_1}
+def _from_version_2(document: Document) -> None:
+    """Version 3 only adds parts, each with a default."""
+
+
+_STEPS: dict[int, Callable[[Document], None]] = {1: _from_version_1, 2: _from_version_2}
 
 
 def migrate(document: Document, version: int) -> None:

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 FORMAT = "gradfit-model"
-VERSION = 2
+VERSION = 3
 
 Vector: TypeAlias = list[float]
 Rows: TypeAlias = list[list[float]]
