@@ -37,7 +37,7 @@ def band_summary(
     count = np.count_nonzero(curved)
     if not count:
         return None
-    band = replace(block, y=r, weights=weights, clusters=None)
+    band = replace(block, y=r, weights=weights, clusters=None, offset=None)
     band = band.take(curved) if count < len(block) / 3 else band
     summary = summarize_around(band, center)
     return rooted(summary, LocalStream(items=[band])) if root else summary

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows, sparse_view
 from gradfit.passes import compiled
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property, replace
 
 COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
@@ -25,6 +26,7 @@ class Block(Struct, frozen=True, dict=True):
     weights: Floats | None = None
     clusters: Any = None  # a key for each row
     compiled: bool = False  # the source is large enough for kernels to be considered
+    offset: Floats | None = None  # a part of each prediction that is given, and not fitted
 
     def __len__(self) -> int:
         return len(self.y)
@@ -52,6 +54,11 @@ class Block(Struct, frozen=True, dict=True):
         return float(len(self) if self.weights is None else self.weights.sum())
 
     @property
+    def net_y(self) -> Floats:
+        """What is left for the terms to predict, under a loss of the residual."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
     def numbers(self) -> Indexes:
         rows = self.positions
         return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
@@ -73,12 +80,15 @@ class Block(Struct, frozen=True, dict=True):
             None if self.weights is None else self.weights[chosen],
             None if self.clusters is None else self.clusters[chosen],
             self.compiled,
+            None if self.offset is None else self.offset[chosen],
         )
 
     def copy(self) -> "Block":
-        weights, clusters = (None if each is None else each.copy() for each in (self.weights, self.clusters))
+        weights, clusters, offset = (
+            None if v is None else v.copy() for v in (self.weights, self.clusters, self.offset)
+        )
         x = self.x.copy() if self.sparse else self.x.copy("K")
-        return Block(x, self.y.copy(), self.positions, weights, clusters, self.compiled)
+        return Block(x, self.y.copy(), self.positions, weights, clusters, self.compiled, offset)
 
     def where(self, keep: Mask) -> "Block | None":
         return self if keep.all() else self.take(keep) if keep.any() else None
@@ -98,6 +108,7 @@ class Block(Struct, frozen=True, dict=True):
             None if self.weights is None else self.weights[rows],
             None if self.clusters is None else self.clusters[rows],
             self.compiled,
+            None if self.offset is None else self.offset[rows],
         )
 
     def spans(self, rows: int) -> Iterator["Block"]:
@@ -123,10 +134,10 @@ class Block(Struct, frozen=True, dict=True):
             x, z = part.x.toarray() if part.sparse else part.x, scratch[: len(part)]
             z[:, 0] = 1.0
             if by_column:
-                np.subtract(x.T, center[:-1, None], out=z.T[1:-1])
+                np.subtract(x.T, center[TERMS, None], out=z.T[1:-1])
             else:
-                np.subtract(x, center[:-1], out=z[:, 1:-1])
-            np.subtract(part.y, center[-1], out=z[:, -1])
+                np.subtract(x, center[TERMS], out=z[:, 1:-1])
+            np.subtract(part.net_y, center[TARGET], out=z[:, TARGET])
             yield part, z
 
     def centered(self, center: Floats) -> Iterator[tuple["Block", Matrix]]:
@@ -161,4 +172,5 @@ def joined(blocks: list[Block]) -> Block:
         None if first.weights is None else np.concatenate([block.weighted(np.ones(len(block))) for block in blocks]),
         None if first.clusters is None else np.concatenate([block.clusters for block in blocks]),
         first.compiled,
+        None if first.offset is None else np.concatenate([block.offset for block in blocks]),
     )

@@ -6,6 +6,7 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
+from gradfit.passes.roles import TARGET, TERMS
 
 
 class RowTotals(Struct, frozen=True):
@@ -28,7 +29,7 @@ class RowTotals(Struct, frozen=True):
 def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0, implicit: bool = False) -> Floats:
     """r = θ · [1, x − center] − target × (y − center). With `target` at 0, that is the change that a move θ makes."""
     shift, offsets = split_center(block, center, implicit)
-    return _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[-1], target, None)[1]
+    return _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, None)[1]
 
 
 def row_totals(
@@ -36,7 +37,7 @@ def row_totals(
 ) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
     shift, offsets = split_center(block, center, implicit)
-    gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[-1], target, loss)
+    gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, loss)
     gradient[1:] -= offsets * gradient[0]
     return RowTotals(gradient, *sums_of(block, r, loss), depth, np.abs(offsets))
 
@@ -47,16 +48,16 @@ def split_center(block: Block, center: Floats, implicit: bool) -> tuple[Floats, 
     That is all of it if `implicit`, which saves a copy of the rows, and else that of a sparse column with zeros.
     """
     if implicit:
-        return np.zeros(block.width), center[:-1]
-    shift = block.without_fill(center)[:-1]
-    return shift, center[:-1] - shift
+        return np.zeros(block.width), center[TERMS]
+    shift = block.without_fill(center)[TERMS]
+    return shift, center[TERMS] - shift
 
 
 def _pass(
     block: Block, shift: Floats, level: float, slopes: Floats, y_center: float, target: float, loss: Loss | None
 ) -> tuple[Floats, Floats, int]:
     """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
-    r, gradient, depth = block.y - y_center, np.zeros(block.width + 1), len(block)
+    r, gradient, depth = block.net_y - y_center, np.zeros(block.width + 1), len(block)
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
     if block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient"):
         from gradfit.passes.compiled import kernels
@@ -96,9 +97,9 @@ def longest_row(block: Block, center: Floats, units: Floats) -> float:
     """The largest of w ‖[1, (x − center) ÷ units]‖² over the rows."""
     inverse = units**-2.0
     if block.sparse:
-        x, means = block.x, center[:-1]
+        x, means = block.x, center[TERMS]
         entries = type(x)((x.data * (x.data - 2 * means[x.indices]), x.indices, x.indptr), x.shape)
         lengths = entries @ inverse + means**2 @ inverse
     else:
-        lengths = np.concatenate([(x * x) @ inverse for _, x in block.centered(center[:-1])])
+        lengths = np.concatenate([(x * x) @ inverse for _, x in block.centered(center[TERMS])])
     return float(block.weighted(1.0 + lengths).max())

@@ -63,7 +63,7 @@ class StackedSummaries(Struct, frozen=True):
         rows = rows if grouped.order is None else grouped.order.take(rows)
         z, center = np.empty((block.width + 2, *rows.shape)), np.empty((len(tile), block.width + 1))
         z[0] = real
-        for place, column in enumerate([*block.x.T, block.y]):
+        for place, column in enumerate([*block.x.T, block.net_y]):
             cells = column.take(rows) if column.flags.c_contiguous else column[rows]
             center[:, place] = cells[:, 0]
             np.subtract(cells, center[:, place, None], out=z[place + 1])

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property
 
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
@@ -51,7 +52,7 @@ class Moments(Struct, frozen=True, dict=True):
     @property
     def target_size(self) -> float:
         """Its root mean square."""
-        return float(np.hypot(self.spread[-1], self.center[-1]))
+        return float(np.hypot(self.spread[TARGET], self.center[TARGET]))
 
     @property
     def moments(self) -> "Moments":
@@ -61,9 +62,9 @@ class Moments(Struct, frozen=True, dict=True):
 def near_mean(block: Block) -> Floats:
     """The mean of a small block, or of a few rows of a large one."""
     stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
-    x, y, center = block.x[::stride], block.y[::stride], np.empty(block.width + 1)
+    x, y, center = block.x[::stride], block.net_y[::stride], np.empty(block.width + 1)
     ones = np.ones(len(y))
-    center[:-1], center[-1] = ones @ x, ones.dot(y)
+    center[TERMS], center[TARGET] = ones @ x, ones.dot(y)
     center /= len(y)
     return block.without_fill(center)
 
@@ -85,20 +86,20 @@ def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered], cente
 def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
     center = near_mean(block)
-    if not block.sparse and (np.abs(center[:-1]) < NEAR_ZERO * block.x[:: 1 + len(block) // 16].std(axis=0)).all():
-        center[:-1] = 0.0  # which saves a shifted copy of the rows
+    if not block.sparse and (np.abs(center[TERMS]) < NEAR_ZERO * block.x[:: 1 + len(block) // 16].std(axis=0)).all():
+        center[TERMS] = 0.0  # which saves a shifted copy of the rows
     return around_mean(block, _measure_around, center, 2 * NEAR_ZERO)
 
 
 def _measure_around(block: Block, center: Floats) -> Moments:
     sums, squares = np.zeros((2, block.width + 1))
     for span in block.spans(2**14):
-        for part, x in span.centered(center[:-1]):
+        for part, x in span.centered(center[TERMS]):
             weights = part.weighted(np.ones(len(part)))
-            sums[:-1] += weights @ x
-            squares[:-1] += _squares(x, weights, plain=part.weights is None)
-    y = block.y - center[-1]
-    sums[-1], squares[-1] = block.weighted(y).sum(), block.weighted(y).dot(y)
+            sums[TERMS] += weights @ x
+            squares[TERMS] += _squares(x, weights, plain=part.weights is None)
+    y = block.net_y - center[TARGET]
+    sums[TARGET], squares[TARGET] = block.weighted(y).sum(), block.weighted(y).dot(y)
     return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT)
 
 

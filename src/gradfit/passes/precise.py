@@ -8,6 +8,7 @@ from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, sums_of
+from gradfit.passes.roles import PARAMETERS
 from gradfit.records import replace
 
 
@@ -53,7 +54,7 @@ def _sums(block: Block, high: Floats, low: Floats, loss: Loss) -> tuple[double.P
     from gradfit.passes.compiled import kernels
     from gradfit.passes.compiled.losses import as_record
 
-    x, rest = block.x, (block.y, block.weighted(np.ones(len(block))), high, low, as_record(loss))
+    x, rest = block.x, (block.net_y, block.weighted(np.ones(len(block))), high, low, as_record(loss))
     sums, r = (
         kernels.sparse_precise(x.data, x.indices, x.indptr, *rest) if block.sparse else kernels.dense_precise(x, *rest)
     )
@@ -65,4 +66,4 @@ def _with_numpy(block: Block, z: Floats, high: Floats, low: Floats, loss: Loss) 
     slope, slope_low = loss.derivative(r), loss.curvature(r) * r_low
     if block.weights is not None:
         slope, slope_low = double.times(slope, slope_low, block.weights)
-    return *double.total(*double.times(slope[:, None], slope_low[:, None], z[:, :-1])), r
+    return *double.total(*double.times(slope[:, None], slope_low[:, None], z[:, PARAMETERS])), r

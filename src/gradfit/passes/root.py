@@ -7,6 +7,7 @@ import numpy as np
 from gradfit.arrays import UNIT, Floats
 from gradfit.descent.losses import SQUARED
 from gradfit.passes.block import Block
+from gradfit.passes.roles import PARAMETERS, TARGET
 from gradfit.passes.several import total_errors
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Root, Summary, stack_roots
@@ -61,7 +62,7 @@ def rooted_by_relations(summary: Summary, rows: Stream[Block]) -> Summary | None
 
     The products show the directions that may be flat, and a cheap pass checks them. None if they are not quite flat.
     """
-    products, sizes = summary.products, np.sqrt(summary.products.diagonal()[:-1])
+    products, sizes = summary.products, np.sqrt(summary.products.diagonal()[PARAMETERS])
     used = np.flatnonzero(sizes > 0)
     values, vectors = np.linalg.eigh(products[np.ix_(used, used)] / np.outer(sizes[used], sizes[used]))
     if not (flat := values < _FLAT).any():
@@ -74,10 +75,12 @@ def rooted_by_relations(summary: Summary, rows: Stream[Block]) -> Summary | None
     roots, axes = np.sqrt(values[~flat]), vectors[:, ~flat].T
     matrix = np.zeros((len(products), len(products)))
     matrix[: len(roots), used] = roots[:, None] * axes * sizes[used]
-    matrix[: len(roots), -1] = explained = axes @ (products[used, -1] / sizes[used]) / roots
-    matrix[-1, -1] = max(products[-1, -1] - explained @ explained, 0.0) ** 0.5
+    matrix[: len(roots), TARGET] = explained = axes @ (products[used, TARGET] / sizes[used]) / roots
+    matrix[TARGET, TARGET] = max(products[TARGET, TARGET] - explained @ explained, 0.0) ** 0.5
     return _from_products(summary, matrix)
 
 
 def _squares_along(block: Block, center: Floats, directions: Floats) -> Floats:
-    return total_errors(replace(block, y=np.full(len(block), center[-1])), center, directions, SQUARED, implicit=False)
+    return total_errors(
+        replace(block, y=np.full(len(block), center[TARGET]), offset=None), center, directions, SQUARED, implicit=False
+    )

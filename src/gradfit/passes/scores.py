@@ -15,6 +15,7 @@ from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
 from gradfit.passes.clusters import ClusterSums, add_by_place, among, numbered, pair_keys
 from gradfit.passes.gradient import residuals
+from gradfit.passes.roles import PARAMETERS, TERMS
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
@@ -42,7 +43,7 @@ class Scores(Struct, frozen=True):
         direction = np.append(self.theta, -1.0)
         for part, z in block.shifted(self.center, max(least_rows, _CACHED_CELLS // len(direction))):
             # By columns, since NumPy is slow along short rows.
-            yield part, z.dot(direction), (self.factor.T @ z.T[:-1]).T
+            yield part, z.dot(direction), (self.factor.T @ z.T[PARAMETERS]).T
 
     def each(self, block: Block, least_rows: int = 256) -> Iterator[Floats]:
         """The scores of a few rows at a time."""
@@ -56,10 +57,10 @@ def products(block: Block, scores: Scores) -> Floats:
     if scores.ill_conditioned or not block.compiled:
         return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
     slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
-    weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)))
-    summary = summarize_around(weighted, center := np.append(scores.center[:-1], 0.0))
+    weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)), offset=None)
+    summary = summarize_around(weighted, center := np.append(scores.center[TERMS], 0.0))
     summary = summary.moved(center) if block.sparse else summary
-    return np.asarray(scores.factor.T @ summary.products[:-1, :-1] @ scores.factor)
+    return np.asarray(scores.factor.T @ summary.gram @ scores.factor)
 
 
 class LeveragedProducts(Struct, frozen=True):

@@ -8,6 +8,7 @@ from gradfit.arrays import Floats, Matrix
 from gradfit.descent.losses import Loss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import split_center
+from gradfit.passes.roles import TARGET
 
 _ROWS_AT_ONCE = 4096
 
@@ -20,7 +21,7 @@ def _residuals(block: Block, center: Floats, theta: Floats, implicit: bool) -> I
     slopes = theta[:, 1 + used] if few else theta[:, 1:]
     for span in block.spans(_ROWS_AT_ONCE):
         for part, x in span.centered(shift):
-            residuals = slopes @ (x[:, used] if few else x).T + levels[:, None] - (part.y - center[-1])
+            residuals = slopes @ (x[:, used] if few else x).T + levels[:, None] - (part.net_y - center[TARGET])
             yield part.weighted(np.ones(len(part))), x, residuals
 
 

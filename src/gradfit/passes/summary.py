@@ -12,6 +12,7 @@ from msgspec import Struct
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, around_mean, near_mean
+from gradfit.passes.roles import PARAMETERS, TARGET, TERMS
 from gradfit.records import cached_property
 
 _SHIFTED_CELLS = 2**16
@@ -46,6 +47,16 @@ class Summary(Struct, frozen=True, dict=True):
     def weight(self) -> float:
         return float(self.products[0, 0])
 
+    @property
+    def gram(self) -> Floats:
+        """The products of the constant and the terms with one another."""
+        return self.products[PARAMETERS, PARAMETERS]
+
+    @property
+    def cross(self) -> Floats:
+        """Their products with the target."""
+        return self.products[TARGET, PARAMETERS]
+
     @cached_property
     def moments(self) -> Moments:
         sums, squares = self.products[0, 1:], self.products.diagonal()[1:]
@@ -64,11 +75,12 @@ class Summary(Struct, frozen=True, dict=True):
     def merge(self, other: "Summary") -> "Summary":
         return _combined([self, other], self.moments.mean_with(other.moments))
 
-    def columns(self, chosen: Indexes) -> "Summary":
-        """Of these columns and the target."""
-        places = np.concatenate([[0], chosen + 1, [-1]])
+    def columns(self, terms: Indexes, target: int = TARGET) -> "Summary":
+        """With these columns as the terms, and that one as the target."""
+        chosen = np.append(terms, target % len(self.center))
+        places = np.append(0, chosen + 1)
         products = self.products[np.ix_(places, places)]
-        return Summary(self.rows, self.center[np.append(chosen, -1)], products, self.sizes[places], self.rounding)
+        return Summary(self.rows, self.center[chosen], products, self.sizes[places], self.rounding, self.log_weights)
 
     def mapped(self, matrix: Floats, center: Floats) -> "Summary":
         """The summary of other columns, [1, x′ − center] = z @ matrix."""
@@ -119,7 +131,7 @@ def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> 
     elif block.tiled("products"):
         from gradfit.passes.compiled import kernels
 
-        products, depth = kernels.products(block.x, block.y, block.weights, center)
+        products, depth = kernels.products(block.x, block.net_y, block.weights, center)
     else:
         products, depth = _dense_products(block, center)
     return Summary(len(block), center, products, np.sqrt(products.diagonal()), (depth + 8) * UNIT, log_weights)
@@ -158,8 +170,8 @@ def _worth_filling_in(block: Block) -> bool:
 def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:
     products, rows = np.zeros((block.width + 2, block.width + 2)), max(4096, 8 * block.width)
     for span in block.spans(rows):
-        for part, x in span.centered(center[:-1]):
-            ends = np.array([np.ones(len(part)), part.y - center[-1]])
+        for part, x in span.centered(center[TERMS]):
+            ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
             weighted = x if part.weights is None else x.multiply(part.weights[:, None])
             products[1:-1, 1:-1] += (x.T @ weighted).toarray()
             products[[0, -1], 1:-1] += part.weighted(ends) @ x
