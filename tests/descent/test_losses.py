@@ -7,21 +7,21 @@ from pytest import approx
 from scipy.optimize import root
 
 import gradfit
-from gradfit.descent.losses import LOSSES, Huber, Loss, Quantile, Squared
+from gradfit.descent.losses import LOSSES, Huber, Quantile, ResidualLoss, Squared
 
 
 @dataclass(frozen=True)
-class LogCosh(Loss):
+class LogCosh(ResidualLoss):
     name = "logcosh"
 
-    def value(self, r):
-        return np.logaddexp(r, -r) - np.log(2)
+    def value(self, eta, y=0.0):
+        return np.logaddexp(eta - y, y - eta) - np.log(2)
 
-    def derivative(self, r):
-        return np.tanh(r)
+    def derivative(self, eta, y=0.0):
+        return np.tanh(eta - y)
 
-    def curvature(self, r):
-        return 1 - np.tanh(r) ** 2
+    def curvature(self, eta, y=0.0):
+        return 1 - np.tanh(eta - y) ** 2
 
 
 @pytest.mark.parametrize("compiled", [False, True])

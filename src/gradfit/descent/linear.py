@@ -8,7 +8,7 @@ from .vectors import Floats
 
 
 class MeanLoss:
-    """J(θ) = (1/m) Σ ρ(xᵢ·θ − yᵢ), whose gradient is (1/m) Σ ρ′(xᵢ·θ − yᵢ) xᵢ.
+    """J(θ) = (1/m) Σ ℓ(xᵢ·θ, yᵢ), whose gradient is (1/m) Σ ℓ′(xᵢ·θ, yᵢ) xᵢ.
 
     For an intercept, `x` has a column of ones. With weights, each term is multiplied by its weight, and m is their sum.
     `factor` scales the whole cost: 2 makes the squared loss the mean squared error.
@@ -25,13 +25,13 @@ class MeanLoss:
         self._share = factor / (len(y) if weights is None else float(weights.sum()))
 
     def at(self, theta: Floats) -> Point:
-        residuals = self.x.dot(theta) - self.y
-        slopes = self._weighted(self.loss.derivative(residuals))
-        total = slopes.dot(residuals) / 2 if self.loss.quadratic else self._weighted(self.loss.value(residuals)).sum()
+        eta = self.x.dot(theta)
+        total = self._weighted(self.loss.value(eta, self.y)).sum()
+        slopes = self._weighted(self.loss.derivative(eta, self.y))
         return Point(theta, float(total) * self._share, slopes.dot(self.x) * self._share)
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
-        curvatures = self._weighted(self.loss.curvature(self.x.dot(point.theta) - self.y))
+        curvatures = self._weighted(self.loss.curvature(self.x.dot(point.theta), self.y))
         return np.asarray((curvatures * self.x.dot(direction)).dot(self.x) * self._share)
 
     def _weighted(self, terms: Floats) -> Floats:

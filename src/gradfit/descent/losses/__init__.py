@@ -3,11 +3,11 @@
 from dataclasses import fields
 
 from .huber import Huber
-from .loss import Loss
+from .loss import Loss, ResidualLoss
 from .quantile import Quantile
 from .squared import Squared
 
-__all__ = ["LOSSES", "SQUARED", "Huber", "Loss", "Quantile", "Squared", "loss_named"]
+__all__ = ["LOSSES", "SQUARED", "Huber", "Loss", "Quantile", "ResidualLoss", "Squared", "loss_named"]
 
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (Squared, Huber, Quantile)}
 SQUARED = Squared()

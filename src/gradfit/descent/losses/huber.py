@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..vectors import Number
-from .loss import Loss
+from .loss import ResidualLoss
 
 
 @dataclass(frozen=True)
-class Huber(Loss):
+class Huber(ResidualLoss):
     """ρ(r) = r²/2 for |r| ≤ δ, and δ(|r| − δ/2) beyond.
 
     >>> Huber(2.0).value(np.array([1.0, 5.0])).tolist()
@@ -22,18 +22,18 @@ class Huber(Loss):
 
     huber_delta: float = math.inf
 
-    def value(self, r: Number) -> Number:
-        clipped = self.derivative(r)
-        return clipped * (r - clipped / 2)
+    def value(self, eta: Number, y: Number = 0.0) -> Number:
+        clipped = self.derivative(eta, y)
+        return clipped * (eta - y - clipped / 2)
 
-    def derivative(self, r: Number) -> Number:
-        return np.minimum(np.maximum(r, -self.huber_delta), self.huber_delta)
+    def derivative(self, eta: Number, y: Number = 0.0) -> Number:
+        return np.minimum(np.maximum(eta - y, -self.huber_delta), self.huber_delta)
 
-    def curvature(self, r: Number) -> Number:
-        return 1.0 * (np.abs(r) <= self.huber_delta)
+    def curvature(self, eta: Number, y: Number = 0.0) -> Number:
+        return 1.0 * (np.abs(eta - y) <= self.huber_delta)
 
-    def error(self, r: Number) -> Number:
-        return np.abs(r)
+    def error(self, eta: Number, y: Number = 0.0) -> Number:
+        return np.abs(eta - y)
 
     def conjugate(self, slope: Number) -> Number:
         """ρ*(u), the most that u·r − ρ(r) can be, for a slope u that the loss has."""

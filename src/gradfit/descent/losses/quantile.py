@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..vectors import Number
-from .loss import Loss
+from .loss import ResidualLoss
 
 
 @dataclass(frozen=True)
-class Quantile(Loss):
+class Quantile(ResidualLoss):
     """ρ(r) = τ|r| where the prediction is too low, and (1 − τ)|r| where it is too high.
 
     Descent needs the kink at zero smoothed over a `width` h, which gives the derivative clip(r/h, −τ, 1 − τ). The
@@ -26,18 +26,23 @@ class Quantile(Loss):
     quantile: float = 0.5
     width: float = 0.0
 
-    def value(self, r: Number) -> Number:
+    def value(self, eta: Number, y: Number = 0.0) -> Number:
+        r = eta - y
         tau = self.quantile
         if not self.width:
             return np.maximum(-tau * r, (1 - tau) * r)
         slope = self.derivative(r)
         return slope * (r - self.width / 2 * slope) + self.width / 2 * max(tau, 1 - tau) ** 2
 
-    def derivative(self, r: Number) -> Number:
-        return np.minimum(np.maximum(r / self.width, -self.quantile), 1 - self.quantile)
+    def derivative(self, eta: Number, y: Number = 0.0) -> Number:
+        return np.minimum(np.maximum((eta - y) / self.width, -self.quantile), 1 - self.quantile)
 
-    def curvature(self, r: Number) -> Number:
-        return (np.abs(r + (self.quantile - 0.5) * self.width) <= self.width / 2) / self.width
+    def curvature(self, eta: Number, y: Number = 0.0) -> Number:
+        return (np.abs(eta - y + (self.quantile - 0.5) * self.width) <= self.width / 2) / self.width
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {"quantile": self.quantile}
 
     def conjugate(self, slope: Number) -> Number:
         """ρ*(u), the most that u·r − ρ(r) can be, for a slope u that the loss has."""

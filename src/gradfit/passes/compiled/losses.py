@@ -19,14 +19,14 @@ def _kind(names: Any) -> Any:
     return LOSSES[names[0].removesuffix(" loss")]
 
 
-def derivative(loss: Any, r: float) -> float:
-    return float(_kind(loss.dtype.names).derivative(loss, r))
+def derivative(loss: Any, eta: float, y: float = 0.0) -> float:
+    return float(_kind(loss.dtype.names).derivative(loss, eta, y))
 
 
-def curvature(loss: Any, r: float) -> float:
-    return float(_kind(loss.dtype.names).curvature(loss, r))
+def curvature(loss: Any, eta: float, y: float = 0.0) -> float:
+    return float(_kind(loss.dtype.names).curvature(loss, eta, y))
 
 
 _OPTIONS = {"strict": False, "jit_options": {"error_model": "numpy"}}
-overload(derivative, **_OPTIONS)(lambda loss, r: _kind(loss.dtype.names).derivative)
-overload(curvature, **_OPTIONS)(lambda loss, r: _kind(loss.dtype.names).curvature)
+overload(derivative, **_OPTIONS)(lambda loss, eta, y=0.0: _kind(loss.dtype.names).derivative)
+overload(curvature, **_OPTIONS)(lambda loss, eta, y=0.0: _kind(loss.dtype.names).curvature)
