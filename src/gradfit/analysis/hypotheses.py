@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.inference.figures import Inference
 from gradfit.inference.tails import f_tail
@@ -19,6 +19,7 @@ from gradfit.terms.plan import INTERCEPT, term_name
 from gradfit.terms.restrictions import Restriction, restrictions, term_places
 
 _REDUNDANT = 1e-12
+_UNMOVED = 1e-7  # in standardized units, where the shares of a real relation are far larger
 
 
 @dataclass(frozen=True)
@@ -45,29 +46,41 @@ def _testable(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Floats
 
 
 def wald_test(model: Model, hypothesis: str) -> WaldTest:
-    inference, _, root = _testable(model, "a test")
-    names, lacking = [INTERCEPT, *model.plan.names], np.isnan(inference.std_errors)
-    kept = []
-    for each in restrictions(hypothesis, model.plan):
-        without = [place for place in each.weights if lacking[place]]
-        left_out = each.implied and not model.line.parameters[without].any()
-        if without and not left_out:
+    inference, kept, root = _testable(model, "a test")
+    names = [INTERCEPT, *model.plan.names]
+    given = restrictions(hypothesis, model.plan)
+    for each in given:
+        without = [place for place in each.weights if np.isnan(inference.std_errors[place])]
+        if without and (not each.implied or model.line.parameters[without].any()):
             raise InputError(f"{quoted(names[without[0]])} has no standard error, so it cannot be tested.")
-        kept += [] if without else [each]
-    matrix, values = _independent(kept, len(names))
+    matrix, values = _independent(given, len(names))
+    if any(each.implied for each in given) and np.isnan(inference.std_errors[1:]).any():
+        matrix, values = _determined_part(model, inference, kept, matrix, values)
     estimates, combinations = matrix @ model.line.parameters, standardized(model, matrix)
     sizes = np.abs(combinations).max(axis=1)  # so that the squares stay in range
     errors = errors_of(combinations / sizes[:, None], root) * sizes
     if not errors.all() or (f := wald(estimates - values, combinations @ root)) is None:
         few = f", with only {counted(min(inference.clusters), 'cluster')}" if inference.clusters else ""
         raise InputError(f"The test is undefined: its covariance is singular{few}. Test fewer restrictions.")
-    written = tuple(_written(each, names) for each in kept)
+    written = tuple(_written(each, names) for each in given)
     figures = written, f, f_tail(f, len(values), inference.test_df), len(values), inference.test_df
-    if len(values) > 1:
+    if len(values) > 1 or (len(given) > 1 and any(each.implied for each in given)):
         return WaldTest(*figures, inference.confidence)
     estimate, error = float(estimates[0]), float(errors[0])
     reach = critical_value(inference, inference.confidence) * error
     return WaldTest(*figures, inference.confidence, estimate, error, estimate - reach, estimate + reach)
+
+
+def _determined_part(
+    model: Model, inference: Inference, kept: KeptSummary, matrix: Floats, values: Floats
+) -> tuple[Floats, Floats]:
+    """A category is tested for what it adds to the other terms, whichever of them were left out as collinear."""
+    combinations = standardized(model, matrix)
+    sizes = np.abs(combinations).max(axis=1)
+    mixtures = _estimable(combinations / sizes[:, None] @ _geometry(model, inference, kept)[1]) / sizes
+    if not len(mixtures):
+        raise InputError("The test restricts no coefficient that the data determine: other terms can take its place.")
+    return mixtures @ matrix, mixtures @ values
 
 
 def _independent(given: list[Restriction], size: int) -> tuple[Floats, Floats]:
@@ -102,39 +115,62 @@ def _written(restriction: Restriction, names: list[str]) -> str:
 
 
 def anova_columns(model: Model) -> dict[str, Any]:
-    """Type II: each term is tested in the model that lacks the terms that contain it.
+    """Type II: the model without the terms that contain a term is compared with the one that lacks that term too.
 
     F comes from the model's own covariance, and a sum of squares from the classical one, which gives what least squares
     would lose without the term.
     """
     inference, kept, root = _testable(model, "an analysis of variance")
-    terms, slopes = model.plan.terms, np.append(0.0, model.line.slopes * kept.scale)
-    fitted = np.isfinite(inference.std_errors) | (slopes != 0)
-    fitted[1:] &= kept.summary.moments.spread[:-1] > 0
-    spans = [np.array(span, dtype=np.int64)[fitted[span.start : span.stop]] for span in term_places(model.plan)]
+    terms = model.plan.terms
+    slopes = np.append(0.0, model.line.slopes * kept.scale)
+    spans = [np.array(span, dtype=np.int64) for span in term_places(model.plan)]
     factors = [{(factor.of, factor.kind == "missing") for factor in term} for term in terms]
     products = [(each, span) for each, span in zip(factors, spans, strict=True) if len(each) > 1]
-    unit_root = None
-    if inference.residual_sd is not None:
-        classical = inference.kind == "classical"
-        unit_root = root / inference.residual_sd if classical else _unit_root(model, kept, np.concatenate(spans))
+    unit_root, flat = _geometry(model, inference, kept)
     f, squares = np.full((2, len(terms)), np.nan)
+    df = np.zeros(len(terms), dtype=np.int64)
     for index, (own, span) in enumerate(zip(factors, spans, strict=True)):
         places = np.concatenate([*(wider for each, wider in products if own < each), span])
-        if len(span):
-            f[index] = wald(slopes[places], root[places], len(span))
-        if len(span) and unit_root is not None:
-            squares[index] = wald(slopes[places], unit_root[places], len(span))
-    df = np.array([len(span) for span in spans], dtype=np.int64)
+        wider = np.pad(_estimable(flat[places[: len(places) - len(span)]]), [(0, 0), (0, len(span))])
+        added = _estimable(np.column_stack([flat[places], wider.T]))
+        df[index] = len(added)
+        if not len(added):
+            continue
+        contrasts = np.vstack([wider, added])
+        f[index] = wald(contrasts @ slopes[places], contrasts @ root[places], len(added))
+        if inference.residual_sd is not None:
+            squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], len(added))
     p = np.array([f_tail(value, count, inference.test_df) for value, count in zip(f, df, strict=True)])
     return {"term": list(map(term_name, terms)), "sum_squares": squares * df, "df": df, "f": f, "p": p}
 
 
-def _unit_root(model: Model, kept: KeptSummary, places: Indexes) -> Floats:
-    """Like `covariance_root`, for classical errors and a residual variance of 1."""
+def _geometry(model: Model, inference: Inference, kept: KeptSummary) -> tuple[Floats, Floats]:
+    """Like `covariance_root`, for classical errors and a residual variance of 1; and the flat directions.
+
+    Each term that was left out gives one: a move of the standardized parameters that changes no fitted value.
+    """
+    fitted = np.isfinite(inference.std_errors) | (model.line.parameters != 0)
+    fitted[0] = model.quality.centered
+    fitted[1:] &= kept.summary.moments.spread[:-1] > 0
+    chosen = np.flatnonzero(fitted)
+    left_out = 1 + np.flatnonzero(~fitted[1:])
     summary = rooted_without_rows(kept.summary).moved(np.append(model.line.center, kept.summary.center[-1]))
     assert summary.root is not None
-    chosen = np.append(0, places) if model.quality.centered else places
-    root = np.zeros((len(kept.scale) + 1, len(chosen)))
-    root[chosen] = np.linalg.inv(stack_roots(summary.root.matrix[:, chosen] / np.append(1.0, kept.scale)[chosen]))
-    return root
+    order = np.append(chosen, left_out)
+    triangle = stack_roots(summary.root.matrix[:, order] / np.append(1.0, kept.scale)[order])[: len(chosen)]
+    unit_root = np.zeros((len(fitted), len(chosen)))
+    unit_root[chosen] = np.linalg.inv(triangle[:, : len(chosen)])
+    flat = -unit_root @ triangle[:, len(chosen) :]
+    flat[left_out, np.arange(len(left_out))] = 1.0
+    return unit_root, flat
+
+
+def _estimable(changes: Floats) -> Floats:
+    """`changes` has a row for each contrast, with how each flat direction moves it.
+
+    The data determine only those combinations of the contrasts that none moves. Each row of the result is one.
+    """
+    if not changes.size:
+        return np.eye(len(changes))
+    vectors, values, _ = np.linalg.svd(changes, full_matrices=len(changes) > changes.shape[1])
+    return np.asarray(vectors[:, np.count_nonzero(values > _UNMOVED) :].T)

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import pairwise, permutations, product
 
 from msgspec import Struct
 
@@ -13,8 +13,9 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, quoted, suggestion
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, well_formed
 from gradfit.terms.parser import parse_expression
-from gradfit.terms.plan import INTERCEPT, Plan, term_name
+from gradfit.terms.plan import INTERCEPT, Plan, Term, term_name
 
+_MOST_REORDERED = 4
 Places = dict[str, list[int]]  # the parameters that each name stands for. The intercept's place is 0.
 
 
@@ -23,7 +24,7 @@ class Restriction(Struct, frozen=True):
 
     weights: dict[int, float]
     value: float
-    implied: bool  # it is one of several that a category's name stands for
+    implied: bool  # a category's name, or an interaction's, stands for it
 
 
 def term_places(plan: Plan) -> list[range]:
@@ -35,9 +36,18 @@ def _places(plan: Plan) -> Places:
     groups: Places = {}
     for term, span in zip(plan.terms, term_places(plan), strict=True):
         categories = [str(factor.of) for factor in term if factor.categorical]
-        for name in dict.fromkeys([term_name(term), *categories, *(f"C({name})" for name in categories)]):
+        for name in dict.fromkeys([*_spellings(term), *categories, *(f"C({name})" for name in categories)]):
             groups.setdefault(name, []).extend(span)
     return places | groups | {name: [place] for place, name in enumerate(plan.names, 1)}
+
+
+def _spellings(term: Term) -> Iterator[str]:
+    """A term's name as a formula may have it: its factors in any order, and a category with or without `C()`."""
+    yield term_name(term)
+    if 1 < len(term) <= _MOST_REORDERED:
+        names = [(term_name((factor,)), *[f"C({factor.of})"] * factor.categorical) for factor in term]
+        for order in permutations(names):
+            yield from map(":".join, product(*order))
 
 
 def _pattern(name: str) -> str:
@@ -73,6 +83,7 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
     if ":" in marked:
         raise InputError(f"Cannot test {quoted(text)}. The model has no interaction so written. {_terms_of(plan)}")
     found: list[Restriction] = []
+    wholes = {name for name in known.keys() - plan.names if known[name] != [0]}
     for equation in re.split("[,;]", marked):
         try:
             sides = [parse_expression(side, str, "") for side in re.split("==?", equation)]
@@ -80,7 +91,7 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
             raise _not_linear(text) from None
         forms = [_linear(side, resolve, text) for side in sides] + [{None: 0.0}] * (len(sides) == 1)
         for left, right in pairwise(forms):
-            found += _expanded(_sum(left, _times(right, -1.0)), known, text)
+            found += _expanded(_sum(left, _times(right, -1.0)), known, wholes, text)
     return found
 
 
@@ -140,7 +151,7 @@ def _linear(tree: Expression, resolve: Callable[[str], str], text: str) -> _Form
     raise _not_linear(text)
 
 
-def _expanded(form: _Form, known: Places, text: str) -> list[Restriction]:
+def _expanded(form: _Form, known: Places, wholes: set[str], text: str) -> list[Restriction]:
     named = {name: weight for name, weight in form.items() if name is not None}
     groups = [name for name in named if len(known[name]) != 1]
     if not named or not all(map(math.isfinite, form.values())):
@@ -153,5 +164,5 @@ def _expanded(form: _Form, known: Places, text: str) -> list[Restriction]:
         for name, weight in named.items():
             place = member if name in groups else known[name][0]
             weights[place] = weights.get(place, 0.0) + weight
-        found.append(Restriction(weights, 0.0 - form.get(None, 0.0), bool(groups)))
+        found.append(Restriction(weights, 0.0 - form.get(None, 0.0), not wholes.isdisjoint(named)))
     return found
