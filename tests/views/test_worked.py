@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gradfit
-from gradfit.views.worked.tex import formula
+from gradfit.views.layout.tex import formula
 
 THREE_POINTS = {"data": [1, 2, 4], "y": [2, 4, 7], "learning_rate": 0.01, "cost": "ssr"}
 FIRST_STEPS = {"69", "-26", "-76", "0.26", "0.76", "19.5788", "-13.8", "-40.44", "0.398", "1.1644", "0.04273184"}

@@ -18,8 +18,9 @@ from gradfit.options.keywords import RereadingKeywords
 from gradfit.solvers.groups import Tile
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.expressions import name_of
-from gradfit.views import html, text
-from gradfit.views.groups import group_columns, groups_printout
+from gradfit.views.groups import group_columns, groups_document
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.shown import Shown
 from gradfit.views.tabular import Tabular
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class GroupedResult(Mapping[Any, Result]):
+class GroupedResult(Shown, Mapping[Any, Result]):
     """Maps each group that has a fit to its result. With several columns in `by`, a key is a tuple."""
 
     def __init__(
@@ -93,11 +94,8 @@ class GroupedResult(Mapping[Any, Result]):
         check_outputs([path], self._inputs)
         file.save(self.groups, path, self._keep_summary)
 
-    def __repr__(self) -> str:
-        return text.printout_text(groups_printout(self.groups))
-
-    def _repr_html_(self) -> str:
-        return html.printout_html(groups_printout(self.groups))
+    def _document(self) -> Document:
+        return groups_document(self.groups)
 
 
 def load(path: PathLike) -> Result | Any:

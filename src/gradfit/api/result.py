@@ -25,9 +25,11 @@ from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKe
 from gradfit.options.values import texts
 from gradfit.records import cached_property, replace
 from gradfit.sources.opening import open_source
-from gradfit.views import html, pictures, printout, text
+from gradfit.views import pictures, printout
 from gradfit.views.equation import equation
 from gradfit.views.hypotheses import HypothesisTest, anova
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.shown import Shown
 from gradfit.views.tabular import Tabular
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ RESIDUAL_OPTIONS = ("unseen", *REREADING)
 _NO_ROWS = "it keeps no rows to draw"
 
 
-class ScoreResult(Score):
+class ScoreResult(Shown, Score):
     """R², RMSE and MAE on some rows. `float()` of it is R²."""
 
     def __float__(self) -> float:
@@ -49,11 +51,11 @@ class ScoreResult(Score):
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def __str__(self) -> str:
-        return text.score_text(self)
+    def _document(self) -> Document:
+        return [printout.score_line(self)]
 
 
-class Result:
+class Result(Shown):
     """A fitted model. Print it for the coefficient table."""
 
     def __init__(self, model: Model | Deferred, workings: Workings | None = None, keep_summary: bool = False) -> None:
@@ -284,11 +286,8 @@ class Result:
         """Refuse a path that cannot be written, or that is one of the files this was fitted on."""
         check_outputs([path], self._inputs)
 
-    def __repr__(self) -> str:
-        return text.model_text(self.model)
-
-    def _repr_html_(self) -> str:
-        return html.model_html(self.model)
+    def _document(self) -> Document:
+        return printout.model_document(self.model)
 
 
 def load(path: PathLike) -> Result:

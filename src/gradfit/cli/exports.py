@@ -75,6 +75,6 @@ def invert(model: str, targets: tuple[str, ...], as_json: bool, weights: str | N
     for name, column in zip((plan.features[0], "lower", "upper"), found.T, strict=True):
         columns[unused_name(name, columns)] = column
     dated = plan.type_of(plan.features[0]).kind == "date"
-    show(Tabular(columns, "Dates are in days since 1970-01-01." if dated else None), as_json)
+    show(Tabular(columns, "Dates are in days since 1970-01-01." if dated else ""), as_json)
     for note in notes:
         click.echo(plain(note.message), err=True)

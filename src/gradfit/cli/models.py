@@ -20,9 +20,8 @@ from gradfit.options.conflicts import fit_options
 from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures
-from gradfit.views.history_file import write_history
 from gradfit.views.hypotheses import HypothesisTest
-from gradfit.views.tabular import Tabular
+from gradfit.views.tabular import Tabular, write_history
 
 
 class _Printed(Struct, frozen=True):

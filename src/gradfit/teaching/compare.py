@@ -20,7 +20,9 @@ from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
 from gradfit.teaching.runs import Runner, with_account
-from gradfit.views import comparison
+from gradfit.views.comparison import comparison_document
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.shown import Shown
 from gradfit.views.pictures import check_plot, write_plot
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ _STEPS = 1000
 _SHARES_OF_THE_LIMIT = (0.001, 0.01, 0.1, 0.5, 0.95, 1.1)
 
 
-class Comparison:
+class Comparison(Shown):
     """Runs side by side. Print it for their table."""
 
     def __init__(self, trials: Trials, inputs: tuple[Path, ...]) -> None:
@@ -53,11 +55,8 @@ class Comparison:
         """The object that `gradfit compare --json` prints."""
         return self.trials.to_dict()
 
-    def __repr__(self) -> str:
-        return comparison.as_text(self.trials)
-
-    def _repr_html_(self) -> str:
-        return comparison.as_html(self.trials)
+    def _document(self) -> Document:
+        return comparison_document(self.trials)
 
 
 def compare(

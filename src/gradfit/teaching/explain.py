@@ -1,6 +1,6 @@
 """`explain`: descent steps worked by hand, with the table's own numbers."""
 
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from gradfit.errors import InputError
 from gradfit.messages import option, warn
@@ -15,9 +15,11 @@ from gradfit.sources.opening import open_source
 from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.teaching.runs import Runner, with_account
 from gradfit.teaching.working import MOST_STEPS, work
-
-if TYPE_CHECKING:
-    from gradfit.views.worked.document import Document
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.latex import as_latex
+from gradfit.views.layout.markdown import as_markdown
+from gradfit.views.layout.shown import Shown
+from gradfit.views.worked.lesson import lesson, questions_of
 
 EXPLAIN_OPTIONS = (
     *("learning_rate", "steps", "cost", "start", "standardize", "spread", "batch_size", "epochs", "shuffle", "seed"),
@@ -26,33 +28,25 @@ EXPLAIN_OPTIONS = (
 _DONE = "worked by hand"
 
 
-class Explanation:
+class Explanation(Shown):
     """Steps of gradient descent, worked by hand. Print it, or let a notebook show it."""
 
     def __init__(self, working: Working, matrix: bool, notation: str, exercise: bool) -> None:
         self.working, self._matrix, self._notation, self._exercise = working, matrix, notation, exercise
 
-    def _document(self) -> "Document":
-        from gradfit.views.worked.lesson import lesson
-
+    def _document(self) -> Document:
         return lesson(self.working, self._matrix, self._notation, self._exercise)
 
     def to_markdown(self) -> str:
         """Markdown, with formulas between dollar signs, as GitHub and Jupyter read them."""
-        from gradfit.views.worked.markdown import as_markdown
-
         return as_markdown(self._document())
 
     def to_latex(self) -> str:
         """A whole document, for pdflatex."""
-        from gradfit.views.worked.latex import as_latex
-
         return as_latex(self._document())
 
     def to_dict(self) -> dict[str, Any]:
         """The numbers of every step, at full precision; and, of an exercise, the questions with their answers."""
-        from gradfit.views.worked.lesson import questions_of
-
         if not self._exercise:
             return self.working.to_dict()
         questions = [
@@ -60,16 +54,6 @@ class Explanation:
             for question in questions_of(self.working, self._notation)
         ]
         return self.working.to_dict() | {"questions": questions}
-
-    def __repr__(self) -> str:
-        from gradfit.views.worked.terminal import as_text
-
-        return as_text(self._document())
-
-    def _repr_html_(self) -> str:
-        from gradfit.views.worked.html import as_html
-
-        return as_html(self._document())
 
 
 def explain(

@@ -2,11 +2,12 @@
 
 import math
 
-from gradfit.messages import counted, plain
+from gradfit.messages import counted
 from gradfit.model.lessons import Trial, Trials
 from gradfit.terms.expressions import name_of
-from gradfit.views import html, text
-from gradfit.views.printout import PrintedTable, cost_words, number
+from gradfit.views.layout.document import Document, Lines, Notes, Table
+from gradfit.views.numbers import number
+from gradfit.views.printout import cost_words, rows_words
 
 
 def _row(trial: Trial, with_limit: bool) -> list[str]:
@@ -23,43 +24,20 @@ def _row(trial: Trial, with_limit: bool) -> list[str]:
     ]
 
 
-def _title(trials: Trials) -> str:
+def comparison_document(trials: Trials) -> Document:
     model = trials.model
     columns = "standardized columns" if model.descent.standardized else "the columns as they are"
-    return (
-        f"{counted(len(trials.trials), 'run')} for {plain(name_of(model.plan.target))}, on {columns}: "
-        f"{model.quality.rows_used:,} of {counted(model.quality.rows_read, 'row')} used"
-    )
-
-
-def _account(trials: Trials) -> list[str]:
-    return [plain(note.message) for note in trials.model.notes]
-
-
-def _table(trials: Trials) -> PrintedTable:
+    title = f"{counted(len(trials.trials), 'run')} for {name_of(model.plan.target)}, on {columns}: {rows_words(model)}"
     limited = any(trial.run.stable_limit for trial in trials.trials)
-    count = "Epochs" if trials.model.descent.batch_size else "Steps"
+    count = "Epochs" if model.descent.batch_size else "Steps"
     header = ["Optimizer", "Rate", *["Stable limit"] * limited, "Outcome", count, "Final cost", "Distance"]
-    return PrintedTable([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials])
-
-
-def _key(trials: Trials) -> list[str]:
-    descent, cost = trials.model.descent, cost_words(trials.model)
-    return [
-        f"The lowest possible cost ({cost}) is {number(trials.lowest_cost, 8)}.",
-        f"Distance is from the optimum, in standardized units. A run has converged when it is {descent.tolerance:g} "
-        "or less.",
+    key = [
+        f"The lowest possible cost ({cost_words(model)}) is {number(trials.lowest_cost, 8)}.",
+        "Distance is from the optimum, in standardized units. A run has converged when it is "
+        f"{model.descent.tolerance:g} or less.",
     ]
-
-
-def as_text(trials: Trials) -> str:
-    opening = "\n".join([_title(trials), *text.bullets(_account(trials))])
-    return "\n\n".join([opening, text.table_text(_table(trials)), "\n".join(map(text.wrapped, _key(trials)))])
-
-
-def as_html(trials: Trials) -> str:
-    return (
-        f'<div class="gradfit tex2jax_ignore mathjax_ignore"><p><strong>{html.text_html(_title(trials))}</strong></p>'
-        f"{html.list_html(_account(trials))}{html.table_html(_table(trials))}"
-        f"<p>{'<br>'.join(map(html.text_html, _key(trials)))}</p></div>"
-    )
+    return [
+        Notes([note.message for note in model.notes], title),
+        Table([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials]),
+        Lines(key),
+    ]

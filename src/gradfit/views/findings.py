@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 
 from gradfit.model.findings import Difference, Finding
-from gradfit.views.printout import number
-from gradfit.views.worked.document import Document, Heading, Notes, Part, Sentence
+from gradfit.views.layout.document import (
+    Document,
+    Heading,
+    Notes,
+    Part,
+)
+from gradfit.views.numbers import number
 
 # For each subject: its name, and its verb for a match and for none.
 _SUBJECTS = {
@@ -16,8 +21,7 @@ _SUBJECTS = {
 
 
 def findings_document(setting: str, notes: list[str], findings: list[Finding]) -> Document:
-    parts: Document = [Sentence(setting), *[Notes(notes)] * bool(notes)]
-    return parts + [part for finding in findings for part in _finding(finding)]
+    return [setting, Notes(notes), *(part for finding in findings for part in _finding(finding))]
 
 
 def _figures(difference: Difference) -> list[str]:
@@ -39,23 +43,21 @@ def _finding(finding: Finding) -> Iterator[Part]:
     if difference is not None:
         yield Heading(f"{name} {differs}")
         expected, got = _figures(difference)
-        yield Sentence(f"At {_place(difference)}, {difference.name} should be {expected}, and yours is {got}.")
+        yield (f"At {_place(difference)}, {difference.name} should be {expected}, and yours is {got}.")
     else:
         yield Heading("Your descent diverges" if "diverged" in codes else f"{name} {matches}")
     if len(finding.causes) > 1:
-        yield Sentence(
-            f"Each of these {len(finding.causes)} gives your numbers, to their digits." + _which(finding, codes)
-        )
+        yield (f"Each of these {len(finding.causes)} gives your numbers, to their digits." + _which(finding, codes))
     for cause in finding.causes:
-        yield Sentence(f"Cause ({cause.code}): {cause.description}")
+        yield (f"Cause ({cause.code}): {cause.description}")
         points = [f"Fix: {cause.correction}"]
         if (onset := cause.onset) is not None:
             expected, got = _figures(onset)
             points.insert(0, f"It first shows at {_place(onset)}, where it makes {onset.name} {got}, not {expected}.")
         yield Notes(points)
     if finding.verdict == "unexplained":
-        yield Sentence("None of the mistakes that gradfit knows gives your numbers, so it names no cause.")
-    yield from map(Sentence, finding.remarks)
+        yield ("None of the mistakes that gradfit knows gives your numbers, so it names no cause.")
+    yield from finding.remarks
 
 
 def _which(finding: Finding, codes: list[str]) -> str:

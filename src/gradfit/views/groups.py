@@ -1,4 +1,4 @@
-"""Fits by group, as a table with a row for each group and term, and as a printout."""
+"""Fits by group, as a table with a row for each group and term, and as a document."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.inference.tests import tests_of
-from gradfit.messages import counted, plain, unused_name
+from gradfit.messages import counted, unused_name
 from gradfit.model.groups import Groups
 from gradfit.records import replace
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
-from gradfit.views.printout import PrintedTable, Printout, number
+from gradfit.views.layout.document import Document, Notes, Table
+from gradfit.views.numbers import number
+from gradfit.views.printout import rows_words
 
 _MOST_GROUPS = 30
 _MOST_TERMS = 6
@@ -60,9 +62,8 @@ def group_columns(groups: Groups) -> dict[str, Any]:
     return {unused_name(name, columns): repeated(labels) for name, labels in keys} | columns
 
 
-def groups_printout(groups: Groups) -> Printout:
+def groups_document(groups: Groups) -> Document:
     shared, count, terms = groups.shared, len(groups.levels), _terms(groups)
-    rows = f"{shared.quality.rows_used:,} of {counted(shared.quality.rows_read, 'row')} used"
     title = f"{counted(count - len(groups.failures), 'fit')} for {name_of(shared.plan.target)}, by {groups.levels.name}"
     lines = []
     for group in range(min(count, _MOST_GROUPS)):
@@ -71,10 +72,11 @@ def groups_printout(groups: Groups) -> Printout:
             model = groups.model(group)
             figures = [model.quality.r_squared, *model.line.parameters[-len(terms) :]]
         cells = map(number, figures[: 1 + _MOST_TERMS])
-        lines.append([plain(groups.levels.spelled(group)), f"{int(groups.rows[group]):,}", *cells])
+        lines.append([groups.levels.spelled(group), f"{int(groups.rows[group]):,}", *cells])
     cut = [f"{_MOST_GROUPS} of {count:,} groups"] * (count > _MOST_GROUPS)
     cut += [f"{_MOST_TERMS} of {len(terms):,} terms"] * (len(terms) > _MOST_TERMS)
-    caption = f"The first {' and '.join(cut)}. The JSON and to_pandas() have all." if cut else None
-    header = list(map(plain, [groups.levels.name, "Rows", "R²", *terms[:_MOST_TERMS]]))
-    account = [plain(note.message) for note in shared.notes]
-    return Printout(plain(f"{title}: {rows}"), account, PrintedTable(header, lines, caption), [], [], [])
+    caption = f"The first {' and '.join(cut)}. The JSON and to_pandas() have all." if cut else ""
+    return [
+        Notes([note.message for note in shared.notes], f"{title}: {rows_words(shared)}"),
+        Table([groups.levels.name, "Rows", "R²", *terms[:_MOST_TERMS]], lines, caption),
+    ]

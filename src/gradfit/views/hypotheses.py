@@ -6,35 +6,30 @@ from typing import Any
 import numpy as np
 
 from gradfit.analysis.hypotheses import WaldTest, anova_columns
-from gradfit.messages import counted, listed, plain
+from gradfit.messages import counted, listed
 from gradfit.model.model import Model
-from gradfit.views.html import text_html
-from gradfit.views.printout import errors_kind, number, probability
+from gradfit.views.layout.document import Document, Lines
+from gradfit.views.layout.shown import Shown
+from gradfit.views.numbers import number, probability
+from gradfit.views.printout import errors_kind
 from gradfit.views.tabular import Tabular
-from gradfit.views.text import wrapped
 
 
-class HypothesisTest(WaldTest):
+class HypothesisTest(Shown, WaldTest):
     """`f`, `p` and `df`; for one restriction, also `estimate`, `std_error`, `lower` and `upper`."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"restrictions": list(self.restrictions)}
 
-    def _lines(self) -> list[str]:
+    def _document(self) -> Document:
         lines = [
-            f"Test of {listed(map(plain, self.restrictions))}",
+            f"Test of {listed(self.restrictions)}",
             f"F({self.df}, {self.test_df}) {number(self.f, 5)}, p {probability(self.p)}",
         ]
         if self.estimate is not None:
             interval = f"{100 * self.confidence:.4g}% interval {number(self.lower)} to {number(self.upper)}"
             lines.append(f"Estimate {number(self.estimate)}, standard error {number(self.std_error, 4)}, {interval}")
-        return lines
-
-    def __repr__(self) -> str:
-        return "\n".join(wrapped(line, rest="  ") for line in self._lines())
-
-    def _repr_html_(self) -> str:
-        return f'<p class="tex2jax_ignore mathjax_ignore">{"<br>".join(map(text_html, self._lines()))}</p>'
+        return [Lines(lines)]
 
 
 def anova(model: Model) -> Tabular:

@@ -1,24 +1,19 @@
-"""What is said about a model, as sentences and tables of plain text. The terminal and HTML only lay it out."""
+"""What is said about a model, as a document."""
 
-import math
+from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
 
-from gradfit.arrays import Indexes
 from gradfit.descent.losses import Huber, Quantile
-from gradfit.inference.figures import Diagnostics, Inference
+from gradfit.inference.figures import Inference
 from gradfit.inference.tests import tests_of
-from gradfit.messages import counted, on_command_line, plain
+from gradfit.messages import counted, listed, on_command_line
 from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
-from gradfit.terms.plan import INTERCEPT
-from gradfit.views.absorbed import effects_lines
-from gradfit.views.rounding import rounding_miss
+from gradfit.views.coefficients import DIGITS, printed_coefficients, rounding_miss
+from gradfit.views.layout.document import Document, Lines, Notes, Table
+from gradfit.views.numbers import number, probability
 
-MOST_ROWS = 400
-_DIGITS = 8
-_ROWS_OF_A_LONG_TABLE = 50
 _MOST_INFLATED = 20
 _MOST_STANDARDIZED = 21
 # These notes say how to read the model. The others say what became of the input, and come first.
@@ -29,43 +24,44 @@ _AFTER_THE_TABLE = (
 )
 
 
-class PrintedTable(Struct, frozen=True):
-    """The first column is text, and the others are figures."""
-
-    header: list[str]
-    rows: list[list[str]]
-    caption: str | None = None
+def model_document(model: Model) -> Document:
+    return [opening(model), printed_coefficients(model), figures(model), *diagnostics(model), closing(model)]
 
 
-class Printout(Struct, frozen=True):
-    title: str
-    account: list[str]
-    coefficients: PrintedTable
-    figures: list[str]
-    diagnostics: list[PrintedTable]
-    notes: list[str]
+def opening(model: Model) -> Notes:
+    """The title, and what became of the input."""
+    account = [note.message for note in model.notes if note.code not in _AFTER_THE_TABLE]
+    return Notes(account, f"{model_kind(model)} for {name_of(model.plan.target)}: {rows_words(model)}")
 
 
-def number(value: float | None, digits: int = 6) -> str:
-    """To `digits` significant digits, without an exponent where that is as easy to read. A dash if there is none."""
-    if value is None or not math.isfinite(value):
-        return "-"
-    if 10**digits <= abs(value) + 0.5 < 1e13:
-        return f"{value:.0f}"
-    return f"{value + 0.0:.{digits}g}"
+def figures(model: Model) -> Lines:
+    sections = _quality, _absorbed, _validation, _objective, _descent
+    return Lines([line for section in sections for line in section(model)])
 
 
-def probability(value: float) -> str:
-    return "<1e-300" if value < 1e-300 else number(value, 3)
+def closing(model: Model) -> Notes:
+    """How to read the model."""
+    notes = [note.message for note in model.notes if note.code in _AFTER_THE_TABLE]
+    if miss := rounding_miss(model, DIGITS):
+        full = "gradfit export" if on_command_line() else "equation()"
+        notes.append(
+            f"Large terms cancel here, so the rounded coefficients above would miss the predictions by about "
+            f"{miss:.1g}. Use {full}, which has all their digits, or measure the columns from their middle."
+        )
+    return Notes(notes)
+
+
+def rows_words(model: Model) -> str:
+    return f"{model.quality.rows_used:,} of {counted(model.quality.rows_read, 'row')} used"
 
 
 def _method(model: Model) -> str:
     """As it stands inside a sentence."""
-    objective, loss = model.objective, model.objective.loss_function
+    loss = model.objective.loss_function
     if model.descent.status != "converged":
         return "gradient descent"
     if loss.quadratic:
-        return "penalized least squares" if objective.l1 or objective.l2 else "least squares"
+        return "penalized least squares" if model.objective.l1 or model.objective.l2 else "least squares"
     if isinstance(loss, Quantile):
         return f"quantile {loss.quantile}"
     return "Huber regression" if isinstance(loss, Huber) else f"regression with the {loss.name} loss"
@@ -78,116 +74,9 @@ def model_kind(model: Model) -> str:
 
 def cost_words(model: Model) -> str:
     """Such as `half-mse`, or `huber loss + penalty`."""
-    objective, loss = model.objective, model.objective.loss_function
+    loss = model.objective.loss_function
     name = model.descent.cost_name if loss.quadratic else f"{loss.name} loss"
-    return f"{name} + penalty" if objective.l1 or objective.l2 else name
-
-
-def printout_of(model: Model) -> Printout:
-    quality, kind = model.quality, model_kind(model)
-    rows = f"{quality.rows_used:,} of {counted(quality.rows_read, 'row')} used"
-    return Printout(
-        f"{kind} for {plain(name_of(model.plan.target))}: {rows}",
-        [plain(note.message) for note in model.notes if note.code not in _AFTER_THE_TABLE],
-        _coefficients(model),
-        [
-            *_quality(model),
-            *_absorbed(model),
-            *_validation(model),
-            *_objective(model),
-            _descent(model),
-            *_standardized(model),
-        ],
-        [] if model.diagnostics is None else _diagnostics(model, model.diagnostics),
-        [plain(note.message) for note in model.notes if note.code in _AFTER_THE_TABLE] + _rounding(model),
-    )
-
-
-def _rounding(model: Model) -> list[str]:
-    if not (miss := rounding_miss(model, _DIGITS)):
-        return []
-    full = "gradfit export" if on_command_line() else "equation()"
-    return [
-        f"Large terms cancel here, so the rounded coefficients above would miss the predictions by about {miss:.1g}. "
-        f"Use {full}, which has all their digits, or measure the columns from their middle."
-    ]
-
-
-def _coefficients(model: Model) -> PrintedTable:
-    values = model.line.parameters
-    shown, caption = np.arange(not model.plan.intercept, len(values)), None
-    if len(shown) > MOST_ROWS:
-        nonzero = shown[values[shown] != 0]
-        shown = nonzero if len(nonzero) <= MOST_ROWS else nonzero[:_ROWS_OF_A_LONG_TABLE]
-        caption = f"{len(nonzero):,} of {len(values):,} terms are not 0; {len(shown):,} are shown. The JSON has all."
-    elif model.objective.l1 and (zeros := np.count_nonzero(values[1:] == 0)):
-        shown = shown[(values[shown] != 0) | (shown == 0)]
-        caption = f"{zeros:,} of {counted(len(values) - 1, 'term')} {'is' if zeros == 1 else 'are'} 0, and not shown."
-    return coefficient_table(model, shown, caption)
-
-
-def coefficient_table(model: Model, shown: Indexes, caption: str | None = None) -> PrintedTable:
-    """A row for each of the parameters at these places. The intercept's place is 0."""
-    values, inference, names = model.line.parameters, model.inference, [INTERCEPT, *model.plan.names]
-    header, columns = ["Term", "Coefficient"], [[number(value, _DIGITS) for value in values[shown]]]
-    if inference is not None and not model.quality.exact:
-        tests, tail = tests_of(model.line.parameters, inference), 50 * (1 - inference.confidence)
-        header += ["Std. error", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
-        columns += [
-            [number(value, 4) for value in inference.std_errors[shown]],
-            [number(value) if not abs(value) < 1e6 else f"{value:.2f}" for value in tests.t[shown]],
-            [probability(value) for value in tests.p[shown]],
-            *(
-                [
-                    number(end, _digits(end, error))
-                    for end, error in zip(ends[shown], inference.std_errors[shown], strict=True)
-                ]
-                for ends in (tests.lower, tests.upper)
-            ),
-        ]
-    elif inference is not None:
-        header, columns = [*header, "Std. error"], [*columns, [number(value) for value in inference.std_errors[shown]]]
-    return PrintedTable(
-        header, [[plain(names[place]), *cells] for place, *cells in zip(shown, *columns, strict=True)], caption
-    )
-
-
-def _digits(value: float, error: float) -> int:
-    """Enough for the two ends of a narrow interval to differ."""
-    return int(min(max(math.log10(abs(value / error)) + 3, 4), 15)) if error > 0 and 0 < abs(value) < math.inf else 4
-
-
-def _r_squared(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.6f}" if value > -1e4 else number(value)
-
-
-def _quality(model: Model) -> list[str]:
-    quality, inference, target = model.quality, model.inference, model.plan.target
-    label = (
-        "R²"
-        + ("" if quality.centered else " (uncentered)")
-        + ("" if isinstance(target, str) else f" of {plain(name_of(target))}")
-    )
-    if inference is None or quality.exact or inference.residual_sd is None:
-        fit = f"{label} {_r_squared(quality.r_squared)}, RMSE {number(0.0 if quality.exact else quality.rmse)}"
-        return [fit] if inference is None or quality.exact else [fit, f"Standard errors are {errors_kind(inference)}"]
-    lines = [
-        f"{label} {_r_squared(quality.r_squared)}, adjusted {_r_squared(inference.adjusted_r_squared)}, residual "
-        f"standard deviation {number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
-    ]
-    figures, f_p = (
-        f"AIC {number(inference.aic)}, BIC {number(inference.bic)}",
-        tests_of(model.line.parameters, inference).f_p,
-    )
-    if f_p is not None:
-        test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
-        figures = f"{test}, p {probability(f_p)}; {figures}"
-    return [*lines, figures, *[f"Standard errors are {errors_kind(inference)}"] * (inference.kind != "classical")]
-
-
-def _absorbed(model: Model) -> list[str]:
-    absorbed = model.absorbed
-    return [] if absorbed is None else [f"Within R² {_r_squared(absorbed.within_r_squared)}", *effects_lines(absorbed)]
+    return f"{name} + penalty" if model.objective.l1 or model.objective.l2 else name
 
 
 def errors_kind(inference: Inference, briefly: bool = False) -> str:
@@ -196,16 +85,58 @@ def errors_kind(inference: Inference, briefly: bool = False) -> str:
         return f"{counts} clusters" if briefly else f"cluster-robust, over {counts} clusters"
     if inference.kind == "hac":
         return f"Newey-West, with {counted(inference.lags or 0, 'lag')}"
-    return "classical" if inference.kind == "classical" else f"robust ({plain(inference.kind.upper())})"
+    return "classical" if inference.kind == "classical" else f"robust ({inference.kind.upper()})"
+
+
+def r_squared_name(centered: bool) -> str:
+    return "R²" if centered else "R² (uncentered)"
+
+
+def _share(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6f}" if value > -1e4 else number(value)
+
+
+def _quality(model: Model) -> Iterator[str]:
+    quality = model.quality
+    inference = None if quality.exact else model.inference
+    scale = "" if isinstance(model.plan.target, str) else f" of {name_of(model.plan.target)}"
+    r_squared = f"{r_squared_name(quality.centered)}{scale} {_share(quality.r_squared)}"
+    if inference is None or inference.residual_sd is None:
+        yield f"{r_squared}, RMSE {number(0.0 if quality.exact else quality.rmse)}"
+    else:
+        yield (
+            f"{r_squared}, adjusted {_share(inference.adjusted_r_squared)}, residual standard deviation "
+            f"{number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
+        )
+        criteria = f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"
+        test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
+        p = tests_of(model.line.parameters, inference).f_p
+        yield criteria if p is None else f"{test}, p {probability(p)}; {criteria}"
+    if inference is not None and (inference.kind != "classical" or inference.residual_sd is None):
+        yield f"Standard errors are {errors_kind(inference)}"
+
+
+def _absorbed(model: Model) -> Iterator[str]:
+    if (absorbed := model.absorbed) is None:
+        return
+    yield f"Within R² {_share(absorbed.within_r_squared)}"
+    sizes = (f"{own.levels.name} ({counted(len(own.levels), 'level')})" for own in absorbed.effects)
+    line = f"Fixed effects: {listed(sizes)}, worth {counted(absorbed.parameters, 'parameter')}"
+    if absorbed.preconditioner is not None:
+        line += f"; found in {counted(absorbed.steps, 'step')}, with the {absorbed.preconditioner} preconditioner"
+    yield line
+    for parts in absorbed.components:
+        pair = listed(absorbed.effects[place].levels.name for place in parts.pair)
+        yield f"{pair} form {parts.count:,} connected components; their effects can be compared only within one"
 
 
 def score_line(score: Score) -> str:
-    label = "R²" + ("" if score.centered else " (uncentered)")
-    text = f"{label} {_r_squared(score.r_squared)}, RMSE {number(score.rmse)}"
+    label = r_squared_name(score.centered)
+    text = f"{label} {_share(score.r_squared)}, RMSE {number(score.rmse)}"
     text += "" if score.mae is None else f", MAE {number(score.mae)}"
-    text += f" on {counted(score.rows_used, 'row')} of {plain(score.scale)}"
+    text += f" on {counted(score.rows_used, 'row')} of {score.scale}"
     if score.transformed_scale is not None:
-        text += f"; {label} of {plain(score.transformed_scale)} {_r_squared(score.transformed_r_squared)}"
+        text += f"; {label} of {score.transformed_scale} {_share(score.transformed_r_squared)}"
         text += "" if score.transformed_rmse is None else f", RMSE {number(score.transformed_rmse)}"
     if score.rows_averaged:
         text += f". {counted(score.rows_averaged, 'row')} had a new level, which got its category's mean effect"
@@ -217,63 +148,62 @@ def unscored(score: Score) -> str:
     return f"{counted(score.rows_unscored, 'row')} could not be scored, for {causes}."
 
 
-def _validation(model: Model) -> list[str]:
-    named = {"Holdout": model.holdout, f"{model.folds}-fold cross-validation": model.cross_validation}
-    return [f"{name}: {score_line(score)}" for name, score in named.items() if score is not None]
+def _validation(model: Model) -> Iterator[str]:
+    if model.holdout is not None:
+        yield f"Holdout: {score_line(model.holdout)}"
+    if model.cross_validation is not None:
+        yield f"{model.folds}-fold cross-validation: {score_line(model.cross_validation)}"
 
 
-def _objective(model: Model) -> list[str]:
+def _objective(model: Model) -> Iterator[str]:
     objective = model.objective
-    parts = [f"{name} {number(value)}" for name, value in (("l1", objective.l1), ("l2", objective.l2)) if value]
-    parts = [f"Penalty {' and '.join(parts)}, on {objective.penalty_scale} coefficients"] if parts else []
-    parts += ["Slopes are kept at zero or above"] * objective.nonnegative
-    parts += ["Slopes are bounded"] * bool(objective.bounds)
-    return parts + ([] if objective.huber_delta is None else [f"Huber threshold {number(objective.huber_delta)}"])
+    if strengths := [
+        f"{name} {number(value)}" for name, value in (("l1", objective.l1), ("l2", objective.l2)) if value
+    ]:
+        yield f"Penalty {listed(strengths)}, on {objective.penalty_scale} coefficients"
+    if objective.nonnegative:
+        yield "Slopes are kept at zero or above"
+    if objective.bounds:
+        yield "Slopes are bounded"
+    if objective.huber_delta is not None:
+        yield f"Huber threshold {number(objective.huber_delta)}"
 
 
-def _descent(model: Model) -> str:
+def _descent(model: Model) -> Iterator[str]:
     run = model.descent
-    how = {"summary": "on the summary", "rows": "on the rows", "matrix-free": "matrix-free"}[run.route]
+    how = "matrix-free" if run.route == "matrix-free" else f"on the {run.route}"
     if run.optimizer != "auto":
         batches = f", in batches of {run.batch_size:,}" if run.batch_size else ""
-        how = f"of {plain(run.optimizer)} at rate {number(run.learning_rate, 4)}{batches}"
+        how = f"of {run.optimizer} at rate {number(run.learning_rate, 4)}{batches}"
         how += ", standardized" * run.standardized
-    measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
-    cost = f"{run.cost_name if model.objective.loss_function.quadratic else 'cost'} {number(run.cost, 8)}"
-    steps = counted(run.steps, "epoch" if run.batch_size else "step")
     if run.newton_steps:
         how += f", {'all' if run.newton_steps == run.steps else f'{run.newton_steps:,}'} of them by Newton's method"
-    if run.status == "stopped":  # at the count that was asked for
-        return f"Took {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
-    status = plain(run.status).replace("-", " ").capitalize()
-    return f"{status} after {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
+    # A run has "stopped" at the count that was asked for.
+    ending = "Took" if run.status == "stopped" else f"{run.status.replace('-', ' ').capitalize()} after"
+    steps = counted(run.steps, "epoch" if run.batch_size else "step")
+    cost = f"{run.cost_name if model.objective.loss_function.quadratic else 'cost'} {number(run.cost, 8)}"
+    measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
+    yield f"{ending} {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
+    if (theta := run.standardized_parameters) and len(theta) <= _MOST_STANDARDIZED:
+        values = ", ".join(number(value, 8) for value in theta[not model.quality.centered :])
+        yield f"Parameters on the standardized columns ({run.spread} spread): {values}"
 
 
-def _standardized(model: Model) -> list[str]:
-    theta = model.descent.standardized_parameters
-    if theta is None or len(theta) > _MOST_STANDARDIZED:
-        return []
-    figures = ", ".join(number(value, 8) for value in theta[not model.quality.centered :])
-    return [f"Parameters on the standardized columns ({model.descent.spread} spread): {figures}"]
-
-
-def _diagnostics(model: Model, diagnostics: Diagnostics) -> list[PrintedTable]:
-    inflation, caption = diagnostics.variance_inflation, None
+def diagnostics(model: Model) -> Iterator[Table]:
+    if (found := model.diagnostics) is None:
+        return
+    inflation = found.variance_inflation
     places = np.flatnonzero(np.isfinite(inflation))
+    caption = ""
     if len(places) > _MOST_INFLATED:
-        places, caption = places[np.argsort(-inflation[places])[:_MOST_INFLATED]], f"The {_MOST_INFLATED} largest."
-    tables = [
-        PrintedTable(
-            ["Term", "Variance inflation"],
-            [[plain(model.plan.names[p]), number(inflation[p], 4)] for p in places],
-            caption,
-        )
-    ]
-    if diagnostics.durbin_watson is not None:
+        places = places[np.argsort(-inflation[places])[:_MOST_INFLATED]]
+        caption = f"The {_MOST_INFLATED} largest."
+    rows = [[model.plan.names[place], number(inflation[place], 4)] for place in places]
+    yield Table(["Term", "Variance inflation"], rows, caption)
+    if found.durbin_watson is not None:
         rows = [
             [f"{row.row:,}", number(row.cooks_distance, 4), number(row.leverage, 4), number(row.residual)]
-            for row in diagnostics.influential
+            for row in found.influential
         ]
-        serial = f"Durbin-Watson {diagnostics.durbin_watson:.4f} (2 if neighbouring residuals are unrelated)"
-        tables.append(PrintedTable(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial))
-    return tables
+        serial = f"Durbin-Watson {found.durbin_watson:.4f} (2 if neighbouring residuals are unrelated)"
+        yield Table(["Most influential row", "Cook's distance", "Leverage", "Residual"], rows, serial)

@@ -1,21 +1,20 @@
 """Several models in one table, as papers print them."""
 
 import math
-import re
 from collections.abc import Mapping
 
-from gradfit.messages import plain, unused_name
+from gradfit.messages import unused_name
 from gradfit.model.coefficients import coefficient_columns
 from gradfit.model.model import Model
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
-from gradfit.views.html import table_html
-from gradfit.views.printout import errors_kind, model_kind, number
+from gradfit.views.layout import html, latex, markdown
+from gradfit.views.layout.document import Table
+from gradfit.views.numbers import number
+from gradfit.views.printout import errors_kind, model_kind, r_squared_name
 from gradfit.views.tabular import Tabular
-from gradfit.views.worked import latex, markdown
 
 _STARS = (0.1, 0.05, 0.01)
-_FIGURE = re.compile(r"(\(?)(-?[\d.]+)(?:e([+-]\d+))?(\)?)(\**)")
 
 
 class ModelTable(Tabular):
@@ -37,34 +36,27 @@ class ModelTable(Tabular):
             if any(figures) and set(figures) != {_USUAL.get(name)}:
                 rows.append([name, *figures])
         remarks = ["Standard errors are in parentheses.", "* p < 0.1, ** p < 0.05, *** p < 0.01." * stars]
-        caption = " ".join(remarks).strip() if any(model.inference for model in models.values()) else None
+        caption = " ".join(remarks).strip() if any(model.inference for model in models.values()) else ""
         names = unused_name("term", models), *models
+        self._table = Table(list(names), rows, caption)
         super().__init__({name: [row[place] for row in rows] for place, name in enumerate(names)}, caption)
 
     def to_markdown(self) -> str:
-        table = self._printed()
-        return "\n\n".join([markdown.as_markdown([table]), *map(markdown.escaped, filter(None, [self._caption]))])
+        return markdown.as_markdown([self._table])
 
     def to_html(self) -> str:
-        return table_html(self._printed())
+        return html.part_html(self._table)
 
     def to_latex(self) -> str:
         """A `tabular`, which needs no package but T1 font encoding."""
-        table = self._printed()
-        rows = [" & ".join([latex.escaped(row[0]), *map(_latex_cell, row[1:])]) + r" \\" for row in table.rows]
-        header, width = " & ".join(map(latex.escaped, table.header)) + r" \\", len(table.header)
-        body = [header, r"\hline", *rows[: self._terms], r"\hline", *rows[self._terms :]]
-        caption = [rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(self._caption or '')}}} \\"]
-        opening = rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}"
-        return "\n".join([opening, r"\hline", *body, r"\hline", *caption * bool(self._caption), r"\end{tabular}"])
-
-
-def _latex_cell(text: str) -> str:
-    if (match := _FIGURE.fullmatch(text)) is None:
-        return latex.escaped(text)
-    opening, digits, power, closing, stars = match.groups()
-    times = rf"\times10^{{{int(power)}}}" if power else ""
-    return f"${opening}{digits}{times}{closing}{f'{{}}^{{{stars}}}' * bool(stars)}$"
+        header, *rows = latex.table_lines(self._table)
+        width = len(self._columns)
+        lines = [rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}", r"\hline"]
+        for section in ([header], rows[: self._terms], rows[self._terms :]):
+            lines += [*section, r"\hline"]
+        if self._caption:
+            lines.append(rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(self._caption)}}} \\")
+        return "\n".join([*lines, r"\end{tabular}"])
 
 
 def _coefficient_cells(model: Model, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
@@ -99,13 +91,13 @@ def _facts(model: Model) -> dict[str, str]:
     within = None if absorbed is None else absorbed.within_r_squared
     adjusted = None if inference is None else inference.adjusted_r_squared
     return {
-        "Target": plain(name_of(model.plan.target)),
+        "Target": name_of(model.plan.target),
         "Fit": model_kind(model),
         "Weights": (model.plan.weights or "yes") if quality.weighted else "",
-        "Fixed effects": ", ".join(plain(":".join(names)) for names in model.plan.absorbed),
+        "Fixed effects": ", ".join(map(":".join, model.plan.absorbed)),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
-        "R²" if quality.centered else "R² (uncentered)": _share(quality.r_squared),
+        r_squared_name(quality.centered): _share(quality.r_squared),
         "Adjusted R²": _share(adjusted),
         "Within R²": _share(within),
     }

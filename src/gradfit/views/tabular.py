@@ -1,27 +1,32 @@
-"""Results that are tables: as text, HTML, plain data and data frames."""
+"""Results that are tables: as text, HTML, plain data, data frames and files."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradfit import tables
 from gradfit.arrays import finite
+from gradfit.descent.history import History
 from gradfit.errors import InputError
-from gradfit.messages import plain
-from gradfit.views.html import table_html
-from gradfit.views.printout import PrintedTable, number, probability
-from gradfit.views.text import table_text, wrapped
+from gradfit.files import PathLike
+from gradfit.messages import unused_name
+from gradfit.terms.plan import INTERCEPT
+from gradfit.views.layout.document import Document, Table
+from gradfit.views.layout.shown import Shown
+from gradfit.views.numbers import number, probability
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
 
-class Tabular:
+class Tabular(Shown):
     """Named columns of equal length. `table["p"]` is one of them; NaN stands for a figure that is withheld."""
 
-    def __init__(self, columns: Mapping[str, Any], caption: str | None = None) -> None:
-        self._columns, self._caption = dict(columns), caption
+    def __init__(self, columns: Mapping[str, Any], caption: str = "") -> None:
+        self._columns = dict(columns)
+        self._caption = caption
 
     def __getitem__(self, name: str) -> Any:
         return self._columns[name]
@@ -46,16 +51,19 @@ class Tabular:
 
         return pl.DataFrame(self._columns, nan_to_null=True)
 
-    def _printed(self) -> PrintedTable:
+    def _document(self) -> Document:
         cells = [_cells(name, column) for name, column in self._columns.items()]
-        rows = [list(row) for row in zip(*cells, strict=True)]
-        return PrintedTable(list(map(plain, self._columns)), rows, self._caption and wrapped(self._caption))
+        return [Table(list(self._columns), list(map(list, zip(*cells, strict=True))), self._caption)]
 
-    def __repr__(self) -> str:
-        return table_text(self._printed())
 
-    def _repr_html_(self) -> str:
-        return f'<div class="gradfit tex2jax_ignore mathjax_ignore">{table_html(self._printed())}</div>'
+def write_history(history: History, slopes: list[str], path: PathLike) -> None:
+    """A row for each step: its number, its cost, and the parameters in the table's own units."""
+    import polars as pl
+
+    columns = {"step": history.step, "cost": history.cost}
+    terms = [INTERCEPT, *slopes]
+    names = [unused_name(name, {*columns, *terms}) if name in columns else name for name in terms]
+    tables.write_table([pl.DataFrame(columns).hstack(pl.from_numpy(history.parameters, names, orient="row"))], path)
 
 
 def _as_json(column: Any) -> list[Any]:
@@ -68,5 +76,5 @@ def _as_json(column: Any) -> list[Any]:
 
 def _cells(name: str, column: Any) -> list[str]:
     if not (isinstance(column, np.ndarray) and column.dtype.kind == "f"):
-        return [plain(str(cell)) for cell in _as_json(column)]
+        return list(map(str, _as_json(column)))
     return [f"{cell:g}" if np.isinf(cell) else probability(cell) if name == "p" else number(cell) for cell in column]

@@ -1,6 +1,6 @@
 """`check`, and its result."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from gradfit.sources.opening import open_source
 from gradfit.teaching.check.assignment import Assignment, StudentFunction
 from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.terms.expressions import name_of
-
-if TYPE_CHECKING:
-    from gradfit.views.worked.document import Document
+from gradfit.views.findings import findings_document
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.shown import Shown
 
 CHECK_OPTIONS = (
     *("learning_rate", "steps", "cost", "start", "standardize", "spread"),
@@ -25,7 +25,7 @@ CHECK_OPTIONS = (
 )
 
 
-class Diagnosis:
+class Diagnosis(Shown):
     """What `check` found. Print it for the causes, the first number that differs, and the correction."""
 
     def __init__(self, setting: str, notes: list[Note], findings: list[Finding]) -> None:
@@ -50,20 +50,8 @@ class Diagnosis:
             "notes": [{"code": note.code, "message": note.message} for note in self.notes],
         }
 
-    def _document(self) -> "Document":
-        from gradfit.views.findings import findings_document
-
-        return findings_document(self._setting, [plain(note.message) for note in self.notes], self.findings)
-
-    def __repr__(self) -> str:
-        from gradfit.views.worked.terminal import as_text
-
-        return as_text(self._document())
-
-    def _repr_html_(self) -> str:
-        from gradfit.views.worked.html import as_html
-
-        return as_html(self._document())
+    def _document(self) -> Document:
+        return findings_document(self._setting, [note.message for note in self.notes], self.findings)
 
 
 def check(

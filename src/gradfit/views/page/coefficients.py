@@ -3,15 +3,16 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.messages import plain
+from gradfit.views.coefficients import coefficient_table
+from gradfit.views.layout.document import Table
+from gradfit.views.numbers import number
 from gradfit.views.plots.data import PlotData
-from gradfit.views.printout import PrintedTable, coefficient_table, number
 
 _MOST_TERMS = 2000
 
 
 class RankedTerms(Struct, frozen=True):
-    table: PrintedTable
+    table: Table
     zero_count: int
     zeros: list[str]  # the first of their names
 
@@ -35,5 +36,5 @@ def ranked_terms(fit: PlotData) -> RankedTerms:
         )
     if len(nonzero) > _MOST_TERMS:
         captions.append(f"{_MOST_TERMS:,} of the {len(nonzero):,} terms that are not 0 are shown. The JSON has all.")
-    names = [plain(model.plan.names[index]) for index in zeros[:_MOST_TERMS]]
-    return RankedTerms(PrintedTable(header, rows, " ".join(captions)), len(zeros), names)
+    names = [model.plan.names[index] for index in zeros[:_MOST_TERMS]]
+    return RankedTerms(Table(header, rows, " ".join(captions)), len(zeros), names)

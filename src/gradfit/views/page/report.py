@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from gradfit.model.lessons import Working
+from gradfit.views import printout
+from gradfit.views.layout.html import as_html
 from gradfit.views.page.coefficients import ranked_terms
 from gradfit.views.page.scene import Scene, charts
 from gradfit.views.page.template import render
@@ -13,8 +15,6 @@ from gradfit.views.plots.canvas import rendered
 from gradfit.views.plots.data import PlotData
 from gradfit.views.plots.landscape import free_parameters
 from gradfit.views.plots.panels import HOW_TO_READ, draw
-from gradfit.views.printout import printout_of
-from gradfit.views.worked.html import as_html
 from gradfit.views.worked.lesson import lesson
 
 _FRAMES = 101
@@ -61,17 +61,19 @@ def report_page(
     fit: PlotData, panels: list[str], sliders: Sliders | None, working: Working | None, gaps: list[str]
 ) -> str:
     """`gaps` says what the page lacks, and why."""
-    printout = printout_of(fit.model)
+    opening = printout.opening(fit.model)
     return render(
         "report",
         charts=sliders is not None,
-        title=printout.title,
-        printout=printout,
+        title=opening.title,
+        account=opening.items,
+        figures=printout.figures(fit.model).items,
+        notes=printout.closing(fit.model).items + gaps,
+        diagnostics=list(printout.diagnostics(fit.model)),
         terms=ranked_terms(fit),
         pictures=[_picture(fit, name) for name in panels],
         sliders=sliders,
         recorded=sliders and _recorded(sliders),
         lesson=working and as_html(lesson(working)[1:]),
         many_parameters=sliders is not None and len(free_parameters(fit)) > 2,
-        gaps=gaps,
     )

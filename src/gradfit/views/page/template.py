@@ -8,9 +8,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from gradfit.messages import plain
+
 
 def _asset(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
+
+
+def _printable(value: Any) -> Any:
+    """Jinja escapes markup, but not control characters. What is marked as safe is not exactly a `str`."""
+    return plain(value) if type(value) is str else value
 
 
 def _permit(script: str) -> str:
@@ -23,7 +30,11 @@ def render(page: str, charts: bool = True, **values: Any) -> str:
     own = "\n".join(['"use strict";', _asset("charts.js"), _asset(f"{page}.js")])
     scripts = [get_plotlyjs(), own] if charts else [own]
     environment = Environment(
-        loader=PackageLoader("gradfit.views", "page"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("gradfit.views", "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=_printable,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.get_template(f"{page}.html").render(

@@ -14,13 +14,13 @@ from PIL import Image
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
+from gradfit.views.numbers import number
 from gradfit.views.plots import curves
 from gradfit.views.plots.canvas import GREY, RED, finish
 from gradfit.views.plots.data import PlotData, thinned
 from gradfit.views.plots.landscape import box_around, landscape
 from gradfit.views.plots.paths import draw_ground, steps_in_view
 from gradfit.views.plots.rows import scatter
-from gradfit.views.printout import number
 
 _FRAMES = 60
 _INCHES, _DOTS_PER_INCH = (6.6, 5.4), 140  # nearly square, so that it can be read on a phone

@@ -11,9 +11,9 @@ from gradfit.descent.history import History
 from gradfit.model.lessons import Trials
 from gradfit.model.model import Model
 from gradfit.solvers.path import PenaltyPath
+from gradfit.views.numbers import number
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
 from gradfit.views.plots.data import PlotData, cost_label, thinned
-from gradfit.views.printout import number
 
 _POINTS = 1500
 _MARKED = 40  # up to here, each step gets a dot

@@ -10,12 +10,12 @@ from matplotlib.collections import PathCollection
 from gradfit.arrays import Floats
 from gradfit.messages import counted
 from gradfit.model.predict import fitted, on_its_own_scale, predictions
+from gradfit.views.coefficients import rounding_miss
 from gradfit.views.equation.writer import signed_sum
+from gradfit.views.numbers import number
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, RED, finish, legend
 from gradfit.views.plots.data import PlotData, label
 from gradfit.views.plots.effects import level_curves
-from gradfit.views.printout import number
-from gradfit.views.rounding import rounding_miss
 
 _CANDIDATES = 20
 _LONGEST_EQUATION = 50

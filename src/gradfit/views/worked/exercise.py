@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gradfit.messages import listed
 from gradfit.model.lessons import WorkedStep, Working
-from gradfit.views.worked.document import figure, indexed
+from gradfit.views.worked.figures import figure, indexed
 from gradfit.views.worked.notation import Notation
 from gradfit.views.worked.step import batch_words
 

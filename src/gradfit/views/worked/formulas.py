@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from gradfit.model.lessons import Working
-from gradfit.views.worked.document import Equations, Heading, Part, Prose, figure
+from gradfit.views.layout.document import (
+    Equations,
+    Heading,
+    Part,
+    Prose,
+)
+from gradfit.views.worked.figures import figure
 from gradfit.views.worked.notation import Notation
 
 

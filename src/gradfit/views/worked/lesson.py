@@ -1,10 +1,10 @@
 """A whole lesson: the data, the start, the first steps in full, and where the steps have led."""
 
-from gradfit.messages import counted, plain
 from gradfit.model.lessons import Working
 from gradfit.terms.expressions import name_of
+from gradfit.views.layout.document import Document, Heading, Notes, Numbered, PageBreak, Prose
+from gradfit.views.printout import rows_words
 from gradfit.views.worked import setting
-from gradfit.views.worked.document import Document, Heading, Notes, Numbered, PageBreak, Prose
 from gradfit.views.worked.exercise import Question, questions
 from gradfit.views.worked.formulas import functions
 from gradfit.views.worked.notation import Notation
@@ -26,9 +26,8 @@ def questions_of(working: Working, notation: str) -> list[Question]:
 def lesson(working: Working, matrix: bool = False, notation: str = "theta", exercise: bool = False) -> Document:
     """As an `exercise`, the setting is followed by questions, and the steps come last, among the answers."""
     model, symbols, worked = working.model, Notation(working, notation), _worked(working)
-    rows = f"{model.quality.rows_used:,} of {counted(model.quality.rows_read, 'row')} used"
-    parts: Document = [Heading(f"Gradient descent by hand, for {plain(name_of(model.plan.target))}: {rows}", 1)]
-    parts += [Notes([plain(note.message) for note in model.notes])] if model.notes else []
+    parts: Document = [Heading(f"Gradient descent by hand, for {name_of(model.plan.target)}: {rows_words(model)}", 1)]
+    parts += [Notes([note.message for note in model.notes])]
     for section in (setting.data, setting.start, functions, setting.batches):
         parts += section(working, symbols)
     if exercise:

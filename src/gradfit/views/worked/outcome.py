@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gradfit.messages import counted, plain
+from gradfit.messages import counted
 from gradfit.model.lessons import Working
 from gradfit.terms.plan import INTERCEPT
-from gradfit.views.printout import PrintedTable
-from gradfit.views.worked.document import Equations, Heading, Notes, Part, Prose, figure, operand, tables
+from gradfit.views.layout.document import (
+    Equations,
+    Heading,
+    Notes,
+    Part,
+    Prose,
+    Table,
+)
+from gradfit.views.worked.figures import figure, operand, tables
 from gradfit.views.worked.notation import Notation
 from gradfit.views.worked.step import written_sum
 
@@ -62,9 +69,7 @@ def outcome(working: Working, notation: Notation) -> Iterator[Part]:
         yield Prose("In the table's own units, the coefficients are now:")
         plan = working.model.plan
         named = zip([INTERCEPT, *plan.names], run.line.parameters, strict=True)
-        yield PrintedTable(
-            ["Term", "Coefficient"], [[plain(name), figure(value)] for name, value in named][not plan.intercept :]
-        )
+        yield Table(["Term", "Coefficient"], [[name, figure(value)] for name, value in named][not plan.intercept :])
 
 
 def _overshoot(working: Working, notation: Notation) -> Iterator[Part]:

@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator
 
-from gradfit.messages import plain
 from gradfit.model.lessons import Working
 from gradfit.terms.expressions import name_of
-from gradfit.views.printout import PrintedTable, number
-from gradfit.views.worked.document import Equations, Heading, Part, Prose, Symbol, figure, tables
+from gradfit.views.layout.document import (
+    Equations,
+    Heading,
+    Part,
+    Prose,
+    Table,
+    symbol,
+)
+from gradfit.views.numbers import number
+from gradfit.views.worked.figures import figure, tables
 from gradfit.views.worked.notation import Notation
 
 
 def data(working: Working, notation: Notation) -> Iterator[Part]:
     plan, rows = working.model.plan, working.rows
     symbols = [notation.term(j + 1) for j in range(plan.width)]
-    legend = [[plain(name), Symbol(symbol)] for name, symbol in zip(plan.names, symbols, strict=True)]
-    legend.append([plain(name_of(plan.target)), Symbol("y")])
+    legend = [[name, symbol(letter)] for name, letter in zip(plan.names, symbols, strict=True)]
+    legend.append([name_of(plan.target), symbol("y")])
     columns = {**dict(zip(symbols, rows.x.T, strict=True)), "y": rows.y}
     size = f"There are $m = {rows.count}$ rows"
     if rows.weights is not None:
-        legend.append([plain(plan.weights or "weights"), Symbol(notation.weight)])
+        legend.append([plan.weights or "weights", symbol(notation.weight)])
         columns[notation.weight] = rows.weights
         size += f", whose weights add up to ${notation.total_weight} = {figure(rows.weight)}$"
     yield Heading("The data")
@@ -27,9 +34,9 @@ def data(working: Working, notation: Notation) -> Iterator[Part]:
         yield Prose(f"Each term is standardized: {how if not working.first else 'divide it by its root mean square'}.")
         scales = [[figure(origin), figure(unit)] for origin, unit in zip(working.origin, working.units, strict=True)]
         lines = [line + (scales[j] if j < plan.width else ["", ""]) for j, line in enumerate(legend)]
-        yield PrintedTable(["Column", "Symbol", "Subtract", "Divide by"], lines)
+        yield Table(["Column", "Symbol", "Subtract", "Divide by"], lines)
     else:
-        yield PrintedTable(["Column", "Symbol"], legend)
+        yield Table(["Column", "Symbol"], legend)
     sums = ", and every sum is over them all" * (working.batches is None)
     yield Prose(f"{size}." + f" The first {len(rows.y)} are shown{sums}." * rows.abridged)
     cells = {name: list(map(figure, values)) for name, values in columns.items()}

@@ -7,19 +7,17 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.messages import listed
 from gradfit.model.lessons import WorkedRows, WorkedStep, Working
-from gradfit.views.printout import PrintedTable
-from gradfit.views.worked.document import (
+from gradfit.views.layout.document import (
     Equations,
     Grid,
     Heading,
     Matrices,
     Part,
     Prose,
-    Symbol,
-    figure,
-    indexed,
-    operand,
+    Table,
+    symbol,
 )
+from gradfit.views.worked.figures import figure, indexed, operand
 from gradfit.views.worked.formulas import derivation
 from gradfit.views.worked.notation import Notation
 
@@ -103,7 +101,7 @@ def _prediction(notation: Notation, step: WorkedStep, row: int) -> str:
     return " + ".join(terms if notation.order[0] else [figure(step.theta[0]), *terms[1:]])
 
 
-def _residual_table(notation: Notation, step: WorkedStep, squares: Floats) -> PrintedTable:
+def _residual_table(notation: Notation, step: WorkedStep, squares: Floats) -> Table:
     rows, model = step.rows, notation.model
     columns = {model: step.predictions, "y": rows.y, f"u = {model} - y": step.residuals, "u²": squares}
     if rows.weights is not None:
@@ -112,7 +110,7 @@ def _residual_table(notation: Notation, step: WorkedStep, squares: Floats) -> Pr
     blanks = [""] * (len(columns) - 1)
     lines += [["...", *blanks, "..."]] * rows.abridged
     lines += [[f"Sum of {rows.count:,}", *blanks, figure(step.squares)]] * (rows.count > 1)
-    return PrintedTable(["Row", *map(Symbol, columns)], lines)
+    return Table(["Row", *map(symbol, columns)], lines)
 
 
 def _column(values: Floats) -> Grid:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from gradfit.views.worked.document import Equations, Grid, Matrices
+from gradfit.views.layout.document import Equations, Grid, Matrices
 
 COMMANDS = {
     **{"θ": r"\theta", "α": r"\alpha", "β": r"\beta", "Σ": r"\sum", "∂": r"\partial", "∇": r"\nabla"},
@@ -21,6 +21,10 @@ def formula(text: str) -> str:
     text = re.sub("[RT]SS", r"\\mathrm{\g<0>}", text)
     # A space ends a command's name, and is needed only before a letter.
     return re.sub(f"([{''.join(COMMANDS)}])(?=([A-Za-z]?))", lambda m: COMMANDS[m[1]] + " " * bool(m[2]), text)
+
+
+def in_dollars(text: str) -> str:
+    return f"${formula(text)}$"
 
 
 def aligned(equations: Equations) -> str:
