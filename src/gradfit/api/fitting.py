@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from gradfit import tables
 from gradfit.api.result import Result
 from gradfit.errors import ConvergenceError, InputError
-from gradfit.fitting.steps import Deferred, fit_model
+from gradfit.fitting.fit import Fit
+from gradfit.fitting.steps import fit_model
 from gradfit.messages import warn
 from gradfit.model.model import Model
 from gradfit.options import Options
@@ -60,7 +61,7 @@ def _is_formula(value: Any) -> bool:
 
 def fit_source(source: Source, options: Options, for_report: bool = False) -> Result:
     """What Python, the command line and the estimator share. With `for_report`, any diagnostics are added."""
-    model: Model | Deferred
+    model: Model | Fit
     if options.panel.absorb:
         from gradfit.fitting.absorbing import fit_absorbed
 

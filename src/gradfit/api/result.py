@@ -13,7 +13,8 @@ from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs
 from gradfit.fitting import updating, validation
-from gradfit.fitting.steps import Deferred
+from gradfit.fitting.assess import assess, outline
+from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, option, warn
 from gradfit.model import coefficients, export, file
@@ -58,13 +59,13 @@ class ScoreResult(Shown, Score):
 class Result(Shown):
     """A fitted model. Print it for the coefficient table."""
 
-    def __init__(self, model: Model | Deferred, workings: Workings | None = None, keep_summary: bool = False) -> None:
+    def __init__(self, model: Model | Fit, workings: Workings | None = None, keep_summary: bool = False) -> None:
         self.workings, self._keep_summary, self._fitted = workings, keep_summary, model
-        self.outline = model.outline if isinstance(model, Deferred) else model
+        self.outline = outline(model) if isinstance(model, Fit) else model
 
     @cached_property
     def model(self) -> Model:
-        return self._fitted.complete() if isinstance(self._fitted, Deferred) else self._fitted
+        return assess(self._fitted) if isinstance(self._fitted, Fit) else self._fitted
 
     @property
     def intercept(self) -> float:

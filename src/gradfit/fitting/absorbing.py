@@ -1,6 +1,6 @@
 """The steps of a fit with fixed effects: gather the rows, drop the singletons, demean, descend and assess."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
-from gradfit.fitting.assess import assess, collinear_notes
+from gradfit.fitting.assess import assess
+from gradfit.fitting.fit import Absorbing, Account, Fit
 from gradfit.fitting.workings import Workings
-from gradfit.inference.figures import Quality
+from gradfit.inference.figures import share_explained
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
 from gradfit.model.extrapolation import reach_of
@@ -19,6 +20,7 @@ from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key, singletons
 from gradfit.passes.moments import Moments, measure
+from gradfit.passes.roles import TARGET
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
@@ -26,11 +28,7 @@ from gradfit.solvers.absorbed import AbsorbedDescent, Absorption
 from gradfit.solvers.posing import checked_summary, precedence_for
 from gradfit.sources.levels import KeyedRows, Levels
 from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
-from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
-
-# These would speak of the demeaned columns as if they were the table's own.
-_OF_DEMEANED_COLUMNS = ("constant-column", "constant-target", "uncentered-r-squared")
 
 
 def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
@@ -44,30 +42,17 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     with blas_threads(1):  # the threads take a column each
         descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance, in_place=dropped > 0)
         found, null = descent.solve(options.descent.cost, precedence_for(plan)), descent.null_effects()
-        counts = found.rank, _counted_in_clusters(keys, block, found.rank)
-        model = assess(found.problem, found.run, plan, options.descent, options.evaluation, counts)
-
-    quality = _quality(model.quality, target, found.run.squares)
-    inference = model.inference
-    if inference is not None:
-        share = (len(block) - 1) / inference.residual_df
-        adjusted = None if quality.r_squared is None else 1 - (1 - quality.r_squared) * share
-        inference = replace(inference, adjusted_r_squared=adjusted)
-    assert prepared.summaries is not None and prepared.summaries.sample is not None
-    own_notes = (note for note in model.notes if note.code not in _OF_DEMEANED_COLUMNS)
-    model = replace(
-        model,
-        quality=replace(
-            quality, rows_read=prepared.passed_over + prepared.rows_read, weighted=source.weights is not None
-        ),
-        descent=replace(model.descent, tolerance=found.run.certificate.tolerance),
-        notes=(*prepared.notes, *rows.notes, *_notes(found, plan, dropped, model.quality), *own_notes),
-        inference=inference,
-        level_counts=prepared.level_counts,
-        reach=reach_of(plan, moments, prepared.summaries.sample.drawn),
-        absorbed=_absorbed(found, null, keys, levels, moments, dropped, model.quality.r_squared),
+    absorbing = Absorbing(
+        _absorbed(found, null, keys, levels, moments, dropped),
+        target.weight * float(target.spread[TARGET]) ** 2,
+        _counted_in_clusters(keys, block, found.rank),
+        found.aliases,
     )
-    return model, Workings(found.run, inputs=source.paths), found.run.failure
+    singles = f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes."
+    account = Account.of(source, prepared, *rows.notes, *[Note("singletons", singles)] * bool(dropped))
+    account = replace(account, reach=reach_of(plan, moments, account.sample and account.sample.drawn), sample=None)
+    fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
+    return assess(fit), Workings(found.run, inputs=source.paths), found.run.failure
 
 
 def check_width(prepared: Prepared, name: str) -> None:
@@ -101,27 +86,6 @@ def _target_moments(block: Block) -> Moments:
     return reduce(Moments.merge, map(measure, replace(block, x=block.x[:, :0]).spans(2**16)))
 
 
-def _quality(within: Quality, moments: Moments, squares: float) -> Quality:
-    total = moments.weight * float(moments.spread[-1]) ** 2
-    return replace(within, r_squared=1 - squares / total if total > 0 else None, centered=True)
-
-
-def _notes(found: Absorption, plan: Plan, dropped: int, within: Quality) -> Iterator[Note]:
-    if dropped:
-        yield Note(
-            "singletons",
-            f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes.",
-        )
-    if names := [quoted(plan.names[term]) for term in found.determined]:
-        whose = "its" if len(names) == 1 else "each one's"
-        message = f"The fixed effects determine {listed(names)}, so {whose} coefficient is 0."
-        yield Note("collinear-column", message, warn=True)
-    yield from collinear_notes(found.aliases, plan, "coefficient is 0", ", given the fixed effects")
-    if within.r_squared is None and found.run.failure is None:
-        message = f"The fixed effects determine the target {quoted(name_of(plan.target))}, so within R² is undefined."
-        yield Note("constant-target", message, warn=True)
-
-
 def _absorbed(
     found: Absorption,
     null: list[Floats] | None,
@@ -129,7 +93,6 @@ def _absorbed(
     levels: tuple[Levels, ...],
     moments: Moments,
     dropped: int,
-    within_r_squared: float | None,
 ) -> Absorbed:
     values, mixture = found.effects_of(np.append(-found.run.line.slopes, 1.0)), _left_out_mixture(found, moments)
     components = {pair: found.components(*pair) for pair in combinations(range(len(keys)), 2)}
@@ -150,6 +113,7 @@ def _absorbed(
     )
     rows = [key.counts.astype(float) if apart else None for key in keys]
     effects = tuple(map(FixedEffects, levels, values, means, shares, rows))
+    within_r_squared = share_explained(found.run.squares, found.problem.total_squares)
     counts = found.rank, dropped, within_r_squared, found.steps, found.preconditioner
     return Absorbed(effects, apart, *counts, mixture)
 

@@ -10,6 +10,7 @@ import numpy as np
 from gradfit.descent.losses import SQUARED
 from gradfit.errors import InputError
 from gradfit.fitting.absorbing import check_width
+from gradfit.fitting.assess import assess
 from gradfit.fitting.steps import fit_model
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, quoted
@@ -123,7 +124,7 @@ def _fit_apart(grouped: GroupedRows, group: int, plan: Plan, weights: str | None
     block = grouped.rows_of(group)
     try:
         fitted, _, failure = fit_model(_Group(plan, block, weights), options, for_report=False)
-        model = fitted if isinstance(fitted, Model) else fitted.complete()
+        model = fitted if isinstance(fitted, Model) else assess(fitted)
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):

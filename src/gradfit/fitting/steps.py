@@ -1,45 +1,33 @@
 """The steps of a fit: split the rows, make one pass, descend, assess, and validate."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
-
-from msgspec import Struct
 
 from gradfit.errors import ConvergenceError
 from gradfit.fitting import validation
-from gradfit.fitting.assess import describe, with_inference
+from gradfit.fitting.assess import assess
+from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, counted
-from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
-from gradfit.model.relations import relations_of
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
 from gradfit.records import replace
 from gradfit.solvers.path import PenaltyPath
-from gradfit.solvers.posing import descending, problem_for, solve, spares_the_summary, with_own_intercept
+from gradfit.solvers.posing import problem_for, solve, spares_the_summary, with_own_intercept
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.solution import Run
 from gradfit.solvers.walks import with_strength
 from gradfit.sources.source import Source, is_matrix_free
-from gradfit.terms.extend import Observed
-from gradfit.terms.extents import Extent
 
 _PLAIN = EvaluationOptions()
 
 
-class Deferred(Struct, frozen=True):
-    """A model whose standard errors and other extras are worked out only if they are asked for."""
-
-    outline: Model  # with the coefficients, the descent and every note that warns
-    complete: Callable[[], Model]
-
-
 def fit_model(
     source: Source, options: Options, for_report: bool, may_spare: bool = True
-) -> tuple[Model | Deferred, Workings, str | None]:
-    """The model, what shows its work, and why the descent failed if it did."""
+) -> tuple[Model | Fit, Workings, str | None]:
+    """The model, what shows its work, and why the descent failed if it did.
+
+    A fit that needs no more of the caller's data is left to be assessed when it is first asked for a standard error.
+    """
     evaluation, objective = options.evaluation, options.objective
     holdout, folds = validation.splits_for(source, options)
     training = () if holdout is None else holdout.select(False)
@@ -58,21 +46,14 @@ def fit_model(
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
 
-    assert prepared.summaries is not None
-    sample, outline = prepared.summaries.sample, describe(problem, run, prepared.plan, options.descent)
-    if prepared.notes or path:
-        outline = replace(outline, notes=(*prepared.notes, *_search_notes(path), *outline.notes))
-    detached = _detached(problem, sample)
-    workings = Workings(run, sample, path, detached if problem.design else None, options, source.paths)
-    rows_read = prepared.passed_over + (source.count() if training else prepared.rows_read)
-    account = _Account(
-        rows_read, source.weights is not None, prepared.observed, prepared.extents, prepared.level_counts
-    )
-    complete = partial(_complete, outline, run, evaluation, options, account, sample)
+    account = Account.of(source, prepared, *_search_notes(path), held_out=holdout is not None)
+    fit = Fit(problem, run, prepared.plan, options.descent, evaluation, account, searched=objective.searched)
+    detached = _detached(problem, account.sample)
+    workings = Workings(run, account.sample, path, detached if problem.design else None, options, source.paths)
     needs_no_rows = problem.loss.quadratic or detached.rows is not None
     if needs_no_rows and options.descent.automatic and evaluation == _PLAIN:
-        return Deferred(outline, partial(complete, detached)), workings, run.failure
-    model = complete(problem)
+        return replace(fit, problem=detached), workings, run.failure
+    model = assess(fit)
     if run.failure is not None:
         return model, workings, run.failure
 
@@ -90,38 +71,6 @@ def fit_model(
             model, notes=(*model.notes, Note("whole-clusters", f"Validation kept each cluster whole.{held}"))
         )
     return model, workings, None
-
-
-class _Account(NamedTuple):
-    """What the pass learned of the input."""
-
-    rows_read: int
-    weighted: bool
-    observed: Observed
-    extents: dict[str, Extent]
-    level_counts: dict[str, tuple[int, ...]]
-
-
-def _complete(
-    outline: Model,
-    run: Run,
-    evaluation: EvaluationOptions,
-    options: Options,
-    account: _Account,
-    sample: Sample | None,
-    problem: Problem,
-) -> Model:
-    with descending(problem):
-        model = with_inference(outline, problem, run, evaluation)
-    return replace(
-        model,
-        quality=replace(model.quality, rows_read=account.rows_read, weighted=account.weighted),
-        objective=replace(model.objective, cross_validated=options.objective.searched),
-        kept=model.kept and replace(model.kept, observed=account.observed, extents=account.extents),
-        level_counts=account.level_counts,
-        reach=reach_of(model.plan, problem.summary.moments, None if sample is None else sample.kept),
-        relations=relations_of(problem) if options.descent.automatic else (),
-    )
 
 
 def _too_wide(problem: Problem) -> bool:

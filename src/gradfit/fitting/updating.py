@@ -7,10 +7,11 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.fitting.assess import assess
+from gradfit.fitting.fit import Account, Fit
+from gradfit.inference.bread import WITHOUT_ROWS
 from gradfit.messages import Note, counted, option
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, KeptSummary, Model
-from gradfit.model.relations import relations_of
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
@@ -22,9 +23,7 @@ from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
-_NO_ROBUST_ERRORS = "No standard errors: robust ones need all the rows, and an update has only their summary."
 _CLEAR = 10  # the root of a variance inflation factor
-_CARRIED = ("column-left-out",)
 
 
 def check_updatable(model: Model) -> KeptSummary:
@@ -101,37 +100,29 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
             f"This model cannot be updated: its summary is too ill-conditioned. Without the old rows the error bound "
             f"is {run.error:.2g}, and the tolerance is {tolerance:g}. Fit it again on all the rows{looser}."
         )
-    inference = model.inference
-    updated = assess(
-        problem, run, plan, descent, EvaluationOptions(confidence=inference.confidence if inference else 0.95)
-    )
-    added = counted(problem.summary.rows - old.rows, "row")
-    notes = [Note("updated", f"Added {added} to the {old.rows:,} that the model had used.")]
-    if _had_robust_errors(model):  # classical ones in their place would claim more than the user was willing to
-        notes.append(Note("inference-withheld", _NO_ROBUST_ERRORS, warn=True))
-        updated = replace(updated, inference=None, kept=updated.kept and replace(updated.kept, covariance_root=None))
-    extents = {name: kept.extents[name].merge(new) for name, new in prepared.extents.items() if name in kept.extents}
-    notes += [note for note in model.notes if note.code in _CARRIED]
-    weighted = model.quality.weighted or source.weights is not None
-    return replace(
-        updated,
-        quality=replace(
-            updated.quality,
-            rows_read=model.quality.rows_read + prepared.rows_read + prepared.passed_over,
-            weighted=weighted,
-        ),
-        level_counts=_level_counts(model, prepared),
-        reach=_reach(model, prepared),
-        relations=relations_of(problem),
-        notes=(*notes, *prepared.notes, *updated.notes),
-        kept=updated.kept and replace(updated.kept, observed=prepared.observed, extents=extents),
-    ), run
+    account = _joined_account(model, kept, Account.of(source, prepared), prepared, problem.summary.rows)
+    return assess(Fit(problem, run, plan, descent, _evaluation_of(model), account)), run
 
 
-def _had_robust_errors(model: Model) -> bool:
+def _evaluation_of(model: Model) -> EvaluationOptions:
+    """Classical errors in place of robust ones would claim more than the user was willing to."""
     if model.inference is not None:
-        return model.inference.kind != "classical"
-    return any(note.message == _NO_ROBUST_ERRORS for note in model.notes)
+        return EvaluationOptions(model.inference.kind, confidence=model.inference.confidence)
+    return EvaluationOptions("hc1" if any(WITHOUT_ROWS in note.message for note in model.notes) else "classical")
+
+
+def _joined_account(model: Model, kept: KeptSummary, new: Account, prepared: Prepared, rows: int) -> Account:
+    old_rows = kept.summary.rows
+    added = Note("updated", f"Added {counted(rows - old_rows, 'row')} to the {old_rows:,} that the model had used.")
+    return Account(
+        model.quality.rows_read + new.rows_read,
+        model.quality.weighted or new.weighted,
+        (added, *(note for note in model.notes if note.code == "column-left-out"), *new.notes),
+        new.observed,
+        _level_counts(model, prepared),
+        {name: kept.extents[name].merge(extent) for name, extent in new.extents.items() if name in kept.extents},
+        reach=_reach(model, prepared),
+    )
 
 
 def _level_counts(model: Model, prepared: Prepared) -> dict[str, tuple[int, ...]]:

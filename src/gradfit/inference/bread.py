@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Number
 from gradfit.descent.losses import Loss, Quantile
+from gradfit.messages import Note
 from gradfit.objectives.factor import InverseFactor
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.band import Curvatures
@@ -17,6 +18,7 @@ from gradfit.records import replace
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 
+WITHOUT_ROWS = "robust ones need all the rows, and an update has only their summary"
 _ON_THE_LINE = 1e-3  # of the bandwidth: a quantile fit passes through some rows, up to its tolerance
 _WIDEST = 0.6  # times n^(−1/3)
 _DRAWN = 0.8  # both were set by the coverage of intervals, in simulations of 80 to 200 rows
@@ -26,6 +28,9 @@ _CLEAR = 300.0  # up to this ‖T‖, products of the rows as they are keep ten 
 
 class Withheld(Exception):
     """The argument says why standard errors would mislead."""
+
+    def note(self, withheld: str) -> Note:
+        return Note("inference-withheld", f"No {withheld}: {self}.", warn=str(self) == WITHOUT_ROWS)
 
 
 class _ExpectedQuantile(Quantile):

@@ -1,8 +1,12 @@
-"""What is inferred about a fit, as plain data."""
+"""What is inferred about a fit, as plain data, and the figures that follow from its sums of squares."""
+
+import math
+from typing import Any
 
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, finite
+from gradfit.records import replace
 
 
 class Quality(Struct, frozen=True):
@@ -29,6 +33,59 @@ class Inference(Struct, frozen=True):
     bic: float | None
     clusters: tuple[int, ...] = ()  # how many there are, in each way of clustering
     lags: int | None = None
+
+
+class Variation(Struct, frozen=True):
+    """How much the target varies, and how much of that a fit leaves."""
+
+    rows: int
+    weight: float
+    squares: float  # Σ w r²
+    total: float  # the same with no terms and no fixed effects; 0 for a constant target
+    explainable: float  # the same with no terms, but with any fixed effects
+    centered: bool
+    log_likelihood: float | None
+    least_squares: bool = True
+    exact: bool = False
+    absorbed: int = 0  # the parameters of any fixed effects
+
+    @property
+    def r_squared(self) -> float | None:
+        return share_explained(self.squares, self.total)
+
+    def quality(self, rows_read: int, weighted: bool) -> Quality:
+        rmse = finite(math.sqrt(self.squares / self.weight))
+        return Quality(rows_read or self.rows, self.rows, self.r_squared, self.centered, rmse, self.exact, weighted)
+
+    def freedom(self, fitted: int) -> int:
+        """The residual degrees of freedom, with this many coefficients."""
+        return self.rows - fitted - self.absorbed
+
+    def residual_sd(self, fitted: int) -> float:
+        return 0.0 if self.exact else math.sqrt(self.squares / self.freedom(fitted))
+
+    def inference(self, confidence: float, std_errors: Floats, fitted: int, slopes: int, **robust: Any) -> Inference:
+        """With classical errors. Another kind brings the fields that differ, such as its `kind` and its F."""
+        freedom, sigma = self.freedom(fitted), self.residual_sd(fitted)
+        adjusted = f = aic = bic = None
+        if self.least_squares and self.r_squared is not None:
+            adjusted = 1 - (1 - self.r_squared) * (self.rows - self.centered) / freedom
+        if sigma and slopes and self.explainable:
+            f = max(self.explainable - self.squares, 0.0) / slopes / sigma**2
+        if self.log_likelihood is not None:
+            aic = 2 * (self.rows - freedom) - 2 * self.log_likelihood
+            bic = math.log(self.rows) * (self.rows - freedom) - 2 * self.log_likelihood
+        figures = sigma if self.least_squares else None, adjusted, f, aic, bic
+        return replace(Inference("classical", confidence, std_errors, freedom, freedom, slopes, *figures), **robust)
+
+
+def share_explained(squares: float, total: float) -> float | None:
+    return finite(1 - squares / total) if total > 0 else None
+
+
+def gaussian_likelihood(squares: float, rows: int, log_weights: float) -> float | None:
+    """The log-likelihood of least squares, at the best variance."""
+    return (log_weights - rows * (math.log(2 * math.pi * squares / rows) + 1)) / 2 if squares > 0 else None
 
 
 class InfluentialRow(Struct, frozen=True):

@@ -2,15 +2,15 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.descent.losses import Loss
-from gradfit.inference.bread import Withheld, factor_of, scores_of
+from gradfit.inference.bread import WITHOUT_ROWS, Withheld, factor_of, scores_of
 from gradfit.inference.covariance import covariance
-from gradfit.inference.figures import Diagnostics, Inference, InfluentialRow, Quality
+from gradfit.inference.figures import Diagnostics, Inference, InfluentialRow, Variation
 from gradfit.inference.tests import errors_of, wald
 from gradfit.messages import Note
 from gradfit.options import EvaluationOptions
@@ -51,56 +51,31 @@ def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None
     return None
 
 
-def infer(
-    problem: Problem,
-    run: Run,
-    quality: Quality,
-    options: EvaluationOptions,
-    absorbed: int = 0,
-    absorbed_in_clusters: int = 0,
-) -> Inferred:
-    """Raises `Withheld` if the figures would mislead.
-
-    `absorbed` counts parameters that were taken out of the columns beforehand. Clusters may count fewer of them.
-    """
-    if (reason := _reason_to_withhold(problem, run, absorbed)) is not None:
+def infer(problem: Problem, run: Run, variation: Variation, options: EvaluationOptions, in_clusters: int) -> Inferred:
+    """Raises `Withheld` if the figures would mislead. Clusters count only `in_clusters` of the absorbed parameters."""
+    if (reason := _reason_to_withhold(problem, run, variation.absorbed)) is not None:
         raise Withheld(reason)
     scaling, summary, chosen = problem.scaling, problem.summary, factor_of(problem).chosen
     assert isinstance(summary, Summary)
-    squared, count, fitted = problem.loss.quadratic, summary.rows, len(chosen) + absorbed
-    kind = "hc1" if options.std_errors == "classical" and not squared else options.std_errors
-    freedom, model_freedom = count - fitted, len(chosen) - scaling.centered
-    squares = 0.0 if quality.exact else run.squares
-    sigma, scores = math.sqrt(squares / freedom), scores_of(problem, run, kind not in ("hac", "cluster"))
-    for_errors = freedom + (absorbed - absorbed_in_clusters) * (kind == "cluster")
-    typical = sigma if squared or quality.exact else _typical_score(scores.loss, summary)
-    found = covariance(kind, scores, problem.rows, count, for_errors, typical, options.lags)
-    root = found.root / scaling.inverse_scale[:, None]
+    kind = "hc1" if options.std_errors == "classical" and not variation.least_squares else options.std_errors
+    if kind != "classical" and problem.rows is None:
+        raise Withheld(WITHOUT_ROWS)
+    scores = scores_of(problem, run, independent=kind not in ("hac", "cluster"))
+    freedom = variation.freedom(len(chosen)) + (variation.absorbed - in_clusters) * (kind == "cluster")
+    sigma = variation.residual_sd(len(chosen))
+    typical = sigma if variation.least_squares or variation.exact else _typical_score(scores.loss, summary)
+    found = covariance(kind, scores, problem.rows, summary.rows, freedom, typical, options.lags)
 
-    f_statistic = adjusted = aic = bic = None
-    if squares and model_freedom and quality.r_squared is not None:
-        if kind == "classical":
-            f_statistic = max(problem.total_squares - squares, 0.0) / model_freedom / (squares / freedom)
-        else:
-            slopes = chosen[int(scaling.centered) :]
-            f_statistic = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale)
-    if squared and quality.r_squared is not None:
-        adjusted = 1 - (1 - quality.r_squared) * (count - scaling.centered) / freedom
-    if squared and squares:
-        aic, bic = information_criteria(squares, count, fitted, summary.log_weights)
-    counts = freedom, found.test_df, model_freedom
-    figures = sigma if squared else None, adjusted, f_statistic, aic, bic
-    errors, notes = _errors(problem, root), found.notes
-    if kind != "classical" and squares and (vanished := errors == 0).any():
-        errors[vanished], notes = np.nan, (*notes, _VANISHED)
-    inference = Inference(kind, options.confidence, errors, *counts, *figures, found.clusters, found.lags)
-    return Inferred(inference, root, notes)
-
-
-def information_criteria(squares: float, rows: int, fitted: int, log_weights: float) -> tuple[float, float]:
-    """AIC and BIC."""
-    deviance = rows * (math.log(2 * math.pi * squares / rows) + 1) - log_weights
-    return deviance + 2 * fitted, deviance + math.log(rows) * fitted
+    root, slopes = found.root / scaling.inverse_scale[:, None], chosen[int(scaling.centered) :]
+    errors, notes, robust = _errors(problem, root), found.notes, dict[str, Any]()
+    if kind != "classical":
+        tested = sigma and len(slopes) and variation.explainable
+        f = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale) if tested else None
+        robust = {"kind": kind, "f_statistic": f, "test_df": found.test_df}
+        robust |= {"clusters": found.clusters, "lags": found.lags}
+        if sigma and (vanished := errors == 0).any():
+            errors[vanished], notes = np.nan, (*notes, _VANISHED)
+    return Inferred(variation.inference(options.confidence, errors, len(chosen), len(slopes), **robust), root, notes)
 
 
 def _typical_score(loss: Loss, summary: Summary) -> float:
@@ -121,11 +96,11 @@ def _errors(problem: Problem, root: Floats) -> Floats:
     return errors
 
 
-def diagnose(problem: Problem, run: Run, quality: Quality) -> Diagnostics:
+def diagnose(problem: Problem, run: Run, exact: bool) -> Diagnostics:
     factor, unit = factor_of(problem), problem.scaling.y_scale
     inflation = np.full(problem.size, np.nan)
     inflation[factor.chosen] = factor.row_lengths**2
-    if quality.exact:
+    if exact:
         return Diagnostics(inflation[1:], None, ())
     assert problem.rows is not None
     rows = problem.rows.map(partial(influence, scores=scores_of(problem, run), unit=unit)).reduce(Influence.merge)

@@ -1,14 +1,11 @@
 """A fit for each group, as plain data. A group that descended in the stack becomes a `Model` only when asked for."""
 
-import math
-
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.certificates.certificate import Certificate
-from gradfit.inference.figures import Inference, Quality
-from gradfit.inference.standard_errors import information_criteria
+from gradfit.inference.figures import Variation, gaussian_likelihood
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.records import cached_property, replace
@@ -63,20 +60,15 @@ class Groups(Struct, frozen=True, dict=True):
         parameters, means, rows = stack.parameters[at], stack.means[at], int(self.rows[group])
         squares, total, weight = float(stack.squares[at]), float(stack.total_squares[at]), float(stack.weight[at])
         line = Line(float(parameters[0]), parameters[1:], means[:-1], float(means[-1]))
-        rmse, weighted = math.sqrt(squares / weight), shared.quality.weighted
-        quality = Quality(rows, rows, 1 - squares / total, True, rmse, False, weighted)
+        likelihood = gaussian_likelihood(squares, rows, float(stack.log_weights[at]))
+        variation = Variation(rows, weight, squares, total, total, True, likelihood)
+        quality = variation.quality(rows, shared.quality.weighted)
         costs = {"half-mse": squares / weight / 2, "mse": squares / weight, "ssr": squares, "half-ssr": squares / 2}
         error = Certificate(float(stack.error[at]), "bound", shared.descent.tolerance).reported
         descent = replace(
             shared.descent, steps=int(stack.steps[at]), cost=costs[shared.descent.cost_name], error_bound=error
         )
-        terms, freedom = len(line.slopes), rows - len(parameters)
-        variance = squares / freedom
-        figures = math.sqrt(variance), 1 - variance / (total / (rows - 1)), max(total - squares, 0.0) / terms / variance
-        criteria = information_criteria(squares, rows, len(parameters), float(stack.log_weights[at]))
-        inference = Inference(
-            "classical", self.confidence, stack.std_errors[at], freedom, freedom, terms, *figures, *criteria
-        )
+        inference = variation.inference(self.confidence, stack.std_errors[at], len(parameters), len(line.slopes))
         notes = tuple(note for note in shared.notes if note.code == "baselines")
         plan = replace(shared.plan, by=())
         return Model(line, quality, descent, shared.objective, plan, notes, inference, reach=shared.reach)

@@ -1,16 +1,17 @@
 """A fitted model, as plain data. All of it is saved, except `kept`, which is saved only on request."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, finite
 from gradfit.descent.losses import Loss, loss_named
 from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.objectives.scaling import Line
+from gradfit.options import ObjectiveOptions
 from gradfit.passes.summary import Summary
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
@@ -47,6 +48,21 @@ class Criterion(Struct, frozen=True):
     nonnegative: bool
     bounds: tuple[tuple[str | int | None, float | None, float | None], ...]
     cross_validated: str | None  # the penalty whose strength was chosen that way
+
+    @classmethod
+    def of(cls, options: ObjectiveOptions, loss: Loss, searched: str | None = None) -> "Criterion":
+        """`loss` has any threshold that the descent found for it."""
+        return cls(
+            loss.name,
+            finite(getattr(loss, "huber_delta", None)),
+            getattr(loss, "quantile", None),
+            float(options.l1),
+            float(options.l2),
+            cast(Any, options.penalty_scale),
+            options.nonnegative,
+            tuple((term, finite(low), finite(high)) for term, low, high in options.bounds),
+            searched,
+        )
 
     @property
     def loss_function(self) -> Loss:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gradfit.descent.losses import SQUARED
 from gradfit.fitting.assess import assess
+from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import counted, option
 from gradfit.model.lessons import Working
@@ -51,7 +52,7 @@ def report(model: Model, workings: Workings | None) -> bytes:
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
     run, evaluation = solve(problem, DescentOptions()), EvaluationOptions(diagnostics=True)
-    return replace(model, diagnostics=assess(problem, run, model.plan, DescentOptions(), evaluation).diagnostics)
+    return replace(model, diagnostics=assess(Fit(problem, run, model.plan, DescentOptions(), evaluation)).diagnostics)
 
 
 def _own_run(fit: PlotData, given: DescentOptions) -> Recording:

@@ -10,10 +10,11 @@ from gradfit.descent import rules
 from gradfit.descent.history import History
 from gradfit.descent.loop import Point
 from gradfit.fitting.assess import assess
+from gradfit.fitting.fit import Fit
 from gradfit.messages import Note
 from gradfit.model.lessons import Trial
 from gradfit.model.model import Model
-from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.options import DescentOptions
 from gradfit.records import replace
 from gradfit.solvers.posing import start_for
 from gradfit.solvers.problem import Problem
@@ -103,7 +104,7 @@ class Runner(Struct, frozen=True):
 
     def model(self, run: Run, plan: Plan) -> Model:
         """The run as a model, with only the notes about its columns: a lesson says for itself how the run went."""
-        model = assess(self.cost.problem, run, plan, self.options, EvaluationOptions())
+        model = assess(Fit(self.cost.problem, run, plan, self.options))
         return replace(model, notes=tuple(note for note in model.notes if note.code in _COLUMN_NOTES))
 
 

@@ -1,0 +1,68 @@
+"""A finished fit, before it is assessed. Plain, absorbed, grouped and updated fits all end in one of these."""
+
+from msgspec import Struct
+
+from gradfit.arrays import Floats
+from gradfit.certificates.rank import Alias
+from gradfit.messages import Note
+from gradfit.model.absorbed import Absorbed
+from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.passes.sample import Sample
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Run
+from gradfit.sources.source import Prepared, Source
+from gradfit.terms.extend import Observed
+from gradfit.terms.extents import Extent
+from gradfit.terms.plan import Plan
+
+
+class Account(Struct, frozen=True):
+    """What the pass learned of the input, and no solver needs."""
+
+    rows_read: int = 0
+    weighted: bool = False
+    notes: tuple[Note, ...] = ()
+    observed: Observed = {}
+    level_counts: dict[str, tuple[int, ...]] = {}
+    extents: dict[str, Extent] = {}
+    sample: Sample | None = None
+    reach: Floats | None = None
+
+    @classmethod
+    def of(cls, source: Source, prepared: Prepared, *notes: Note, held_out: bool = False) -> "Account":
+        assert prepared.summaries is not None
+        return cls(
+            prepared.passed_over + (source.count() if held_out else prepared.rows_read),
+            source.weights is not None,
+            (*prepared.notes, *notes),
+            prepared.observed,
+            prepared.level_counts,
+            prepared.extents,
+            prepared.summaries.sample,
+        )
+
+
+class Absorbing(Struct, frozen=True):
+    """What fixed effects took out of the columns before the descent."""
+
+    absorbed: Absorbed
+    total_squares: float  # of the target as it was, around its mean
+    in_clusters: int  # how many of their parameters clustered errors count
+    aliases: list[Alias]  # the terms that they determine together with earlier terms
+
+
+class Fit(Struct, frozen=True):
+    problem: Problem
+    run: Run
+    plan: Plan
+    descent: DescentOptions
+    evaluation: EvaluationOptions = EvaluationOptions()
+    account: Account = Account()
+    absorbing: Absorbing | None = None
+    searched: str | None = None  # the penalty whose strength was cross-validated
+
+    @property
+    def aliases(self) -> list[Alias]:
+        if self.absorbing is not None:
+            return self.absorbing.aliases
+        return [] if self.problem.design is None else list(self.problem.design.aliases)

@@ -1,0 +1,123 @@
+"""The notes on how to read a fit."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradfit.certificates.rank import Alias
+from gradfit.fitting.fit import Fit
+from gradfit.inference.figures import Quality
+from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.terms.expressions import Call, columns_in, invertible, name_of
+from gradfit.terms.plan import Plan
+
+_MANY_LEVELS = 300
+
+
+def notes_on(fit: Fit, quality: Quality) -> tuple[Note, ...]:
+    return *fit.account.notes, *_on_columns(fit), *_on_the_run(fit), *_on_the_target(fit, quality)
+
+
+def _on_columns(fit: Fit) -> Iterator[Note]:
+    problem, plan, scaling = fit.problem, fit.plan, fit.problem.scaling
+    automatic, aliases = fit.run.optimizer == "auto", fit.aliases
+    outcome = "coefficient is 0" if automatic else "coefficient is not determined by the data"
+    explained = {scaling.anchor, *(alias.index - 1 for alias in aliases)}
+    if constant := [quoted(plan.names[term]) for term in scaling.constant.nonzero()[0] if term not in explained]:
+        verb, whose = _agreeing(constant)
+        code, cause = "constant-column", f"{listed(constant)} {verb} constant"
+        if fit.absorbing:
+            code, cause = "collinear-column", f"The fixed effects determine {listed(constant)}"
+        yield Note(code, f"{cause}, so {whose} {outcome}.", warn=True)
+    if scaling.anchor is not None:
+        yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
+
+    left_out: dict[str, list[str]] = {}
+    for alias in sorted(aliases, key=lambda alias: alias.index):
+        categories = {plan.categories[place] for place in (alias.index - 1, *alias.parent_terms)}
+        if len(categories) > 1 or None in categories or not problem.objective.penalized:  # else, just two levels of one
+            left_out.setdefault(_parents(plan, alias), []).append(quoted(plan.names[alias.index - 1]))
+    for parents, children in left_out.items():
+        verb, whose = _agreeing(children)
+        given = ", given the fixed effects" if fit.absorbing else ""
+        message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
+        yield Note("collinear-column", message, warn=True)
+
+    if problem.design is None and (large := [name for name, own in plan.levels.items() if len(own) > _MANY_LEVELS]):
+        message = (
+            f"So many levels make this fit matrix-free. Least squares with {option('absorb', ','.join(large))} fits "
+            "their effects without listing them, far faster, and gives standard errors."
+        )
+        yield Note("could-absorb", message)
+    terms = problem.size - int(np.count_nonzero(scaling.fixed))
+    if terms > problem.summary.rows and not problem.objective.penalized:
+        which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
+        if not problem.loss.quadratic:
+            which = "This is one of them"
+        message = (
+            f"With {terms:,} coefficients and {counted(problem.summary.rows, 'row')}, many fits are equally good. "
+            f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
+        )
+        yield Note("minimum-norm", message, warn=True)
+
+
+def _agreeing(terms: list[str]) -> tuple[str, str]:
+    return ("is", "its") if len(terms) == 1 else ("are", "each one's")
+
+
+def _parents(plan: Plan, alias: Alias) -> str:
+    """The terms that determine another. Several levels of one category go by the category's name."""
+    own, places = plan.categories[alias.index - 1], alias.parent_terms.tolist()
+    levels = Counter(plan.categories[place] for place in places)
+    whole = {name for name, count in levels.items() if count > 1} - {None, own}
+    names = (plan.categories[place] if plan.categories[place] in whole else plan.names[place] for place in places)
+    return listed(map(quoted, dict.fromkeys(names)), 6) or "the intercept"
+
+
+def _on_the_run(fit: Fit) -> Iterator[Note]:
+    run = fit.run
+    if run.status == "stopped":
+        message = (
+            f"After the steps that were asked for, the coefficients are {run.error:.2g} from the optimum, in "
+            "standardized units."
+        )
+        yield Note("stopped-short", message)
+    if run.recorder.stride > 1:
+        yield Note("history-thinned", f"To save memory, the history keeps one step in {run.recorder.stride:,}.")
+
+
+def _on_the_target(fit: Fit, quality: Quality) -> Iterator[Note]:
+    problem, plan, absorbing = fit.problem, fit.plan, fit.absorbing
+    if fit.run.failure is None and absorbing and absorbing.absorbed.within_r_squared is None:
+        message = f"The fixed effects determine the target {_target(plan)}, so within R² is undefined."
+        yield Note("constant-target", message, warn=True)
+    elif fit.run.failure is None and quality.r_squared is None:
+        yield Note("constant-target", f"The target {_target(plan)} is constant, so R² is undefined.", warn=True)
+    elif quality.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:
+        sizes = np.abs(fit.run.optimum.point.theta[1:])
+        involved = listed(quoted(plan.names[term]) for term in np.flatnonzero(sizes > 1e-8 * sizes.max(initial=0.0)))
+        message = (
+            f"The fit is exact: {_target(plan)} is determined by {involved}. "
+            "Standard errors are 0, and there is no t or p. "
+            "On real data, this means that the target leaked into the features."
+        )
+        yield Note("exact-fit", message, warn=True)
+    if not quality.centered:
+        yield Note("uncentered-r-squared", "Without an intercept, R² is uncentered: it compares the fit with zero.")
+    if isinstance(plan.target, Call):
+        message = f"The coefficients and R² are on the scale of {_target(plan)}. {_way_back(plan)}"
+        yield Note("transformed-target", message)
+
+
+def _target(plan: Plan) -> str:
+    return quoted(name_of(plan.target))
+
+
+def _way_back(plan: Plan) -> str:
+    if not invertible(plan.target):
+        return "So are the predictions, since it is not a function of one column."
+    column = columns_in(plan.target)[0]
+    inverses = {"log": "exp(ŷ)", "log1p": "exp(ŷ) − 1", "log10": "10^ŷ", "log2": "2^ŷ", "sqrt": "ŷ²", "exp": "log(ŷ)"}
+    how = next((text for name, text in inverses.items() if plan.target == Call(name, (column,))), "its inverse at ŷ")
+    return f"Predictions are {how}, in the units of {quoted(column)}: a median, not a mean."
