@@ -1,5 +1,6 @@
 """`compare`: several learning rates or optimizers, side by side."""
 
+import math
 from collections.abc import Iterable, Mapping
 from itertools import product
 from pathlib import Path
@@ -10,8 +11,7 @@ from numpy.typing import ArrayLike
 from gradfit.descent.losses import Quantile
 from gradfit.errors import InputError
 from gradfit.files import PathLike
-from gradfit.messages import option, warn
-from gradfit.model.lessons import Trials
+from gradfit.messages import counted, option, warn
 from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
@@ -19,11 +19,14 @@ from gradfit.records import replace
 from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
+from gradfit.teaching.lessons import Trial, Trials
 from gradfit.teaching.runs import Runner, with_account
-from gradfit.views.comparison import comparison_document
-from gradfit.views.layout.document import Document
+from gradfit.terms.expressions import name_of
+from gradfit.views.layout.document import Document, Lines, Notes, Table
 from gradfit.views.layout.shown import Shown
+from gradfit.views.numbers import number
 from gradfit.views.pictures import check_plot, write_plot
+from gradfit.views.printout import cost_words, rows_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,14 +52,15 @@ class Comparison(Shown):
         from gradfit.views.plots.curves import cost_curves
 
         check_plot(path, self._inputs)
-        return write_plot(cost_curves(self.trials), path)
+        runs = [trial.run for trial in self.trials.trials]
+        return write_plot(cost_curves(self.trials.model, runs, self.trials.lowest_cost), path)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `gradfit compare --json` prints."""
         return self.trials.to_dict()
 
     def _document(self) -> Document:
-        return comparison_document(self.trials)
+        return _table_of(self.trials)
 
 
 def compare(
@@ -133,3 +137,36 @@ def compare_source(source: Source, options: Options, rates: list[float], names: 
         trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], choices)]
         model = with_account(runner.model(trials[0].run, prepared.plan), prepared.rows_read, prepared.notes)
     return Comparison(Trials(model, runner.lowest_cost, trials), source.paths)
+
+
+def _row(trial: Trial, with_limit: bool) -> list[str]:
+    run = trial.run
+    return [
+        run.optimizer,
+        number(run.learning_rate, 4),
+        *[number(run.stable_limit, 4)] * with_limit,
+        run.status,
+        f"{run.steps:,}",
+        number(run.cost, 8),
+        f"{run.error:.2g}" if math.isfinite(run.error) else "-",
+        "-" if trial.converged_at is None else f"{trial.converged_at:,}",
+    ]
+
+
+def _table_of(trials: Trials) -> Document:
+    model = trials.model
+    columns = "standardized columns" if model.descent.standardized else "the columns as they are"
+    title = f"{counted(len(trials.trials), 'run')} for {name_of(model.plan.target)}, on {columns}: {rows_words(model)}"
+    limited = any(trial.run.stable_limit for trial in trials.trials)
+    count = "Epochs" if model.descent.batch_size else "Steps"
+    header = ["Optimizer", "Rate", *["Stable limit"] * limited, "Outcome", count, "Final cost", "Distance"]
+    key = [
+        f"The lowest possible cost ({cost_words(model)}) is {number(trials.lowest_cost, 8)}.",
+        "Distance is from the optimum, in standardized units. A run has converged when it is "
+        f"{model.descent.tolerance:g} or less.",
+    ]
+    return [
+        Notes([note.message for note in model.notes], title),
+        Table([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials]),
+        Lines(key),
+    ]

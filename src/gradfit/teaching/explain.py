@@ -4,7 +4,6 @@ from typing import Any, Literal, Unpack
 
 from gradfit.errors import InputError
 from gradfit.messages import option, warn
-from gradfit.model.lessons import Working
 from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import check_conflicts
 from gradfit.options.keywords import ExplainKeywords
@@ -12,14 +11,15 @@ from gradfit.options.values import one_of, switch
 from gradfit.records import replace
 from gradfit.solvers.posing import descending, problem_for, with_own_intercept
 from gradfit.sources.opening import open_source
+from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.teaching.runs import Runner, with_account
 from gradfit.teaching.working import MOST_STEPS, work
+from gradfit.teaching.worksheet.lesson import lesson, questions_of
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.latex import as_latex
 from gradfit.views.layout.markdown import as_markdown
 from gradfit.views.layout.shown import Shown
-from gradfit.views.worked.lesson import lesson, questions_of
 
 EXPLAIN_OPTIONS = (
     *("learning_rate", "steps", "cost", "start", "standardize", "spread", "batch_size", "epochs", "shuffle", "seed"),

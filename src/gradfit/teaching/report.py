@@ -7,15 +7,16 @@ from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import counted, option
-from gradfit.model.lessons import Working
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
 from gradfit.solvers.posing import descending, solve
 from gradfit.solvers.problem import Problem
+from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
 from gradfit.teaching.working import work
+from gradfit.teaching.worksheet.lesson import lesson
 from gradfit.views.page.report import Sliders, report_page
 from gradfit.views.page.scene import Recording, Scene
 from gradfit.views.pictures import choose_panels, plot_data
@@ -47,7 +48,7 @@ def report(model: Model, workings: Workings | None) -> bytes:
     if model.plan.width > MOST_TERMS:
         gaps.append(f"No step is worked by hand, since the model has more than {MOST_TERMS} terms.")
     panels = choose_panels(None, fit.sample is not None, fit.path is not None)
-    return report_page(fit, panels, sliders, working, gaps).encode()
+    return report_page(fit, panels, sliders, working and lesson(working)[1:], gaps).encode()
 
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
@@ -89,7 +90,7 @@ def _lesson(
         if featured.status == "converged" and featured.converged_at is None:
             featured = replace(featured, converged_at=runner.converged_at(fit.history))
     else:
-        featured = Recording.of(runner.trial("gd", rate))
+        featured = Recording.of(*runner.trial("gd", rate))
     scenes = [_rates(fit, each) for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(np.array(_SHARES_OF_THE_LIMIT) * runner.stable_limit / rate)).argmin())
@@ -109,7 +110,7 @@ def _rates(fit: PlotData, runner: Runner) -> Scene:
     objective = replace(model.objective, loss=SQUARED.name, huber_delta=None, quantile=None, l1=0.0, l2=0.0)
     model = replace(model, objective=objective, descent=replace(model.descent, batch_size=None))
     least_squares = replace(fit, model=model, optimum=runner.optimum, optimal_cost=runner.lowest_cost)
-    runs = [Recording.of(runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
+    runs = [Recording.of(*runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
     return Scene(least_squares, runs, bool(runner.options.standardize), runner.theta)
 
 

@@ -12,7 +12,6 @@ from gradfit.descent.loop import Point
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
 from gradfit.messages import Note
-from gradfit.model.lessons import Trial
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions
 from gradfit.records import replace
@@ -21,6 +20,7 @@ from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import cost_for, run_textbook, safe_rate
 from gradfit.solvers.textbook_cost import TextbookCost
+from gradfit.teaching.lessons import Trial
 from gradfit.terms.plan import Plan
 
 _COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column")

@@ -10,13 +10,13 @@ from gradfit.arrays import Indexes
 from gradfit.descent.loop import Objective, Point, Reason, descend
 from gradfit.descent.rules import gd
 from gradfit.messages import counted, option
-from gradfit.model.lessons import Batching, WorkedRows, WorkedStep, Working
 from gradfit.passes.block import Block
 from gradfit.passes.sample import HEAD_ROWS
 from gradfit.records import replace
 from gradfit.solvers.batches import MiniBatch, batches_of
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import STILL_RISING
+from gradfit.teaching.lessons import Batching, WorkedRows, WorkedStep, Working
 from gradfit.teaching.runs import Runner
 from gradfit.terms.plan import Plan
 

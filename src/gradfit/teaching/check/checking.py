@@ -6,16 +6,15 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, plain, quoted, warn
-from gradfit.model.findings import VERDICTS, Finding, Verdict
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.teaching.check.assignment import Assignment, StudentFunction
+from gradfit.teaching.check.findings import VERDICTS, Finding, Verdict, findings_document
 from gradfit.teaching.rows import all_rows, prepared_by_hand
 from gradfit.terms.expressions import name_of
-from gradfit.views.findings import findings_document
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.shown import Shown
 

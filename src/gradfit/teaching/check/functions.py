@@ -9,9 +9,9 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import plain, quoted
-from gradfit.model.findings import VERDICTS, Cause, Difference, Finding
 from gradfit.teaching.check.assignment import Assignment, StudentFunction
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DRIFT
+from gradfit.teaching.check.findings import VERDICTS, Cause, Difference, Finding
 from gradfit.teaching.check.loops import Loop
 from gradfit.teaching.check.mistakes import BROADCAST, FACTORS, NOT_RESET, factor_of, mistaken_loops, right_loops
 

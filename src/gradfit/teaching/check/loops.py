@@ -10,7 +10,7 @@ from gradfit import progress
 from gradfit.arrays import Floats, Indexes
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.rules import MOMENTUM, Optimizer
-from gradfit.model.findings import Cause
+from gradfit.teaching.check.findings import Cause
 
 # Of (X, y, θ), as a student writes it. It is linear in y and θ together, and both have a column for each of many calls.
 Gradient = Callable[[Floats, Floats, Floats], Floats]

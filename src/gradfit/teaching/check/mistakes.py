@@ -7,9 +7,9 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.messages import option
-from gradfit.model.findings import Cause
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
+from gradfit.teaching.check.findings import Cause
 from gradfit.teaching.check.loops import Gradient, Loop
 
 # For each cost: the factor before Σ u × x in its derivatives, in words and as a function of the number of rows.

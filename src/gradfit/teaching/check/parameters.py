@@ -9,10 +9,10 @@ from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.descent import rules
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option
-from gradfit.model.findings import Cause, Difference, Finding, Subject
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import Digits
+from gradfit.teaching.check.findings import Cause, Difference, Finding, Subject
 from gradfit.teaching.check.loops import Loop, replay
 from gradfit.teaching.check.mistakes import NOT_COPIED, mistaken_loops, other_start, right_loops, step_count
 from gradfit.teaching.check.submission import Submission

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gradfit.model.lessons import Working
 from gradfit.views import printout
+from gradfit.views.layout.document import Document
 from gradfit.views.layout.html import as_html
 from gradfit.views.page.coefficients import ranked_terms
 from gradfit.views.page.scene import Scene, charts
@@ -15,7 +15,6 @@ from gradfit.views.plots.canvas import rendered
 from gradfit.views.plots.data import PlotData
 from gradfit.views.plots.landscape import free_parameters
 from gradfit.views.plots.panels import HOW_TO_READ, draw
-from gradfit.views.worked.lesson import lesson
 
 _FRAMES = 101
 _ROWS = 400
@@ -58,7 +57,7 @@ def _recorded(sliders: Sliders) -> dict[str, Any]:
 
 
 def report_page(
-    fit: PlotData, panels: list[str], sliders: Sliders | None, working: Working | None, gaps: list[str]
+    fit: PlotData, panels: list[str], sliders: Sliders | None, lesson: Document | None, gaps: list[str]
 ) -> str:
     """`gaps` says what the page lacks, and why."""
     opening = printout.opening(fit.model)
@@ -74,6 +73,6 @@ def report_page(
         pictures=[_picture(fit, name) for name in panels],
         sliders=sliders,
         recorded=sliders and _recorded(sliders),
-        lesson=working and as_html(lesson(working)[1:]),
+        lesson=lesson and as_html(lesson),
         many_parameters=sliders is not None and len(free_parameters(fit)) > 2,
     )

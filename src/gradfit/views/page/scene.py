@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
-from gradfit.model.lessons import Trial
+from gradfit.solvers.solution import Run
 from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
 from gradfit.views.plots.landscape import Landscape, box_around, free_parameters, landscape
 
@@ -27,9 +27,8 @@ class Recording(Struct, frozen=True):
     own: bool = False  # the run of the fit that the page is about
 
     @classmethod
-    def of(cls, trial: Trial) -> "Recording":
-        run = trial.run
-        return cls(run.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, trial.converged_at)
+    def of(cls, run: Run, converged_at: int | None) -> "Recording":
+        return cls(run.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, converged_at)
 
 
 class Scene(Struct, frozen=True):

@@ -8,9 +8,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from gradfit.arrays import Indexes
 from gradfit.descent.history import History
-from gradfit.model.lessons import Trials
 from gradfit.model.model import Model
 from gradfit.solvers.path import PenaltyPath
+from gradfit.solvers.solution import Run
 from gradfit.views.numbers import number
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
 from gradfit.views.plots.data import PlotData, cost_label, thinned
@@ -104,24 +104,24 @@ def validation(axes: Axes, fit: PlotData) -> None:
     finish(axes, "Validation error", f"strength of {path.penalty}", path.measure)
 
 
-def cost_curves(trials: Trials) -> Figure:
+def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
     """The runs' costs and, since curves that end close together hide one another, what is left above the lowest."""
     figure, (costs, gaps) = canvas(2)
-    histories, lowest = [trial.run.history for trial in trials.trials], trials.lowest_cost
+    histories = [run.history for run in runs]
     first = float(histories[0].cost[0]) or 1.0
     floor = max(1e-12 * lowest, 1e-24 * first)  # below it, a difference of costs is mostly rounding
     entries: list[tuple[Artist, str]] = []
-    for place, (trial, history) in enumerate(zip(trials.trials, histories, strict=True)):
+    for place, (run, history) in enumerate(zip(runs, histories, strict=True)):
         steps, values = history.step[places := drawn_steps(history)], history.cost[places]
         colour, style = COLOURS[place % len(COLOURS)], _STYLES[place // len(COLOURS)]
-        name = f"{trial.run.optimizer} at {number(trial.run.learning_rate, 4)}: {trial.run.status}"
+        name = f"{run.optimizer} at {number(run.learning_rate, 4)}: {run.status}"
         entries.append((costs.plot(steps, values, color=colour, linestyle=style)[0], name))
         gaps.plot(steps, np.maximum(values - lowest, floor / 10), color=colour, linestyle=style)
     entries.append((costs.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":"), "lowest possible"))
     longest, least = max(int(history.step[-1]) for history in histories), max(lowest, floor)
     top = min(max(history.cost.max() for history in histories), 30 * first)
     for axes in (costs, gaps):
-        step, name = _cost_axes(axes, trials.model, longest > _MARKED, least, top)
+        step, name = _cost_axes(axes, model, longest > _MARKED, least, top)
     gaps.set_yscale("log")
     gaps.set_ylim(max(floor, min(history.cost.min() - lowest for history in histories) / 2), 2 * top)
     if top == 30 * first:

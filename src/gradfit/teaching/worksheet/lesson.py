@@ -1,15 +1,15 @@
 """A whole lesson: the data, the start, the first steps in full, and where the steps have led."""
 
-from gradfit.model.lessons import Working
+from gradfit.teaching.lessons import Working
+from gradfit.teaching.worksheet import setting
+from gradfit.teaching.worksheet.exercise import Question, questions
+from gradfit.teaching.worksheet.formulas import functions
+from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.worksheet.outcome import later_steps, outcome, r_squared
+from gradfit.teaching.worksheet.step import arithmetic, matrix_form
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Heading, Notes, Numbered, PageBreak, Prose
 from gradfit.views.printout import rows_words
-from gradfit.views.worked import setting
-from gradfit.views.worked.exercise import Question, questions
-from gradfit.views.worked.formulas import functions
-from gradfit.views.worked.notation import Notation
-from gradfit.views.worked.outcome import later_steps, outcome, r_squared
-from gradfit.views.worked.step import arithmetic, matrix_form
 
 _MOST_IN_FULL = 10
 _IN_FULL_OF_MANY = 3

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from gradfit.model.lessons import Working
+from gradfit.teaching.lessons import Working
+from gradfit.teaching.worksheet.figures import figure, tables
+from gradfit.teaching.worksheet.notation import Notation
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import (
     Equations,
@@ -13,8 +15,6 @@ from gradfit.views.layout.document import (
     symbol,
 )
 from gradfit.views.numbers import number
-from gradfit.views.worked.figures import figure, tables
-from gradfit.views.worked.notation import Notation
 
 
 def data(working: Working, notation: Notation) -> Iterator[Part]:

@@ -1,6 +1,6 @@
 """What a lesson shows, as plain data: steps recorded from the loop, and runs side by side."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -110,7 +110,7 @@ class Working(Struct, frozen=True):
         }
 
 
-class Trial(Struct, frozen=True):
+class Trial(NamedTuple):
     run: Run
     converged_at: int | None  # the first step within the tolerance, in a run that converged
 

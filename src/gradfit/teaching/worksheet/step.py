@@ -6,7 +6,10 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.messages import listed
-from gradfit.model.lessons import WorkedRows, WorkedStep, Working
+from gradfit.teaching.lessons import WorkedRows, WorkedStep, Working
+from gradfit.teaching.worksheet.figures import figure, indexed, operand
+from gradfit.teaching.worksheet.formulas import derivation
+from gradfit.teaching.worksheet.notation import Notation
 from gradfit.views.layout.document import (
     Equations,
     Grid,
@@ -17,9 +20,6 @@ from gradfit.views.layout.document import (
     Table,
     symbol,
 )
-from gradfit.views.worked.figures import figure, indexed, operand
-from gradfit.views.worked.formulas import derivation
-from gradfit.views.worked.notation import Notation
 
 _TERMS_OF_A_LONG_SUM = 3
 

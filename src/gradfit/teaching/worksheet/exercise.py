@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gradfit.messages import listed
-from gradfit.model.lessons import WorkedStep, Working
-from gradfit.views.worked.figures import figure, indexed
-from gradfit.views.worked.notation import Notation
-from gradfit.views.worked.step import batch_words
+from gradfit.teaching.lessons import WorkedStep, Working
+from gradfit.teaching.worksheet.figures import figure, indexed
+from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.worksheet.step import batch_words
 
 
 class Question(Struct, frozen=True):

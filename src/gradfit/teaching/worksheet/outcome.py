@@ -5,7 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradfit.messages import counted
-from gradfit.model.lessons import Working
+from gradfit.teaching.lessons import Working
+from gradfit.teaching.worksheet.figures import figure, operand, tables
+from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.worksheet.step import written_sum
 from gradfit.terms.plan import INTERCEPT
 from gradfit.views.layout.document import (
     Equations,
@@ -15,9 +18,6 @@ from gradfit.views.layout.document import (
     Prose,
     Table,
 )
-from gradfit.views.worked.figures import figure, operand, tables
-from gradfit.views.worked.notation import Notation
-from gradfit.views.worked.step import written_sum
 
 _MILESTONES = (1, 2, 3, 10, 100, 1000)
 _MOST_TABULATED = 30

@@ -1,7 +1,7 @@
 """The symbols of a lesson, as one family of courses writes them."""
 
-from gradfit.model.lessons import WorkedRows, Working
-from gradfit.views.worked.figures import figure, indexed
+from gradfit.teaching.lessons import WorkedRows, Working
+from gradfit.teaching.worksheet.figures import figure, indexed
 
 # For each cost: its name in words, the factor before Σ u², and the factor before Σ u × x in its derivatives.
 _COSTS = {

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gradfit.model.lessons import Working
+from gradfit.teaching.lessons import Working
+from gradfit.teaching.worksheet.figures import figure
+from gradfit.teaching.worksheet.notation import Notation
 from gradfit.views.layout.document import (
     Equations,
     Heading,
     Part,
     Prose,
 )
-from gradfit.views.worked.figures import figure
-from gradfit.views.worked.notation import Notation
 
 
 def functions(working: Working, notation: Notation) -> Iterator[Part]:

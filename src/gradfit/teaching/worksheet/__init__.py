@@ -1,0 +1,1 @@
+"""Steps worked by hand, as a document."""
