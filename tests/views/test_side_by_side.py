@@ -87,3 +87,16 @@ def test_models_that_are_given_one_by_one_are_asked_for_in_a_list():
     result = gradfit.fit([1, 2, 4], [2, 4, 7])
     with pytest.raises(gradfit.InputError, match="in a list"):
         gradfit.table(result, result)
+
+
+def test_held_out_scores_stand_in_the_table_and_r_squared_is_not_compared_across_targets(frame):
+    frame = frame.assign(y=frame.y + 9)
+    results = [gradfit.fit(frame, formula, holdout=20, folds=3) for formula in ("y ~ a", "log(y) ~ a")]
+    found, last = gradfit.table(results), frame[40:]
+    misses = last.y - np.exp(smf.ols("np.log(y) ~ a", frame[:40]).fit().predict(last))
+    cells = found.to_pandas()["(2)"]
+    assert cells["Holdout R² of y"] == f"{1 - (misses**2).mean() / last.y.var(ddof=0):.3f}"
+    assert cells["Holdout RMSE of y"] == f"{np.sqrt((misses**2).mean()):.4g}"
+    assert cells["3-fold R² of y"] == f"{results[1].to_dict()['cross_validation']['r_squared']:.3f}"
+    assert "across different targets" in " ".join(str(found).split())
+    assert "different targets" not in str(gradfit.table(results[:1] * 2))

@@ -288,7 +288,7 @@ class Result(Shown):
         check_outputs([path], self._inputs)
 
     def _document(self) -> Document:
-        return printout.model_document(self.model)
+        return printout.model_document(printout.for_its_reader(self.model, self.workings))
 
 
 def load(path: PathLike) -> Result:

@@ -4,32 +4,54 @@ import math
 
 import numpy as np
 
-from gradfit.arrays import Indexes
-from gradfit.messages import counted
+from gradfit.arrays import Indexes, Mask
+from gradfit.messages import counted, listed
 from gradfit.model.coefficients import coefficient_columns
 from gradfit.model.model import Model
+from gradfit.terms.plan import term_name
+from gradfit.terms.restrictions import term_places
 from gradfit.views.layout.document import Table
 from gradfit.views.numbers import number, probability
 
 DIGITS = 8
 _MOST_ROWS = 400
 _ROWS_OF_A_LONG_TABLE = 50
+_MOST_LEVELS = 60
+_LEVELS_WHEN_FOLDED = 5
 _NOTICEABLE = 1e-3  # of a typical residual
 _CANCELLING = 100
 
 
+def left_out(model: Model) -> Mask:
+    """For the intercept and each slope: whether it is 0 only because the data do not determine it."""
+    errors = np.zeros(model.plan.width + 1) if model.inference is None else model.inference.std_errors
+    found = np.isnan(errors) & (model.line.parameters == 0)
+    found[[relation.terms[0] + 1 for relation in model.relations]] = True
+    return found
+
+
 def printed_coefficients(model: Model) -> Table:
-    values = model.line.parameters
-    shown = np.arange(not model.plan.intercept, len(values))
-    caption = ""
-    if len(shown) > _MOST_ROWS:
-        nonzero = shown[values[shown] != 0]
-        shown = nonzero if len(nonzero) <= _MOST_ROWS else nonzero[:_ROWS_OF_A_LONG_TABLE]
-        caption = f"{len(nonzero):,} of {len(values):,} terms are not 0; {len(shown):,} are shown. The JSON has all."
-    elif model.objective.l1 and (zeros := np.count_nonzero(values[1:] == 0)):
-        shown = shown[(values[shown] != 0) | (shown == 0)]
-        caption = f"{zeros:,} of {counted(len(values) - 1, 'term')} {'is' if zeros == 1 else 'are'} 0, and not shown."
-    return coefficient_table(model, shown, caption)
+    """As many rows as a reader can use. A note names the terms that fixed effects determine."""
+    plan = model.plan
+    shown = np.append(plan.intercept, ~left_out(model)[1:] | (model.absorbed is None))
+    remarks = []
+    if (model.objective.l1 or plan.width > _MOST_ROWS) and (zeros := np.count_nonzero(model.line.slopes == 0)):
+        shown[1:] &= model.line.slopes != 0
+        remarks.append(f"{zeros:,} of {counted(plan.width, 'term')} {'is' if zeros == 1 else 'are'} 0, and not shown.")
+    most_levels = _MOST_LEVELS if shown.sum() <= _MOST_ROWS else _LEVELS_WHEN_FOLDED
+    hidden = []
+    for term, span in zip(plan.terms, term_places(plan), strict=True):
+        levels = span.start + np.flatnonzero(shown[span])
+        if len(levels) > most_levels and any(factor.categorical for factor in term):
+            shown[levels[_LEVELS_WHEN_FOLDED:]] = False
+            hidden.append(f"{counted(len(levels) - _LEVELS_WHEN_FOLDED, 'more level')} of {term_name(term)}")
+    places = np.flatnonzero(shown)
+    if len(places) > _MOST_ROWS:
+        hidden.append(f"{len(places) - _ROWS_OF_A_LONG_TABLE:,} more terms")
+        places = places[:_ROWS_OF_A_LONG_TABLE]
+    if hidden:
+        remarks.append(f"Not shown: {listed(hidden)}. The JSON and to_pandas() have all.")
+    return coefficient_table(model, places, " ".join(remarks))
 
 
 def coefficient_table(model: Model, shown: Indexes, caption: str = "") -> Table:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradfit.descent.losses import Huber, Quantile
+from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import Inference
 from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, listed, on_command_line
 from gradfit.model.model import Model, Score
+from gradfit.records import replace
 from gradfit.terms.expressions import name_of
 from gradfit.views.coefficients import DIGITS, printed_coefficients, rounding_miss
 from gradfit.views.layout.document import Document, Lines, Notes, Table
@@ -22,6 +24,16 @@ _AFTER_THE_TABLE = (
     *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
     *("transformed-target", "inference-withheld", "vanishing-errors", "indefinite-covariance"),
 )
+_ASKING_FOR_ERRORS = {"std_errors", "cluster", "confidence", "diagnostics"}
+
+
+def for_its_reader(model: Model, workings: Workings | None) -> Model:
+    """A textbook run is read for its steps, so it speaks of standard errors only if it was asked to."""
+    given = workings.options.given if workings and workings.options else frozenset()
+    if model.descent.optimizer == "auto" or given & _ASKING_FOR_ERRORS:
+        return model
+    notes = tuple(note for note in model.notes if note.code != "inference-withheld")
+    return replace(model, inference=None, notes=notes)
 
 
 def model_document(model: Model) -> Document:
@@ -181,7 +193,7 @@ def _descent(model: Model) -> Iterator[str]:
     # A run has "stopped" at the count that was asked for.
     ending = "Took" if run.status == "stopped" else f"{run.status.replace('-', ' ').capitalize()} after"
     steps = counted(run.steps, "epoch" if run.batch_size else "step")
-    cost = f"{run.cost_name if model.objective.loss_function.quadratic else 'cost'} {number(run.cost, 8)}"
+    cost = f"{cost_words(model)} {number(run.cost, 8)}"
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
     yield f"{ending} {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
     if (theta := run.standardized_parameters) and len(theta) <= _MOST_STANDARDIZED:

@@ -1,13 +1,14 @@
 """Several models in one table, as papers print them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gradfit.messages import unused_name
 from gradfit.model.coefficients import coefficient_columns
-from gradfit.model.model import Model
+from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
+from gradfit.views.coefficients import left_out
 from gradfit.views.layout import html, latex, markdown
 from gradfit.views.layout.document import Table
 from gradfit.views.numbers import number
@@ -35,8 +36,7 @@ class ModelTable(Tabular):
             figures = [own.get(name, "") for own in facts]
             if any(figures) and set(figures) != {_USUAL.get(name)}:
                 rows.append([name, *figures])
-        remarks = ["Standard errors are in parentheses.", "* p < 0.1, ** p < 0.05, *** p < 0.01." * stars]
-        caption = " ".join(remarks).strip() if any(model.inference for model in models.values()) else ""
+        caption = " ".join(_remarks(list(models.values()), stars))
         names = unused_name("term", models), *models
         self._table = Table(list(names), rows, caption)
         super().__init__({name: [row[place] for row in rows] for place, name in enumerate(names)}, caption)
@@ -59,13 +59,21 @@ class ModelTable(Tabular):
         return "\n".join([*lines, r"\end{tabular}"])
 
 
+def _remarks(models: list[Model], stars: bool) -> Iterator[str]:
+    if any(model.inference for model in models):
+        yield "Standard errors are in parentheses."
+        if stars:
+            yield "* p < 0.1, ** p < 0.05, *** p < 0.01."
+    if len({name_of(model.plan.target) for model in models}) > 1:
+        yield "R² cannot be compared across different targets."
+
+
 def _coefficient_cells(model: Model, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
-    columns, cells = coefficient_columns(model), {}
-    left_out = {model.plan.names[relation.terms[0]] for relation in model.relations}
-    for term, value, error, p in zip(
-        *(columns[name] for name in ("term", "coefficient", "std_error", "p")), strict=True
-    ):
-        if (model.inference is not None or term in left_out) and math.isnan(error) and not value:
+    columns = coefficient_columns(model)
+    figures = (columns[name] for name in ("term", "coefficient", "std_error", "p"))
+    cells = {}
+    for term, value, error, p, absent in zip(*figures, left_out(model)[not model.plan.intercept :], strict=True):
+        if absent:
             cells[term] = "left out", ""
         else:
             marks = "*" * sum(bool(p < level) for level in _STARS) * stars
@@ -86,9 +94,9 @@ _USUAL = {"Fit": "Least squares", "Standard errors": "classical"}  # not worth a
 
 
 def _facts(model: Model) -> dict[str, str]:
-    quality, inference = model.quality, model.inference
-    absorbed = model.absorbed
-    within = None if absorbed is None else absorbed.within_r_squared
+    quality = model.quality
+    inference = model.inference
+    within = None if model.absorbed is None else model.absorbed.within_r_squared
     adjusted = None if inference is None else inference.adjusted_r_squared
     return {
         "Target": name_of(model.plan.target),
@@ -100,6 +108,18 @@ def _facts(model: Model) -> dict[str, str]:
         r_squared_name(quality.centered): _share(quality.r_squared),
         "Adjusted R²": _share(adjusted),
         "Within R²": _share(within),
+        **_held_out("Holdout", model.holdout),
+        **_held_out(f"{model.folds}-fold", model.cross_validation),
+    }
+
+
+def _held_out(name: str, score: Score | None) -> dict[str, str]:
+    """Scores are in the units of the target's column, so those of `price` and of `log(price)` share their rows."""
+    if score is None:
+        return {}
+    return {
+        f"{name} {r_squared_name(score.centered)} of {score.scale}": _share(score.r_squared),
+        f"{name} RMSE of {score.scale}": number(score.rmse, 4),
     }
 
 
