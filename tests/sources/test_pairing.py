@@ -107,10 +107,10 @@ def test_cluster_ids_are_exact(ids, form, tmp_path):
 
 def test_a_word_is_one_cluster_in_any_letter_case():
     table = WIDE[["x", "y"]].assign(state=["Texas", "TEXAS", "Ohio", "Iowa"])
-    assert (
-        gradfit.fit(table, cluster="state").to_dict()
-        == gradfit.fit(table.assign(state=WIDE.g), cluster="state").to_dict()
-    )
+    cased, plain = (gradfit.fit(each, cluster="state").to_dict() for each in (table, table.assign(state=WIDE.g)))
+    # The clusters are added up in the order of their keys, which can change the last bit.
+    assert cased.pop("inference") == {term: approx(row, rel=1e-13) for term, row in plain.pop("inference").items()}
+    assert cased == plain
 
 
 def test_an_id_of_18_digits_is_left_out_like_any_other():

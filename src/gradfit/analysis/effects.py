@@ -16,9 +16,10 @@ from gradfit.model.unseen import averaging_model
 from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import design_matrix, faulty, prefers_sparse
+from gradfit.terms.encode import design_matrix, faulty
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extents import Extent
+from gradfit.terms.matrix import dense
 from gradfit.terms.plan import AVERAGE_LEVEL
 
 _POINTS = 21
@@ -35,7 +36,9 @@ def with_extents(model: Model, workings: Workings | None) -> Model:
     sample, problem = (None, None) if workings is None else (workings.sample, workings.problem)
     rows = None if sample is None else sample.drawn if problem is None else problem.whole or sample.drawn
     if rows is not None:
-        low, high = (np.ravel(end.toarray() if rows.sparse else end) for end in (rows.x.min(0), rows.x.max(0)))
+        numeric = model.plan.numeric_places
+        x = rows.x[:, numeric] if rows.coded else rows.x
+        low[numeric], high[numeric] = np.ravel(dense(x.min(0))), np.ravel(dense(x.max(0)))
     for name, term in model.plan.bare.items():
         place = model.plan.starts[term]
         extent = extents.get(name) or Extent(moments.weight, 0.0, float(low[place]), float(high[place]))
@@ -63,7 +66,7 @@ def along(model: Model, column: str, values: Any, interval: str | None, weights:
         named |= {name: pl.Series([AVERAGE_LEVEL] * len(values)) for name in others if name in model.plan.levels}
         values, model = pl.Series(values) if column in model.plan.levels else values, averaging_model(model)
     columns = Columns(named | {column: values}, range(len(values)))
-    x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
+    x, faults = design_matrix(model.plan, columns)
     found = predictions(model, x, interval, None, weights)
     found[faulty(faults, len(values))] = np.nan
     return found if interval else np.column_stack([found, np.full((len(values), 2), np.nan)])

@@ -26,7 +26,7 @@ from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import level_codes, prefers_sparse
+from gradfit.terms.encode import level_codes
 from gradfit.terms.plan import Plan
 
 _SEARCH_FOLDS = 5
@@ -74,7 +74,7 @@ def score(source: Source, model: Model, averaging: bool) -> Score:
     """With `averaging`, a new level is given its category's mean effect."""
     model = averaging_model(model) if averaging else model
     if model.absorbed is not None:
-        encoder = Encoder(model.plan, source.weights, sparse=prefers_sparse(model.plan))
+        encoder = Encoder(model.plan, source.weights)
         of = partial(score_absorbed, encoder=encoder, line=model.line, absorbed=model.absorbed, averaging=averaging)
         return score_of(model.plan, True, source.selected(model.plan, ()).map(of).fold(Scored.merge) or Scored())
     return score_of(model.plan, model.quality.centered, _scored(source, model.plan, model.line, (), model.relations))

@@ -12,6 +12,7 @@ from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.records import replace
 from gradfit.terms.expressions import invert, invertible, name_of
+from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 
 _FEW_CELLS, _CACHED_CELLS = 2**14, 2**16
@@ -38,7 +39,7 @@ def fitted(line: Line, x: Matrix) -> Floats:
         near = line.slopes.copy()
         near[far] = 0.0
         shifted = Line(line.intercept, line.slopes[far], line.center[far], line.level - float(line.center @ near))
-        return np.asarray(x @ near + fitted(shifted, x[:, far].toarray()))
+        return np.asarray(x @ near + fitted(shifted, dense(x[:, far])))
     if x.size > _FEW_CELLS and _cancels_little(line, x[:64] @ line.slopes + line.intercept):
         values, rows = np.empty(len(x)), len(x) if x.dtype == np.float64 else 1 + _CACHED_CELLS // x.shape[1]
         for start in range(0, len(x), rows):

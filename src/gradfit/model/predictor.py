@@ -32,7 +32,7 @@ from gradfit.sources.opening import READING, matching_columns, reading_for
 from gradfit.sources.scans import columns_of, respelled
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition
-from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, prefers_sparse
+from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty
 from gradfit.terms.expressions import Expression, columns_in, invertible
 from gradfit.terms.weights import weights_expression
 
@@ -139,7 +139,7 @@ class Predictor:
     @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
-        x, faults = design_matrix(model.plan, columns, prefers_sparse(model.plan))
+        x, faults = design_matrix(model.plan, columns)
         far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
         values, problems = self._values(columns, x, None if weights is None else weights[rows])
         out[rows] = values

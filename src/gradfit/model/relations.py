@@ -6,12 +6,13 @@ For a row that breaks one, another choice would give another number, so the data
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, is_sparse
 from gradfit.model.model import Relation
 from gradfit.model.predict import fitted
 from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
 from gradfit.solvers.problem import Problem
+from gradfit.terms.matrix import dense
 
 _SLACK = 1e-6  # in standard deviations
 _SINGLE_PRECISION = 2e-7  # new rows may have been stored as float32, or written with seven digits
@@ -61,10 +62,9 @@ def broken(relations: tuple[Relation, ...], x: Matrix, exempt: Mask | None = Non
         offset += share * relation.offset
     rows = _breaks(x, weights, center, offset, min(relation.slack for relation in relations) / 2)
     rows = rows if exempt is None else rows[~exempt[rows]]
-    suspects = x[rows] if isinstance(x, np.ndarray) else x[rows].tocsc()
+    suspects = x[rows].tocsc() if is_sparse(x) else x[rows]
     for relation in relations if len(rows) else ():
-        cells = suspects[:, list(relation.terms)]
-        cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
+        cells = dense(suspects[:, list(relation.terms)])
         for row in rows[_breaks(cells, relation.weights, relation.center, relation.offset, relation.slack)].tolist():
             found.setdefault(row, relation.terms[0])
     return found

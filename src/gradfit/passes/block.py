@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows, sparse_view
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.passes import compiled
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property, replace
+from gradfit.terms.matrix import Coded, dense, end_to_end, full_columns, minus, rows_of
 
 COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
+CODED_ROWS = 2**14  # sums by code are quickest on runs whose vectors stay in the cache
 _BLOCK_CELLS = 4_000_000
 _SCRATCH_CELLS = 2**16
 _WIDEST_TILE = 256
@@ -33,7 +35,12 @@ class Block(Struct, frozen=True, dict=True):
 
     @property
     def sparse(self) -> bool:
+        """Whether the zeros are left out, as they are from a CSR array and from categories."""
         return not isinstance(self.x, np.ndarray)
+
+    @property
+    def coded(self) -> bool:
+        return isinstance(self.x, Coded)
 
     def repays(self, kernel: str, seconds: float) -> bool:
         """Whether to wait for a compiled kernel that saves this long on each cell. It is compiled for each layout."""
@@ -64,29 +71,27 @@ class Block(Struct, frozen=True, dict=True):
         return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
 
     @cached_property
-    def stored(self) -> Indexes:
-        """How many entries each column of a sparse block stores."""
-        return np.bincount(self.x.indices, minlength=self.width)
+    def _full(self) -> Mask:
+        return full_columns(self.x)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 
     def take(self, rows: Mask | Indexes) -> "Block":
         chosen = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
-        return Block(
-            self.x.take(chosen, axis=0) if not self.sparse and self.x.flags.c_contiguous else self.x[chosen],
-            self.y[chosen],
-            chosen + self.positions.start if isinstance(self.positions, range) else self.positions[chosen],
-            None if self.weights is None else self.weights[chosen],
-            None if self.clusters is None else self.clusters[chosen],
-            self.compiled,
-            None if self.offset is None else self.offset[chosen],
-        )
+        positions = chosen + self.positions.start if isinstance(self.positions, range) else self.positions[chosen]
+        return self._at(chosen, positions)
+
+    def span(self, start: int, stop: int) -> "Block":
+        """A run of rows, sharing this block's memory."""
+        return self._at(slice(start, stop), self.positions[start:stop])
+
+    def _at(self, rows: slice | Indexes, positions: range | Indexes) -> "Block":
+        weights, clusters, offset = (v if v is None else v[rows] for v in (self.weights, self.clusters, self.offset))
+        return Block(rows_of(self.x, rows), self.y[rows], positions, weights, clusters, self.compiled, offset)
 
     def copy(self) -> "Block":
-        weights, clusters, offset = (
-            None if v is None else v.copy() for v in (self.weights, self.clusters, self.offset)
-        )
+        weights, clusters, offset = (v if v is None else v.copy() for v in (self.weights, self.clusters, self.offset))
         x = self.x.copy() if self.sparse else self.x.copy("K")
         return Block(x, self.y.copy(), self.positions, weights, clusters, self.compiled, offset)
 
@@ -98,19 +103,6 @@ class Block(Struct, frozen=True, dict=True):
             self, x=self.x.take(chosen, axis=1) if not self.sparse and self.x.flags.c_contiguous else self.x[:, chosen]
         )
 
-    def span(self, start: int, stop: int) -> "Block":
-        """A run of rows, sharing this block's memory."""
-        rows = slice(start, stop)
-        return Block(
-            sparse_rows(self.x, rows) if self.sparse else self.x[rows],
-            self.y[rows],
-            self.positions[rows],
-            None if self.weights is None else self.weights[rows],
-            None if self.clusters is None else self.clusters[rows],
-            self.compiled,
-            None if self.offset is None else self.offset[rows],
-        )
-
     def spans(self, rows: int) -> Iterator["Block"]:
         if len(self) <= rows:
             return iter([self])
@@ -118,7 +110,7 @@ class Block(Struct, frozen=True, dict=True):
 
     def split(self) -> list["Block"]:
         """Equal spans, each a task for one thread. They depend on the shape alone, and so does the result."""
-        cells = self.x.nnz if self.sparse else self.x.size
+        cells = self.x.size
         count = -(-cells // _BLOCK_CELLS)
         work = cells if self.sparse else cells * (1 + self.width / 50)  # a cell of a wide row takes longer
         if work < COMPILED_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
@@ -131,7 +123,7 @@ class Block(Struct, frozen=True, dict=True):
         by_column = self.width <= _NARROW or (not self.sparse and self.x.strides[0] < self.x.strides[1])
         scratch = np.empty((rows, self.width + 2), order="F" if by_column else "C")
         for part in self.spans(rows):
-            x, z = part.x.toarray() if part.sparse else part.x, scratch[: len(part)]
+            x, z = dense(part.x), scratch[: len(part)]
             z[:, 0] = 1.0
             if by_column:
                 np.subtract(x.T, center[TERMS, None], out=z.T[1:-1])
@@ -140,37 +132,29 @@ class Block(Struct, frozen=True, dict=True):
             np.subtract(part.net_y, center[TARGET], out=z[:, TARGET])
             yield part, z
 
-    def centered(self, center: Floats) -> Iterator[tuple["Block", Matrix]]:
-        """A few rows at a time, with their x − center in float64. Where that is x itself, nothing is copied."""
-        if self.sparse:
-            x, as_it_is = self.x, self.x.dtype == np.float64 and not center.any()
-            yield self, x if as_it_is else sparse_view(x.data - center[x.indices], x.indices, x.indptr, self.width)
-            return
+    def centered(self, center: Floats, most_rows: int = 2**62) -> Iterator[tuple["Block", Matrix]]:
+        """A few rows at a time, with their x − center in float64. Where that is x itself, nothing is copied.
+
+        The center must be `without_fill`.
+        """
         as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
-        for part in self.spans(max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))):
-            yield part, part.x if as_it_is else part.x - center
+        rows = max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))
+        if self.sparse:
+            rows = max(CODED_ROWS, self.width) if self.coded else len(self)
+        for part in self.spans(min(rows, most_rows)):
+            yield part, part.x if as_it_is else minus(part.x, center)
 
     def without_fill(self, center: Floats) -> Floats:
-        """The part of a center that can be subtracted. In a sparse column, a shift would fill in the zeros."""
+        """The part of a center that can be subtracted. In a column that stores no zeros, a shift would fill them in."""
         if not (self.sparse and center[: self.width].any()):
             return center
-        return np.where(np.append(self.stored == len(self), True)[: len(center)], center, 0.0)
+        return np.where(np.append(self._full, True)[: len(center)], center, 0.0)
 
 
 def joined(blocks: list[Block]) -> Block:
     """The rows of several blocks, copied into one."""
-    first = blocks[0]
     if len(blocks) == 1:
-        return first
-    if first.sparse:
-        from scipy.sparse import vstack
-
-    return Block(
-        vstack([block.x for block in blocks], format="csr") if first.sparse else np.vstack([b.x for b in blocks]),
-        np.concatenate([block.y for block in blocks]),
-        np.concatenate([block.numbers for block in blocks]),
-        None if first.weights is None else np.concatenate([block.weighted(np.ones(len(block))) for block in blocks]),
-        None if first.clusters is None else np.concatenate([block.clusters for block in blocks]),
-        first.compiled,
-        None if first.offset is None else np.concatenate([block.offset for block in blocks]),
-    )
+        return blocks[0]
+    parts = zip(*((b.x, b.y, b.numbers, b.weights, b.clusters, b.offset) for b in blocks), strict=True)
+    x, y, positions, weights, clusters, offset = map(end_to_end, parts)
+    return Block(x, y, positions, weights, clusters, blocks[0].compiled, offset)

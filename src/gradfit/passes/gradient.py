@@ -7,6 +7,7 @@ from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
+from gradfit.terms.matrix import squared
 
 
 class RowTotals(Struct, frozen=True):
@@ -59,7 +60,7 @@ def _pass(
     """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
     r, gradient, depth = block.net_y - y_center, np.zeros(block.width + 1), len(block)
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
-    if block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient"):
+    if not block.coded and (block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient")):
         from gradfit.passes.compiled import kernels
         from gradfit.passes.compiled.losses import as_record
 
@@ -96,10 +97,6 @@ def sums_of(block: Block, r: Floats, loss: Loss) -> tuple[float, float]:
 def longest_row(block: Block, center: Floats, units: Floats) -> float:
     """The largest of w ‖[1, (x − center) ÷ units]‖² over the rows."""
     inverse = units**-2.0
-    if block.sparse:
-        x, means = block.x, center[TERMS]
-        entries = type(x)((x.data * (x.data - 2 * means[x.indices]), x.indices, x.indptr), x.shape)
-        lengths = entries @ inverse + means**2 @ inverse
-    else:
-        lengths = np.concatenate([(x * x) @ inverse for _, x in block.centered(center[TERMS])])
-    return float(block.weighted(1.0 + lengths).max())
+    shift, offsets = split_center(block, center, implicit=False)
+    lengths = [squared(x) @ inverse - x @ (2 * offsets * inverse) for _, x in block.centered(shift)]
+    return float(block.weighted(1.0 + offsets**2 @ inverse + np.concatenate(lengths)).max())

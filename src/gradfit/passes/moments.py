@@ -10,6 +10,7 @@ from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property
+from gradfit.terms.matrix import squared
 
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
 NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hardly a digit if it is not centered
@@ -93,20 +94,17 @@ def measure(block: Block) -> Moments:
 
 def _measure_around(block: Block, center: Floats) -> Moments:
     sums, squares = np.zeros((2, block.width + 1))
-    for span in block.spans(2**14):
-        for part, x in span.centered(center[TERMS]):
-            weights = part.weighted(np.ones(len(part)))
-            sums[TERMS] += weights @ x
-            squares[TERMS] += _squares(x, weights, plain=part.weights is None)
+    for part, x in block.centered(center[TERMS], 2**14):
+        weights = part.weighted(np.ones(len(part)))
+        sums[TERMS] += weights @ x
+        squares[TERMS] += _squares(x, weights, plain=part.weights is None)
     y = block.net_y - center[TARGET]
     sums[TARGET], squares[TARGET] = block.weighted(y).sum(), block.weighted(y).dot(y)
     return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT)
 
 
 def _squares(x: Matrix, weights: Floats, plain: bool) -> Floats:
-    if not isinstance(x, np.ndarray):
-        return np.asarray(weights @ x.power(2))
-    return np.asarray(np.einsum("ij,ij->j", x, x) if plain else weights @ np.square(x))
+    return np.asarray(np.einsum("ij,ij->j", x, x) if plain and isinstance(x, np.ndarray) else weights @ squared(x))
 
 
 def farthest(block: Block, center: Floats, columns: Indexes) -> Floats:

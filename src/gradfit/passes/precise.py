@@ -54,7 +54,10 @@ def _sums(block: Block, high: Floats, low: Floats, loss: Loss) -> tuple[double.P
     from gradfit.passes.compiled import kernels
     from gradfit.passes.compiled.losses import as_record
 
-    x, rest = block.x, (block.net_y, block.weighted(np.ones(len(block))), high, low, as_record(loss))
+    x, rest = (
+        block.x.tocsr() if block.sparse else block.x,
+        (block.net_y, block.weighted(np.ones(len(block))), high, low, as_record(loss)),
+    )
     sums, r = (
         kernels.sparse_precise(x.data, x.indices, x.indptr, *rest) if block.sparse else kernels.dense_precise(x, *rest)
     )

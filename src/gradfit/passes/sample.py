@@ -5,7 +5,8 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block, joined
-from gradfit.records import cached_property
+from gradfit.records import cached_property, replace
+from gradfit.terms.matrix import dense
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 500_000
@@ -40,20 +41,33 @@ class Sample(Struct, frozen=True, dict=True):
 
     @property
     def head(self) -> Block:
-        return self.first or self.kept.span(0, HEAD_ROWS)
+        return _to_show(self._head)
 
     @cached_property
     def drawn(self) -> Block:
+        return _to_show(self._drawn)
+
+    @property
+    def _head(self) -> Block:
+        return self.first or self.kept.span(0, HEAD_ROWS)
+
+    @cached_property
+    def _drawn(self) -> Block:
         return _thinned(self.kept, _size(self.kept))
 
     def merge(self, later: "Sample") -> "Sample":
         parts = self, later
-        share = min(_size(self.drawn) / (self.rows + later.rows), *(len(part.drawn) / part.rows for part in parts))
+        share = min(_size(self._drawn) / (self.rows + later.rows), *(len(part._drawn) / part.rows for part in parts))
         first = max(1, round(share * self.rows))
         counts = first, max(1, round(share * (self.rows + later.rows)) - first)
-        head = self.head if len(self.head) == HEAD_ROWS else joined([self.head, later.head]).span(0, HEAD_ROWS)
-        drawn = joined([_thinned(part.drawn, count) for part, count in zip(parts, counts, strict=True)])
+        head = self._head if len(self._head) == HEAD_ROWS else joined([self._head, later._head]).span(0, HEAD_ROWS)
+        drawn = joined([_thinned(part._drawn, count) for part, count in zip(parts, counts, strict=True)])
         return Sample(drawn, self.rows + later.rows, head)
+
+
+def _to_show(block: Block) -> Block:
+    """With a column for each level, unless that would take much room."""
+    return replace(block, x=dense(block.x)) if block.coded and len(block) * block.width <= _SAMPLE_CELLS else block
 
 
 def _thinned(block: Block, count: int) -> Block:

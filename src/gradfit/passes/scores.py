@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Indexes
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
 from gradfit.passes.clusters import ClusterSums, add_by_place, among, numbered, pair_keys
-from gradfit.passes.gradient import residuals
-from gradfit.passes.roles import PARAMETERS, TERMS
+from gradfit.passes.gradient import residuals, split_center
+from gradfit.passes.roles import PARAMETERS, TARGET, TERMS
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
+from gradfit.terms.matrix import minus, times_each
 
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
 _CACHED_CELLS = 2**16
@@ -40,10 +41,13 @@ class Scores(Struct, frozen=True):
 
     def whitened(self, block: Block, least_rows: int = 256) -> Iterator[tuple[Block, Floats, Floats]]:
         """A few rows at a time: the rows, their residuals, and their [1, x − center] T."""
-        direction = np.append(self.theta, -1.0)
-        for part, z in block.shifted(self.center, max(least_rows, _CACHED_CELLS // len(direction))):
-            # By columns, since NumPy is slow along short rows.
-            yield part, z.dot(direction), (self.factor.T @ z.T[PARAMETERS]).T
+        shift, offsets = split_center(block, self.center, implicit=False)
+        lines = np.vstack([self.theta, self.factor.T])
+        levels = lines[:, :1] - lines[:, 1:] @ offsets[:, None]
+        for part in block.spans(max(least_rows, _CACHED_CELLS // len(lines))):
+            found = times_each(minus(part.x, shift), lines[:, 1:])
+            found += levels
+            yield part, found[0] - (part.net_y - self.center[TARGET]), found[1:].T
 
     def each(self, block: Block, least_rows: int = 256) -> Iterator[Floats]:
         """The scores of a few rows at a time."""
@@ -54,7 +58,7 @@ class Scores(Struct, frozen=True):
 
 def products(block: Block, scores: Scores) -> Floats:
     """Σ s sᵀ"""
-    if scores.ill_conditioned or not block.compiled:
+    if scores.ill_conditioned or not (block.compiled or block.sparse):
         return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
     slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
     weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)), offset=None)
@@ -134,22 +138,39 @@ def _window_sums(values: Floats, size: int) -> Floats:
 def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
     """Σ s in each cluster, for each of these ways to group the block's rows."""
     ways = [numbered(each) for each in keys]
-    if scores.ill_conditioned or not block.tiled("cluster sums"):
+    if scores.ill_conditioned:
         totals, start = [np.zeros((len(distinct), scores.factor.shape[1])) for distinct, _ in ways], 0
         for rows in scores.each(block):
             for sums, (_, places) in zip(totals, ways, strict=True):
                 add_by_place(sums, places[start : start + len(rows)], rows)
             start += len(rows)
     else:
+        slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
+        totals = [_sums_by(block, scores.center, slopes, places, len(keys)) @ scores.factor for keys, places in ways]
+    return [ClusterSums(distinct, sums) for (distinct, _), sums in zip(ways, totals, strict=True)]
+
+
+def _sums_by(block: Block, center: Floats, slopes: Floats, places: Indexes, count: int) -> Floats:
+    """Σ slope × [1, x − center], for the rows in each of `count` places."""
+    sums = np.zeros((count, block.width + 1))
+    if block.coded:
+        x = block.x
+        numeric = _sums_by(replace(block, x=x.numbers), center[np.append(x.places, TARGET)], slopes, places, count)
+        for category in x.categories:
+            used = category.columns >= 0
+            sums[:, 1 + category.columns[used]] = category.sums_by(places, count, slopes)[:, used]
+        sums[:, 1:] -= np.outer(numeric[:, 0], center[TERMS])
+        sums[:, np.append(0, x.places + 1)] = numeric
+    elif block.tiled("cluster sums"):
         from gradfit.passes.compiled import scores as kernels
 
-        slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
-        totals = []
-        for distinct, places in ways:
-            sums = np.zeros((len(distinct), block.width + 1))
-            kernels.add_by_place(sums, places, block.x, scores.center, slopes)
-            totals.append(sums @ scores.factor)
-    return [ClusterSums(distinct, sums) for (distinct, _), sums in zip(ways, totals, strict=True)]
+        kernels.add_by_place(sums, places, block.x, center, slopes)
+    else:
+        start = 0
+        for part, z in block.shifted(center):
+            rows = slice(start, start := start + len(part))
+            add_by_place(sums, places[rows], z[:, PARAMETERS] * slopes[rows, None])
+    return sums
 
 
 class TwoWaySums(Struct, frozen=True):

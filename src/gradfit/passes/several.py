@@ -9,6 +9,7 @@ from gradfit.descent.losses import Loss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import split_center
 from gradfit.passes.roles import TARGET
+from gradfit.terms.matrix import times_each
 
 _ROWS_AT_ONCE = 4096
 
@@ -19,10 +20,9 @@ def _residuals(block: Block, center: Floats, theta: Floats, implicit: bool) -> I
     levels, used = theta[:, 0] - theta[:, 1:] @ offsets, np.flatnonzero(theta[:, 1:].any(axis=0))
     few = not block.sparse and 8 * len(used) < block.width
     slopes = theta[:, 1 + used] if few else theta[:, 1:]
-    for span in block.spans(_ROWS_AT_ONCE):
-        for part, x in span.centered(shift):
-            residuals = slopes @ (x[:, used] if few else x).T + levels[:, None] - (part.net_y - center[TARGET])
-            yield part.weighted(np.ones(len(part))), x, residuals
+    for part, x in block.centered(shift, _ROWS_AT_ONCE):
+        residuals = times_each(x[:, used] if few else x, slopes) + levels[:, None] - (part.net_y - center[TARGET])
+        yield part.weighted(np.ones(len(part))), x, residuals
 
 
 def total_errors(block: Block, center: Floats, theta: Floats, loss: Loss, implicit: bool) -> Floats:

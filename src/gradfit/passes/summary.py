@@ -4,16 +4,20 @@ With z = [1, x − center, y − center] for a row of weight w, the summary is �
 mean is what keeps the digits of columns such as timestamps.
 """
 
+import math
+from collections import defaultdict
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
-from gradfit.passes.block import Block
+from gradfit.passes.block import CODED_ROWS, Block
 from gradfit.passes.moments import Moments, around_mean, near_mean
 from gradfit.passes.roles import PARAMETERS, TARGET, TERMS
-from gradfit.records import cached_property
+from gradfit.records import cached_property, replace
+from gradfit.terms.matrix import minus
 
 _SHIFTED_CELLS = 2**16
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
@@ -127,7 +131,7 @@ def summarize(block: Block) -> Summary:
 def summarize_around(block: Block, center: Floats, log_weights: float = 0.0) -> Summary:
     center = block.without_fill(center)
     if block.sparse and not _worth_filling_in(block):
-        products, depth = _sparse_products(block, center)
+        products, depth = (_coded_products if block.coded else _sparse_products)(block, center)
     elif block.tiled("products"):
         from gradfit.passes.compiled import kernels
 
@@ -162,20 +166,50 @@ def _dense_products(block: Block, center: Floats) -> tuple[Floats, int]:
 
 
 def _worth_filling_in(block: Block) -> bool:
-    """Whether BLAS on the zeros too is quicker than SciPy on the entries. The figures are rough nanoseconds."""
-    cells, entries = len(block) * block.width, block.x.nnz
-    return bool(cells * (2 + block.width / 70) < 3e5 + entries * (30 + 6 * entries / len(block)))
+    """Whether BLAS on the zeros too is quicker than work on the entries alone. The figures are rough nanoseconds."""
+    cells, entries = len(block) * block.width, block.x.size
+    on_entries = 3e5 + entries * (30 + 6 * entries / len(block))
+    return bool(not block.coded and cells * (2 + block.width / 70) < on_entries)
+
+
+def _coded_products(block: Block, center: Floats) -> tuple[Floats, int]:
+    """Those of the numbers with one another are dense. The rest are sums by code, and by pair of codes."""
+    numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
+    numbers = replace(block, x=block.x.numbers)
+    among_numbers, depth = _dense_products(numbers, center[numeric[1:] - 1])
+    # Each product with a category is found once, and then mirrored. The spare last place is for the baselines.
+    half = np.zeros((block.width + 3, block.width + 3))
+    places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
+    rows = max(CODED_ROWS, math.prod(sorted(map(len, places))[-2:]) // 4)
+    sums: dict[tuple[int, int], Any] = defaultdict(float)
+    for part in block.spans(rows):
+        x = minus(part.x, center[TERMS])
+        lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
+        for i, category in enumerate(x.categories):
+            found = list(map(category.sums, lines))
+            squares = found[0] if category.values is None else category.sums(category.times(part.weights))
+            sums[i, -1] += np.array([*found, squares])
+            for j, earlier in enumerate(x.categories[:i]):
+                sums[i, j] += category.sums_by(earlier.codes, len(earlier.columns), earlier.times(part.weights))
+    for (i, j), total in sums.items():
+        if j < 0:
+            half[numeric[:, None], places[i]] = total[:-1]
+            half[places[i], places[i]] = total[-1] / 2
+        else:
+            half[places[j][:, None], places[i]] = total
+    products = half[:-1, :-1] + half[:-1, :-1].T
+    products[numeric[:, None], numeric] = among_numbers
+    return products, max(depth, min(rows, len(block)) + len(block) // rows)
 
 
 def _sparse_products(block: Block, center: Floats) -> tuple[Floats, int]:
     products, rows = np.zeros((block.width + 2, block.width + 2)), max(4096, 8 * block.width)
-    for span in block.spans(rows):
-        for part, x in span.centered(center[TERMS]):
-            ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
-            weighted = x if part.weights is None else x.multiply(part.weights[:, None])
-            products[1:-1, 1:-1] += (x.T @ weighted).toarray()
-            products[[0, -1], 1:-1] += part.weighted(ends) @ x
-            products[np.ix_([0, -1], [0, -1])] += part.weighted(ends) @ ends.T
+    for part, x in block.centered(center[TERMS], rows):
+        ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
+        weighted = x if part.weights is None else x.multiply(part.weights[:, None])
+        products[1:-1, 1:-1] += (x.T @ weighted).toarray()
+        products[[0, -1], 1:-1] += part.weighted(ends) @ x
+        products[np.ix_([0, -1], [0, -1])] += part.weighted(ends) @ ends.T
     products[:, [0, -1]] = products[[0, -1]].T
     return products, min(rows, len(block)) + len(block) // rows
 

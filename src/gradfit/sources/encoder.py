@@ -68,7 +68,7 @@ class Encoder(Struct, frozen=True):
         return Encoded(len(columns), block.where(sound), faulty(faults, len(block))[sound])
 
     def _block(self, columns: Columns) -> tuple[Block, list[Fault]]:
-        x, faults = design_matrix(self.plan, columns, self.sparse)
+        x, faults = design_matrix(self.plan, columns)
         y = np.ascontiguousarray(computed(self.plan.target, columns, faults))
         weights = None if self.weights is None else np.ascontiguousarray(columns[self.weights])
         return Block(x, y, columns.positions, weights, columns.clusters, self.compiled), faults

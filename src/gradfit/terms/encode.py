@@ -1,6 +1,7 @@
 """Columns → the design matrix, by a plan."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import reduce
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from gradfit.messages import listed, quoted
 from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
+from gradfit.terms.matrix import Category, Coded, dense
 from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
 
 _UNKNOWN = -1
@@ -47,17 +49,15 @@ def faulty(faults: list[Fault], rows: int) -> Mask:
 
 
 def prefers_sparse(plan: Plan) -> bool:
-    return plan.width > max(64, 4 * len(plan.terms))
+    return bool(plan.levels)
 
 
 def entries_per_row(plan: Plan, matrix: Matrix | None = None) -> int:
     """About how many a row of the design matrix stores. `matrix` holds the features, if they were given as one."""
-    if matrix is not None and plan.plain and not isinstance(matrix, np.ndarray):
-        return int(matrix.nnz // matrix.shape[0])
-    return len(plan.terms) if prefers_sparse(plan) else plan.width
+    return int(matrix.size // matrix.shape[0]) if plan.plain and matrix is not None and matrix.size else len(plan.terms)
 
 
-def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, list[Fault]]:
+def design_matrix(plan: Plan, given: Columns, sparse: bool = True) -> tuple[Matrix, list[Fault]]:
     """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
     if plan.plain and not given.gaps:
         as_given = given.matrix is not None and given.features == plan.features
@@ -74,15 +74,24 @@ def design_matrix(plan: Plan, given: Columns, sparse: bool) -> tuple[Matrix, lis
             filled[name] = np.where(gaps, plan.fills[name], given[name])
         elif gaps is not None:
             faults.append(Fault("missing", gaps, name))
-    bare = given.side_by_side(list(plan.bare))
-    if gapped := [(place, name) for place, name in enumerate(plan.bare) if name in filled]:
-        bare = bare.copy("F")
-        for place, name in gapped:
-            bare[:, place] = filled[name]
-    numbers = replace(given, named={**given.named, **filled})
-    entries = (_entries(plan, plan.terms[index], numbers, codes, given, faults) for index in plan.made)
-    matrix = (_sparse if sparse else _dense)(plan, bare, entries)
-    return matrix, [fault for fault in faults if fault.rows.any()]
+    numbers = replace(given, named={**given.named, **filled}) if filled else given
+    vectors: dict[int, Any] = {}
+    categories = []
+    for index in range(len(plan.terms)) if filled else plan.made:
+        values = _values(plan.terms[index], numbers, given, faults)
+        if any(factor.categorical for factor in plan.terms[index]):
+            categories.append(_category(plan, index, codes, values))
+        else:
+            vectors[plan.starts[index]] = values
+    if vectors:
+        vectors = {plan.starts[index]: numbers[name] for name, index in plan.bare.items()} | vectors
+        places = sorted(vectors)
+        x = np.array([vectors[place] for place in places], dtype=float).T
+    else:
+        places = [plan.starts[index] for index in plan.bare.values()]
+        x = given.side_by_side(list(plan.bare))
+    matrix = Coded(x, np.array(places, dtype=np.int64), tuple(categories), plan.width) if categories else x
+    return matrix if sparse else dense(matrix), [fault for fault in faults if fault.rows.any()]
 
 
 def computed(expression: Expression, columns: Columns | Mapping[str, Any], faults: list[Fault]) -> Floats:
@@ -115,60 +124,35 @@ def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
 
 def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:
     codes, known = level_codes(plan, name, labels), plan.codes[name]
+    if codes.min(initial=0) != _UNKNOWN:
+        return codes
     unseen, averaging = codes == _UNKNOWN, AVERAGE_LEVEL in known
     if gaps is not None and not (averaging and plan.missing == "fill"):
         faults.append(Fault("missing", unseen & gaps, name))
         unseen = unseen & ~gaps
     faults.append(Fault("averaged" if averaging else "unseen", unseen, name))
-    return np.where(unseen, known[AVERAGE_LEVEL], codes) if averaging else codes
-
-
-_Entries = tuple[Floats | float, Indexes | None]
+    return np.where(codes == _UNKNOWN, known.get(AVERAGE_LEVEL, 0), codes)
 
 
 @np.errstate(all="ignore")
-def _entries(
-    plan: Plan, term: Term, numbers: Columns, codes: Mapping[str, Indexes], given: Columns, faults: list[Fault]
-) -> _Entries:
-    """Each row has one entry in a term: its value, and which of the term's columns it is in (below 0 for none)."""
-    value: Any = 1.0
-    place = None
-    for factor in term:
-        if factor.categorical:
-            code = codes[str(factor.of)] - (factor.kind == "category")
-            if place is not None:
-                code = np.where((place < 0) | (code < 0), -1, place * len(plan.levels_of(factor)) + code)
-            place = code
-        elif factor.kind == "missing":
-            value = value * given.incomplete([str(factor.of)])
-        else:
-            values = computed(factor.of, numbers, faults)
-            value = values if len(term) == 1 else value * values
-    return value, place
+def _values(term: Term, numbers: Columns, given: Columns, faults: list[Fault]) -> Floats | None:
+    """The product of a term's numeric factors. None if it has none."""
+    factors = [
+        given.incomplete([str(factor.of)]) * 1.0 if factor.kind == "missing" else computed(factor.of, numbers, faults)
+        for factor in term
+        if not factor.categorical
+    ]
+    return reduce(np.multiply, factors) if factors else None
 
 
-def _dense(plan: Plan, bare: Floats, entries: Iterator[_Entries]) -> Floats:
-    matrix = (np.zeros if plan.levels else np.empty)((len(bare), plan.width), order="F")
-    matrix.T[[plan.starts[index] for index in plan.bare.values()]] = bare.T
-    for index, (value, place) in zip(plan.made, entries, strict=True):
-        first = plan.starts[index]
-        if place is None:
-            matrix[:, first] = value
-        else:
-            present = np.flatnonzero(place >= 0)
-            matrix[present, first + place[present]] = value[present] if isinstance(value, np.ndarray) else value
-    return matrix
-
-
-def _sparse(plan: Plan, bare: Floats, entries: Iterator[_Entries]) -> Matrix:
-    from scipy.sparse import csr_array
-
-    rows, own = len(bare), list(plan.bare.values())
-    values, places = np.empty((rows, len(plan.terms))), np.empty((rows, len(plan.terms)), dtype=np.int32)
-    values[:, own], places[:, own] = bare, [plan.starts[index] for index in own]
-    for index, (value, place) in zip(plan.made, entries, strict=True):
-        first = plan.starts[index]
-        values[:, index], places[:, index] = value, first if place is None else np.where(place < 0, -1, first + place)
-    present = places >= 0
-    starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))]).astype(np.int32)
-    return csr_array((values[present], places[present], starts), shape=(rows, plan.width))
+def _category(plan: Plan, index: int, codes: Mapping[str, Indexes], values: Floats | None) -> Category:
+    """In an interaction, each combination of levels has a code."""
+    factors = [factor for factor in plan.terms[index] if factor.categorical]
+    sizes = [len(plan.levels[str(factor.of)]) for factor in factors]
+    columns = np.full(sizes, -1)
+    kept = columns[tuple(slice(int(factor.kind == "category"), None) for factor in factors)]
+    kept.flat = plan.starts[index] + np.arange(kept.size)
+    joint = codes[str(factors[0].of)]
+    for factor, size in zip(factors[1:], sizes[1:], strict=True):
+        joint = joint * size + codes[str(factor.of)]
+    return Category(joint, columns.ravel(), values)

@@ -1,0 +1,192 @@
+"""The design matrix, and the few things that are done to it whatever its kind.
+
+It is a NumPy array; a SciPy CSR array, if it was given as one; or `Coded`, if the model has categories. Each has
+`shape`, `size` (the entries that it stores), `x @ slopes`, `values @ x`, `x[rows]` and `x[:, columns]`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
+from gradfit.records import replace
+
+
+class Category(Struct, frozen=True):
+    """A term with a column for each level. Row i has one entry, `values[i]`, in the column `columns[codes[i]]`."""
+
+    codes: Indexes
+    columns: Indexes  # −1 for a level that has none, such as the baseline
+    values: Floats | None = None  # None stands for ones
+
+    def times(self, values: Floats | None) -> Any:
+        """Each row's entry times its value. Again, None stands for ones."""
+        if values is None or self.values is None:
+            return self.values if values is None else values
+        return values * self.values
+
+    def sums(self, values: Floats | None) -> Any:
+        """Σ entry × value, for each level."""
+        return np.bincount(self.codes, self.times(values), len(self.columns))
+
+    def sums_by(self, places: Indexes, count: int, values: Floats | None) -> Any:
+        """The same, with a row for each of `count` places, of which each row has one."""
+        cells = places * len(self.columns)
+        cells += self.codes
+        return np.bincount(cells, self.times(values), count * len(self.columns)).reshape(count, -1)
+
+
+class Coded(Struct, frozen=True):
+    """Numeric columns, and a code for each row of each category. A product with a category is a sum by code.
+
+    Arrays that are indexed by `Category.columns` get a spare last place, for the levels that have no column.
+    """
+
+    numbers: Floats
+    places: Indexes  # the columns that the numbers fill
+    categories: tuple[Category, ...]
+    width: int
+
+    dtype = np.dtype(float)
+    __array_ufunc__ = None  # so that NumPy leaves `values @ x` to this class
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.numbers), self.width
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers) * (len(self.places) + len(self.categories))
+
+    nnz = size
+
+    def __matmul__(self, slopes: Floats) -> Floats:
+        total = self.numbers @ slopes[self.places]
+        padded = np.concatenate([slopes, np.zeros_like(slopes[:1])])
+        for category in self.categories:
+            effects = padded[category.columns].take(category.codes, axis=0, mode="clip")
+            total += category.times(effects.T).T
+        return total
+
+    def __rmatmul__(self, values: Floats) -> Floats:
+        if values.ndim > 1:
+            return np.array([line @ self for line in values])
+        total = np.zeros(self.width + 1)
+        total[self.places] = values @ self.numbers
+        for category in self.categories:
+            total[category.columns] = category.sums(values)
+        return total[:-1]
+
+    def __getitem__(self, index: Any) -> Matrix:
+        if isinstance(index, tuple):
+            return self[index[0]]._of_columns(np.arange(self.width)[index[1]])
+        categories = tuple(
+            Category(c.codes[index], c.columns, None if c.values is None else c.values[index]) for c in self.categories
+        )
+        return Coded(self.numbers[index], self.places, categories, self.width)
+
+    def _of_columns(self, chosen: Indexes) -> Matrix:
+        moved = np.full(self.width + 1, -1)
+        moved[chosen] = np.arange(len(chosen))
+        places = moved[self.places]
+        categories = [Category(c.codes, moved[c.columns], c.values) for c in self.categories]
+        if used := tuple(category for category in categories if category.columns.max() >= 0):
+            return Coded(self.numbers[:, places >= 0], places[places >= 0], used, len(chosen))
+        return self.numbers[:, np.searchsorted(self.places, chosen)]
+
+    def each(self, function: Callable[[Floats], Floats]) -> "Coded":
+        """Of each entry, for a function that leaves 0 and 1 as they are."""
+        categories = tuple(c if c.values is None else replace(c, values=function(c.values)) for c in self.categories)
+        return replace(self, numbers=function(self.numbers), categories=categories)
+
+    def __abs__(self) -> "Coded":
+        return self.each(np.abs)
+
+    def copy(self) -> Matrix:
+        return self[np.arange(len(self.numbers))]
+
+    def toarray(self, order: Any = "F") -> Floats:
+        cells, rows = np.zeros((self.width + 1, len(self.numbers))), np.arange(len(self.numbers))
+        cells[self.places] = self.numbers.T
+        for category in self.categories:
+            cells[category.columns[category.codes], rows] = 1.0 if category.values is None else category.values
+        return np.asarray(cells[:-1].T, order=order)
+
+    def tocsr(self) -> Matrix:
+        ones = np.ones(len(self.numbers))
+        values = np.column_stack([self.numbers, *(category.times(ones) for category in self.categories)])
+        columns = np.column_stack(
+            [np.tile(self.places, (len(ones), 1)), *(c.columns[c.codes] for c in self.categories)]
+        )
+        stored = columns >= 0
+        return sparse_view(values[stored], columns[stored], np.append(0, stored.sum(axis=1).cumsum()), self.width)
+
+
+def dense(x: Matrix) -> Floats:
+    return x if isinstance(x, np.ndarray) else x.toarray()
+
+
+def rows_of(x: Matrix, rows: slice | Indexes) -> Matrix:
+    """`x[rows]` by the quickest way. A slice shares the memory of x."""
+    if isinstance(x, np.ndarray):
+        return x.take(rows, axis=0) if x.flags.c_contiguous and not isinstance(rows, slice) else x[rows]
+    if isinstance(x, Coded) or not isinstance(rows, slice):
+        return x[rows]
+    start, stop, _ = rows.indices(x.shape[0])
+    first, last = x.indptr[start], x.indptr[stop]
+    return sparse_view(x.data[first:last], x.indices[first:last], x.indptr[start : stop + 1] - first, x.shape[1])
+
+
+def end_to_end(parts: Sequence[Any]) -> Any:
+    """The rows of several matrices or vectors, one after another. Those of None are None."""
+    first = parts[0]
+    if first is None or isinstance(first, np.ndarray):
+        return None if first is None else np.concatenate(parts)
+    if isinstance(first, Coded):
+        categories = tuple(
+            Category(end_to_end([c.codes for c in same]), same[0].columns, end_to_end([c.values for c in same]))
+            for same in zip(*(part.categories for part in parts), strict=True)
+        )
+        return Coded(end_to_end([part.numbers for part in parts]), first.places, categories, first.width)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
+def full_columns(x: Matrix) -> Mask:
+    """Those of a sparse or coded matrix that store an entry for every row."""
+    if not isinstance(x, Coded):
+        return np.asarray(np.bincount(x.indices, minlength=x.shape[1]) == x.shape[0])
+    full = np.zeros(x.width + 1, dtype=bool)
+    full[x.places] = True
+    for category in x.categories:
+        full[category.columns[category.codes[0]]] = not np.count_nonzero(category.codes != category.codes[0])
+    return full[:-1]
+
+
+def minus(x: Matrix, center: Floats) -> Matrix:
+    """x − center in float64, for the entries that x stores."""
+    if isinstance(x, np.ndarray):
+        return x - center
+    if not isinstance(x, Coded):
+        return sparse_view(x.data - center[x.indices], x.indices, x.indptr, x.shape[1])
+    categories, padded = list(x.categories), np.append(center, 0.0)
+    for place, category in enumerate(categories):
+        if np.count_nonzero(shifts := padded[category.columns]):
+            values = 1.0 if category.values is None else category.values
+            categories[place] = Category(category.codes, category.columns, values - shifts[category.codes])
+    return Coded(x.numbers - center[x.places], x.places, tuple(categories), x.width)
+
+
+def squared(x: Matrix) -> Matrix:
+    """Each entry."""
+    if isinstance(x, Coded):
+        return x.each(np.square)
+    return np.square(x) if isinstance(x, np.ndarray) else x.power(2)
+
+
+def times_each(x: Matrix, lines: Floats) -> Floats:
+    """A row of x @ line for each line. NumPy is quicker along such long rows than along short ones."""
+    return np.asarray(lines @ x.T if isinstance(x, np.ndarray) else (x @ lines.T).T)

@@ -1,0 +1,74 @@
+"""Every pass gives on a block of codes what plain algebra gives on its dummies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from pytest import approx
+
+import gradfit
+from gradfit.passes.block import Block, joined
+from gradfit.passes.gradient import longest_row, row_totals
+from gradfit.passes.moments import measure
+from gradfit.passes.summary import summarize
+from gradfit.terms.matrix import Category, Coded, dense
+
+ROWS = 300
+
+
+@pytest.fixture(params=["plain", "weighted"])
+def pair(request, monkeypatch):
+    """A coded block, in several runs, and its matrix written out by hand."""
+    for module in ("block", "summary"):
+        monkeypatch.setattr(f"gradfit.passes.{module}.CODED_ROWS", 64)
+    random = np.random.default_rng(0)
+    a, b, (u, v, y) = random.integers(3, size=ROWS), random.integers(2, size=ROWS), random.normal(3, 1, (3, ROWS))
+    categories = (
+        Category(a, np.array([-1, 1, 2])),
+        Category(b, np.array([3, 4]), v),
+        Category(0 * a + 1, np.array([-1, 5])),
+    )
+    x = Coded(np.column_stack([u, v]), np.array([0, 6]), categories, 7)
+    weights = random.uniform(1, 9, ROWS) if request.param == "weighted" else None
+    by_hand = np.column_stack([u, a == 1, a == 2, v * (b == 0), v * (b == 1), np.ones(ROWS), v])
+    return Block(x, y, range(ROWS), weights), by_hand
+
+
+def test_rows_and_columns_are_those_of_the_dummies(pair):
+    block, x = pair
+    assert np.array_equal(block.x.tocsr().toarray(), x)
+    assert np.array_equal(dense(joined([block.take(np.arange(9)), block.span(9, ROWS).copy()]).x), x)
+    for chosen in ([6, 0], [4, 0, 2], [1]):
+        assert np.array_equal(dense(block.columns(np.array(chosen)).x), x[:, chosen])
+
+
+def test_summaries_are_the_products_of_the_dummies(pair):
+    block, x = pair
+    summary, weights = summarize(block), block.weighted(np.ones(ROWS))
+    z = np.column_stack([np.ones(ROWS), np.column_stack([x, block.y]) - summary.center])
+    assert summary.products == approx((z.T * weights) @ z, abs=1e-9)
+    for moments in (summary.moments, measure(block)):
+        assert moments.spread**2 == approx(np.cov(z[:, 1:].T, aweights=weights, ddof=0).diagonal())
+        assert moments.spread[5] == 0
+
+
+def test_the_gradient_is_that_of_the_dummies(pair):
+    block, x = pair
+    center, theta = np.random.default_rng(1).normal(size=(2, 8))
+    z = np.column_stack([np.ones(ROWS), x - center[:-1]])
+    residuals = z @ theta - (block.y - center[-1])
+    assert row_totals(block, center, theta).gradient == approx(block.weighted(residuals) @ z)
+    assert longest_row(block, center, np.ones(7)) == approx(block.weighted((z * z).sum(axis=1)).max())
+
+
+@pytest.mark.parametrize("kind", ["hc1", "hc3", "cluster"])
+def test_errors_with_interacting_categories_match_statsmodels(kind):
+    random = np.random.default_rng(2)
+    frame = pd.DataFrame({name: random.choice(list("pqrs"), ROWS) for name in "ab"})
+    frame = frame.assign(x=random.normal(50, 1, ROWS), y=random.normal(size=ROWS), w=random.uniform(1, 3, ROWS))
+    frame["g"] = random.integers(30, size=ROWS)
+    formula, clustered = "y ~ a * b + a * x", kind == "cluster"
+    ours = gradfit.fit(frame, formula=formula, weights="w", **{"cluster": "g"} if clustered else {"std_errors": kind})
+    how = {"cov_type": "cluster", "cov_kwds": {"groups": frame.g}} if clustered else {"cov_type": kind.upper()}
+    theirs = smf.wls(formula, frame, weights=frame.w).fit(**how)
+    assert sorted(ours.to_pandas().std_error) == approx(sorted(theirs.bse), rel=1e-8)
