@@ -47,7 +47,7 @@ def streamed(monkeypatch):
     """Treat every table as too large to hold, and count the times that it is read to its end."""
     monkeypatch.setattr("gradfit.tables.table.is_small", lambda size, columns: False)
     monkeypatch.setattr("gradfit.sources.tables.HELD_CELLS", 0)
-    monkeypatch.setattr("gradfit.solvers.problem._SMALL_CELLS", 0)
+    monkeypatch.setattr("gradfit.routes.SMALL_CELLS", 0)
     reads, batches = [], Table.batches
 
     def counted(*arguments, **options):

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import sparse
 
 import gradfit
-from gradfit.solvers import problem
+from gradfit.solvers import problems
 
 
 def test_a_sparse_matrix_with_timestamps_keeps_the_digits_of_its_predictions():
@@ -37,7 +37,7 @@ def one_hot(rows=12_000, levels=(60, 40, 20)):
 
 @pytest.mark.parametrize("form", [sparse.csr_array, lambda x: x.toarray()], ids=["sparse", "dense"])
 def test_a_dummy_for_every_level_needs_no_qr_pass(form, monkeypatch):
-    monkeypatch.setattr(problem, "rooted", None)
+    monkeypatch.setattr(problems, "rooted", None)
     x, y, weights = one_hot()
     result, kept = gradfit.fit(form(x), y, weights=weights), np.delete(np.arange(120), [59, 99, 119])
     design = np.column_stack([np.ones(len(y)), x.toarray()[:, kept]])

@@ -16,7 +16,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import summarize
 from gradfit.records import replace
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import SummaryProblem
 
 X, Y = correlated(np.random.default_rng(0), 40, 3)
 NUDGES = [1e-10, 1e-7, 1e-4]
@@ -24,7 +24,7 @@ NUDGES = [1e-10, 1e-7, 1e-4]
 
 def problem_of(x=X, y=Y, **objective):
     block = Block(x, y, range(len(y)))
-    return Problem(summarize(block), LocalStream(items=[block]), objective=ObjectiveOptions(**objective))
+    return SummaryProblem(summarize(block), LocalStream(items=[block]), objective=ObjectiveOptions(**objective))
 
 
 def near(problem, program, nudge):

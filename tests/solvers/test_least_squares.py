@@ -8,7 +8,6 @@ from pytest import approx
 
 import gradfit
 from gradfit.passes import block
-from gradfit.solvers import problem
 
 i = np.arange(12)
 a = np.arange(1.0, 7)
@@ -161,7 +160,7 @@ def hard_table(seed):
 def route(request, monkeypatch):
     """Small tables, sent the ways that large ones go."""
     if request.param != "refined":
-        monkeypatch.setattr(problem, "_SMALL_CELLS", 0)
+        monkeypatch.setattr("gradfit.routes.SMALL_CELLS", 0)
     if request.param == "compiled":
         monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0)
         monkeypatch.setattr(block, "COMPILED_CELLS", 0)

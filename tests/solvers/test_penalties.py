@@ -245,8 +245,8 @@ def test_a_lasso_on_many_terms_keeps_a_summary_only_on_request():
 
 @pytest.mark.parametrize("options", [{}, {"bounds": (-0.05, 0.3)}, {"l2": 0.05}], ids=str)
 def test_a_wide_lasso_path_is_the_path_on_the_summary(monkeypatch, options):
-    monkeypatch.setattr("gradfit.solvers.posing.MANY_TERMS", 50)
-    monkeypatch.setattr("gradfit.solvers.working_set._SPARE", 5)
+    monkeypatch.setattr("gradfit.routes.MANY_TERMS", 50)
+    monkeypatch.setattr("gradfit.solvers.working_set._CANDIDATES", 5)
     x, y = correlated(np.random.default_rng(1), 30, 60)
     on_rows, on_summary = (gradfit.fit(x, y, l1="cv", keep_summary=keep, **options) for keep in (False, True))
     assert on_rows.route == "matrix-free"

@@ -36,12 +36,14 @@ def _bound(
     point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, norms: Sequence[Norm]
 ) -> tuple[Certificate, float]:
     """Also √(eᵀHe), the root-mean-square error of the predictions."""
-    z, subgradient, free = point.theta, penalty.subgradient(point), penalty.free(point.theta)
+    z = point.theta
+    subgradient = penalty.subgradient(point)
+    free = penalty.free(point.theta)
     while (factor := hessian.factor(free)) is not None:
         norm = norms[0](hessian, factor)
         energy = _energy(factor, norm, subgradient, point)
         if not penalty.smooth:
-            # A parameter on a kink or bound is known to belong there only if no error of this size could pull it off.
+            # A parameter on a kink or bound is known to belong there only if no error of this size could move it off.
             below, above = penalty.slopes(point)
             doubtful = ~free & (
                 np.minimum(-below, above) < point.noise + hessian.sizes * (energy + point.residual_noise)
@@ -72,7 +74,8 @@ def _sharpest_norm(hessian: Hessian, factor: InverseFactor) -> float:
     vector = np.cos(np.arange(len(factor.chosen)) ** 2)
     for _ in range(8):
         vector = factor.matrix.dot(vector.dot(factor.matrix)) / length(vector)
-    least, sizes = 0.7 / length(vector), hessian.sizes.take(factor.chosen)
+    least = 0.7 / length(vector)
+    sizes = hessian.sizes.take(factor.chosen)
     shifted = submatrix(hessian.matrix, factor.chosen).copy()
     shifted.flat[:: len(shifted) + 1] -= least + 2 * hessian.rounding * sizes.dot(sizes)
     return min(factor.sharper_norm, math.inf if cholesky(shifted) is None else math.sqrt((1 + factor.slack) / least))
@@ -87,11 +90,14 @@ def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFac
     Within a radius of the point no residual moves far, so some curvature is sure. If the bound from that curvature lies
     within the radius, the optimum does too.
     """
-    scaling, penalty = objective.scaling, objective.penalty
+    scaling = objective.scaling
+    penalty = objective.penalty
     radius = 100 * _energy(whole, whole.norm, penalty.subgradient(point), point)
     for _ in range(2):
-        reach = radius * math.sqrt(objective.weight * objective.cost_unit)
-        sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, reach=reach)).hessian.under(penalty)
+        movement = radius * math.sqrt(objective.weight * objective.cost_unit)
+        sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, movement=movement)).hessian.under(
+            penalty
+        )
         certificate, energy = _bound(point, sure, penalty, scaling, tolerance, _NORMS)
         if energy <= radius or math.isinf(energy):
             return certificate
@@ -99,10 +105,10 @@ def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFac
     return Certificate(math.inf, "bound", tolerance)
 
 
-def _sure_curvatures(r: Floats, weights: Number, loss: Loss, reach: float) -> Floats:
-    """No leverage is above 1, so a row of weight w and curvature κ moves by at most reach ÷ √(wκ)."""
+def _sure_curvatures(r: Floats, weights: Number, loss: Loss, movement: float) -> Floats:
+    """No leverage is above 1, so a row of weight w and curvature κ moves by at most movement ÷ √(wκ)."""
     counted = _SURE_SHARE * loss.curvature(r)
-    margin = reach / np.sqrt(np.maximum(weights * counted, 1e-300))
+    margin = movement / np.sqrt(np.maximum(weights * counted, 1e-300))
     return np.asarray(counted * (np.minimum(loss.curvature(r - margin), loss.curvature(r + margin)) >= counted))
 
 
@@ -111,9 +117,11 @@ def ridge_bound(point: Point, penalty: Penalty, scaling: Scaling, tolerance: flo
     floor = np.append(1.0, penalty.l2[1:])[penalty.movable] / (scaling.stretch if scaling.centered else 1.0) ** 2
     if not floor.all():
         return Certificate(math.inf, "bound", tolerance)
-    slopes, residual_noise = np.abs(penalty.subgradient(point)), 0.0
+    slopes = np.abs(penalty.subgradient(point))
+    residual_noise = 0.0
     if isinstance(point, MeasuredPoint):
-        slopes, residual_noise = slopes + point.noise * penalty.free(point.theta), point.residual_noise
+        slopes = slopes + point.noise * penalty.free(point.theta)
+        residual_noise = point.residual_noise
     energy = length(slopes[penalty.movable] / np.sqrt(floor)) + residual_noise
     error = scaling.stretch * energy / math.sqrt(floor.min(initial=np.inf))
     return Certificate(error / scaling.size(point.theta), "bound", tolerance)

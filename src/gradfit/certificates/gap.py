@@ -26,18 +26,21 @@ _FAR = 10  # times the target's scale
 
 
 def lasso_gap(point: Point, penalty: Penalty, tolerance: float) -> Certificate:
-    """For squared loss. The slopes are the residuals, shrunk until no column pulls harder than its l1."""
+    """For squared loss. The slopes are the residuals, shrunk until no column's correlation with them exceeds its l1."""
     theta = point.theta
-    pull, loss = penalty.l2 * theta - point.gradient, point.cost - penalty.cost(theta)
-    endless = (penalty.l2 == 0) & np.isinf(np.where(pull > 0, penalty.high, penalty.low))
-    capped = endless & (penalty.l1 > 0) & (np.abs(pull) > penalty.l1)
-    share = float((penalty.l1[capped] / np.abs(pull[capped])).min(initial=1.0))
-    excess = np.where(endless, 0.0, share * pull - np.clip(share * pull, -penalty.l1, penalty.l1))
+    correlation = penalty.l2 * theta - point.gradient
+    loss = point.cost - penalty.cost(theta)
+    unbounded = (penalty.l2 == 0) & np.isinf(np.where(correlation > 0, penalty.high, penalty.low))
+    capped = unbounded & (penalty.l1 > 0) & (np.abs(correlation) > penalty.l1)
+    share = float((penalty.l1[capped] / np.abs(correlation[capped])).min(initial=1.0))
+    excess = np.where(unbounded, 0.0, share * correlation - np.clip(share * correlation, -penalty.l1, penalty.l1))
     with np.errstate(divide="ignore", invalid="ignore"):
         best = penalty.within(np.where(excess == 0, 0.0, excess / penalty.l2))
-    unpenalized = endless & (penalty.l1 == 0)  # the intercept, whose curvature is 1
-    of_loss = (1 - share) ** 2 * loss + pull[unpenalized] @ pull[unpenalized]
-    of_penalty = penalty.cost(theta) - penalty.cost(best) + share * pull @ np.where(unpenalized, 0.0, best - theta)
+    unpenalized = unbounded & (penalty.l1 == 0)  # the intercept, whose curvature is 1
+    of_loss = (1 - share) ** 2 * loss + correlation[unpenalized] @ correlation[unpenalized]
+    of_penalty = (
+        penalty.cost(theta) - penalty.cost(best) + share * correlation @ np.where(unpenalized, 0.0, best - theta)
+    )
     return Certificate(abs(float(of_loss + of_penalty)) / point.cost if point.cost > 0 else 0.0, "gap", tolerance)
 
 
@@ -59,10 +62,12 @@ def _duality(
     losses: tuple[Huber | Quantile, Huber | Quantile],
     far: float,
 ) -> _Duality:
-    (smooth, exact), whole = losses, residuals_of(block)
+    smooth, exact = losses
+    whole = residuals_of(block)
     r = whole.clip(-far, far)
     step, leftover = (change(block) for change in changes)
-    slopes, values = smooth.derivative(r) + smooth.curvature(r) * step, exact.value(r)
+    slopes = smooth.derivative(r) + smooth.curvature(r) * step
+    values = exact.value(r)
     low, high = smooth.derivative(-np.inf), smooth.derivative(np.inf)
     excess = max(slopes.max() / high, slopes.min() / low, 1.0) - 1 + np.abs(leftover).max() / min(high, -low)
     gaps = values + exact.conjugate(slopes) - slopes * r
@@ -79,9 +84,12 @@ def robust_gap(
     unbalanced is spread over all the rows and any ridge, whose Hessian is `whole`. An extreme residual would make any
     gap look small, so the cost counts it as clipped, which leaves the optimum unchanged.
     """
-    scaling, penalty, smooth = objective.scaling, objective.penalty, objective.loss
+    scaling = objective.scaling
+    penalty = objective.penalty
+    smooth = objective.loss
     assert isinstance(smooth, Huber | Quantile)
-    step, kinks = newton_move(point, hessian, penalty), penalty.around(point.theta)
+    step = newton_move(point, hessian, penalty)
+    kinks = penalty.around(point.theta)
     unbalanced = kinks.subgradient(step)
     factor = whole.approximate_factor(kinks.free(step.theta) | (unbalanced != 0))
     leftover = factor.solve(unbalanced) * objective.slope_unit / scaling.y_scale
@@ -91,7 +99,8 @@ def robust_gap(
     of = partial(_duality, residuals_of=objective.residuals_at(point), changes=changes, losses=(smooth, exact), far=far)
     rows = objective.rows.map(of).reduce(_Duality.merge)
 
-    share, steepest = 1 / objective.weight / objective.cost_unit, max(low, high) / objective.slope_unit
+    share = 1 / objective.weight / objective.cost_unit
+    steepest = max(low, high) / objective.slope_unit
     cost = rows.cost * share + penalty.cost(point.theta)
     rounding = min(256 * UNIT * (1 + np.abs(point.theta).sum()), 1e-9)  # of a residual
     if rows.true_cost * share + penalty.cost(point.theta) <= rounding * steepest:  # and no cost is below zero

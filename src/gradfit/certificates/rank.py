@@ -29,7 +29,8 @@ def find_aliases(root: Root, sizes: Floats, scaling: Scaling, order: Indexes) ->
     # How much of each standardized column may be rounding: its own, and the factorization's.
     own = OWN_ROUNDING * np.append(0.0, np.hypot(1.0, scaling.x_center / scaling.x_scale))
     noise = own + 16 * root.rounding * sizes
-    kept, triangle = order, stack_roots(root.matrix[:, order])
+    kept = order
+    triangle = stack_roots(root.matrix[:, order])
     aliases: list[Alias] = []
     place = 1
     while place < len(kept):

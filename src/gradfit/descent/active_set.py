@@ -16,7 +16,7 @@ class ActiveSetNewton:
     """θ ← θ − H⁻¹g, over the parameters that are at no kink or bound (after Lawson and Hanson, 1974).
 
     A parameter that would pass a kink or a bound stops there. Once a step has gone its whole way, the next releases
-    those that the gradient pulls off again. Without kinks or bounds, one step reaches the optimum. The state is whether
+    those whose subgradient is not zero. Without kinks or bounds, one step reaches the optimum. The state is whether
     the last step went its whole way.
     """
 
@@ -24,15 +24,17 @@ class ActiveSetNewton:
         return None
 
     def step(self, objective: Quadratic[Invertible], point: Point, state: bool | None) -> tuple[Point, bool] | None:
-        penalty, theta = objective.penalty, point.theta
+        penalty = objective.penalty
+        theta = point.theta
         if penalty.smooth:
             return (
                 None
                 if state
                 else (objective.at(theta - objective.hessian.solve(penalty.movable, point.gradient)), True)
             )
-        subgradient, free = penalty.subgradient(point), penalty.free(theta)
-        released = _most_pulled(subgradient, free) & (state is not False)
+        subgradient = penalty.subgradient(point)
+        free = penalty.free(theta)
+        released = _steepest(subgradient, free) & (state is not False)
         while True:
             if state and not released.any():
                 return None
@@ -42,24 +44,27 @@ class ActiveSetNewton:
                 break
             released = released & ~pushed_back
 
-        aim, side = theta + move, np.where(theta != penalty.kink, theta - penalty.kink, move)
+        aim = theta + move
+        side = np.where(theta != penalty.kink, theta - penalty.kink, move)
         crosses = (np.sign(aim - penalty.kink) * side < 0) & (penalty.l1 > 0)
         stopped = penalty.within(np.where(crosses, penalty.kink, aim))
-        following, blocked = objective.at(stopped), np.flatnonzero(stopped != aim)
+        following = objective.at(stopped)
+        blocked = np.flatnonzero(stopped != aim)
         if not len(blocked) or following.cost < point.cost:
             return following, not len(blocked)
 
         # Stopping them all went uphill, so go only as far as the first.
         shares = (stopped - theta)[blocked] / move[blocked]
-        first, shortened = blocked[shares.argmin()], penalty.within(theta + shares.min() * move)
+        first = blocked[shares.argmin()]
+        shortened = penalty.within(theta + shares.min() * move)
         shortened[first] = stopped[first]
         return objective.at(shortened), False
 
 
-def _most_pulled(subgradient: Floats, free: Mask) -> Mask:
+def _steepest(subgradient: Floats, free: Mask) -> Mask:
     """The parameters to release. Many at once would mostly be pushed back, by one another."""
-    pull = np.where(free, 0.0, np.abs(subgradient))
+    slopes = np.where(free, 0.0, np.abs(subgradient))
     most = max(_FEWEST_RELEASED, int(np.count_nonzero(free)) // 4)
-    if np.count_nonzero(pull) <= most:
-        return pull > 0
-    return np.asarray(pull >= np.partition(pull, -most)[-most])
+    if np.count_nonzero(slopes) <= most:
+        return slopes > 0
+    return np.asarray(slopes >= np.partition(slopes, -most)[-most])

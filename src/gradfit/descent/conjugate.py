@@ -56,7 +56,8 @@ class ConjugateGradients:
 
         beta = size / state.size
         mark, waited = (size, 0) if size < state.mark / 100 else (state.mark, state.waited + 1)
-        least, square = min(state.least_curvature, curvature / state.square), size + beta * beta * state.square
+        least = min(state.least_curvature, curvature / state.square)
+        square = size + beta * beta * state.square
         following = Point(theta, point.cost - alpha * state.size / 2, gradient)
         return following, Conjugacy(direction, size, mark, waited, least, square)
 

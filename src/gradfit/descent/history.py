@@ -10,7 +10,8 @@ from .loop import Point
 from .vectors import Floats, Indexes
 
 MEMORY_LIMIT = 64 * 2**20
-_WAITING_CELLS, _MOST_WAITING = 2**16, 2**11
+_WAITING_CELLS = 2**16
+_MOST_WAITING = 2**11
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Recorder:
     """
 
     def __init__(self, size: int, parameters: Callable[[Floats], Floats] = np.asarray, cost_unit: float = 1.0) -> None:
-        self._parameters, self._cost_unit = parameters, cost_unit
+        self._parameters = parameters
+        self._cost_unit = cost_unit
         self._most = max(4, MEMORY_LIMIT // (8 * (size + 2)))
         self._most_waiting = min(1 + _WAITING_CELLS // size, _MOST_WAITING)
         self._rows = np.empty((0, size + 2))
         self._waiting: list[tuple[Point, Point | None]] = []
-        self._stored, self._stride = 0, 1
+        self._stored = 0
+        self._stride = 1
         self.newton_steps = 0
 
     @property
@@ -69,15 +72,20 @@ class Recorder:
     def _store(self, last: bool) -> None:
         """Steps are converted many at a time, which takes far less than converting each."""
         while self._stride < self.stride:
-            self._rows, self._stride = self._rows[::2].copy(), 2 * self._stride
-        first, used = -self._stored % self._stride, len(self._rows)
+            self._rows = self._rows[::2].copy()
+            self._stride = 2 * self._stride
+        first = -self._stored % self._stride
+        used = len(self._rows)
         kept = self._waiting[first :: self._stride] + self._waiting[-1:] * bool(last and self.steps % self._stride)
         if kept:
             self._rows.resize((used + len(kept), self._rows.shape[1]), refcheck=False)  # a copy would double the memory
-            rows, start = self._rows[used:], self._stored + first
+            rows = self._rows[used:]
+            start = self._stored + first
             rows[:, 0] = np.arange(start, start + len(kept) * self._stride, self._stride)
             rows[-1, 0] = min(rows[-1, 0], self.steps)
             costs = np.array([point.cost + origin.cost if origin else point.cost for point, origin in kept])
             thetas = np.array([point.theta + origin.theta if origin else point.theta for point, origin in kept])
-            rows[:, 1], rows[:, 2:] = np.maximum(costs, 0.0) * self._cost_unit, self._parameters(thetas)
-        self._stored, self._waiting = self.steps + 1, []
+            rows[:, 1] = np.maximum(costs, 0.0) * self._cost_unit
+            rows[:, 2:] = self._parameters(thetas)
+        self._stored = self.steps + 1
+        self._waiting = []

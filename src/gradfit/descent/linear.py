@@ -21,7 +21,10 @@ class MeanLoss:
     def __init__(
         self, x: Floats, y: Floats, loss: Loss = SQUARED, weights: Floats | None = None, factor: float = 1.0
     ) -> None:
-        self.x, self.y, self.loss, self.weights = x, y, loss, weights
+        self.x = x
+        self.y = y
+        self.loss = loss
+        self.weights = weights
         self._share = factor / (len(y) if weights is None else float(weights.sum()))
 
     def at(self, theta: Floats) -> Point:

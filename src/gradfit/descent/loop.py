@@ -75,7 +75,8 @@ def descend(
     A run has diverged when its cost overflows, or when it is above `ceiling` after three steps or more, which are
     enough to show the trend.
     """
-    state, taken = rule.start(point), 0
+    state = rule.start(point)
+    taken = 0
     while finished is None or not finished(point):
         if taken >= 3 and point.cost > ceiling:
             return Outcome(point, state, taken, Reason.DIVERGED)

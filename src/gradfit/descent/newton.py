@@ -56,7 +56,8 @@ class DampedNewton(Generic[AnyPoint]):
         return self.first
 
     def step(self, objective: Curved[AnyPoint], point: AnyPoint, state: Damping) -> tuple[AnyPoint, Damping] | None:
-        penalty, damping = objective.penalty, state.amount
+        penalty = objective.penalty
+        damping = state.amount
         hessian = state.hessian or objective.hessian(point, damping)
         if not damping and hessian.singular(penalty.free(point.theta)):
             damping = 10 * _LEAST_DAMPING
@@ -88,13 +89,16 @@ def line_search(objective: Curved[AnyPoint], point: AnyPoint, move: Floats) -> t
 
     An extreme target can make the cost so large that its changes are lost in rounding. Then only derivatives count.
     """
-    penalty, share, rounding = objective.penalty, 1.0, 64 * UNIT * point.cost
+    penalty = objective.penalty
+    share = 1.0
+    rounding = 64 * UNIT * point.cost
     falling = _derivative(penalty, point, move, ahead=True)
     for _ in range(_TRIES):
         if not (falling < 0 and objective.resolves(point, share * move)):
             break
         trial = objective.moved(point, share * move)
-        rising, change = _derivative(penalty, trial, move, ahead=False), trial.cost - point.cost
+        rising = _derivative(penalty, trial, move, ahead=False)
+        change = trial.cost - point.cost
         if rising <= 0 or change < -rounding or (change <= rounding and rising < -falling / 100):
             return trial, share
         crossing = rising - change / share if change > rounding else -falling

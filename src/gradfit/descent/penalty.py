@@ -96,9 +96,9 @@ class Penalty:
         return np.minimum(np.maximum(theta, self.low), self.high) if self.limited else theta
 
     def proximal(self, theta: Floats, rate: Number) -> Floats:
-        """The proximal step: move toward the kink by rate × l1 without crossing it, and keep within the bounds."""
-        reach = rate * self.l1
-        return self.within(np.minimum(np.maximum(self.kink, theta - reach), theta + reach))
+        """Soft thresholding: move toward the kink by rate × l1 without crossing it, and keep within the bounds."""
+        threshold = rate * self.l1
+        return self.within(np.minimum(np.maximum(self.kink, theta - threshold), theta + threshold))
 
     def free(self, theta: Floats) -> Mask:
         """The parameters that are at no kink and no bound, so that the objective is smooth in them."""
@@ -113,10 +113,13 @@ class Penalty:
 
     def slopes(self, point: Point) -> tuple[Floats, Floats]:
         """The objective's derivatives just below θ and just above it."""
-        theta, falling, rising = point.theta, point.gradient - self.l1, point.gradient + self.l1
+        theta = point.theta
+        falling = point.gradient - self.l1
+        rising = point.gradient + self.l1
         below, above = np.where(theta > self.kink, rising, falling), np.where(theta < self.kink, falling, rising)
         if self.limited:
-            below[theta <= self.low], above[theta >= self.high] = -np.inf, np.inf
+            below[theta <= self.low] = -np.inf
+            above[theta >= self.high] = np.inf
         return below, above
 
     def subgradient(self, point: Point) -> Floats:

@@ -40,7 +40,8 @@ class ProximalGradient:
     ) -> tuple[Point, Acceleration] | None:
         if state.steady >= self.patience:
             return None
-        penalty, largest = objective.penalty, state.largest_curvature
+        penalty = objective.penalty
+        largest = state.largest_curvature
         beta = state.since_restart / (state.since_restart + 3)
         ahead = point.theta + beta * (point.theta - state.before.theta)
         gradient = point.gradient + beta * (point.gradient - state.before.gradient)  # exact, since it is linear in θ
@@ -48,7 +49,8 @@ class ProximalGradient:
             rate = self.scale / largest
             following = objective.at(penalty.proximal(ahead - rate * gradient, rate))
             move = following.theta - ahead
-            met, allowed = float(move.dot(following.gradient - gradient)), float(move.dot(move / rate))
+            met = float(move.dot(following.gradient - gradient))
+            allowed = float(move.dot(move / rate))
             if not met > 1.01 * allowed > 0:
                 break
             largest *= 1.25 * min(met / allowed, 8.0)

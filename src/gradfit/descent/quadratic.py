@@ -34,7 +34,8 @@ class Quadratic(Generic[AnyCurvature]):
     """
 
     def __init__(self, point: Point, hessian: AnyCurvature, penalty: Penalty) -> None:
-        self.hessian, self.penalty = hessian, penalty.around(point.theta)
+        self.hessian = hessian
+        self.penalty = penalty.around(point.theta)
         self._movable = penalty.movable if penalty.limited else None
         self.origin = Point(np.zeros(len(point.theta)), 0.0, self._masked(point.gradient))
 

@@ -53,7 +53,8 @@ def adam(
     """Adam (Kingma and Ba, 2015): m ← β₁m + (1 − β₁)g, s ← β₂s + (1 − β₂)g², then θ ← θ − αm̂ / (√ŝ + ε)."""
     mean = beta * mean + (1 - beta) * gradient
     squares = ADAM_DECAY * squares + (1 - ADAM_DECAY) * gradient**2
-    mean_hat, squares_hat = mean / (1 - beta**t), squares / (1 - ADAM_DECAY**t)
+    mean_hat = mean / (1 - beta**t)
+    squares_hat = squares / (1 - ADAM_DECAY**t)
     return theta - rate * mean_hat / (np.sqrt(squares_hat) + epsilon), mean, squares
 
 

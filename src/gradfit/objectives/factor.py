@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, length
+from gradfit.arrays import Floats, Indexes, length
 from gradfit.passes.summary import Root, stack_roots
 from gradfit.records import cached_property
 
@@ -39,28 +39,6 @@ class InverseFactor(Struct, frozen=True, dict=True):
         sizes = np.abs(self.matrix)
         return min(self.norm, float(sizes.dot(sizes.sum(axis=0)).max(initial=0.0)) ** 0.5)
 
-    def changed(self, hessian: Floats, free: Mask) -> "InverseFactor | None":
-        """The factor over other parameters. Each that comes or goes costs p², where a new factor costs p³.
-
-        It serves steps, and proves nothing.
-        """
-        stays, matrix, entering = free[self.chosen], self.matrix, free.copy()
-        entering[self.chosen] = False
-        chosen, new = self.chosen[stays], np.flatnonzero(entering)
-        if not stays.all():  # keep only the directions that leave the others where they are
-            held = np.linalg.qr(matrix[~stays].T)[0]
-            matrix = matrix[stays]
-            matrix -= matrix.dot(held).dot(held.T)
-        if len(new):  # Gram-Schmidt, in the inner product of H
-            rows = hessian.take(new, axis=0)
-            explained = rows.take(chosen, axis=1).dot(matrix)
-            if (corner := _inverse_cholesky(rows.take(new, axis=1) - explained.dot(explained.T))) is None:
-                return None
-            kept, matrix = matrix, np.zeros((len(matrix) + len(new), matrix.shape[1] + len(new)))
-            matrix[: len(kept), : -len(new)], matrix[len(kept) :, -len(new) :] = kept, corner
-            matrix[: len(kept), -len(new) :] = -kept.dot(explained.T.dot(corner))
-        return InverseFactor(np.concatenate([chosen, new]), matrix, _row_lengths(matrix), np.inf)
-
 
 def _row_lengths(matrix: Floats) -> Floats:
     return np.asarray(np.sqrt(np.vecdot(matrix, matrix)))
@@ -69,8 +47,9 @@ def _row_lengths(matrix: Floats) -> Floats:
 @np.errstate(all="ignore")
 def from_products(hessian: Floats, chosen: Indexes, sizes: Floats, rounding: float) -> InverseFactor | None:
     """By Cholesky's method, which magnifies the rounding by the condition number."""
-    if (matrix := _inverse_cholesky(submatrix(hessian, chosen))) is None:
+    if (triangle := cholesky(submatrix(hessian, chosen))) is None:
         return None
+    matrix = _inverse(triangle)
     lengths = _row_lengths(matrix)
     slack = 2 * rounding * sizes.dot(lengths) ** 2
     return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
@@ -83,8 +62,10 @@ def from_root(root: Root, chosen: Indexes, sizes: Floats) -> InverseFactor | Non
         return None
     matrix = _inverse(triangle)
     lengths = _row_lengths(matrix)
-    reach = sizes.dot(lengths)
-    slack = root.rounding * reach * (2 + root.rounding * reach) + root.blur * reach * reach
+    magnification = sizes.dot(lengths)
+    slack = (
+        root.rounding * magnification * (2 + root.rounding * magnification) + root.blur * magnification * magnification
+    )
     return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
 
 
@@ -110,17 +91,13 @@ def cholesky(matrix: Floats) -> Floats | None:
 
 def substitute(triangle: Floats, right: Floats) -> Floats:
     """The x with RᵀRx = `right`, by blocks. For one vector that is far less work than the inverse."""
-    x, blocks = right.copy(), [slice(start, start + 32) for start in range(0, len(right), 32)]
+    x = right.copy()
+    blocks = [slice(start, start + 32) for start in range(0, len(right), 32)]
     for rows in blocks:
         x[rows] = np.linalg.solve(triangle[rows, rows].T, x[rows] - x[: rows.start] @ triangle[: rows.start, rows])
     for rows in reversed(blocks):
         x[rows] = np.linalg.solve(triangle[rows, rows], x[rows] - triangle[rows, rows.stop :] @ x[rows.stop :])
     return x
-
-
-def _inverse_cholesky(matrix: Floats) -> Floats | None:
-    triangle = cholesky(matrix)
-    return None if triangle is None else _inverse(triangle)
 
 
 def _inverse(triangle: Floats) -> Floats:

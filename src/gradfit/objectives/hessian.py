@@ -13,8 +13,6 @@ from gradfit.records import cached_property, replace
 
 _SLIGHT_RIDGE = 1e-10
 _SLIGHTEST_RIDGE = 1e-18
-_CLEAR = 1e4  # a factor that magnifies no more than this keeps its digits when it is updated
-_FEW = 32  # up to this many parameters, a new factor is as quick as an update
 _EXACT_EIGENVALUE_SIZE = 400
 
 
@@ -27,9 +25,8 @@ class Hessian:
     rounding: float
     root: Root | None = None
     row_space: InverseFactor | None = None  # with more terms than rows, it takes the place of every other factor
-    far_reaching: bool = False  # with a root: the slight ridge is one that cross-products would lose in rounding
+    slightest_ridge: bool = False  # where H is singular, regularize the root, by less than the products could hold
     _factored: tuple[bytes, InverseFactor | None] | None = field(default=None, init=False)
-    _solved: InverseFactor | None = field(default=None, init=False)
 
     def times(self, direction: Floats) -> Floats:
         if self.root is None:
@@ -59,38 +56,22 @@ class Hessian:
         return self._factored[1]
 
     def singular(self, free: Mask) -> bool:
-        return self._for_steps(free) is None
+        return self.factor(free) is None
 
     def solve(self, free: Mask, gradient: Floats) -> Floats:
         return self.approximate_factor(free).solve(gradient)
 
     def approximate_factor(self, free: Mask) -> InverseFactor:
         """Where H is singular, a slight ridge lets a step run along the flat direction, to a kink or a bound."""
-        return self._for_steps(free) or self._regularized.approximate_factor(free)
+        return self.factor(free) or self._regularized.approximate_factor(free)
 
     @cached_property
     def _regularized(self) -> "Hessian":
         squares = np.where(self.sizes > 0, self.sizes, 1.0) ** 2
-        if self.far_reaching and self.root is not None:
+        if self.slightest_ridge and self.root is not None:
             return self.with_ridge(_SLIGHTEST_RIDGE * squares)
         share = max(_SLIGHT_RIDGE, 8 * self.rounding * len(self.sizes))
         return replace(replace(self, root=None).with_ridge(share * squares), rounding=0.0)
-
-    def _for_steps(self, free: Mask) -> InverseFactor | None:
-        last, count = self._solved, np.count_nonzero(free)
-        if last is not None and count > _FEW and self.row_space is None:
-            changes = count + len(last.chosen) - 2 * np.count_nonzero(free[last.chosen])
-            if not changes:
-                return last
-            if last.matrix.shape[1] + changes < 1.5 * count and self._clear(last):
-                self._solved = last.changed(self.matrix, free)
-                if self._solved is not None and self._clear(self._solved):
-                    return self._solved
-        self._solved = self.factor(free) or last
-        return self.factor(free)
-
-    def _clear(self, factor: InverseFactor) -> bool:
-        return bool((factor.row_lengths * self.sizes.take(factor.chosen)).max(initial=0.0) < _CLEAR)
 
 
 def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:

@@ -21,5 +21,6 @@ class MeasuredPoint(Point):
             return self
         ridge = penalty.l2 * self.theta
         noise = self.noise + penalty.rounding * (penalty.l1 + np.abs(ridge))
-        cost, gradient = self.cost + penalty.cost(self.theta), self.gradient + ridge
+        cost = self.cost + penalty.cost(self.theta)
+        gradient = self.gradient + ridge
         return MeasuredPoint(self.theta, cost, gradient, self.squares, noise, self.residual_noise, self.low)

@@ -53,7 +53,8 @@ class RowObjective(Struct, frozen=True, dict=True):
             low = np.zeros(len(theta)) if low is None else low
             totals = self._precise_totals(theta, low)
         else:
-            low, totals = None, self._totals(theta, self.loss)
+            low = None
+            totals = self._totals(theta, self.loss)
         cost = totals.loss / self.weight / self.cost_unit
         gradient = totals.gradient / (self.weight * self.slope_unit) * self.scaling.inverse_scale
         noise, residual_noise = self._rounding(totals, theta)
@@ -71,7 +72,8 @@ class RowObjective(Struct, frozen=True, dict=True):
 
     def _rounding(self, totals: RowTotals, z: Floats) -> tuple[Floats, float]:
         """The most that it can have changed the gradient's sums, and the residuals."""
-        scaling, roundoff = self.scaling, 16 * UNIT**2 if self.precise else UNIT
+        scaling = self.scaling
+        roundoff = 16 * UNIT**2 if self.precise else UNIT
         magnitudes = 1 + np.concatenate([[0.0], totals.offsets]) * scaling.inverse_scale  # of the columns, as summed
         typical = math.sqrt(totals.squares / self.weight)
         slope = 2 * float(max(self.loss.derivative(typical), -self.loss.derivative(-typical)))  # ≥ the mean of |ρ′|

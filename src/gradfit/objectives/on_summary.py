@@ -11,6 +11,7 @@ from gradfit.descent.penalty import Penalty
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Scaling
+from gradfit.passes.roles import PARAMETERS, TARGET
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
 
@@ -31,22 +32,24 @@ class SummaryObjective(Struct, frozen=True):
         weight = weight or summary.weight
         if summary.center.tobytes() != scaling.center.tobytes():
             summary = summary.moved(scaling.center)
-        units, unit = scaling.inverse_scale * weight**-0.5, weight**-0.5 / scaling.y_scale
-        matrix = summary.products[:-1, :-1] * units
+        units = scaling.inverse_scale * weight**-0.5
+        unit = weight**-0.5 / scaling.y_scale
+        matrix = summary.gram * units
         matrix *= units[:, None]
-        root = summary.root and replace(summary.root, matrix=summary.root.matrix[:, :-1] * units)
+        root = summary.root and replace(summary.root, matrix=summary.root.matrix[:, PARAMETERS] * units)
         return cls(
-            Hessian(matrix, summary.sizes[:-1] * units, summary.rounding + (len(units) + 8) * UNIT, root),
-            summary.products[-1, :-1] * unit * units,
-            float(summary.products[-1, -1]) * unit * unit,
-            float(summary.sizes[-1]) * unit,
-            None if summary.root is None else summary.root.matrix[:, -1] * unit,
+            Hessian(matrix, summary.sizes[PARAMETERS] * units, summary.rounding + (len(units) + 8) * UNIT, root),
+            summary.cross * unit * units,
+            float(summary.products[TARGET, TARGET]) * unit * unit,
+            float(summary.sizes[TARGET]) * unit,
+            None if summary.root is None else summary.root.matrix[:, TARGET] * unit,
             2 / unit / unit,
         )
 
     def with_rows(self, rows: Floats, rounding: float) -> "SummaryObjective":
         """J(z) + ‖`rows` z‖²/2, where each entry of `rows` is right to within the share `rounding`."""
-        hessian, root = self.hessian, self.hessian.root
+        hessian = self.hessian
+        root = self.hessian.root
         root = root and replace(root, matrix=np.vstack([root.matrix, rows]), rounding=root.rounding + rounding)
         sizes = np.sqrt(hessian.sizes**2 + (rows * rows).sum(axis=0))
         target_root = None if self.target_root is None else np.pad(self.target_root, (0, len(rows)))
@@ -68,11 +71,15 @@ class SummaryObjective(Struct, frozen=True):
         return float(self.hessian.sizes.dot(np.abs(z))) + self.target_size
 
     def measured(self, z: Floats, penalty: Penalty) -> MeasuredPoint:
-        point, reach, hessian = self.at(z), self.reach(z), self.hessian
-        noise, residual_noise = hessian.rounding * reach, 0.0
+        point = self.at(z)
+        magnitude = self.reach(z)
+        hessian = self.hessian
+        noise = hessian.rounding * magnitude
+        residual_noise = 0.0
         if (root := hessian.root) is not None:
             rounding = root.rounding + (len(z) + 8) * UNIT
-            noise, residual_noise = root.blur * reach + rounding * math.sqrt(2 * point.cost), rounding * reach
+            noise = root.blur * magnitude + rounding * math.sqrt(2 * point.cost)
+            residual_noise = rounding * magnitude
         squares = point.cost * self.per_cost
         measured = MeasuredPoint(z, point.cost, point.gradient, squares, noise * hessian.sizes, residual_noise)
         return measured.penalized(penalty)

@@ -15,6 +15,7 @@ from gradfit.arrays import Floats, Indexes, Mask, length
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.moments import NEAR_ZERO, Moments
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.stream import Stream
 from gradfit.records import cached_property, replace
 
@@ -48,20 +49,32 @@ class Scaling(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, moments: Moments, intercept: bool, ranges: Floats | None = None) -> "Scaling":
         offsets = moments.sums / moments.weight
-        means, varies = moments.center + offsets, moments.spread > 0
-        spreads, constant = np.where(varies, moments.spread, 1.0), ~varies[:-1]
-        anchor = None if intercept else next(iter(np.flatnonzero(constant & (means[:-1] != 0)).tolist()), None)
+        means = moments.center + offsets
+        varies = moments.spread > 0
+        spreads = np.where(varies, moments.spread, 1.0)
+        constant = ~varies[TERMS]
+        anchor = None if intercept else next(iter(np.flatnonzero(constant & (means[TERMS] != 0)).tolist()), None)
         # A bound on the intercept is no simple range once the columns are centered.
         centered = intercept or (anchor is not None and (ranges is None or bool(np.isinf(ranges[:, anchor]).all())))
         # Moving a summary's center takes time, and gains nothing where only rounding keeps it from the mean.
         near = not np.count_nonzero(np.abs(offsets) > 1e-14 * moments.spread)
-        center, scale = moments.center if near else means, spreads[:-1]
+        center = moments.center if near else means
+        scale = spreads[TERMS]
         if not centered:
-            center, constant = np.zeros_like(means), constant & (means[:-1] == 0)
-            scale = np.where(constant, 1.0, np.hypot(moments.spread, means)[:-1])
-        mean = ((moments.center - center) + offsets)[:-1] / scale
+            center = np.zeros_like(means)
+            constant = constant & (means[TERMS] == 0)
+            scale = np.where(constant, 1.0, np.hypot(moments.spread, means)[TERMS])
+        mean = ((moments.center - center) + offsets)[TERMS] / scale
         return cls(
-            center[:-1], scale, spreads[:-1], float(center[-1]), float(spreads[-1]), mean, constant, centered, anchor
+            center[TERMS],
+            scale,
+            spreads[TERMS],
+            float(center[TARGET]),
+            float(spreads[TARGET]),
+            mean,
+            constant,
+            centered,
+            anchor,
         )
 
     def of_columns(self, columns: Indexes) -> "Scaling":
@@ -159,7 +172,7 @@ class Scaling(Struct, frozen=True, dict=True):
 
 
 def _some_targets(block: Block) -> Floats:
-    return block.y[:: 1 + len(block) // _SAMPLED_TARGETS]
+    return block.net_y[:: 1 + len(block) // _SAMPLED_TARGETS]
 
 
 def _merged_targets(first: Floats, second: Floats) -> Floats:

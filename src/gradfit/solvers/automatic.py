@@ -15,7 +15,7 @@ from gradfit.messages import counted, option
 from gradfit.solvers.huber import huber
 from gradfit.solvers.least_squares import least_squares
 from gradfit.solvers.matrix_free import matrix_free
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.quantile import quantile
 from gradfit.solvers.robust import RobustDescent, smooth_loss
 from gradfit.solvers.solution import Run, Solution
@@ -27,10 +27,11 @@ _EXTREME = 1e9  # in units of the ordinary targets
 
 def find_optimum(problem: Problem, start: Floats | None = None, recorder: Recorder | None = None) -> Solution:
     """Descend from `start`, in standardized units. A robust loss chooses its own start."""
-    design, recorder = problem.design, recorder or Recorder(problem.size)
+    recorder = recorder or Recorder(problem.size)
     start = np.zeros(problem.size) if start is None else start
-    if design is None:
+    if not isinstance(problem, SummaryProblem):
         return matrix_free(problem, start, recorder)
+    design = problem.design
     if problem.loss.quadratic:
         return least_squares(problem, design, start, recorder)
     solver = _OWN_SOLVERS.get(type(problem.loss), smooth_loss)
@@ -46,37 +47,42 @@ def find_optimum(problem: Problem, start: Floats | None = None, recorder: Record
 
 def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None = None) -> Run:
     """`start` is an intercept and slopes."""
-    scaling, cost_unit = problem.scaling, problem.cost_factor(cost) * problem.cost_unit
-    recorder, z = Recorder(problem.size, scaling.parameters, cost_unit), np.zeros(problem.size)
+    scaling = problem.scaling
+    cost_unit = problem.cost_factor(cost) * problem.cost_unit
+    recorder = Recorder(problem.size, scaling.parameters, cost_unit)
+    z = np.zeros(problem.size)
     if start is not None:
-        assert problem.design is not None
         z = np.where(np.append(False, scaling.constant), 0.0, scaling.standardized(start))
-        recorder.add(Penalized(problem.design.objective, problem.penalty).at(z))
+        recorder.add(Penalized(problem.squared_loss, problem.penalty).at(z))
     elif problem.loss.quadratic:  # the flat line through the target's mean
         recorder.add(Point(z, problem.total_squares / problem.summary.weight / problem.cost_unit / 2, z))
     solution = find_optimum(problem, z, recorder)
     if not recorder.steps and problem.loss.quadratic and not np.array_equal(solution.point.theta, z):
         recorder.add(solution.point)  # the start was outside the bounds
 
-    line, cost_there = solution.line(problem), solution.point.cost * cost_unit
-    certificate, squares = solution.certificate, solution.point.squares
+    line = solution.line(problem)
+    cost_there = solution.point.cost * cost_unit
+    certificate = solution.certificate
+    squares = solution.point.squares
     failure = None if certificate.converged else _failure(problem, solution, recorder.steps)
     return Run(line, recorder, cost_there, squares, certificate, solution, failure=failure, start=start)
 
 
 def _failure(problem: Problem, solution: Solution, steps: int) -> str:
-    error, design = solution.certificate.reported, problem.design
+    error = solution.certificate.reported
     figure = "the duality gap" if solution.certificate.kind == "gap" else "the error bound"
     reached = f"is {error:.2g}" if math.isfinite(error) else "could not be established"
     happened = f"Not converged: {figure} {reached}, and the tolerance is {problem.tolerance:g}."
     ended = "ran out of steps" if solution.reason == Reason.OUT_OF_STEPS else "stopped making progress"
     ridge = "raise" if problem.objective.l2 else "add"
-    why, remedy = f"The descent {ended} after {counted(steps, 'step')}", f"{ridge.capitalize()} {option('l2')}, or use"
+    why = f"The descent {ended} after {counted(steps, 'step')}"
+    remedy = f"{ridge.capitalize()} {option('l2')}, or use"
     if error < 1e-12:
-        why, remedy = "Rounding in float64 allows no better", "Use"
-    elif design is None:
+        why = "Rounding in float64 allows no better"
+        remedy = "Use"
+    elif not isinstance(problem, SummaryProblem):
         why += ". A matrix-free fit has no Newton steps to cross the flat valley that nearly collinear terms make"
-    elif design.factor is None or design.factor.norm > _NEARLY_COLLINEAR:
+    elif (factor := problem.design.factor) is None or factor.norm > _NEARLY_COLLINEAR:
         why = "The terms are too nearly collinear to be told apart that finely"
         remedy = (
             f"Leave some of them out, subtract a typical value before taking powers, {ridge} {option('l2')}, or use"

@@ -1,4 +1,4 @@
-"""Mini-batches of rows in memory, one by one. For a long run, `mini_batches` takes the same steps in a kernel."""
+"""Mini-batches of rows in memory, one by one. For a long run, `compiled_batches` takes the same steps in a kernel."""
 
 from collections.abc import Iterator
 from itertools import count, islice
@@ -30,7 +30,9 @@ def batches_of(
     cost: TextbookCost, rows: Block, size: int, options: DescentOptions, as_full: bool = False
 ) -> Iterator[MiniBatch]:
     """Epoch after epoch, without end. With `as_full`, a short last batch is divided by the full size."""
-    design, y, random = cost.design(rows), np.asarray(rows.y, float), np.random.default_rng(options.seed)
+    design = cost.design(rows)
+    y = np.asarray(rows.net_y, float)
+    random = np.random.default_rng(options.seed)
     mean_weight = rows.weight / len(rows)
     for epoch in count(1):
         order = epoch_order(len(rows), random, options.shuffle)
@@ -63,13 +65,17 @@ class Epochs(Struct, frozen=True):
         return batches_of(self.cost, self.rows, self.size, self.options, derived), self.optimizer.start(point)
 
     def step(self, objective: Objective, point: Point, state: _EpochState) -> tuple[Point, _EpochState]:
-        (batches, (t, v, s)), theta, cost, given = state, point.theta, self.cost, self.optimizer
+        batches, (t, v, s) = state
+        theta = point.theta
+        cost = self.cost
+        given = self.optimizer
         rows = len(self.rows)
         for place, batch in enumerate(islice(batches, -(-rows // self.size))):
             gradient = batch.objective.at(theta).gradient
             if cost.penalty is not None:  # each row brings its share of the ridge
                 share = cost.problem.cost_factor(cost.name, batch.weight) / batch.weight / cost.factor
                 gradient += cost.penalty.l2 * theta * (share * len(batch.rows) * self.rows.weight / rows)
-            t, rate = t + 1, given.rate * decay(given.schedule, batch.epoch - 1 + place * self.size / rows, given.total)
+            t = t + 1
+            rate = given.rate * decay(given.schedule, batch.epoch - 1 + place * self.size / rows, given.total)
             theta, v, s = update(given.rule, theta, gradient, v, s, rate, given.beta, given.epsilon, t)
         return objective.at(theta), (batches, (t, v, s))

@@ -54,7 +54,9 @@ class Design(Struct, frozen=True, dict=True):
 
     def ranked(self, scaling: Scaling, order: Indexes, copies_are_equal: bool) -> "Design":
         """Without the columns that those before them in `order` determine. It takes a summary that has its root."""
-        penalty, root, sizes = self.penalty, self.hessian.root, self.hessian.sizes
+        penalty = self.penalty
+        root = self.hessian.root
+        sizes = self.hessian.sizes
         # Under a ridge or bounds, leaving out any column would change the optimum.
         if root is None or penalty.ridged or penalty.bounded:
             return self

@@ -16,8 +16,10 @@ _LARGEST_CHANGE = 10  # a band that narrows by stages always holds enough rows
 
 
 def huber(descent: RobustDescent, loss: Huber) -> Solution:
-    tolerance, given = descent.problem.tolerance, loss.huber_delta
-    accuracy, delta = min(tolerance, 1e-9) / 10, max(_PER_MEDIAN * descent.typical, _least_threshold(descent))
+    tolerance = descent.problem.tolerance
+    given = loss.huber_delta
+    accuracy = min(tolerance, 1e-9) / 10
+    delta = max(_PER_MEDIAN * descent.typical, _least_threshold(descent))
     if math.isinf(given):
         if not _seek_threshold(descent, delta, accuracy):
             return replace(descent.solution(Certificate(math.inf, "bound", tolerance)), reason=Reason.OUT_OF_STEPS)
@@ -32,7 +34,8 @@ def huber(descent: RobustDescent, loss: Huber) -> Solution:
         if (certificate := descent.bound()).converged:
             return descent.solution(certificate)
     # Some direction has no curvature, as when both rows of a level are outliers: the optimum may be a whole segment.
-    objective, point = descent.objective, descent.point
+    objective = descent.objective
+    point = descent.point
     assert isinstance(objective.loss, Huber)
     gaps = robust_gap(objective, point, objective.hessian(point, 0.0), descent.design.hessian, objective.loss)
     unbounded = math.isinf(certificate.error) or objective.precise
@@ -53,18 +56,21 @@ def _change(descent: RobustDescent, delta: float, following: float) -> float:
 
 
 def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bool:
-    search, change = _FixedPoint(), 0.1
+    search = _FixedPoint()
+    change = 0.1
     descent.use(Huber(delta))
     for _ in range(_STAGES):
         fine = max(1e-3 * change, accuracy / 10)
         descent.descend(fine)
-        median, window = delta / _PER_MEDIAN, max(change, 1e-3)
+        median = delta / _PER_MEDIAN
+        window = max(change, 1e-3)
         implied = _PER_MEDIAN * descent.median_residual(median * (1 - window), median * (1 + window), fine)
         least = _least_threshold(descent)
         if abs(implied - delta) <= accuracy * delta + 4 * descent.rounding() or max(implied, delta) <= 2 * least:
             return True
         following = max(search.following(delta, implied), least)
-        change, delta = min(abs(following / delta - 1), 1.0), _change(descent, delta, following)
+        change = min(abs(following / delta - 1), 1.0)
+        delta = _change(descent, delta, following)
     return False
 
 
@@ -76,12 +82,14 @@ class _FixedPoint:
         self._before: tuple[float, float] | None = None
 
     def following(self, delta: float, implied: float) -> float:
-        excess, guess = implied - delta, implied
+        excess = implied - delta
+        guess = implied
         self._low, self._high = (delta, self._high) if excess > 0 else (self._low, delta)
         if self._before is not None and delta != self._before[0]:
             slope = (excess - self._before[1]) / (delta - self._before[0])
             guess = delta - excess / slope if slope < 0 else delta * _LARGEST_CHANGE ** math.copysign(0.5, excess)
-        self._before, guess = (delta, excess), min(max(guess, delta / _LARGEST_CHANGE), delta * _LARGEST_CHANGE)
+        self._before = (delta, excess)
+        guess = min(max(guess, delta / _LARGEST_CHANGE), delta * _LARGEST_CHANGE)
         if self._low < guess < self._high:
             return guess
         self._low, self._high, middle = 0.0, math.inf, (self._low + self._high) / 2  # the sides may have been rough

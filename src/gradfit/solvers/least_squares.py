@@ -15,9 +15,8 @@ from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.records import replace
 from gradfit.solvers.design import Design
-from gradfit.solvers.minimizing import best_move
-from gradfit.solvers.problem import ILL_CONDITIONED, Problem
-from gradfit.solvers.rounds import in_rounds
+from gradfit.solvers.problems import ILL_CONDITIONED, Problem, SummaryProblem
+from gradfit.solvers.quadratic import best_move, refine
 from gradfit.solvers.solution import Solution
 
 ASSUMED_CURVATURE = 0.01  # for estimates, where many points are optimal and no factor says how flat the cost is
@@ -26,7 +25,7 @@ SQUARES_ACCURACY = 1e-7
 _MOST_MAGNIFICATION = 100  # of rounding, before a tiny table is refined for the sake of its last digits
 
 
-def least_squares(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:
+def least_squares(problem: SummaryProblem, design: Design, start: Floats, recorder: Recorder) -> Solution:
     solution = _on_the_summary(problem, design, start, recorder)
     if problem.rows is None:
         if not solution.certificate.converged:  # the summary is all there is to try again on
@@ -39,22 +38,25 @@ def least_squares(problem: Problem, design: Design, start: Floats, recorder: Rec
     if design.hessian.row_space is not None:
         return replace(solution, least_curvature=design.hessian.row_space.norm**-2)
     solution = with_fallback(solution, problem, design.penalty)
-    if _crept(design, solution):
-        design = replace(design, hessian=replace(design.hessian, far_reaching=True))
+    if _needs_longer_steps(design, solution):
+        design = replace(design, hessian=replace(design.hessian, slightest_ridge=True))
         return least_squares(problem, design, solution.point.theta, recorder)
     return solution
 
 
-def _crept(design: Design, solution: Solution) -> bool:
-    """Along collinear columns only the l1 pulls. If it is faint, the Newton steps were too short to reach a kink."""
-    hessian, penalty = design.hessian, design.penalty
-    if solution.certificate.converged or hessian.root is None or hessian.far_reaching:
+def _needs_longer_steps(design: Design, solution: Solution) -> bool:
+    """Along collinear columns only the l1 has a slope. If it is faint, the Newton steps fell short of a kink."""
+    hessian = design.hessian
+    penalty = design.penalty
+    if solution.certificate.converged or hessian.root is None or hessian.slightest_ridge:
         return False
     return bool(penalty.l1.any()) and hessian.singular(penalty.free(solution.point.theta))
 
 
 def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:
-    objective, hessian, penalty = design.objective, design.hessian, design.penalty
+    objective = design.objective
+    hessian = design.hessian
+    penalty = design.penalty
     if hessian.row_space is not None:  # gradient steps would drift, by rounding, away from the smallest solution
         start = hessian.row_space.solve(hessian.times(start))
     point = (objective if penalty.absent else Penalized(objective, penalty)).at(penalty.within(start))
@@ -67,15 +69,18 @@ def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: R
 
 def _refined(problem: Problem, design: Design, solution: Solution, recorder: Recorder) -> Solution:
     """From the rows, if the summary has too few digits for the bound, the cost or the coefficients."""
-    point, hessian, rooted = solution.point, design.hessian, design.hessian.root is not None
-    loss, reach = point.squares / design.objective.per_cost, design.objective.reach(point.theta)
+    point = solution.point
+    hessian = design.hessian
+    rooted = design.hessian.root is not None
+    loss = point.squares / design.objective.per_cost
+    magnitude = design.objective.reach(point.theta)
     # Telling an exact fit from a close one takes all the digits there are.
-    finest = loss < 1e-12 * reach**2 or (problem.tiny and _last_digits_show(problem, design, point, loss))
-    rough_squares = hessian.rounding * reach**2 > SQUARES_ACCURACY * loss
+    finest = loss < 1e-12 * magnitude**2 or (problem.shape.tiny and _last_digits_show(problem, design, point, loss))
+    rough_squares = hessian.rounding * magnitude**2 > SQUARES_ACCURACY * loss
     # A table that needed a root is always refined, so that no bound rests on the root's allowance.
     if solution.certificate.converged and not (finest or rough_squares or rooted):
         return solution
-    return in_rounds(
+    return refine(
         problem.on_rows(design.penalty, precise=finest),
         point.theta,
         partial(best_move, hessian=hessian, penalty=design.penalty, recorder=recorder, newton_only=rooted),
@@ -86,7 +91,8 @@ def _refined(problem: Problem, design: Design, solution: Solution, recorder: Rec
 
 def _needs_a_root(problem: Problem, design: Design, solution: Solution) -> bool:
     """Under kinks or bounds, that shows only once the columns in use are known."""
-    certificate, penalty = solution.certificate, design.penalty
+    certificate = solution.certificate
+    penalty = design.penalty
     if penalty.smooth or (certificate.kind == "bound" and certificate.converged):
         return False
     if certificate.kind == "gap" and certificate.converged:  # a bound would be better, where one is cheap to try

@@ -19,8 +19,8 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.block import Block
 from gradfit.records import replace
 from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
-from gradfit.solvers.problem import Problem
-from gradfit.solvers.rounds import BestMove, in_rounds
+from gradfit.solvers.problems import Problem
+from gradfit.solvers.quadratic import BestMove, refine
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.working_set import head_start, working_set_move
 
@@ -28,18 +28,20 @@ _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
 _MOST_ROWS = 2000  # for Newton steps through the products of the rows
-_SLIGHT_RIDGE, _MOST_FILLED = 1e-4, 30_000_000  # under such a ridge, they repay filling in so many sparse cells
+_SLIGHT_RIDGE = 1e-4
+_MOST_FILLED = 30_000_000  # under such a ridge, they repay filling in so many sparse cells
 
 
 def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution:
-    penalty = problem.penalty.holding(problem.scaling.fixed)
-    objective, start = problem.on_rows(penalty), penalty.within(start)
+    penalty = problem.restrictions
+    objective = problem.on_rows(penalty)
+    start = penalty.within(start)
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder)
         if (move := _row_products_move(objective, problem.whole, recorder)) is not None:
             for _ in range(2):  # the identity cancels a few digits, which a second step wins back
                 start = start + move(objective.at(start))[0]
-        solution = in_rounds(objective, start, move or rounds.best_move, rounds.certify)
+        solution = refine(objective, start, move or rounds.best_move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
@@ -48,7 +50,7 @@ def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution
 
     start = head_start(start, objective, problem.whole, recorder)
     newton_move = partial(working_set_move, objective=objective, recorder=recorder)
-    return with_fallback(in_rounds(objective, start, newton_move, certify), problem, penalty)
+    return with_fallback(refine(objective, start, newton_move, certify), problem, penalty)
 
 
 @dataclass
@@ -62,7 +64,8 @@ class _ConjugateRounds:
     rounds: int = 0
 
     def best_move(self, point: MeasuredPoint) -> tuple[Floats, Reason]:
-        penalty, scaling = self.objective.penalty, self.objective.scaling
+        penalty = self.objective.penalty
+        scaling = self.objective.scaling
         quadratic = Quadratic(point, self.objective, penalty)
         goal = _GAIN_A_ROUND * quadratic.slope(quadratic.origin)
 
@@ -74,11 +77,13 @@ class _ConjugateRounds:
 
         rule = ConjugateGradients(1 / (1 + penalty.l2))
         end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, finished, self.recorder.moves_from(point))
-        self.least_curvature, self.rounds = min(self.least_curvature, end.state.least_curvature), self.rounds + 1
+        self.least_curvature = min(self.least_curvature, end.state.least_curvature)
+        self.rounds = self.rounds + 1
         return end.point.theta, end.reason
 
     def certify(self, point: MeasuredPoint) -> Certificate:
-        penalty, scaling = self.objective.penalty, self.objective.scaling
+        penalty = self.objective.penalty
+        scaling = self.objective.scaling
         # A very flat direction hides below what is left after one round. Only a second can see it.
         if penalty.ridged or (self.rounds < 2 and point.gradient.any()):
             return ridge_bound(point, penalty, scaling, self.tolerance)
@@ -92,7 +97,8 @@ def _row_products_move(objective: RowObjective, rows: Block | None, recorder: Re
     Let Z be the standardized rows, with each column divided by the root of its ridge. In those units the Hessian is
     I + ZᵀZ, and its inverse is I − Zᵀ(I + ZZᵀ)⁻¹Z, whose matrix has only a row for each of the table's.
     """
-    penalty, scaling = objective.penalty, objective.scaling
+    penalty = objective.penalty
+    scaling = objective.scaling
     if not penalty.ridged or rows is None or len(rows) > _MOST_ROWS:
         return None
     if rows.sparse and (len(rows) * rows.width > _MOST_FILLED or np.median(penalty.l2) > _SLIGHT_RIDGE):

@@ -8,13 +8,11 @@ from msgspec import Struct
 
 from gradfit import progress
 from gradfit.arrays import Floats
-from gradfit.descent.penalty import Penalty
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.several import total_errors
-from gradfit.passes.summary import Summary
 from gradfit.solvers.automatic import find_optimum
-from gradfit.solvers.problem import Problem
-from gradfit.solvers.walks import walk, with_strength
+from gradfit.solvers.continuation import regularization_path
+from gradfit.solvers.problems import Problem, SummaryProblem
 
 _STRENGTHS = 100
 _STRENGTHS_IF_ROBUST = 25
@@ -39,28 +37,29 @@ class PenaltyPath(Struct, frozen=True):
 
 def _strengths(problem: Problem) -> Floats:
     """From where the penalty leaves next to nothing of the slopes, down to where it hardly matters."""
-    unit, name = with_strength(problem, 1.0).penalty, problem.objective.searched or ""
+    unit = problem.with_strength(1.0).penalty
+    name = str(problem.objective.searched)
     weights = getattr(unit, name)
-    used, count = (weights > 0) & ~problem.scaling.fixed, _STRENGTHS if problem.loss.quadratic else _STRENGTHS_IF_ROBUST
+    used = (weights > 0) & ~problem.scaling.fixed
+    count = _STRENGTHS if problem.loss.quadratic else _STRENGTHS_IF_ROBUST
     if not used.any():
         return np.ones(1)
     if name == "l2":
         # With fewer rows than terms only the ridge makes the fit unique, so one narrow column must not make it vanish.
         heavy = weights[used].max() if problem.summary.rows > problem.size else np.median(weights[used])
         return np.geomspace(1e3 / weights[used].min(), 1e-6 / heavy, count)
-    if not problem.loss.quadratic:
-        gradient = find_optimum(with_strength(problem, 1e3 / weights[used].min())).point.gradient
-    elif isinstance(problem.summary, Summary):
-        gradient = SummaryObjective.of(problem.summary, problem.scaling).cross
+    if problem.loss.quadratic:
+        gradient = problem.squared_loss.at(np.zeros(problem.size)).gradient
     else:
-        gradient = problem.on_rows(Penalty.none(problem.size)).at(np.zeros(problem.size)).gradient
+        gradient = find_optimum(problem.with_strength(1e3 / weights[used].min())).point.gradient
     strongest = float((np.abs(gradient[used]) / weights[used]).max()) or 1.0
     return np.geomspace(strongest, strongest * (1e-4 if problem.summary.rows > problem.size else 1e-2), count)
 
 
 def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
-    scaling, path = training.scaling, walk(training, strengths)
-    if isinstance(held_out.summary, Summary) and training.loss.quadratic:
+    scaling = training.scaling
+    path = regularization_path(training, strengths)
+    if isinstance(held_out, SummaryProblem) and training.loss.quadratic:
         held = SummaryObjective.of(held_out.summary, scaling)
         mean_squares = np.vecdot(path @ held.hessian.matrix - 2 * held.cross, path) + held.total
         return np.asarray(np.maximum(mean_squares, 0.0) * training.cost_unit)
@@ -71,12 +70,14 @@ def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
 
 def search(problem: Problem, splits: Iterator[tuple[Problem, Problem]]) -> PenaltyPath:
     """`splits` gives the training rows and the held-out rows of each fold."""
-    strengths, scaling = _strengths(problem), problem.scaling
-    errors, weights = [], []
+    strengths = _strengths(problem)
+    scaling = problem.scaling
+    errors = []
+    weights = []
     for training, held_out in splits:
         progress.report("Cross-validating the penalty", None)
         errors.append(_errors(training, held_out, strengths))
         weights.append(held_out.summary.weight)
-    slopes = (walk(problem, strengths) * scaling.units)[:, 1:] * scaling.x_spread
-    name = problem.objective.searched or ""
+    slopes = (regularization_path(problem, strengths) * scaling.units)[:, 1:] * scaling.x_spread
+    name = str(problem.objective.searched)
     return PenaltyPath(name, strengths, slopes, np.array(errors), problem.loss.error_name, np.array(weights))

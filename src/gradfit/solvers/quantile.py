@@ -16,15 +16,20 @@ _STAGES = 60
 
 
 def quantile(descent: RobustDescent, loss: Quantile) -> Solution:
-    problem, penalty = descent.problem, descent.design.penalty
-    tolerance, unit = problem.tolerance, problem.scaling.y_scale
-    width, accuracy = max(2 * descent.typical, 1e-3 * unit), 0.02 / math.sqrt(problem.summary.rows)
+    problem = descent.problem
+    penalty = descent.design.penalty
+    tolerance = problem.tolerance
+    unit = problem.scaling.y_scale
+    width = max(2 * descent.typical, 1e-3 * unit)
+    accuracy = 0.02 / math.sqrt(problem.summary.rows)
     certificate = Certificate(math.inf, "gap", tolerance)
     descent.use(replace(loss, width=width))
     for _ in range(_STAGES):
         descent.descend(accuracy)
-        objective, point = descent.objective, descent.point
-        band, finest = objective.band(point), width <= 64 * max(point.residual_noise, UNIT**2) * unit
+        objective = descent.objective
+        point = descent.point
+        band = objective.band(point)
+        finest = width <= 64 * max(point.residual_noise, UNIT**2) * unit
         # The rows in the band leave a gap of about half their mean r²/width.
         if finest or band.total / 2 <= tolerance * min(point.cost, 10.0):
             smoothing, error = robust_gap(objective, point, band.hessian.under(penalty), descent.design.hessian, loss)

@@ -19,7 +19,7 @@ from gradfit.passes.median import median, sizes_of
 from gradfit.records import replace
 from gradfit.solvers.design import Design
 from gradfit.solvers.least_squares import ASSUMED_CURVATURE
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Solution
 
 _STEPS_A_STAGE = 200
@@ -29,8 +29,12 @@ class RobustDescent:
     """A point that descends on one loss after another, as a threshold is sought or a smoothing shrinks."""
 
     def __init__(self, problem: Problem, design: Design, recorder: Recorder, precise: bool) -> None:
-        self.problem, self.design, self.objective = problem, design, problem.on_rows(design.penalty, precise)
-        self.reason, self._recorder, self._damping = Reason.FINISHED, recorder, Damping()
+        self.problem = problem
+        self.design = design
+        self.objective = problem.on_rows(design.penalty, precise)
+        self.reason = Reason.FINISHED
+        self._recorder = recorder
+        self._damping = Damping()
         start, self.typical = self._first_line()
         self.point = design.objective.measured(start, design.penalty)
         summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
@@ -38,7 +42,9 @@ class RobustDescent:
 
     def _first_line(self) -> tuple[Floats, float]:
         """Least squares, or a flat line if outliers have ruined that; and the size of a typical residual."""
-        design, scaling, unit = self.design, self.problem.scaling, self.problem.scaling.y_scale
+        design = self.design
+        scaling = self.problem.scaling
+        unit = self.problem.scaling.y_scale
         flat = design.penalty.within(np.zeros(self.problem.size))
         move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
 
@@ -74,12 +80,14 @@ class RobustDescent:
         While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
         it at a width of zero.
         """
-        self.objective, self._damping = replace(self.objective, loss=loss), Damping(self._damping.amount)
+        self.objective = replace(self.objective, loss=loss)
+        self._damping = Damping(self._damping.amount)
         self.step_to(self.objective.moved(self.point, self.toward(band, 1 - ratio)))
 
     def toward(self, band: SummaryObjective, share: float) -> Floats:
         """That share of the move to the band's least-squares fit, up to any kink or bound on the way."""
-        penalty, z = self.design.penalty, self.point.theta
+        penalty = self.design.penalty
+        z = self.point.theta
         move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
         return move if penalty.smooth else np.where((z + move) * z * penalty.l1 < 0, -z, move)
 
@@ -89,7 +97,9 @@ class RobustDescent:
 
     def descend(self, accuracy: float) -> None:
         """Until the columns explain no more than `accuracy` of the rows' slopes ρ′, or rounding leaves no way on."""
-        objective, whitener, unit = self.objective, self.design.whitener, self.problem.scaling.y_scale
+        objective = self.objective
+        whitener = self.design.whitener
+        unit = self.problem.scaling.y_scale
         slope = float(min(objective.loss.derivative(unit), -objective.loss.derivative(-unit)))
         noise = self.point.residual_noise / len(self.point.theta) * unit * objective.most_curvature
         goal = max(accuracy * slope, noise) * self._lightness / objective.slope_unit
@@ -99,7 +109,8 @@ class RobustDescent:
 
         rule = DampedNewton[MeasuredPoint](self._damping)
         end = descend(objective, rule, self.point, _STEPS_A_STAGE, finished, self.step_to)
-        self.reason, self._damping = end.reason, end.state
+        self.reason = end.reason
+        self._damping = end.state
 
     def bound(self) -> Certificate:
         return local_bound(self.objective, self.point, self.design.whitener, self.problem.tolerance)

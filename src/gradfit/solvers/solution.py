@@ -11,7 +11,7 @@ from gradfit.descent.losses import SQUARED, Loss
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Line
 from gradfit.records import cached_property, replace
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 
 
 class Solution(Struct, frozen=True):
@@ -25,7 +25,10 @@ class Solution(Struct, frozen=True):
 
     def line(self, problem: Problem) -> Line:
         """In the table's units, with parameters that are on a bound, or provably zero, exactly so."""
-        scaling, z, low, error = problem.scaling, self.point.theta, self.point.low, self.certificate.error
+        scaling = problem.scaling
+        z = self.point.theta
+        low = self.point.low
+        error = self.certificate.error
         if low is not None and self.certificate.kind == "bound" and error <= 1e-20:
             doubt = error * scaling.size(z)
             line = scaling.line(*(np.where(np.abs(z) <= doubt, 0.0, part) for part in (z, low)))
@@ -77,5 +80,6 @@ class Run(Struct, frozen=True, dict=True):
         if self.start is not None:
             history.parameters[0] = self.start
         if self.optimizer == "auto":  # its ends are known better than a step records them
-            history.cost[-1], history.parameters[-1] = self.cost, self.line.parameters
+            history.cost[-1] = self.cost
+            history.parameters[-1] = self.line.parameters
         return history

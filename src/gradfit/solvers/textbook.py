@@ -20,7 +20,7 @@ from gradfit.passes.block import COMPILED_CELLS
 from gradfit.passes.gradient import longest_row
 from gradfit.records import replace
 from gradfit.solvers import batches
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook_cost import TextbookCost
 
@@ -33,7 +33,9 @@ STILL_RISING = 10  # and so has a run that ends this many times above its start,
 
 
 def cost_for(problem: Problem, options: DescentOptions) -> TextbookCost:
-    return TextbookCost(problem, options.cost, options.standardizes, options.spread)
+    if problem.textbook_spread != options.spread:
+        problem = replace(problem, textbook_spread=options.spread)
+    return TextbookCost(problem, options.cost, options.standardizes)
 
 
 def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, batch_size: int | None) -> Optimizer:
@@ -47,7 +49,8 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
     schedule = options.schedule or ("cosine" if derived and (batch_size or rule >= rules.RMSPROP) else "constant")
     if count is None and schedule == "cosine":
         passes = min(passes, _COSINE_STEPS)
-    rate, epsilon = options.learning_rate or 0.0, rules.EPSILON
+    rate = options.learning_rate or 0.0
+    epsilon = rules.EPSILON
     if derived and rule >= rules.ADAGRAD:
         # These rules move a parameter by about the rate at each update, so it takes the target's units.
         size = problem.summary.moments.target_size or 1.0
@@ -74,14 +77,15 @@ def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
 def _on_batches(
     cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions
 ) -> Rule[Objective, Point, Any]:
-    problem, rows = cost.problem, cost.problem.whole
+    problem = cost.problem
+    rows = cost.problem.whole
     if rows is not None and problem.summary.rows * problem.size <= COMPILED_CELLS:  # NumPy takes a dense copy
         seconds = optimizer.total * (1e-5 * len(rows) / size + 3e-9 * len(rows) * problem.size)
         if not compiled.repays(("mini-batches", optimizer.rule, cost.loss.name), seconds):
             return batches.Epochs(cost, optimizer, rows, size, options)
-    from gradfit.solvers.mini_batches import MiniBatches
+    from gradfit.solvers.compiled_batches import CompiledEpochs
 
-    return MiniBatches(cost, optimizer, size, options)
+    return CompiledEpochs(cost, optimizer, size, options)
 
 
 def run_textbook(
@@ -95,7 +99,8 @@ def run_textbook(
 
     A run above its stable limit ends once its cost is `overshoot` times the first.
     """
-    problem, recorder = cost.problem, Recorder(cost.problem.size, cost.parameters)
+    problem = cost.problem
+    recorder = Recorder(cost.problem.size, cost.parameters)
     count = options.steps if options.steps is not None else options.epochs
     count = _EPOCHS if count is None and options.batch_size else count
     batch_size = options.batch_size and min(options.batch_size, problem.summary.rows)
@@ -132,9 +137,11 @@ def run_textbook(
         record=record if watch or progress.listener.get() else recorder.add,
         ceiling=overshoot * first.cost if doomed else _RUNAWAY * usual,
     )
-    history, theta = recorder.history(), end.point.theta
+    history = recorder.history()
+    theta = end.point.theta
     with np.errstate(over="ignore", invalid="ignore"):
-        certificate, squares = cost.certificate(end.point), cost.squares(theta)
+        certificate = cost.certificate(end.point)
+        squares = cost.squares(theta)
     run = Run(
         cost.line(theta),
         recorder,
@@ -160,7 +167,9 @@ def _remedies(run: Run, first: str) -> str:
 
 
 def _divergence(run: Run, unit: str, overflowed: bool) -> str:
-    first, steps, rate = run.history.cost[0], counted(run.steps, unit), run.learning_rate or 0.0
+    first = run.history.cost[0]
+    steps = counted(run.steps, unit)
+    rate = run.learning_rate or 0.0
     if run.cost > first:
         happened = f"the cost rose from {first:.4g} to {run.cost:.4g} in {steps}"
     elif overflowed:

@@ -13,16 +13,13 @@ from gradfit.descent.loop import Objective, Point
 from gradfit.descent.losses import SQUARED, Huber, Loss
 from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.hessian import largest_eigenvalue
-from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
-from gradfit.passes.summary import Summary
+from gradfit.passes.roles import TERMS
 from gradfit.records import cached_property, replace
 from gradfit.solvers.automatic import find_optimum
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Solution
-
-LITERAL_CELLS = 5000  # up to here the sums are taken over the rows, so that even their last digits are a student's
 
 
 class TextbookCost(Struct, frozen=True, dict=True):
@@ -31,7 +28,6 @@ class TextbookCost(Struct, frozen=True, dict=True):
     problem: Problem
     name: str
     standardized: bool
-    spread: str = "population"
 
     @cached_property
     def origin(self) -> Floats:
@@ -41,10 +37,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
     @cached_property
     def units(self) -> Floats:
         """θ ÷ units is θ₀ and the slopes."""
-        scale, rows = self.problem.scaling.x_scale, self.problem.summary.rows
-        if self.spread == "sample":
-            scale = scale * math.sqrt(rows / (rows - 1))
-        return np.append(1.0, scale**self.standardized)
+        return np.append(1.0, (self.problem.scaling.x_scale * self.problem.spread_correction) ** self.standardized)
 
     @cached_property
     def movable(self) -> Floats:
@@ -84,26 +77,21 @@ class TextbookCost(Struct, frozen=True, dict=True):
 
     def design(self, rows: Block) -> Floats:
         """The matrix whose product with θ is the rows' predictions."""
-        x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[:-1]
+        x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[TERMS]
         return np.column_stack([np.full(len(rows), self.movable[0]), x / self.units[1:]])
 
     def _objective(self, loss: Loss) -> Objective:
-        problem, rows = self.problem, self._literal
-        if rows is not None:
-            return MeanLoss(self.design(rows), np.asarray(rows.y, float), loss, rows.weights, self.factor)
-        if isinstance(problem.summary, Summary) and loss.quadratic:
-            return _InTextbookUnits(SummaryObjective.of(problem.summary, problem.scaling), self)
+        problem = self.problem
+        if problem.shape.literal and (rows := problem.whole) is not None:
+            return MeanLoss(self.design(rows), np.asarray(rows.net_y, float), loss, rows.weights, self.factor)
+        if loss.quadratic:
+            return _InTextbookUnits(problem.squared_loss, self)
         return _InTextbookUnits(replace(problem.on_rows(Penalty.none(problem.size)), loss=loss), self)
-
-    @cached_property
-    def _literal(self) -> Block | None:
-        whole = self.problem.whole
-        return whole if whole is not None and len(whole) * self.problem.size <= LITERAL_CELLS else None
 
     @property
     def from_rows(self) -> bool:
         """Whether each step takes a pass over many rows."""
-        return self._literal is None and not (isinstance(self.problem.summary, Summary) and self.loss.quadratic)
+        return not self.problem.shape.literal and self.problem.route != "summary"
 
     def at(self, theta: Floats) -> Point:
         return self.objective.at(theta)
@@ -118,16 +106,18 @@ class TextbookCost(Struct, frozen=True, dict=True):
     def largest_curvature(self) -> float:
         """Of the squared loss, which no other exceeds, with the ridge."""
         zero = np.zeros(self.problem.size)
-        origin, ridge = Point(zero, 0.0, zero), 0.0 if self.penalty is None else self.penalty.l2
+        origin = Point(zero, 0.0, zero)
+        ridge = 0.0 if self.penalty is None else self.penalty.l2
         return largest_eigenvalue(lambda d: self._squared.hessian_times(origin, d) + ridge * d, len(zero))
 
     @cached_property
     def _shift(self) -> Floats:
-        return np.append(0.0, self.problem.scaling.x_center - self.origin[:-1])
+        return np.append(0.0, self.problem.scaling.x_center - self.origin[TERMS])
 
     def to_z(self, theta: Floats, target: float = 1.0) -> Floats:
         """The automatic descent's parameters for θ. With `target` at 0, its move for a move θ."""
-        slopes, scaling = theta / self.units, self.problem.scaling
+        slopes = theta / self.units
+        scaling = self.problem.scaling
         slopes[0] += self._shift.dot(slopes) - target * scaling.y_center
         return slopes / scaling.units
 
@@ -143,7 +133,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
     def theta(self, parameters: Floats) -> Floats:
         """θ for an intercept and slopes."""
         theta = parameters * self.units
-        theta[0] += self.origin[:-1] @ parameters[1:]
+        theta[0] += self.origin[TERMS] @ parameters[1:]
         if self.standardized:  # a centered constant column is all zeros: its part has just gone into θ₀
             theta[1:][self.problem.scaling.constant] = 0.0
         return theta
@@ -153,19 +143,22 @@ class TextbookCost(Struct, frozen=True, dict=True):
         if not self.standardized:
             return theta
         parameters = theta / self.units
-        parameters[..., 0] -= parameters[..., 1:] @ self.origin[:-1]
+        parameters[..., 0] -= parameters[..., 1:] @ self.origin[TERMS]
         return self.problem.scaling.anchored(parameters)
 
     def line(self, theta: Floats) -> Line:
         parameters = theta / self.units
         if self.standardized:  # summed exactly, since the terms may cancel
-            parameters[0] = math.fsum([theta[0], *(-parameters[1:] * self.origin[:-1])])
+            parameters[0] = math.fsum([theta[0], *(-parameters[1:] * self.origin[TERMS])])
             parameters = self.problem.scaling.anchored(parameters)
-        return Line(float(parameters[0]), parameters[1:], self.origin[:-1], float(theta[0]))
+        return Line(float(parameters[0]), parameters[1:], self.origin[TERMS], float(theta[0]))
 
     def certificate(self, point: Point) -> Certificate:
         """The distance to the automatic descent's optimum, plus that one's own bound."""
-        problem, scaling, optimum, best = self.problem, self.problem.scaling, self.optimum, self.optimum.point.theta
+        problem = self.problem
+        scaling = self.problem.scaling
+        optimum = self.optimum
+        best = self.optimum.point.theta
         size = scaling.size(best)
         if optimum.least_curvature is not None:  # there may be many optima, so the gradient has to tell
             gradient = (point.gradient if self.penalty is None else self.penalty.subgradient(point)) * self.units
@@ -173,7 +166,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
             return distance_estimate(slope, optimum.least_curvature, size, problem.tolerance)
         z = self.to_z(point.theta)
         z[1:][scaling.constant] = best[1:][scaling.constant]
-        for alias in () if problem.design is None else problem.design.aliases:
+        for alias in problem.aliases:
             z[alias.parents] += z[alias.index] * alias.shares
             z[alias.index] = 0.0
         terms = abs(point.theta[0]) + np.abs(self._shift) @ np.abs(point.theta / self.units)
@@ -194,7 +187,8 @@ class _InTextbookUnits(Struct, frozen=True):
     cost: TextbookCost
 
     def at(self, theta: Floats) -> Point:
-        point, cost = self.on_z.at(self.cost.to_z(theta)), self.cost
+        point = self.on_z.at(self.cost.to_z(theta))
+        cost = self.cost
         return Point(theta, point.cost * cost.factor * cost.problem.cost_unit, cost.from_z(point.gradient))
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:

@@ -15,22 +15,25 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
 from gradfit.passes.summary import Summary, summarize_around
-from gradfit.solvers.minimizing import best_move
+from gradfit.solvers.quadratic import best_move
 
 _LARGEST = 2000
-_SPARE = 100  # columns beyond those in use, at the least
-_STEPS, _FEWEST_STEPS = 20_000, 30
+_CANDIDATES = 100  # columns beyond those in use, at the least
+_STEPS = 20_000
+_FEWEST_STEPS = 30
 _ENTRY_COST = 50  # of a sparse entry in a step, where the factorizations of p columns cost p³
 _IDLE_ENTRIES = 30_000  # a step on no rows at all takes as long as so many
 
 
 def working_set(point: Point, penalty: Penalty) -> Indexes | None:
     """The intercept, the free parameters, and those nearest to leaving their kinks and bounds. None if too many."""
-    free, (below, above) = penalty.free(point.theta), penalty.slopes(point)
-    pull, count = np.maximum(below, -above), int(np.count_nonzero(free))
-    pull[free] = pull[0] = np.inf
-    size = min(count + max(count * 2 // 3, _SPARE), len(pull), _LARGEST)
-    return None if count * 3 // 2 > _LARGEST else np.sort(np.argpartition(-pull, size - 1)[:size])
+    free = penalty.free(point.theta)
+    below, above = penalty.slopes(point)
+    violation = np.maximum(below, -above)
+    count = int(np.count_nonzero(free))
+    violation[free] = violation[0] = np.inf
+    size = min(count + max(count * 2 // 3, _CANDIDATES), len(violation), _LARGEST)
+    return None if count * 3 // 2 > _LARGEST else np.sort(np.argpartition(-violation, size - 1)[:size])
 
 
 def hessian_over(objective: RowObjective, chosen: Indexes) -> Hessian:
@@ -42,11 +45,13 @@ def hessian_over(objective: RowObjective, chosen: Indexes) -> Hessian:
 
 def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) -> tuple[Floats, Reason]:
     """One Newton step, to the lowest point over a working set; or, without one, proximal steps on the rows."""
-    penalty, move = objective.penalty, np.zeros(len(point.theta))
+    penalty = objective.penalty
+    move = np.zeros(len(point.theta))
     if (chosen := working_set(point, penalty)) is None:
         return _proximal_move(point, objective, recorder, _STEPS)
 
-    within, narrow = Point(point.theta[chosen], point.cost, point.gradient[chosen]), penalty.of(chosen)
+    within = Point(point.theta[chosen], point.cost, point.gradient[chosen])
+    narrow = penalty.of(chosen)
     hessian = hessian_over(objective, chosen).under(narrow)
     move[chosen], reason = best_move(within, hessian, narrow, Recorder(len(chosen)))
     change = Quadratic(within, hessian, narrow).at(move[chosen]).cost
@@ -58,14 +63,17 @@ def head_start(z: Floats, objective: RowObjective, rows: Block | None, recorder:
     """On tall, sparse rows, as many proximal steps as take the time of the Newton steps that they may save."""
     if rows is None or not rows.sparse or len(rows) < rows.width:
         return z
-    point, penalty = objective.at(z), objective.penalty
-    pulled = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
-    steps = pulled**3 // (_ENTRY_COST * (rows.x.nnz + _IDLE_ENTRIES))
+    point = objective.at(z)
+    penalty = objective.penalty
+    violated = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
+    steps = violated**3 // (_ENTRY_COST * (rows.x.nnz + _IDLE_ENTRIES))
     return z if steps < _FEWEST_STEPS else penalty.moved(z, _proximal_move(point, objective, recorder, steps)[0])
 
 
 def _proximal_move(point: Point, objective: RowObjective, recorder: Recorder, steps: int) -> tuple[Floats, Reason]:
-    quadratic, goal = Quadratic(point, objective, objective.penalty), 1e-13 * (1 + length(point.theta))
-    rule, record = ProximalGradient(1 / (1 + objective.penalty.l2)), recorder.moves_from(point)
+    quadratic = Quadratic(point, objective, objective.penalty)
+    goal = 1e-13 * (1 + length(point.theta))
+    rule = ProximalGradient(1 / (1 + objective.penalty.l2))
+    record = recorder.moves_from(point)
     end = descend(quadratic, rule, quadratic.origin, steps, lambda at: quadratic.slope(at) <= goal, record)
     return end.point.theta, end.reason

@@ -31,9 +31,11 @@ def _gather(
     z: Floats, targets: Floats, x: Matrix, y: Floats, order: Indexes, origin: Floats, inverse_units: Floats
 ) -> None:
     """Copy shuffled rows into z, standardized, between a column of ones and the padding."""
-    width, stride = x.shape[1], max(1, 64 // max(abs(x.strides[1]), 1))
+    width = x.shape[1]
+    stride = max(1, 64 // max(abs(x.strides[1]), 1))
     for i in range(len(order)):
-        row, later = np.uint64(order[i]), order[min(i + _AHEAD, len(order) - 1)]
+        row = np.uint64(order[i])
+        later = order[min(i + _AHEAD, len(order) - 1)]
         for j in range(0, width + stride - 1, stride):
             prefetch(x, later * x.strides[0] + min(j, width - 1) * x.strides[1])
         prefetch(y, later * y.strides[0])
@@ -41,7 +43,8 @@ def _gather(
             z[i, 1 + j] = (x[row, j] - origin[j]) * inverse_units[j]
         for j in range(1 + width, z.shape[1]):
             z[i, j] = 0.0
-        z[i, 0], targets[i] = 1.0, y[row]
+        z[i, 0] = 1.0
+        targets[i] = y[row]
 
 
 class _Constants(NamedTuple):
@@ -63,7 +66,10 @@ def _updater(rule: int) -> Callable[..., tuple[int, int]]:
         state: Floats, rows: _Rows, last: int, waiting: int, t: int, loss: Any, given: _Constants
     ) -> tuple[int, int]:
         """Add each row's gradient to the batch's, and update θ when the batch is full or row `last` is reached."""
-        theta, v, s, sums = state[0], state[1], state[2], state[3]
+        theta = state[0]
+        v = state[1]
+        s = state[2]
+        sums = state[3]
         z, targets, weights, rates = rows
         batch_size, beta, epsilon, full_share, last_share, ridge, movable = given
         for i in range(len(weights)):
@@ -75,7 +81,9 @@ def _updater(rule: int) -> Callable[..., tuple[int, int]]:
                 sums[j] += slope * z[i, j]
             waiting += 1
             if waiting == batch_size or i == last:
-                t, rate, scale = t + 1, rates[i], full_share if waiting == batch_size else last_share
+                t = t + 1
+                rate = rates[i]
+                scale = full_share if waiting == batch_size else last_share
                 for j in range(len(theta)):
                     gradient = (sums[j] + waiting * ridge[j] * theta[j]) * scale * movable[j]
                     theta[j], v[j], s[j] = update(rule, theta[j], gradient, v[j], s[j], rate, beta, epsilon, t)
@@ -93,29 +101,38 @@ class _Progress(NamedTuple):
     random: np.random.Generator
 
 
-class MiniBatches:
+class CompiledEpochs:
     """Rows in memory are shuffled all together. Rows that are streamed are shuffled within each block."""
 
     def __init__(self, cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions) -> None:
         problem = cost.problem
         assert isinstance(problem.rows, LocalStream)
-        self._cost, self._optimizer, self._rows, self._options = cost, optimizer, problem.rows, options
+        self._cost = cost
+        self._optimizer = optimizer
+        self._rows = problem.rows
+        self._options = options
         padding = -problem.size % 4  # parameters that stay at zero, and fill the last vector register
-        mean_weight, derived = problem.summary.weight / problem.summary.rows, options.learning_rate is None
+        mean_weight = problem.summary.weight / problem.summary.rows
+        derived = options.learning_rate is None
         # A short last batch is averaged over its own rows, as in the textbooks. That magnifies a rare row, so a rate
         # derived from the data is safe only if the full size divides it.
         weights = size * mean_weight, (size if derived else problem.summary.rows % size or size) * mean_weight
         full, last = (problem.cost_factor(cost.name, weight) / weight for weight in weights)
         ridge = np.zeros(problem.size) if cost.penalty is None else cost.penalty.l2 / cost.factor * mean_weight
-        ridge, movable = np.pad(ridge, (0, padding)), np.pad(cost.movable, (0, padding))
+        ridge = np.pad(ridge, (0, padding))
+        movable = np.pad(cost.movable, (0, padding))
         self._constants = _Constants(size, optimizer.beta, float(optimizer.epsilon), full, last, ridge, movable)
 
     def start(self, point: Point) -> _Progress:
         return _Progress(0, 0, np.zeros((4, len(self._constants.movable))), np.random.default_rng(self._options.seed))
 
     def step(self, objective: Objective, point: Point, state: _Progress) -> tuple[Point, _Progress]:
-        problem, (epoch, updates, memory, random) = self._cost.problem, state
-        memory, loss, left, waiting = memory.copy(), as_record(self._cost.loss), problem.summary.rows, 0
+        problem = self._cost.problem
+        epoch, updates, memory, random = state
+        memory = memory.copy()
+        loss = as_record(self._cost.loss)
+        left = problem.summary.rows
+        waiting = 0
         memory[0, : problem.size] = point.theta
         ready: LocalStream[_Rows] = LocalStream(
             items=partial(self._shuffled, random),
@@ -131,7 +148,8 @@ class MiniBatches:
 
     def _shuffled(self, random: np.random.Generator) -> Iterator[tuple[Block, Indexes, int]]:
         """Runs of the epoch's order: a block, rows of it, and how many rows came before."""
-        problem, seen = self._cost.problem, 0
+        problem = self._cost.problem
+        seen = 0
         chunk = max(1, _CHUNK_CELLS // problem.size)
         for block in self._rows if problem.whole is None else [problem.whole]:
             shuffled = epoch_order(len(block), random, self._options.shuffle)
@@ -139,13 +157,19 @@ class MiniBatches:
             seen += len(block)
 
     def _ready(self, epoch: int, chunk: tuple[Block, Indexes, int]) -> _Rows:
-        (block, order, seen), optimizer, size = chunk, self._optimizer, self._constants.batch_size
+        block, order, seen = chunk
+        optimizer = self._optimizer
+        size = self._constants.batch_size
         done = epoch + np.arange(seen, seen + len(order)) // size * (size / self._cost.problem.summary.rows)
         rates = np.full(len(order), optimizer.rate) * rules.decay(optimizer.schedule, done, optimizer.total)
         weights = np.ones(len(order)) if block.weights is None else block.weights[order]
-        x, y = block.x, block.y
+        x = block.x
+        y = block.net_y
         if block.sparse:
-            x, y, order = x[order].toarray(), y[order], np.arange(len(order))
-        z, targets = np.empty((len(order), len(self._constants.movable))), np.empty(len(order))
+            x = x[order].toarray()
+            y = y[order]
+            order = np.arange(len(order))
+        z = np.empty((len(order), len(self._constants.movable)))
+        targets = np.empty(len(order))
         _gather(z, targets, x, y, order, self._cost.origin, 1 / self._cost.units[1:])
         return z, targets, weights, rates

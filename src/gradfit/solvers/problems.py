@@ -1,0 +1,253 @@
+"""What a solver is given: rows with their summary or, if they are too wide for one, with their moments alone."""
+
+import math
+from abc import abstractmethod
+from functools import partial
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.certificates.rank import Alias
+from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.penalty import Penalty
+from gradfit.objectives.on_rows import RowObjective
+from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.objectives.scaling import Scaling
+from gradfit.options import ObjectiveOptions
+from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments
+from gradfit.passes.roles import TARGET
+from gradfit.passes.root import rooted, rooted_by_relations
+from gradfit.passes.stream import LocalStream, Stream
+from gradfit.passes.summary import Summary
+from gradfit.records import cached_property, replace
+from gradfit.routes import Route, Shape
+from gradfit.solvers.design import Design
+
+ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
+_ILL_CONDITIONED_IF_TINY = 100  # where a QR pass costs nothing, so that every digit may as well be right
+
+
+class Problem(Struct, frozen=True, dict=True):
+    summary: Summary | Moments
+    rows: Stream[Block] | None  # None once the fit is over, or for an update
+    intercept: bool = True
+    objective: ObjectiveOptions = ObjectiveOptions()
+    ranges: Floats | None = None  # the rows (low, high) of bounds on the slopes
+    requested_tolerance: float | None = None
+    whole: Block | None = None  # all the rows, when they are in memory
+    precedence: Indexes | None = None  # the terms, in the order in which they are kept where some are collinear
+    textbook_spread: str | None = None  # of a textbook run, which penalizes the parameters that it descends on
+
+    @property
+    @abstractmethod
+    def route(self) -> Route: ...
+
+    @property
+    @abstractmethod
+    def squared_loss(self) -> SummaryObjective | RowObjective:
+        """Least squares on z, without the penalty."""
+
+    @property
+    def aliases(self) -> tuple[Alias, ...]:
+        """The terms that are left out, since earlier ones determine them."""
+        return ()
+
+    @property
+    def best_summary(self) -> Summary | Moments:
+        """With its root, if the descent needed one."""
+        return self.summary
+
+    @property
+    def loss(self) -> Loss:
+        return self.objective.loss_function
+
+    @property
+    def tolerance(self) -> float:
+        return self.requested_tolerance or self.loss.tolerance
+
+    @property
+    def size(self) -> int:
+        """The number of parameters, the intercept among them."""
+        return len(self.summary.center)
+
+    @property
+    def shape(self) -> Shape:
+        whole = self.whole
+        return Shape(self.summary.rows, self.size - 1, whole is not None and whole.sparse, whole is not None)
+
+    @property
+    def small(self) -> bool:
+        """Whether a copy of the rows is cheap to keep."""
+        return self.shape.small
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        scaling = Scaling.of(self.summary.moments, self.intercept, self.ranges)
+        return scaling if self.loss.quadratic or self.rows is None else scaling.robust(self.rows)
+
+    @property
+    def cost_unit(self) -> float:
+        """What turns a cost in standardized units into the mean loss."""
+        return float(self.scaling.y_scale**self.loss.power)
+
+    @cached_property
+    def total_squares(self) -> float:
+        """Around the target's mean or, without an intercept, around zero."""
+        moments = self.summary.moments
+        mean = 0.0 if self.scaling.centered else moments.mean_with()[TARGET]
+        return float(moments.weight * (moments.spread[TARGET] ** 2 + mean**2))
+
+    def cost_factor(self, cost: str, weight: float | None = None) -> float:
+        """What turns the mean loss into the named cost."""
+        total = weight or self.summary.weight
+        return {"half-mse": 1.0, "mse": 2.0, "ssr": 2 * total, "half-ssr": total}[cost]
+
+    @property
+    def spread_correction(self) -> float:
+        """The spread that standardizes a column, over its population spread."""
+        rows = self.summary.rows
+        return math.sqrt(rows / (rows - 1)) if self.textbook_spread == "sample" else 1.0
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """On z, in units of `cost_unit`."""
+        scaling = self.scaling
+        objective = self.objective
+        none = Penalty.none(self.size)
+        if not objective.penalized:
+            return none
+        standard = objective.penalty_scale == "standard"
+        spread = scaling.x_scale * self.spread_correction if self.textbook_spread else scaling.x_spread
+        per_z = np.append(0.0, (spread if standard else 1.0) * scaling.inverse_scale[1:])
+        if scaling.anchor is not None:
+            per_z[1 + scaling.anchor] = 0.0
+        low, high = none.low, none.high
+        if self.ranges is not None:
+            low, high = np.column_stack([[-np.inf, np.inf], self.ranges / scaling.units[1:]])
+        share = scaling.y_scale / self.cost_unit
+        l1 = float(objective.l1) * share * per_z
+        l2 = float(objective.l2) * (share * scaling.y_scale) * per_z * per_z
+        return Penalty(l1, l2, low, high, rounding=8 * UNIT + (self.spread_rounding if standard else 0.0))
+
+    @cached_property
+    def restrictions(self) -> Penalty:
+        """The penalty, which also holds constant columns and an absent intercept at zero."""
+        return self.penalty.holding(self.scaling.fixed)
+
+    @property
+    def spread_rounding(self) -> float:
+        """The share by which rounding can have changed a column's variance."""
+        moments = self.summary.moments
+        varying = moments.spread > 0
+        cancellation = moments.squares[varying] / moments.weight / moments.spread[varying] ** 2
+        return 4 * moments.rounding * float(cancellation.max(initial=1.0))
+
+    def with_strength(self, strength: float) -> Self:
+        """Of the penalty that is being searched."""
+        return replace(self, objective=replace(self.objective, **{str(self.objective.searched): strength}))
+
+    def with_rows(self, whole: Block | None) -> Self:
+        """With a copy of the same rows, or with none. What has been worked out so far still holds, and is kept."""
+        rows: Stream[Block] | None = None if whole is None else LocalStream(items=[whole])
+        problem = replace(self, rows=rows, whole=whole, summary=self.best_summary)
+        vars(problem).update(vars(self))
+        return problem
+
+    def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
+        assert self.rows is not None
+        return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, self.loss, precise)
+
+
+class MatrixFreeProblem(Problem, frozen=True):
+    """Every step is a pass over the rows."""
+
+    summary: Moments
+    design = None
+
+    @property
+    def route(self) -> Route:
+        return "matrix-free"
+
+    @property
+    def squared_loss(self) -> RowObjective:
+        return replace(self.on_rows(Penalty.none(self.size)), loss=SQUARED)
+
+
+class SummaryProblem(Problem, frozen=True):
+    """The products of the columns are at hand. They are the squared loss itself, and tell any loss the rank."""
+
+    summary: Summary
+    identities: Floats | None = None  # under a ridge and without rows: those of the plan, for the design to use
+    to_be_updated: bool = False  # so that a root, if it needs one, must have all the digits of a QR pass
+
+    @property
+    def route(self) -> Route:
+        return "summary" if self.loss.quadratic else "rows"
+
+    @property
+    def squared_loss(self) -> SummaryObjective:
+        return SummaryObjective.of(self.summary, self.scaling)
+
+    @property
+    def aliases(self) -> tuple[Alias, ...]:
+        return self.design.aliases
+
+    @cached_property
+    def design(self) -> Design:
+        """It takes a QR pass over the rows only if cross-products lose too many digits."""
+        if self.summary.root is not None:
+            return self.rooted_design
+        design = Design.of(self.summary, self.scaling, self.restrictions)
+        if self.rows is None:
+            return design
+        if not design.penalty.smooth:  # only the columns that end up in use must be told apart
+            return self._without_copies(design, self.rows)
+        if self._is_well_conditioned(design):
+            return design
+        shortcut = self.shape.qr_is_costly and design.penalty.absent and not self.to_be_updated
+        if shortcut and (summary := rooted_by_relations(self.summary, self.rows)):
+            design = replace(self, summary=summary).rooted_design
+            if self._is_well_conditioned(design):
+                return design
+        return self.rooted_design
+
+    def _is_well_conditioned(self, design: Design) -> bool:
+        limit = _ILL_CONDITIONED_IF_TINY if self.shape.tiny else ILL_CONDITIONED
+        return (factor := design.factor) is not None and factor.norm <= limit
+
+    @cached_property
+    def rooted_design(self) -> Design:
+        summary = self.summary
+        if summary.root is None and self.rows is not None:
+            summary = rooted(summary, self.rows)
+        design = Design.of(summary, self.scaling, self.restrictions)
+        if self.identities is not None:
+            return design.pinned(self.identities / self.scaling.inverse_scale)
+        order = np.arange(self.size) if self.precedence is None else np.append(0, self.precedence + 1)
+        return design.ranked(self.scaling, order, copies_are_equal=self.objective.penalty_scale == "standard")
+
+    def _without_copies(self, design: Design, rows: Stream[Block]) -> Design:
+        """The QR pass takes only the columns whose correlation with another is about ±1."""
+        if self.objective.penalty_scale != "standard" or design.penalty.ridged or design.penalty.bounded:
+            return design
+        suspects = np.flatnonzero(np.count_nonzero(np.abs(design.hessian.matrix[1:]) > 1 - 1e-8, axis=1) > 1)
+        if not len(suspects):
+            return design
+        rows = rows.map(partial(Block.columns, chosen=suspects))
+        order = None if self.precedence is None else np.argsort(np.argsort(self.precedence)[suspects])
+        narrow = replace(self, summary=design.summary.columns(suspects), rows=rows, whole=None, precedence=order)
+        places = np.append(0, suspects + 1)
+        aliases = narrow.rooted_design.aliases
+        return design.without([Alias(int(places[a.index]), places[a.parents], a.shares) for a in aliases])
+
+    def summary_for_updates(self) -> Summary:
+        """With its root if that is cheap, since an update has no rows to refine on."""
+        summary = self.design.summary
+        return summary if summary.root or self.rows is None or not self.small else rooted(summary, self.rows)
+
+    @property
+    def best_summary(self) -> Summary:
+        return self.design.summary
