@@ -23,7 +23,7 @@ from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.options.conflicts import fit_options
 from gradfit.records import replace
-from gradfit.solvers.posing import MANY_TERMS
+from gradfit.routes import MANY_TERMS
 from gradfit.sources.opening import open_source
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}

@@ -13,7 +13,7 @@ import numpy as np
 from gradfit.arrays import UNIT, Floats, Number, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Point
-from gradfit.descent.losses import Loss
+from gradfit.descent.losses import ResidualLoss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor, cholesky, submatrix
 from gradfit.objectives.hessian import Hessian
@@ -105,7 +105,7 @@ def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFac
     return Certificate(math.inf, "bound", tolerance)
 
 
-def _sure_curvatures(r: Floats, weights: Number, loss: Loss, movement: float) -> Floats:
+def _sure_curvatures(r: Floats, weights: Number, loss: ResidualLoss, movement: float) -> Floats:
     """No leverage is above 1, so a row of weight w and curvature κ moves by at most movement ÷ √(wκ)."""
     counted = _SURE_SHARE * loss.curvature(r)
     margin = movement / np.sqrt(np.maximum(weights * counted, 1e-300))

@@ -16,7 +16,8 @@ from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.model.relations import relations_of
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
-from gradfit.solvers.posing import descending
+from gradfit.solvers.problems import SummaryProblem
+from gradfit.solvers.solve import descending
 
 _DATA_ROUNDING = 16 * UNIT
 
@@ -40,7 +41,7 @@ def assess(fit: Fit) -> Model:
             diagnostics = diagnose(problem, run, variation.exact) if evaluation.diagnostics else None
         except Withheld as reason:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
-        if problem.design is not None:
+        if isinstance(problem, SummaryProblem):
             summary = problem.summary_for_updates() if evaluation.keep_summary else problem.design.summary
             weighted = summary.weight != summary.rows or bool(summary.log_weights)
             kept = KeptSummary(summary, problem.scaling.x_scale, root, account.observed, weighted, account.extents)
@@ -91,22 +92,25 @@ def _is_exact(fit: Fit) -> bool:
     residual = math.sqrt(run.optimum.point.squares / summary.weight)
     if run.status != "converged" or residual > 1e-3 * unit:
         return False
-    sizes, design = np.hypot(summary.moments.spread, summary.center), problem.design
+    sizes = np.hypot(summary.moments.spread, summary.center)
     rounding = min(_DATA_ROUNDING * (sizes[TERMS].dot(np.abs(run.line.slopes)) + sizes[TARGET]), 1e-6 * unit)
-    if problem.rows is None and design is not None and (root := design.hessian.root) is not None:
+    if (
+        problem.rows is None
+        and isinstance(problem, SummaryProblem)
+        and (root := problem.design.hessian.root) is not None
+    ):
         # Without the rows, a residual below the summary's own rounding cannot be seen.
         unseen = root.rounding + (math.sqrt(8 * UNIT) if root.blur else 0.0)
-        rounding = max(rounding, unseen * design.objective.reach(run.optimum.point.theta) * unit)
+        rounding = max(rounding, unseen * problem.design.objective.magnitude(run.optimum.point.theta) * unit)
     return bool(residual <= rounding)
 
 
 def _descent(fit: Fit) -> Descent:
     problem, run, options = fit.problem, fit.run, fit.descent
-    by_rows = not problem.loss.quadratic or options.batch_size is not None
     return Descent(
         run.status,
         run.optimizer,
-        "matrix-free" if problem.design is None else "rows" if by_rows else "summary",
+        problem.route if options.batch_size is None else "rows",
         run.steps,
         finite(run.cost),
         cast(Any, options.cost),

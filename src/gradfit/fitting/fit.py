@@ -8,7 +8,7 @@ from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.sample import Sample
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.source import Prepared, Source
 from gradfit.terms.extend import Observed
@@ -65,4 +65,4 @@ class Fit(Struct, frozen=True):
     def aliases(self) -> list[Alias]:
         if self.absorbing is not None:
             return self.absorbing.aliases
-        return [] if self.problem.design is None else list(self.problem.design.aliases)
+        return list(self.problem.aliases)

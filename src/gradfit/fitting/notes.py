@@ -44,7 +44,9 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
 
-    if problem.design is None and (large := [name for name, own in plan.levels.items() if len(own) > _MANY_LEVELS]):
+    if problem.route == "matrix-free" and (
+        large := [name for name, own in plan.levels.items() if len(own) > _MANY_LEVELS]
+    ):
         message = (
             f"So many levels make this fit matrix-free. Least squares with {option('absorb', ','.join(large))} fits "
             "their effects without listing them, far faster, and gives standard errors."

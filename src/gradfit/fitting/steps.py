@@ -12,10 +12,11 @@ from gradfit.model.model import Model
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
 from gradfit.records import replace
+from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.path import PenaltyPath
-from gradfit.solvers.posing import problem_for, solve, spares_the_summary, with_own_intercept
-from gradfit.solvers.problem import Problem
-from gradfit.solvers.walks import with_strength
+from gradfit.solvers.posing import spares_the_summary
+from gradfit.solvers.problems import Problem
+from gradfit.solvers.solve import solve
 from gradfit.sources.source import Source, is_matrix_free
 
 _PLAIN = EvaluationOptions()
@@ -39,9 +40,9 @@ def fit_model(
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)
-        problem = with_strength(problem, float(path.strengths[path.best]))
+        problem = problem.with_strength(float(path.strengths[path.best]))
     run = solve(problem, options.descent)
-    if run.failure is not None and spare is not None and problem.design is None and not _too_wide(problem):
+    if run.failure is not None and spare is not None and problem.route == "matrix-free" and not _too_wide(problem):
         return fit_model(source, options, for_report, may_spare=False)  # a factor of the summary crosses any valley
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
@@ -49,7 +50,9 @@ def fit_model(
     account = Account.of(source, prepared, *_search_notes(path), held_out=holdout is not None)
     fit = Fit(problem, run, prepared.plan, options.descent, evaluation, account, searched=objective.searched)
     detached = _detached(problem, account.sample)
-    workings = Workings(run, account.sample, path, detached if problem.design else None, options, source.paths)
+    workings = Workings(
+        run, account.sample, path, None if problem.route == "matrix-free" else detached, options, source.paths
+    )
     needs_no_rows = problem.loss.quadratic or detached.rows is not None
     if needs_no_rows and options.descent.automatic and evaluation == _PLAIN:
         return replace(fit, problem=detached), workings, run.failure

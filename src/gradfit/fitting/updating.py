@@ -16,9 +16,10 @@ from gradfit.options import REREADING, DescentOptions, EvaluationOptions, Object
 from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
-from gradfit.solvers.posing import checked_summary, precedence_for, ranges_for, solve
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.inputs import checked_summary, precedence_for, ranges_for
+from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solution import Run
+from gradfit.solvers.solve import solve
 from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 
@@ -49,13 +50,13 @@ def check_updatable(model: Model) -> KeptSummary:
 
 def add_rows(
     old: Summary | None, prepared: Prepared, objective: ObjectiveOptions, descent: DescentOptions
-) -> tuple[Problem, Run]:
+) -> tuple[SummaryProblem, Run]:
     """Descend on the merged summaries. Their roots stand in for the rows in finding collinear columns."""
     new, plan = checked_summary(prepared, least_rows=1), prepared.plan
     if not isinstance(new, Summary):
         raise InputError(f"Rows are added through a summary, and {plan.width:,} terms are too many for one.")
     ranges, precedence = ranges_for(plan, objective), precedence_for(plan)
-    problem = Problem(new, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
+    problem = SummaryProblem(new, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
     if not problem.small:  # as in a fit, many rows get the QR pass only if they need it
         merged = replace(problem, summary=new if old is None else old.merge(new))
         if merged.design and (factor := merged.design.factor) and factor.row_lengths.max(initial=0.0) < _CLEAR:

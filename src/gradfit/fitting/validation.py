@@ -18,10 +18,11 @@ from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
+from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.path import PenaltyPath, search
-from gradfit.solvers.posing import descending, problem_for, solve, with_own_intercept
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
+from gradfit.solvers.solve import descending, solve
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows
@@ -106,7 +107,7 @@ def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tupl
     def subset(summary: Summary | Moments, fold: int, inside: bool) -> Problem:
         chosen = partial(select_rows, select=folds.select(fold, inside))
         # Copying the rows out once saves choosing them again in each of many passes.
-        copied = problem.small or not (isinstance(summary, Summary) and problem.loss.quadratic)
+        copied = problem.small or problem.route != "summary"
         if problem.whole is None or not copied or (whole := chosen(problem.whole)) is None:
             return replace(problem, summary=summary, rows=prepared.rows.map(chosen), whole=None)
         return replace(problem, summary=summary, rows=in_memory(whole, prepared.rows.threads), whole=whole)

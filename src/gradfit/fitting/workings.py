@@ -7,7 +7,7 @@ from msgspec import Struct
 from gradfit.options import Options
 from gradfit.passes.sample import Sample
 from gradfit.solvers.path import PenaltyPath
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 
 

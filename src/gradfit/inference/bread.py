@@ -15,7 +15,7 @@ from gradfit.passes.band import Curvatures
 from gradfit.passes.median import median, sizes_of
 from gradfit.passes.scores import Scores
 from gradfit.records import replace
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
 
 WITHOUT_ROWS = "robust ones need all the rows, and an update has only their summary"
@@ -39,12 +39,12 @@ class _ExpectedQuantile(Quantile):
     Rows on the line count for nothing, which the factor n ÷ (n − k) makes up for.
     """
 
-    def derivative(self, r: Number) -> Number:
-        return (np.abs(r) > self.width) * math.sqrt(self.quantile * (1 - self.quantile))
+    def derivative(self, eta: Number, y: Number = 0.0) -> Number:
+        return (np.abs(eta - y) > self.width) * math.sqrt(self.quantile * (1 - self.quantile))
 
 
 def factor_of(problem: Problem) -> InverseFactor:
-    assert problem.design is not None and problem.design.factor is not None
+    assert isinstance(problem, SummaryProblem) and problem.design.factor is not None
     return problem.design.factor
 
 
@@ -67,7 +67,7 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
 
 def _robust_bread(problem: Problem, run: Run, objective: RowObjective, widening: int = 1) -> tuple[Loss, InverseFactor]:
     """The loss whose derivative gives the scores, and a factor of the mean Hessian in standardized units."""
-    assert problem.design is not None
+    assert isinstance(problem, SummaryProblem)
     loss, point, free = objective.loss, run.optimum.point, problem.design.penalty.movable
     curvatures: Curvatures | None = None
     fitted, rows, unit = np.count_nonzero(free), problem.summary.rows, problem.scaling.y_scale
@@ -77,7 +77,7 @@ def _robust_bread(problem: Problem, run: Run, objective: RowObjective, widening:
         reach = median(sizes, 1e-4 * unit, 10 * unit, 1e-7, share) * (1 + 1e-6)
         loss, curvatures = replace(loss, width=_ON_THE_LINE * reach), partial(_density, reach=reach)
     else:
-        reach = float(loss.derivative(math.inf))
+        reach = float(loss.derivative(math.inf, 0.0))
     if reach <= _TIED * unit:
         raise Withheld("so many rows lie exactly on the fit that its residuals do not show how far it could move")
     hessian = objective.band(point, curvatures).hessian

@@ -16,7 +16,7 @@ from gradfit.messages import Note
 from gradfit.options import EvaluationOptions
 from gradfit.passes.influence import Influence, influence
 from gradfit.passes.summary import Summary
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
 
 _VANISHED = Note(
@@ -34,19 +34,18 @@ class Inferred(NamedTuple):
 
 def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None:
     """Why standard errors, and all that is built on them, would mislead."""
-    design = problem.design
     if run.status != "converged":
         return "they hold only at the optimum"
     if problem.objective.penalized:
         return "a penalty or a bound biases the coefficients, and the usual formulas do not hold"
-    if design is None:
+    if not isinstance(problem, SummaryProblem):
         return "a matrix-free fit has no summary to take them from"
-    if np.count_nonzero(design.penalty.movable) + absorbed >= problem.summary.rows:
+    if np.count_nonzero(problem.design.penalty.movable) + absorbed >= problem.summary.rows:
         return "there are no residual degrees of freedom, with no more rows than coefficients"
     if run.optimizer == "auto":
         return None
     idle = problem.scaling.constant & (run.line.slopes != 0) & (np.arange(problem.size - 1) != problem.scaling.anchor)
-    if design.aliases or idle.any():
+    if problem.aliases or idle.any():
         return "some columns are constant or collinear, so the data do not determine their coefficients"
     return None
 
@@ -80,7 +79,7 @@ def infer(problem: Problem, run: Run, variation: Variation, options: EvaluationO
 
 def _typical_score(loss: Loss, summary: Summary) -> float:
     """What takes the place of the residual standard deviation, which outliers would inflate."""
-    return float(loss.derivative(math.inf)) * math.sqrt(summary.weight / summary.rows / loss.curvature(0.0))
+    return float(loss.derivative(math.inf, 0.0)) * math.sqrt(summary.weight / summary.rows / loss.curvature(0.0, 0.0))
 
 
 def _errors(problem: Problem, root: Floats) -> Floats:

@@ -11,7 +11,7 @@ from gradfit.model.model import Relation
 from gradfit.model.predict import fitted
 from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
 from gradfit.terms.matrix import dense
 
 _SLACK = 1e-6  # in standard deviations
@@ -21,7 +21,7 @@ _SHARE_ROUNDING = 1e-11
 
 def relations_of(problem: Problem) -> tuple[Relation, ...]:
     """None for a penalized or a minimum-norm fit, whose own rule determines every coefficient."""
-    scaling, aliases = problem.scaling, () if problem.design is None else problem.design.aliases
+    scaling, aliases = problem.scaling, problem.aliases
     if not (aliases or scaling.constant.any()) or problem.objective.penalized:
         return ()
     if np.count_nonzero(~scaling.fixed) > problem.summary.rows:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, length
 from gradfit.descent.loop import Point
-from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
@@ -36,7 +36,7 @@ class RowObjective(Struct, frozen=True, dict=True):
     weight: float
     scaling: Scaling
     penalty: Penalty
-    loss: Loss = SQUARED
+    loss: ResidualLoss = SQUARED
     precise: bool = False
 
     @property
@@ -61,7 +61,7 @@ class RowObjective(Struct, frozen=True, dict=True):
         noise += 8 * UNIT * np.abs(gradient)
         return MeasuredPoint(theta, cost, gradient, totals.squares, noise, residual_noise, low).penalized(self.penalty)
 
-    def _totals(self, z: Floats, loss: Loss, target: float = 1.0) -> RowTotals:
+    def _totals(self, z: Floats, loss: ResidualLoss, target: float = 1.0) -> RowTotals:
         of = partial(row_totals, **self.scaling.for_pass(z), loss=loss, target=target)
         return self.rows.map(of).reduce(RowTotals.merge)
 

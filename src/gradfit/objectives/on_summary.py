@@ -66,13 +66,13 @@ class SummaryObjective(Struct, frozen=True):
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
         return self.hessian.times(direction)
 
-    def reach(self, z: Floats) -> float:
+    def magnitude(self, z: Floats) -> float:
         """The size of the terms that make up a residual at z. Rounding errors are proportional to it."""
         return float(self.hessian.sizes.dot(np.abs(z))) + self.target_size
 
     def measured(self, z: Floats, penalty: Penalty) -> MeasuredPoint:
         point = self.at(z)
-        magnitude = self.reach(z)
+        magnitude = self.magnitude(z)
         hessian = self.hessian
         noise = hessian.rounding * magnitude
         residual_noise = 0.0

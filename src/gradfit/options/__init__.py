@@ -101,13 +101,16 @@ class Options:
 
     @property
     def needing_summary(self) -> list[str]:
-        """The options that were given, and that a matrix-free fit cannot serve."""
+        """The options that were changed from their defaults, and that a matrix-free fit cannot serve."""
         if not self.given:
             return []
-        switches = [name for name in ("keep_summary", "diagnostics") if getattr(self.evaluation, name)]
+        changed = [
+            name
+            for name in ("std_errors", "confidence", "keep_summary", "diagnostics")
+            if getattr(self.evaluation, name) != FIELDS[name].default
+        ]
         robust, started = ["loss"] * (not self.objective.loss_class.quadratic), ["start"] * self.descent.automatic
-        names = ("batch_size", "std_errors", "confidence", *switches, *robust, *started)
-        return [name for name in names if name in self.given]
+        return [name for name in ("batch_size", *changed, *robust, *started) if name in self.given]
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = FIT_OPTIONS) -> "Options":
@@ -127,6 +130,8 @@ class Options:
         if "|" in given.get("formula", ""):
             given |= _split_formula(given, allowed)
         changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
+        if ("l1" in given or "l2" in given) and "learning_rate" in given and not given.get("standardize"):
+            changed["objective"] = {"penalty_scale": "raw"}  # a textbook run penalizes what it descends on
         for name, value in given.items():
             changed.setdefault(_GROUP_OF[name], {})[name] = value
         groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit.arrays import Floats, Number
-from gradfit.descent.losses import Loss
+from gradfit.descent.losses import ResidualLoss
 from gradfit.passes.block import Block
 from gradfit.passes.root import rooted
 from gradfit.passes.stream import LocalStream
@@ -18,7 +18,7 @@ from gradfit.records import replace
 Curvatures = Callable[[Floats, Number], Floats]  # for each row, from its residual and its weight
 
 
-def damped_curvatures(r: Floats, weights: Number, loss: Loss, damping: float) -> Floats:
+def damped_curvatures(r: Floats, weights: Number, loss: ResidualLoss, damping: float) -> Floats:
     """ρ″(r) + damping × ρ′(r)/r."""
     curvatures: Floats = loss.curvature(r)
     if not damping:

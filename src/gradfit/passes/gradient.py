@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats
-from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.terms.matrix import squared
@@ -34,7 +34,12 @@ def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0, 
 
 
 def row_totals(
-    block: Block, center: Floats, theta: Floats, loss: Loss = SQUARED, target: float = 1.0, implicit: bool = False
+    block: Block,
+    center: Floats,
+    theta: Floats,
+    loss: ResidualLoss = SQUARED,
+    target: float = 1.0,
+    implicit: bool = False,
 ) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
     shift, offsets = split_center(block, center, implicit)
@@ -55,7 +60,7 @@ def split_center(block: Block, center: Floats, implicit: bool) -> tuple[Floats, 
 
 
 def _pass(
-    block: Block, shift: Floats, level: float, slopes: Floats, y_center: float, target: float, loss: Loss | None
+    block: Block, shift: Floats, level: float, slopes: Floats, y_center: float, target: float, loss: ResidualLoss | None
 ) -> tuple[Floats, Floats, int]:
     """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
     r, gradient, depth = block.net_y - y_center, np.zeros(block.width + 1), len(block)
@@ -84,7 +89,7 @@ def _pass(
     return gradient, r, depth
 
 
-def sums_of(block: Block, r: Floats, loss: Loss) -> tuple[float, float]:
+def sums_of(block: Block, r: Floats, loss: ResidualLoss) -> tuple[float, float]:
     """Σ w ρ(r), and Σ w r²."""
     squares = float(block.weighted(r).dot(r))
     if loss.quadratic:

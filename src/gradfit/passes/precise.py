@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats
-from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, sums_of
@@ -38,13 +38,13 @@ def precise_residuals(block: Block, high: Floats, low: Floats) -> Floats:
     return _sums(block, high, low, SQUARED)[1]
 
 
-def precise_totals(block: Block, high: Floats, low: Floats, loss: Loss) -> PreciseTotals:
+def precise_totals(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> PreciseTotals:
     """The totals at the parameters `high` + `low`, intercept first, in the table's own units."""
     sums, r, depth = _sums(block, high, low, loss)
     return PreciseTotals(*double.total(*sums), *sums_of(block, r, loss), depth)
 
 
-def _sums(block: Block, high: Floats, low: Floats, loss: Loss) -> tuple[double.Pair, Floats, int]:
+def _sums(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[double.Pair, Floats, int]:
     """Partial sums of the gradient, a row for each; the residuals; and the depth."""
     # NumPy takes long enough here for a kernel to matter on any table, and fills in the zeros of a sparse one.
     if not replace(block, compiled=True).repays("precise", 2e-8 * len(block) * block.width / max(block.x.size, 1)):
@@ -64,7 +64,9 @@ def _sums(block: Block, high: Floats, low: Floats, loss: Loss) -> tuple[double.P
     return sums, r, len(block) // len(sums[0]) + 16
 
 
-def _with_numpy(block: Block, z: Floats, high: Floats, low: Floats, loss: Loss) -> tuple[Floats, Floats, Floats]:
+def _with_numpy(
+    block: Block, z: Floats, high: Floats, low: Floats, loss: ResidualLoss
+) -> tuple[Floats, Floats, Floats]:
     r, r_low = double.total(*double.times(np.append(high, -1.0)[:, None], np.append(low, 0.0)[:, None], z.T))
     slope, slope_low = loss.derivative(r), loss.curvature(r) * r_low
     if block.weights is not None:

@@ -73,7 +73,7 @@ def _refined(problem: Problem, design: Design, solution: Solution, recorder: Rec
     hessian = design.hessian
     rooted = design.hessian.root is not None
     loss = point.squares / design.objective.per_cost
-    magnitude = design.objective.reach(point.theta)
+    magnitude = design.objective.magnitude(point.theta)
     # Telling an exact fit from a close one takes all the digits there are.
     finest = loss < 1e-12 * magnitude**2 or (problem.shape.tiny and _last_digits_show(problem, design, point, loss))
     rough_squares = hessian.rounding * magnitude**2 > SQUARES_ACCURACY * loss

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.certificates.rank import Alias
-from gradfit.descent.losses import SQUARED, Loss
+from gradfit.descent.losses import SQUARED, Loss, ResidualLoss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
@@ -158,7 +158,8 @@ class Problem(Struct, frozen=True, dict=True):
 
     def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
         assert self.rows is not None
-        return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, self.loss, precise)
+        loss = self.loss if isinstance(self.loss, ResidualLoss) else SQUARED
+        return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, loss, precise)
 
 
 class MatrixFreeProblem(Problem, frozen=True):

@@ -10,7 +10,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import local_bound
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Reason, descend
-from gradfit.descent.losses import Loss
+from gradfit.descent.losses import ResidualLoss
 from gradfit.descent.newton import DampedNewton, Damping, newton_move
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_summary import SummaryObjective
@@ -66,7 +66,7 @@ class RobustDescent:
         sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
         return median(self.objective.rows.map(sizes), low, high, accuracy)
 
-    def use(self, loss: Loss, similar: bool = False) -> None:
+    def use(self, loss: ResidualLoss, similar: bool = False) -> None:
         """Change the loss. If it is `similar`, the last Hessian serves for it too."""
         self.objective = replace(self.objective, loss=loss)
         self._damping = self._damping if similar else Damping(self._damping.amount)
@@ -74,7 +74,7 @@ class RobustDescent:
         if self._recorder.steps < 0:
             self._recorder.add(self.point)
 
-    def narrow(self, loss: Loss, band: SummaryObjective, ratio: float) -> None:
+    def narrow(self, loss: ResidualLoss, band: SummaryObjective, ratio: float) -> None:
         """Change to a loss whose band is `ratio` times as wide.
 
         While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
@@ -121,7 +121,7 @@ class RobustDescent:
         return Solution(self.point, certificate, self.reason, self.objective.loss, least_curvature)
 
 
-def smooth_loss(descent: RobustDescent, loss: Loss) -> Solution:
+def smooth_loss(descent: RobustDescent, loss: ResidualLoss) -> Solution:
     """For a loss that has nothing to seek and nothing to smooth."""
     descent.use(loss)
     for accuracy in (min(descent.problem.tolerance, 1e-9) / 100, 0.0):

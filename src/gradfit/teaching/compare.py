@@ -16,7 +16,8 @@ from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
 from gradfit.records import replace
-from gradfit.solvers.posing import descending, problem_for, with_own_intercept
+from gradfit.solvers.inputs import problem_for, with_own_intercept
+from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
 from gradfit.teaching.lessons import Trial, Trials

@@ -9,7 +9,8 @@ from gradfit.options.conflicts import check_conflicts
 from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import one_of, switch
 from gradfit.records import replace
-from gradfit.solvers.posing import descending, problem_for, with_own_intercept
+from gradfit.solvers.inputs import problem_for, with_own_intercept
+from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import all_rows, prepared_by_hand

@@ -7,7 +7,7 @@ from gradfit.messages import option
 from gradfit.passes.block import Block, joined
 from gradfit.passes.stream import LocalStream
 from gradfit.records import replace
-from gradfit.solvers.posing import checked_summary
+from gradfit.solvers.inputs import checked_summary
 from gradfit.sources.source import Prepared, Source
 
 MOST_TERMS = 20

@@ -15,8 +15,8 @@ from gradfit.messages import Note
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions
 from gradfit.records import replace
-from gradfit.solvers.posing import start_for
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.inputs import start_for
+from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import cost_for, run_textbook, safe_rate
 from gradfit.solvers.textbook_cost import TextbookCost
