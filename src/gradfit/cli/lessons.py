@@ -29,15 +29,17 @@ from gradfit.views.pictures import check_plot
     )
 )
 @data_argument
-@click.option("--steps", metavar="N", help=f"Steps to work: at most {MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.")
-@click.option("--learning-rate", metavar="RATE", help="The learning rate. Default: a round, stable one.")
-@click.option("--standardize/--no-standardize", default=None, help="Standardize the columns first. Default: no.")
 @click.option("--matrix", is_flag=True, help="Also show each step as matrix products.")
 @click.option("--notation", metavar="NAME", default="theta", help="theta (default), beta or wb.")
 @click.option("--exercise", is_flag=True, help="Write questions first, and the answers after them.")
-@click.option("--epochs", metavar="N", help="With --batch-size: work this many passes over the rows.")
 @click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
-@flags(name for name in lessons.EXPLAIN_OPTIONS if name not in ("steps", "epochs", "learning_rate", "standardize"))
+@flags(
+    lessons.EXPLAIN_OPTIONS,
+    steps=f"Steps to work: at most {MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.",
+    epochs="With --batch-size: work this many passes over the rows.",
+    learning_rate="The learning rate. Default: a round, stable one.",
+    standardize="Standardize the columns first. Default: no.",
+)
 def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
     """Work steps of gradient descent by hand, with the numbers of DATA."""
     form = read_value("format", form, one_of("text", "markdown", "latex", "json"))
@@ -56,10 +58,9 @@ def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
 @data_argument
 @click.option("--learning-rates", metavar="RATES", help="Default: six, from far too slow to divergent.")
 @click.option("--optimizers", metavar="NAMES", help=f"Any of {', '.join(OPTIMIZERS)}. Default: gd.")
-@click.option("--steps", metavar="N", help="Steps in each run. Default: 1,000.")
 @json_flag
 @click.option("--plot", metavar="FILE", help="Draw the cost curves, as PNG, SVG or PDF.")
-@flags(name for name in comparing.COMPARE_OPTIONS if name != "steps")
+@flags(comparing.COMPARE_OPTIONS, steps="Steps in each run. Default: 1,000.")
 def compare(
     data: tuple[str, ...], learning_rates: str, optimizers: str, as_json: bool, plot: str | None, **given: Any
 ) -> None:
@@ -83,11 +84,13 @@ def compare(
 @data_argument
 @click.option("--got", metavar="NUMBERS", help="Your parameters after --steps steps, intercept first.")
 @click.option("--got-history", metavar="FILE", help="Your parameters, with a row for each step.")
-@click.option("--learning-rate", metavar="RATE", help="The learning rate of your loop.")
-@click.option("--steps", metavar="N", help="The steps that your loop is meant to take.")
-@click.option("--standardize/--no-standardize", default=None, help="Your loop standardizes the columns. Default: no.")
 @json_flag
-@flags(name for name in checking.CHECK_OPTIONS if name not in ("steps", "learning_rate", "standardize"))
+@flags(
+    checking.CHECK_OPTIONS,
+    steps="The steps that your loop is meant to take.",
+    learning_rate="The learning rate of your loop.",
+    standardize="Your loop standardizes the columns. Default: no.",
+)
 def check(data: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Compare your own gradient descent on DATA with the right one, and name the mistake."""
     show(checking.check(list(data), **given), as_json)

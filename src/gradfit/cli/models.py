@@ -1,15 +1,15 @@
 """The commands that make and use models."""
 
+import json
 import sys
 from importlib.resources import as_file, files
 from typing import Any
 
 import click
-from msgspec import Struct
 
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_by_group, fit_source
-from gradfit.api.result import SCORE_OPTIONS, Result, load
+from gradfit.api.result import SCORE_OPTIONS, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
@@ -20,23 +20,7 @@ from gradfit.options.conflicts import fit_options
 from gradfit.records import replace
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures
-from gradfit.views.hypotheses import HypothesisTest
-from gradfit.views.tabular import Tabular, write_history
-
-
-class _Printed(Struct, frozen=True):
-    """A model, and what else was asked for."""
-
-    result: Result
-    tests: list[HypothesisTest]
-    anova: Tabular | None
-
-    def to_dict(self) -> dict[str, Any]:
-        more = {"tests": [test.to_dict() for test in self.tests], "anova": self.anova and self.anova.to_dict()}
-        return self.result.to_dict() | {name: part for name, part in more.items() if part}
-
-    def __str__(self) -> str:
-        return "\n\n".join(str(part) for part in (self.result, self.anova, *self.tests) if part is not None)
+from gradfit.views.tabular import write_history
 
 
 @click.command(epilog=examples("demo"))
@@ -89,7 +73,8 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a model to DATA: files, a folder of Parquet files, or - for standard input."""
-    options, wanted = fit_options(given), [path for path in (save, history, plot, report, animate) if path is not None]
+    options = fit_options(given)
+    wanted = [path for path in (save, history, plot, report, animate) if path is not None]
     if panels is not None and plot is None:
         raise InputError("--panels applies only with --plot.")
     if options.panel.by:
@@ -118,7 +103,8 @@ def fit(
                 show(error.result, as_json)
                 sys.stdout.flush()
             raise
-    printed = _Printed(result, list(map(result.test, tests)), result.anova() if anova else None)
+    tested = list(map(result.test, tests))
+    variance = [result.anova()] if anova else []
     drawn = {}  # everything is drawn before anything is written, so that a failure replaces no file
     if plot is not None:
         drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
@@ -136,7 +122,11 @@ def fit(
         result.save(save)
     for path, content in drawn.items():
         pictures.write(content, path)
-    show(printed, as_json)
+    if as_json:
+        more = {"tests": [test.to_dict() for test in tested], "anova": anova and variance[0].to_dict()}
+        show(json.dumps(result.to_dict() | {name: part for name, part in more.items() if part}, allow_nan=False))
+    else:
+        show("\n\n".join(map(str, [result, *variance, *tested])))
 
 
 def _refuse(asked: dict[str, Any], reason: str) -> None:

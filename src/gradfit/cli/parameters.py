@@ -28,13 +28,14 @@ def _joined(context: click.Context, parameter: click.Parameter, values: tuple[st
     return ",".join(values) if values else None
 
 
-def flags(names: Iterable[str]) -> Callable[[F], F]:
-    """Give a command these of the library's options."""
+def flags(names: Iterable[str], **helps: str) -> Callable[[F], F]:
+    """Give a command these of the library's options. `helps` describes those that mean something else in it."""
 
     def decorate(command: F) -> F:
         for name in reversed(list(names)):
-            flag, about = name.replace("_", "-"), FIELDS[name].metadata
-            settings: dict[str, Any] = {"default": None, "help": about["help"]}
+            flag = name.replace("_", "-")
+            about = FIELDS[name].metadata
+            settings: dict[str, Any] = {"default": None, "help": helps.get(name, about["help"])}
             if about["read"] in (texts, column_names) or name in ("bounds", "baseline"):
                 settings |= {"multiple": True, "callback": _joined}
             elif name == "threads":

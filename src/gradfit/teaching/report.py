@@ -41,7 +41,9 @@ def report(model: Model, workings: Workings | None) -> bytes:
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")
     elif problem is None:
         about = "These are the fit's own steps. A matrix-free fit keeps no summary on which to try other rates."
-        sliders = Sliders(about, _own_scene(fit, workings.options.descent), [], None)
+        sliders = Sliders(
+            about, Scene(fit, [_own_run(workings, workings.options.descent)], workings.run.standardized), [], None
+        )
     else:
         with descending(problem):
             sliders, working = _lesson(fit, workings, problem, workings.options.descent)
@@ -56,15 +58,10 @@ def _diagnosed(model: Model, problem: Problem) -> Model:
     return replace(model, diagnostics=assess(Fit(problem, run, model.plan, DescentOptions(), evaluation)).diagnostics)
 
 
-def _own_run(fit: PlotData, given: DescentOptions) -> Recording:
-    run = fit.model.descent
+def _own_run(workings: Workings, given: DescentOptions) -> Recording:
+    run = workings.run
     counted_out = given.steps is not None or given.epochs is not None or given.batch_size is not None
-    arrival = run.steps if run.status == "converged" and not counted_out else None
-    return Recording(fit.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, arrival, own=True)
-
-
-def _own_scene(fit: PlotData, given: DescentOptions) -> Scene:
-    return Scene(fit, [_own_run(fit, given)], fit.model.descent.standardized)
+    return Recording(run, run.steps if run.status == "converged" and not counted_out else None, own=True)
 
 
 def _lesson(
@@ -72,37 +69,35 @@ def _lesson(
 ) -> tuple[Sliders, Working | None]:
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
     assert workings.sample is not None
-    model, descent = fit.model, fit.model.descent
+    model = fit.model
+    run = workings.run
     least_squares = model.objective.loss_function.quadratic and not model.objective.penalized
-    steady = not descent.batch_size and given.schedule in (None, "constant")
-    plain = least_squares and descent.optimizer == "gd" and steady
+    steady = not given.batch_size and given.schedule in (None, "constant")
+    plain = least_squares and run.optimizer == "gd" and steady
     worked = model.plan.width <= MOST_TERMS
-    wanted = descent.steps if plain and descent.status != "diverged" else _STEPS
+    wanted = run.steps if plain and not run.diverged else _STEPS
     steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
     options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
     either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
     runners = [either.standardizing(False), either.standardizing(True)]
-    side = int(descent.standardized if plain else not worked)
+    side = int(run.standardized if plain else not worked)
     runner = runners[side]
-    rate = (plain and descent.learning_rate) or runner.round_rate
-    if plain:
-        featured = _own_run(fit, given)
-        if featured.status == "converged" and featured.converged_at is None:
-            featured = replace(featured, converged_at=runner.converged_at(fit.history))
-    else:
-        featured = Recording.of(*runner.trial("gd", rate))
+    rate = (plain and run.learning_rate) or runner.round_rate
+    own = _own_run(workings, given)
+    if plain and run.status == "converged" and own.converged_at is None:
+        own = replace(own, converged_at=runner.converged_at(run.history))
     scenes = [_rates(fit, each) for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(np.array(_SHARES_OF_THE_LIMIT) * runner.stable_limit / rate)).argmin())
-    scenes[side].runs[rung] = featured
+    scenes[side].recordings[rung] = own if plain else Recording(*runner.trial("gd", rate))
     working = None
     if worked:
         one_step = replace(runner.options, steps=1, learning_rate=rate if plain else None)
         working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
         working = replace(working, model=replace(working.model, notes=()))
-    own = None if plain else _own_scene(fit, given)
+    own_scene = None if plain else Scene(fit, [own], run.standardized)
     opening = (side, rung) if plain or given.automatic else None
-    return Sliders(_about(fit, steps, plain, least_squares), own, scenes, opening), working
+    return Sliders(_about(fit, steps, plain, least_squares), own_scene, scenes, opening), working
 
 
 def _rates(fit: PlotData, runner: Runner) -> Scene:
@@ -110,7 +105,7 @@ def _rates(fit: PlotData, runner: Runner) -> Scene:
     objective = replace(model.objective, loss=SQUARED.name, huber_delta=None, quantile=None, l1=0.0, l2=0.0)
     model = replace(model, objective=objective, descent=replace(model.descent, batch_size=None))
     least_squares = replace(fit, model=model, optimum=runner.optimum, optimal_cost=runner.lowest_cost)
-    runs = [Recording.of(*runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
+    runs = [Recording(*runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
     return Scene(least_squares, runs, bool(runner.options.standardize), runner.theta)
 
 

@@ -1,6 +1,7 @@
 """Which panels a fit can have, and plots and pages as files. Matplotlib is imported only to draw."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +9,11 @@ from gradfit.analysis.effects import with_extents
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.fitting.workings import Workings
-from gradfit.messages import option, quoted
+from gradfit.messages import listed, option, quoted
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
-from gradfit.solvers.automatic import find_optimum
-from gradfit.solvers.posing import descending
+from gradfit.records import replace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,37 +25,30 @@ _OF_THE_SEARCH = ("path", "validation")
 _ON_REQUEST = ("surface", "effects")
 _WITHOUT_ROWS = ("cost", "effects")
 _NO_ROWS = "rows, and a fit on Dask or an updated model keeps none"
-_FORMATS = ("png", "svg", "pdf")
+_FORMATS = {"a plot": ("png", "svg", "pdf"), "a report": ("html", "htm"), "an animation": ("gif",)}
 
 
 def _format(path: PathLike) -> str:
     return Path(path).suffix.lower().removeprefix(".")
 
 
-def check_plot(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
+def _check(kind: str, path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
     if path is None:
         return
-    if _format(path) not in _FORMATS:
-        raise InputError(f"Cannot write a plot to {quoted(path)}. Use a name that ends in .png, .svg or .pdf.")
+    if _format(path) not in _FORMATS[kind]:
+        endings = listed(f".{name}" for name in _FORMATS[kind]).replace(" and ", " or ")
+        raise InputError(f"Cannot write {kind} to {quoted(path)}. Use a name that ends in {endings}.")
     check_outputs([path], inputs)
 
 
-def check_report(path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
-    if path is None:
-        return
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Cannot write a report to {quoted(path)}. Use a name that ends in .html.")
-    check_outputs([path], inputs)
+check_plot = partial(_check, "a plot")
+check_report = partial(_check, "a report")
 
 
 def check_animation(path: PathLike | None, inputs: Iterable[PathLike] = (), has_rows: bool = True) -> None:
-    if path is None:
-        return
-    if _format(path) != "gif":
-        raise InputError(f"Cannot write an animation to {quoted(path)}. Use a name that ends in .gif.")
-    if not has_rows:
+    _check("an animation", path, inputs)
+    if path is not None and not has_rows:
         raise InputError(f"An animation needs {_NO_ROWS}.")
-    check_outputs([path], inputs)
 
 
 def picture(figure: "Figure", path: PathLike) -> bytes:
@@ -102,20 +95,19 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
         raise InputError(
             "A loaded model cannot be drawn, nor one group of many: it holds no rows and no steps. Fit it again, alone."
         )
-    problem, optimum, lowest, summary = workings.problem, None, None, None
-    factor = 1.0 if problem is None else problem.cost_factor(model.descent.cost_name)
-    if model.descent.status == "converged":
-        optimum, lowest = model.line.parameters, model.descent.cost
-    elif problem is not None and (problem.rows is not None or model.objective.loss_function.quadratic):
-        with descending(problem):
-            found = find_optimum(problem)
-        optimum, lowest = found.line(problem).parameters, found.point.cost * factor * problem.cost_unit
-    if problem is not None and isinstance(problem.summary, Summary):
-        summary = problem.summary
+    problem = workings.problem
     rows = None if workings.sample is None else workings.sample.drawn
-    return PlotData(
-        with_extents(model, workings), workings.run.history, rows, summary, workings.path, optimum, factor, lowest
-    )
+    fit = PlotData(with_extents(model, workings), workings.run.history, rows, path=workings.path)
+    if problem is not None:
+        summary = problem.summary if isinstance(problem.summary, Summary) else None
+        fit = replace(fit, summary=summary, cost_factor=problem.cost_factor(model.descent.cost_name))
+    if model.descent.status == "converged":
+        return replace(fit, optimum=model.line.parameters, optimal_cost=model.descent.cost)
+    if problem is None:
+        return fit
+    found = workings.run.optimum  # by which the run was judged
+    lowest = found.point.cost * fit.cost_factor * problem.cost_unit
+    return replace(fit, optimum=found.line(problem).parameters, optimal_cost=lowest)
 
 
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option, plain
 from gradfit.options import Options, names_in
@@ -14,6 +13,7 @@ from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.solvers.posing import checked_summary
 from gradfit.sources.opening import open_source
 from gradfit.terms.expressions import name_of
+from gradfit.views.plots.data import column_of
 
 PLAY_OPTIONS = ("target", "features", "exclude", "missing", *names_in("reading"))
 _MOST_FEATURES = 50
@@ -46,15 +46,11 @@ def opening_points(data: list[str], given: Mapping[str, Any]) -> OpeningPoints:
         prepared = source.prepare()
         used = checked_summary(prepared).rows
     assert prepared.summaries is not None and prepared.summaries.sample is not None
-    rows, plan = prepared.summaries.sample.drawn, prepared.plan
-
-    def column(index: int) -> Floats:
-        values = rows.x[:, [index]]
-        return np.asarray(values.toarray() if rows.sparse else values, float).ravel()
-
+    rows = prepared.summaries.sample.drawn
+    plan = prepared.plan
     ranked = []
     for index in range(plan.width):
-        if np.ptp(x := column(index)):
+        if np.ptp(x := column_of(rows, index)):
             closeness = abs(np.corrcoef(x, rows.y)[0, 1]) if np.ptp(rows.y) else 0.0
             ranked.append((len(np.unique(x)) == 2, -closeness, index))
     if not ranked:
@@ -62,5 +58,5 @@ def opening_points(data: list[str], given: Mapping[str, Any]) -> OpeningPoints:
     chosen = [index for *_, index in sorted(ranked)[:_MOST_FEATURES]]
     notes = [plain(note.message) for note in prepared.notes if note.warn]
     notes += [f"These are a random {len(rows):,} of the table's {used:,} rows."] * (len(rows) < used)
-    features = [(plain(plan.names[index]), column(index).tolist()) for index in chosen]
+    features = [(plain(plan.names[index]), column_of(rows, index).tolist()) for index in chosen]
     return OpeningPoints(features, plain(name_of(plan.target)), rows.y.tolist(), notes)

@@ -29,20 +29,15 @@ class Sliders(Struct, frozen=True):
     opening: tuple[int, int] | None  # the side and the run to open on; None for the fit's run
 
 
-class Picture(Struct, frozen=True):
-    png: str  # in base 64
-    description: str
-    caption: str
-
-
-def _picture(fit: PlotData, name: str) -> Picture:
+def _picture(fit: PlotData, name: str) -> tuple[str, str, str]:
+    """A PNG in base 64, its description and its caption."""
     figure = draw(fit, [name])
     axes = figure.axes[0]
     legend = axes.get_legend()
     texts = [*axes.texts[-1:], *(legend.get_texts() if legend else [])]
     facts = [f"{axes.get_title('left')}: {axes.get_ylabel()} against {axes.get_xlabel()}"]
     facts += filter(None, (text.get_text() for text in texts))
-    return Picture(base64.b64encode(rendered(figure, "png")).decode(), "; ".join(facts), HOW_TO_READ.get(name, ""))
+    return base64.b64encode(rendered(figure, "png")).decode(), "; ".join(facts), HOW_TO_READ[name]
 
 
 def _recorded(sliders: Sliders) -> dict[str, Any]:

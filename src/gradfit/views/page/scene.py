@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Indexes
 from gradfit.descent.history import History
 from gradfit.solvers.solution import Run
-from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
-from gradfit.views.plots.landscape import Landscape, box_around, free_parameters, landscape
+from gradfit.views.plots.data import PlotData, box_around, cost_label, steps_at, thinned
+from gradfit.views.plots.landscape import Landscape, free_parameters, landscape
 
 _MOVING_POINTS = 100
 _NAMED_SLOPES = 3
@@ -18,33 +18,26 @@ _PATH_POINTS = 101
 
 
 class Recording(Struct, frozen=True):
-    history: History
-    status: str
-    optimizer: str
-    rate: float | None  # None for the automatic descent
-    stable_limit: float | None
+    run: Run
     converged_at: int | None
     own: bool = False  # the run of the fit that the page is about
-
-    @classmethod
-    def of(cls, run: Run, converged_at: int | None) -> "Recording":
-        return cls(run.history, run.status, run.optimizer, run.learning_rate, run.stable_limit, converged_at)
 
 
 class Scene(Struct, frozen=True):
     """Runs from one start, on one cost."""
 
     fit: PlotData
-    runs: list[Recording]
+    recordings: list[Recording]
     standardized: bool
     theta: Callable[[Floats], Floats] | None = None  # an intercept and slopes → the coordinates that were descended in
 
     def in_view(self) -> History:
         """The steps that the charts must have room for. A divergent run soon leaves any chart."""
-        calm = [run.history for run in self.runs if run.status != "diverged"]
-        parts = [steps_at(history, thinned(len(history.step), _PATH_POINTS)) for history in calm] or [
-            steps_at(run.history, np.arange(min(4, len(run.history.step)))) for run in self.runs
+        runs = [recording.run for recording in self.recordings]
+        parts = [
+            steps_at(run.history, thinned(len(run.history.step), _PATH_POINTS)) for run in runs if not run.diverged
         ]
+        parts = parts or [steps_at(run.history, slice(4)) for run in runs]
         return History(*map(np.concatenate, zip(*((h.step, h.cost, h.parameters) for h in parts), strict=True)))
 
 
@@ -62,32 +55,35 @@ def _axis(name: str, ends: Floats) -> dict[str, Any]:
     return {"name": name, "range": ends.tolist()}
 
 
+def _spaced(count: int, most: int) -> Indexes:
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def _fit_chart(fit: PlotData, start: Floats, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
     """The chart, and the heights of what moves in it for given parameters: the curve, or else each row's prediction."""
-    curve, rows = fit.curve, fit.rows
-    count = min(len(rows), _MOVING_POINTS if curve is None else most_rows)
-    shown = np.linspace(0, len(rows) - 1, count).astype(int)
-    terms, y = rows.x[shown] if curve is None else curve.terms, rows.y[shown]
-    up = box_around(fit.with_near(terms @ start[1:] + start[0]), 0.08)
-    across, used = box_around(rows.y if curve is None else curve.x, 0.08), fit.model.quality.rows_used
-    chart = {
-        "x": _axis(f"actual {fit.target}" if curve is None else curve.name, across),
-        "y": _axis(f"predicted {fit.target}" if curve is None else fit.target, up),
-        "remark": f"{count:,} of {used:,} rows" * (count < used),
-        "at": _rounded(y if curve is None else curve.grid, across),
-        "rows": None if curve is None else [_rounded(curve.x[shown], across), _rounded(y, up)],
+    chart = fit.chart
+    moving = _spaced(len(chart.at), _MOVING_POINTS)
+    shown = moving if chart.x is None else _spaced(len(chart.x), most_rows)
+    across = box_around(chart.at, 0.08)
+    up = fit.height_range(start)
+    used = fit.model.quality.rows_used
+    described = {
+        "x": _axis(chart.across, across),
+        "y": _axis(chart.up, up),
+        "remark": f"{len(shown):,} of {used:,} rows" * (len(shown) < used),
+        "at": _rounded(chart.at[moving], across),
+        "rows": None if chart.x is None else [_rounded(chart.x[shown], across), _rounded(fit.rows.y[shown], up)],
     }
-    return chart, lambda parameters: _rounded((terms @ parameters[:, 1:].T + parameters[:, 0]).T, up)
+    return described, lambda parameters: _rounded(fit.heights(parameters)[:, moving], up)
 
 
 def _ground(scene: Scene, in_view: History) -> tuple[Landscape, Floats | None]:
     """The landscape. An intercept and one slope are drawn in the coordinates of the descent, by the matrix returned."""
-    ground, free = landscape(scene.fit, in_view, scene.standardized), free_parameters(scene.fit)
+    ground = landscape(scene.fit, in_view, scene.standardized)
+    free = free_parameters(scene.fit)
     if not scene.standardized or scene.theta is None or len(free) != 2 or free[0] != 0:
         return ground, None
-    axes = np.zeros((2, in_view.parameters.shape[1]))
-    axes[[0, 1], free] = 1.0
-    matrix = np.array([scene.theta(axis)[free] for axis in axes])
+    matrix = np.array([scene.theta(np.eye(1, scene.fit.model.plan.width + 1, place)[0])[free] for place in free])
     across, up = ground.names
     return ground.transformed(matrix, (f"{across}, standardized", f"{up}, standardized")), matrix
 
@@ -101,20 +97,22 @@ def _named_parameters(fit: PlotData) -> list[int]:
 @np.errstate(all="ignore")
 def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, contours: int = 2) -> dict[str, Any]:
     """The charts have room for the steps `in_view`, and for that many of the innermost `contours`."""
-    fit, named = scene.fit, _named_parameters(scene.fit)
-    fit_chart, heights = _fit_chart(fit, scene.runs[0].history.parameters[0], most_rows)
+    fit = scene.fit
+    named = _named_parameters(fit)
+    fit_chart, heights = _fit_chart(fit, scene.recordings[0].run.history.parameters[0], most_rows)
     ground, matrix = _ground(scene, in_view)
     box = ground.window(ground.place(in_view), contours)
 
-    def frames(run: Recording) -> dict[str, Any]:
+    def frames(recording: Recording) -> dict[str, Any]:
+        run = recording.run
         history = steps_at(run.history, thinned(len(run.history.step), most_frames))
         return {
             "optimizer": run.optimizer,
-            "rate": run.rate,
+            "rate": run.learning_rate,
             "limit": run.stable_limit,
             "status": run.status,
-            "convergedAt": run.converged_at,
-            "own": run.own,
+            "convergedAt": recording.converged_at,
+            "own": recording.own,
             "steps": history.step.tolist(),
             "cost": history.cost.tolist(),
             "parameters": np.nan_to_num(history.parameters[:, named]).tolist(),
@@ -139,5 +137,5 @@ def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, con
         "stepWord": fit.step_word,
         "names": [fit.term(index - 1) if index else "intercept" for index in named],
         "standardized": scene.standardized,
-        "runs": [frames(run) for run in scene.runs],
+        "runs": list(map(frames, scene.recordings)),
     }

@@ -13,50 +13,21 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from gradfit.arrays import Floats
-from gradfit.descent.history import History
 from gradfit.views.numbers import number
 from gradfit.views.plots import curves
-from gradfit.views.plots.canvas import GREY, RED, finish
+from gradfit.views.plots.canvas import RED
 from gradfit.views.plots.data import PlotData, thinned
-from gradfit.views.plots.landscape import box_around, landscape
 from gradfit.views.plots.paths import draw_ground, steps_in_view
-from gradfit.views.plots.rows import scatter
+from gradfit.views.plots.rows import draw_chart
 
 _FRAMES = 60
-_INCHES, _DOTS_PER_INCH = (6.6, 5.4), 140  # nearly square, so that it can be read on a phone
+_INCHES = 6.6, 5.4  # nearly square, so that it can be read on a phone
+_DOTS_PER_INCH = 140
 _MILLISECONDS = 7000  # for all the steps, but see `_durations`
 
-_Mover = Callable[[int], list[Artist]]  # moves its artists to a place in the history, and returns them
 
-
-def _fit(axes: Axes, fit: PlotData, history: History) -> _Mover:
-    y, curve = fit.rows.y, fit.curve
-    terms = fit.rows.x if curve is None else curve.terms
-
-    def heights(place: int) -> Floats:
-        return np.asarray(terms @ history.parameters[place, 1:] + history.parameters[place, 0])
-
-    if curve is None:
-        axes.plot([y.min(), y.max()], [y.min(), y.max()], color=GREY, linestyle="--", linewidth=1)
-        dots = scatter(axes, y, y)
-        finish(axes, "Fit", f"actual {fit.target}", f"predicted {fit.target}", fit.sampling)
-    else:
-        scatter(axes, curve.x, y)
-        (line,) = axes.plot(curve.grid, heights(0), color=RED, linewidth=2.5)
-        finish(axes, "Fit", curve.name, fit.target, fit.sampling)
-    axes.set_ylim(*box_around(fit.with_near(heights(0)), 0.08))
-
-    def move(place: int) -> list[Artist]:
-        if curve is None:
-            dots.set_offsets(np.column_stack([y, heights(place)]))
-            return [dots]
-        line.set_ydata(heights(place))
-        return [line]
-
-    return move
-
-
-def _trail(axes: Axes, points: Floats) -> _Mover:
+def _trail(axes: Axes, points: Floats) -> Callable[[int], list[Artist]]:
+    """The function that is returned moves the trail to a place among the points."""
     (trail,) = axes.plot([], [], color=RED, linewidth=1.8, scalex=False, scaley=False)
     (head,) = axes.plot([], [], "o", color=RED, markersize=7, markeredgecolor="white", scalex=False, scaley=False)
 
@@ -80,29 +51,31 @@ def animation(fit: PlotData) -> bytes:
     figure = Figure(figsize=_INCHES, dpi=_DOTS_PER_INCH, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
     canvas: Any = FigureCanvasAgg(figure)  # its methods have no annotations
     panels = figure.subplot_mosaic("fp;cc", height_ratios=[2, 1])
-    ground = landscape(fit, history, fit.model.descent.standardized)
-    draw_ground(panels["p"], fit, ground, history)
-    finish(panels["p"], "Path of descent", *ground.names, ground.remark)
+    path = draw_ground(panels["p"], fit, history, "Path of descent")
     curves.cost(panels["c"], fit)
     panels["c"].lines[0].set(color="#c4c9d1")
-    movers = [
-        _fit(panels["f"], fit, history),
-        _trail(panels["p"], ground.place(history)),
-        _trail(panels["c"], np.column_stack([history.step, history.cost])),
-    ]
+    move_fit = draw_chart(panels["f"], fit, "Fit", history.parameters[0])
+    panels["f"].set_ylim(*fit.height_range(history.parameters[0]))
+    move_path = _trail(panels["p"], path)
+    move_cost = _trail(panels["c"], np.column_stack([history.step, history.cost]))
     heading = figure.suptitle("Step", fontsize=14, fontweight="bold", x=0.02, ha="left")
+
+    def moved(place: int) -> list[Artist]:
+        position = f"{fit.step_word.capitalize()} {history.step[place]:,} of {fit.history.step[-1]:,}"
+        heading.set_text(f"{position}: cost {number(history.cost[place])}")
+        return [heading, move_fit(history.parameters[place]), *move_path(place), *move_cost(place)]
+
     canvas.draw()
     # The axes take a hundred times as long as what moves, so they are drawn once.
     figure.set_layout_engine("none")
-    for artist in [heading, *(artist for move in movers for artist in move(0))]:
+    for artist in moved(0):
         artist.set_animated(True)
     canvas.draw()
-    background, frames = canvas.copy_from_bbox(figure.bbox), []
+    background = canvas.copy_from_bbox(figure.bbox)
+    frames = []
     for place in thinned(len(history.step), _FRAMES).tolist():
         canvas.restore_region(background)
-        position = f"{fit.step_word.capitalize()} {history.step[place]:,} of {fit.history.step[-1]:,}"
-        heading.set_text(f"{position}: cost {number(history.cost[place])}")
-        for artist in [heading, *(artist for move in movers for artist in move(place))]:
+        for artist in moved(place):
             figure.draw_artist(artist)
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
     return _gif(frames)
@@ -110,7 +83,8 @@ def animation(fit: PlotData) -> bytes:
 
 def _gif(frames: list[Image.Image]) -> bytes:
     """One palette serves every frame, so that no colour flickers."""
-    palette, file = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE), io.BytesIO()
+    palette = frames[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
+    file = io.BytesIO()
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(
         file, "GIF", save_all=True, append_images=others, duration=_durations(len(frames)), loop=0, optimize=True

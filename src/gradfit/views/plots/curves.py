@@ -16,7 +16,7 @@ from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, lege
 from gradfit.views.plots.data import PlotData, cost_label, thinned
 
 _POINTS = 1500
-_MARKED = 40  # up to here, each step gets a dot
+MARKED = 40  # up to here, each step gets a dot
 _LINEAR_STEPS = 2000
 _HIGHEST = 1e150  # a logarithmic axis overflows when it looks for ticks near the largest float
 _MOST_PATHS = 200
@@ -55,7 +55,7 @@ def _cost_axes(axes: Axes, model: Model, logarithmic: bool, low: float, high: fl
 def cost(axes: Axes, fit: PlotData) -> None:
     history, descent = fit.history, fit.model.descent
     steps, costs = history.step[places := drawn_steps(history)], history.cost[places]
-    axes.plot(steps, costs, "o-" if len(steps) <= _MARKED else "-", color=BLUE, markersize=4)
+    axes.plot(steps, costs, "o-" if len(steps) <= MARKED else "-", color=BLUE, markersize=4)
     labels = _cost_axes(axes, fit.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
@@ -121,7 +121,7 @@ def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
     longest, least = max(int(history.step[-1]) for history in histories), max(lowest, floor)
     top = min(max(history.cost.max() for history in histories), 30 * first)
     for axes in (costs, gaps):
-        step, name = _cost_axes(axes, model, longest > _MARKED, least, top)
+        step, name = _cost_axes(axes, model, longest > MARKED, least, top)
     gaps.set_yscale("log")
     gaps.set_ylim(max(floor, min(history.cost.min() - lowest for history in histories) / 2), 2 * top)
     if top == 30 * first:

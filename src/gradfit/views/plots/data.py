@@ -16,6 +16,7 @@ from gradfit.solvers.path import PenaltyPath
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import name_of
+from gradfit.terms.matrix import dense
 from gradfit.views.printout import cost_words
 
 _LONGEST_LABEL = 40
@@ -35,21 +36,34 @@ def thinned(count: int, most: int) -> Indexes:
     return np.unique(places.round().astype(np.int64))
 
 
+def column_of(rows: Block, index: int) -> Floats:
+    return dense(rows.x[:, [index]]).astype(float).ravel()
+
+
+def box_around(points: Floats, margin: float) -> Floats:
+    """The rows (low, high) of a box around these points, with room to spare."""
+    low = points.min(axis=0)
+    high = points.max(axis=0)
+    room = margin * np.where(high - low > 1e-9 * np.abs(high), high - low, np.where(high == 0, 1.0, np.abs(high)))
+    return np.array([low - room, high + room])
+
+
 def cost_label(model: Model) -> str:
     return f"cost ({cost_words(model)})"
 
 
-def steps_at(history: History, places: Indexes | list[int]) -> History:
+def steps_at(history: History, places: Indexes | slice) -> History:
     return History(history.step[places], history.cost[places], history.parameters[places])
 
 
-class Curve(Struct, frozen=True):
-    """A model that can be drawn against one axis."""
+class Chart(Struct, frozen=True):
+    """How a model is set against its rows: as a curve along one axis, or else as each row's prediction."""
 
-    name: str
-    x: Floats  # of the rows
-    grid: Floats
-    terms: Matrix  # at the grid's points
+    across: str
+    up: str
+    at: Floats  # where the predictions are drawn
+    terms: Matrix  # that give them
+    x: Floats | None = None  # of the rows, if there is a curve
 
 
 class PlotData(Struct, frozen=True, dict=True):
@@ -98,13 +112,7 @@ class PlotData(Struct, frozen=True, dict=True):
         return f"a random {shown:,} of {used:,} rows" if shown < used else ""
 
     def column(self, index: int) -> Floats:
-        column = self.rows.x[:, [index]]
-        return np.asarray(column.toarray() if self.rows.sparse else column, float).ravel()
-
-    def with_near(self, predictions: Floats) -> Floats:
-        """The targets, and those predictions that a chart can hold without shrinking the rows to a streak."""
-        y = self.rows.y
-        return np.concatenate([y, predictions[np.abs(predictions - y.mean()) <= 4 * np.ptp(y)]])
+        return column_of(self.rows, index)
 
     def predictions(self) -> Floats:
         return fitted(self.model.line, self.rows.x)
@@ -126,19 +134,28 @@ class PlotData(Struct, frozen=True, dict=True):
         return order[self.spreads[order] > 0]
 
     @cached_property
-    def curve(self) -> Curve | None:
-        """The model along its one feature, or its one varying term. None if it has more."""
-        plan, count = self.model.plan, _CURVE_POINTS
+    def chart(self) -> Chart:
+        """A model has a curve along its one feature, or along its one varying term."""
+        plan = self.model.plan
         if len(plan.features) == 1 < plan.width and not plan.levels and plan.features[0] in plan.names:
             index = plan.names.index(plan.features[0])
-            grid = np.linspace((x := self.column(index)).min(), x.max(), count)
-            terms = design_matrix(plan, Columns({plan.features[0]: grid}, range(count)), sparse=False)[0]
+            grid = np.linspace((x := self.column(index)).min(), x.max(), _CURVE_POINTS)
+            terms = dense(design_matrix(plan, Columns({plan.features[0]: grid}, range(len(grid))))[0])
         elif len(self.by_effect) == 1 or plan.width == 1:
             index = int(self.by_effect[0]) if len(self.by_effect) else 0
-            grid = np.linspace((x := self.column(index)).min(), x.max(), count if self.model.inference else 2)
-            terms = self.rows.x[[0] * len(grid)]
-            terms = np.array(terms.toarray() if self.rows.sparse else terms, float)
+            grid = np.linspace((x := self.column(index)).min(), x.max(), _CURVE_POINTS if self.model.inference else 2)
+            terms = np.repeat(dense(self.rows.x[:1]).astype(float), len(grid), axis=0)
             terms[:, index] = grid
         else:
-            return None
-        return Curve(self.axis(index), x, grid, terms)
+            return Chart(f"actual {self.target}", f"predicted {self.target}", self.rows.y, self.rows.x)
+        return Chart(self.axis(index), self.target, grid, terms, x)
+
+    def heights(self, parameters: Floats) -> Floats:
+        """Of the chart's predictions, for an intercept and slopes or for each row of such."""
+        return np.asarray((self.chart.terms @ parameters.T[1:] + parameters.T[0]).T)
+
+    def height_range(self, parameters: Floats) -> Floats:
+        """With room for the targets, and for those predictions that would not shrink the rows to a streak."""
+        y = self.rows.y
+        heights = self.heights(parameters)
+        return box_around(np.concatenate([y, heights[np.abs(heights - y.mean()) <= 4 * np.ptp(y)]]), 0.08)

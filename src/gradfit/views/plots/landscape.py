@@ -14,7 +14,7 @@ from gradfit.descent.history import History
 from gradfit.passes.root import square_root
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
-from gradfit.views.plots.data import PlotData, steps_at, thinned
+from gradfit.views.plots.data import PlotData, box_around, steps_at, thinned
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -173,7 +173,7 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
         distances = np.sqrt(np.maximum(history.cost - fit.lowest_cost, 0))
         return np.asarray(distances[:, None] * np.column_stack([cosines, np.sqrt(1 - cosines**2)]))
 
-    if place(steps_at(visited, [0]))[0, 0] > 0:  # so that the descent runs from left to right
+    if place(steps_at(visited, slice(1)))[0, 0] > 0:  # so that the descent runs from left to right
         change = -change
     top = visited.cost.max() - fit.lowest_cost
     levels = _LEVELS * (top if top > 0 else fit.lowest_cost or 1.0)
@@ -199,10 +199,3 @@ def _steepest(fit: PlotData, roots: Floats, standardized: bool) -> tuple[Floats,
         change = roots * (x @ slopes + direction[0] - means @ slopes)
         change /= np.linalg.norm(change)
     return direction, change
-
-
-def box_around(points: Floats, margin: float) -> Floats:
-    """The rows (low, high) of a box around these points, with room to spare."""
-    low, high = points.min(axis=0), points.max(axis=0)
-    room = margin * np.where(high - low > 1e-9 * np.abs(high), high - low, np.where(high == 0, 1.0, np.abs(high)))
-    return np.array([low - room, high + room])

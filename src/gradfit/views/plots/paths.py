@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.messages import counted
 from gradfit.views.plots.canvas import BLUE, GREEN, RED, finish, finish_solid
-from gradfit.views.plots.curves import drawn_steps
+from gradfit.views.plots.curves import MARKED, drawn_steps
 from gradfit.views.plots.data import PlotData, cost_label, steps_at
-from gradfit.views.plots.landscape import Landscape, landscape
+from gradfit.views.plots.landscape import landscape
 
-_MARKED = 40  # up to here, each step gets a dot
 _SHAPE = np.array([1.35, 1.0])  # the width and height of a panel's axes
 _CONTOUR = "#93b8d3"
 _RINGS_OF_THE_SURFACE = 8  # the path's highest point is on the seventh
@@ -29,8 +29,9 @@ def steps_in_view(fit: PlotData) -> History:
     return steps_at(history, places)
 
 
-def draw_ground(axes: Axes, fit: PlotData, ground: Landscape, history: History) -> None:
-    """The contours, the start and the optimum, in a window that has room for the path."""
+def draw_ground(axes: Axes, fit: PlotData, history: History, title: str) -> Floats:
+    """The contours, the start and the optimum, in a window that has room for the path, which is returned."""
+    ground = landscape(fit, history, fit.model.descent.standardized)
     path = ground.place(history)
     for contour in ground.contours:
         axes.plot(*contour.T, color=_CONTOUR if len(ground.costs) else BLUE, linewidth=0.9)
@@ -47,17 +48,19 @@ def draw_ground(axes: Axes, fit: PlotData, ground: Landscape, history: History) 
         box = box.mean(axis=0) + np.array([-half, half])
         axes.set_aspect("equal", anchor="N")
     axes.set(xlim=box[:, 0], ylim=box[:, 1])
+    finish(axes, title, *ground.names, ground.remark)
+    return path
+
+
+def _draw_path(axes: Axes, path: Floats) -> None:
+    axes.plot(*path.T, "o-", color=RED, linewidth=1.4, markersize=3, markevery=slice(MARKED), zorder=4)
 
 
 def contours(axes: Axes, fit: PlotData) -> None:
     history = steps_in_view(fit)
-    ground = landscape(fit, history, fit.model.descent.standardized)
-    draw_ground(axes, fit, ground, history)
-    path = ground.place(history)
-    dots = list(range(min(len(path), _MARKED)))
-    axes.plot(*path.T, "o-", color=RED, linewidth=1.3, markersize=3, markevery=dots, zorder=4)
+    path = draw_ground(axes, fit, history, f"Path of descent: {counted(int(history.step[-1]), fit.step_word)}")
+    _draw_path(axes, path)
     axes.plot(*path[-1], "o", color=RED, markersize=5, zorder=4)
-    finish(axes, f"Path of descent: {counted(int(history.step[-1]), fit.step_word)}", *ground.names, ground.remark)
 
 
 def surface(axes: Any, fit: PlotData) -> None:
@@ -73,8 +76,7 @@ def surface(axes: Any, fit: PlotData) -> None:
     path = np.column_stack([ground.place(history), history.cost])
     if fit.optimum is not None:
         axes.plot(*ground.center, fit.lowest_cost, "*", color=GREEN, markersize=13)
-    dots = list(range(min(len(path), _MARKED)))
-    axes.plot(*path.T, "o-", color=RED, linewidth=1.5, markersize=3, markevery=dots)
+    _draw_path(axes, path)
     axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7)
     # Seen end on, a long valley would shrink to a sliver.
     rim = ground.contours[-1] - ground.center

@@ -1,5 +1,6 @@
 """The panels that show rows: the data, the fit, the residuals and their quantiles."""
 
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.collections import PathCollection
 
 from gradfit.arrays import Floats
 from gradfit.messages import counted
-from gradfit.model.predict import fitted, on_its_own_scale, predictions
+from gradfit.model.predict import on_its_own_scale, predictions
 from gradfit.views.coefficients import rounding_miss
 from gradfit.views.equation.writer import signed_sum
 from gradfit.views.numbers import number
@@ -30,48 +31,60 @@ def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0
 
 def _titled(fit: PlotData, title: str) -> str:
     descent = fit.model.descent
-    steps = counted(descent.steps, "epoch" if descent.batch_size else "step")
-    ends = {"converged": "", "diverged": f", diverged after {steps}"}
-    return title + ends.get(descent.status, f" after {steps}")
+    steps = counted(descent.steps, fit.step_word)
+    return title + {"converged": "", "diverged": f", diverged after {steps}"}.get(descent.status, f" after {steps}")
 
 
 def points(axes: Axes, fit: PlotData) -> None:
-    title = "Data"
-    if fit.curve is not None:
-        name, x = fit.curve.name, fit.curve.x
-    elif len(strongest := fit.by_effect[:_CANDIDATES]):
+    title, name, x = "Data", fit.chart.across, fit.chart.x
+    if x is None and len(strongest := fit.by_effect[:_CANDIDATES]):
         # A category's column of zeros and ones makes a poor axis.
         index = next((i for i in strongest if len(np.unique(fit.column(i))) > 2), strongest[0])
-        name, x, title = fit.axis(index), fit.column(index), f"Data: 1 of {fit.model.plan.width:,} terms"
-    else:
-        name, x = "row", fit.rows.numbers.astype(float) + 1
+        title, name, x = f"Data: 1 of {fit.model.plan.width:,} terms", fit.axis(index), fit.column(index)
+    elif x is None:
+        name, x = "row", fit.rows.numbers + 1.0
     scatter(axes, x, fit.rows.y)
     finish(axes, title, name, fit.target, fit.sampling)
 
 
+def draw_chart(axes: Axes, fit: PlotData, title: str, parameters: Floats) -> Callable[[Floats], Artist]:
+    """The fit with these parameters. The function that is returned moves it to others."""
+    chart = fit.chart
+    y = fit.rows.y
+    dots = scatter(axes, y, fit.heights(parameters)) if chart.x is None else scatter(axes, chart.x, y)
+    course = [[y.min(), y.max()]] * 2 if chart.x is None else [chart.at, fit.heights(parameters)]
+    (line,) = axes.plot(*course, color=RED, linewidth=2, zorder=3)
+    finish(axes, title, chart.across, chart.up, fit.sampling)
+
+    def move(parameters: Floats) -> Artist:
+        if chart.x is None:
+            dots.set_offsets(np.column_stack([y, fit.heights(parameters)]))
+            return dots
+        line.set_ydata(fit.heights(parameters))
+        return line
+
+    return move
+
+
 def fitted_line(axes: Axes, fit: PlotData) -> None:
-    y, curve, quality = fit.rows.y, fit.curve, fit.model.quality
-    r_squared = "" if quality.r_squared is None else f", R² = {number(round(quality.r_squared, 4), 4)}"
-    if curve is None and (by_level := level_curves(fit)) is not None:
-        column, x, curves = by_level
-        entries: list[tuple[Artist, str]] = []
-        for each, colour in zip(curves, COLOURS, strict=False):
-            scatter(axes, x[each.rows], y[each.rows], colour, len(x))
-            entries.append((axes.plot(each.grid, each.heights, color=colour, linewidth=2)[0], label(each.level)))
-        legend(axes, entries, loc="best")
-        finish(axes, _titled(fit, f"Fit{r_squared}"), label(column), fit.target, fit.sampling)
-        return
-    if curve is None:
-        scatter(axes, y, fit.predictions())
-        line, name = axes.plot([y.min(), y.max()], [y.min(), y.max()], color=RED, zorder=3)[0], "a perfect fit"
-        labels = f"actual {fit.target}", f"predicted {fit.target}"
-        title = f"Fit{r_squared}" if fit.model.descent.status == "converged" else _titled(fit, "Fit")
+    model = fit.model
+    r_squared = "" if model.quality.r_squared is None else f", R² = {number(round(model.quality.r_squared, 4), 4)}"
+    entries: list[tuple[Artist, str]] = []
+    if fit.chart.x is not None:
+        draw_chart(axes, fit, _titled(fit, "Fit"), model.line.parameters)
+        entries = [(axes.lines[0], _equation(fit) + r_squared), *_band(axes, fit)]
+    elif (by_level := level_curves(fit)) is None:
+        draw_chart(
+            axes, fit, _titled(fit, "Fit" + r_squared * (model.descent.status == "converged")), model.line.parameters
+        )
+        entries = [(axes.lines[0], "a perfect fit")]
     else:
-        scatter(axes, curve.x, y)
-        line = axes.plot(curve.grid, fitted(fit.model.line, curve.terms), color=RED, linewidth=2, zorder=3)[0]
-        name, labels, title = f"{_equation(fit)}{r_squared}", (curve.name, fit.target), _titled(fit, "Fit")
-    legend(axes, [(line, name), *_band(axes, fit)], loc="best")
-    finish(axes, title, *labels, fit.sampling)
+        column, x, curves = by_level
+        for each, colour in zip(curves, COLOURS, strict=False):
+            scatter(axes, x[each.rows], fit.rows.y[each.rows], colour, len(x))
+            entries.append((axes.plot(each.grid, each.heights, color=colour, linewidth=2)[0], label(each.level)))
+        finish(axes, _titled(fit, f"Fit{r_squared}"), label(column), fit.target, fit.sampling)
+    legend(axes, entries, loc="best")
 
 
 def _equation(fit: PlotData) -> str:
@@ -87,11 +100,11 @@ def _equation(fit: PlotData) -> str:
 
 
 def _band(axes: Axes, fit: PlotData) -> list[tuple[Artist, str]]:
-    model, curve = fit.model, fit.curve
-    if curve is None or model.inference is None or model.kept is None or model.quality.exact:
+    model = fit.model
+    if model.inference is None or model.kept is None or model.quality.exact:
         return []
-    _, lower, upper = predictions(on_its_own_scale(model), curve.terms, "confidence", None).T
-    band = axes.fill_between(curve.grid, lower, upper, color=RED, alpha=0.15, linewidth=0, zorder=1)
+    _, lower, upper = predictions(on_its_own_scale(model), fit.chart.terms, "confidence", None).T
+    band = axes.fill_between(fit.chart.at, lower, upper, color=RED, alpha=0.15, linewidth=0, zorder=1)
     return [(band, f"{100 * model.inference.confidence:.4g}% confidence band")]
 
 
