@@ -10,8 +10,8 @@ from gradfit.messages import counted, option
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
-from gradfit.solvers.posing import descending, solve
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import Problem
+from gradfit.solvers.solve import descending, solve
 from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner

@@ -10,7 +10,7 @@ from gradfit.errors import InputError
 from gradfit.messages import option, plain
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import check_conflicts, refuse
-from gradfit.solvers.posing import checked_summary
+from gradfit.solvers.inputs import checked_summary
 from gradfit.sources.opening import open_source
 from gradfit.terms.expressions import name_of
 from gradfit.views.plots.data import column_of

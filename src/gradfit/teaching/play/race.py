@@ -9,7 +9,8 @@ from msgspec import Meta
 from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.options import Options
-from gradfit.solvers.posing import descending, problem_for
+from gradfit.solvers.inputs import problem_for
+from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.runs import Runner
 from gradfit.views.page.scene import Recording, Scene, charts
