@@ -237,12 +237,19 @@ def test_totals_are_judged_alike_in_every_format(form, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["clean", "gzip", "parquet"])
-@pytest.mark.parametrize(("at", "label"), [(500, "Subtotal"), (900, "Total for all")])
+@pytest.mark.parametrize(("at", "label"), [(500, "Subtotal"), (500, "North Total"), (900, "Total for all")])
 def test_a_total_far_down_a_large_table_is_found(form, at, label, tmp_path, small_blocks, monkeypatch):
-    for module in ("totals", "raw"):
-        monkeypatch.setattr(f"gradfit.tables.{module}.SMALL_BYTES", 0)
+    monkeypatch.setattr("gradfit.tables.raw.SMALL_BYTES", 0)
     columns = {"g": ["a"] * at + [label] + ["a"] * (900 - at), "x": [1.0] * at + [at] + [1.0] * (900 - at)}
-    assert read(FORMS[form](tmp_path, columns), ["g", "x"] if at == 500 else ["x"]).values["x"] == [1] * 900
+    assert read(FORMS[form](tmp_path, columns), ["x"]).values["x"] == [1] * 900
+
+
+def test_many_names_like_a_total_are_data_and_hide_no_total():
+    columns = {"g": ["Total Care", "Basic"] * 20_000, "x": [1.0, 2] * 20_000, "y": [3.0, 5] * 20_000}
+    assert gradfit.fit(columns, "y ~ x").rows_used == 40_000
+    columns["g"][30_001] = "Subtotal"
+    with pytest.raises(InputError, match="'Subtotal', row 30002"):
+        gradfit.fit(columns, "y ~ x")
 
 
 def test_value_labels_make_a_category_in_their_order(tmp_path):

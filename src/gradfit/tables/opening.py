@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -15,7 +16,7 @@ from gradfit.tables.forks import check_polars_runs
 from gradfit.tables.formats.detection import Format, find_format, opening_bytes
 from gradfit.tables.formats.objects import raw_frame
 from gradfit.tables.kinds import is_table
-from gradfit.tables.paths import File, Versions, list_files
+from gradfit.tables.paths import File, check_unchanged, list_files, version_of
 from gradfit.tables.raw import RawTable
 from gradfit.tables.table import Table
 
@@ -45,16 +46,16 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
             return
         check_polars_runs()
         files = list_files(given, expected, cleanup)
-        versions = Versions(files)
+        check = partial(check_unchanged, [(file, version_of(file)) for file in files])
         try:
             inner, formats, readings = zip(*(_unpacked(file, reading, cleanup) for file in files), strict=True)
             _check_options(readings[0], formats, inner[0].name)
             raws = [_raw_table(*found, expected) for found in zip(inner, formats, readings, strict=True)]
-            yield Table(raws, [file.path for file in files], reading, versions.check)
+            yield Table(raws, [file.path for file in files], reading, check)
         except InputError:
-            versions.check()  # a change would be the cause
+            check()  # a change would be the cause
             raise
-        versions.check()
+        check()
 
 
 def _check_values(reading: ReadingOptions) -> None:
@@ -120,4 +121,4 @@ def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Seq
         return Sheet(file.path, file.name, reading, expected)
     from gradfit.tables.formats.statistical import StatisticalFile
 
-    return StatisticalFile(file, found)
+    return StatisticalFile(file)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -150,24 +150,18 @@ def temporary(name: str, filename: str, cleanup: ExitStack) -> Iterator[Path]:
         ) from None
 
 
-class Versions:
-    """Tells whether files are still the ones that were opened. A fit may read them several times."""
-
-    def __init__(self, files: Sequence[File]) -> None:
-        self._opened = [(file, _version(file.path)) for file in files]
-
-    def check(self) -> None:
-        for file, version in self._opened:
-            if _version(file.path) != version:
-                raise InputError(
-                    f"The file {file.name} changed while it was being read, so the result would mix two versions. "
-                    "Run again when nothing is writing to it, or use a copy."
-                )
+def version_of(file: File) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        status = file.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
-def _version(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def check_unchanged(opened: Sequence[tuple[File, object]]) -> None:
+    """A fit may read its files several times, so each must keep the version that it had when it was opened."""
+    for file, version in opened:
+        if version_of(file) != version:
+            raise InputError(
+                f"The file {file.name} changed while it was being read, so the result would mix two versions. "
+                "Run again when nothing is writing to it, or use a copy."
+            )

@@ -20,9 +20,10 @@ from gradfit.records import replace
 from gradfit.tables.cells.missing import PADDING, is_compound, is_text
 from gradfit.tables.kinds import UnreadableColumn
 
-# Up to this size, a check may take a pass of its own.
 SMALL_BYTES = 2**25
-_WIDE, _WIDEST_HELD = 500, 4096
+_WIDE = 500
+_WIDEST_HELD = 4096
+_HEADING_COLUMNS = 3
 Schema = Mapping[str, pl.DataType]
 # Asked anew for each chunk, since the reader learns as it goes.
 ParseAs = Callable[[str], pl.DataType]
@@ -67,9 +68,8 @@ class Chunk(Struct, frozen=True):
     height: int
     share: float | None = None
     notes: tuple[Note, ...] = ()
-    # For the search for totals: the last row's first cell, or 0 if that is any value, and then all its text.
-    last_row: Sequence[object] = ()
-    # The cells with a word like `Total` in them, if the format has searched every column without reading it.
+    # Text is searched for totals without being parsed. This gives its last row, and the cells with a word like `Total`.
+    last_row: Sequence[str] = ()
     mentions: Sequence[str] | None = None
     distinct: Mapping[str, pl.Series] = {}  # of labels; the search for totals uses them too
 
@@ -103,25 +103,26 @@ class RawTable(ABC):
     notes: tuple[Note, ...] = ()
     # What is to be said of a column only if it is used: a note, or why it cannot be read.
     remarks: Mapping[str, Note | str] = {}
+    # For each column of codes, the label of each code that has one. No two have the same.
+    value_labels: Mapping[str, Mapping[Any, str]] = {}
     separator: str | None = None
     # Whether 1.234 has a decimal point when nothing at all says otherwise.
     assumes_point: bool = False
     # The first cells of each column, if the format has split them out already and can parse text as it reads.
     first_cells: Sequence[Sequence[str]] = ()
     held: Mapping[Any, Any] = {}  # what the format has parsed already, and will soon be asked for again
+    reaches_end: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"first_cells": (), "held": {}}
-
-    reaches_end: bool = True
 
     @abstractmethod
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         """The named columns. Text may come already parsed, as `parse_as` allows. `small` is for a sample."""
 
-    def is_searched(self, small: bool) -> bool:
-        """Whether to look for totals in the columns that are not in use. In a large table that would cost too much."""
-        return small or self.size <= SMALL_BYTES
+    def with_headings(self, names: Sequence[str]) -> list[str]:
+        """The first column, these, and the first few of text: that is where a row of totals has its label."""
+        return list(dict.fromkeys([next(iter(self.schema)), *names, *self.text_columns()[:_HEADING_COLUMNS]]))
 
     def split(self, count: int) -> Sequence["RawTable"]:
         """About `count` ranges of rows, in order, if the format can be read from the middle."""
@@ -140,6 +141,7 @@ class RawTable(ABC):
     def rename(self, names: Sequence[str]) -> None:
         renamed = dict(zip(self.schema, names, strict=True))
         self.remarks = {renamed[name]: remark for name, remark in self.remarks.items()}
+        self.value_labels = {renamed[name]: labels for name, labels in self.value_labels.items()}
         self.schema = dict(zip(names, self.schema.values(), strict=True))
 
     def name_columns(self, header: Sequence[object], dtypes: Sequence[pl.DataType]) -> None:

@@ -43,22 +43,10 @@ CLOCK_TIME = r"^(?:(?:[01]?[0-9]|2[0-4]):[0-5][0-9]|-?[0-9]+:[0-5][0-9]:[0-5][0-
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?")
 FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
-# With its gaps made into dashes, a date has one of these shapes, or else begins with two small numbers.
-_PLAIN_SHAPES = {
-    r"^\d{4}-\d+-\d+$": "%Y-%m-%d",
-    r"^\d{4}-[a-z]+-\d+$": "%Y-%b-%d",
-    r"^\d\d?-[a-z]+-\d{4}$": "%d-%b-%Y",
-    r"^\d\d?-[a-z]+-\d\d$": "%d-%b-%y",
-    r"^[a-z]+-\d+-\d{4}$": "%b-%d-%Y",
-    r"^[a-z]+-\d+-\d\d$": "%b-%d-%y",
-    r"^\d{4}-\d\d$": "%Y-%m",
-}
-_LONG_YEAR, _SHORT_YEAR = r"^\d\d?-\d\d?-\d{4}$", r"^\d\d?-\d\d?-\d\d$"
-_ORDERED_SHAPES = {
-    "day": {_LONG_YEAR: "%d-%m-%Y", _SHORT_YEAR: "%d-%m-%y"},
-    "month": {_LONG_YEAR: "%m-%d-%Y", _SHORT_YEAR: "%m-%d-%y"},
-    "year": {},
-}
+# With its gaps made into dashes, a date has one of these layouts. Only the last two depend on the order.
+_LAYOUTS = ("%Y-%m-%d", "%Y-%b-%d", "%Y-%m", "%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y", "%b-%d-%y", "%b-%Y")
+_ORDERED_LAYOUTS = {"day": ("%d-%m-%Y", "%d-%m-%y"), "month": ("%m-%d-%Y", "%m-%d-%y"), "year": ()}
+_SHAPES = str.maketrans({"%": "", "Y": "[0-9]{4}", "y": "[0-9]{2}", "m": "[0-9]+", "d": "[0-9]{1,2}", "b": "[a-z]+"})
 
 
 def days(moments: pl.Series) -> pl.Series:
@@ -159,29 +147,23 @@ def first_year_of(years: Collection[int]) -> int | None:
 
 def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
     """Microseconds from 1970 to the start of each date."""
-    parts = cells.str.extract(f"^(?:{_WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$").to_frame("date")
+    date = cells.str.extract(f"^(?:{_WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$")
     dashed = (
-        pl.col("date")
-        .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
+        date.str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
         .str.replace("([a-z]{3})[a-z]*", "-${1}-")
         .str.replace_all(_GAP, "-")
         .str.strip_chars("-")
-        .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
 
-    def read(date: pl.Expr, layout: str) -> pl.Expr:
-        return _in_century(date.str.to_date(layout, strict=False), layout, first_year)
+    def read(text: pl.Series, layout: str) -> pl.Expr:
+        shaped = pl.when(text.str.contains(f"^{layout.translate(_SHAPES)}$")).then(text)
+        return _in_century(shaped.str.to_date(layout, strict=False), layout, first_year)
 
-    readings = [
-        read(pl.when(pl.col("dashed").str.contains(shape)).then("dashed"), layout)
-        for shape, layout in (_PLAIN_SHAPES | _ORDERED_SHAPES[order]).items()
-    ]
+    readings = [read(dashed, layout) for layout in _LAYOUTS + _ORDERED_LAYOUTS[order]]
     if order == "year":
         # Hardly anyone puts a short year first without dashes, and 15/01/24 should not be in doubt on their account.
-        short = pl.when(pl.col("date").str.contains(r"^\d\d-\d\d-\d\d$")).then("date")
-        readings.append(read(short, "%y-%m-%d"))
-    midnight = pl.coalesce(readings).cast(pl.Datetime("us")).to_physical()
-    return parts.with_columns(dashed=dashed).select(midnight).to_series()
+        readings.append(read(date, "%y-%m-%d"))
+    return pl.select(pl.coalesce(readings).cast(pl.Datetime("us")).to_physical()).to_series()
 
 
 def _microseconds(times: pl.Series) -> pl.Series:

@@ -13,13 +13,13 @@ from math import ceil
 import polars as pl
 
 from gradfit.errors import InputError
-from gradfit.records import cached_property, replace
+from gradfit.records import replace
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import chunk_rows
 from gradfit.tables.formats.objects import NAMELESS_INDEX, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import SMALL_BYTES, Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
+from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -65,36 +65,16 @@ class Lazy(RawTable):
         # Only running the query would tell, so it is taken to be too large to keep.
         self.size = 2**40
 
-    def _places(self, names: Sequence[str]) -> list[int]:
-        places = {name: place for place, name in enumerate(self.schema)}
-        return [places[name] for name in names]
-
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        texts = self.text_columns()
-        # A query has no cheap way to its last row, so its first text stands in.
-        searched = texts if self.is_searched(small) else [] if self.rows else texts[:1]
-        read = list(dict.fromkeys([*names, *searched])) or list(self.schema)[:1]
+        read = self.with_headings(names)
+        positions = {name: index for index, name in enumerate(self.schema)}
         start = 0
         with _failures(self.name, self.failure):
-            for frame in self._frames(self._places(read), small):
+            for frame in self._frames([positions[name] for name in read], small):
                 places = replace(self.places, first=self.places.first + start)
                 start += frame.height
                 columns = {name: cells.alias("") for name, cells in zip(read, frame.get_columns(), strict=True)}
-                ends = [0, *(columns[name][-1] for name in texts if name in columns and frame.height)]
-                last_row = self._last_row if start == self.rows else ends
-                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None, (), last_row)
-
-    @cached_property
-    def _last_row(self) -> list[object]:
-        texts = self.text_columns()
-        if not texts and self.size > SMALL_BYTES:
-            return []
-        places = self._places([next(iter(self.schema)), *texts])
-        row = self._decoded(list(dict.fromkeys(places)), (self.rows or 1) - 1, 1)
-        return [None if row[0].has_nulls() else 0, *(cells[0] for cells in row[-len(texts) :] if texts)]
-
-    def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
-        return self.query.select(pl.nth(places)).slice(start, rows).collect().get_columns()
+                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None)
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         query, rows = self.query.select(pl.nth(places)), chunk_rows(len(places), small)
@@ -167,14 +147,13 @@ class Columnar(Lazy):
         small = is_small(self.size, len(self.schema))
         if start and not small:
             self.held = {}
-            return super()._decoded(places, start, rows)
-        kept, held = self.rows if small else min(rows, self.rows), self.held
+            return self.query.select(pl.nth(places)).slice(start, rows).collect().get_columns()
+        kept = self.rows if small else min(rows, self.rows)
+        held = self.held
         if new := [place for place in places if len(held.get(place, ())) < kept]:
-            if small:
-                decoded = self.query.select(pl.nth(new)).collect(engine="in-memory").get_columns()
-            else:
-                decoded = super()._decoded(new, 0, kept)
-            self.held = held = {**held, **dict(zip(new, decoded, strict=True))}
+            query = self.query.select(pl.nth(new))
+            decoded = query.collect(engine="in-memory") if small else query.head(kept).collect()
+            self.held = held = {**held, **dict(zip(new, decoded.get_columns(), strict=True))}
         whole = start == 0 and rows >= self.rows
         return [held[place] if whole else held[place].slice(start, rows) for place in places]
 
@@ -202,7 +181,6 @@ class Columnar(Lazy):
             piece.query, piece.rows = self.query.slice(start, stop - start), stop - start
             piece.places = replace(self.places, first=start + 1)
             piece.reaches_end = stop == self.rows
-            vars(piece).pop("_last_row", None)
             pieces.append(piece)
         return pieces
 

@@ -44,7 +44,9 @@ class Delimited(RawTable):
     separator: str
 
     def __init__(self, file: TextFile, reading: ReadingOptions, expected: Sequence[str]) -> None:
-        self.file, self.name, self.size = file, file.name, file.unpacked_size()
+        self.file = file
+        self.name = file.name
+        self.size = file.unpacked_size()
         self.skip = reading.skip_rows or 0
         lines, notes = self._head()
         declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?', lines[0], re.IGNORECASE) if lines else None
@@ -66,8 +68,11 @@ class Delimited(RawTable):
             if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
-        self.fields, self.margin, self.notes = layout.fields, layout.margin, notes + layout.notes
-        self.has_header, self.header_rows = layout.has_header, layout.header_rows
+        self.fields = layout.fields
+        self.margin = layout.margin
+        self.notes = notes + layout.notes
+        self.header_rows = layout.header_rows
+        self.has_header = layout.header_rows > 0
         self.assumes_point = self.separator == NO_SEPARATOR
         self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
@@ -94,7 +99,7 @@ class Delimited(RawTable):
         line = 0
         skipped: Counter[str] = Counter()
         for block, chunk in self._attempts(wanted, parse_as, small):
-            mentions = self._mentions(block.data, small)
+            mentions = self._mentions(block.data)
             if chunk is not None and not held:
                 yield replace(chunk, share=block.share, notes=block.notes, mentions=mentions)
                 continue
@@ -132,9 +137,6 @@ class Delimited(RawTable):
                         self.held = {**self.held, number: (request, chunk)}
                     yield block, chunk
                     continue
-                if small:
-                    yield block, self._regular_chunk(block, wanted, dtypes)
-                    continue
                 started.append((block, threads.submit(self._regular_chunk, block, wanted, dtypes)))
                 if len(started) > 2:
                     block, attempt = started.pop(0)
@@ -158,8 +160,6 @@ class Delimited(RawTable):
         ends = range(len(self.schema) - 1, self.fields)
         columns = sorted({*wanted.values(), *ends})
         frame = self._parse(data, columns, dtypes)
-        if frame is None and dtypes:
-            frame = self._parse(data, columns, {})
         if frame is None or frame.height != lines:
             return None
         if any(_blanks(frame[str(index)]) < frame.height for index in ends[1:]):
@@ -178,11 +178,9 @@ class Delimited(RawTable):
         _, _, last_row = next(split_records([final], self.separator))
         return Chunk(cells, self.file.places(block.line), lines, last_row=last_row)
 
-    def _mentions(self, data: bytes, small: bool) -> list[str] | None:
+    def _mentions(self, data: bytes) -> list[str]:
         if not any(letter in data for letter in b"oOmM"):  # each word for a total has one, and no number does
             return []
-        if not self.is_searched(small):
-            return None
         block = pl.Series([data]).cast(pl.String)
         if not block.str.contains(TOTAL_WORD).item():
             return []
@@ -190,24 +188,22 @@ class Delimited(RawTable):
         return block.str.extract_all(around + TOTAL_WORD + around).explode().unique().to_list()
 
     def _parse(self, data: bytes, columns: list[int], dtypes: dict[int, pl.DataType]) -> pl.DataFrame | None:
+        """With these types or, if a cell does not fit them, as text."""
         schema = {str(index): dtypes.get(index, pl.String) for index in range(self.fields)}
         chosen = columns if len(columns) < self.fields else None
         try:
             return pl.read_csv(data, has_header=False, separator=self.separator, schema=schema, columns=chosen)
         except (pl.exceptions.PolarsError, OSError):  # OSError: text that happens to start like compressed data
-            return None
+            return self._parse(data, columns, {}) if dtypes else None
 
     def _has_idle_rows(self, data: bytes) -> bool:
         """Whether a line is blank, or may be a footnote that was padded with separators."""
         separator = rf"\x{ord(self.separator):02x}"
-        block = pl.Series([b"\n" + data]).cast(pl.String)
-        if block.str.contains(rf'\n[ \t\r"{separator}]*\n').item():
-            return True
-        if self.margin is None or not block.str.contains(separator * min(len(self.schema) - 1 - self.margin, 9)).item():
-            return False
-        cell = rf'"[^"\n]*{LONG_WORD}[^"\n]*"|[^{separator}\n]*{LONG_WORD}[^{separator}\n]*'
-        padded = f"(?m)^[{separator}]*(?:{cell})[{separator}]*\r?$"
-        return bool(block.str.contains(padded).item())
+        idle = rf'[ \t\r"{separator}]*\n'
+        if self.margin is not None:
+            cell = rf'"[^"\n]*{LONG_WORD}[^"\n]*"|[^{separator}\n]*{LONG_WORD}[^{separator}\n]*'
+            idle += rf"|[{separator}]{{{self.margin}}}(?:{cell})[{separator}]*\r?\n"
+        return bool(pl.Series([b"\n" + data]).cast(pl.String).str.contains(rf"\n(?:{idle})").item())
 
     def _has_full_rows(self, data: bytes, lines: int) -> bool:
         separator = self.separator.encode()
@@ -288,9 +284,9 @@ class Delimited(RawTable):
             before = file.read(offset - start) + file.readline(limits.LINE_BYTES)
             after = file.read(2**12)
         # UTF-16 shows its zeros. A totals row must stay in the last piece, so that piece needs a row to spare.
-        if b"\0" in opening or opening.count(b"\n") < self.skip or not before.endswith(b"\n"):
+        if b"\0" in opening or opening.count(b"\n") < self.skip:
             return None
-        if not re.search(rb"\w", after) or not _is_ascii_based(self.file.encoding):
+        if not before.endswith(b"\n") or not re.search(rb"\w", after):
             return None
         # No record is longer than this window, so a quote that is open at the cut was opened within it.
         window = before.partition(b"\n")[2] if start else before
@@ -303,10 +299,6 @@ def _continues_alike(lines: Sequence[str], separator: str) -> bool:
     """Whether the lines are many, and the first and the last of them have the same number of separators."""
     counts = {line.count(separator) for line in (*lines[:_ORDINARY_LINES], *lines[-_FIRST_CELLS:])}
     return len(lines) > _ORDINARY_LINES and len(counts) == 1 and counts != {0}
-
-
-def _is_ascii_based(encoding: str | None) -> bool:
-    return encoding is None or "a\n".encode(encoding).endswith(b"a\n")
 
 
 def _only(data: bytes, kept: bytes) -> bytes:

@@ -20,27 +20,22 @@ class Format(StrEnum):
     WORKBOOK = "a workbook"
     PARQUET = "Parquet"
     ARROW = "Arrow"
-    STATA = "a Stata file"
-    SPSS = "an SPSS file"
-    SAS = "a SAS file"
-    SAS_TRANSPORT = "a SAS transport file"
+    OTHER_BINARY = "the file of a statistical package"
     ZIP = "a zip archive"
     BZ2 = "bz2 data"
     XZ = "xz data"
     FRAME = "a data frame"
 
 
+# The marks with which these formats must start. Any other binary file is offered to the libraries that might know it.
 _SIGNATURES = {
     Format.PARQUET: rb"PAR1\x15",
-    Format.ARROW: rb"ARROW1\0\0|\xff\xff\xff\xff..\0\0",
+    Format.ARROW: rb"ARROW1\0\0|\xff\xff\xff\xff",
     Format.WORKBOOK: rb"\xd0\xcf\x11\xe0",
     Format.ZIP: rb"PK(\x03\x04|\x05\x06)",
     Format.BZ2: rb"BZh[1-9](1AY&SY|\x17rE8P)",
     Format.XZ: rb"\xfd7zXZ\0",
-    Format.STATA: rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
-    Format.SPSS: rb"\$FL[23]@",
-    Format.SAS: rb"\0{12}\xc2\xea\x81\x60",
-    Format.SAS_TRANSPORT: rb"HEADER RECORD\*{7}LIB",
+    Format.OTHER_BINARY: rb"HEADER RECORD\*{7}LIB",  # SAS transport, whose start would pass for text
     Format.JSON: rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
 }
 _SUFFIXES = {
@@ -71,23 +66,26 @@ def opening_bytes(file: File) -> tuple[bytes, bool]:
 
 def find_format(file: File, start: bytes, encoding: str | None) -> Format:
     for found, signature in _SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
+        if re.match(signature, start):
             return found
     suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
     if suffix in _SUFFIXES:
         return _SUFFIXES[suffix]
-    other = "an ARFF file" if suffix == ".arff" else None
-    other = next((name for name, signature in _NOT_READ.items() if re.match(signature, start)), other)
-    hint = ""
-    if encoding is None and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        if len(re.findall(rb"[\0-\x08\x0e-\x1a]", start[:4096])) > 2 + len(start[:4096]) / 50:
-            other = "a binary file"
-        if wide := re.match(rb"([\t-~]\0){4}|(\0[\t-~]){4}", start):
-            hint = f" Use {option('encoding', 'utf-16-le' if wide[1] else 'utf-16-be')} if it is text."
-    if other is not None:
-        raise InputError(
-            f"Cannot read {file.name}: it is {other}. The formats that are read are CSV and other delimited text, "
-            "Excel workbooks, Parquet, Feather and Arrow, JSON records, Stata, SPSS and SAS, "
-            f"plain or packed with gzip, bz2, xz or zip.{hint}"
-        )
-    return Format.DELIMITED
+    for name, signature in _NOT_READ.items():
+        if re.match(signature, start):
+            raise not_read(file, name)
+    if encoding is None and (wide := re.match(rb"([\t-~]\0){4}|(\0[\t-~]){4}", start)):
+        named = option("encoding", "utf-16-le" if wide[1] else "utf-16-be")
+        raise InputError(f"Cannot read {file.name}: it is a binary file. Use {named} if it is text.")
+    marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = start[:4096].decode("utf-16" if marked else encoding or "latin-1", "replace")
+    is_binary = len(re.findall("[\0-\x08\x0e-\x1a]", text)) > 2 + len(text) / 50
+    return Format.OTHER_BINARY if is_binary else Format.DELIMITED
+
+
+def not_read(file: File, what: str) -> InputError:
+    return InputError(
+        f"Cannot read {file.name}: it is {what}. The formats that are read are CSV and other delimited text, "
+        "Excel workbooks, Parquet, Feather and Arrow, JSON records, Stata, SPSS and SAS, "
+        "plain or packed with gzip, bz2, xz or zip."
+    )

@@ -42,20 +42,14 @@ class InMemory(RawTable):
         self.columns = dict(zip(names, self.columns.values(), strict=True))
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        texts = self.text_columns()
-        rows = chunk_rows(len(texts if small else names), small)  # only text takes long to judge
-        read = [*names, *texts] if self.is_searched(small) else names
+        read = self.with_headings(names)
+        rows = chunk_rows(len(self.text_columns() if small else names), small)  # only text takes long to judge
         for start in range(0, self.height, rows):
             height = min(rows, self.height - start)
             columns = {name: self.columns[name] for name in read}
             if height < self.height:
                 columns = {name: cells.slice(start, rows) for name, cells in columns.items()}
-            chunk = Chunk(columns, self._places_from(start, rows), height, (start + height) / self.height)
-            if chunk.share == 1:
-                first = next(iter(self.columns.values()))
-                blank = first[-1] in (None, "") if first.dtype == pl.String else first[-1:].has_nulls()
-                chunk = replace(chunk, last_row=[None if blank else 0, *(self.columns[name][-1] for name in texts)])
-            yield chunk
+            yield Chunk(columns, self._places_from(start, rows), height, (start + height) / self.height)
 
     def _places_from(self, start: int, rows: int) -> Places:
         if self.places.steps is None:

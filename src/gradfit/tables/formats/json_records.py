@@ -110,8 +110,7 @@ class JsonLines(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         keys = dict(zip(self.schema, self.keys, strict=True))
-        texts = self.text_columns()
-        read = list(dict.fromkeys([*names, *texts])) or list(self.schema)[:1]
+        read = self.with_headings(names)
         schema = {keys[name]: pl.String() for name in read}
         for block in self.file.blocks(text.SAMPLE_BYTES if small else text.BLOCK_BYTES):
             try:
@@ -127,8 +126,7 @@ class JsonLines(RawTable):
             if frame.height != block.lines:
                 steps = [row for row, line in enumerate(block.data.split(b"\n")) if line.strip()]
             columns = {name: _stored(frame.get_column(keys[name]).alias(""), self.schema[name]) for name in read}
-            last_row = [0, *(columns[name][-1] for name in texts if frame.height)]
-            yield Chunk(columns, self.file.places(block.line, steps), frame.height, block.share, (), last_row)
+            yield Chunk(columns, self.file.places(block.line, steps), frame.height, block.share)
 
 
 def _common_type(dtypes: set[pl.DataType]) -> pl.DataType:

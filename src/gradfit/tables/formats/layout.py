@@ -38,10 +38,6 @@ class Layout(Struct, frozen=True):
     notes: tuple[Note, ...]
 
     @property
-    def has_header(self) -> bool:
-        return self.header_rows > 0
-
-    @property
     def is_ordinary(self) -> bool:
         """Whether one full row of names is all that stands above the data."""
         return self.first_row == self.header_rows == 1 and len(self.header) == self.fields and not self.notes
@@ -122,8 +118,8 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
         width = max([width, *(_last_filled(row[:fields]) for row in below)])
     names = (names + [""] * width)[:width]
 
-    notes = []
     # Notes are saved with a model, so they quote nothing that was skipped.
+    notes = []
     if titles := sum(index < top for index in filled):
         message = (
             f"Skipped {counted(titles, 'line')} above the table in {name}. {option('skip_rows')} says where it starts."
@@ -172,7 +168,10 @@ class _Head:
     """The first rows, judged against `body`, which lies far enough down to be data."""
 
     def __init__(self, rows: Sequence[Row], filled: list[int], body: list[Row], na: Sequence[str]) -> None:
-        self.rows, self.filled, self.body, self.na = rows, filled, body, set(na)
+        self.rows = rows
+        self.filled = filled
+        self.body = body
+        self.na = set(na)
         self.fields = len(body[0])
         columns = list(zip(*body, strict=True))
         self.used = sum(map(any, columns))
@@ -200,35 +199,34 @@ class _Head:
         return min(count + (not row[0] and count == len(row) - 1), self.used)
 
     def find_top(self, expected: Sequence[str]) -> int:
-        """The index of the header, or of the first row of data if there is no header."""
+        """The index of the header: of the rows above the data, the one that names the most. Or the data's own."""
+        rows = self.rows
         wanted = set(map(name_key, expected))
-        top = self.filled[0]
-        started = False
-        for index, following in zip(self.filled, [*self.filled[1:], self.filled[-1]], strict=True):
-            row = self.rows[index]
-            if wanted and wanted <= set(map(name_key, row)):
-                return index
-            if self._is_record(row) and not self._is_detail(index):
-                # The details of an export are narrower than the table, and stand apart from it.
-                apart = not any(self.rows[index - 1]) and _last_filled(self.rows[top]) < self.used
-                return top if started and not apart and not self._is_title(self.rows[top]) else index
-            # `# x,y` is a header, but only directly above the data and as wide as it.
-            if is_comment(row) and (len(row) != self.fields or self._heads_table(self.rows[following])):
-                continue
-            if not started or self._outranks(index, top):
-                top, started = index, True
-            if not self.valued and 2 * self._breadth(row) > self.used:
-                break
-        return top
+        start = next((at for at in self.filled if self._is_record(rows[at]) and not self._is_detail(at)), len(rows))
+        for at in self.filled:
+            if wanted and at <= start and wanted <= set(map(name_key, rows[at])):
+                return at
+        # `# x,y` may be a header, but only as the last comment, and if it is as wide as the data.
+        comments = [at for at in self.filled if at < start and is_comment(rows[at])]
+        last = [at for at in comments[-1:] if len(rows[at]) == self.fields]
+        above = [at for at in self.filled if at < start and (at in last or not is_comment(rows[at]))]
+        if not self.valued:
+            return next((at for at in above if 2 * self._breadth(rows[at]) > self.used), self.filled[0])
+        top = max(above, key=self._rank, default=start)
+        if start == len(rows):
+            return top if above else self.filled[0]
+        # The details of an export are narrower than the table, and stand apart from it.
+        apart = not any(rows[start - 1]) and _last_filled(rows[top]) < self.used
+        return start if apart or self._is_title(rows[top]) else top
 
-    def _outranks(self, index: int, top: int) -> bool:
+    def _rank(self, index: int) -> tuple[int, ...]:
+        """Of two rows that rank alike, the first holds the names and the second their units."""
         row = self.rows[index]
-        if self.valued and not any(map(self._is_name, self._over_values(row))):
-            return self._is_title(self.rows[top]) and not self._is_title(row)
+        named = not self._is_title(row) and any(map(self._is_name, self._over_values(row)))
         # A blank line parts the details of an export from a header that is no broader than they are.
-        apart = not any(self.rows[index - 1]) and self._heads_table(row)
-        too_long = _last_filled(self.rows[top]) > self.fields == len(row)
-        return self._breadth(row) + (apart or too_long) > self._breadth(self.rows[top])
+        starts_anew = not any(self.rows[index - 1]) and self._heads_table(row)
+        fits = _last_filled(row) <= self.fields
+        return named, not self._is_title(row), self._breadth(row), fits, not is_comment(row), index * starts_anew
 
     def count_header_rows(self, top: int) -> int:
         """The names, and the rows of words, such as units, that lie between them and columns of numbers."""
@@ -248,8 +246,6 @@ class _Head:
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)
-        if is_comment(row):
-            return not self._is_record(row)
         return any(cells) and all(map(self._is_name, filter(None, cells)))
 
     def _is_detail(self, index: int) -> bool:
@@ -271,9 +267,8 @@ class _Head:
 
     def is_header(self, top: int, expected: Sequence[str]) -> bool:
         row = self.rows[top]
-        if set(map(name_key, expected)) & set(map(name_key, filter(_is_word, row))):
-            return True
-        if expected and set(expected) <= set(row):
+        named = set(map(name_key, expected)) & set(map(name_key, filter(_is_word, row)))
+        if named or (expected and set(expected) <= set(row)):
             return True
         if not self.valued:
             return not (expected and all(re.fullmatch(r"column_\d+", name) for name in expected))

@@ -56,7 +56,9 @@ class Sheet(InMemory):
         skip = reading.skip_rows or 0
         head = text.slice(skip, HEAD_ROWS).fill_null("").rows()
         layout = find_layout(head, self.name, reading, expected)
-        self.has_header, self.header_rows, self.notes = layout.has_header, layout.header_rows, layout.notes
+        self.notes = layout.notes
+        self.header_rows = layout.header_rows
+        self.has_header = layout.header_rows > 0
         if reading.sheet is None and len(titles) > 1:
             message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {len(titles)}."
             self.notes += (Note("other-sheets", message),)
