@@ -9,40 +9,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Mask
+from gradfit.arrays import UNIT, Floats, Mask, Matrix, length
 from gradfit.certificates.certificate import Certificate
-from gradfit.objectives.effects.elimination import FLAT, Elimination, joined
+from gradfit.descent.loop import Point
+from gradfit.objectives.effects.elimination import FLAT, LIGHT, Elimination, joined
 from gradfit.objectives.effects.graph import Graph
 from gradfit.objectives.factor import InverseFactor
 from gradfit.passes.keys import Key, combined, cross_table
 
 _EXACT_RANK_LEVELS = 400
-_SAMPLED_LEVELS = 2000
+_WORKERS_FOR_A_LEVEL = 20  # of the smallest key, in the sample that looks for relations
 _CELL_ROUNDING = 2 * UNIT
 
 
-def effects_rank(elimination: Elimination) -> int:
+def effects_rank(elimination: Elimination, only_pairs: bool) -> int:
     """The parameters that the effects amount to. Two keys have one fewer than their levels for each component.
 
-    With more keys, one of them large, only the relations between two keys at a time are seen. That can overstate the
-    rank, and so the standard errors, slightly.
+    With more keys, one of them large, only the relations between two keys at a time are seen. Unless `only_pairs`
+    relate, that can overstate the rank, and so the standard errors, slightly.
     """
-    keys, graphs, firms = elimination.keys, elimination.graphs, elimination.firms
-    if len(keys) > 2 and sum(keys[firm].size for firm in firms) <= _EXACT_RANK_LEVELS:
-        return keys[0].size + elimination.year_rank + _firms_rank(elimination)
+    keys, firms = elimination.keys, elimination.firms
+    units = joined([elimination.level_weights[firm] for firm in firms]) ** -0.5
+    if not only_pairs and 0 < len(units) <= _EXACT_RANK_LEVELS:
+        hessian = [elimination.at(axis).gradient * units for axis in np.diag(units)]
+        return keys[0].size + elimination.year_rank + int(np.count_nonzero(np.linalg.eigvalsh(hessian) > FLAT))
 
     def added(place: int) -> int:
-        return keys[place].size - max(graphs[earlier, place].component_count for earlier in range(place))
+        return keys[place].size - max(elimination.graphs[earlier, place].component_count for earlier in range(place))
 
     return keys[0].size + sum(map(added, firms)) + min(elimination.year_rank, sum(map(added, elimination.years)))
-
-
-def _firms_rank(elimination: Elimination) -> int:
-    if not elimination.firms:
-        return 0
-    units = joined([elimination.level_weights[firm] for firm in elimination.firms]) ** -0.5
-    hessian = [elimination.at(axis).gradient * units for axis in np.diag(units)]
-    return int(np.count_nonzero(np.linalg.eigvalsh(hessian) > FLAT))
 
 
 def only_pairs_relate(keys: Sequence[Key]) -> bool:
@@ -53,10 +48,12 @@ def only_pairs_relate(keys: Sequence[Key]) -> bool:
     """
     if len(keys) < 3:
         return True
-    rows = np.flatnonzero(keys[0].codes < max(keys[0].size // 20, _SAMPLED_LEVELS))
-    cells = combined([Key.of(key.codes.take(rows))[0] for key in keys[:-1]])
-    last = Key(keys[-1].codes.take(rows), keys[-1].counts)
-    return Graph(cross_table(cells, last, None, dense=False)).component_count == 1 and only_pairs_relate(keys[:-1])
+    *others, last = keys
+    rows = np.flatnonzero(keys[0].codes < max(keys[0].size // 20, _WORKERS_FOR_A_LEVEL * last.size))
+    cells = combined([Key.of(key.codes.take(rows))[0] for key in others])
+    sampled = Key(last.codes.take(rows), last.counts)
+    table = cross_table(cells, sampled, None, dense=cells.size * last.size < 100_000)
+    return Graph(table).component_count == 1 and only_pairs_relate(others)
 
 
 def tree_bound(graph: Graph, gradient: Floats) -> float:
@@ -74,28 +71,38 @@ def tree_bound(graph: Graph, gradient: Floats) -> float:
     return float(resistances.dot(currents * currents))
 
 
+def hidden_squares(values: Floats, weights: Matrix, current: float) -> float:
+    """The squared error that light rows can hide, where they alone link heavy ones.
+
+    Beside any `current` that is known, the rounding of the heavy rows' sums may be crossing such a link. A current c
+    spends c² ÷ w there, and no row can hide more than its own w z².
+    """
+    current += UNIT * weights @ np.abs(values)
+    light = weights < LIGHT * weights.max()
+    weights = weights[light]
+    with np.errstate(over="ignore"):
+        return float(np.minimum(current**2 / weights, weights * values[light] ** 2).sum())
+
+
 def slopes_certificate(
-    found: Certificate,
-    factor: InverseFactor,
-    z: Floats,
-    errors: Floats,
-    rounded: Mask,
-    residual: float,
-    rows: int,
-    proved: bool,
+    found: Certificate, factor: InverseFactor, point: Point, errors: Floats, rounded: Mask, rows: int, proved: bool
 ) -> Certificate:
     """Add the demeaning's share to the error `found` for the slopes z on the demeaned columns.
 
-    All is in standardized units. `errors` are those of the intercept, the columns and the target; `rounded` says which
-    of them had cells rounded; and `residual` is the root mean square. With H⁻¹ = TTᵀ, a = Σ εⱼ‖Tⱼ‖ bounds the columns'
-    whitened error and b = ε_y + Σ εⱼ|zⱼ| the residual's, so the slopes are within ‖T‖ab ÷ (1 − a²).
+    All is in standardized units. `errors` are those of the intercept, the columns and the target, and `rounded` says
+    which of them had cells rounded. With H⁻¹ = TTᵀ, a = Σ εⱼ‖Tⱼ‖ bounds the columns' whitened error and
+    b = ε_y + Σ εⱼ|zⱼ| the residual's, so the slopes are within ‖T‖ab ÷ (1 − a²).
     """
-    columns = float(errors.take(factor.chosen).dot(factor.row_lengths))
-    if columns >= 0.5:
+    sizes = np.append(np.abs(point.theta), 1.0)
+    a = errors[factor.chosen] @ factor.row_lengths
+    b = errors @ sizes
+    if not a < 0.5:
         return Certificate(math.inf, "bound", found.tolerance)
-    gain, sizes = factor.norm / (1 - factor.slack) / max(1.0, float(np.linalg.norm(z))), np.append(np.abs(z), 1.0)
-    error = found.error + gain * columns * float(errors.dot(sizes)) / (1 - columns**2)
-    rounding = gain * _CELL_ROUNDING * float(sizes @ rounded + factor.row_lengths @ rounded[factor.chosen] * residual)
+    gain = factor.norm / (1 - factor.slack) / max(1.0, length(point.theta))
+    error = found.error + float(gain * a * b / (1 - a**2))
+
+    residual = math.sqrt(2 * point.cost)
+    rounding = gain * _CELL_ROUNDING * float(rounded @ sizes + rounded[factor.chosen] @ factor.row_lengths * residual)
     if proved and (bound := Certificate(error + rounding, "bound", found.tolerance)).converged:
         return bound
     # The roundings of the demeaned cells do not all fall the same way, as the bound has to suppose.

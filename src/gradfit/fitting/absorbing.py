@@ -20,11 +20,11 @@ from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key, singletons
 from gradfit.passes.moments import Moments, measure
-from gradfit.passes.roles import TARGET
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
-from gradfit.solvers.absorbed import AbsorbedDescent, Absorption
+from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
 from gradfit.solvers.posing import checked_summary, precedence_for
 from gradfit.sources.levels import KeyedRows, Levels
 from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
@@ -40,12 +40,13 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     block, (keys, levels) = rows.block, zip(*map(rows.levels, plan.absorbed), strict=True)
     target = moments if len(block) == moments.rows else _target_moments(block)
     with blas_threads(1):  # the threads take a column each
-        descent = AbsorbedDescent(block, keys, rows.threads, options.descent.tolerance, in_place=dropped > 0)
-        found, null = descent.solve(options.descent.cost, precedence_for(plan)), descent.null_effects()
+        descent = AbsorbedDescent(block, keys, rows.threads, in_place=dropped > 0)
+        found = descent.solve(options.descent, precedence_for(plan))
+        absorbed = _absorbed(descent, found, keys, levels, moments, dropped)
     absorbing = Absorbing(
-        _absorbed(found, null, keys, levels, moments, dropped),
+        absorbed,
         target.weight * float(target.spread[TARGET]) ** 2,
-        _counted_in_clusters(keys, block, found.rank),
+        _counted_in_clusters(keys, block, descent.rank),
         found.aliases,
     )
     singles = f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes."
@@ -87,15 +88,17 @@ def _target_moments(block: Block) -> Moments:
 
 
 def _absorbed(
-    found: Absorption,
-    null: list[Floats] | None,
+    descent: AbsorbedDescent,
+    found: Slopes,
     keys: tuple[Key, ...],
     levels: tuple[Levels, ...],
     moments: Moments,
     dropped: int,
 ) -> Absorbed:
-    values, mixture = found.effects_of(np.append(-found.run.line.slopes, 1.0)), _left_out_mixture(found, moments)
-    components = {pair: found.components(*pair) for pair in combinations(range(len(keys)), 2)}
+    values = descent.effects_of(np.append(-found.run.line.slopes, 1.0))
+    mixture = _left_out_mixture(found, moments)
+    null = descent.null_effects()
+    components = {pair: descent.components(*pair) for pair in combinations(range(len(keys)), 2)}
     for later in range(1, len(keys)):
         for own in filter(None, (values, null)):
             _move_to_first(own[0], own[later], components[0, later])
@@ -103,7 +106,7 @@ def _absorbed(
     null = null if null and max(np.abs(own).max() for own in null) > SLACK / len(keys) else None
     if mixture is not None or null:
         mixture = np.zeros(len(found.run.line.slopes)) if mixture is None else mixture
-        shares = found.effects_of(np.append(mixture, 0.0))
+        shares = descent.effects_of(np.append(mixture, 0.0))
         shares = list(map(np.add, shares, null)) if null else shares
     means = [float(key.counts @ own) / len(key.codes) for key, own in zip(keys, values, strict=True)]
     apart = tuple(
@@ -114,26 +117,28 @@ def _absorbed(
     rows = [key.counts.astype(float) if apart else None for key in keys]
     effects = tuple(map(FixedEffects, levels, values, means, shares, rows))
     within_r_squared = share_explained(found.run.squares, found.problem.total_squares)
-    counts = found.rank, dropped, within_r_squared, found.steps, found.preconditioner
-    return Absorbed(effects, apart, *counts, mixture)
+    steps = max(column.steps for column in descent.columns)
+    preconditioner = descent.demeaning.preconditioner.name if descent.demeaning.elimination.firms else None
+    return Absorbed(effects, apart, descent.rank, dropped, within_r_squared, steps, preconditioner, mixture)
 
 
-def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, Indexes]) -> None:
+def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, ...]) -> None:
     """Only sums of effects are determined. So the later key's first level in each component is set to 0."""
     references = later[np.unique(components[1], return_index=True)[1]]
     first += references.take(components[0])
     later -= references.take(components[1])
 
 
-def _left_out_mixture(found: Absorption, moments: Moments) -> Floats | None:
+def _left_out_mixture(found: Slopes, moments: Moments) -> Floats | None:
     """One random mixture of the relations by which terms were left out. A row that breaks any of them breaks it."""
-    if not (found.determined or found.aliases):
+    scaling = found.whole.scaling
+    if not (scaling.constant.any() or found.aliases):
         return None
-    spreads = np.where(moments.spread > 0, moments.spread, 1.0)[:-1]
-    mixture, shares = np.zeros(len(spreads)), 1 + uniform(np.arange(len(spreads)), 0)
-    mixture[found.determined] = shares[found.determined] / spreads[found.determined]
+    spreads = np.where(moments.spread > 0, moments.spread, 1.0)[TERMS]
+    shares = 1 + uniform(np.arange(len(spreads)), 0)
+    mixture = np.where(scaling.constant, shares / spreads, 0.0)
     for alias in found.aliases:
         term, parents = alias.index - 1, alias.parents[1:] - 1
-        mixture[term] += shares[term] / found.scales[term]
-        mixture[parents] -= shares[term] * alias.shares[1:] / found.scales[parents]
+        mixture[term] += shares[term] / scaling.x_scale[term]
+        mixture[parents] -= shares[term] * alias.shares[1:] / scaling.x_scale[parents]
     return mixture

@@ -62,9 +62,9 @@ def summed(keys: Sequence[Key], effects: Sequence[Floats]) -> Iterator[tuple[sli
     """A few rows at a time, with the sum of their levels' effects."""
     for start in range(0, len(keys[0].codes), _CACHED_ROWS):
         rows = slice(start, start + _CACHED_ROWS)
-        total = effects[0].take(keys[0].codes[rows], mode="clip")
+        total = effects[0].take(keys[0].codes[rows], axis=0, mode="clip")
         for key, own in zip(keys[1:], effects[1:], strict=True):
-            total += own.take(key.codes[rows], mode="clip")
+            total += own.take(key.codes[rows], axis=0, mode="clip")
         yield rows, total
 
 
@@ -98,16 +98,17 @@ def singletons(keys: Sequence[Key]) -> Mask | None:
     """
     if all(key.counts.min() > 1 for key in keys):
         return None
-    numbers = np.arange(len(keys[0].codes))
-    counts, sums = [key.counts.copy() for key in keys], [np.zeros(key.size, dtype=np.int64) for key in keys]
-    for key, total in zip(keys, sums, strict=True):
-        np.add.at(total, key.codes, numbers)
-    dropped, alone = np.zeros(len(numbers), dtype=bool), [t[c == 1] for c, t in zip(counts, sums, strict=True)]
+    dropped = np.zeros(len(keys[0].codes), dtype=bool)
+    tallies = [(key.codes, key.counts.copy(), np.zeros(key.size, dtype=np.int64)) for key in keys]
+    for codes, _, totals in tallies:
+        np.add.at(totals, codes, np.arange(len(codes)))
+    alone = [totals[counts == 1] for _, counts, totals in tallies]
     while len(rows := np.unique(np.concatenate(alone))):
-        dropped[rows], alone = True, []
-        for key, count, total in zip(keys, counts, sums, strict=True):
-            levels = key.codes[rows]
-            np.subtract.at(count, levels, 1)
-            np.subtract.at(total, levels, rows)
-            alone.append(total[levels[count[levels] == 1]])
+        dropped[rows] = True
+        alone = []
+        for codes, counts, totals in tallies:
+            levels = codes[rows]
+            np.subtract.at(counts, levels, 1)
+            np.subtract.at(totals, levels, rows)
+            alone.append(totals[levels[counts[levels] == 1]])
     return dropped

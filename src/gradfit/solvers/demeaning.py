@@ -1,60 +1,24 @@
 """Take the fixed effects out of each column, by conjugate gradients with the weakest preconditioner that will do."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats
-from gradfit.certificates.effects import tree_bound
+from gradfit.certificates.effects import hidden_squares, tree_bound
 from gradfit.descent.conjugate import Conjugacy, ConjugateGradients
-from gradfit.descent.loop import Outcome, Point, Reason, descend
-from gradfit.objectives.effects.elimination import Elimination, Reduced, joined
+from gradfit.descent.loop import Objective, Point, descend
+from gradfit.objectives.effects.elimination import Elimination, Reduced
+from gradfit.objectives.effects.preconditioners import preconditioners
 from gradfit.passes.keys import summed
 from gradfit.passes.stream import in_threads
 
 _STEPS = 20_000
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
-_GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _ROUNDING = 3e-14  # of a column's size: what its sums by level cannot resolve
-_SCOUTS = 2  # the columns that find the preconditioner for the rest
-
-Inverse = Callable[[Floats], Floats]
-
-
-class Preconditioner(Struct, frozen=True):
-    name: str
-    inverse: Inverse
-    patience: float  # the steps in which it must shrink the gradient tenfold, or give way to the next
-
-
-def preconditioners(elimination: Elimination) -> Iterator[Preconditioner]:
-    """From the cheapest to the strongest. Each is made only when the one before it has stalled."""
-    laplacians, spans = elimination.laplacians, elimination.firm_spans
-    diagonal = joined([laplacian.diagonal for laplacian in laplacians])
-    scaled = partial(np.multiply, np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0))
-    yield Preconditioner("diagonal", scaled, 3)
-    entries = sum(min(each.pairs, float(each.graph.table.shape[1]) ** 2) for each in laplacians)
-    if entries > max(32 * len(elimination.keys[0].codes), 2e7):
-        yield Preconditioner("diagonal", scaled, math.inf)
-        return
-    from gradfit.objectives.effects.multigrid import factored, grounded, is_cheap_to_factor, multigrid
-
-    def by_key(inverses: list[Inverse]) -> Inverse:
-        return lambda gradient: joined([inverse(gradient[span]) for inverse, span in zip(inverses, spans, strict=True)])
-
-    matrices = [
-        grounded(laplacian.formed(), laplacian.graph.components, elimination.level_weights[firm])
-        for firm, laplacian in zip(elimination.firms, laplacians, strict=True)
-    ]
-    cheap = list(map(is_cheap_to_factor, matrices))
-    if not all(cheap):
-        yield Preconditioner("diagonal", scaled, 14)
-    inverses = [(factored if easy else multigrid)(matrix) for easy, matrix in zip(cheap, matrices, strict=True)]
-    yield Preconditioner("sparse factor" if all(cheap) else "multigrid", by_key(inverses), math.inf)
+_TRIAL_COLUMNS = 2  # they find the preconditioner for the rest
 
 
 @dataclass
@@ -66,109 +30,113 @@ class Column:
     reduced: Reduced
     squares: float  # Σ w z²
     quantum: float  # every cell is a multiple of it, and no subtraction has rounded one; or else 0
-    effects: list[Floats] | None = None  # all that has been taken off
+    effects: list[Floats]  # all that has been taken off, for each key
     error: float = math.inf  # the norm of what the effects could still explain
     steps: int = 0
 
+    @property
+    def norm(self) -> float:
+        return math.sqrt(self.squares)
+
+    def clear(self) -> None:
+        self.demeaned[:] = self.squares = self.error = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Demean(ConjugateGradients):
+    """It ends when gᵀDg, which estimates the squared error, is small beside what will be left of the column."""
+
+    column: Column
+    accuracy: float
+
+    def step(self, objective: Objective, point: Point, state: Conjugacy) -> tuple[Point, Conjugacy] | None:
+        left = self.column.squares - self.column.reduced.explained + 2 * point.cost
+        enough = max(self.accuracy**2 * left, _ROUNDING**2 * self.column.squares)
+        return super().step(objective, point, state) if state.size > enough else None
+
 
 class Demeaning:
-    def __init__(self, elimination: Elimination, weights: Floats | None, threads: int) -> None:
-        self.elimination, self._weights, self._threads = elimination, weights, threads
-        self._ladder = preconditioners(elimination)
-        self.preconditioner = next(self._ladder) if elimination.firms else None
+    def __init__(self, elimination: Elimination, threads: int) -> None:
+        self.elimination = elimination
+        self.proved = not elimination.firms or len(elimination.keys) == 2  # the errors are bounds, not estimates
+        self._threads = threads
+        self._preconditioners = preconditioners(elimination)
+        self.preconditioner = next(self._preconditioners)
         self._least_curvature = 1.0
-
-    @property
-    def proved(self) -> bool:
-        """Whether the columns' errors are bounds. Otherwise they are estimates."""
-        return not self.elimination.firms or len(self.elimination.keys) == 2
 
     def column(self, values: Floats, demeaned: Floats) -> Column:
         if values.dtype != np.float64 or not values.flags.c_contiguous:
-            demeaned[:], values = values, demeaned
-        return Column(values, demeaned, *self._measured(values), _quantum(values))
+            demeaned[:] = values
+            values = demeaned
+        effects = [np.zeros(key.size) for key in self.elimination.keys]
+        return Column(values, demeaned, *self._measured(values), _quantum(values), effects)
 
     def _measured(self, values: Floats) -> tuple[Reduced, float]:
-        weighted = values if self._weights is None else values * self._weights
-        return self.elimination.reduce([key.sums(weighted) for key in self.elimination.keys]), float(weighted @ values)
+        weights = self.elimination.weights
+        weighted = values if weights is None else values * weights
+        return self.elimination.reduce(weighted), float(weighted @ values)
 
     def improve(self, columns: Sequence[Column], accuracy: float) -> None:
         """One round: descend on the effects, take them off the rows, and measure afresh what is left."""
-        moves = [*self._moves(columns[:_SCOUTS], accuracy), *self._moves(columns[_SCOUTS:], accuracy)]
-        in_threads(lambda pair: self._take_off(*pair), list(zip(columns, moves, strict=True)), self._threads)
+        firms = self._firms(columns[:_TRIAL_COLUMNS], accuracy) + self._firms(columns[_TRIAL_COLUMNS:], accuracy)
+        in_threads(lambda at: self._take_off(columns[at], firms[at]), range(len(columns)), self._threads)
         for column in columns:
-            column.error = math.sqrt(column.reduced.explained + self._firms_error(column.reduced.firms))
+            column.error = math.sqrt(self._squared_error(column))
 
-    def _moves(self, columns: Sequence[Column], accuracy: float) -> list[Floats]:
-        points = [Point(np.zeros(len(column.reduced.firms)), 0.0, -column.reduced.firms) for column in columns]
-        while self.preconditioner is not None:
-            pairs = list(zip(columns, points, strict=True))
-            outcomes = in_threads(lambda pair: self._descend(*pair, accuracy), pairs, self._threads)
-            points = [outcome.point for outcome in outcomes]
-            for column, outcome in zip(columns, outcomes, strict=True):
-                column.steps += outcome.steps
-                self._least_curvature = min(self._least_curvature, outcome.state.least_curvature)
-            stalled = any(outcome.reason == Reason.STALLED for outcome in outcomes)
-            if not stalled or (stronger := next(self._ladder, None)) is None:
-                break
-            self.preconditioner, self._least_curvature = stronger, 1.0
-        return [point.theta for point in points]
+    def _firms(self, columns: Sequence[Column], accuracy: float) -> list[Floats]:
+        """The firms' effects in each column. If any descent stalls, all go on with a stronger preconditioner."""
+        points = [Point(np.zeros_like(column.reduced.firms), 0.0, -column.reduced.firms) for column in columns]
 
-    def _descend(self, column: Column, start: Point, accuracy: float) -> Outcome[Point, Conjugacy]:
-        assert self.preconditioner is not None
-        rule, last = ConjugateGradients(self._remembering(), self.preconditioner.patience), column.reduced.firms
-        assert callable(rule.scale)
-        scaled = rule.scale
-        floor = max(_GAIN_A_ROUND**2 * float(last.dot(scaled(last))), _ROUNDING**2 * column.squares)
+        def go_on(at: int) -> Conjugacy:
+            inverse, patience = self.preconditioner.inverse, self.preconditioner.patience
+            rule = _Demean(inverse, patience, column=columns[at], accuracy=accuracy)
+            outcome = descend(self.elimination, rule, points[at], _STEPS)
+            points[at] = outcome.point
+            columns[at].steps += outcome.steps
+            return outcome.state
 
-        def finished(point: Point) -> bool:
-            left = column.squares - column.reduced.explained + 2 * point.cost
-            return bool(point.gradient.dot(scaled(point.gradient)) <= max(accuracy**2 * left, floor))
-
-        return descend(self.elimination, rule, start, _STEPS, finished)
-
-    def _remembering(self) -> Inverse:
-        """The preconditioner, applied only once to a gradient that both the rule and the stopping test ask about."""
-        assert self.preconditioner is not None
-        inverse, last = self.preconditioner.inverse, [np.zeros(0), np.zeros(0)]
-
-        def scaled(gradient: Floats) -> Floats:
-            if gradient is not last[0]:
-                last[:] = gradient, inverse(gradient)
-            return last[1]
-
-        return scaled
+        while True:
+            states = in_threads(go_on, range(len(columns)), self._threads)
+            if all(state.waited < self.preconditioner.patience for state in states):
+                self._least_curvature = min([self._least_curvature, *(state.least_curvature for state in states)])
+                return [point.theta for point in points]
+            self.preconditioner = next(self._preconditioners)
+            self._least_curvature = 1.0
 
     def _take_off(self, column: Column, firms: Floats) -> None:
-        effects, keys = self.elimination.effects(column.reduced, firms), self.elimination.keys
+        effects = self.elimination.effects(column.reduced, firms)
         # On this grid, any sum of one effect from each key is exact. Taking it off a timestamp then loses no digit.
         largest = max(sum(map(largest_size, effects)), largest_size(column.values) if column.quantum else 0.0)
         grid = math.ulp(2 * largest)
         effects = [np.rint(own / grid) * grid for own in effects]
-        for rows, total in summed(keys, effects):
+        for rows, total in summed(self.elimination.keys, effects):
             np.subtract(column.values[rows], total, out=column.demeaned[rows])
-        column.effects = effects if column.effects is None else list(map(np.add, column.effects, effects))
-        column.values, column.quantum = column.demeaned, min(column.quantum, grid)
+        column.values = column.demeaned
+        column.effects = list(map(np.add, column.effects, effects))
+        column.quantum = min(column.quantum, grid)
         if column.quantum and largest_size(column.values) >= column.quantum / UNIT:
             column.quantum = 0.0
         column.reduced, column.squares = self._measured(column.values)
 
-    def _firms_error(self, gradient: Floats) -> float:
-        """Squared."""
-        if self.preconditioner is None:
-            return 0.0
-        if self.proved:
-            return tree_bound(self.elimination.graphs[0, 1], gradient)
-        return abs(float(gradient.dot(self.preconditioner.inverse(gradient)))) * _CAUTION / self._least_curvature
+    def _squared_error(self, column: Column) -> float:
+        elimination, gradient = self.elimination, column.reduced.firms
+        error = column.reduced.explained
+        if not self.proved:
+            error += abs(gradient @ self.preconditioner.inverse(gradient)) * _CAUTION / self._least_curvature
+        elif elimination.firms:
+            error += tree_bound(elimination.graphs[0, 1], gradient)
+        if elimination.has_light_rows:
+            error += hidden_squares(column.values, elimination.weights, 0.0 if self.proved else np.abs(gradient).sum())
+        return error
 
 
 def largest_size(values: Floats) -> float:
     """The largest absolute value, without a copy."""
-    return max(float(values.max()), -float(values.min()))
+    return float(max(values.max(), -values.min()))
 
 
 def _quantum(values: Floats) -> float:
     """Numbers that keep away from zero, as years and their powers do, are multiples of the smallest one's last bit."""
-    if values[:64].min() <= 0 or (least := float(values.min())) <= 0:
+    if values[:64].min() <= 0 or (least := values.min()) <= 0:
         return 0.0
     return math.ulp(least)

@@ -10,18 +10,21 @@ where N is their own block, C their cross table with the workers, and UUᵀ what
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, combinations
+from itertools import accumulate, combinations, permutations
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Matrix
+from gradfit.arrays import Floats
 from gradfit.descent.loop import Point
 from gradfit.objectives.effects.graph import Graph, Laplacian
-from gradfit.passes.keys import Key, cross_table
+from gradfit.passes.keys import Key, cross_table, summed
 from gradfit.passes.stream import in_threads
+from gradfit.passes.summary import stack_roots
 
 FLAT = 1e-10  # a curvature below this share of a level's weight is rounding
+LIGHT = 1e-6  # a row below this share of the greatest weight may be a link that sums of weights hardly show
+_FLAT_IN_A_ROOT = 1e-26
 _FEW_LEVELS = 128
 
 
@@ -38,92 +41,103 @@ class Elimination:
     """`keys` are in falling order of size. As an objective, its parameters are the firms' effects."""
 
     def __init__(self, keys: Sequence[Key], weights: Floats | None, threads: int) -> None:
-        self.keys, self.level_weights = keys, [key.sums(weights) for key in keys]
-        most = min(_FEW_LEVELS, max(4 * len(keys[0].codes), 100_000) // keys[0].size)
-        self.firms = [place for place in range(1, len(keys)) if keys[place].size > most]
-        self.years = list(range(1 + len(self.firms), len(keys)))
+        self.keys = keys
+        self.weights = weights
+        self.level_weights = [key.sums(weights) for key in keys]
+        self.has_light_rows = weights is not None and weights.min() < LIGHT * weights.max()
+
+        dense_cells = max(4 * len(keys[0].codes), 100_000)  # allowed to a key's cross table with the workers
+        few = min(_FEW_LEVELS, dense_cells // keys[0].size)
+        self.firms = [place for place in range(1, len(keys)) if keys[place].size > few]
+        self.years = range(1 + len(self.firms), len(keys))
 
         def graph(pair: tuple[int, int]) -> Graph:
             return Graph(cross_table(keys[pair[0]], keys[pair[1]], weights, dense=pair[1] in self.years))
 
         pairs = list(combinations(range(len(keys)), 2))
         self.graphs = dict(zip(pairs, in_threads(graph, pairs, threads), strict=True))
-        self.laplacians = [Laplacian(self.graphs[0, firm]) for firm in self.firms]
-        self.firm_spans, self._year_spans = self._spans(self.firms), self._spans(self.years)
-        self._inverse_weights = 1 / self.level_weights[0]
-        self._eliminate_years()
+        self.laplacians = {firm: Laplacian(self.graphs[0, firm]) for firm in self.firms}
+        self._blocks = {(year, year): np.diag(self.level_weights[year]) for year in self.years}  # of DᵀWD
+        for pair, each in self.graphs.items():
+            self._blocks[pair] = each.table
+            self._blocks[pair[::-1]] = each.table.T
+        self._whitening, self._shared = self._eliminate_years()
 
-    def _spans(self, places: list[int]) -> list[slice]:
-        ends = list(accumulate((self.keys[place].size for place in places), initial=0))
-        return list(map(slice, ends, ends[1:]))
+    def split(self, effects: Floats, places: Sequence[int]) -> dict[int, Floats]:
+        """The effects of these keys, which lie end to end, by key."""
+        ends = accumulate(self.keys[place].size for place in places)
+        return {place: effects[end - self.keys[place].size : end] for place, end in zip(places, ends, strict=True)}
 
-    def _block(self, first: int, second: int) -> Matrix:
-        """Of DᵀWD, for two different keys."""
-        return self.graphs[first, second].table if first < second else self.graphs[second, first].table.T
-
-    def _eliminate_years(self) -> None:
-        """Find T, with TTᵀ the inverse of the years' own Schur complement wherever that is not flat; and U."""
-        self._whitening, self._shared = np.zeros((0, 0)), np.zeros((sum(self.keys[f].size for f in self.firms), 0))
+    def _eliminate_years(self) -> tuple[Floats, Floats]:
+        """T, with TTᵀ the inverse of the years' own Schur complement wherever that is not flat; and U."""
         if not self.years:
-            return
-        shares = joined([self._block(0, year) for year in self.years]) * self._inverse_weights[:, None]
-
-        def with_years(place: int) -> Floats:
-            own = [
-                np.diag(self.level_weights[year]) if year == place else self._block(place, year) for year in self.years
+            return np.zeros((0, 0)), np.zeros((sum(self.keys[firm].size for firm in self.firms), 0))
+        shares = joined([self._blocks[0, year] for year in self.years]) / self.level_weights[0][:, None]
+        schur = np.vstack(
+            [
+                joined([self._blocks[place, year] for year in self.years]) - self._blocks[place, 0] @ shares
+                for place in range(1, len(self.keys))
             ]
-            return np.asarray(joined(own) - self._block(place, 0) @ shares)
-
+        )
         units = joined([self.level_weights[year] for year in self.years]) ** -0.5
-        curvatures, axes = np.linalg.eigh(np.vstack(list(map(with_years, self.years))) * np.outer(units, units))
-        self._whitening = units[:, None] * axes[:, curvatures > FLAT] / np.sqrt(curvatures[curvatures > FLAT])
-        shared = np.vstack([np.zeros((0, len(units))), *map(with_years, self.firms)]) @ self._whitening
-        self._shared = np.asfortranarray(shared)
+        if self.has_light_rows:
+            _, lengths, axes = np.linalg.svd(self._years_root(shares) * units, full_matrices=False)
+            curvatures, axes, flat = lengths**2, axes.T, _FLAT_IN_A_ROOT
+        else:
+            curvatures, axes = np.linalg.eigh(schur[-len(units) :] * np.outer(units, units))
+            flat = FLAT
+        curved = curvatures > flat
+        whitening = units[:, None] * axes[:, curved] / np.sqrt(curvatures[curved])
+        return whitening, np.asfortranarray(schur[: -len(units)] @ whitening)
+
+    def _years_root(self, shares: Floats) -> Floats:
+        """The QR factor of the years' dummies, less the workers' means. It has twice the digits of their products."""
+        assert self.weights is not None
+        dummies = self.split(np.eye(shares.shape[1]), self.years).values()
+        root = shares[:0]
+        for rows, demeaned in summed([self.keys[place] for place in (0, *self.years)], [-shares, *dummies]):
+            root = stack_roots(root, demeaned * np.sqrt(self.weights[rows, None]))
+        return root
 
     @property
     def year_rank(self) -> int:
         """How many parameters the years add to the workers'."""
         return int(self._whitening.shape[1])
 
-    def reduce(self, sums: Sequence[Floats]) -> Reduced:
-        """`sums` holds Σ w z within the levels of each key."""
-        means = sums[0] * self._inverse_weights
-        years, firms = (
-            joined([np.zeros(0), *(sums[place] - self._block(place, 0) @ means for place in places)])
-            for places in (self.years, self.firms)
-        )
-        years = years @ self._whitening
-        return Reduced(means, years, firms - self._shared @ years, float(sums[0].dot(means) + years.dot(years)))
+    def reduce(self, weighted: Floats) -> Reduced:
+        """From a column's cells, each times its weight."""
+        totals = self.keys[0].sums(weighted)
+        means = totals / self.level_weights[0]
+
+        def unexplained(places: Sequence[int]) -> Floats:
+            return joined([self.keys[place].sums(weighted) - self._blocks[place, 0] @ means for place in places])
+
+        years = unexplained(self.years) @ self._whitening
+        firms = unexplained(self.firms) - self._shared @ years
+        return Reduced(means, years, firms, float(totals @ means + years @ years))
 
     def effects(self, reduced: Reduced, firms: Floats) -> list[Floats]:
         """Of every key, given the firms'."""
         years = self._whitening @ (reduced.years - firms @ self._shared)
-        others = [firms[span] for span in self.firm_spans] + [years[span] for span in self._year_spans]
-        totals = sum(self._block(0, place) @ effects for place, effects in enumerate(others, 1))
-        return [reduced.means - totals * self._inverse_weights, *others]
+        others = self.split(firms, self.firms) | self.split(years, self.years)
+        totals = sum(self._blocks[0, place] @ effects for place, effects in others.items())
+        return [reduced.means - totals / self.level_weights[0], *others.values()]
 
     def at(self, theta: Floats) -> Point:
         """For a column of zeros. Any other adds a term that is linear in θ, which a descent's start supplies."""
-        gradient = self.hessian_times(Point(theta, 0.0, theta), theta)
-        return Point(theta, float(theta.dot(gradient)) / 2, gradient)
+        gradient = self.hessian_times(None, theta)
+        return Point(theta, float(theta @ gradient) / 2, gradient)
 
-    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+    def hessian_times(self, point: Point | None, direction: Floats) -> Floats:
         """S d."""
-        parts = [direction[span] for span in self.firm_spans]
-        changes = [laplacian.times(part) for laplacian, part in zip(self.laplacians, parts, strict=True)]
-        if len(parts) > 1:
-            moved = dict(zip(self.firms, parts, strict=True))
-            means = {firm: self._block(0, firm) @ part * self._inverse_weights for firm, part in moved.items()}
-            for firm, change in zip(self.firms, changes, strict=True):
-                others = [other for other in self.firms if other != firm]
-                change += sum(self._block(firm, other) @ moved[other] for other in others)
-                change -= self._block(firm, 0) @ sum(means[other] for other in others)
-        change = joined(changes)
-        if self.year_rank:
-            change -= self._shared @ (direction @ self._shared)
-        return change
+        moves = self.split(direction, self.firms)
+        changes = {firm: self.laplacians[firm].times(move) for firm, move in moves.items()}
+        for firm, other in permutations(self.firms, 2):
+            means = self._blocks[0, other] @ moves[other] / self.level_weights[0]
+            changes[firm] += self._blocks[firm, other] @ moves[other] - self._blocks[firm, 0] @ means
+        return joined(list(changes.values())) - self._shared @ (direction @ self._shared)
 
 
 def joined(parts: Sequence[Floats]) -> Floats:
     """Side by side, without a copy if there is only one."""
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=-1)

@@ -1,10 +1,15 @@
 """How two keys are linked. Their cross table is a graph, in which a worker joins the firms that employed him or her."""
 
+from collections.abc import Callable
+from copy import copy
+
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.arrays import Floats, Indexes, Matrix, sparse_view
 from gradfit.records import cached_property
+
+Inverse = Callable[[Floats], Floats]  # multiplies by an approximate inverse of a Laplacian
 
 _ENOUGH_LINKS = 20  # for each firm: so many nearly always connect a graph that has plenty more
 
@@ -57,32 +62,31 @@ class Graph(Struct, frozen=True, dict=True):
         """Each node's parent, and 1 ÷ the weight of the link to it. The firms come first, and one root comes last."""
         from scipy.sparse.csgraph import breadth_first_order
 
-        movers, firms = self._spanning[0], self.table.shape[1]
+        movers = self._spanning[0]
         links = _links(movers, roots=np.unique(self.components, return_index=True)[1])
         root = links.shape[0] - 1
         parents = breadth_first_order(links, root, directed=False)[1].astype(np.int64)
         parents[root] = root
-        linked, resistances = np.flatnonzero(parents != root), np.zeros(root + 1)
-        if len(linked):
-            ends = np.sort([linked, parents[linked]], axis=0)
-            resistances[linked] = 1 / movers[ends[1] - firms, ends[0]]
+        resistances = np.zeros(root + 1)
+        if len(linked := np.flatnonzero(parents != root)):
+            firms, workers = np.sort([linked, parents[linked]], axis=0)
+            resistances[linked] = 1 / links[workers, firms]
         return parents, resistances
 
 
-def _links(table: Matrix, roots: Indexes | None = None) -> Matrix:
+def _links(table: Matrix, roots: Indexes) -> Matrix:
     """The table as a square one over the firms and then the workers, with a last node that is linked to `roots`."""
-    from scipy import sparse
-
-    ends, starts = table.indices, np.concatenate([np.zeros(table.shape[1], dtype=table.indptr.dtype), table.indptr])
-    if roots is not None:
-        ends, starts = np.append(ends, roots).astype(ends.dtype), np.append(starts, len(ends) + len(roots))
-    return sparse.csr_array((np.ones(len(ends)), ends, starts.astype(ends.dtype)), (len(starts) - 1,) * 2)
+    index = table.indptr.dtype
+    ends = np.concatenate([table.indices, roots], dtype=index)
+    starts = np.concatenate([np.zeros(table.shape[1], index), table.indptr, [len(ends)]], dtype=index)
+    return sparse_view(np.append(table.data, roots + 1.0), ends, starts, len(starts) - 1)
 
 
 def _components(table: Matrix) -> Indexes:
     from scipy.sparse.csgraph import connected_components
 
-    return np.asarray(connected_components(_links(table), directed=False)[1][: table.shape[1]], dtype=np.int64)
+    labels = connected_components(_links(table, roots=table.indices[:0]), directed=False)[1]
+    return np.asarray(labels[: table.shape[1]], dtype=np.int64)
 
 
 class Laplacian:
@@ -92,37 +96,46 @@ class Laplacian:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self._movers = graph, graph.movers
-        self._transposed, self._matrix = self._movers.T, None
-        self._inverse_weights = 1 / (self._movers @ np.ones(self._movers.shape[1]))
-        self._degrees = self._transposed @ np.ones(self._movers.shape[0])
+        self.graph = graph
+        self._movers = movers = graph.movers
+        self._transposed = movers.T
+        self._matrix = None
+        self._inverse_weights = 1 / (movers @ np.ones(movers.shape[1]))
+        self.degrees = self._transposed @ np.ones(movers.shape[0])
 
     def times(self, direction: Floats) -> Floats:
         if self._matrix is not None:
             return np.asarray(self._matrix @ direction)
         means = self._movers @ direction
         means *= self._inverse_weights
-        return np.asarray(self._degrees * direction - self._transposed @ means)
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        movers = self._movers
-        squares = type(movers)((movers.data**2, movers.indices, movers.indptr), movers.shape)
-        return np.asarray(np.maximum(self._degrees - squares.T @ self._inverse_weights, 1e-12 * self._degrees))
+        return np.asarray(self.degrees * direction - self._transposed @ means)
 
     @property
-    def pairs(self) -> float:
-        """The products that it takes to form the matrix."""
+    def diagonal(self) -> Floats:
+        returned = _with_entries(self._transposed, self._movers.data**2) @ self._inverse_weights
+        return np.asarray(np.maximum(self.degrees - returned, 1e-12 * self.degrees))
+
+    @property
+    def most_entries(self) -> float:
+        """Of the matrix: each mover links every two of his or her firms."""
         lengths = np.diff(self._movers.indptr).astype(float)
-        return float(lengths.dot(lengths))
+        return float(min(lengths @ lengths, len(self.degrees) ** 2))
 
     def formed(self) -> Matrix:
         """L as a sparse matrix, which from now on serves `times` too, if it is the shorter way."""
-        from scipy import sparse
+        from scipy.sparse import diags_array
 
         movers = self._movers
-        shares = movers.data * np.repeat(-self._inverse_weights, np.diff(movers.indptr))
-        matrix = self._transposed.tocsr() @ sparse.csr_array((shares, movers.indices, movers.indptr), movers.shape)
-        matrix = matrix + sparse.diags_array(self._degrees, format="csr")
+        shares = movers.data * np.repeat(self._inverse_weights, np.diff(movers.indptr))
+        links = self._transposed.tocsr() @ _with_entries(movers, shares)
+        # The diagonal is the sum of the links. As a difference, it would lose a light link beside a heavy worker.
+        links.data[links.tocoo().row == links.indices] = 0.0
+        matrix = diags_array(links @ np.ones(links.shape[1]), format="csr") - links
         self._matrix = matrix if matrix.nnz < 3 * movers.nnz else None
         return matrix
+
+
+def _with_entries(matrix: Matrix, entries: Floats) -> Matrix:
+    twin = copy(matrix)
+    twin.data = entries
+    return twin

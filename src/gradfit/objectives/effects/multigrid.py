@@ -1,25 +1,25 @@
 """Approximate inverses of a graph's Laplacian: a sparse factor where that is cheap, and multigrid down to one."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from gradfit.arrays import Floats, Indexes, Matrix
-
-Inverse = Callable[[Floats], Floats]
+from gradfit.objectives.effects.graph import Inverse, Laplacian
 
 _DAMPING = 0.8
 _OVERCORRECTION = 1.4  # effects that are constant within each aggregate fall short of a smooth error by about this
 
 
-def grounded(laplacian: Matrix, components: Indexes, weights: Floats) -> Matrix:
+def grounded(laplacian: Laplacian) -> Matrix:
     """Tie one node of each component to zero. That makes L invertible, and changes no solution but by a constant."""
-    ties, first = 1e-13 * weights, np.unique(components, return_index=True)[1]
-    ties[first] = weights[first]
-    return laplacian + sparse.diags_array(ties, format="csr")
+    matrix = laplacian.formed()
+    diagonal = matrix.diagonal()
+    ties = 1e-15 * diagonal  # so that rounding leaves no pivot at 0
+    first = np.unique(laplacian.graph.components, return_index=True)[1]
+    ties[first] = np.where(diagonal > 0, diagonal, laplacian.graph.table.data.max())[first]
+    return matrix + sparse.diags_array(ties, format="csr")
 
 
 def is_cheap_to_factor(matrix: Matrix) -> bool:
@@ -42,23 +42,25 @@ def multigrid(matrix: Matrix) -> Inverse:
     Gradient steps remove the error that differs between neighbours. What is left is nearly the same within each
     aggregate of them, and so can be removed on the smaller graph.
     """
-    count, aggregates = _aggregates(matrix)
+    aggregates = _aggregates(matrix)
     merging = sparse.csr_array((np.ones(len(aggregates)), aggregates, np.arange(len(aggregates) + 1, dtype=np.int32)))
     spread = matrix @ merging
-    coarse, rates = merging.T.tocsr() @ spread, _DAMPING / matrix.diagonal()
+    gathering = merging.T.tocsr()
+    coarse = gathering @ spread
+    rates = _DAMPING / matrix.diagonal()
     coarse_inverse = factored(coarse) if is_cheap_to_factor(coarse) else multigrid(coarse)
 
     def cycle(gradient: Floats) -> Floats:
         move = rates * gradient
         left = gradient - matrix @ move
-        correction = _OVERCORRECTION * coarse_inverse(np.bincount(aggregates, left, count).astype(float, copy=False))
+        correction = _OVERCORRECTION * coarse_inverse(gathering @ left)
         left -= spread @ correction
         return np.asarray(move + correction.take(aggregates) + rates * left)
 
     return cycle
 
 
-def _aggregates(matrix: Matrix) -> tuple[int, Indexes]:
+def _aggregates(matrix: Matrix) -> Indexes:
     """Each node joins the neighbour with which it has the strongest link."""
     size = matrix.shape[0]
     rows = np.repeat(np.arange(size), np.diff(matrix.indptr))
@@ -67,5 +69,4 @@ def _aggregates(matrix: Matrix) -> tuple[int, Indexes]:
     strengths = -matrix.data * (1 + 0.01 * ((jitter[rows] + jitter[matrix.indices]) % 1))
     strongest = strengths == np.maximum.reduceat(strengths, matrix.indptr[:-1])[rows]
     joins = sparse.csr_array((strengths[strongest], (rows[strongest], matrix.indices[strongest])), matrix.shape)
-    count, labels = connected_components(joins, directed=False)
-    return count, labels
+    return np.asarray(connected_components(joins, directed=False)[1])
