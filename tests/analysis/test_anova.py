@@ -44,7 +44,7 @@ def test_a_nested_term_is_tested_for_what_it_adds():
         result.test("state")
 
 
-@pytest.mark.parametrize("absorbed", [[]])
+@pytest.mark.parametrize("absorbed", [[], ["h"]])
 @pytest.mark.parametrize(
     "right",
     ["state + county + a", "county + area + g", "a + b + total + g", "g*county", "state*a + county*a", "g*b + g*state"],

@@ -301,3 +301,7 @@ def test_a_fit_that_large_categories_make_matrix_free_points_to_absorb():
     found = gradfit.fit({"y": np.sin(rows), "x": np.cos(rows), "shop": rows // 2}, "y ~ x + C(shop)")
     assert found.route == "matrix-free"
     assert "absorb='shop'" in next(note.message for note in found.notes if note.code == "could-absorb")
+
+
+def test_looking_up_an_effect_does_not_rebuild_them_all(result):
+    assert result.fixed_effects["worker"] is result.fixed_effects["worker"]

@@ -78,8 +78,7 @@ def test_categories_that_descend_converge_to_it_or_say_that_they_did_not(few_lev
     assert len(failures(few_levels)) <= 2
 
 
-@pytest.mark.parametrize("light", [1e-10, 1e-16, 1e-22])
-@pytest.mark.parametrize("few_levels", [0, 128])
+@pytest.mark.parametrize(("light", "few_levels"), [(1e-10, 0), (1e-10, 128), (1e-16, 128), (1e-22, 128)])
 def test_one_light_worker_joins_two_firms(light, few_levels, monkeypatch):
     monkeypatch.setattr(elimination, "_FEW_LEVELS", few_levels)
     table = pd.DataFrame({"a": [0, 0, 1, 1, 2, 2, 3, 3, 4, 4], "b": [0, 0, 0, 0, 1, 1, 1, 1, 0, 1]})

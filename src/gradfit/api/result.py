@@ -96,7 +96,7 @@ class Result(Shown):
         """With `absorb`: the share that the terms explain of what the fixed effects leave."""
         return None if self.model.absorbed is None else self.model.absorbed.within_r_squared
 
-    @property
+    @cached_property
     def fixed_effects(self) -> dict[str, dict[Any, float]]:
         """With `absorb`: each level's effect, by column. The levels of `firm:year` are tuples."""
         effects = () if self.model.absorbed is None else self.model.absorbed.effects

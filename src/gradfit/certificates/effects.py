@@ -75,13 +75,14 @@ def hidden_squares(values: Floats, weights: Matrix, current: float) -> float:
     """The squared error that light rows can hide, where they alone link heavy ones.
 
     Beside any `current` that is known, the rounding of the heavy rows' sums may be crossing such a link. A current c
-    spends c² ÷ w there, and no row can hide more than its own w z².
+    spends c² ÷ w there, and no row can hide more than its own w z². One current cannot cross them all in full, so
+    the rows' shares add up as independent errors do.
     """
     current += UNIT * weights @ np.abs(values)
     light = weights < LIGHT * weights.max()
     weights = weights[light]
     with np.errstate(over="ignore"):
-        return float(np.minimum(current**2 / weights, weights * values[light] ** 2).sum())
+        return length(np.minimum(current**2 / weights, weights * values[light] ** 2))
 
 
 def slopes_certificate(

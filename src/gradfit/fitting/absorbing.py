@@ -25,7 +25,7 @@ from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
-from gradfit.solvers.posing import checked_summary, precedence_for
+from gradfit.solvers.inputs import checked_summary, precedence_for
 from gradfit.sources.levels import KeyedRows, Levels
 from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.plan import Plan
@@ -51,9 +51,16 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     )
     singles = f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes."
     account = Account.of(source, prepared, *rows.notes, *[Note("singletons", singles)] * bool(dropped))
-    account = replace(account, reach=reach_of(plan, moments, account.sample and account.sample.drawn), sample=None)
+    account = replace(
+        account, reach=reach_of(plan, moments, None if account.sample is None else account.sample.drawn), sample=None
+    )
     fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
-    return assess(fit), Workings(found.run, inputs=source.paths), found.run.failure
+    model = assess(fit)
+    if (
+        model.kept is not None and found.with_aliases
+    ):  # tests compare models, in which an alias may stand for its parents
+        model = replace(model, kept=replace(model.kept, summary=found.with_aliases))
+    return model, Workings(found.run, inputs=source.paths), found.run.failure
 
 
 def check_width(prepared: Prepared, name: str) -> None:
@@ -131,7 +138,7 @@ def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, ...]
 
 def _left_out_mixture(found: Slopes, moments: Moments) -> Floats | None:
     """One random mixture of the relations by which terms were left out. A row that breaks any of them breaks it."""
-    scaling = found.whole.scaling
+    scaling = found.scaling
     if not (scaling.constant.any() or found.aliases):
         return None
     spreads = np.where(moments.spread > 0, moments.spread, 1.0)[TERMS]

@@ -15,6 +15,7 @@ from gradfit.descent.losses import SQUARED
 from gradfit.messages import option
 from gradfit.objectives.effects.elimination import Elimination
 from gradfit.objectives.on_summary import SummaryObjective
+from gradfit.objectives.scaling import Scaling
 from gradfit.options import DescentOptions
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key, summed
@@ -26,7 +27,7 @@ from gradfit.passes.summary import Summary, summarize
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.demeaning import Demeaning, largest_size
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solution import Run
 from gradfit.sources.source import in_memory
 
@@ -44,10 +45,11 @@ _NULL_ROUNDING = 1e-6  # unless their sums would then pass this
 class Slopes(Struct, frozen=True):
     """Of the demeaned columns."""
 
-    problem: Problem  # in which the aliases are columns of zeros
+    problem: SummaryProblem  # in which the aliases are columns of zeros
     run: Run
-    whole: Problem  # in which they are not
-    aliases: list[Alias]  # the terms that the effects determine together with earlier terms
+    scaling: Scaling  # from before they were cleared. Its constant terms are those that the effects alone determine
+    aliases: list[Alias] = []  # the terms that the effects determine together with earlier terms
+    with_aliases: Summary | None = None
 
 
 class AbsorbedDescent:
@@ -84,15 +86,18 @@ class AbsorbedDescent:
             run = self._run(problem, options)
             residual_error = self._errors @ np.append(np.abs(run.line.slopes), 1.0)
             if run.certificate.converged and residual_error <= _MARGIN * math.sqrt(run.squares):
-                return Slopes(problem, run, problem, [])
+                return Slopes(problem, run, problem.scaling)
 
         self._refine(0.0, goal=_ALL_DIGITS)
-        whole = problem = self._problem(options)
-        if aliases := self._aliases(whole, precedence):
+        problem = self._problem(options)
+        assert problem.rows is not None
+        whole = rooted(problem.summary, problem.rows)
+        scaling = problem.scaling
+        if aliases := self._aliases(whole, scaling, precedence):
             for alias in aliases:
                 self.columns[alias.index - 1].clear()
             problem = self._problem(options)
-        return Slopes(problem, self._run(problem, options), whole, aliases)
+        return Slopes(problem, self._run(problem, options), scaling, aliases, whole)
 
     def effects_of(self, shares: Floats) -> list[Floats]:
         """For each key, the effects of this mixture of the terms and the target."""
@@ -135,12 +140,12 @@ class AbsorbedDescent:
             for column in compress(self.columns, self._norms <= self._roundings):
                 column.clear()  # the effects determine it
 
-    def _problem(self, options: DescentOptions) -> Problem:
+    def _problem(self, options: DescentOptions) -> SummaryProblem:
         """Half the tolerance is left for the demeaning."""
         rows = in_memory(self._block, self._threads)
         summary = rows.map(summarize).reduce(Summary.merge)
         tolerance = (options.tolerance or SQUARED.tolerance) / 2
-        return Problem(summary, rows, intercept=False, requested_tolerance=tolerance, whole=self._block)
+        return SummaryProblem(summary, rows, intercept=False, requested_tolerance=tolerance, whole=self._block)
 
     @property
     def _errors(self) -> Floats:
@@ -154,27 +159,25 @@ class AbsorbedDescent:
         """Of what is left of each column, with a 0 in front for the intercept."""
         return np.append(0.0, amounts / [column.norm or math.inf for column in self.columns])
 
-    def _terms_are_distinct(self, problem: Problem) -> bool:
+    def _terms_are_distinct(self, problem: SummaryProblem) -> bool:
         """Whether no combination of them could be mere error, or the rounding of the numbers that they came from."""
         design = problem.design
-        if design is None or design.aliases or design.hessian.row_space or (factor := design.factor) is None:
+        if design.aliases or design.hessian.row_space or (factor := design.factor) is None:
             return False
         return bool(self._shares(self._errors + self._roundings)[factor.chosen] @ factor.row_lengths <= _MARGIN)
 
-    def _aliases(self, problem: Problem, precedence: Indexes | None) -> list[Alias]:
-        assert isinstance(problem.summary, Summary) and problem.rows is not None
-        scaling = problem.scaling
-        hessian = SummaryObjective.of(rooted(problem.summary, problem.rows), scaling).hessian
+    def _aliases(self, summary: Summary, scaling: Scaling, precedence: Indexes | None) -> list[Alias]:
+        hessian = SummaryObjective.of(summary, scaling).hessian
         assert hessian.root is not None
-        terms = np.arange(problem.size - 1) if precedence is None else precedence
+        terms = np.arange(self._block.width) if precedence is None else precedence
         doubts = np.minimum(self._shares(self._errors), _GREATEST_DOUBT) + self._shares(self._roundings)
         # Rank is judged as for columns so far from zero that their rounding is as large as these doubts.
         doubted = replace(scaling, x_center=doubts[1:TARGET] / OWN_ROUNDING * scaling.x_scale)
         return find_aliases(hessian.root, hessian.sizes, doubted, np.append(0, terms[~scaling.constant[terms]] + 1))
 
-    def _run(self, problem: Problem, options: DescentOptions) -> Run:
+    def _run(self, problem: SummaryProblem, options: DescentOptions) -> Run:
         run = run_automatic(problem, options.cost)
-        if problem.design is None or (factor := problem.design.factor) is None:
+        if (factor := problem.design.factor) is None:
             return run
         certificate = slopes_certificate(
             replace(run.certificate, tolerance=2 * problem.tolerance),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats
+from gradfit.arrays import UNIT, Floats, length
 from gradfit.certificates.effects import hidden_squares, tree_bound
 from gradfit.descent.conjugate import Conjugacy, ConjugateGradients
 from gradfit.descent.loop import Objective, Point, descend
@@ -17,6 +17,7 @@ from gradfit.passes.stream import in_threads
 
 _STEPS = 20_000
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
+_GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _ROUNDING = 3e-14  # of a column's size: what its sums by level cannot resolve
 _TRIAL_COLUMNS = 2  # they find the preconditioner for the rest
 
@@ -50,8 +51,9 @@ class _Demean(ConjugateGradients):
     accuracy: float
 
     def step(self, objective: Objective, point: Point, state: Conjugacy) -> tuple[Point, Conjugacy] | None:
-        left = self.column.squares - self.column.reduced.explained + 2 * point.cost
-        enough = max(self.accuracy**2 * left, _ROUNDING**2 * self.column.squares)
+        explained = -2 * point.cost
+        left = self.column.squares - self.column.reduced.explained - explained
+        enough = max(self.accuracy**2 * left, _GAIN_A_ROUND**2 * explained, _ROUNDING**2 * self.column.squares)
         return super().step(objective, point, state) if state.size > enough else None
 
 
@@ -122,11 +124,11 @@ class Demeaning:
         elimination, gradient = self.elimination, column.reduced.firms
         error = column.reduced.explained
         if not self.proved:
-            error += abs(gradient @ self.preconditioner.inverse(gradient)) * _CAUTION / self._least_curvature
+            error += abs(gradient.dot(self.preconditioner.inverse(gradient))) * _CAUTION / self._least_curvature
         elif elimination.firms:
             error += tree_bound(elimination.graphs[0, 1], gradient)
         if elimination.has_light_rows:
-            error += hidden_squares(column.values, elimination.weights, 0.0 if self.proved else np.abs(gradient).sum())
+            error += hidden_squares(column.values, elimination.weights, 0.0 if self.proved else length(gradient))
         return error
 
 

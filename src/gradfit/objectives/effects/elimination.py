@@ -24,7 +24,7 @@ from gradfit.passes.summary import stack_roots
 
 FLAT = 1e-10  # a curvature below this share of a level's weight is rounding
 LIGHT = 1e-6  # a row below this share of the greatest weight may be a link that sums of weights hardly show
-_FLAT_IN_A_ROOT = 1e-26
+_FLAT_IN_A_ROOT = 1e-24
 _FEW_LEVELS = 128
 
 
@@ -140,4 +140,4 @@ class Elimination:
 
 def joined(parts: Sequence[Floats]) -> Floats:
     """Side by side, without a copy if there is only one."""
-    return parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=-1)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0)], axis=-1)

@@ -101,25 +101,25 @@ class Laplacian:
         self._transposed = movers.T
         self._matrix = None
         self._inverse_weights = 1 / (movers @ np.ones(movers.shape[1]))
-        self.degrees = self._transposed @ np.ones(movers.shape[0])
+        self._degrees = self._transposed @ np.ones(movers.shape[0])
 
     def times(self, direction: Floats) -> Floats:
         if self._matrix is not None:
             return np.asarray(self._matrix @ direction)
         means = self._movers @ direction
         means *= self._inverse_weights
-        return np.asarray(self.degrees * direction - self._transposed @ means)
+        return np.asarray(self._degrees * direction - self._transposed @ means)
 
     @property
     def diagonal(self) -> Floats:
         returned = _with_entries(self._transposed, self._movers.data**2) @ self._inverse_weights
-        return np.asarray(np.maximum(self.degrees - returned, 1e-12 * self.degrees))
+        return np.asarray(np.maximum(self._degrees - returned, 1e-12 * self._degrees))
 
     @property
     def most_entries(self) -> float:
         """Of the matrix: each mover links every two of his or her firms."""
         lengths = np.diff(self._movers.indptr).astype(float)
-        return float(min(lengths @ lengths, len(self.degrees) ** 2))
+        return float(min(lengths @ lengths, len(self._degrees) ** 2))
 
     def formed(self) -> Matrix:
         """L as a sparse matrix, which from now on serves `times` too, if it is the shorter way."""
@@ -127,10 +127,7 @@ class Laplacian:
 
         movers = self._movers
         shares = movers.data * np.repeat(self._inverse_weights, np.diff(movers.indptr))
-        links = self._transposed.tocsr() @ _with_entries(movers, shares)
-        # The diagonal is the sum of the links. As a difference, it would lose a light link beside a heavy worker.
-        links.data[links.tocoo().row == links.indices] = 0.0
-        matrix = diags_array(links @ np.ones(links.shape[1]), format="csr") - links
+        matrix = diags_array(self._degrees, format="csr") - self._transposed.tocsr() @ _with_entries(movers, shares)
         self._matrix = matrix if matrix.nnz < 3 * movers.nnz else None
         return matrix
 

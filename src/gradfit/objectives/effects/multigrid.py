@@ -12,14 +12,12 @@ _DAMPING = 0.8
 _OVERCORRECTION = 1.4  # effects that are constant within each aggregate fall short of a smooth error by about this
 
 
-def grounded(laplacian: Laplacian) -> Matrix:
+def grounded(laplacian: Laplacian, weights: Floats) -> Matrix:
     """Tie one node of each component to zero. That makes L invertible, and changes no solution but by a constant."""
-    matrix = laplacian.formed()
-    diagonal = matrix.diagonal()
-    ties = 1e-15 * diagonal  # so that rounding leaves no pivot at 0
+    ties = 1e-13 * weights  # so that the rounding of a level's sum is not magnified by a light link
     first = np.unique(laplacian.graph.components, return_index=True)[1]
-    ties[first] = np.where(diagonal > 0, diagonal, laplacian.graph.table.data.max())[first]
-    return matrix + sparse.diags_array(ties, format="csr")
+    ties[first] = weights[first]
+    return laplacian.formed() + sparse.diags_array(ties, format="csr")
 
 
 def is_cheap_to_factor(matrix: Matrix) -> bool:

@@ -31,7 +31,7 @@ def preconditioners(elimination: Elimination) -> Iterator[Preconditioner]:
         return
     from gradfit.objectives.effects.multigrid import factored, grounded, is_cheap_to_factor, multigrid
 
-    matrices = list(map(grounded, laplacians))
+    matrices = [grounded(elimination.laplacians[firm], elimination.level_weights[firm]) for firm in elimination.firms]
     cheap = list(map(is_cheap_to_factor, matrices))
     if not all(cheap):
         yield by_diagonal(patience=14)  # a step of multigrid costs several of these
