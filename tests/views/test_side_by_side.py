@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +102,63 @@ def test_held_out_scores_stand_in_the_table_and_r_squared_is_not_compared_across
     assert cells["3-fold R² of y"] == f"{results[1].to_dict()['cross_validation']['r_squared']:.3f}"
     assert "across different targets" in " ".join(str(found).split())
     assert "different targets" not in str(gradfit.table(results[:1] * 2))
+
+
+def labels(found):
+    """Down to the facts, and without the rows of the standard errors."""
+    names = found["term"]
+    return [name for name in names[: names.index("Target")] if name]
+
+
+@pytest.fixture(scope="module")
+def pair(frame):
+    return [gradfit.fit(frame, "y ~ a"), gradfit.fit(frame, "y ~ a*g + b")]
+
+
+def test_keep_sets_the_order_and_a_hidden_category_is_one_row(pair, frame):
+    found = gradfit.table(pair, keep=["b", "Intercept", "a:g"])
+    assert labels(found) == ["b", "(Intercept)", "a:g[q]", "a:g[r]", "g"]
+    assert found.to_pandas().loc["g"].tolist() == ["", "included"]
+    assert found["(2)"][0].startswith(f"{smf.ols('y ~ a*g + b', frame).fit().params.b:.3f}")
+
+
+def test_dropping_a_category_leaves_its_interactions_and_dropping_a_level_leaves_the_others(pair, frame):
+    assert labels(gradfit.table(pair, drop="C(g), b")) == ["a", "a:g[q]", "a:g[r]", "(Intercept)", "g"]
+    assert labels(gradfit.table(pair, keep="g,a:g", drop=["g[q]", "a:g"])) == ["g[r]", "a:g"]
+    absorbed = gradfit.table([*pair, gradfit.fit(frame, "y ~ a | g")], keep="a").to_pandas()
+    assert absorbed.loc["g"].tolist() == ["", "included", "included"]
+
+
+def test_a_new_name_serves_in_levels_products_and_facts(pair, frame):
+    found = gradfit.table(pair, rename={"a": "Area & lot", "g": "Group", "g[r]": "Rural", "y": "Price"}, drop="b")
+    assert set(labels(found)) == {"Area & lot", "Group[q]", "Rural", "(Intercept)"} | {
+        f"Area & lot:Group[{level}]" for level in "qr"
+    }
+    assert found.to_pandas().loc["Target", "(1)"] == "Price" and r"Area \& lot &" in found.to_latex()
+    shared = gradfit.table([pair[0], gradfit.fit(frame, "y ~ log(a)")], rename={"a": "Size", "log(a)": "Size"})
+    assert labels(shared) == ["Size", "(Intercept)"] and shared["(1)"][0] and shared["(2)"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"keep": "g[z]"}, r"keep names 'g\[z\]', which no model has. Did you mean"),
+        ({"drop": "w"}, "drop names 'w'"),
+        ({"rename": {"w": "Weight"}}, "rename names 'w'"),
+        ({"rename": {"a": "b"}}, "two terms of one model the name 'b'"),
+        ({"rename": "a"}, "a new name for each old one"),
+        ({"rename": {"a": ""}}, "a new name for each old one"),
+        ({"keep": [None]}, "keep must be text"),
+    ],
+)
+def test_a_choice_of_terms_that_cannot_be_met_is_refused(pair, options, reason):
+    with pytest.raises(gradfit.InputError, match=reason):
+        gradfit.table(pair, **options)
+
+
+def test_the_table_command_chooses_and_renames_terms(pair, command):
+    pair[1].save("long.json")
+    printed = command(
+        "table", "long.json", "--keep", "b,a", "--keep", "g", "--drop", "g", "--rename", "a=Area", "--json"
+    )
+    assert labels(json.loads(printed[1])) == ["b", "Area", "g", "Area:g"]

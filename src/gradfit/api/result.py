@@ -258,10 +258,9 @@ class Result(Shown):
     def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
         """A Matplotlib figure. With a path that ends in .png, .svg or .pdf, it is also written there.
 
-        `panels` names some of data, fit, cost, contours, surface, residuals, qq, effects, path and validation.
-        Default: all that apply, but surface and effects.
+        `panels` names some of data, fit, cost, contours, surface, residuals, qq, effects, coefficients, path and
+        validation. Default: all that apply, but surface, effects and coefficients.
         """
-        coefficients.refuse_if_absorbed(self.model, "a plot", _NO_ROWS)
         pictures.check_plot(path, self._inputs)
         return pictures.write_plot(pictures.plot(self.model, self.workings, panels), path)
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -10,7 +11,7 @@ from gradfit.analysis.calibration import inverse_predictions
 from gradfit.analysis.effects import with_extents
 from gradfit.api.result import Result, load
 from gradfit.api.tabulating import table as tabulate
-from gradfit.cli.parameters import examples, json_flag, show
+from gradfit.cli.parameters import REPEATABLE, examples, json_flag, show
 from gradfit.errors import InputError
 from gradfit.messages import listed, plain, quoted, unused_name
 from gradfit.options import read_value, values
@@ -21,20 +22,27 @@ from gradfit.views.tabular import Tabular
 _TABLE_FORMATS = ("text", "markdown", "latex", "html")
 
 
-@click.command(epilog=examples("table short.json long.json --format latex"))
+@click.command(
+    epilog=examples("table short.json long.json --format latex", "table long.json --drop year --rename educ=Education")
+)
 @click.argument("models", nargs=-1, required=True)
 @json_flag
 @click.option("--format", type=click.Choice(_TABLE_FORMATS), help="Default: text.")
 @click.option("--digits", type=int, default=3, metavar="N", help="Decimal places. Default: 3.")
 @click.option("--stars/--no-stars", default=True, help="Mark p below 0.1, 0.05 and 0.01 (the default).")
-def table(models: tuple[str, ...], as_json: bool, format: str | None, digits: int, stars: bool) -> None:
+@click.option("--keep", metavar="TERMS", help="Show only these terms or categories, in this order.", **REPEATABLE)
+@click.option(
+    "--drop", metavar="TERMS", help="Hide these. A category gets a row that says it is included.", **REPEATABLE
+)
+@click.option("--rename", metavar="OLD=NEW,...", help="New labels, as in educ=Education.", **REPEATABLE)
+def table(models: tuple[str, ...], as_json: bool, format: str | None, **given: Any) -> None:
     """Set saved models side by side, as in a paper. Their files' names are the titles."""
     if as_json and format is not None:
         raise InputError("--json and --format both choose the form. Use one.")
     results: dict[str, Result] = {}
     for path in models:
         results[unused_name(Path(path).stem, results)] = load(path)
-    found = tabulate(results, digits, stars)
+    found = tabulate(results, **given)
     show(found if format in (None, "text") else getattr(found, f"to_{format}")(), as_json)
 
 

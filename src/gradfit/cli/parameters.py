@@ -28,6 +28,9 @@ def _joined(context: click.Context, parameter: click.Parameter, values: tuple[st
     return ",".join(values) if values else None
 
 
+REPEATABLE: dict[str, Any] = {"multiple": True, "callback": _joined}  # of an option that takes a list
+
+
 def flags(names: Iterable[str], **helps: str) -> Callable[[F], F]:
     """Give a command these of the library's options. `helps` describes those that mean something else in it."""
 
@@ -37,7 +40,7 @@ def flags(names: Iterable[str], **helps: str) -> Callable[[F], F]:
             about = FIELDS[name].metadata
             settings: dict[str, Any] = {"default": None, "help": helps.get(name, about["help"])}
             if about["read"] in (texts, column_names) or name in ("bounds", "baseline"):
-                settings |= {"multiple": True, "callback": _joined}
+                settings |= REPEATABLE
             elif name == "threads":
                 settings["callback"] = _limit_threads
             if about["metavar"]:

@@ -10,6 +10,7 @@ from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.fitting.workings import Workings
 from gradfit.messages import listed, option, quoted
+from gradfit.model.coefficients import refuse_if_absorbed
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
@@ -20,10 +21,22 @@ if TYPE_CHECKING:
 
     from gradfit.views.plots.data import PlotData
 
-PANELS = ("data", "fit", "cost", "contours", "surface", "residuals", "qq", "effects", "path", "validation")
+PANELS = (
+    "data",
+    "fit",
+    "cost",
+    "contours",
+    "surface",
+    "residuals",
+    "qq",
+    "effects",
+    "coefficients",
+    "path",
+    "validation",
+)
 _OF_THE_SEARCH = ("path", "validation")
-_ON_REQUEST = ("surface", "effects")
-_WITHOUT_ROWS = ("cost", "effects")
+_ON_REQUEST = ("surface", "effects", "coefficients")
+_WITHOUT_ROWS = ("cost", "effects", "coefficients")
 _NO_ROWS = "rows, and a fit on Dask or an updated model keeps none"
 _FORMATS = {"a plot": ("png", "svg", "pdf"), "a report": ("html", "htm"), "an animation": ("gif",)}
 
@@ -88,12 +101,22 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def of_the_model_alone(panels: Any) -> bool:
+    """Whether these panels need neither rows nor steps."""
+    return choose_panels(panels, True, True) == ["coefficients"]
+
+
+def no_rows_to_draw() -> str:
+    return f"it keeps no rows to draw, and has only {option('panels', 'coefficients')}"
+
+
 def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     from gradfit.views.plots.data import PlotData
 
     if workings is None:
         raise InputError(
-            "A loaded model cannot be drawn, nor one group of many: it holds no rows and no steps. Fit it again, alone."
+            f"A loaded model, or one group of many, has only {option('panels', 'coefficients')}: it holds no rows "
+            "and no steps. For the rest, fit it again, alone."
         )
     problem = workings.problem
     rows = None if workings.sample is None else workings.sample.drawn
@@ -113,8 +136,11 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
     from gradfit.views.plots.panels import draw
 
+    if of_the_model_alone(panels):
+        return draw(model, None, ["coefficients"])
+    refuse_if_absorbed(model, "this plot", no_rows_to_draw())
     fit = plot_data(model, workings)
-    return draw(fit, choose_panels(panels, fit.sample is not None, fit.path is not None))
+    return draw(fit.model, fit, choose_panels(panels, fit.sample is not None, fit.path is not None))
 
 
 def gif(model: Model, workings: Workings | None) -> bytes:

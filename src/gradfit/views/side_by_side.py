@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
-from gradfit.messages import unused_name
+from gradfit.errors import InputError
+from gradfit.messages import option, quoted, unused_name
 from gradfit.model.coefficients import coefficient_columns
 from gradfit.model.model import Model, Score
 from gradfit.terms.expressions import name_of
-from gradfit.terms.plan import INTERCEPT
+from gradfit.terms.plan import Plan
 from gradfit.views.coefficients import left_out
 from gradfit.views.layout import html, latex, markdown
 from gradfit.views.layout.document import Table
 from gradfit.views.numbers import number
 from gradfit.views.printout import errors_kind, model_kind, r_squared_name
+from gradfit.views.selection import Selection, columns_by_term
 from gradfit.views.tabular import Tabular
 
 _STARS = (0.1, 0.05, 0.01)
@@ -21,17 +24,19 @@ _STARS = (0.1, 0.05, 0.01)
 class ModelTable(Tabular):
     """A column for each model: its coefficients over their standard errors, and then its facts."""
 
-    def __init__(self, models: Mapping[str, Model], digits: int, stars: bool) -> None:
-        cells = [_coefficient_cells(model, digits, stars) for model in models.values()]
-        terms = sorted(dict.fromkeys(term for own in cells for term in own), key=lambda term: term == INTERCEPT)
+    def __init__(self, models: Mapping[str, Model], digits: int, stars: bool, selection: Selection) -> None:
+        plans = [model.plan for model in models.values()]
+        shown = selection.shown(plans)
+        cells = [_labelled(_coefficient_cells(model, digits, stars), shown, selection) for model in models.values()]
         rows = [
-            [name, *(own.get(term, ("", ""))[line] for own in cells)]
-            for term in terms
-            for line, name in enumerate((term, ""))
+            [name, *(own.get(label, ("", ""))[line] for own in cells)]
+            for label in dict.fromkeys(map(selection.label, shown))
+            for line, name in enumerate((label, ""))
         ]
         rows = [row for row in rows if any(row)]
         self._terms = len(rows)
-        facts = list(map(_facts, models.values()))
+        rows += ([selection.label(term), *marks] for term, marks in _hidden_categories(plans, set(shown)))
+        facts = [_facts(model, selection) for model in models.values()]
         for name in dict.fromkeys(name for own in facts for name in own):
             figures = [own.get(name, "") for own in facts]
             if any(figures) and set(figures) != {_USUAL.get(name)}:
@@ -57,6 +62,29 @@ class ModelTable(Tabular):
         if self._caption:
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(self._caption)}}} \\")
         return "\n".join([*lines, r"\end{tabular}"])
+
+
+def _labelled(cells: dict[str, tuple[str, str]], shown: list[str], selection: Selection) -> dict[str, tuple[str, str]]:
+    """Terms of different models share a row if they get the same name."""
+    labelled = {}
+    for term in filter(cells.__contains__, shown):
+        if (label := selection.label(term)) in labelled:
+            raise InputError(f"{option('rename')} gives two terms of one model the name {quoted(label)}.")
+        labelled[label] = cells[term]
+    return labelled
+
+
+def _hidden_categories(plans: list[Plan], shown: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each category or spline of which no coefficient is shown, and whether each model has it."""
+    hidden = [
+        [term for term, columns in columns_by_term(plan) if columns != [term] and shown.isdisjoint(columns)]
+        for plan in plans
+    ]
+    for term in dict.fromkeys(chain(*hidden)):
+        yield (
+            term,
+            ["included" * (term in own or (term,) in plan.absorbed) for own, plan in zip(hidden, plans, strict=True)],
+        )
 
 
 def _remarks(models: list[Model], stars: bool) -> Iterator[str]:
@@ -93,16 +121,16 @@ def _rounded(value: float, digits: int) -> str:
 _USUAL = {"Fit": "Least squares", "Standard errors": "classical"}  # not worth a row if all the models have them
 
 
-def _facts(model: Model) -> dict[str, str]:
+def _facts(model: Model, selection: Selection) -> dict[str, str]:
     quality = model.quality
     inference = model.inference
     within = None if model.absorbed is None else model.absorbed.within_r_squared
     adjusted = None if inference is None else inference.adjusted_r_squared
     return {
-        "Target": name_of(model.plan.target),
+        "Target": selection.label(name_of(model.plan.target)),
         "Fit": model_kind(model),
         "Weights": (model.plan.weights or "yes") if quality.weighted else "",
-        "Fixed effects": ", ".join(map(":".join, model.plan.absorbed)),
+        "Fixed effects": ", ".join(selection.label(":".join(names)) for names in model.plan.absorbed),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
         r_squared_name(quality.centered): _share(quality.r_squared),

@@ -31,7 +31,7 @@ class Sliders(Struct, frozen=True):
 
 def _picture(fit: PlotData, name: str) -> tuple[str, str, str]:
     """A PNG in base 64, its description and its caption."""
-    figure = draw(fit, [name])
+    figure = draw(fit.model, fit, [name])
     axes = figure.axes[0]
     legend = axes.get_legend()
     texts = [*axes.texts[-1:], *(legend.get_texts() if legend else [])]

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no formula
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no formula
 _PANEL_INCHES = 4.6, 3.6
 _DOTS_PER_INCH = 130
 
@@ -44,11 +44,11 @@ def canvas(count: int, solid: Container[int] = ()) -> tuple[Figure, list[Axes]]:
 
 
 def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
-    axes.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=16, **_LITERAL)
+    axes.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=16, **LITERAL)
     # The top left corner is where Matplotlib writes the y axis's power of ten.
-    axes.text(1, 1.015, remark, transform=axes.transAxes, ha="right", va="bottom", fontsize=8, color=GREY, **_LITERAL)
-    axes.set_xlabel(x, **_LITERAL)
-    axes.set_ylabel(y, **_LITERAL)
+    axes.text(1, 1.015, remark, transform=axes.transAxes, ha="right", va="bottom", fontsize=8, color=GREY, **LITERAL)
+    axes.set_xlabel(x, **LITERAL)
+    axes.set_ylabel(y, **LITERAL)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=9)
     axes.grid(color="#e5e7eb", linewidth=0.6)
@@ -59,13 +59,13 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
 
 def name_ticks(axes: Axes, names: list[str]) -> None:
     """Up the y axis, from 0."""
-    axes.set_yticks(range(len(names)), names, **_LITERAL)
+    axes.set_yticks(range(len(names)), names, **LITERAL)
 
 
 def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:
-    axes.set_title(title, loc="left", fontsize=11, fontweight="bold", **_LITERAL)
+    axes.set_title(title, loc="left", fontsize=11, fontweight="bold", **LITERAL)
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), (x, y, z), strict=True):
-        axis.set_label_text(name, fontsize=8, **_LITERAL)
+        axis.set_label_text(name, fontsize=8, **LITERAL)
         axis.set_major_locator(MaxNLocator(4))
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axis.set_pane_color("white")
@@ -80,4 +80,4 @@ def legend(axes: Axes, entries: list[tuple[Artist, str]], **placement: Any) -> N
         [artist for artist, _ in entries], ["-"] * len(entries), fontsize=8, edgecolor="none", **placement
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=name, **_LITERAL)
+        text.set(text=name, **LITERAL)

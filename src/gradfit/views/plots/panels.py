@@ -7,11 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.views.plots import curves, effects, paths, rows
+from gradfit.errors import InputError
+from gradfit.model.model import Model
+from gradfit.views.plots import curves, effects, estimates, paths, rows
 from gradfit.views.plots.canvas import canvas
 from gradfit.views.plots.data import PlotData
 
-_PANELS = {
+_PANELS: dict[str, Callable[..., None]] = {
     "data": rows.points,
     "fit": rows.fitted_line,
     "cost": curves.cost,
@@ -35,14 +37,21 @@ HOW_TO_READ = {
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def draw(fit: PlotData, names: Sequence[str]) -> Figure:
-    panels: list[Callable[[Axes, PlotData], None]] = []
+def draw(model: Model, fit: PlotData | None, names: Sequence[str]) -> Figure:
+    """Only `coefficients` can do without the `fit`."""
+    panels: list[Callable[[Axes], None]] = []
+    solid = []
     for name in names:
-        if name == "effects":
-            panels += [partial(effects.effect, column=column) for column in effects.columns_to_show(fit)]
+        if name == "coefficients":
+            panels += estimates.panels_of(model)
+        elif name == "effects" and fit is not None:
+            panels += [partial(effects.effect, fit=fit, column=column) for column in effects.columns_to_show(fit)]
         else:
-            panels.append(_PANELS[name])
-    figure, places = canvas(len(panels), [place for place, panel in enumerate(panels) if panel is paths.surface])
+            solid += [len(panels)] * (name == "surface")
+            panels.append(partial(_PANELS[name], fit=fit))
+    if not panels:
+        raise InputError("The panel 'coefficients' needs a term with a coefficient, and this model has none.")
+    figure, places = canvas(len(panels), solid)
     for axes, panel in zip(places, panels, strict=True):
-        panel(axes, fit)
+        panel(axes)
     return figure

@@ -1,0 +1,55 @@
+"""Which terms a table of models shows, in what order, and under what names."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from gradfit.errors import InputError
+from gradfit.messages import option, quoted, suggestion
+from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import INTERCEPT, Plan, term_name
+from gradfit.terms.restrictions import term_places
+
+
+def columns_by_term(plan: Plan) -> Iterator[tuple[str, list[str]]]:
+    """Each term as the formula has it, with the names of its coefficients."""
+    for term, span in zip(plan.terms, term_places(plan), strict=True):
+        yield term_name(term), [plan.names[place - 1] for place in span]
+
+
+class Selection(Struct, frozen=True):
+    keep: list[str] | None
+    drop: list[str]
+    rename: dict[str, str]
+
+    def shown(self, plans: list[Plan]) -> list[str]:
+        """The names of the coefficients, with the intercept last unless `keep` says otherwise."""
+        names = [name for plan in plans for name in plan.names] + [INTERCEPT] * any(plan.intercept for plan in plans)
+        meanings = {name: [name] for name in names}
+        for plan in plans:
+            for term, columns in columns_by_term(plan):
+                meanings[term] = meanings.get(term, []) + columns
+        kept = names if self.keep is None else _meant("keep", self.keep, meanings)
+        dropped = set(_meant("drop", self.drop, meanings))
+        others = (name for plan in plans for name in (name_of(plan.target), *plan.inputs, *_factors(plan)))
+        _meant("rename", self.rename, {name: [] for name in others} | meanings)
+        return [name for name in dict.fromkeys(kept) if name not in dropped]
+
+    def label(self, name: str) -> str:
+        """A new name also serves in levels and in products: `zone` renames `zone[north]:area` too."""
+        if name in self.rename or not self.rename:
+            return self.rename.get(name, name)
+        factors = "|".join(map(re.escape, self.rename))
+        return re.sub(rf"(?<![^:])(?:{factors})(?![^:\[])", lambda match: self.rename[match[0]], name)
+
+
+def _factors(plan: Plan) -> list[str]:
+    return [term_name((factor,)) for term in plan.terms for factor in term]
+
+
+def _meant(name: str, given: Iterable[str], meanings: dict[str, list[str]]) -> list[str]:
+    for term in given:
+        if term not in meanings:
+            raise InputError(f"{option(name)} names {quoted(term)}, which no model has.{suggestion(term, meanings)}")
+    return [column for term in given for column in meanings[term]]
