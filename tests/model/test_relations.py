@@ -78,4 +78,4 @@ def test_penalized_and_minimum_norm_fits_and_the_estimator_still_predict():
     assert np.isfinite(gradfit.fit(CELLS, formula="y ~ a*b", l1=0.1).predict(CORNERS)).all()
     wide = np.random.default_rng(2).normal(size=(4, 9)) * (np.arange(9) > 0)
     assert np.isfinite(gradfit.fit(wide, [1, 2, 3, 5]).predict(np.ones(9))).all()
-    assert GradientDescentRegressor().fit([[1, 1], [2, 2], [3, 3]], [2, 4, 6]).predict([[1, 5]]) == approx([2])
+    assert GradientDescentRegressor().fit([[1, 1], [2, 2], [3, 3]], [2, 4, 6]).predict([[1, 5]]) == approx([6])

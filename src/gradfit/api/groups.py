@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from gradfit.api.result import Result
 from gradfit.arrays import Floats
 from gradfit.files import PathLike, check_outputs
-from gradfit.fitting.grouping import with_summary
+from gradfit.fitting.grouping import Summaries
 from gradfit.messages import Note, warn
 from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
@@ -15,7 +15,6 @@ from gradfit.model.groups import Groups
 from gradfit.model.predictor import predict
 from gradfit.options import REREADING, Options
 from gradfit.options.keywords import RereadingKeywords
-from gradfit.solvers.groups import Tile
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.expressions import name_of
 from gradfit.views.groups import group_columns, groups_document
@@ -32,9 +31,13 @@ class GroupedResult(Shown, Mapping[Any, Result]):
     """Maps each group that has a fit to its result. With several columns in `by`, a key is a tuple."""
 
     def __init__(
-        self, groups: Groups, tiles: Sequence[Tile] = (), inputs: Sequence[Path] = (), keep_summary: bool = False
+        self,
+        groups: Groups,
+        summaries: Summaries | None = None,
+        inputs: Sequence[Path] = (),
+        keep_summary: bool = False,
     ) -> None:
-        self.groups, self._tiles, self._inputs, self._keep_summary = groups, list(tiles), inputs, keep_summary
+        self.groups, self._summaries, self._inputs, self._keep_summary = groups, summaries, inputs, keep_summary
 
     def __getitem__(self, key: Any) -> Result:
         groups = self.groups
@@ -43,8 +46,8 @@ class GroupedResult(Shown, Mapping[Any, Result]):
         if group in groups.failures:
             raise KeyError(f"The group {key!r} has no fit. {groups.failures[group]}")
         model = groups.model(group)
-        if self._tiles and group not in groups.apart:
-            model = with_summary(model, self._tiles, groups.stack_places[group])
+        if self._summaries and group not in groups.apart:
+            model = self._summaries.added_to(model, group, groups.stack_places[group])
         return Result(model, keep_summary=self._keep_summary)
 
     def __iter__(self) -> Iterator[Any]:

@@ -5,19 +5,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from gradfit.arrays import UNIT, finite
-from gradfit.fitting.fit import Fit
+from gradfit.arrays import UNIT, Floats, finite, is_sparse
+from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.notes import notes_on
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Variation, gaussian_likelihood
 from gradfit.inference.standard_errors import diagnose, infer
-from gradfit.model.extrapolation import reach_of
+from gradfit.model.extrapolation import reach_around
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.model.relations import relations_of
 from gradfit.passes.roles import TARGET, TERMS
+from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solve import descending
+from gradfit.terms.extents import Extent
+from gradfit.terms.plan import Plan
 
 _DATA_ROUNDING = 16 * UNIT
 
@@ -33,6 +36,7 @@ def assess(fit: Fit) -> Model:
     """The outline, with standard errors and all that predictions, tests and updates need."""
     model, variation = outline(fit), _variation(fit)
     problem, run, account, evaluation = fit.problem, fit.run, fit.account, fit.evaluation
+    account = replace(account, extremes=account.extremes_for(fit.plan))
     inference = diagnostics = root = kept = None
     with descending(problem):
         try:
@@ -43,16 +47,13 @@ def assess(fit: Fit) -> Model:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
         if isinstance(problem, SummaryProblem):
             summary = problem.summary_for_updates() if evaluation.keep_summary else problem.design.summary
-            weighted = summary.weight != summary.rows or bool(summary.log_weights)
-            kept = KeptSummary(summary, problem.scaling.x_scale, root, account.observed, weighted, account.extents)
+            kept = kept_summary(summary, problem.scaling.x_scale, root, fit.plan, account)
 
     line = run.line
     if root is not None and run.optimizer != "auto":  # intervals are measured from the center of the data
         center = problem.scaling.x_center
         line = replace(line, center=center, level=math.fsum([line.level, *(center - line.center) * line.slopes]))
-    reach = account.reach
-    if account.sample is not None and reach is None:
-        reach = reach_of(fit.plan, problem.summary.moments, account.sample.kept)
+    sparse = account.sample and is_sparse(account.sample.kept.x)  # whose extremes are known only for a sample
     return replace(
         model,
         line=line,
@@ -61,10 +62,22 @@ def assess(fit: Fit) -> Model:
         diagnostics=diagnostics,
         kept=kept,
         level_counts=account.level_counts,
-        reach=reach,
+        reach=account.reach if account.extremes is None or sparse else reach_around(account.extremes),
         relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbing else (),
         absorbed=fit.absorbing.absorbed if fit.absorbing else None,
     )
+
+
+def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Plan, account: Account) -> KeptSummary:
+    extents = dict(account.extents)
+    if account.extremes is not None and not plan.absorbed:  # a feature that is a term has the term's extent
+        figures = zip(
+            summary.moments.mean_with()[plan.numeric_places].tolist(), *account.extremes.tolist(), strict=True
+        )
+        of_terms = dict(zip(plan.numeric_places, figures, strict=True))
+        extents |= {name: Extent(summary.weight, *of_terms[plan.starts[term]]) for name, term in plan.bare.items()}
+    weighted = summary.weight != summary.rows or bool(summary.log_weights)
+    return KeptSummary(summary, scale, root, account.observed, weighted, extents, account.extremes)
 
 
 def _variation(fit: Fit) -> Variation:

@@ -6,6 +6,7 @@ from gradfit.arrays import Floats
 from gradfit.certificates.rank import Alias
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
+from gradfit.model.extrapolation import extremes_of
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.sample import Sample
 from gradfit.solvers.problems import Problem
@@ -26,6 +27,7 @@ class Account(Struct, frozen=True):
     level_counts: dict[str, tuple[int, ...]] = {}
     extents: dict[str, Extent] = {}
     sample: Sample | None = None
+    extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms, unless the sample shows them
     reach: Floats | None = None
 
     @classmethod
@@ -40,6 +42,9 @@ class Account(Struct, frozen=True):
             prepared.extents,
             prepared.summaries.sample,
         )
+
+    def extremes_for(self, plan: Plan) -> Floats | None:
+        return extremes_of(plan, self.sample.kept.x) if self.extremes is None and self.sample else self.extremes
 
 
 class Absorbing(Struct, frozen=True):

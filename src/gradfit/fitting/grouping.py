@@ -1,163 +1,167 @@
 """The steps of a fit by group: gather the rows, let the groups descend together, and fit the rest one by one."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, cast
+from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
-from gradfit.descent.losses import SQUARED
+from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.fitting.absorbing import check_width
-from gradfit.fitting.assess import assess
-from gradfit.fitting.steps import fit_model
+from gradfit.fitting.assess import assess, kept_summary
+from gradfit.fitting.fit import Account, Fit
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, quoted
-from gradfit.model.extrapolation import reach_of
+from gradfit.model.extrapolation import reach_around
 from gradfit.model.groups import Groups
-from gradfit.model.model import Criterion, Descent, KeptSummary, Model
+from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
-from gradfit.passes.block import Block
+from gradfit.passes.block import joined
 from gradfit.passes.groups import GroupedRows
-from gradfit.passes.stream import Stream
+from gradfit.passes.root import square_root
+from gradfit.passes.stream import LocalStream
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.solvers.groups import StackedFits, Tile, descend_together
-from gradfit.solvers.posing import checked_summary
+from gradfit.solvers.inputs import checked_summary, problem_for, with_own_intercept
+from gradfit.solvers.solve import solve
+from gradfit.sources.encoder import Encoder
 from gradfit.sources.levels import KeyedRows
-from gradfit.sources.source import FoldSummaries, Prepared, Source, Spare, in_memory
-from gradfit.sources.splits import ONE_FOLD, Folds, Select
-from gradfit.terms.columns import Columns
-from gradfit.terms.plan import Plan
+from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
+from gradfit.sources.splits import ONE_FOLD
+from gradfit.terms.extents import Extent
+from gradfit.terms.matrix import dense
+from gradfit.terms.plan import Factor, Plan
 
 
-def fit_groups(source: Source, options: Options) -> tuple[Groups, list[Tile]]:
+class Accounts(Struct, frozen=True):
+    """What an `Account` holds, with a row for each group."""
+
+    whole: Account
+    extremes: Floats
+    level_counts: dict[str, Floats]
+    extents: dict[str, Floats]
+
+    @classmethod
+    def of(cls, source: Source, plan: Plan, grouped: GroupedRows, whole: Account) -> "Accounts":
+        """What the terms do not show takes a design of its own: each level, and each feature that is no term."""
+        hidden = [name for name in whole.extents if name in plan.features and name not in plan.bare]
+        factors = [*map(Factor, hidden), *(Factor(name, "all-levels") for name in plan.levels)]
+        extremes = grouped.extremes(grouped.block.x, plan.numeric_places)
+        if not factors:
+            return cls(whole, extremes, {}, {})
+        plan = replace(plan, terms=tuple((factor,) for factor in factors))
+        blocks = source.selected(plan, ()).map(Encoder(plan, source.weights).for_fitting)
+        assert isinstance(blocks, LocalStream)
+        block = joined(list(blocks))
+        block = block.take(np.searchsorted(block.numbers, grouped.block.numbers))
+        x = dense(block.x)
+        counts = np.split(grouped.sums(x), plan.starts[len(hidden) :], axis=1)[1:]
+        weight, extents = grouped.sums(block.weighted(np.ones(len(block)))), {}
+        for place, name in enumerate(hidden):
+            means = grouped.sums(block.weighted(x[:, place])) / weight
+            extents[name] = np.column_stack([weight, means, grouped.extremes(x, [place])[:, :, 0]])
+        return cls(whole, extremes, dict(zip(plan.levels, counts, strict=True)), extents)
+
+    def of_group(self, group: int) -> Account:
+        return Account(
+            weighted=self.whole.weighted,
+            notes=self.whole.notes,
+            observed=self.whole.observed,
+            level_counts={name: tuple(map(int, rows[group])) for name, rows in self.level_counts.items()},
+            extents={name: Extent(*rows[group].tolist()) for name, rows in self.extents.items()},
+            extremes=self.extremes[group],
+        )
+
+
+class Summaries(Struct, frozen=True):
+    """What the groups in the stack need for tests, intervals and updates. It is not saved."""
+
+    tiles: list[Tile]
+    accounts: Accounts
+
+    def added_to(self, model: Model, group: int, place: int) -> Model:
+        """For the group at this place in the stack."""
+        for tile in self.tiles:
+            if place < len(tile.kept):
+                break
+            place -= len(tile.kept)
+        at = int(tile.kept[place])
+        root = None if model.inference is None else square_root(tile.covariances[at]).T
+        account = self.accounts.of_group(group)
+        return replace(model, kept=kept_summary(tile.summaries.summary(at), tile.scales[at], root, model.plan, account))
+
+
+def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     prepared = source.prepare(repeatedly=True)
-    moments, plan = checked_summary(prepared).moments, prepared.plan
+    checked_summary(prepared)
     check_width(prepared, "by")
-    rows = KeyedRows.of(source, prepared)
+    plan, rows = prepared.plan, KeyedRows.of(source, prepared)
     key, levels = rows.levels(plan.by)
-    grouped, tolerance = GroupedRows.of(rows.block, key), options.descent.tolerance or SQUARED.tolerance
+    grouped, whole = GroupedRows.of(rows.block, key, rows.threads), Account.of(source, prepared, *rows.notes)
+    baselines = tuple(note for note in whole.notes if note.code == "baselines")
+    accounts = Accounts.of(source, plan, grouped, replace(whole, notes=baselines, sample=None))
     with blas_threads(1):
-        tiles = descend_together(grouped, tolerance, rows.threads) if _can_stack(plan, options) else []
+        tiles = descend_together(grouped, plan.intercept, options, rows.threads)
     stack = StackedFits.joined([tile.fits for tile in tiles], plan.width)
 
-    left = np.ones(key.size, dtype=bool)
-    left[stack.groups.astype(np.int64)] = False
-    own = replace(plan, by=())
-    found = {group: _fit_apart(grouped, group, own, source.weights, options) for group in np.flatnonzero(left).tolist()}
+    alone, stacked = partial(_fit_alone, grouped, accounts, replace(plan, by=()), options), stack.groups.astype(int)
+    found = {group: alone(group) for group in np.delete(np.arange(key.size), stacked).tolist()}
     failures = {group: why for group, why in found.items() if isinstance(why, str)}
-    if len(failures) == key.size:
-        raise InputError(f"No group can be fitted. The first is {quoted(levels.spelled(0))}: {failures[0]}")
-
-    assert prepared.summaries is not None and prepared.summaries.sample is not None
-    read, used = prepared.passed_over + prepared.rows_read, len(rows.block) - int(key.counts[[*failures]].sum())
-    shared = Model(
-        Line(0.0, np.zeros(plan.width), np.zeros(plan.width), 0.0),
-        Quality(read, used, None, True, None, False, source.weights is not None),
-        Descent(
-            "converged",
-            "auto",
-            "summary",
-            0,
-            None,
-            cast(Any, options.descent.cost),
-            None,
-            "bound",
-            tolerance,
-            None,
-            None,
-            True,
-            None,
-        ),
-        Criterion(SQUARED.name, None, None, 0.0, 0.0, "standard", False, (), None),
-        plan,
-        (*prepared.notes, *rows.notes),
-        reach=reach_of(plan, moments, prepared.summaries.sample.drawn),
-    )
     apart = {group: model for group, model in found.items() if isinstance(model, Model)}
-    groups = Groups(shared, levels, key.counts.astype(float), options.evaluation.confidence, stack, apart, failures)
-    return replace(groups, shared=replace(shared, notes=(*shared.notes, *_notes(groups)))), tiles
+    # The options decide the same for every group, so one ordinary fit says what the stack's have in common.
+    example = alone(stacked[0]) if len(stacked) else next(iter(apart.values()), failures.get(0, ""))
+    if isinstance(example, str):
+        raise InputError(f"No group can be fitted. The first is {quoted(levels.spelled(0))}: {example}")
+
+    used = len(rows.block) - int(key.counts[[*failures]].sum())
+    quality = Quality(whole.rows_read, used, None, plan.intercept, None, False, whole.weighted)
+    no_line = Line(0.0, np.zeros(plan.width), np.zeros(plan.width), 0.0)
+    shared = Model(no_line, quality, example.descent, example.objective, plan, whole.notes)
+    groups = Groups(
+        shared,
+        levels,
+        key.counts.astype(float),
+        options.evaluation.confidence,
+        stack,
+        apart,
+        failures,
+        example.inference and example.inference.kind,
+        example.notes if len(stacked) else (),
+        reach_around(accounts.extremes),
+        accounts.level_counts,
+    )
+    return replace(groups, shared=replace(shared, notes=(*shared.notes, *_notes(groups)))), Summaries(tiles, accounts)
 
 
-def _can_stack(plan: Plan, options: Options) -> bool:
-    evaluation, objective = options.evaluation, options.objective
-    plain = objective.loss_class.quadratic and not objective.penalized and plan.intercept
-    extras = evaluation.std_errors != "classical" or evaluation.diagnostics or evaluation.keep_summary
-    return plain and not extras and options.descent.automatic and options.descent.start is None
-
-
-@dataclass
-class _Group(Source):
-    """One group's rows, already encoded by the whole table's plan."""
-
-    plan: Plan
-    block: Block
-    weights: str | None
-
-    def count(self) -> int:
-        return len(self.block)
-
-    def prepare(
-        self,
-        select: Select = (),
-        folds: Folds = ONE_FOLD,
-        repeatedly: bool = False,
-        spare: Spare = None,
-        needs_summary: bool = False,
-    ) -> Prepared:
-        summaries = FoldSummaries.of(self.block, folds, matrix_free=False, sample=True)
-        return Prepared(self.plan, in_memory(self.block, 1), summaries, len(self.block), [], self.block)
-
-    def spans(self, most: int) -> Stream[Columns]:
-        raise NotImplementedError("Only validation reads columns again, and it is refused with groups.")
-
-
-def _fit_apart(grouped: GroupedRows, group: int, plan: Plan, weights: str | None, options: Options) -> Model | str:
+def _fit_alone(grouped: GroupedRows, accounts: Accounts, plan: Plan, options: Options, group: int) -> Model | str:
     """The group's model, or why it has none."""
     rows, needed = int(grouped.counts[group]), plan.width + plan.intercept
+    too_few = f"It has {counted(rows, 'row')}, too few for {counted(needed, 'coefficient')}."
     # A penalty settles what the rows leave open, and a group needs no coefficient for a level that it lacks.
     if rows < 2 or (rows < needed and not (options.objective.penalized or plan.levels)):
-        return _too_few(rows, needed)
+        return too_few
     block = grouped.rows_of(group)
+    summaries = FoldSummaries.of(block, ONE_FOLD, matrix_free=False, sample=False)
     try:
-        fitted, _, failure = fit_model(_Group(plan, block, weights), options, for_report=False)
-        model = fitted if isinstance(fitted, Model) else assess(fitted)
+        prepared = with_own_intercept(Prepared(plan, in_memory(block, 1), summaries, rows, [], block), options)
+        problem = problem_for(prepared, options)
+        run = solve(problem, options.descent)
+        model = assess(Fit(problem, run, prepared.plan, options.descent, options.evaluation, accounts.of_group(group)))
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):
-        return _too_few(rows, needed)
-    if failure is not None:
-        return failure.replace("\n", " ")
-    return replace(model, notes=(*model.notes, *_lacking_baselines(model, block))) if model.relations else model
-
-
-def _lacking_baselines(model: Model, block: Block) -> Iterator[Note]:
-    """Without the baseline, a level's coefficient keeps its name but is not comparable with other groups'."""
-    plan = model.plan
-    for term, start, width in zip(plan.terms, plan.starts, plan.widths, strict=True):
-        if len(term) > 1 or term[0].kind != "category":
-            continue
-        counts = block.x[:, start : start + width].sum(axis=0)
-        stand_ins = start + np.flatnonzero((counts > 0) & (model.line.slopes[start : start + width] == 0))
-        if counts.sum() == len(block) and len(stand_ins):
-            baseline = quoted(f"{term[0].of}[{plan.levels[str(term[0].of)][0]}]")
-            instead = quoted(plan.names[stand_ins[-1]])
-            message = f"No row has the baseline {baseline}, so this group's levels are measured against {instead}."
-            yield Note("lacks-baseline", message, warn=True)
-
-
-def _too_few(rows: int, needed: int) -> str:
-    return f"It has {counted(rows, 'row')}, too few for {counted(needed, 'coefficient')}."
+        return too_few
+    return model if run.failure is None else run.failure.replace("\n", " ")
 
 
 def _notes(groups: Groups) -> Iterator[Note]:
-    partial = {group: why for group, why in groups.problems.items() if group not in groups.failures}
+    incomplete = {group: why for group, why in groups.problems.items() if group not in groups.failures}
     for code, what, reasons in (
         ("groups-unfitted", "no fit", groups.failures),
-        ("groups-collinear", "a term left out", partial),
+        ("groups-collinear", "a term left out", incomplete),
     ):
         if reasons:
             first, verb = min(reasons), "has" if len(reasons) == 1 else "have"
@@ -165,18 +169,3 @@ def _notes(groups: Groups) -> Iterator[Note]:
             yield Note(
                 code, f"{count}. The first is {quoted(groups.levels.spelled(first))}: {reasons[first]}", warn=True
             )
-
-
-def with_summary(model: Model, tiles: list[Tile], place: int) -> Model:
-    """The model of the group at this place in the stack, with what tests, intervals and updates need."""
-    for tile in tiles:
-        if place < len(tile.kept):
-            break
-        place -= len(tile.kept)
-    assert model.inference is not None and model.inference.residual_sd is not None
-    at = int(tile.kept[place])
-    summary, root = tile.summaries.summary(at), np.eye(model.plan.width + 1)
-    summary = summary.moved(summary.moments.mean_with())
-    root[1:, 1:] = np.linalg.cholesky(tile.inverses[at])
-    root *= model.inference.residual_sd / math.sqrt(summary.weight)
-    return replace(model, kept=KeptSummary(summary, tile.scales[at], root, {}, model.quality.weighted))

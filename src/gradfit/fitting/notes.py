@@ -33,6 +33,9 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
     if scaling.anchor is not None:
         yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
 
+    if automatic and not problem.objective.penalized:
+        yield from _lacking_baselines(fit)
+
     left_out: dict[str, list[str]] = {}
     for alias in sorted(aliases, key=lambda alias: alias.index):
         categories = {plan.categories[place] for place in (alias.index - 1, *alias.parent_terms)}
@@ -62,6 +65,16 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
             f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
         )
         yield Note("minimum-norm", message, warn=True)
+
+
+def _lacking_baselines(fit: Fit) -> Iterator[Note]:
+    """In a group without the baseline, a level's coefficient keeps its name but is not comparable with others'."""
+    plan = fit.plan
+    for name in (name for name, rows in fit.account.level_counts.items() if not rows[0]):
+        if stand_ins := [alias.index - 1 for alias in fit.aliases if plan.categories[alias.index - 1] == name]:
+            baseline, instead = quoted(f"{name}[{plan.levels[name][0]}]"), quoted(plan.names[max(stand_ins)])
+            message = f"No row has the baseline {baseline}, so this group's levels are measured against {instead}."
+            yield Note("lacks-baseline", message, warn=True)
 
 
 def _agreeing(terms: list[str]) -> tuple[str, str]:

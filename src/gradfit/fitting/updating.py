@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from gradfit.arrays import Floats
+from gradfit.arrays import length
 from gradfit.errors import InputError
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Account, Fit
 from gradfit.inference.bread import WITHOUT_ROWS
 from gradfit.messages import Note, counted, option
-from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, KeptSummary, Model
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
+from gradfit.passes.block import Block
 from gradfit.passes.root import rooted, rooted_without_rows
+from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.solvers.inputs import checked_summary, precedence_for, ranges_for
@@ -22,9 +23,10 @@ from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import solve
 from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
+from gradfit.terms.plan import Plan
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
-_CLEAR = 10  # the root of a variance inflation factor
+_INFLATION = 10  # the root of a variance inflation factor
 
 
 def check_updatable(model: Model) -> KeptSummary:
@@ -48,29 +50,44 @@ def check_updatable(model: Model) -> KeptSummary:
     raise InputError(f"This model cannot be updated: {reason}. Fit it again on all the rows.")
 
 
-def add_rows(
-    old: Summary | None, prepared: Prepared, objective: ObjectiveOptions, descent: DescentOptions
-) -> tuple[SummaryProblem, Run]:
-    """Descend on the merged summaries. Their roots stand in for the rows in finding collinear columns."""
-    new, plan = checked_summary(prepared, least_rows=1), prepared.plan
-    if not isinstance(new, Summary):
-        raise InputError(f"Rows are added through a summary, and {plan.width:,} terms are too many for one.")
+def summary_of(prepared: Prepared) -> Summary:
+    if not isinstance(summary := checked_summary(prepared, least_rows=1), Summary):
+        raise InputError(f"Rows are added through a summary, and {prepared.plan.width:,} terms are too many for one.")
+    return summary
+
+
+def merged(old: Summary | None, new: Summary, rows: Stream[Block], intercept: bool, careful: bool = False) -> Summary:
+    """With a root, which stands in for the rows in finding collinear columns, unless the products alone will do."""
+    products = new if old is None else old.merge(new)
+    # A root of the new rows adds nothing to old ones that outweigh them, and have none.
+    outweighed = old is not None and old.root is None and (products.sizes <= 2 * old.sizes).all()
+    if not careful and (outweighed or _products_will_do(products, intercept)):
+        return products
+    return rooted(new, rows) if old is None else rooted_without_rows(old).merge(rooted(new, rows))
+
+
+def _products_will_do(summary: Summary, intercept: bool) -> bool:
+    """Whether the columns are far from collinear, and the fit far from exact. Few rows get a root in any case."""
+    problem = SummaryProblem(summary, None, intercept)
+    if problem.shape.tiny or (factor := problem.design.factor) is None:
+        return False
+    explained = length(factor.whiten(problem.design.objective.cross)) ** 2
+    return bool(
+        factor.row_lengths.max(initial=0.0) < _INFLATION and explained < 0.999999 * problem.design.objective.total
+    )
+
+
+def fit_summary(summary: Summary, plan: Plan, objective: ObjectiveOptions, descent: DescentOptions) -> Fit:
+    if summary.root is None and not _products_will_do(summary, plan.intercept):
+        summary = rooted_without_rows(summary)
     ranges, precedence = ranges_for(plan, objective), precedence_for(plan)
-    problem = SummaryProblem(new, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
-    if not problem.small:  # as in a fit, many rows get the QR pass only if they need it
-        merged = replace(problem, summary=new if old is None else old.merge(new))
-        if merged.design and (factor := merged.design.factor) and factor.row_lengths.max(initial=0.0) < _CLEAR:
-            run = solve(merged, descent)
-            if run.failure is None and run.squares > 1e-6 * merged.total_squares:
-                return merged, run
-    summary = rooted(new, prepared.rows)
-    problem = replace(problem, summary=summary if old is None else rooted_without_rows(old).merge(summary))
+    problem = SummaryProblem(summary, None, plan.intercept, objective, ranges, descent.tolerance, precedence=precedence)
     run = solve(problem, descent)
     if run.failure is not None and plan.levels and problem.penalty.ridged and problem.penalty.smooth:
         # With a term for every level, the columns are collinear. A slight ridge alone would drown in their rounding.
         problem = replace(problem, identities=plan.identities())
         run = solve(problem, descent)
-    return problem, run
+    return Fit(problem, run, plan, descent)
 
 
 def _options_of(saved: Criterion) -> ObjectiveOptions:
@@ -92,8 +109,12 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
         old = rooted_without_rows(old).mapped(*column_map(model.plan, plan, old.center))
     tolerance = options.descent.tolerance or model.descent.tolerance
     descent = DescentOptions(cost=model.descent.cost_name, tolerance=tolerance)
-    problem, run = add_rows(old, prepared, _options_of(model.objective), descent)
-    if run.failure is not None:
+    for careful in (False, True):
+        summary = merged(old, summary_of(prepared), prepared.rows, plan.intercept, careful)
+        fit = fit_summary(summary, plan, _options_of(model.objective), descent)
+        if (run := fit.run).failure is None:
+            break
+    else:
         looser = (
             f", or accept that with {option('tolerance', float(f'{2 * run.error:.0e}'))}" if run.error < 1e-2 else ""
         )
@@ -101,8 +122,8 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
             f"This model cannot be updated: its summary is too ill-conditioned. Without the old rows the error bound "
             f"is {run.error:.2g}, and the tolerance is {tolerance:g}. Fit it again on all the rows{looser}."
         )
-    account = _joined_account(model, kept, Account.of(source, prepared), prepared, problem.summary.rows)
-    return assess(Fit(problem, run, plan, descent, _evaluation_of(model), account)), run
+    account = _joined_account(model, kept, Account.of(source, prepared), prepared, summary.rows)
+    return assess(replace(fit, evaluation=_evaluation_of(model), account=account)), run
 
 
 def _evaluation_of(model: Model) -> EvaluationOptions:
@@ -113,7 +134,13 @@ def _evaluation_of(model: Model) -> EvaluationOptions:
 
 
 def _joined_account(model: Model, kept: KeptSummary, new: Account, prepared: Prepared, rows: int) -> Account:
-    old_rows = kept.summary.rows
+    old_rows, extremes = kept.summary.rows, new.extremes_for(prepared.plan)
+    # An older file has only the reach, whose middle third is about the range.
+    old = (
+        kept.extremes
+        if kept.extremes is not None or model.reach is None
+        else np.quantile(model.reach, [1 / 3, 2 / 3], 0)
+    )
     added = Note("updated", f"Added {counted(rows - old_rows, 'row')} to the {old_rows:,} that the model had used.")
     return Account(
         model.quality.rows_read + new.rows_read,
@@ -122,7 +149,7 @@ def _joined_account(model: Model, kept: KeptSummary, new: Account, prepared: Pre
         new.observed,
         _level_counts(model, prepared),
         {name: kept.extents[name].merge(extent) for name, extent in new.extents.items() if name in kept.extents},
-        reach=_reach(model, prepared),
+        extremes=None if old is None or extremes is None else np.sort([*old, *extremes], axis=0)[[0, -1]],
     )
 
 
@@ -133,11 +160,3 @@ def _level_counts(model: Model, prepared: Prepared) -> dict[str, tuple[int, ...]
         new = zip(prepared.plan.levels[name], prepared.level_counts[name], strict=True)
         counts[name] = tuple(before.get(level, 0) + rows for level, rows in new)
     return counts
-
-
-def _reach(model: Model, prepared: Prepared) -> Floats | None:
-    sample = prepared.summaries and prepared.summaries.sample
-    new = reach_of(prepared.plan, checked_summary(prepared, least_rows=1).moments, sample.drawn if sample else None)
-    if model.reach is None or new is None:
-        return None
-    return np.array([np.minimum(model.reach[0], new[0]), np.maximum(model.reach[1], new[1])])

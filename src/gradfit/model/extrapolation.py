@@ -1,19 +1,20 @@
 """Telling when a row lies far outside the training data: beyond a numeric term's range by more than that range."""
 
+from typing import Any
+
 import numpy as np
 
-from gradfit.arrays import Floats, Mask, Matrix
-from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments
+from gradfit.arrays import Floats, Mask, Matrix, is_sparse
+from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 
+_OUTWARD = np.array([[-1.0], [1.0]])
 _FEW_ROWS = 64
 _SHORT_ROW, _LONG_ROW = 24, 2048
 
 
-def _numeric_terms(plan: Plan, x: Matrix) -> Floats:
-    x = x if len(plan.numeric_places) == x.shape[1] else x[:, plan.numeric_places]
-    return x if isinstance(x, np.ndarray) else x.toarray()
+def _numeric_terms(plan: Plan, x: Matrix) -> Matrix:
+    return x if len(plan.numeric_places) == x.shape[1] else x[:, plan.numeric_places]
 
 
 def _extremes(x: Floats) -> tuple[Floats, Floats]:
@@ -28,31 +29,34 @@ def _extremes(x: Floats) -> tuple[Floats, Floats]:
     return np.fmin.reduce(x), np.fmax.reduce(x)
 
 
-def reach_of(plan: Plan, moments: Moments, rows: Block | None) -> Floats | None:
-    """The rows (lowest, highest) of the values that are not far outside. `rows` are all of them, or a sample."""
-    if not plan.numeric_places or (rows is not None and rows.sparse and plan.plain):
+def extremes_of(plan: Plan, x: Matrix) -> Floats | None:
+    """The rows (lowest, highest) of the numeric terms."""
+    if not plan.numeric_places:
         return None
-    if rows is not None and len(rows) == moments.rows:
-        low, high = _extremes(_numeric_terms(plan, rows.x))
-        margin = high - low
-    else:
-        mean, spread = moments.mean_with()[plan.numeric_places], moments.spread[plan.numeric_places]
-        low, high = (mean, mean) if rows is None else _extremes(_numeric_terms(plan, rows.x))
-        # A range is at least two standard deviations, and no row is more than √n of them from the mean.
-        missed = high - low < 2 * spread
-        margin = np.where(missed, 3 * spread * np.sqrt(moments.rows), 10 * (high - low))
-    step = np.ldexp(0.25, np.frexp(margin)[1])  # rounded outward, the ends give away no training cell
-    return np.array([np.floor((low - margin) / step) * step, np.ceil((high + margin) / step) * step], dtype=float)
+    x = _numeric_terms(plan, x)
+    return np.vstack([dense(x.min(0)), dense(x.max(0))] if is_sparse(x) else _extremes(x), dtype=float)
+
+
+def reach_of(plan: Plan, moments: object, rows: Any) -> Floats | None:
+    extremes = rows and extremes_of(plan, rows.x)
+    return None if extremes is None else reach_around(extremes)
+
+
+def reach_around(extremes: Floats) -> Floats:
+    """The rows (lowest, highest) of the values that are not far outside. Groups may have an axis in front."""
+    margin = np.diff(extremes, axis=-2)
+    step = np.ldexp(0.25, np.frexp(margin)[1]) * _OUTWARD  # rounded outward, the ends give away no training cell
+    return np.asarray(np.ceil((extremes + margin * _OUTWARD) / step) * step)
 
 
 def outside(plan: Plan, reach: Floats | None, x: Matrix) -> Mask | None:
-    """For each row and each numeric term, whether it is far outside. None if none is."""
-    if reach is None or (plan.plain and not isinstance(x, np.ndarray)):
+    """For each row and each numeric term, whether it is far outside. None if none is. Each row may have its reach."""
+    if reach is None or is_sparse(x):
         return None
     terms = _numeric_terms(plan, x)
-    if len(terms) > _FEW_ROWS:
+    if len(terms) > _FEW_ROWS and reach.ndim == 2:
         low, high = _extremes(terms)
         if (low >= reach[0]).all() and (high <= reach[1]).all():
             return None
-    far = (terms < reach[0]) | (terms > reach[1])
+    far = (terms < reach[..., 0, :]) | (terms > reach[..., 1, :])
     return far if far.any() else None

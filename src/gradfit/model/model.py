@@ -98,6 +98,7 @@ class KeptSummary(Struct, frozen=True):
     observed: dict[str, tuple[int, float]]
     weighted: bool
     extents: dict[str, Extent] = {}
+    extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms
 
 
 class Relation(Struct, frozen=True):

@@ -11,7 +11,8 @@ from gradfit.model.model import Relation
 from gradfit.model.predict import fitted
 from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
-from gradfit.solvers.problems import Problem
+from gradfit.solvers.problems import Problem, SummaryProblem
+from gradfit.solvers.solution import Run
 from gradfit.terms.matrix import dense
 
 _SLACK = 1e-6  # in standard deviations
@@ -42,6 +43,27 @@ def _relation(problem: Problem, places: Indexes, shares: Floats, offset: float) 
     rounding = _SHARE_ROUNDING * np.sqrt(problem.summary.rows) * np.abs(shares).sum()
     slack = _SLACK + rounding + _SINGLE_PRECISION * np.abs(weights) @ np.abs(center)
     return Relation(tuple(places.tolist()), weights, center, offset, float(slack))
+
+
+def shortest(problem: Problem, run: Run) -> Floats | None:
+    """If many fits are as good as the run's: the intercept and slopes of the one whose slopes are shortest."""
+    line, scaling = run.line, problem.scaling
+    if run.optimizer != "auto" or not isinstance(problem, SummaryProblem):
+        return None
+    if (row_space := problem.design.hessian.row_space) is not None and scaling.anchor is None:
+        seen = np.zeros((problem.size, row_space.matrix.shape[1]))
+        seen[row_space.chosen] = row_space.matrix / np.linalg.norm(row_space.matrix, axis=0)
+        seen = seen[1:] * scaling.x_scale[:, None]
+        slopes = seen @ np.linalg.lstsq(seen, line.slopes, rcond=1e-13)[0]
+        return np.append(line.level - line.center @ slopes, slopes)
+    if not problem.aliases or not (relations := relations_of(problem)):
+        return None
+    flat = np.zeros((len(relations), problem.size))  # a move along any of these changes no training row's prediction
+    for move, relation in zip(flat, relations, strict=True):
+        move[0] = -relation.offset - relation.weights @ relation.center
+        move[1:][list(relation.terms)] = relation.weights
+    flat = scaling.anchored(flat)
+    return np.asarray(line.parameters - np.linalg.lstsq(flat[:, 1:].T, line.slopes)[0] @ flat)
 
 
 def _breaks(x: Matrix, weights: Floats, center: Floats, offset: float, slack: float) -> Indexes:

@@ -1,6 +1,6 @@
 """One pass that gives each of many small groups its own cross-products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -8,30 +8,42 @@ from msgspec import Struct
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key
+from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import Summary
+from gradfit.records import replace
+from gradfit.terms.matrix import dense
 
 _TILE_CELLS = 2**19
 _MOST_PADDING = 1.25
 
 
 class GroupedRows(Struct, frozen=True):
-    """Group g has the rows `order[starts[g] :][: counts[g]]`. There is no `order` if they are sorted already."""
+    """The block is sorted by group: group g has the rows from `starts[g]`, `counts[g]` of them."""
 
     block: Block
     counts: Indexes
     starts: Indexes
-    order: Indexes | None
 
     @classmethod
-    def of(cls, block: Block, key: Key) -> "GroupedRows":
-        codes, order = key.codes, None
+    def of(cls, block: Block, key: Key, threads: int) -> "GroupedRows":
+        codes, columns = key.codes, dense(block.x).T
+        block = replace(block, x=columns.T[:, :0])
         if (codes[1:] < codes[:-1]).any():  # sorting numbers is several times quicker than finding their order
             order = np.sort(codes << 32 | np.arange(len(codes))) & 2**32 - 1
-        return cls(block, key.counts, key.counts.cumsum() - key.counts, order)
+            block, given, columns = block.take(order), columns, np.empty(columns.shape, columns.dtype)
+            in_threads(lambda term: given[term].take(order, out=columns[term], mode="clip"), range(len(given)), threads)
+        return cls(replace(block, x=columns.T), key.counts, key.counts.cumsum() - key.counts)
 
     def rows_of(self, group: int) -> Block:
-        start, stop = int(self.starts[group]), int(self.starts[group] + self.counts[group])
-        return self.block.span(start, stop) if self.order is None else self.block.take(self.order[start:stop])
+        return self.block.span(int(self.starts[group]), int(self.starts[group] + self.counts[group]))
+
+    def sums(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts)
+
+    def extremes(self, x: Floats, places: Sequence[int]) -> Floats:
+        """For each group, the rows (lowest, highest) of these columns."""
+        found = [[end.reduceat(x[:, place], self.starts) for end in (np.minimum, np.maximum)] for place in places]
+        return np.array(found, float).reshape(len(places), 2, len(self.starts)).T
 
     def tiles(self, groups: Indexes) -> Iterator[Indexes]:
         """These groups, a cacheful at a time, each with others of nearly its own size."""
@@ -54,13 +66,12 @@ class StackedSummaries(Struct, frozen=True):
     rounding: float
 
     @classmethod
-    def of(cls, grouped: GroupedRows, tile: Indexes) -> "StackedSummaries":
-        """A short group is padded with its first row, which the shift turns into zeros."""
+    def of(cls, grouped: GroupedRows, tile: Indexes) -> tuple["StackedSummaries", Floats]:
+        """With each group's √w [1, x − center, y − center]. A short one is padded with its first row, so with zeros."""
         block, counts = grouped.block, grouped.counts[tile]
         places = np.arange(counts.max())
         real = places < counts[:, None]
         rows = grouped.starts[tile, None] + places * real
-        rows = rows if grouped.order is None else grouped.order.take(rows)
         z, center = np.empty((block.width + 2, *rows.shape)), np.empty((len(tile), block.width + 1))
         z[0] = real
         for place, column in enumerate([*block.x.T, block.net_y]):
@@ -72,10 +83,12 @@ class StackedSummaries(Struct, frozen=True):
             weights = block.weights.take(rows)
             log_weights = np.log(weights).sum(axis=1, where=real)
             z *= np.sqrt(weights)
-        products = z.transpose(1, 0, 2) @ z.transpose(1, 2, 0)
-        return cls(counts, center, products, log_weights, (len(places) + 16) * UNIT)
+        z = z.swapaxes(0, 1)
+        return cls(counts, center, z @ z.mT, log_weights, (len(places) + 16) * UNIT), z
 
     def summary(self, place: int) -> Summary:
+        """Around the group's mean, so that it shows no row."""
         products = self.products[place]
         figures = np.sqrt(products.diagonal()), self.rounding, float(self.log_weights[place])
-        return Summary(int(self.rows[place]), self.center[place], products, *figures)
+        summary = Summary(int(self.rows[place]), self.center[place], products, *figures)
+        return summary.moved(summary.moments.mean_with())

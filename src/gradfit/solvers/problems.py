@@ -30,6 +30,11 @@ ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits f
 _ILL_CONDITIONED_IF_TINY = 100  # where a QR pass costs nothing, so that every digit may as well be right
 
 
+def cost_factor(cost: str, weight: float) -> float:
+    """What turns the mean loss into the named cost."""
+    return {"half-mse": 1.0, "mse": 2.0, "ssr": 2 * weight, "half-ssr": weight}[cost]
+
+
 class Problem(Struct, frozen=True, dict=True):
     summary: Summary | Moments
     rows: Stream[Block] | None  # None once the fit is over, or for an update
@@ -101,9 +106,7 @@ class Problem(Struct, frozen=True, dict=True):
         return float(moments.weight * (moments.spread[TARGET] ** 2 + mean**2))
 
     def cost_factor(self, cost: str, weight: float | None = None) -> float:
-        """What turns the mean loss into the named cost."""
-        total = weight or self.summary.weight
-        return {"half-mse": 1.0, "mse": 2.0, "ssr": 2 * total, "half-ssr": total}[cost]
+        return cost_factor(cost, weight or self.summary.weight)
 
     @property
     def spread_correction(self) -> float:

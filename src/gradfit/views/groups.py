@@ -25,20 +25,20 @@ def _figures(groups: Groups) -> tuple[Floats, Floats]:
     stack, size = groups.stack, groups.shared.plan.width + 1
     figures, r_squared = np.full((len(_FIGURES), len(groups.levels), size), np.nan), np.full(len(groups.levels), np.nan)
     r_squared[groups.stacked] = 1 - stack.squares / stack.total_squares
-    rows = groups.rows[groups.stacked]
-    for count in np.unique(rows):  # groups of one size share their t distribution
-        alike = np.flatnonzero(rows == count)
-        inference = groups.model(int(groups.stacked[alike[0]])).inference
-        assert inference is not None
-        values, errors = stack.parameters[alike], stack.std_errors[alike]
-        tests = tests_of(values, replace(inference, std_errors=errors))
-        figures[:, groups.stacked[alike]] = values, errors, tests.t, tests.p, tests.lower, tests.upper
+    figures[0, groups.stacked] = stack.parameters
+    models = [([group], model) for group, model in groups.apart.items()]
     for group, model in groups.apart.items():
-        figures[0, group] = model.line.parameters
-        r_squared[group] = np.nan if model.quality.r_squared is None else model.quality.r_squared
+        figures[0, group], r_squared[group] = model.line.parameters, model.quality.r_squared
+        figures[1, group] = model.inference and model.inference.std_errors
+    if groups.std_errors is not None:
+        figures[1, groups.stacked] = stack.std_errors
+        for rows in np.unique(groups.rows[groups.stacked]):  # groups of one size share their t distribution
+            alike = groups.stacked[groups.rows[groups.stacked] == rows]
+            models.append((alike.tolist(), groups.model(alike[0])))
+    for places, model in models:
         if model.inference is not None:
-            tests = tests_of(model.line.parameters, model.inference)
-            figures[1:, group] = model.inference.std_errors, tests.t, tests.p, tests.lower, tests.upper
+            tests = tests_of(figures[0, places], replace(model.inference, std_errors=figures[1, places]))
+            figures[2:, places] = tests.t, tests.p, tests.lower, tests.upper
     return figures[:, :, int(not groups.shared.plan.intercept) :], r_squared
 
 

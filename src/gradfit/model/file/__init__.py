@@ -8,21 +8,15 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
 from gradfit.messages import option, plain, quoted
-from gradfit.model.file.conversion import checked_model, to_schema
-from gradfit.model.file.groups import checked_groups, groups_to_schema
+from gradfit.model.file.conversion import from_schema, to_schema
 from gradfit.model.file.migrations import migrate
 from gradfit.model.file.schema import FORMAT, VERSION, SavedGroups, SavedHeading, SavedModel
 from gradfit.model.groups import Groups
 from gradfit.model.model import Model
-from gradfit.records import replace
 
 
 def save(model: Model | Groups, path: PathLike, keep_summary: bool) -> None:
-    saved: SavedHeading
-    if isinstance(model, Groups):
-        saved = groups_to_schema(model, keep_summary)
-    else:
-        saved = to_schema(model if keep_summary else replace(model, kept=None))
+    saved = to_schema(model, keep_summary)
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(saved)) + b"\n")
 
@@ -52,9 +46,7 @@ def load_either(path: PathLike) -> Model | Groups:
                 "Upgrade gradfit."
             )
         migrate(document, version)
-        if "stack" in document:
-            return checked_groups(msgspec.convert(document, SavedGroups))
-        return checked_model(msgspec.convert(document, SavedModel))
+        return from_schema(msgspec.convert(document, SavedGroups if "stack" in document else SavedModel))
     except InputError:
         raise
     except OSError as error:

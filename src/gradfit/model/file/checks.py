@@ -1,10 +1,12 @@
 """Whether the parts of a loaded model fit together. The schema has checked only their types."""
 
 import numpy as np
+from msgspec.structs import astuple
 
 from gradfit import limits
 from gradfit.descent.losses import LOSSES
 from gradfit.model.absorbed import Absorbed
+from gradfit.model.groups import Groups
 from gradfit.model.model import KeptSummary, Model
 from gradfit.sources.levels import Levels
 from gradfit.terms.expressions import columns_in, well_formed
@@ -35,7 +37,8 @@ def check_model(model: Model, names: list[str]) -> None:
     if model.diagnostics is not None:
         require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
     counted = {name: len(rows) for name, rows in model.level_counts.items()}
-    require(all(0 < count < 2**62 for rows in model.level_counts.values() for count in rows), "a count is out of range")
+    counts = all(min(rows, default=0) >= 0 and 0 < sum(rows) < 2**62 for rows in model.level_counts.values())
+    require(counts, "a count is out of range")
     levels = {name: len(levels) for name, levels in model.plan.levels.items()}
     require(not model.level_counts or counted == levels, "its counts do not match its levels")
     require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
@@ -50,6 +53,22 @@ def check_model(model: Model, names: list[str]) -> None:
         _check_absorbed(model.absorbed, width)
     if model.kept is not None:
         _check_kept(model.kept, model.plan)
+
+
+def check_groups(groups: Groups) -> None:
+    plan, stack, count = groups.shared.plan, groups.stack, len(groups.levels)
+    check_levels(groups.levels)
+    numbered = sorted([*stack.groups.tolist(), *groups.apart, *groups.failures]) == list(range(count))
+    require(numbered and groups.levels.columns == plan.by and len(groups.rows) == count, "its groups are amiss")
+    require(all(model.plan.names == plan.names for model in groups.apart.values()), "its groups' terms differ")
+    shapes = [part.shape for part in astuple(stack)]
+    shaped = shapes == [(len(stack.groups), *part.shape[1:]) for part in astuple(stack.joined([], plan.width))]
+    shaped &= groups.reach is None or groups.reach.shape == (count, 2, len(plan.numeric_places))
+    shaped &= all(rows.shape == (count, len(plan.levels.get(name, ()))) for name, rows in groups.level_counts.items())
+    require(shaped and 0 < groups.confidence < 1, "its groups' figures are malformed")
+    freedom = groups.rows[groups.stacked] - (plan.width + plan.intercept) * bool(groups.std_errors)
+    sizes = stack.weight, stack.squares, stack.total_squares, freedom, groups.rows
+    require(all(((part > 0) & (part < 1e307)).all() for part in sizes), "its groups' figures are out of range")
 
 
 def check_levels(levels: Levels) -> None:
@@ -89,6 +108,8 @@ def _check_kept(kept: KeptSummary, plan: Plan) -> None:
     summary, size = kept.summary, plan.width + 2
     shapes = [(summary.products, (size, size)), (summary.sizes, (size,)), (summary.center, (size - 1,))]
     shapes.append((kept.scale, (size - 2,)))
+    if kept.extremes is not None:
+        shapes.append((kept.extremes, (2, len(plan.numeric_places))))
     if summary.root is not None:
         shapes.append((summary.root.matrix, (*summary.root.matrix.shape[:1], size)))
         require(0 < summary.root.rounding < 1e-6 and 0 <= summary.root.blur < 1e-6, "its summary is out of range")

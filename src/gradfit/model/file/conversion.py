@@ -1,46 +1,49 @@
 """Between a model and the schema, field by field where their names agree. A rename inside gradfit is undone here."""
 
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
-from gradfit.model.file.checks import check_model
-from gradfit.model.file.schema import FORMAT, VERSION, SavedModel
+from gradfit.model.file.checks import check_groups, check_model
+from gradfit.model.file.schema import FORMAT, VERSION, SavedGroups, SavedModel
+from gradfit.model.groups import Groups
 from gradfit.model.model import Model
+from gradfit.records import replace
+from gradfit.solvers.groups import StackedFits
 
-T = TypeVar("T")
 _BESIDE_THE_SLOPES = ("intercept", "level", "center")
 
 
-def to_schema(model: Model) -> SavedModel:
-    fields = to_builtins(model)
-    line = fields.pop("line")
-    fields |= {name: line[name] for name in _BESIDE_THE_SLOPES}
-    fields["coefficients"] = dict(zip(model.plan.names, line["slopes"], strict=True))
-    return msgspec.convert(fields | {"format": FORMAT, "version": VERSION}, SavedModel)
+def to_schema(fitted: Model | Groups, keep_summary: bool) -> SavedModel | SavedGroups:
+    fields = msgspec.to_builtins(fitted, enc_hook=lambda numbers: numbers.tolist(), str_keys=True)
+    heading = {"format": FORMAT, "version": VERSION}
+    for model, own in _with_fields(fitted, fields):
+        line = own.pop("line")
+        own |= heading | {name: line[name] for name in _BESIDE_THE_SLOPES}
+        own["coefficients"] = dict(zip(model.plan.names, line["slopes"], strict=True))
+        own["kept"] = own["kept"] if keep_summary else None
+    return msgspec.convert(fields | heading, SavedGroups if isinstance(fitted, Groups) else SavedModel)
 
 
-def from_schema(saved: SavedModel) -> Model:
-    fields = msgspec.to_builtins(saved)
-    fields["line"] = {name: fields[name] for name in _BESIDE_THE_SLOPES} | {"slopes": [*saved.coefficients.values()]}
-    return from_builtins(fields, Model)
-
-
-def checked_model(saved: SavedModel) -> Model:
+def from_schema(saved: SavedModel | SavedGroups) -> Model | Groups:
     """Raises ValueError if its parts do not fit together."""
-    model = from_schema(saved)
-    check_model(model, list(saved.coefficients))
-    return model
+    fields = msgspec.to_builtins(saved)
+    for _, own in _with_fields(saved, fields):
+        own["line"] = {name: own[name] for name in _BESIDE_THE_SLOPES} | {"slopes": [*own["coefficients"].values()]}
+    kind = Groups if isinstance(saved, SavedGroups) else Model
+    fitted = msgspec.convert(fields, kind, dec_hook=lambda _, numbers: np.array(numbers, float), str_keys=True)
+    for model, own in _with_fields(fitted, fields):
+        check_model(model, list(own["coefficients"]))
+    if isinstance(fitted, Groups):
+        if not len(fitted.stack.groups):  # an empty list has no shape
+            fitted = replace(fitted, stack=StackedFits.joined([], fitted.shared.plan.width))
+        check_groups(fitted)
+    return cast(Model | Groups, fitted)
 
 
-def to_builtins(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=lambda numbers: numbers.tolist())
-
-
-def from_builtins(fields: Any, kind: type[T]) -> T:
-    return msgspec.convert(fields, kind, dec_hook=_array)
-
-
-def _array(kind: Any, numbers: Any) -> Any:
-    return np.array(numbers, dtype=float)
+def _with_fields(fitted: Any, fields: Any) -> list[tuple[Any, Any]]:
+    """Each model that it holds, with that model's part of the fields."""
+    if "stack" not in fields:
+        return [(fitted, fields)]
+    return [(fitted.shared, fields["shared"]), *zip(fitted.apart.values(), fields["apart"].values(), strict=True)]

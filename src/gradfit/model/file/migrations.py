@@ -16,7 +16,9 @@ def _from_version_1(document: Document) -> None:
 
 
 def _from_version_2(document: Document) -> None:
-    """Version 3 only adds parts, each with a default."""
+    if stack := document.get("stack"):
+        stack["penalty"] = stack["wald"] = [0.0] * len(stack["groups"])
+        document["stack_notes"] = [note for note in document["shared"]["notes"] if note["code"] == "baselines"]
 
 
 _STEPS: dict[int, Callable[[Document], None]] = {1: _from_version_1, 2: _from_version_2}

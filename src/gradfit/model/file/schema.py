@@ -185,6 +185,7 @@ class SavedKeptSummary(Struct):
     observed: dict[str, tuple[int, float]]
     weighted: bool
     extents: dict[str, SavedExtent] = {}
+    extremes: Rows | None = None
 
 
 class SavedRelation(Struct):
@@ -259,6 +260,8 @@ class SavedStackedFits(Struct):
     total_squares: Vector
     error: Vector
     steps: Vector
+    penalty: Vector
+    wald: Vector
 
 
 class SavedGroups(SavedHeading):
@@ -271,3 +274,7 @@ class SavedGroups(SavedHeading):
     stack: SavedStackedFits
     apart: dict[str, SavedModel]
     failures: dict[str, str]
+    stack_notes: list[SavedNote]
+    std_errors: str | None = "classical"
+    reach: list[Rows] | None = None
+    level_counts: dict[str, Rows] = {}
