@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -10,13 +11,14 @@ from oracle import Exact, correlated
 from pytest import approx
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import gradfit
 from gradfit.sklearn import GradientDescentRegressor
 
 
@@ -155,3 +157,59 @@ def test_a_bad_batch_is_refused_at_once_and_loses_no_earlier_one():
         with pytest.raises(ValueError, match=r"NaN|limit"):
             model.partial_fit(np.full((2, 2), bad), y[:2])
     assert model.coef_ == approx(Exact(x, y).parameters[1:], rel=1e-12)
+
+
+def after_misleading_rows(**parameters):
+    x, y = correlated(np.random.default_rng(7), 2003, 3)
+    y[:3], model = -y[:3], GradientDescentRegressor(**parameters)
+    for rows in np.split(np.arange(2003), range(3, 2003, 10)):
+        model.partial_fit(x[rows], y[rows])
+    return x, y, model
+
+
+def test_every_thread_predicts_from_all_the_batches():
+    x, y, model = after_misleading_rows()
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(model.predict, [x[:5]] * 8):
+            assert found == approx(LinearRegression().fit(x, y).predict(x[:5]), rel=1e-9)
+
+
+def test_a_changed_penalty_counts_from_the_next_batch():
+    x, y, model = after_misleading_rows(penalty_scale="raw")
+    model.l2 = 0.5
+    x, y = np.vstack([x, x[:7]]), np.append(y, y[:7])
+    assert model.partial_fit(x[-7:], y[-7:]).coef_ == approx(Ridge(0.5 * len(y)).fit(x, y).coef_, rel=1e-9)
+
+
+def test_a_refused_fit_leaves_the_model_whole():
+    x, y, model = after_misleading_rows()
+    with pytest.raises(ValueError, match="negative"):
+        model.fit(x[:, :2], y, sample_weight=-np.ones(len(y)))
+    assert model.predict(x[:5]) == approx(LinearRegression().fit(x, y).predict(x[:5]), rel=1e-9)
+
+
+@pytest.mark.parametrize("rows", [1, 200_000])
+def test_predictions_follow_the_attributes(rows):
+    x, y, model = after_misleading_rows()
+    model.intercept_ += 100
+    model.coef_[0] = 0
+    truth, new = LinearRegression().fit(x, y), np.resize(x, (rows, 3))
+    assert model.predict(new)[-1] == approx(truth.intercept_ + 100 + new[-1, 1:] @ truth.coef_[1:])
+
+
+def test_a_row_of_zeros_among_one_hot_columns_gets_the_mean_of_the_levels():
+    x, y = np.eye(3).repeat(2, axis=0), [10, 12, 20, 22, 90, 92]
+    with pytest.warns(gradfit.GradfitWarning, match="shortest"):
+        assert GradientDescentRegressor().fit(x, y).predict([[0, 0, 0]]) == approx([41])
+
+
+@pytest.mark.parametrize(
+    ("rows", "intercept", "ones"), [(30, True, 0), (30, False, 0), (30, False, 2), (4, True, 0), (4, False, 0)]
+)
+def test_among_equal_fits_the_estimator_takes_the_shortest(rows, intercept, ones):
+    x, y = correlated(np.random.default_rng(8), rows, 5)
+    x = np.column_stack([x * [1, 10, 1, 0.1, 1], x[:, 0] - x[:, 1] + ones, np.full(rows, ones)])
+    shifted = x - x.mean(axis=0) * intercept
+    model = GradientDescentRegressor(fit_intercept=intercept).fit(x, y)
+    assert model.coef_ == approx(np.linalg.pinv(shifted, 1e-10) @ y, abs=1e-8)
+    assert model.intercept_ == approx((y.mean() - x.mean(axis=0) @ model.coef_) * intercept, abs=1e-8)

@@ -179,3 +179,43 @@ def test_what_cannot_combine_with_it_is_refused_by_name(options):
 def test_it_is_an_error_if_no_group_can_be_fitted():
     with pytest.raises(InputError, match=r"No group can be fitted.*1 row"):
         gradfit.fit(TABLE, "y ~ a", by="w")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "options", [{}, {"std_errors": "hc1"}, {"l2": 0.3}, {"l2": 0.3, "penalty_scale": "raw"}], ids=str
+)
+def test_ridges_robust_errors_and_no_intercept_descend_together(options, intercept, weights, tmp_path):
+    table, options = TABLE.assign(a=TABLE.a - 1.7e9 + 50), options | {"intercept": intercept, "weights": weights}
+    fits = gradfit.fit(table, "y ~ a + b", by="shop", cost="ssr", **options)
+    fits.save(tmp_path / "groups.json")
+    assert not fits.groups.apart
+    for shop in (0, 12):
+        alone = gradfit.fit(table, "y ~ a + b", where=f"shop == {shop}", cost="ssr", **options)
+        for found in fits[shop], gradfit.load(tmp_path / "groups.json")[shop]:
+            np.testing.assert_allclose(found.to_pandas(), alone.to_pandas(), rtol=1e-8)
+            for name in ("cost", "r_squared", "adjusted_r_squared", "f_statistic", "aic", "std_errors", "l2"):
+                assert found.to_dict()[name] == pytest.approx(alone.to_dict()[name])
+            assert found.notes == alone.notes[1:]
+        np.testing.assert_allclose(fits.to_pandas().loc[shop, "coefficient":"upper"], alone.to_pandas(), rtol=1e-8)
+        if "l2" not in options:
+            np.testing.assert_allclose(fits[shop].covariance, alone.covariance, rtol=1e-7)
+
+
+SIZES = TABLE.assign(size=(1 + TABLE.shop) * TABLE.w, zone=np.array(["e", "n", "s"])[np.arange(len(TABLE)) % 3])
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_summary": True}], ids=["together", "apart"])
+@pytest.mark.parametrize("formula", ["b ~ size", "b ~ log(size)", "b ~ log(size) + zone"])
+def test_a_group_has_its_own_ranges_also_after_an_update(formula, options):
+    more = SIZES[SIZES.shop == 15].head(20)
+    group, rows = gradfit.fit(SIZES, formula, by="shop", **options)[3], SIZES[SIZES.shop == 3]
+    for found, own in (group, rows), (group.update(more), pd.concat([rows, more])):
+        alone = gradfit.fit(own, formula)
+        effects = found.effects("size").to_pandas()
+        assert [effects.index[0], effects.index[-1]] == pytest.approx([own["size"].min(), own["size"].max()])
+        np.testing.assert_allclose(effects, alone.effects("size").to_pandas(), rtol=1e-7)
+        np.testing.assert_array_equal(found.model.reach, alone.model.reach)
+        if "zone" not in formula:
+            np.testing.assert_allclose(found.invert(0.1), alone.invert(0.1), rtol=1e-6)
