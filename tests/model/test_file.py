@@ -149,5 +149,8 @@ def fields_in(kind):
 
 def test_the_schema_has_a_place_for_every_field_of_a_model():
     inside, saved = fields_in(Model), fields_in(SavedModel)
-    assert {name for name in inside - saved if not name.startswith(".line")} == {".plan.types.tentative"}
+    assert {name for name in inside - saved if not name.startswith(".line")} == {
+        ".plan.types.tentative",
+        ".plan.types.category",
+    }
     assert saved - inside == {".format", ".version", ".intercept", ".coefficients", ".level", ".center"}

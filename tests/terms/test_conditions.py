@@ -129,7 +129,7 @@ def test_a_baseline_makes_a_column_of_numbers_a_category(frame):
         ("y ~ C(zone, Treatment('north'))", {}, r"baseline=\{'zone': 'south'\}"),
         ("y ~ factor(year)", {}, r"C\(name\)"),
         ("y ~ year > 1945", {}, r"inside I\(\)"),
-        ("y ~ I(zone == 'east')", {}, "compares only numbers"),
+        ("y ~ I(x + 'east')", {}, "can only be compared with a column"),
         ("y ~ x", {"alpha": 0.1}, "learning_rate .* l1 .* l2"),
         ("y ~ x", {"lr": 0.1}, "Use learning_rate"),
         ("y ~ x", {"max_iter": 100}, "tolerance .* steps"),

@@ -15,6 +15,7 @@ from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
 from gradfit.records import replace
 from gradfit.sources import numbers
+from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, faulty
 from gradfit.terms.expressions import columns_in
@@ -54,18 +55,16 @@ def extent_of(model: Model, name: str, wanted: str) -> Extent:
 
 def along(model: Model, column: str, values: Any, interval: str | None, weights: Floats | None = None) -> Floats:
     """What `predictions` gives at these values of the column. A category's mean is its levels in their shares."""
-    others = [name for name in model.plan.features if name != column]
-    named: dict[str, Any] = {
-        name: np.full(len(values), extent_of(model, name, "effects").mean)
-        for name in others
-        if name not in model.plan.levels
-    }
-    if model.plan.levels:
-        import polars as pl
-
-        named |= {name: pl.Series([AVERAGE_LEVEL] * len(values)) for name in others if name in model.plan.levels}
-        values, model = pl.Series(values) if column in model.plan.levels else values, averaging_model(model)
-    columns = Columns(named | {column: values}, range(len(values)))
+    plan, count = model.plan, len(values)
+    others = (name for name in plan.numbers if name != column)
+    named = {name: np.full(count, extent_of(model, name, "effects").mean) for name in others}
+    labels = {name: Labels.of([AVERAGE_LEVEL] * count) for name in plan.levels}
+    if column in plan.levels:
+        labels[column] = Labels.of(values)
+    if column in plan.numbers:
+        named[column] = np.array(values, dtype=float)
+    model = averaging_model(model)
+    columns = Columns(named, range(count), labels=labels)
     x, faults = design_matrix(model.plan, columns)
     found = predictions(model, x, interval, None, weights)
     found[faulty(faults, len(values))] = np.nan

@@ -1,7 +1,6 @@
-"""The steps of a fit with fixed effects: gather the rows, drop the singletons, demean, descend and assess."""
+"""The steps of a fit with fixed effects: gather the rows in use, demean, descend and assess."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -12,23 +11,22 @@ from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Absorbing, Account, Fit
 from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import share_explained
-from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.messages import option, quoted
 from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
 from gradfit.options import Options
 from gradfit.passes.block import Block
-from gradfit.passes.keys import Key, singletons
-from gradfit.passes.moments import Moments, measure
+from gradfit.passes.keys import Key
+from gradfit.passes.moments import Moments
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
 from gradfit.solvers.inputs import checked_summary, precedence_for
-from gradfit.sources.levels import KeyedRows, Levels
+from gradfit.sources.levels import Levels
 from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
-from gradfit.terms.plan import Plan
 
 
 def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
@@ -36,21 +34,19 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     prepared = source.prepare(repeatedly=True)
     moments, plan = checked_summary(prepared).moments, replace(prepared.plan, intercept=False)
     check_width(prepared, "absorb")
-    rows, dropped = _without_singletons(KeyedRows.of(source, prepared), plan)
-    block, (keys, levels) = rows.block, zip(*map(rows.levels, plan.absorbed), strict=True)
-    target = moments if len(block) == moments.rows else _target_moments(block)
+    block, rows = prepared.keyed()
+    keys, levels = zip(*map(rows.levels, plan.absorbed), strict=True)
     with blas_threads(1):  # the threads take a column each
-        descent = AbsorbedDescent(block, keys, rows.threads, in_place=dropped > 0)
+        descent = AbsorbedDescent(block, keys, rows.threads, in_place=rows.in_use is not None)
         found = descent.solve(options.descent, precedence_for(plan))
-        absorbed = _absorbed(descent, found, keys, levels, moments, dropped)
+        absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons)
     absorbing = Absorbing(
         absorbed,
-        target.weight * float(target.spread[TARGET]) ** 2,
+        moments.weight * float(moments.spread[TARGET]) ** 2,
         _counted_in_clusters(keys, block, descent.rank),
         found.aliases,
     )
-    singles = f"Dropped {counted(dropped, 'singleton')}: a row that is alone in a level says nothing of slopes."
-    account = Account.of(source, prepared, *rows.notes, *[Note("singletons", singles)] * bool(dropped))
+    account = Account.of(source, prepared)
     account = replace(
         account, reach=reach_of(plan, moments, None if account.sample is None else account.sample.drawn), sample=None
     )
@@ -72,26 +68,10 @@ def check_width(prepared: Prepared, name: str) -> None:
         )
 
 
-def _without_singletons(rows: KeyedRows, plan: Plan) -> tuple[KeyedRows, int]:
-    if (alone := singletons([rows.key(names) for names in plan.absorbed])) is None:
-        return rows, 0
-    if alone.all():
-        names = listed(quoted(":".join(names)) for names in plan.absorbed)
-        raise InputError(
-            f"There is no row to fit: each is alone in its level of {names}, or comes to be once others are dropped, "
-            "so the effects fit it exactly. Absorb fewer columns, or coarser ones."
-        )
-    return rows.where(~alone), int(np.count_nonzero(alone))
-
-
 def _counted_in_clusters(keys: tuple[Key, ...], block: Block, rank: int) -> int:
     """Effects that are nested in a cluster are paid for by the clusters' own degrees of freedom."""
     ways = [] if block.clusters is None else [np.ascontiguousarray(w) for w in np.atleast_2d(block.clusters.T)]
     return min(rank, 1 + sum(key.size - 1 for key in keys if not any(map(key.nested_in, ways))))
-
-
-def _target_moments(block: Block) -> Moments:
-    return reduce(Moments.merge, map(measure, replace(block, x=block.x[:, :0]).spans(2**16)))
 
 
 def _absorbed(

@@ -28,7 +28,6 @@ from gradfit.solvers.groups import StackedFits, Tile, descend_together
 from gradfit.solvers.inputs import checked_summary, problem_for, with_own_intercept
 from gradfit.solvers.solve import solve
 from gradfit.sources.encoder import Encoder
-from gradfit.sources.levels import KeyedRows
 from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD
 from gradfit.terms.extents import Extent
@@ -48,7 +47,7 @@ class Accounts(Struct, frozen=True):
     def of(cls, source: Source, plan: Plan, grouped: GroupedRows, whole: Account) -> "Accounts":
         """What the terms do not show takes a design of its own: each level, and each feature that is no term."""
         hidden = [name for name in whole.extents if name in plan.features and name not in plan.bare]
-        factors = [*map(Factor, hidden), *(Factor(name, "all-levels") for name in plan.levels)]
+        factors = [*map(Factor, hidden), *(Factor(plan.groupings[name], "all-levels") for name in plan.levels)]
         extremes = grouped.extremes(grouped.block.x, plan.numeric_places)
         if not factors:
             return cls(whole, extremes, {}, {})
@@ -98,9 +97,9 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     prepared = source.prepare(repeatedly=True)
     checked_summary(prepared)
     check_width(prepared, "by")
-    plan, rows = prepared.plan, KeyedRows.of(source, prepared)
+    plan, (block, rows) = prepared.plan, prepared.keyed()
     key, levels = rows.levels(plan.by)
-    grouped, whole = GroupedRows.of(rows.block, key, rows.threads), Account.of(source, prepared, *rows.notes)
+    grouped, whole = GroupedRows.of(block, key, rows.threads), Account.of(source, prepared)
     baselines = tuple(note for note in whole.notes if note.code == "baselines")
     accounts = Accounts.of(source, plan, grouped, replace(whole, notes=baselines, sample=None))
     with blas_threads(1):
@@ -116,7 +115,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     if isinstance(example, str):
         raise InputError(f"No group can be fitted. The first is {quoted(levels.spelled(0))}: {example}")
 
-    used = len(rows.block) - int(key.counts[[*failures]].sum())
+    used = len(block) - int(key.counts[[*failures]].sum())
     quality = Quality(whole.rows_read, used, None, plan.intercept, None, False, whole.weighted)
     no_line = Line(0.0, np.zeros(plan.width), np.zeros(plan.width), 0.0)
     shared = Model(no_line, quality, example.descent, example.objective, plan, whole.notes)

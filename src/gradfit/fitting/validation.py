@@ -27,7 +27,7 @@ from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import level_codes
+from gradfit.terms.levels import level_codes
 from gradfit.terms.plan import Plan
 
 _SEARCH_FOLDS = 5
@@ -175,5 +175,5 @@ def _levels_by_fold(columns: Columns, encoder: Encoder, names: list[str], folds:
     columns, plan, present = encoder.usable(columns), encoder.plan, []
     for name in names:
         present.append(np.zeros((len(plan.levels[name]), folds.count), dtype=bool))
-        present[-1][level_codes(plan, name, columns[name]), folds.of(columns)] = True
+        present[-1][level_codes(plan, name, columns), folds.of(columns)] = True
     return np.concatenate(present)

@@ -27,14 +27,13 @@ from gradfit.passes.threads import allowed_cpus
 from gradfit.records import replace
 from gradfit.sources import numbers, pairing
 from gradfit.sources.arrays import check_features
-from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_rounded
+from gradfit.sources.frames import NoSuchColumn, NumericFrame
 from gradfit.sources.opening import READING, matching_columns, reading_for
-from gradfit.sources.scans import columns_of, respelled
+from gradfit.sources.scans import columns_of, respelled, types_in
 from gradfit.terms.columns import Columns
-from gradfit.terms.conditions import Condition
+from gradfit.terms.conditions import Condition, Views, typed, weights_expression
 from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty
 from gradfit.terms.expressions import Expression, columns_in, invertible
-from gradfit.terms.weights import weights_expression
 
 if TYPE_CHECKING:
     import polars as pl
@@ -220,9 +219,7 @@ class Predictor:
             return None
         with suppress(NoSuchColumn):
             if (frame := NumericFrame.of(data)) is not None:
-                columns = frame.select(plan.features, [*self.targets, *plan.keys])
-                if any(is_rounded(columns.named[name]) for name in plan.keys):
-                    return None
+                columns = frame.select(plan.features, self.targets, plan.keys)
                 values, remarks = self._of_columns(columns, None, Remarks())
                 if not remarks.problems:
                     self._count(columns, remarks)
@@ -241,25 +238,30 @@ class Predictor:
     ) -> Iterator[tuple["pl.DataFrame | None", Floats, dict[int, str]]]:
         """For each batch: its rows as they were read, if wanted; their predictions; and the reason for each blank."""
         plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
-        where = None if text is None else Condition.of(text, table, plan.label_case)
-        weighing = [] if weights is None or isinstance(weights, np.ndarray) else columns_in(weights)
+        where = None if text is None else Condition.of(text, table)
+        weighing = [] if weights is None or isinstance(weights, np.ndarray) else [weights]
+        uses = [*weighing, *([where.tree] if where else [])]
         spellings = matching_columns(table, plan, [*plan.inputs, *self.targets])
         known = respelled({name: plan.type_of(name) for name in spellings}, spellings)
-        known = dict.fromkeys(weighing, tables.ColumnType("number")) | known
-        types = table.types([*known, *(columns_in(where.tree) if where else [])], known)
+        names = [*known, *(name for use in uses for name in columns_in(use))]
+        types = types_in(table, names, known, Views.of(uses), {})
         self.notes += table.notes
         read = 0
         for batch in table.batches(types, keep_raw, lenient=True):
             assert batch.problems is not None
             columns, raw, problems, remarks = columns_of(batch, spellings), batch.raw, batch.problems, Remarks()
-            as_spelled, read = columns_of(batch, {}) if where or weighing else columns, read + len(columns)
+            as_spelled, read = columns_of(batch, {}) if uses else columns, read + len(columns)
             if where is not None:
                 kept = where.holds(as_spelled, types)
                 columns, as_spelled = columns.where(kept), as_spelled.where(kept)
                 raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
             if problems.null_count() < len(columns):
                 remarks.add(problems.is_not_null().to_numpy(), 0, problems.drop_nulls().to_list())
-            own = weights if weights is None or isinstance(weights, np.ndarray) else computed(weights, as_spelled, [])
+            own = (
+                weights
+                if weights is None or isinstance(weights, np.ndarray)
+                else computed(typed(weights, types), as_spelled, [])
+            )
             if isinstance(weights, np.ndarray) and len(weights) > 1:
                 own = weights.take(columns.numbers, mode="clip")
             values, remarks = self._of_columns(columns, own, remarks)

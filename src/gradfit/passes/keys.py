@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.records import cached_property
+from gradfit.tables.cells.codes import factorized
 
 _MANY_ROWS = 200_000
 _CACHED_ROWS = 2**15
@@ -22,17 +23,7 @@ class Key(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, values: Any) -> tuple["Key", Any]:
         """The key of an array of numbers, and the number that each code stands for, in rising order."""
-        kind = values.dtype
-        if values.dtype.kind in "iu" and len(values) and int(values.max()) - int(low := values.min()) < 4 * len(values):
-            if values.dtype.itemsize < 8:  # a difference might not fit
-                values, low = values.astype(np.int64), int(low)
-            codes = (values - low if low else values).view(np.int64)
-            counts = np.bincount(codes)
-            present = np.flatnonzero(counts)
-            if len(present) < len(counts):
-                codes = (np.cumsum(counts > 0) - 1).take(codes)
-            return cls(codes, counts[present]), (present.astype(values.dtype) + low).astype(kind, copy=False)
-        levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        codes, counts, levels = factorized(values)
         return cls(codes, counts), levels
 
     @property

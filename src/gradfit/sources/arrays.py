@@ -16,10 +16,12 @@ from gradfit.options.conflicts import refuse
 from gradfit.passes.block import COMPILED_CELLS, joined
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream
+from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
+from gradfit.sources.keys import Keys
 from gradfit.sources.pairing import name_of
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
@@ -40,6 +42,7 @@ class ArraySource(Source):
     weights: str | None
     threads: int
     notes: Sequence[Note] = ()
+    keys: Keys | None = None  # once `data` is narrowed to the rows in use
 
     def __post_init__(self) -> None:
         self.local = isinstance(self.data, Columns)
@@ -64,6 +67,15 @@ class ArraySource(Source):
         spare: Spare = None,
         needs_summary: bool = False,
     ) -> Prepared:
+        if self.plan.keys and self.keys is None and isinstance(self.data, Columns):
+            usable = Encoder(self.plan, self.weights).usable(self.data)
+            if len(usable):
+                keys = Keys.of([usable], self.plan, self.threads)
+                in_use = usable if keys.in_use is None else usable.where(keys.uses(usable))
+                notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
+                source = ArraySource(self.plan, in_use, len(in_use), self.weights, self.threads, keys=keys)
+                prepared = source.prepare(select, folds, True, spare, needs_summary)
+                return replace(prepared, rows_read=self.rows, notes=[*notes, *self.notes, *keys.notes], keys=keys)
         plan, data, matrix, whole = self.plan, self.data, self.matrix, None
         sparse = is_sparse(matrix)
         large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= COMPILED_CELLS
@@ -157,7 +169,7 @@ def _weights_name(plan: Plan) -> str:
 
 def check_features(plan: Plan, x: Any) -> None:
     """An array's columns stand for the plan's features, in their order."""
-    if plan.levels or plan.keys:
+    if plan.keys or len(plan.numbers) < len(plan.features) or plan.levels:
         raise InputError("This model has categories, so it needs named columns: a data frame, a dict or a file.")
     if x.shape[1] != len(plan.features):
         raise InputError(

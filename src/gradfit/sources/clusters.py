@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from gradfit import tables
+from gradfit.arrays import Indexes
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.options.values import items
 from gradfit.records import replace
+from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
+from gradfit.terms.levels import words_among
 
 ROLES = ("cluster", "second cluster")
 
@@ -33,31 +36,27 @@ def by_role(given: Any, table: Any = None) -> dict[str, Any]:
     return dict(zip(ROLES, ways, strict=False))
 
 
-def keys_of(ways: Sequence[Any], label_case: str | None = None) -> Any:
+def keys_of(ways: Sequence[Any]) -> Any:
     """What `Block.clusters` holds. A value has the same key in every part of a table."""
-    keys = [_keys(values, label_case) for values in ways]
+    keys = list(map(_keys, ways))
     return np.column_stack(keys) if len(keys) > 1 else keys[0] if keys else None
 
 
-def with_clusters(columns: Columns, names: Sequence[str], label_case: str | None = None) -> Columns:
-    return replace(columns, clusters=keys_of([columns[name] for name in names], label_case))
+def with_clusters(columns: Columns, names: Sequence[str]) -> Columns:
+    return replace(columns, clusters=keys_of([columns.stored_labels(name) for name in names]))
 
 
-def _keys(values: Any, label_case: str | None) -> Any:
-    if isinstance(values, np.ndarray):
-        values = values.reshape(-1)
-        if values.dtype.kind == "f":
-            values = values.astype(float, copy=False)
-            with np.errstate(invalid="ignore"):
-                whole = values.astype(np.int64)
-            return np.where(whole == values, whole, values.view(np.int64))
-        if values.dtype.kind in "iubmM":
-            return values.astype(np.int64, copy=False)
-        import polars as pl
-
-        values, label_case = pl.Series(values.astype(str)), "keep"
-    # Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all.
-    labels = values.drop_nulls().unique()
-    words = labels if label_case == "merge" else labels.filter(~labels.str.contains("[0-9]"))
-    folded = {word: word.casefold() for word in words if tables.ignores_case(word, label_case)}
-    return (values.replace(folded) if folded else values).hash().to_numpy().view(np.int64)
+def _keys(cells: Labels | Any) -> Indexes:
+    """An integer is its own key, however it is stored, and any other label's is its hash."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iubmM":
+        return cells.reshape(-1).astype(np.int64, copy=False)
+    if isinstance(cells, np.ndarray):
+        cells = replace(
+            Labels.of(cells.reshape(-1).astype(cells.dtype if cells.dtype.kind == "f" else str)), case="keep"
+        )
+    if isinstance(cells.distinct, np.ndarray):
+        return np.asarray(cells.mapped(cells.distinct, 0))
+    text, whole = cells.series, cells.series.cast(int, strict=False)
+    folded = {word: word.casefold() for word in words_among(cells) if tables.ignores_case(word, cells.case)}
+    hashes = (text.replace(folded) if folded else text).hash().reinterpret(signed=True)
+    return np.asarray(cells.mapped(whole.zip_with(whole.cast(str).eq_missing(text), hashes).to_numpy(), 0))

@@ -17,10 +17,10 @@ from gradfit.passes.stream import Stream
 from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.sources.pairing import check_indexes
-from gradfit.sources.scans import Spellings, Types, columns_of, respelled, types_in
+from gradfit.sources.scans import Spellings, columns_of, respelled, types_in
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
-from gradfit.terms.conditions import Condition
+from gradfit.terms.conditions import Condition, Types, Views
 
 if TYPE_CHECKING:
     from gradfit.tables import Table
@@ -112,10 +112,12 @@ class DaskScan:
     _orders: list[int] | None = None
     small = False
 
-    def types(self, names: Sequence[str], trained: Types) -> dict[str, ColumnType]:
+    def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
         if self.table.paths:
-            return types_in(self.table, names, trained, self.spellings)
-        of = partial(_partition_types, reading=self.reading, names=names, trained=trained, spellings=self.spellings)
+            return types_in(self.table, names, trained, views, self.spellings)
+        of = partial(
+            _partition_types, reading=self.reading, names=names, trained=trained, views=views, spellings=self.spellings
+        )
         stream = self._stream(of)
         if (types := stream.head().fold(_first_known) or stream.fold(_first_known)) is None:
             raise InputError("The Dask data frame has no rows.")

@@ -27,6 +27,7 @@ class NoSuchColumn(LookupError):
 class NumericFrame(Struct, frozen=True):
     named: Mapping[str, Any]
     rows: int
+    source: Any = None  # the pandas frame, if its columns were copied together and so took one type
     unnamed: frozenset[str] = frozenset()
     index: frozenset[str] = frozenset()
     has_header: bool = True
@@ -51,7 +52,7 @@ class NumericFrame(Struct, frozen=True):
         if library == "dict":
             return cls(dict(zip(names, columns, strict=True)), rows)
         if library == "pandas" and (rows * len(names) <= _FEW_CELLS or rows <= _FEW_ROWS):
-            return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows)
+            return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows, data)
         if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in data):
             return None  # its arrays would be copies
         return cls({name: data[name].to_numpy() for name in names}, rows)
@@ -68,7 +69,8 @@ class NumericFrame(Struct, frozen=True):
             raise NoSuchColumn(name)
         return name
 
-    def select(self, features: tuple[str, ...], others: Sequence[str] = ()) -> Columns:
+    def select(self, features: tuple[str, ...], others: Sequence[str] = (), keys: Sequence[str] = ()) -> Columns:
+        """The `keys` are to be labels, and so keep the type in which they are stored."""
         named = {name: self.named[self.resolve(name)] for name in (*features, *others)}
         columns = [named[name] for name in features]
         if not columns or self.rows * len(columns) > _FEW_CELLS:
@@ -77,7 +79,9 @@ class NumericFrame(Struct, frozen=True):
             matrix = np.array(columns, dtype=float).T
         if matrix is not None:
             named = {name: named[name] for name in others}
-        return Columns(named, range(self.rows), matrix=matrix, features=features)
+        stored = self.named if self.source is None else self.source
+        labels = {name: np.asarray(stored[self.resolve(name)]) for name in keys}
+        return Columns(named, range(self.rows), matrix=matrix, features=features, labels=labels)
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -124,8 +128,3 @@ def is_finite(columns: Columns, threads: int) -> bool:
 @np.errstate(all="ignore")
 def _have_finite_squares(vectors: list[Any]) -> bool:
     return all(math.isfinite(vector @ vector) for vector in vectors)
-
-
-def is_rounded(ids: Any) -> bool:
-    """Whether these are floats so large that two ids may have become one."""
-    return bool(ids.dtype.kind == "f" and np.fmax.reduce(np.abs(ids), initial=0.0) >= 2**53)

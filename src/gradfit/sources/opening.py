@@ -19,18 +19,17 @@ from gradfit.records import replace
 from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
-from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite, is_rounded
+from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import Source
 from gradfit.sources.tables import TableSource
-from gradfit.terms.conditions import Condition
+from gradfit.terms.conditions import Condition, weights_expression
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_names, plan_of_numbers
 from gradfit.terms.request import Request, read_request
 from gradfit.terms.roles import far_off_values, named_like_id
-from gradfit.terms.weights import weights_expression
 
 READING = names_in("reading")
 _FEW_CELLS = 150_000  # BLAS would hardly use a second thread, and limiting it takes a good share of the work
@@ -112,7 +111,7 @@ def _request(
         ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
         request = read_request(table, options, names.get("y"), names.get("weights"), ways, weights_of)
     if weights_of is not None or where is not None:
-        condition = None if where is None else Condition.of(where, table, request.label_case)
+        condition = None if where is None else Condition.of(where, table)
         request = replace(request, weights_of=weights_of, where=condition)
     return request, beside
 
@@ -126,12 +125,13 @@ def _numeric_frame(
     if (frame := NumericFrame.of(data)) is None:
         return None
     request, beside = _request(frame, given, options, trained)
-    if request.weights_of is not None:
+    if request.weights_of is not None or request.missing == "fill" or any(map(named_like_id, request.others)):
         return None
-    if request.categorical or request.missing == "fill" or any(map(named_like_id, request.others)):
+    if request.categorical or not request.is_arithmetic:
         return None
     plan = trained or plan_of_numbers(request)
-    columns = frame.select(plan.features, [name for name in request.essentials if name not in beside])
+    others, keys = ([n for n in names if n not in beside] for names in (request.essentials, request.ids))
+    columns = frame.select(plan.features, others, keys)
     arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
     columns = replace(columns, named={**columns.named, **arrays})
     if (
@@ -140,11 +140,7 @@ def _numeric_frame(
         or not is_finite(columns, threads)
     ):
         return None
-    if any(is_rounded(frame.named[name]) for name in request.keys):
-        return None
     if request.clusters:
-        if any(abs(columns[name]).max() >= 2**53 for name in request.clusters):
-            return None  # as floats, such long ids would be rounded into one another
         columns = clusters.with_clusters(columns, request.clusters)
     check_names(plan)
     notes = [] if trained else far_off_values(columns, [*plan.features, *columns_in(plan.target)])
@@ -188,6 +184,7 @@ def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:
         na=tuple(dict.fromkeys([*na, *reading.na])),
         not_na=tuple(dict.fromkeys([*not_na, *reading.not_na])),
         totals=reading.totals or plan.totals,
+        label_case=plan.label_case,
     )
 
 

@@ -2,20 +2,24 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 
 from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.stream import Stream, merge_pairwise
+from gradfit.records import replace
 from gradfit.sources.encoder import Encoder
+from gradfit.sources.keys import Keys
 from gradfit.sources.source import FoldSummaries
 from gradfit.sources.splits import Folds
 from gradfit.tables import ColumnType
 from gradfit.terms import planning
 from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed, extended, observed_in
+from gradfit.terms.formula import is_category
 from gradfit.terms.parser import DOT
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
@@ -68,8 +72,22 @@ class Planner(Struct, frozen=True):
 
     def tallying(self, draft: Draft) -> Callable[[Columns], Tally]:
         doubtful = [name for name, column in self._judged().items() if may_be_no_feature(name, column, self.request)]
-        features = self.request.features(self._others(draft))
-        return partial(tally, request=self.request, features=features, doubtful=doubtful)
+        request, others = self.request, self._others(draft)
+        if request.trained is not None:
+            numeric, categories = request.trained.numbers, request.trained.groupings
+        else:
+            factors = [factor for term in planning.products_of(request, others, self.types) for factor in term]
+            categories = {str(of): of for of in map(planning.grouping_of, filter(is_category, factors))}
+            names = dict.fromkeys(name for factor in factors if not is_category(factor) for name in columns_in(factor))
+            numeric = tuple(name for name in names if self.types[name].kind != "label")
+        return partial(
+            tally,
+            request=request,
+            features=request.features(others),
+            numeric=numeric,
+            categories=categories,
+            doubtful=doubtful,
+        )
 
     def revised(self, draft: Draft, counts: Tally) -> Draft:
         if self.request.trained is not None:
@@ -111,6 +129,16 @@ class Planner(Struct, frozen=True):
             raise InputError(f"There is no feature to fit. {why}".strip())
         planning.check_names(draft.plan)
         return draft.plan, planning.with_filled_extents(counts, draft.plan)
+
+    def for_rows_in_use(self, draft: Draft, plan: Plan, keys: Keys, rows: list[Columns]) -> tuple[Plan, Tally]:
+        """The plan again, once the keys have left rows out. They may have held a level, even the baseline."""
+        request = replace(self.request, missing=plan.missing)
+        if request.baseline:
+            absorbs = (frozenset(n for n in plan.features if keys.determine(own, rows, n)) for own in plan.absorbed)
+            request = replace(request, determined=tuple(absorbs))
+        counts = reduce(Tally.merge, map(self.tallying(draft), rows))
+        found = planning.make_plan(request, self._others(draft), self.types, counts)[0]
+        return replace(found, needs_a_feature=plan.needs_a_feature), planning.with_filled_extents(counts, found)
 
     def row_label(self, plan: Plan, counts: Tally, head: Stream[Columns], spans: Stream[Columns]) -> str | None:
         """A category that determines every other feature, as a sample's name does its measurements."""

@@ -13,7 +13,7 @@ from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
-from gradfit.terms.conditions import Condition
+from gradfit.terms.conditions import Condition, Types, Views
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from gradfit.tables import Batch, Table
 
 V = TypeVar("V")
-Types = Mapping[str, ColumnType]
 Spellings = Mapping[str, str]  # a saved model's name for a column → the table's own, which may differ in letter case
 
 
@@ -30,14 +29,12 @@ def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
 
 
 def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
-    series = respelled(batch.columns, {own: name for name, own in spellings.items()})
-    labels = {name: cells.alias(name) for name, cells in series.items() if not cells.dtype.is_float()}
-    numeric = tuple(name for name in series if name not in labels)
-    gapped = [name for name, cells in series.items() if cells.null_count()]
-    matrix = _matrix([series[name] for name in numeric]) if numeric else None
-    return Columns(
-        labels, range(batch.height), start + batch.start, batch.places.of, batch.notes, gapped, matrix, numeric
-    )
+    names = {own: name for name, own in spellings.items()}
+    numbers, labels = respelled(batch.columns, names), respelled(batch.labels, names)
+    gapped = [*(name for name, cells in numbers.items() if cells.null_count()), *labels]
+    matrix = _matrix(list(numbers.values())) if numbers else None
+    rows, start = range(batch.height), start + batch.start
+    return Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers), labels=labels)
 
 
 def _matrix(columns: list["pl.Series"]) -> Floats:
@@ -48,9 +45,13 @@ def _matrix(columns: list["pl.Series"]) -> Floats:
     return matrix.T
 
 
-def types_in(table: "Table", names: Sequence[str], trained: Types, spellings: Spellings) -> dict[str, ColumnType]:
-    types = table.types([spellings.get(name, name) for name in names], respelled(trained, spellings))
-    return {name: types[spellings.get(name, name)] for name in names}
+def types_in(
+    table: "Table", names: Sequence[str], trained: Types, views: Views, spellings: Spellings
+) -> dict[str, ColumnType]:
+    """The type of each column, with every view that its uses take."""
+    own = {name: spellings.get(name, name) for name in names}
+    types = table.types([*own.values()], respelled(trained, spellings), [own[n] for n in views.numbers if n in own])
+    return {n: replace(types[own[n]], labelled=True) if n in views.labels else types[own[n]] for n in names}
 
 
 @dataclass
@@ -67,8 +68,9 @@ class LocalScan:
     def small(self) -> bool:
         return self.hold or self.table.small
 
-    def types(self, names: Sequence[str], trained: Types) -> dict[str, ColumnType]:
-        return types_in(self.table, [name for name in names if name not in self.beside], trained, self.spellings)
+    def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
+        own = [name for name in names if name not in self.beside]
+        return types_in(self.table, own, trained, views, self.spellings)
 
     def count(self, types: Types) -> int:
         return self.spans(types, 2**62).map(len).fold(operator.add) or 0

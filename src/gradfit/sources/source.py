@@ -14,7 +14,9 @@ from gradfit.passes.moments import Moments, measure
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.passes.summary import Summary, summarize
+from gradfit.records import replace
 from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import entries_per_row, prefers_sparse
@@ -78,6 +80,13 @@ class Prepared(Struct, frozen=True):
     level_counts: dict[str, tuple[int, ...]] = {}  # in the order of the plan's levels
     extents: dict[str, Extent] = {}  # of some of the numeric features
     passed_over: int = 0  # rows that `where` left out, besides those read
+    keys: Keys | None = None  # with `absorb` or `by`; then `whole` holds the rows in use
+
+    def keyed(self) -> tuple[Block, Keys]:
+        """The rows in use as one dense block, and their keys."""
+        block = self.whole
+        assert block is not None and self.keys is not None
+        return replace(block, x=block.x.toarray(order="F")) if block.sparse else block, self.keys
 
 
 def in_memory(whole: Block, threads: int) -> LocalStream[Block]:

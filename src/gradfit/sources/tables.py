@@ -1,11 +1,11 @@
 """Rows from a table: a small one is held in memory, and a large one is read afresh for each pass."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
+from gradfit import tables
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options import Options
@@ -16,21 +16,22 @@ from gradfit.records import replace
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
-from gradfit.sources.frames import is_rounded
+from gradfit.sources.keys import Keys
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
-from gradfit.sources.splits import ONE_FOLD, Folds, Select
+from gradfit.sources.splits import ONE_FOLD, Folds, Select, select_rows
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
+from gradfit.terms.conditions import Views, typed
 from gradfit.terms.encode import prefers_sparse
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
+from gradfit.terms.formula import wrapped_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
-from gradfit.terms.weights import with_weights
 
 T = TypeVar("T")
 
@@ -42,28 +43,22 @@ class TableSource(Source):
         self._row_labels: list[str] = []
         self._planned = False  # after the first plan, the folds' own plans look for no further row labels
         self._types: dict[str, ColumnType] = {}
-        features = request.features(request.others)
-        names = list(dict.fromkeys([*features, *request.essentials]))
-        fixed = dict.fromkeys(request.categorical, ColumnType("label"))
+        views, bare = request.views(), {*request.others, *(name for term in request.products(()) for name in term)}
+        names = [*request.features(request.others), *request.essentials]
         tested = [] if request.where is None else columns_in(request.where.tree)
-        for name in {*request.clusters, *request.keys}.difference(features, columns_in(request.target), tested):
-            fixed[name] = ColumnType("label")  # as numbers, long ids would be rounded into one another
-        self._numbered: list[str] = []  # keys that are taken as numbers, which is far quicker, unless they are too long
-        if request.keys and request.trained is None and isinstance(scan, LocalScan):
-            scan.hold = True
-            self._numbered = [
-                n for n in request.keys if n in fixed and n not in features and scan.table.stores_numbers(n)
-            ]
-            fixed |= dict.fromkeys(self._numbered, ColumnType("number"))
-        fixed |= dict.fromkeys(request.weighing, ColumnType("number"))
+        only_labels = {*request.ids, *wrapped_in(request.right)} - views.numbers - bare
+        fixed = dict.fromkeys([*request.categorical, *only_labels], ColumnType("label"))
+        fixed |= dict.fromkeys(set(request.weighing) - views.labels - fixed.keys(), ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
-        self._types = self._rereading(lambda: scan.types(list(dict.fromkeys([*names, *tested])), fixed))
+        if request.keys and request.trained is None and isinstance(scan, LocalScan):
+            scan.hold = True
+        self._types = self._rereading(lambda: scan.types(list(dict.fromkeys([*names, *tested])), fixed, views))
         scan.where = request.where
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
-            for name in columns_in(self._request.target):
+            for name in Views.of([self._request.target]).numbers:
                 if name in self._types and self._types[name].kind == "label":
                     self._types[name] = self._as_target(name, self._types[name])
             try:
@@ -93,9 +88,9 @@ class TableSource(Source):
     def spans(self, most: int) -> Stream[Columns]:
         spans, request = self._scan.spans(self._types, most), self._request
         if request.weights_of is not None:
-            spans = spans.map(partial(with_weights, name=str(request.weights), expression=request.weights_of))
-        keyed = partial(with_clusters, names=request.clusters, label_case=request.label_case)
-        return spans.map(keyed) if request.clusters else spans
+            expression = typed(request.weights_of, self._types)
+            spans = spans.map(partial(_with_weights, name=str(request.weights), expression=expression))
+        return spans.map(partial(with_clusters, names=request.clusters)) if request.clusters else spans
 
     def _encoder(self, plan: Plan, rows: int | None) -> Encoder:
         """`rows` is None if the table is too large to have been counted."""
@@ -115,8 +110,6 @@ class TableSource(Source):
 
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare, needs_summary: bool) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
-        if self._numbered:
-            spans.map(partial(_check_exact, names=self._numbered)).fold(lambda first, _: first)
         planner = Planner(request, self._types, self._observed)
         head, summaries = spans.head(), None
         draft, tally = planner.count(spans if small else head, planner.first_draft())
@@ -131,12 +124,21 @@ class TableSource(Source):
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
             return self._prepare(select, folds, repeatedly, spare, needs_summary)
+        keys, used = None, tally
+        if plan.keys and request.trained is None:
+            assert isinstance(spans, LocalStream)
+            usable = list(map(Encoder(plan, self.weights).usable, spans))
+            keys = Keys.of(usable, plan, spans.threads)
+            select += () if keys.in_use is None else (keys.uses,)
+            if keys.in_use is not None or request.baseline:
+                in_use = [select_rows(part, select) for part in usable]
+                plan, used = planner.for_rows_in_use(draft, plan, keys, in_use)
         if not self._planned:
             planning.check_baselines(request, plan)
         self._planned = True
-        if request.trained is None and not select:
+        if request.trained is None and (keys or not select):
             self._check_idle_options(plan)
-        count = planning.rows_used(tally, plan)
+        count = planning.rows_used(used, plan)
         encoder = self._encoder(plan, count if small else None)
         matrix_free = request.trained is None and is_matrix_free(
             plan.width, None if needs_summary else count, encoder.sparse
@@ -145,7 +147,7 @@ class TableSource(Source):
         if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
             encoder = replace(encoder, compiled=False)
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
-        held = HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
+        held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
         if isinstance(rows, LocalStream) and count * (len(plan.terms) if encoder.sparse else plan.width) <= held:
             whole = joined(list(rows))
             rows = in_memory(whole, rows.threads)
@@ -156,12 +158,17 @@ class TableSource(Source):
         reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
         notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
         notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
+        notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally)]
         notes[:0] = _request_notes(request, plan, tally)
-        numeric = [name for name in (*plan.features, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
+        numeric = [name for name in (*plan.numbers, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
         notes += head.map(partial(roles.far_off_values, names=numeric)).fold(lambda first, _: first) or []
-        observed = observed_in(tally, self._observed)
-        counts = observed, planning.rows_by_level(plan, tally), tally.extents, tally.passed_over
-        return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts)
+        counts = observed_in(used, self._observed), planning.rows_by_level(plan, used), used.extents, tally.passed_over
+        return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts, keys)
+
+    def _cluster_notes(self, tally: Tally) -> Iterator[Note]:
+        for name, words in tally.clusters.items():
+            if words and name not in self._request.keys:
+                yield from tables.merge_spellings(name, words, "keep")[1]
 
     def _spares(self, spare: Spare, plan: Plan, rows: int | None) -> bool:
         """Only a table that can be held goes without its summary. Of a large one, only a frame is quick to count."""
@@ -193,13 +200,13 @@ class TableSource(Source):
     def _check_idle_options(self, plan: Plan) -> None:
         """The options that turn out to have no column to act on."""
         options, request = self._options, self._request
-        if plan.features and set(plan.features) == set(plan.levels) and request.degree > 1:
+        if plan.features and not plan.numbers and request.degree > 1:
             refuse(options, ("degree",), "does not apply, since every feature is a category")
         if not any(column.kind == "date" or column.date_format for column in plan.types.values()):
             refuse(options, ("date_format",), "fits none of the columns in use")
-        if not (plan.levels or request.clusters or request.keys):
+        if not any(column.has_labels for column in self._types.values()):
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
-        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.clusters, *request.keys}):
+        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.ids}):
             refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
@@ -212,11 +219,10 @@ def _request_notes(request: Request, plan: Plan, tally: Tally) -> list[Note]:
     return notes
 
 
-def _check_exact(columns: Columns, names: list[str]) -> None:
-    cells = {name: columns[name] for name in names}
-    if long := [name for name, ids in cells.items() if isinstance(ids, np.ndarray) and is_rounded(ids)]:
-        raise Reread(dict.fromkeys(long, ColumnType("label")))
+def _with_weights(columns: Columns, name: str, expression: Expression) -> Columns:
+    """Weights that are an expression become one more column, which has that text for its name."""
+    return replace(columns, named={**columns.named, name: evaluate(expression, columns)})
 
 
 def _some_labels(columns: Columns, name: str) -> list[str]:
-    return list(columns[name].drop_nulls().unique(maintain_order=True).head(3))
+    return list(columns.labels_of(name).cells().drop_nulls().unique(maintain_order=True).head(3))

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from gradfit.tables.cells.codes import Labels
 from gradfit.tables.kinds import ColumnType, Reread, UnreadableColumn, is_table
 
 if TYPE_CHECKING:
-    from gradfit.tables.cells.labels import ignores_case, merge_spellings
+    from gradfit.tables.cells.labels import as_label, ignores_case, merge_spellings, same_labels
     from gradfit.tables.cells.missing import MISSING
     from gradfit.tables.cells.numbers import missing_codes
-    from gradfit.tables.cells.typed import as_label
     from gradfit.tables.opening import open_table
     from gradfit.tables.reader import Batch
     from gradfit.tables.table import Part, Table
@@ -22,10 +22,11 @@ else:
         "missing_codes": "cells.numbers",
         "Part": "table",
         "Table": "table",
-        "as_label": "cells.typed",
+        "as_label": "cells.labels",
         "ignores_case": "cells.labels",
         "merge_spellings": "cells.labels",
         "open_table": "opening",
+        "same_labels": "cells.labels",
         "write_table": "writing",
     }
 
@@ -39,6 +40,7 @@ __all__ = [
     "MISSING",
     "Batch",
     "ColumnType",
+    "Labels",
     "Part",
     "Reread",
     "Table",
@@ -49,5 +51,6 @@ __all__ = [
     "merge_spellings",
     "missing_codes",
     "open_table",
+    "same_labels",
     "write_table",
 ]

@@ -33,6 +33,19 @@ class ColumnType(Struct, frozen=True):
     unit: str | None = None
     # The start of the hundred years in which a year of two digits falls.
     first_year: int | None = None
+    # These numbers or dates are also read as labels, because some use takes them so.
+    labelled: bool = False
+    # The other way round: it is a category, which some use takes as numbers or dates.
+    category: bool = False
+
+    @property
+    def has_labels(self) -> bool:
+        return self.kind == "label" or self.labelled
+
+    @property
+    def is_category(self) -> bool:
+        """Whether its bare name, as a feature, stands for its labels."""
+        return self.kind == "label" or self.category
 
     @property
     def settled(self) -> "ColumnType":

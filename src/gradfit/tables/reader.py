@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,9 @@ from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import cached_property, replace
 from gradfit.tables.cells import dates, labels, numbers, units
+from gradfit.tables.cells.codes import Labels, joined
 from gradfit.tables.cells.inference import STYLES, evident_type, has_many_numbers, infer_type
-from gradfit.tables.cells.missing import evaluate, present, present_values
+from gradfit.tables.cells.missing import evaluate, is_text, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
     NOT_A_DATE,
@@ -28,11 +30,14 @@ from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
 
+_NUMPY_TYPES = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Float32, pl.Float64}
+
 
 class Batch(Struct, frozen=True, dict=True):
-    """A run of rows. Numbers and dates are Float64, labels are String, and a missing cell is null."""
+    """A run of rows. A column is there as numbers, as labels, or as both."""
 
-    columns: Mapping[str, pl.Series]
+    columns: Mapping[str, pl.Series]  # numbers and dates, as Float64 with null for a gap
+    labels: Mapping[str, Labels | Any]  # stored numbers are their own labels, and stay a NumPy array
     start: int
     height: int
     raw: pl.DataFrame | None = None
@@ -42,7 +47,7 @@ class Batch(Struct, frozen=True, dict=True):
 
     @cached_property
     def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(dict(self.columns))
+        return pl.DataFrame({name: joined([own]).cells() for name, own in self.labels.items()} | dict(self.columns))
 
     def place(self, row: int) -> str:
         """Where a row of this batch is in its file or data frame."""
@@ -70,6 +75,14 @@ class Reader:
             evident = {name: evident_type(first[name]) for name in numeric if name not in self.categorical}
         chunks = self.raw.chunks(names, (lambda name: evident.get(name, pl.String())) if evident else None, small=True)
         return next((chunk for chunk in self.totals.without(chunks) if chunk.height), None)
+
+    def infer(self, name: str, cells: pl.Series) -> ColumnType:
+        return infer_type(cells, self.reading, name in self.categorical)
+
+    def declared(self, name: str) -> tuple[str, ...]:
+        """The levels that the source declares for a column, in their order."""
+        dtype = self.raw.schema[name]
+        return labels.declared_levels(dtype) if isinstance(dtype, pl.Enum) else ()
 
     def study(self, types: Mapping[str, ColumnType], sample: Chunk | None = None) -> None:
         """Learn from the first rows how the numbers and dates among these columns are written."""
@@ -115,20 +128,20 @@ class Reader:
             chunks = piece.chunks(list(self.raw.schema))
         else:
             chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
-            if names := [name for name, column in types.items() if column.kind == "label"]:
+            if names := [name for name, column in types.items() if column.has_labels]:
                 chunks = (_with_distinct(chunk, names) for chunk in chunks)
         return self.totals.without(chunks, piece.reaches_end)
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
         """The type that Polars can parse a column to, such that it fails on any cell that needs more care."""
-        if column.kind != "number" or not self._plain.get(name):
+        if column.kind != "number" or column.labelled or not self._plain.get(name):
             return pl.String()
         return pl.Float64() if self.styles.known(name, "number") == "." else pl.Int64()
 
     def convert(
         self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool
     ) -> tuple[dict[str, pl.Series], pl.Series | None]:
-        """The typed columns. If `lenient`, a cell that cannot be read is null, and the second result says why."""
+        """The numbers and dates. If `lenient`, a cell that cannot be read is null, and the second result says why."""
         columns, corrected = {}, {}
         problems: dict[int, str] = {}
         for name, column in types.items():
@@ -138,9 +151,9 @@ class Reader:
             cells = chunk.cells(name)
             if not lenient and (better := self._correction(name, cells, column)):
                 corrected[name] = better
-            values, faults = self._values(name, cells, column, chunk)
-            if column.kind == "label" and not lenient and values.null_count() > cells.null_count():
-                self._check_na(name, cells, values, chunk.places)
+            if column.kind == "label":
+                continue
+            values, faults = self._values(name, cells, column, chunk.places)
             for row, fault in faults.items():
                 if not lenient:
                     place = chunk.places.of(row)
@@ -154,6 +167,20 @@ class Reader:
         reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
         return columns, reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
+    def labels(self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool) -> dict[str, Labels | Any]:
+        return {name: self._labels(name, own, chunk, lenient) for name, own in types.items() if own.has_labels}
+
+    def _labels(self, name: str, column: ColumnType, chunk: Chunk, lenient: bool) -> Labels | Any:
+        cells, reading = chunk.cells(name), self.reading
+        if cells.dtype in _NUMPY_TYPES and not (reading.na or cells.has_nulls()):
+            return cells.to_numpy()
+        declared = self.declared(name)
+        written = Labels.of(cells, chunk.distinct.get(name))
+        found = labels.respelled(written, reading.na, (*reading.not_na, *column.levels, *declared))
+        if not lenient and found is not written and _is_na(written.series).any() and "NA" not in found.series:
+            self._check_na(name, cells, found.series, chunk.places)
+        return replace(found, case=reading.label_case or ("keep" if declared else None))
+
     def _is_ready(self, cells: pl.Series, column: ColumnType) -> bool:
         """Whether the cells are their own values, as those of most columns are."""
         plain = column.kind == "number" and column.unit is None and not self.reading.na
@@ -161,10 +188,10 @@ class Reader:
 
     def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):
-            found = infer_type(cells, self.reading, name in self.categorical)
-            return None if found.kind == "empty" else found
+            found = self.infer(name, cells)
+            return None if found.kind == "empty" else replace(found, labelled=column.labelled)
         if column.tentative and has_many_numbers(present_values(cells.unique(), self.reading.na)):
-            return ColumnType("number")
+            return ColumnType("number", labelled=column.labelled)
         return None
 
     def _check_na(self, name: str, cells: pl.Series, found: pl.Series, places: Places) -> None:
@@ -186,13 +213,9 @@ class Reader:
                 )
         self._na_is_gap.add(name)
 
-    def _values(self, name: str, cells: pl.Series, column: ColumnType, chunk: Chunk) -> tuple[pl.Series, Faults]:
-        places = chunk.places
+    def _values(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if column.kind == "empty":
             return pl.Series(dtype=pl.Float64).clear(len(cells)), {}
-        if column.kind == "label":
-            declared = (*self.reading.not_na, *column.levels)
-            return labels.parse(cells, self.reading.na, declared, chunk.distinct.get(name)), {}
         if column.kind == "date":
             return self._dates(name, cells, column, places)
         faults: Faults = {}
@@ -240,7 +263,7 @@ class Reader:
             if column.unit == "%":
                 if name in self.units:  # a bare 5 among percentages may be 5% or 500%
                     strays |= found.is_null() & (values != 0)
-                values = pl.Series(values.to_numpy() / 100, nan_to_null=True).zip_with(found.is_not_null(), values)
+                values = _hundredths(values).zip_with(found.is_not_null(), values)
             faults |= dict.fromkeys(strays.arg_true(), OTHER_UNIT.format(column.unit))
         return values, faults | self._other_currencies(name, text.set(values.is_null(), None))
 
@@ -287,7 +310,17 @@ class Reader:
 
 
 def _with_distinct(chunk: Chunk, names: Sequence[str]) -> Chunk:
-    return replace(chunk, distinct={name: chunk.cells(name).unique() for name in names if chunk.height})
+    texts = {name: chunk.cells(name) for name in names if chunk.height and is_text(chunk.columns[name].dtype)}
+    distinct = {
+        name: cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else cells.unique()
+        for name, cells in texts.items()
+    }
+    return replace(chunk, distinct=distinct)
+
+
+def _hundredths(values: pl.Series) -> pl.Series:
+    """By moving the decimal point, since 0.7 ÷ 100 is not the float that 0.007 is."""
+    return (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
 
 
 def _is_na(cells: pl.Series) -> pl.Series:

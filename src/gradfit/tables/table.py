@@ -1,6 +1,6 @@
 """One or more sources with the same columns, read as one table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import ceil
 from pathlib import Path
@@ -14,7 +14,7 @@ from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.inference import infer_type
+from gradfit.tables.cells.inference import with_numbers
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, is_small, name_key
@@ -90,18 +90,18 @@ class Table:
             f"The columns are {listed(map(quoted, self.columns), 20)}.{self.misplacement()}"
         )
 
-    def stores_numbers(self, name: str) -> bool:
-        """Whether every source holds this column as integers or doubles, and not as text that spells them."""
-        stored = (reader.raw.schema[name] for reader in self._readers)
-        return all(dtype.is_integer() or dtype == pl.Float64 for dtype in stored)
-
     def misplacement(self) -> str:
         """The end of a message about an absent column: what was assumed of where the table lies."""
         hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
         return hint + "".join(f" {note.message}" for note in self._first_notes if note.code in _PLACING)
 
-    def types(self, names: Sequence[str], trained: Mapping[str, ColumnType] | None = None) -> dict[str, ColumnType]:
-        """The type of each named column. A `trained` type fixes the kind, and settles what this table leaves open."""
+    def types(
+        self, names: Sequence[str], trained: Mapping[str, ColumnType] | None = None, numbers: Collection[str] = ()
+    ) -> dict[str, ColumnType]:
+        """The type of each named column. A `trained` type fixes the kind, and settles what this table leaves open.
+
+        Some use takes each of `numbers` as numbers or dates, even if it is a category.
+        """
         names = list(dict.fromkeys(names))
         trained = trained or {}
         types = {name: trained.get(name, _EMPTY).settled for name in names}
@@ -110,17 +110,22 @@ class Table:
             self._heed_remarks(reader.raw, types)
             unknown = [name for name in names if name not in trained and types[name].kind == "empty"]
             numeric = [*unknown, *(name for name in names if types[name].kind == "number" and not types[name].unit)]
-            sample = reader.sample(names, numeric) if unknown else None
+            categories = any(types[name].kind == "label" for name in numbers)
+            sample = reader.sample(names, numeric) if unknown or categories else None
             if sample is not None:
-                for name in unknown:
-                    types[name] = infer_type(sample.cells(name), self._reading, name in self._categorical)
+                types |= {name: reader.infer(name, sample.cells(name)) for name in unknown}
+                for name in numbers:
+                    if types[name].kind == "label":
+                        types[name] = with_numbers(types[name], sample.cells(name), self._reading)
             reader.study(types, sample)
             first_sample = sample if reader is self._readers[0] else first_sample
         texts = {
             name for reader in self._readers for name, dtype in reader.raw.schema.items() if not dtype.is_numeric()
         }
         for name, column in types.items():
-            if column.kind == "date" or (column.kind == "number" and name in texts):
+            if column.kind == "label" and not column.levels:
+                types[name] = replace(column, levels=self._readers[0].declared(name))
+            elif column.kind == "date" or (column.kind == "number" and name in texts):
                 types[name] = self._as_written(name, column, first_sample)
         return types
 
@@ -226,9 +231,10 @@ def _batches(
                 if held is not None:
                     yield held
                 columns, problems = reader.convert(chunk, types, lenient)
+                labels = reader.labels(chunk, types, lenient)
                 reader.totals.watch(running, columns, chunk.height)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
-                held = Batch(columns, start, chunk.height, raw, problems, tuple(notes), chunk.places)
+                held = Batch(columns, labels, start, chunk.height, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []
         done += piece.size
     if held is not None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows
 from gradfit.messages import Note
 from gradfit.records import cached_property, replace
+from gradfit.tables.cells.codes import Labels, joined
 
 
 def row_number(row: int) -> str:
@@ -16,9 +17,9 @@ def row_number(row: int) -> str:
 
 
 class Columns(Struct, frozen=True, dict=True):
-    """A numeric column is a NumPy array with NaN for its gaps; a column of labels is a Polars series."""
+    """Each use takes its own view of a column: `columns[name]` is its numbers, and `labels_of(name)` its labels."""
 
-    named: Mapping[str, Any]
+    named: Mapping[str, Any]  # NumPy arrays of numbers, as they were stored, with NaN for a gap
     rows: range | Indexes  # within the batch that they came from
     start: int = 0  # the position of that batch in the source
     locate: Callable[[int], str] = row_number
@@ -29,22 +30,37 @@ class Columns(Struct, frozen=True, dict=True):
     features: tuple[str, ...] = ()  # their names
     clusters: Any = None  # a key for each row
     passed_over: int = 0  # rows near these that `where` left out
+    labels: Mapping[str, Any] = {}  # `Labels`, or an array of numbers that are their own labels
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Floats:
+        return np.asarray(self._numbers(name), dtype=float)
+
+    def _numbers(self, name: str) -> Any:
         if name in self.named:
-            column = self.named[name]
-        elif isinstance(self.matrix, np.ndarray):
-            column = self.matrix[:, self._places[name]]
-        else:
-            assert self.matrix is not None
-            column = self.matrix[:, [self._places[name]]].toarray().ravel()
-        return column.astype(float, copy=False) if isinstance(column, np.ndarray) else column
+            return self.named[name]
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix[:, self._places[name]]
+        assert self.matrix is not None
+        return self.matrix[:, [self._places[name]]].toarray().ravel()
 
     def is_numeric(self, name: str) -> bool:
-        return name not in self.named or isinstance(self.named[name], np.ndarray)
+        return name in self.named or name in self._places
+
+    def stored_labels(self, name: str) -> Labels | Any:
+        """Numbers that have not been given codes yet, or labels that have."""
+        return self.labels[name] if name in self.labels else self._numbers(name)
+
+    def labels_of(self, name: str) -> Labels:
+        if name not in self._coded:
+            self._coded[name] = joined([self.stored_labels(name)])
+        return self._coded[name]
+
+    @cached_property
+    def _coded(self) -> dict[str, Labels]:
+        return {}
 
     def side_by_side(self, names: Sequence[str]) -> Floats:
         """These numeric columns as a dense matrix, which may share their memory."""
@@ -77,8 +93,10 @@ class Columns(Struct, frozen=True, dict=True):
     @cached_property
     def gaps(self) -> dict[str, Mask]:
         """The missing cells of each column that has any."""
-        masks = ((name, _missing(self[name])) for name in self.gapped)
-        return {name: mask for name, mask in masks if mask.any()}
+        masks = {
+            name: gaps_in(self._numbers(name) if self.is_numeric(name) else self.labels[name]) for name in self.gapped
+        }
+        return {name: mask for name, mask in masks.items() if mask is not None}
 
     def incomplete(self, names: Iterable[str]) -> Mask:
         """The rows that lack any of these columns."""
@@ -112,15 +130,19 @@ class Columns(Struct, frozen=True, dict=True):
         named = {name: column[chosen] for name, column in self.named.items()}
         matrix = None if self.matrix is None else _rows_of(self.matrix, chosen)
         clusters = None if self.clusters is None else self.clusters[chosen]
-        return replace(self, named=named, rows=rows, matrix=matrix, clusters=clusters)
+        labels = {name: column[chosen] for name, column in self.labels.items()}
+        return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters)
 
 
 def _rows_of(matrix: Matrix, chosen: slice | Indexes) -> Matrix:
     if isinstance(chosen, slice):
         return matrix[chosen] if isinstance(matrix, np.ndarray) else sparse_rows(matrix, chosen)
-    by_column = isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous
+    by_column = isinstance(matrix, np.ndarray) and matrix.strides[0] <= matrix.strides[1]
     return matrix.T.take(chosen, axis=1).T if by_column else matrix[chosen]
 
 
-def _missing(column: Any) -> Mask:
-    return np.asarray(np.isnan(column) if isinstance(column, np.ndarray) else column.is_null().to_numpy())
+def gaps_in(cells: Labels | Any) -> Mask | None:
+    """None if there are none."""
+    if isinstance(cells, Labels):
+        return cells.gaps
+    return gaps if cells.dtype.kind == "f" and (gaps := np.isnan(cells)).any() else None

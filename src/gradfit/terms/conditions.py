@@ -1,85 +1,143 @@
-"""The option `where`: a condition on a row's cells, which is true, false or, over a gap, unknown."""
+"""What each use takes a column for: numbers or labels. Conditions, as in `where` and I(), may take either."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit import tables
-from gradfit.arrays import Floats, Indexes, Mask
+from gradfit.arrays import Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import COMPARISONS, Call, Expression, Text, columns_in, evaluate
+from gradfit.terms.expressions import (
+    EPOCH,
+    Call,
+    Expression,
+    column_test,
+    columns_in,
+    evaluate,
+    is_long_integer,
+    label_in,
+)
 from gradfit.terms.formula import arithmetic
-from gradfit.terms.parser import parse_expression
+from gradfit.terms.parser import parse_expression, resolver
 
-_TRUTHS = {"true": 1.0, "false": 0.0}
+Types = Mapping[str, ColumnType]
+
+
+class Views(Struct, frozen=True):
+    """The columns that some expressions take as numbers or dates, and those that they take as labels."""
+
+    numbers: set[str]
+    labels: set[str]
+
+    @classmethod
+    def of(cls, expressions: Iterable[Expression]) -> "Views":
+        views = cls(set(), set())
+        for expression in expressions:
+            views._add(expression)
+        return views
+
+    def _add(self, tree: Expression) -> None:
+        if not isinstance(tree, Call):
+            self.numbers.update(columns_in(tree))
+            return
+        _, constant = column_test(tree) or ("", 0.0)
+        label = label_in(constant)
+        matches = label is not None and tree.function in ("==", "!=")
+        if tree.function == "C" or matches or is_long_integer(constant):
+            self.labels.update(columns_in(tree))
+        if tree.function != "C" and not (matches and _days(label) is None):
+            for argument in tree.arguments:
+                self._add(argument)
+
+
+def typed(tree: Expression, types: Types) -> Expression:
+    """With each text in quotes as what its column makes of it: a label, a date or a number."""
+    if isinstance(tree, str) and tree in types and types[tree].kind == "label":
+        raise InputError(
+            f"{quoted(tree)} is a category: it holds labels, and arithmetic needs numbers. "
+            f"A condition compares it with a label in quotes, as in {tree} == 'east'."
+        )
+    if not isinstance(tree, Call):
+        return tree
+    if (test := column_test(tree)) is not None and test[0] in types:
+        name, constant = test
+        if (text := label_in(constant)) is not None:
+            value = _typed_text(name, types[name], text, ordered=tree.function not in ("==", "!="))
+            return Call(tree.function, tuple(part if part == name else value for part in tree.arguments))
+        if types[name].kind == "date" and isinstance(constant, float) and constant in range(1700, 2200):
+            raise InputError(f"{quoted(name)} holds dates, so compare it with one in quotes, as in '2024-01-31'.")
+    return Call(tree.function, tuple(typed(argument, types) for argument in tree.arguments))
+
+
+def _typed_text(name: str, column: ColumnType, text: str, ordered: bool) -> Expression:
+    label = Call(f"'{text}'", ())
+    if column.kind in ("date", "empty") and (days := _days(text)) is not None:
+        return Call("date", (days,))
+    if column.kind == "date" and not column.category:
+        raise InputError(f"{quoted(name)} holds dates, so compare it with one in quotes, as in '2024-01-31'.")
+    if not ordered and (column.is_category or column.kind == "empty" or re.search("[0-9]", text)):
+        return label
+    if column.kind == "label":
+        raise InputError(f"{quoted(name)} holds labels, so a condition can only test it with ==, != or in.")
+    with suppress(ValueError):
+        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+    raise InputError(f"Cannot compare {quoted(name)} with {quoted(text)}: it holds numbers, not labels.")
+
+
+def _days(text: str | None) -> float | None:
+    """Since 1970-01-01, if the text is a date with its year first. A time with a zone is taken in UTC."""
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text or "")
+        return ((moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment) - EPOCH) / timedelta(days=1)
+    return None
+
+
+def weights_expression(text: str, table: Any) -> Expression | None:
+    """Weights such as 1/sd^2. None if the text is a column's name, or looks like nothing else."""
+    if table.find(text) is not None or not re.search(r"[/^*+(`<>=]", text):
+        return None
+    expression = arithmetic(parse_expression(text, resolver(table), option("weights")))
+    if not columns_in(expression):
+        raise InputError(f"{option('weights')} must name a column, as in 1/sd^2. Got {quoted(text)}.")
+    return expression
 
 
 class Condition(Struct, frozen=True):
+    """The option `where`. It is true, false or, over a gap, unknown."""
+
     text: str
     tree: Expression
-    label_case: str | None = None
 
     @classmethod
-    def of(cls, text: str, table: "tables.Table", label_case: str | None) -> "Condition":
+    def of(cls, text: str, table: Any) -> "Condition":
         def resolve(name: str) -> Expression:
-            if table.find(name) is None and name.lower() in _TRUTHS:
-                return _TRUTHS[name.lower()]
             try:
-                return table.resolve(name)
+                return resolver(table)(name)
             except InputError as error:
                 raise InputError(f"{error} In {option('where')}, a label goes in quotes: zone == 'east'.") from None
 
-        tree = arithmetic(parse_expression(text, resolve, option("where")), texts=True)
+        tree = arithmetic(parse_expression(text, resolve, option("where")))
         if not columns_in(tree):
             raise InputError(f"{option('where')} names no column. A name with spaces in it goes in backticks.")
-        return cls(text, tree, label_case)
+        return cls(text, tree)
 
-    def holds(self, columns: Columns, types: Mapping[str, ColumnType]) -> Mask:
+    def holds(self, columns: Columns, types: Types) -> Mask:
         """A row for which it is unknown does not count, as in SQL."""
-        values = self._value(self.tree, columns, types)
+        values = evaluate(typed(self.tree, types), columns)
         if np.any((values != 0) & (values != 1) & ~np.isnan(values)):
             raise InputError(f"{option('where')} must be true or false for each row, as in 'year >= 2000'.")
         return np.asarray(values == 1)
 
-    def _value(self, tree: Expression, columns: Columns, types: Mapping[str, ColumnType]) -> Any:
-        if isinstance(tree, Text):
-            raise InputError(f"In {option('where')}, {quoted(tree.function)} can only be compared with a column.")
-        if not isinstance(tree, Call):
-            return _numbers(tree, columns[tree]) if isinstance(tree, str) else tree
-        arguments = tree.arguments
-        if tree.function in COMPARISONS:
-            for name, other in (arguments, arguments[::-1]):
-                if isinstance(name, str) and isinstance(other, Text | float):
-                    if isinstance(other, Text) and types[name].kind in ("label", "empty"):
-                        label = tables.as_label(other.function, types[name].levels)
-                        return self._same_label(name, columns[name], tree.function, label)
-                    value = _in_units_of(name, types[name], other)
-                    arguments = tuple(value if argument is other else argument for argument in arguments)
-        values = {str(place): self._value(argument, columns, types) for place, argument in enumerate(arguments)}
-        return evaluate(Call(tree.function, tuple(values)), values)
-
-    def _same_label(self, name: str, labels: Any, comparison: str, label: str) -> Floats:
-        if comparison not in ("==", "!="):
-            raise InputError(f"{quoted(name)} holds labels, so {option('where')} can only test it with ==, != or in.")
-        if isinstance(labels, np.ndarray):  # an empty column
-            return labels
-        same = [
-            own
-            for own in labels.drop_nulls().unique()
-            if own == label or (own.casefold() == label.casefold() and tables.ignores_case(own, self.label_case))
-        ]
-        return np.where(labels.is_null().to_numpy(), np.nan, labels.is_in(same).to_numpy() == (comparison == "=="))
-
-    def kept(self, batches: Iterable[Columns], types: Mapping[str, ColumnType], start: int = 0) -> Iterator[Columns]:
+    def kept(self, batches: Iterable[Columns], types: Types, start: int = 0) -> Iterator[Columns]:
         """The rows for which it holds, numbered from `start` as if there were no others."""
         held = None
         for batch in batches:
@@ -102,29 +160,3 @@ class Condition(Struct, frozen=True):
 
 def _in_batch(row: int, locate: Callable[[int], str], rows: range | Indexes) -> str:
     return locate(int(rows[row]))
-
-
-def _numbers(name: str, cells: Any) -> Floats:
-    """A category's labels may be numbers, or true and false."""
-    if isinstance(cells, np.ndarray):
-        return cells
-    values = cells.replace({"true": "1", "false": "0"}).cast(float, strict=False)
-    if values.null_count() > cells.null_count():
-        label = cells.filter(values.is_null() & cells.is_not_null())[0]
-        raise InputError(
-            f"{quoted(name)} holds labels, so {option('where')} must compare it with one in quotes, "
-            f"such as {quoted(label)}."
-        )
-    return np.asarray(values.to_numpy())
-
-
-def _in_units_of(name: str, column: ColumnType, value: Text | float) -> float:
-    if column.kind != "date" and isinstance(value, float):
-        return value
-    if isinstance(value, Text):
-        with suppress(ValueError, TypeError):
-            if column.kind == "date":
-                return (datetime.fromisoformat(value.function) - datetime(1970, 1, 1)) / timedelta(days=1)
-            return float(_TRUTHS.get(value.function.lower(), value.function))
-    holds = "dates, so write one in quotes, as in '2024-01-31'" if column.kind == "date" else "numbers, not labels"
-    raise InputError(f"{option('where')} cannot make that comparison: {quoted(name)} holds {holds}.")

@@ -2,22 +2,20 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit import tables
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.errors import InputError
 from gradfit.messages import listed, quoted
 from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
+from gradfit.terms.levels import UNSEEN, category_labels, level_codes
 from gradfit.terms.matrix import Category, Coded, dense
 from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
-
-_UNKNOWN = -1
 
 
 class Fault(Struct, frozen=True):
@@ -29,13 +27,14 @@ class Fault(Struct, frozen=True):
 
     def reasons(self, given: Columns) -> list[str] | str:
         if self.kind == "unseen":
-            labels = given[str(self.of)].filter(self.rows)
-            return [f"unseen level {quoted(label)} in {quoted(self.of)}" for label in labels]
+            labels = category_labels(given, self.of)[self.rows].cells()
+            return [f"unseen level {quoted(label)} in {quoted(str(self.of))}" for label in labels]
         return f"{quoted(name_of(self.of))} is {'missing' if self.kind == 'missing' else 'not a finite number'}"
 
     def error(self, given: Columns) -> InputError:
         row = int(self.rows.argmax())
-        cells = listed(f"column {quoted(name)} is {given[name][row]:g}" for name in columns_in(self.of))
+        names = filter(given.is_numeric, columns_in(self.of))
+        cells = listed(f"column {quoted(name)} is {given[name][row]:g}" for name in names)
         hint = (
             " For a column with zeros, use log1p()." if isinstance(self.of, Call) and self.of.function == "log" else ""
         )
@@ -64,20 +63,11 @@ def design_matrix(plan: Plan, given: Columns, sparse: bool = True) -> tuple[Matr
         x: Any = given.matrix if as_given else given.side_by_side(plan.features)
         return x if x.dtype in (np.float64, np.float32) else x.astype(float), []
     faults: list[Fault] = []
-    codes: dict[str, Indexes] = {}
-    filled: dict[str, Floats] = {}
-    for name in plan.features:
-        gaps = given.gaps.get(name)
-        if name in plan.levels:
-            codes[name] = _codes(plan, name, given[name], gaps, faults)
-        elif gaps is not None and name in plan.fills:
-            filled[name] = np.where(gaps, plan.fills[name], given[name])
-        elif gaps is not None:
-            faults.append(Fault("missing", gaps, name))
-    numbers = replace(given, named={**given.named, **filled}) if filled else given
+    codes = {name: _codes(plan, name, given, faults) for name in plan.levels}
+    numbers = _filled(plan, given, faults)
     vectors: dict[int, Any] = {}
     categories = []
-    for index in range(len(plan.terms)) if filled else plan.made:
+    for index in plan.made if numbers is given else range(len(plan.terms)):
         values = _values(plan.terms[index], numbers, given, faults)
         if any(factor.categorical for factor in plan.terms[index]):
             categories.append(_category(plan, index, codes, values))
@@ -94,44 +84,38 @@ def design_matrix(plan: Plan, given: Columns, sparse: bool = True) -> tuple[Matr
     return matrix if sparse else dense(matrix), [fault for fault in faults if fault.rows.any()]
 
 
-def computed(expression: Expression, columns: Columns | Mapping[str, Any], faults: list[Fault]) -> Floats:
+def _filled(plan: Plan, given: Columns, faults: list[Fault]) -> Columns:
+    """With the gaps filled in the columns that the numeric factors are made of, where the plan allows."""
+    named, labels = dict(given.named), dict(given.labels)
+    for name in filter(given.gaps.__contains__, plan.operands):
+        if name in plan.fills:
+            named[name] = np.where(given.gaps[name], plan.fills[name], given[name])
+        elif name in plan.numbers or plan.missing != "fill":
+            faults.append(Fault("missing", given.gaps[name], name))
+        if name in labels and plan.missing == "fill":
+            labels[name] = given.labels_of(name).filled(MISSING_LEVEL)
+    return replace(given, named=named, labels=labels) if given.gaps and plan.missing == "fill" else given
+
+
+def computed(expression: Expression, columns: Columns, faults: list[Fault]) -> Floats:
     if isinstance(expression, str):
-        return cast(Floats, columns[expression])
-    values: Floats = evaluate(expression, {name: columns[name] for name in columns_in(expression)})
+        return columns[expression]
+    values: Floats = evaluate(expression, columns)
     if not (finite := np.isfinite(values)).all():
         faults.append(Fault("undefined", ~finite, expression))
     return values
 
 
-def level_codes(plan: Plan, name: str, labels: Any) -> Indexes:
-    import polars as pl
-
-    known, labels = plan.codes[name], labels.fill_null(MISSING_LEVEL) if labels.has_nulls() else labels
-
-    def code(label: str) -> int:
-        if label not in known and tables.ignores_case(label, plan.label_case):
-            label = plan.caseless.get(name, {}).get(label.casefold(), label)
-        return known.get(label, _UNKNOWN)
-
-    if len(known) < len(labels):
-        exact = labels.cast(pl.Enum(plan.levels[name]), strict=False)
-        if not exact.has_nulls():
-            return cast(Indexes, exact.to_physical().to_numpy().astype(np.int64))
-    distinct = labels.unique()
-    places = labels.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return cast(Indexes, np.array(list(map(code, distinct.to_list())), np.int64).take(places))
-
-
-def _codes(plan: Plan, name: str, labels: Any, gaps: Mask | None, faults: list[Fault]) -> Indexes:
-    codes, known = level_codes(plan, name, labels), plan.codes[name]
-    if codes.min(initial=0) != _UNKNOWN:
+def _codes(plan: Plan, name: str, given: Columns, faults: list[Fault]) -> Indexes:
+    codes, known, of = level_codes(plan, name, given), plan.codes[name], plan.groupings[name]
+    if codes.min(initial=0) != UNSEEN:
         return codes
-    unseen, averaging = codes == _UNKNOWN, AVERAGE_LEVEL in known
-    if gaps is not None and not (averaging and plan.missing == "fill"):
-        faults.append(Fault("missing", unseen & gaps, name))
+    unseen, averaging = codes == UNSEEN, AVERAGE_LEVEL in known
+    if (gaps := category_labels(given, of).gaps) is not None and not (averaging and plan.missing == "fill"):
+        faults.append(Fault("missing", unseen & gaps, columns_in(of)[0]))
         unseen = unseen & ~gaps
-    faults.append(Fault("averaged" if averaging else "unseen", unseen, name))
-    return np.where(codes == _UNKNOWN, known.get(AVERAGE_LEVEL, 0), codes)
+    faults.append(Fault("averaged" if averaging else "unseen", unseen, of))
+    return np.where(codes == UNSEEN, known.get(AVERAGE_LEVEL, 0), codes)
 
 
 @np.errstate(all="ignore")

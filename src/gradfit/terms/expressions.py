@@ -1,25 +1,34 @@
 """Arithmetic on columns, as data: a column's name, a number, or one of a fixed list of functions. No code is run."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import reduce
 from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
+from gradfit import tables
 from gradfit.arrays import Floats
 
 
 class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One without arguments is a constant that no float could stand for: a label in quotes, or a very long integer."""
+
     function: str
     arguments: "tuple[str | float | Call, ...]"
 
-
-class Text(Call, frozen=True):
-    """A label or a date in a condition, where it takes the place of the function. No model holds one."""
+    def __str__(self) -> str:
+        return written(self)
 
 
 Expression: TypeAlias = str | float | Call
+EPOCH = datetime(1970, 1, 1)
+_LONG_INTEGER = re.compile("-?[0-9]{16,300}")
+_HALF_MICROSECOND = 0.5e-6 / 86_400  # in days
 
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -38,6 +47,7 @@ def _and(left: Any, right: Any) -> Any:
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     **{"log": np.log, "log10": np.log10, "log2": np.log2, "log1p": np.log1p, "sqrt": np.sqrt, "exp": np.exp},
     **{"expm1": np.expm1, "abs": np.abs, "sin": np.sin, "cos": np.cos, "-": np.negative, "!": _not},
+    "date": np.positive,  # it marks a number of days as one that was written as a date
 }
 COMPARISONS = {
     **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
@@ -68,23 +78,74 @@ def columns_in(expression: Expression) -> list[str]:
     return [expression] if isinstance(expression, str) else []
 
 
+def label_in(expression: Expression) -> str | None:
+    """The text of a label in quotes."""
+    return expression.function[1:-1] if isinstance(expression, Call) and expression.function[:1] == "'" else None
+
+
+def is_long_integer(expression: Expression) -> bool:
+    return isinstance(expression, Call) and _LONG_INTEGER.fullmatch(expression.function) is not None
+
+
+def column_test(expression: Expression) -> tuple[str, Expression] | None:
+    """The column and the constant, if it compares one with the other."""
+    if isinstance(expression, Call) and expression.function in COMPARISONS:
+        for name, constant in (expression.arguments, expression.arguments[::-1]):
+            if isinstance(name, str) and not columns_in(constant):
+                return name, constant
+    return None
+
+
 def well_formed(expression: Expression, depth: int) -> bool:
     """Whether it nests no deeper than `depth`, and calls only known functions with the right number of arguments."""
-    if not isinstance(expression, Call):
+    if not isinstance(expression, Call) or is_long_integer(expression):
         return True
     function, count = expression.function, len(expression.arguments)
+    if function in ("==", "!=") and count == 2 and (test := column_test(expression)) and label_in(test[1]) is not None:
+        return True
     known = count == 1 if function in FUNCTIONS else function in OPERATORS and (count == 2 or function in "+*&|")
     return known and count > 0 and depth > 0 and all(well_formed(part, depth - 1) for part in expression.arguments)
 
 
 @np.errstate(all="ignore")
-def evaluate(expression: Expression, columns: Mapping[str, Any]) -> Any:
+def evaluate(expression: Expression, columns: Any) -> Any:
+    """`columns` gives numbers by name. To compare a column with a label or a long integer, it must be a `Columns`."""
     if not isinstance(expression, Call):
         return columns[expression] if isinstance(expression, str) else expression
+    if not expression.arguments:
+        return float(expression.function)
+    if (test := column_test(expression)) is not None:
+        difference = _difference(columns, *test)
+        sides = (difference, 0.0) if expression.arguments[0] == test[0] else (0.0, difference)
+        return OPERATORS[expression.function](*sides)
     values = (evaluate(argument, columns) for argument in expression.arguments)
     if expression.function in FUNCTIONS:
         return FUNCTIONS[expression.function](*values)
     return reduce(OPERATORS[expression.function], values)
+
+
+def _difference(columns: Any, name: str, constant: Expression) -> Any:
+    """Column − constant, in the column's own type: it is 0 exactly where a person would call the two equal."""
+    if (label := label_in(constant)) is not None:
+        labels = columns.labels_of(name)
+        return labels.mapped(~tables.same_labels(labels, label), np.nan)
+    cells, value = columns[name], float(evaluate(constant, {}))
+    difference = np.asarray(cells - value)
+    if is_long_integer(constant) and len(ties := np.flatnonzero(difference == 0)):
+        labels = columns.labels_of(name)[ties].in_order()
+        with suppress(ArithmeticError):  # with a unit or a thousands mark, it is no id
+            difference[ties] = labels.mapped([float(Decimal(own) - int(str(constant))) for own in labels.texts], 0.0)
+    elif isinstance(constant, Call) and constant.function == "date":
+        difference[np.abs(difference) < _HALF_MICROSECOND] = 0.0
+    elif (single := in_single_precision(value)) is not None:
+        difference[cells == single] = 0.0
+    return difference
+
+
+def in_single_precision(value: float) -> float | None:
+    """What a float32 cell holds for this number, if that has so many digits that no one would mean it for itself."""
+    single = np.float32(value)
+    return float(single) if float(str(single)) == value and float(f"{float(single):.11g}") != float(single) else None
 
 
 def invertible(expression: Expression) -> bool:
@@ -139,6 +200,10 @@ def written(expression: Expression, around: int = 0) -> str:
     if not isinstance(expression, Call):
         return expression if isinstance(expression, str) else f"{expression:.15g}"
     function, arguments = expression.function, expression.arguments
+    if not arguments:
+        return function
+    if function == "date":
+        return f"'{EPOCH + timedelta(days=evaluate(expression, {}))}'".replace(" 00:00:00'", "'")
     if function not in _PRECEDENCE:
         return f"{function}({written(arguments[0])})"
     binding = _PRECEDENCE[function]

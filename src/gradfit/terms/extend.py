@@ -9,9 +9,10 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.messages import Note
 from gradfit.records import replace
-from gradfit.terms.expressions import Expression, columns_in, evaluate
-from gradfit.terms.plan import Plan
-from gradfit.terms.planning import filled_gaps, level_counts, levels_of, with_fills
+from gradfit.terms.expressions import columns_in, evaluate
+from gradfit.terms.levels import levels_of
+from gradfit.terms.plan import Factor, Plan
+from gradfit.terms.planning import filled_gaps, level_counts, with_fills
 from gradfit.terms.tally import Tally
 
 Observed = dict[str, tuple[int, float]]  # for each numeric feature, the count and the sum of its cells
@@ -34,7 +35,7 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
         notes += merged
     fills = {}
     for name, (count, total) in observed.items():
-        if name in plan.fills or filled_gaps(tally, name, plan):
+        if name in plan.fills or (name in plan.numbers and filled_gaps(tally, name, plan)):
             # Within a product, the saved cross-products cannot follow a change in the value that fills a gap.
             inputs = ([column for factor in term for column in columns_in(factor.of)] for term in plan.terms)
             alone = all(len(columns) == 1 for columns in inputs if name in columns)
@@ -42,38 +43,41 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
     return with_fills(replace(plan, levels=levels), fills), notes
 
 
+def _key(factor: Factor) -> Factor:
+    """The same for a category with its baseline and without."""
+    return Factor(factor.of, "category") if factor.categorical else factor
+
+
 def column_map(old: Plan, new: Plan, center: Floats) -> tuple[Floats, Floats]:
     """A matrix and a center c with [1, new columns − c] = [1, old columns − `center`] @ matrix, on the old rows."""
     size = old.width + 2
-    by_factors = {frozenset((f.of, f.kind == "missing") for f in term): term for term in old.terms}
+    by_factors = {frozenset(map(_key, term)): term for term in old.terms}
     places = {key: 1 + place for place, key in enumerate((t, cell) for t in old.terms for cell in old.cells(t))}
 
     def unit(place: int) -> Floats:
         return np.eye(1, size, place).ravel()
 
-    def column(cell: Mapping[tuple[Expression, bool], str | None]) -> Floats:
+    def column(cell: Mapping[Factor, str | None]) -> Floats:
         """A product of factors at given levels, as a combination of 1 and the old columns."""
         if not cell:
             return unit(0)
         term = by_factors.get(frozenset(cell))
-        if term is None or any(level not in old.codes[str(of)] for (of, _), level in cell.items() if level is not None):
+        if term is None or any(level not in old.codes[str(f.of)] for f, level in cell.items() if level is not None):
             return np.zeros(size)
         for factor in term:
-            key = factor.of, False
+            key = _key(factor)
             if factor.kind == "category" and cell[key] == old.levels[str(factor.of)][0]:  # the baseline is all the rest
                 rest = sum((column({**cell, key: level}) for level in old.levels_of(factor)), np.zeros(size))
                 return column({other: level for other, level in cell.items() if other != key}) - rest
-        result = unit(places[term, tuple(cell[f.of, f.kind == "missing"] for f in term)])
+        result = unit(places[term, tuple(cell[_key(f)] for f in term)])
         name = columns_in(term[0].of)[0]
         if term[0].kind == "number" and name in old.fills and new.fills[name] != old.fills[name]:
-            result += (evaluate(term[0].of, new.fills) - evaluate(term[0].of, old.fills)) * column({(name, True): None})
+            result += (evaluate(term[0].of, new.fills) - evaluate(term[0].of, old.fills)) * column(
+                {Factor(name, "missing"): None}
+            )
         return result
 
-    columns = [
-        column({(factor.of, factor.kind == "missing"): level for factor, level in zip(term, cell, strict=True)})
-        for term in new.terms
-        for cell in new.cells(term)
-    ]
+    columns = [column(dict(zip(map(_key, term), cell, strict=True))) for term in new.terms for cell in new.cells(term)]
     matrix = np.column_stack([unit(0), *columns, unit(size - 1)])
     parts = [(np.concatenate([[1.0], center]) * weights).tolist() for weights in matrix.T[1:]]
     new_center = np.array([math.fsum(terms) for terms in parts])

@@ -1,42 +1,50 @@
 """What the right side of a formula means: the terms that it lists, as in R, except that x^2 is the square."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import product
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import option, quoted
-from gradfit.terms.expressions import Call, Expression, Text, columns_in, written
+from gradfit.messages import quoted
+from gradfit.terms.expressions import Call, Expression, column_test, columns_in, label_in, written
 from gradfit.terms.parser import DOT
 
 Product = tuple[Expression, ...]
 _Terms = dict[frozenset[Expression], Product]  # in order of appearance; a:b and b:a are one term
 
 
-def expand(right: Expression, others: Sequence[str]) -> tuple[list[Product], bool | None]:
-    """The terms, main effects first, with `others` for the dot; and what the formula says of the intercept."""
+def expand(
+    right: Expression, others: Sequence[str], categories: Container[str] = ()
+) -> tuple[list[Product], bool | None]:
+    """The terms, main effects first, with `others` for the dot; and what the formula says of the intercept.
+
+    A bare name among the `categories` is as if it stood in C().
+    """
     intercept, parts = None, []
     for part in right.arguments if isinstance(right, Call) and right.function == "+" else [right]:
         if part in (0.0, 1.0, Call("-", (0.0,)), Call("-", (1.0,))):
             intercept = part in (1.0, Call("-", (0.0,)))
         else:
             parts.append(part)
-    return sorted(_terms(Call("+", tuple(parts)), others).values(), key=len), intercept
+    return sorted(_terms(Call("+", tuple(parts)), others, categories).values(), key=len), intercept
 
 
-def _terms(tree: Expression, others: Sequence[str]) -> _Terms:
-    if tree == DOT:
-        return {frozenset([name]): (name,) for name in others}
+def is_category(factor: Expression) -> bool:
+    return isinstance(factor, Call) and factor.function == "C"
+
+
+def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) -> _Terms:
     if not isinstance(tree, Call) or tree.function not in ("+", "*", ":"):
-        factor = _factor(tree)
-        return {frozenset([factor]): (factor,)}
+        named = others if tree == DOT else [_factor(tree)]
+        factors = (Call("C", (factor,)) if factor in categories else factor for factor in named)
+        return {frozenset([factor]): (factor,) for factor in factors}
     terms: _Terms = {}
     for place, part in enumerate(tree.arguments):
         if tree.function == "+" and isinstance(part, Call) and part.function == "-":
-            for removed in _terms(part.arguments[0], others):
+            for removed in _terms(part.arguments[0], others, categories):
                 terms.pop(removed, None)
             continue
-        more = _terms(part, others)
+        more = _terms(part, others, categories)
         crossing = tree.function != "+" and place > 0
         if (
             max(len(terms), len(more)) > limits.FORMULA_TERMS
@@ -56,7 +64,7 @@ def _factor(tree: Expression) -> Expression:
     if isinstance(tree, Call) and tree.function == "C":
         if not isinstance(tree.arguments[0], str):
             raise InputError("C() takes the name of one column.")
-        return tree.arguments[0]
+        return tree
     factor = arithmetic(tree)
     if not columns_in(factor):
         raise InputError(
@@ -73,20 +81,17 @@ def _factor(tree: Expression) -> Expression:
     return factor
 
 
-def arithmetic(tree: Expression, texts: bool = False) -> Expression:
+def arithmetic(tree: Expression) -> Expression:
     """The tree as plain arithmetic, as it is read inside I() or a function, and on the left side."""
-    if not isinstance(tree, Call):
+    if not isinstance(tree, Call) or ((test := column_test(tree)) and label_in(test[1]) is not None):
         return tree
-    if isinstance(tree, Text):
-        if texts:
-            return tree
+    if (label := label_in(tree)) is not None:
         raise InputError(
-            f"A formula compares only numbers, and {quoted(tree.function)} is text. A category gets a term for each "
-            f"level, {option('where')} chooses rows by a label, and a column's name goes in backticks."
+            f"{quoted(label)} is text, which can only be compared with a column. A column's name goes in backticks."
         )
     if tree.function in (".", ":", "C"):
         raise InputError(f"{quoted(tree.function.replace('C', 'C()'))} cannot be part of a target or of arithmetic.")
-    arguments = tuple(arithmetic(argument, texts) for argument in tree.arguments)
+    arguments = tuple(map(arithmetic, tree.arguments))
     return arguments[0] if tree.function == "I" else Call(tree.function, arguments)
 
 
@@ -95,3 +100,8 @@ def calls(tree: Expression, function: str) -> list[Call]:
     if not isinstance(tree, Call):
         return []
     return [tree] if tree.function == function else [call for part in tree.arguments for call in calls(part, function)]
+
+
+def wrapped_in(right: Expression) -> set[str]:
+    """The columns that stand in C()."""
+    return {name for call in calls(right, "C") for name in columns_in(call)}

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import listed, on_command_line, option, quoted
-from gradfit.terms.expressions import COMPARISONS, FUNCTIONS, Call, Expression, Text
+from gradfit.terms.expressions import COMPARISONS, FUNCTIONS, Call, Expression, is_long_integer
 
 DOT = Call(".", ())
-_CALLS = (*(name for name in FUNCTIONS if name[0].isalpha()), "C", "I")
+CONSTANTS: dict[str, Expression] = {"true": 1.0, "false": 0.0}
+_CALLS = (*(name for name in FUNCTIONS if name[0].isalpha() and name != "date"), "C", "I")
 _HABITS = {
     **dict.fromkeys(["factor", "as.factor"], "C(name) takes a column as a category."),
     **dict.fromkeys(["poly", "power", "pow", "square"], "Powers are written x + x^2."),
@@ -26,7 +28,7 @@ _TOKEN = re.compile(
 )
 
 
-def parse(text: str, resolve: Callable[[str], str]) -> tuple[Expression, Expression]:
+def parse(text: str, resolve: Callable[[str], Expression]) -> tuple[Expression, Expression]:
     """The target and the right side. `resolve` turns each name into a column's own."""
     if _CONTRAST.search(text):
         example = option("baseline", "zone=south" if on_command_line() else {"zone": "south"})
@@ -47,6 +49,17 @@ def parse_expression(text: str, resolve: Callable[[str], Expression], subject: s
     tree = reader.either(0)
     reader.expect("")
     return _resolved(tree, resolve)
+
+
+def resolver(table: Any) -> Callable[[str], Expression]:
+    """Turns a name into that of the table's column or, if there is none, into the constant that it stands for."""
+
+    def resolve(name: str) -> Expression:
+        if table.find(name) is None and name.lower() in CONSTANTS:
+            return CONSTANTS[name.lower()]
+        return str(table.resolve(name))
+
+    return resolve
 
 
 def _resolved(tree: Expression, resolve: Callable[[str], Expression]) -> Expression:
@@ -165,7 +178,10 @@ class _Reader:
         if depth > limits.FORMULA_DEPTH:
             raise InputError(f"{self._subject} nests deeper than the limit, {limits.FORMULA_DEPTH} levels.")
         if sign := self._take("-", "+"):
-            return Call("-", (self._power(depth + 1),)) if sign == "-" else self._power(depth + 1)
+            operand = self._power(depth + 1)
+            if sign == "-" and is_long_integer(operand):
+                return Call(str(-int(str(operand))), ())
+            return Call("-", (operand,)) if sign == "-" else operand
         base = self._atom(depth)
         return Call("^", (base, self._power(depth + 1))) if self._take("^", "**") else base
 
@@ -177,11 +193,11 @@ class _Reader:
             raise self._unexpected("a name")
         self._next += 1
         if kind == "text":
-            return Text(text[1:-1].replace(2 * text[0], text[0]), ())
+            return Call(f"'{text[1:-1].replace(2 * text[0], text[0])}'", ())
         if kind == "number":
             if float(text) > limits.LARGEST_VALUE:
                 raise InputError(f"The number {quoted(text)} in the formula is too large.")
-            return float(text)
+            return Call(str(int(text)), ()) if text.isdigit() and int(text) >= 2**53 else float(text)
         if kind == "quoted" or not self._take("("):
             return DOT if (kind, text) == ("name", ".") else text
         function = text.removeprefix("np.")

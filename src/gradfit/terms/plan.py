@@ -30,6 +30,10 @@ class Factor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     def categorical(self) -> bool:
         return self.kind in ("category", "all-levels")
 
+    @property
+    def in_formula(self) -> Expression:
+        return Call("C", (self.of,)) if self.categorical and isinstance(self.of, str) else self.of
+
 
 Term = tuple[Factor, ...]  # a product
 
@@ -65,6 +69,22 @@ class Plan(Struct, frozen=True, dict=True):
         return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in columns_in(factor.of)))
 
     @cached_property
+    def operands(self) -> tuple[str, ...]:
+        """Those of them that the numeric factors are made of. Some may be categories too."""
+        factors = (factor.of for term in self.terms for factor in term if not factor.categorical)
+        return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor)))
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """The operands that are numbers or dates, and not labels in a condition."""
+        return tuple(name for name in self.operands if name not in self.types or self.types[name].kind != "label")
+
+    @cached_property
+    def groupings(self) -> dict[str, Expression]:
+        """What each category in `levels` is made from."""
+        return {str(factor.of): factor.of for term in self.terms for factor in term if factor.categorical}
+
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns that sort the rows into groups, or into the levels of fixed effects."""
         return tuple(dict.fromkeys(name for names in (*self.absorbed, self.by) for name in names))
@@ -85,7 +105,7 @@ class Plan(Struct, frozen=True, dict=True):
         return (
             not self.na
             and self.missing != "fill"
-            and all(column.kind == "number" and not column.unit for column in self.types.values())
+            and all(column.kind == "number" and not (column.unit or column.labelled) for column in self.types.values())
         )
 
     @cached_property
@@ -196,8 +216,12 @@ class Plan(Struct, frozen=True, dict=True):
         return {
             name: {level.casefold(): level for level in levels if tables.ignores_case(level, self.label_case)}
             for name, levels in self.levels.items()
-            if self.label_case == "merge" or not self.type_of(name).levels
+            if self.case_of(name) != "keep"
         }
+
+    def case_of(self, name: str) -> str | None:
+        """Levels that a table declares are kept apart, unless the user says otherwise."""
+        return self.label_case or ("keep" if self.type_of(name).levels else None)
 
 
 def powers(name: str, degree: int) -> list[Expression]:

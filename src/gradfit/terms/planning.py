@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
-from gradfit import limits, tables
+from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, suggestion
 from gradfit.records import replace
 from gradfit.tables import ColumnType
+from gradfit.terms.conditions import Types, Views, typed
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 from gradfit.terms.extents import merged_extents
-from gradfit.terms.formula import Product
+from gradfit.terms.formula import Product, is_category
+from gradfit.terms.levels import level_named, levels_of
 from gradfit.terms.plan import INTERCEPT, MISSING_LEVEL, Factor, Plan, Term, powers
 from gradfit.terms.request import Request
 from gradfit.terms.roles import reason_to_leave_out
@@ -37,7 +39,7 @@ def missing_rule(request: Request, tally: Tally) -> str:
 def level_counts(tally: Tally, name: str, plan: Plan) -> Counter[str]:
     """The labels of the rows that are used."""
     if plan.missing == "fill":
-        return tally.labels[name] + Counter({MISSING_LEVEL: filled_gaps(tally, name, plan)})
+        return tally.labels[name] + Counter({MISSING_LEVEL: rows_used(tally, plan) - tally.labels[name].total()})
     return tally.labels[name] - tally.incomplete_labels[name]
 
 
@@ -61,28 +63,6 @@ def with_filled_extents(tally: Tally, plan: Plan) -> Tally:
     return replace(tally, extents=merged_extents(tally.extents, tally.incomplete_extents), incomplete_extents={})
 
 
-def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
-    """In their declared order, or else sorted: as numbers, if they all are. A chosen baseline comes first."""
-    declared = plan.type_of(name).levels
-    spellings, notes = tables.merge_spellings(name, counts, plan.label_case, declared)
-    distinct = set(spellings.values())
-    rest = sorted(distinct - {MISSING_LEVEL, *declared})
-    if all(level.removeprefix("-").replace(".", "", 1).isdecimal() for level in rest):
-        rest.sort(key=float)
-    ordered = (*(level for level in declared if level in distinct), *rest, *distinct & {MISSING_LEVEL})
-    first = level_named(plan.baselines.get(name), [*distinct])
-    return tuple(dict.fromkeys(ordered if first is None else (first, *ordered))), notes
-
-
-def level_named(label: str | None, levels: Sequence[str]) -> str | None:
-    """The level that is spelled so, or the only one that is but for letter case."""
-    if label is None:
-        return None
-    label = tables.as_label(label, levels)
-    alike = [level for level in levels if level.casefold() == label.casefold()]
-    return label if label in levels else alike[0] if len(alike) == 1 else None
-
-
 def check_baselines(request: Request, plan: Plan) -> None:
     reduced = {factor.of for term in plan.terms for factor in term if factor.kind == "category"}
     for name, label in request.baseline.items():
@@ -96,7 +76,7 @@ def check_baselines(request: Request, plan: Plan) -> None:
         if name not in reduced:
             raise InputError(
                 f"{option('baseline')} does not apply: each level of {quoted(name)} has a term of its own, as it does "
-                "under a penalty or without an intercept."
+                "under a penalty, without an intercept, or in an interaction whose other part is not a term too."
             )
 
 
@@ -123,12 +103,21 @@ def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) ->
     )
 
 
-def _terms(request: Request, others: Sequence[str], levels: Mapping[str, object]) -> tuple[Term, ...]:
-    products = request.products(others)
+def products_of(request: Request, others: Sequence[str], types: Types) -> list[Product]:
+    return request.products(others, {name for name, column in types.items() if column.is_category})
+
+
+def grouping_of(category: Expression) -> Expression:
+    """What a plan keeps of a factor that is a category: for C(zone), the name alone."""
+    return category.arguments[0] if isinstance(category, Call) and category.function == "C" else category
+
+
+def _terms(request: Request, others: Sequence[str], types: Types) -> tuple[Term, ...]:
+    products = products_of(request, others, types)
     if request.degree > 1:
         check_width(len(products) * request.degree)
-        products = [(p,) for (name,) in products for p in powers(str(name), 1 if name in levels else request.degree)]
-    return _coded(products, levels, request.intercept, request.baselines)
+        products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
+    return _coded(products, request, types)
 
 
 def plan_of_numbers(request: Request) -> Plan:
@@ -141,20 +130,32 @@ def make_plan(
     request: Request, others: list[str], types: Mapping[str, ColumnType], tally: Tally
 ) -> tuple[Plan, list[Note]]:
     """The plan in which the dot stands for `others`. The tally must be of its features."""
-    used = {*columns_in(request.target), *tally.sums, *tally.labels}
-    tested = [] if request.where is None else columns_in(request.where.tree)
-    used |= {name for name in request.keys if name in tested and types[name].kind != "label"}
-    types = {name: column.settled for name, column in types.items() if name in used}
+    terms = _terms(request, others, types)
+    request = replace(request, target=typed(request.target, types))
+    types = _types_in_use(request, terms, types)
     plan, levels = _without_terms(request, missing_rule(request, tally), types), {}
     notes: list[Note] = []
     for name in tally.labels:
         levels[name], merged = levels_of(name, level_counts(tally, name, plan), plan)
         notes += merged
-        if types[name].levels:  # a declared level that no row has is none of the model's business
+        if name in types and types[name].levels:  # a declared level that no row has is none of the model's business
             types[name] = replace(types[name], levels=levels[name])
-    gapped = [name for name in tally.sums if filled_gaps(tally, name, plan) and tally.gaps[name] < tally.eligible]
-    fills = {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}
-    return with_fills(replace(plan, terms=_terms(request, others, levels), levels=levels), fills), notes
+    plan = replace(plan, terms=terms, levels=levels)
+    gapped = [name for name in plan.numbers if filled_gaps(tally, name, plan) and tally.gaps[name] < tally.eligible]
+    return with_fills(plan, {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}), notes
+
+
+def _types_in_use(request: Request, terms: Sequence[Term], types: Types) -> dict[str, ColumnType]:
+    """With the views that the model itself takes, and none that only `where` did."""
+    views = Views.of([request.target, *(factor.in_formula for term in terms for factor in term)])
+    found = {}
+    for name, column in types.items():
+        if name in views.numbers and column.kind != "label":
+            labelled = name in views.labels or name in request.keys
+            found[name] = replace(column, tentative=False, labelled=labelled, category=False)
+        elif name in views.labels:
+            found[name] = ColumnType("label", levels=column.levels, boolean=column.boolean)
+    return found
 
 
 def with_fills(plan: Plan, fills: dict[str, float]) -> Plan:
@@ -174,25 +175,25 @@ def check_width(width: int) -> None:
         )
 
 
-def _coded(products: list[Product], levels: Mapping[str, object], intercept: bool, baselines: bool) -> tuple[Term, ...]:
+def _coded(products: list[Product], request: Request, types: Types) -> tuple[Term, ...]:
     """R's rule: a category loses its first level in a term if the model also has that term without it."""
-    present: set[frozenset[Expression]] = {frozenset(term) for term in products if levels}
-    if intercept:
+    present: set[frozenset[Expression]] = set(map(frozenset, products))
+    if request.intercept:
         present.add(frozenset())
+
+    def coded(factor: Expression, term: Product) -> Factor:
+        if not is_category(factor):
+            return Factor(typed(factor, types))
+        rest, of = frozenset(term) - {factor}, grouping_of(factor)
+        names = {name for part in rest for name in columns_in(part)}
+        absorbed = str(of) in request.baseline and any(names <= own for own in request.determined)
+        return Factor(of, "category" if request.baselines and (rest in present or absorbed) else "all-levels")
+
     terms = []
     for term in products:
-        factors = []
-        for factor in term:
-            if isinstance(factor, Call) and (labels := [name for name in columns_in(factor) if name in levels]):
-                raise InputError(f"{quoted(name_of(factor))} needs numbers, but {quoted(labels[0])} is a category.")
-            if factor in levels:
-                reduced = baselines and frozenset(term) - {factor} in present
-                factors.append(Factor(factor, "category" if reduced else "all-levels"))
-            else:
-                factors.append(Factor(factor))
-        if len(factors) == 1 and factors[0].kind == "all-levels":
+        terms.append(tuple(coded(factor, term) for factor in term))
+        if len(term) == 1 and terms[-1][0].kind == "all-levels":
             present.add(frozenset())  # its levels add up to an intercept
-        terms.append(tuple(factors))
     return tuple(terms)
 
 
@@ -232,14 +233,15 @@ def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
             f"{option('missing', 'fill')} keeps them."
         )
         notes.append(Note("rows-dropped", message, warn=True))
-    for name in plan.features:
+    for name in plan.bare:
         if plan.type_of(name).kind == "date":
             message = (
                 f"{quoted(name)} holds dates, taken as days since 1970-01-01. {option('exclude', name)} leaves it out."
             )
             notes.append(Note("date", message))
-        if len(plan.levels.get(name, ())) == 1:
-            message = f"{quoted(name)} has only the level {quoted(plan.levels[name][0])}, so it explains nothing."
+    for name, levels in plan.levels.items():
+        if len(levels) == 1:
+            message = f"{quoted(name)} has only the level {quoted(levels[0])}, so it explains nothing."
             notes.append(Note("one-level", message))
     reduced = dict.fromkeys(str(factor.of) for term in plan.terms for factor in term if factor.kind == "category")
     if baselines := [f"{name}[{plan.levels[name][0]}]" for name in reduced if len(plan.levels[name]) > 1]:

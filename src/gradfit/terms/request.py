@@ -1,6 +1,7 @@
 """What the user asked to be modelled, in the table's own column names."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -8,15 +9,17 @@ from msgspec import Struct
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.options import Options, ReadingOptions
-from gradfit.terms.conditions import Condition
+from gradfit.options.values import split_at
+from gradfit.terms.conditions import Condition, Views
 from gradfit.terms.expressions import Call, Expression, columns_in
-from gradfit.terms.formula import Product, arithmetic, calls, expand
-from gradfit.terms.keys import Combination, combinations_in
-from gradfit.terms.parser import DOT, parse
+from gradfit.terms.formula import Product, arithmetic, calls, expand, wrapped_in
+from gradfit.terms.parser import DOT, parse, resolver
 from gradfit.terms.plan import Plan
 
 if TYPE_CHECKING:
     from gradfit.tables import Table
+
+Combination = tuple[str, ...]
 
 
 class Request(Struct, frozen=True):
@@ -24,7 +27,7 @@ class Request(Struct, frozen=True):
     right: Expression  # the right side of a formula, which is a lone dot if nothing was named
     others: tuple[str, ...]  # what the dot may stand for
     named: frozenset[str]  # columns that are used whatever they look like
-    categorical: frozenset[str]
+    categorical: frozenset[str]  # by an option, and so in every term. C() speaks only for its own.
     unnamed: frozenset[str]
     intercept: bool
     degree: int
@@ -42,6 +45,7 @@ class Request(Struct, frozen=True):
     baseline: dict[str, str] = {}
     absorbed: tuple[Combination, ...] = ()
     by: tuple[str, ...] = ()
+    determined: tuple[frozenset[str], ...] = ()  # for each set of effects, the features that are constant in its levels
 
     @classmethod
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
@@ -49,18 +53,38 @@ class Request(Struct, frozen=True):
         rules = plan.intercept, 1, plan.missing, plan.label_case
         return cls(plan.target, *columns, *rules, weights, (), ReadingOptions(), trained=plan, absorbed=plan.absorbed)
 
-    def products(self, others: Sequence[str]) -> list[Product]:
-        return [(name,) for name in others] if self.right == DOT else expand(self.right, others)[0]
+    def products(self, others: Sequence[str], categories: Container[str] = ()) -> list[Product]:
+        if self.right == DOT:
+            return [(Call("C", (name,)) if name in categories else name,) for name in others]
+        return expand(self.right, others, categories)[0]
 
     def features(self, others: Sequence[str]) -> tuple[str, ...]:
         """The columns that the terms are made of, when the dot stands for `others`."""
         products = self.products(others)
         return tuple(dict.fromkeys(name for term in products for factor in term for name in columns_in(factor)))
 
+    def views(self) -> Views:
+        """What the uses of the columns take them for. A feature's bare name takes its column as it comes."""
+        factors = (factor for term in self.products(()) for factor in term if isinstance(factor, Call))
+        weights = [self.weights_of or self.weights] if self.weights else []
+        views = Views.of([self.target, *factors, *weights, *([self.where.tree] if self.where else [])])
+        views.labels.update(self.ids if self.trained is None else ())
+        return views
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether the target and the terms take only numbers, and so need no tally to be planned."""
+        return not Views.of([self.target, self.right]).labels
+
+    @property
+    def ids(self) -> list[str]:
+        """The columns whose labels sort the rows, without being terms."""
+        return [*self.clusters, *self.keys]
+
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *self.weighing, *self.clusters, *self.keys]
+        return [*columns_in(self.target), *self.weighing, *self.ids]
 
     @property
     def keys(self) -> list[str]:
@@ -94,13 +118,15 @@ def read_request(
     excluded |= weighing
     left: Expression
     if model.formula is not None:
-        tree, right = parse(model.formula, table.resolve)
+        tree, right = parse(model.formula, resolver(table))
         left = arithmetic(tree)
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
         left = target or _target(table, model.target, {weights, *weighing, *clusters, *keys, *table.index})
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
+    wrapped = wrapped_in(right)
+    excluded |= wrapped
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     products, intercept = expand(right, ())
     if intercept and not model.intercept:
@@ -113,13 +139,12 @@ def read_request(
     automatic = bool(calls(right, "."))
     if model.exclude and not automatic:
         raise InputError(f"{option('exclude')} does not apply when the features are named. Leave those columns out.")
-    categorical = {name for call in calls(right, "C") for name in columns_in(call)}
     return Request(
         left,
         right,
         others if automatic else (),
         used,
-        frozenset([*categorical, *map(table.resolve, reading.categorical), *baseline]),
+        frozenset([*map(table.resolve, reading.categorical), *baseline.keys() - wrapped]),
         table.unnamed,
         bool(absorbed) or (model.intercept and intercept is not False),  # the effects include one
         model.degree,
@@ -153,3 +178,24 @@ def _target(table: "Table", named: str | None, taken: set[str | None]) -> str:
         f"Which column is to be predicted? Name it with {option('target')}. "
         f"The columns are {listed(map(quoted, table.columns), 100)}."
     )
+
+
+def combinations_in(items: Sequence[str], table: "Table") -> tuple[Combination, ...]:
+    """Each item is a column's own name, or is written as in a formula: `worker + firm:year`."""
+    found: dict[frozenset[str], Combination] = {}
+    for item in items:
+        for term in [item] if table.find(item) else split_at("+", item):
+            names = [term] if table.find(term) else [_bare(name, item) for name in split_at(":^", term)]
+            columns = tuple(dict.fromkeys(map(table.resolve, names)))
+            found.setdefault(frozenset(columns), columns)
+    return tuple(found.values())
+
+
+def _bare(name: str, item: str) -> str:
+    name = re.sub(r"^C\((.*)\)$", r"\1", name.strip()).strip()
+    if not name or (not name.startswith("`") and re.search(r"[*\[(/]", name)):
+        raise InputError(
+            f"{option('absorb')} takes columns and their combinations, as in 'worker + firm:year'. "
+            f"Got {quoted(item.strip())}."
+        )
+    return name.strip("`")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gradfit.arrays import Indexes
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.tables import ColumnType
+from gradfit.tables.cells.codes import factorized
 from gradfit.terms.columns import Columns
 from gradfit.terms.request import Request
 
@@ -23,15 +24,6 @@ _ID_NAME = re.compile(
     r"|(row |record |serial |order |case |unnamed )?(index|number|num|name|names|[0-9]+)"
     r"|order|row|rownames?|obs|serial|key|sn|s n|sno|index level [0-9]+|"
 )
-
-
-def value_counts(column: Any) -> tuple[Any, Any]:
-    """The distinct values that are not missing, and how often each occurs, as Polars series."""
-    import polars as pl
-
-    values = pl.Series(column, nan_to_null=True) if isinstance(column, np.ndarray) else column
-    distinct, counts = (values.drop_nulls() if values.has_nulls() else values).alias("value").value_counts()
-    return distinct, counts
 
 
 class Census(Struct, frozen=True):
@@ -47,14 +39,20 @@ class Census(Struct, frozen=True):
     rounded: bool  # some numbers are too long for a float to tell apart
 
     @classmethod
-    def of(cls, distinct: Any, counts: Any) -> "Census":
-        """From `value_counts`."""
-        labels = not distinct.dtype.is_numeric()
+    def of(cls, columns: Columns, name: str) -> "Census":
+        import polars as pl
+
+        if labels := not columns.is_numeric(name):
+            own = columns.labels_of(name)
+            distinct, counts = own.series.filter(own.counts > 0), own.counts[own.counts > 0]
+        else:
+            counts, values = factorized(columns[name][~np.isnan(columns[name])])[1:]
+            distinct = pl.Series(values)
         hashes = distinct.hash().to_numpy()
         lowest = hashes.argsort()[:_MOST_HASHES]
         whole = not labels and bool((distinct == distinct.floor()).all())
         rounded = not labels and bool((distinct.abs() >= 2.0**53).any())
-        return cls(hashes[lowest], counts.to_numpy()[lowest].astype(np.int64), whole, labels, rounded)
+        return cls(hashes[lowest], counts[lowest], whole, labels, rounded)
 
     def merge(self, other: "Census") -> "Census":
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
@@ -71,7 +69,7 @@ def named_like_id(name: str) -> bool:
 
 
 def may_be_no_feature(name: str, column: ColumnType, request: Request) -> bool:
-    return column.kind == "label" or name in request.unnamed or (column.kind != "date" and named_like_id(name))
+    return column.is_category or name in request.unnamed or (column.kind != "date" and named_like_id(name))
 
 
 def reason_to_leave_out(name: str, present: int, census: Census | None, request: Request) -> str | None:
@@ -107,7 +105,8 @@ class DistinctRows(Struct, frozen=True):
     def of(cls, columns: Columns, names: tuple[str, ...], most: int) -> "DistinctRows":
         import polars as pl
 
-        frame = pl.DataFrame({str(place): columns[name] for place, name in enumerate(names)})
+        cells = (columns[name] if columns.is_numeric(name) else columns.labels_of(name).cells() for name in names)
+        frame = pl.DataFrame({str(place): own for place, own in enumerate(cells)})
         return cls(frame.unique().head(most + 1), names, most)
 
     def merge(self, other: "DistinctRows") -> "DistinctRows":
@@ -127,10 +126,8 @@ def may_determine(columns: Columns, names: tuple[str, ...], candidates: list[str
     """Whether, in these few rows, the value of some candidate fixes those of all the named columns."""
 
     def cells(name: str) -> list[Any]:
-        column = columns[name]
-        return list(
-            np.where(np.isnan(column), np.inf, column).tolist() if columns.is_numeric(name) else column.to_list()
-        )
+        numeric = columns.is_numeric(name)
+        return list((np.nan_to_num(columns[name], nan=np.inf) if numeric else columns.labels_of(name).codes).tolist())
 
     def determines(labels: list[Any]) -> bool:
         levels = len(set(labels))

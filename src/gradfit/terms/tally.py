@@ -1,7 +1,7 @@
 """Counts of what the rows hold, from which a plan is made, and against which it is checked. Tallies merge."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -10,11 +10,13 @@ from gradfit import limits
 from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
+from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.expressions import Expression, columns_in
 from gradfit.terms.extents import Extent, extents_despite_gaps, extents_of, merged_extents
+from gradfit.terms.levels import category_labels, words_among
 from gradfit.terms.request import Request
-from gradfit.terms.roles import Census, value_counts
+from gradfit.terms.roles import Census
 
 
 class Tally(Struct, frozen=True):
@@ -34,6 +36,7 @@ class Tally(Struct, frozen=True):
     extents: dict[str, Extent]  # of the complete rows
     incomplete_extents: dict[str, Extent]  # of the others, unless they are sure to be dropped
     passed_over: int  # rows that `where` left out, which are in no other count
+    clusters: dict[str, Counter[str]]  # those of their labels that may be spellings of one another
 
     def merge(self, other: "Tally") -> "Tally":
         labels = {name: counts + other.labels[name] for name, counts in self.labels.items()}
@@ -54,6 +57,7 @@ class Tally(Struct, frozen=True):
             merged_extents(self.extents, other.extents),
             merged_extents(self.incomplete_extents, other.incomplete_extents),
             self.passed_over + other.passed_over,
+            {name: counts + other.clusters[name] for name, counts in self.clusters.items()},
         )
 
 
@@ -77,7 +81,14 @@ def eligible_rows(columns: Columns, target: list[str], weights: str | None) -> M
     return np.asarray(eligible & (values > 0))
 
 
-def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful: list[str]) -> Tally:
+def tally(
+    whole: Columns,
+    request: Request,
+    features: tuple[str, ...],
+    numeric: Sequence[str],
+    categories: Mapping[str, Expression],
+    doubtful: list[str],
+) -> Tally:
     """Each `doubtful` column gets a census."""
     target = columns_in(request.target)
     columns = whole.where(eligible_rows(whole, target, request.weights))
@@ -88,9 +99,8 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
             f"Column {quoted(name)} is missing in {columns.place(incomplete)}. "
             f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')} to keep them."
         )
-    numeric = list(filter(columns.is_numeric, features))
-    labelled = [name for name in features if not columns.is_numeric(name)]
-    counted, gapped = {name: value_counts(columns[name]) for name in {*labelled, *doubtful}}, incomplete.any()
+    labels, gapped = {name: category_labels(columns, of) for name, of in categories.items()}, incomplete.any()
+    clusters = {name: columns.stored_labels(name) for name in request.clusters if name not in categories}
     with np.errstate(over="ignore"):
         sums = dict(zip(numeric, columns.side_by_side(numeric).sum(axis=0).tolist(), strict=True))
         sums |= {name: float(np.nansum(columns[name])) for name in columns.gaps if name in sums}
@@ -103,19 +113,17 @@ def tally(whole: Columns, request: Request, features: tuple[str, ...], doubtful:
         int(columns.blank(features).sum()),
         Counter({name: int(gaps.sum()) for name, gaps in columns.gaps.items()}),
         sums,
-        {name: _counter(name, *counted[name]) for name in labelled},
-        {
-            name: _counter(name, *value_counts(columns[name].filter(incomplete))) if gapped else Counter()
-            for name in labelled
-        },
-        {name: Census.of(*counted[name]) for name in doubtful},
+        {name: _counter(name, own) for name, own in labels.items()},
+        {name: _counter(name, own[incomplete]) if gapped else Counter() for name, own in labels.items()},
+        {name: Census.of(columns, name) for name in doubtful},
         whole.notes,
         extents_of(columns.where(~incomplete), numeric, request.weights),
         extents_despite_gaps(columns.where(incomplete), numeric, request.weights) if fillable else {},
         whole.passed_over,
+        {name: words_among(own) if isinstance(own, Labels) else Counter() for name, own in clusters.items()},
     )
 
 
-def _counter(name: str, labels: Any, counts: Any) -> Counter[str]:
-    _check_levels(name, len(labels))
-    return Counter(dict(zip(labels.to_list(), counts.to_list(), strict=True)))
+def _counter(name: str, labels: Labels) -> Counter[str]:
+    _check_levels(name, int(np.count_nonzero(labels.counts)))
+    return labels.counter()

@@ -9,6 +9,7 @@ from gradfit.model.absorbed import Absorbed
 from gradfit.model.groups import Groups
 from gradfit.model.model import KeptSummary, Model
 from gradfit.sources.levels import Levels
+from gradfit.terms.conditions import Views
 from gradfit.terms.expressions import columns_in, well_formed
 from gradfit.terms.plan import Plan
 
@@ -94,14 +95,14 @@ def _check_plan(plan: Plan) -> None:
     for expression in (plan.target, *(factor.of for factor in factors)):
         require(well_formed(expression, 8 * limits.FORMULA_DEPTH) and columns_in(expression), "a term is malformed")
     require(all(plan.terms) and all(plan.levels.values()), "a term or a category is empty")
-    for factor in factors:
-        require(factor.kind == "number" or isinstance(factor.of, str), "a term is malformed")
-        for name in columns_in(factor.of):
-            labelled = plan.type_of(name).kind == "label"
-            require(factor.categorical == labelled == (name in plan.levels), "a column's type does not fit its term")
-    require(all(plan.type_of(name).kind != "label" for name in columns_in(plan.target)), "the target is not a number")
+    views = Views.of([plan.target, *(factor.in_formula for factor in factors)])
+    fitting = [plan.type_of(name).kind != "label" for name in views.numbers - views.labels]
+    fitting += [plan.type_of(name).has_labels for name in views.labels]
+    require(all(fitting), "a column's type does not fit its term")
     indicated = {factor.of for factor in factors if factor.kind == "missing"}
-    require(indicated == set(plan.fills) and set(plan.levels) <= set(plan.features), "its columns do not fit its terms")
+    require(
+        indicated == set(plan.fills) and set(plan.levels) == set(plan.groupings), "its columns do not fit its terms"
+    )
 
 
 def _check_kept(kept: KeptSummary, plan: Plan) -> None:

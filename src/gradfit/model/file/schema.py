@@ -43,6 +43,7 @@ class SavedColumnType(Struct):
     boolean: bool = False
     unit: str | None = None
     first_year: int | None = None
+    labelled: bool = False
 
 
 class SavedPlan(Struct):

@@ -8,11 +8,13 @@ import polars as pl
 from msgspec import Struct
 
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
     GAP_MARKS,
     MISSING_AMONG_VALUES,
     evaluate,
+    is_text,
     present,
     present_values,
     without_nulls,
@@ -83,6 +85,15 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
     return ColumnType("label", tentative=len(text) >= 100 and len(distinct) <= 2)
+
+
+def with_numbers(column: ColumnType, cells: pl.Series, reading: ReadingOptions) -> ColumnType:
+    """A category's type for a use that takes it as numbers or dates. Unchanged, if its cells are neither."""
+    found = infer_type(cells.cast(pl.String) if is_text(cells.dtype) else cells, reading)
+    if found.kind not in STYLES and not found.boolean:
+        return column
+    kind = "number" if found.boolean else found.kind
+    return replace(found, kind=kind, levels=column.levels, labelled=True, category=True)
 
 
 def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:

@@ -5,41 +5,42 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
+from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
-from gradfit.tables.cells.missing import MISSING, evaluate, present, without_nulls
+from gradfit.tables.cells.codes import Labels
+from gradfit.tables.cells.missing import MISSING, evaluate, present
 
 # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
 _NORMAL = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
 _SPELLED = pl.when(_NORMAL.str.contains("^(?i:true|false)$")).then(_NORMAL.str.to_lowercase()).otherwise(_NORMAL)
+# Most labels have nothing that trimming or those rules could change, and are spared them.
+_UNTIDY = r"[^ -~]|^ | $|[.,]0+$|^(?i-u:true|false)$"
 
 
-def parse(
-    cells: pl.Series, na: Sequence[str], declared: Sequence[str] = (), distinct: pl.Series | None = None
-) -> pl.Series:
-    """Each cell's label, spelled the same whichever format it came from. Null where it is missing.
+def respelled(labels: Labels, na: Sequence[str], declared: Sequence[str] = ()) -> Labels:
+    """Spelled the same whichever format they came from, with gaps where they mean missing.
 
-    A `declared` label stays as it is written, and is missing only if the user says so. The `distinct` cells may
-    be known already.
+    A `declared` label stays as it is written, and is missing only if the user says so.
     """
-    if isinstance(cells.dtype, pl.Enum):
-        declared = (*declared, *declared_levels(cells.dtype))
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells, distinct = cells.cast(pl.String), None if distinct is None else distinct.cast(pl.String)
-    distinct = without_nulls(cells.unique() if distinct is None else distinct)
-    if distinct.is_empty():
-        return cells.cast(pl.String)
-    labels = _spelled(present(distinct, na, not_na=set(declared)))
-    if declared and cells.dtype == pl.String:
-        labels = distinct.zip_with(distinct.is_in(list(declared)) & labels.is_not_null(), labels)
+    written = labels.series
+    if not na and not written.str.contains(_UNTIDY).any() and set(MISSING).isdisjoint(labels.texts):
+        return labels
+    names = _spelled(present(written, na, not_na=set(declared)))
+    if declared:
+        names = written.zip_with(written.is_in(list(declared)) & names.is_not_null(), names)
     if codes := numbers.missing_codes(na):
-        labels = labels.set(labels.cast(pl.Float64, strict=False).is_in(codes).fill_null(False), None)
-    if cells.dtype == pl.String and labels.equals(distinct):
-        return cells
-    return cells.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
+        names = names.set(names.cast(pl.Float64, strict=False).is_in(codes).fill_null(False), None)
+    return labels if names.equals(written) else labels.renamed(names)
+
+
+def as_label(typed: str, declared: Sequence[str] = ()) -> str:
+    """What a cell with this text is read as. Typed in any other way, it would match none of the table's labels."""
+    return typed if typed in declared else next(iter(respelled(Labels.of([typed]), ()).texts), typed)
 
 
 def _spelled(text: pl.Series) -> pl.Series:
@@ -49,6 +50,8 @@ def _spelled(text: pl.Series) -> pl.Series:
 @lru_cache(maxsize=4)  # every batch of a column asks
 def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     """Spelled like any other labels, unless that would make two of them one."""
+    if not dtype.categories.str.contains(_UNTIDY).any():
+        return tuple(dtype.categories.to_list())
     spelled = _spelled(present(dtype.categories, not_na=MISSING))
     return tuple(spelled if spelled.is_unique().all() else dtype.categories)
 
@@ -67,12 +70,22 @@ def ignores_case(label: str, label_case: str | None) -> bool:
     return usual and sum(map(len, words)) > 2
 
 
+def same_labels(labels: Labels, typed: str) -> Mask:
+    """Which of the distinct labels a user means by this one."""
+    written = labels.series
+    same = np.array(written == as_label(typed, [typed] if typed in written else []))
+    if labels.case != "keep":
+        for place in (written.str.to_uppercase() == as_label(typed).upper()).arg_true():
+            same[place] |= ignores_case(written[place], labels.case)
+    return same
+
+
 def merge_spellings(
-    column: str, counts: Mapping[str, int], label_case: str | None, declared: Sequence[str] = ()
+    column: str, counts: Mapping[str, int], label_case: str | None
 ) -> tuple[dict[str, str], list[Note]]:
     """The level of each spelling. Those that differ only in letter case become the commonest of them."""
     levels = {spelling: spelling for spelling in counts}
-    if label_case == "keep" or (declared and label_case is None):
+    if label_case == "keep":
         return levels, _lookalikes(column, levels.values())
     words = defaultdict(list)
     for spelling in counts:

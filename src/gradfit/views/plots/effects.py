@@ -10,6 +10,7 @@ from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.errors import InputError
 from gradfit.model.coefficients import summary_for
 from gradfit.model.predict import fitted
+from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import columns_in, invert, invertible
@@ -67,21 +68,19 @@ class LevelCurve(Struct, frozen=True):
 def level_curves(fit: PlotData) -> tuple[str, Floats, list[LevelCurve]] | None:
     """For a model of a number and a category: the number's name, its value in each row, and each level's curve."""
     plan = fit.model.plan
-    if len(plan.features) != 2 or len(plan.levels) != 1 or plan.fills or fit.rows.sparse:
+    if (len(plan.features), len(plan.levels), len(plan.numbers)) != (2, 1, 1) or plan.fills or fit.rows.sparse:
         return None
     ((category, levels),) = plan.levels.items()
-    name = next(name for name in plan.features if name != category)
+    name = plan.numbers[0]
     spans = zip(plan.terms, term_places(plan), strict=True)
     alone = [(term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and not term[0].categorical]
     alone = sorted((pair for pair in alone if invertible(pair[0])), key=lambda pair: pair[0] != name)
     if len(levels) > len(COLOURS) or not alone:
         return None
-    import polars as pl
-
     x = invert(alone[0][0], fit.column(alone[0][1]))
 
     def terms(level: str, values: Floats) -> Matrix:
-        columns = Columns({name: values, category: pl.Series([level] * len(values))}, range(len(values)))
+        columns = Columns({name: values}, range(len(values)), labels={category: Labels.of([level] * len(values))})
         return design_matrix(plan, columns, sparse=False)[0]
 
     # The sample holds only terms, so a row's level is the one that would give its terms.

@@ -1,0 +1,152 @@
+"""A column as labels: a code for each row. Categories, fixed effects, groups and clusters all start from these."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from gradfit.arrays import Indexes, Mask
+from gradfit.records import cached_property, replace
+
+GAP = -1
+
+
+class Labels(Struct, frozen=True, dict=True):
+    codes: Indexes  # each row's place in `distinct`, or `GAP`
+    distinct: Any  # a NumPy array of integers, or a Polars series of text. Some may be in no row.
+    case: str | None = None  # the option `label_case`, or "keep" if the table declares its levels
+
+    @classmethod
+    def of(cls, cells: Any, distinct: Any = None) -> "Labels":
+        """From a NumPy array, a list, or a Polars series whose `distinct` cells may be known already."""
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
+            return cls._of_numbers(cells)
+        import polars as pl
+
+        from gradfit.tables.cells.missing import as_text, without_nulls
+
+        cells = cells if isinstance(cells, pl.Series) else pl.Series(cells)
+        if isinstance(cells.dtype, pl.Enum):
+            distinct, codes = cells.dtype.categories, cells.to_physical()
+        else:
+            distinct = without_nulls(cells.unique() if distinct is None else distinct)
+            if cells.dtype in (pl.String, pl.Categorical, pl.Null):
+                codes = cells.cast(pl.Enum(as_text(distinct))).to_physical()
+            else:
+                codes = cells.replace_strict(distinct, np.arange(len(distinct)), default=None, return_dtype=pl.Int64)
+        codes = codes.cast(pl.Int64).fill_null(GAP) if codes.has_nulls() else codes
+        return cls(codes.to_numpy().astype(np.int64, copy=False), as_text(distinct))
+
+    @classmethod
+    def _of_numbers(cls, values: Any) -> "Labels":
+        if values.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                whole = values.astype(np.int64)
+            values = whole if np.array_equal(whole, values) else values + 0.0  # −0 is 0
+        codes, counts, distinct = factorized(values)
+        labels = cls(codes, distinct)
+        if values.dtype.kind == "f":
+            return labels.renamed(labels.series.str.strip_suffix(".0").replace("NaN", None))
+        vars(labels)["counts"] = counts
+        return labels
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Indexes | Mask) -> "Labels":
+        return replace(self, codes=self.codes[rows])
+
+    @cached_property
+    def series(self) -> Any:
+        """The distinct labels, as a Polars series of text."""
+        import polars as pl
+
+        return pl.Series(self.distinct).cast(pl.String) if isinstance(self.distinct, np.ndarray) else self.distinct
+
+    @cached_property
+    def texts(self) -> list[str]:
+        distinct = self.distinct
+        return list(map(str, distinct.tolist()) if isinstance(distinct, np.ndarray) else distinct.to_list())
+
+    @cached_property
+    def gaps(self) -> Mask | None:
+        return self.codes == GAP if self.codes.min(initial=0) == GAP else None
+
+    @cached_property
+    def counts(self) -> Indexes:
+        """The rows of each distinct label."""
+        return np.bincount(self.codes if self.gaps is None else self.codes[~self.gaps], minlength=len(self.distinct))
+
+    def counter(self) -> Counter[str]:
+        return Counter({label: count for label, count in zip(self.texts, self.counts.tolist(), strict=True) if count})
+
+    def mapped(self, values: Any, gap: Any) -> Any:
+        """For each row, the one of these values that stands in its label's place."""
+        return np.concatenate([values, [gap]] if len(values) else [[gap]]).take(self.codes)
+
+    def cells(self) -> Any:
+        """Each row's label, as a Polars series."""
+        return self.series.extend_constant(None, 1).gather(self.codes)
+
+    def filled(self, label: str) -> "Labels":
+        """With this label for the gaps."""
+        codes = np.where(self.codes == GAP, len(self.distinct), self.codes)
+        return Labels(codes, self.series.extend_constant(label, 1), self.case)
+
+    def renamed(self, names: Any) -> "Labels":
+        """With a new name for each distinct label. Those that get the same one merge, and a null is a gap."""
+        new = Labels.of(names)
+        return Labels(self.mapped(new.codes, GAP), new.distinct, self.case)
+
+    def in_order(self) -> "Labels":
+        """With only the labels that occur, sorted: as numbers if they all are, and as integers if they spell them."""
+        present, distinct = np.flatnonzero(self.counts), self.distinct
+        if isinstance(distinct, np.ndarray):
+            if len(present) == len(distinct):
+                return self
+            distinct, order = distinct[present], np.arange(len(present))
+        else:
+            distinct = distinct.gather(present)
+            whole, numbers = distinct.cast(int, strict=False), distinct.cast(float, strict=False)
+            if not whole.has_nulls() and whole.cast(str).equals(distinct):
+                distinct = whole.to_numpy()
+                order = distinct.argsort()
+            else:
+                order = distinct.arg_sort().to_numpy()
+                order = order if numbers.has_nulls() else order[numbers.to_numpy()[order].argsort(kind="stable")]
+        places = np.full(len(self.distinct), GAP)
+        places[present[order]] = np.arange(len(order))
+        return Labels(self.mapped(places, GAP), distinct[order], self.case)
+
+
+def joined(parts: Sequence["Labels | Any"]) -> Labels:
+    """The labels of several runs of rows. A run may still be the array of numbers that it was stored as."""
+    if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):  # type: ignore[union-attr]
+        return Labels.of(np.concatenate(parts) if len(parts) > 1 else parts[0])  # type: ignore[arg-type]
+    coded = [part if isinstance(part, Labels) else Labels.of(part) for part in parts]
+    if len(coded) == 1:
+        return coded[0]
+    import polars as pl
+
+    union = Labels.of(pl.concat([part.series.alias("") for part in coded]))
+    places = np.split(union.codes, np.cumsum([len(part.distinct) for part in coded[:-1]]))
+    codes = [part.mapped(own, GAP) for part, own in zip(coded, places, strict=True)]
+    return Labels(np.concatenate(codes), union.distinct, coded[0].case)
+
+
+def factorized(values: Any) -> tuple[Indexes, Indexes, Any]:
+    """For an array of numbers: each one's code, how often each code occurs, and the numbers in rising order."""
+    kind = values.dtype
+    if kind.kind in "iu" and len(values) and int(values.max()) - int(low := values.min()) < 4 * len(values):
+        if kind.itemsize < 8:  # a difference might not fit
+            values, low = values.astype(np.int64), int(low)
+        codes = (values - low if low else values).view(np.int64)
+        counts = np.bincount(codes)
+        present = np.flatnonzero(counts)
+        if len(present) < len(counts):
+            codes = (np.cumsum(counts > 0) - 1).take(codes)
+        return codes, counts[present], (present.astype(values.dtype) + low).astype(kind, copy=False)
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return codes, counts, distinct

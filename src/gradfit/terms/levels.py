@@ -1,0 +1,65 @@
+"""From labels to levels: which spellings are one level, the order of the levels, and the level of each row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gradfit import tables
+from gradfit.arrays import Indexes
+from gradfit.messages import Note
+from gradfit.tables import Labels
+from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import Expression
+from gradfit.terms.plan import MISSING_LEVEL, Plan
+
+UNSEEN = -1
+
+
+def category_labels(columns: Columns, of: Expression) -> Labels:
+    return columns.labels_of(str(of))
+
+
+def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
+    """In their declared order, or else sorted: as numbers, if they all are. A chosen baseline comes first."""
+    declared = plan.type_of(name).levels
+    spellings, notes = tables.merge_spellings(name, counts, plan.case_of(name))
+    distinct = set(spellings.values())
+    rest = sorted(distinct - {MISSING_LEVEL, *declared})
+    if all(level.removeprefix("-").replace(".", "", 1).isdecimal() for level in rest):
+        rest.sort(key=float)
+    ordered = (*(level for level in declared if level in distinct), *rest, *distinct & {MISSING_LEVEL})
+    first = level_named(plan.baselines.get(name), [*distinct])
+    return tuple(dict.fromkeys(ordered if first is None else (first, *ordered))), notes
+
+
+def level_named(label: str | None, levels: Sequence[str]) -> str | None:
+    """The level that is spelled so, or the only one that is but for letter case."""
+    if label is None:
+        return None
+    label = tables.as_label(label, levels)
+    alike = [level for level in levels if level.casefold() == label.casefold()]
+    return label if label in levels else alike[0] if len(alike) == 1 else None
+
+
+def level_codes(plan: Plan, name: str, columns: Columns) -> Indexes:
+    """Each row's place among a category's levels, or `UNSEEN`."""
+    labels, known = category_labels(columns, plan.groupings[name]), plan.codes[name]
+
+    def code(label: str) -> int:
+        if label not in known and tables.ignores_case(label, plan.label_case):
+            label = plan.caseless.get(name, {}).get(label.casefold(), label)
+        return known.get(label, UNSEEN)
+
+    codes = list(map(code, labels.texts))
+    if labels.gaps is None and codes == list(range(len(codes))):
+        return labels.codes
+    return np.asarray(labels.mapped(codes, code(MISSING_LEVEL)))
+
+
+def words_among(ids: Labels) -> Counter[str]:
+    """Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all."""
+    if isinstance(ids.distinct, np.ndarray):
+        return Counter()
+    words = (ids.counts > 0) & (~ids.series.str.contains("[0-9]").to_numpy() | (ids.case == "merge"))
+    return Counter(dict(zip(ids.series.filter(words).to_list(), ids.counts[words].tolist(), strict=True)))
