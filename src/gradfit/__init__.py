@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gradfit.api.result import Result
     from gradfit.api.tabulating import table
     from gradfit.errors import ConvergenceError, GradfitWarning, InputError
-    from gradfit.teaching.check.checking import Diagnosis, check
+    from gradfit.teaching.check.checking import Diagnosis, Marks, check
     from gradfit.teaching.compare import Comparison, compare
     from gradfit.teaching.explain import Explanation, explain
 else:
@@ -20,7 +20,7 @@ else:
         "api.result": ["Result"],
         "api.tabulating": ["table"],
         "errors": ["ConvergenceError", "GradfitWarning", "InputError"],
-        "teaching.check.checking": ["Diagnosis", "check"],
+        "teaching.check.checking": ["Diagnosis", "Marks", "check"],
         "teaching.compare": ["Comparison", "compare"],
         "teaching.explain": ["Explanation", "explain"],
     }
@@ -44,6 +44,7 @@ __all__ = [
     "GradfitWarning",
     "GroupedResult",
     "InputError",
+    "Marks",
     "Result",
     "check",
     "compare",

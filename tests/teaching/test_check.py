@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,10 @@ def test_each_planted_mistake_is_named_and_no_other(mistake):
     for x, y, rate, start in TABLES.values():
         steps = history(x, y, rate, 7, mistake, start)
         # Beside areas in the thousands, an intercept that is updated too early moves only the eighth digit.
-        hidden = mistake == "intercept-first" and x is HOUSES
+        hidden = mistake in ("intercept-first", None) and x is HOUSES
+        if hidden:
+            found = gradfit.check(x, y, six_digits(steps[-1]), learning_rate=rate, steps=7)
+            assert found.verdict == "undecided" and "sequential-update" in str(found)
         for got in (steps[-1], steps, *[six_digits(steps[-1])] * (not hidden)):
             found = gradfit.check(x, y, got, learning_rate=rate, steps=7, start=start)
             assert (found.verdict, found.causes) == expected
@@ -44,14 +48,13 @@ def test_each_planted_mistake_is_named_and_no_other(mistake):
 
 def test_random_answers_get_no_cause():
     random = np.random.default_rng(1)
-    for trial in range(200):
-        x, y, rate, start = list(TABLES.values())[trial % 4]
-        steps = int(random.choice([1, 2, 10, 50]))
+    for (x, y, rate, start), steps in product(TABLES.values(), [1, 2, 10, 50]):
         right = history(x, y, rate, steps, None, start)[-1]
-        got = six_digits(right * random.uniform(0.2, 2.2, len(right)))
-        found = gradfit.check(x, y, got, learning_rate=rate, steps=steps, start=start)
-        assert (found.verdict, found.causes) == ("unexplained", [])
-    assert "names no cause" in str(found)
+        got = [six_digits(right * random.uniform(0.2, 2.2, len(right))) for _ in range(63)]
+        sheet = pd.DataFrame(got).add_prefix("theta").reset_index(names="id")
+        marks = gradfit.check(x, y, sheet, student="id", learning_rate=rate, steps=steps, start=start)
+        assert (marks["verdict"], marks["causes"]) == (["unexplained"] * 63, [[]] * 63)
+    assert "names no cause" in str(marks.diagnoses["0"])
 
 
 def test_the_answer_of_step_4001_is_told_from_that_of_step_4000():
@@ -99,15 +102,18 @@ def test_a_history_shows_the_step_at_which_it_goes_wrong(with_start):
 @pytest.mark.parametrize(
     ("got", "verdict", "causes"),
     [
-        ("0.011, 0.021", "match", []),
-        ("[0.01 0.02055]", "match", []),
+        ("0.0111, 0.021", "match", []),
+        ("[0.0111 0.02055]", "match", []),
+        ("0.011, 0.021", "undecided", []),  # updating the slope first gives 0.0107 and 0.02055
+        ("[0.01 0.02055]", "undecided", []),
         ("0.0110, 0.0205", "unexplained", []),
         ([0.0, 0.02055], "explained", ["intercept-not-updated"]),
         ([[0.0111], [0.02055]], "match", []),
         ((0.0111, np.array([0.02055])), "match", []),
         (pd.Series([0.0111, 0.02055]), "match", []),
         (np.float32([0.011100001, 0.020550001]), "match", []),
-        ([0.011100001, 0.020550001], "unexplained", []),
+        ([0.011100001, 0.020550001], "match", []),  # as float32 prints
+        ([0.0111000001, 0.0205500001], "unexplained", []),
         ([np.nan, np.inf], "unexplained", []),
     ],
 )
@@ -119,7 +125,7 @@ def test_numbers_are_compared_to_the_digits_given(got, verdict, causes):
 
 def test_an_answer_that_has_converged_says_that_it_could_hide_a_mistake():
     found = on_ten(history(TEN_X, TEN_Y, 0.3, 2000, "intercept-first")[-1], steps=2000, learning_rate=0.3)
-    assert found.verdict == "match" and "sequential-update" in str(found)
+    assert found.verdict == "undecided" and "sequential-update" in str(found)
 
 
 @pytest.mark.parametrize("steps", [1, 20, 3000])
@@ -137,7 +143,7 @@ def test_numbers_that_have_overflowed_are_never_called_right():
 
 
 def test_zeros_that_were_printed_with_decimals_may_be_rounded_and_bare_ones_are_not():
-    assert on_ten("0.000,0.000", steps=1, learning_rate=1e-5).verdict == "match"
+    assert on_ten("0.000,0.000", steps=1, learning_rate=1e-5).verdict == "undecided"
     assert on_ten([0, 0], steps=2, learning_rate=1e-5).causes == ["not-updated"]
 
 
@@ -234,12 +240,14 @@ def own_intercept(x, y, theta):
         ("gradient", lambda x, y, t: [0, *(x.T @ (x @ t - y) / len(y))[1:]], ["intercept-not-updated"]),
         ("gradient", lambda x, y, t: [np.mean((x @ t - y[:, None]) * c) for c in x.T], ["broadcast"]),
         ("gradient", accumulating(), ["gradient-not-reset"]),
-        ("gradient", lambda x, y, t: x.T @ np.abs(x @ t - y) / len(y), None),
+        ("gradient", lambda x, y, t: x.T @ np.abs(x @ t - y) / len(y), ["wrong-sign"]),
+        ("gradient", lambda x, y, t: x.T @ np.tanh(x @ t - y) / len(y), None),
         ("cost_function", lambda x, y, t: np.mean((x @ t - y) ** 2) / 2, []),
         ("cost_function", lambda x, y, t: np.mean((x @ t - y) ** 2), ["other-cost"]),
         ("cost_function", lambda x, y, t: np.sum((x @ t - y[:, None]) ** 2) / (2 * len(y)), ["broadcast"]),
         ("cost_function", lambda x, y, t: np.mean((x @ t[:-1] + t[-1] - y) ** 2) / 2, ["swapped-parameters"]),
-        ("cost_function", lambda x, y, t: np.mean(x @ t - y) ** 2 / 2, None),
+        ("cost_function", lambda x, y, t: np.mean(x @ t - y) ** 2 / 2, ["wrong-cost"]),
+        ("cost_function", lambda x, y, t: np.median((x @ t - y) ** 2) / 2, None),
         ("cost_function", lambda x, y, t: 1 / 2 * len(y) * np.sum((x @ t - y) ** 2), ["wrong-factor"]),
         ("gradient", lambda x, y, t: 0.01 * x.T @ (x @ t - y) / len(y), ["wrong-factor"]),
     ],

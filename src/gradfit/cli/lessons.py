@@ -19,6 +19,13 @@ from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.working import MOST_STEPS
 from gradfit.views.pictures import check_plot
 
+_BY_HAND = {
+    "optimizer": "gd (default) or momentum.",
+    "momentum": "Descend with momentum: v = BETA × v + gradient.",
+    "loss": "squared (default), logistic or poisson.",
+    "l2": "Ridge penalty on the slopes that are descended on.",
+}
+
 
 @click.command(
     epilog=examples(
@@ -79,17 +86,24 @@ def compare(
     epilog=examples(
         "check points.csv --learning-rate 0.01 --steps 1 --got 0.0111,0.02036",
         "check points.csv --learning-rate 0.01 --got-history my-steps.csv",
+        "check points.csv --learning-rate 0.01 --got-history class.csv --student name",
     )
 )
 @data_argument
-@click.option("--got", metavar="NUMBERS", help="Your parameters after --steps steps, intercept first.")
-@click.option("--got-history", metavar="FILE", help="Your parameters, with a row for each step.")
+@click.option("--got", metavar="NUMBERS", help="Your parameters after --steps steps: intercept first, or as w=1,b=2.")
+@click.option("--got-history", metavar="FILE", help="Your parameters, with a row or a printed line for each step.")
+@click.option("--got-costs", metavar="FILE", help="Your cost at each step: a file, or the numbers.")
+@click.option("--student", metavar="NAME", help="Mark a class: the column of names in that file.")
+@click.option("--notation", metavar="NAME", default="theta", help="With wb, unlabelled numbers have the slopes first.")
 @json_flag
 @flags(
     checking.CHECK_OPTIONS,
     steps="The steps that your loop is meant to take.",
     learning_rate="The learning rate of your loop.",
     standardize="Your loop standardizes the columns. Default: no.",
+    epochs="With --batch-size: its passes over the rows, in place of --steps.",
+    shuffle="Batches are checked only in row order.",
+    **_BY_HAND,
 )
 def check(data: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Compare your own gradient descent on DATA with the right one, and name the mistake."""

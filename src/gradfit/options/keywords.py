@@ -122,6 +122,13 @@ class CheckKeywords(ReadingKeywords, total=False):
     start: ArrayLike | None
     standardize: bool | None
     spread: Literal["population", "sample"] | None
+    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
+    momentum: float | None
+    batch_size: int | None
+    epochs: int | None
+    shuffle: bool | None
+    loss: Literal["squared", "huber", "quantile"] | None
+    l2: float | Literal["cv"] | None
     target: str | int | None
     features: str | float | Iterable[str | float] | None
     exclude: str | float | Iterable[str | float] | None

@@ -1,17 +1,43 @@
-"""The rows of a table that is small enough to follow by hand."""
+"""The options and the rows of a run that is simple enough to follow by hand."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.messages import option
+from gradfit.options import Options
+from gradfit.options.conflicts import check_conflicts
 from gradfit.passes.block import Block, joined
 from gradfit.passes.stream import LocalStream
 from gradfit.records import replace
 from gradfit.solvers.inputs import checked_summary
 from gradfit.sources.source import Prepared, Source
+from gradfit.terms.matrix import dense
 
+LOSSES_BY_HAND = ("squared", "logistic", "poisson")
 MOST_TERMS = 20
 MOST_CELLS = 500_000  # where the rows themselves are needed, and not only their summary
+
+
+def read_by_hand(keywords: Mapping[str, Any], allowed: tuple[str, ...]) -> Options:
+    """Gradient descent, with momentum if that is given. It penalizes the parameters that it descends on."""
+    options = Options.read(keywords, allowed)
+    descent, objective, given = options.descent, options.objective, options.given
+    optimizer = descent.optimizer if "optimizer" in given else "momentum" if "momentum" in given else "gd"
+    if optimizer not in ("gd", "momentum"):
+        raise InputError(f"This {option('optimizer')} does not apply to steps by hand. Use gd or momentum.")
+    if objective.loss not in LOSSES_BY_HAND:
+        raise InputError(f"This {option('loss')} does not apply to steps by hand. Use squared, logistic or poisson.")
+    if objective.searched:
+        raise InputError(f"For steps by hand, {option(objective.searched)} is a number. Let fit choose it first.")
+    descent = replace(descent, optimizer=optimizer, standardize=bool(descent.standardize))
+    objective = replace(objective, penalty_scale="standard" if descent.standardize else "raw")
+    options = replace(options, descent=descent, objective=objective)
+    # Unlike `fit`, a lesson may count mini-batches in steps.
+    check_conflicts(replace(options, given=given - {"steps"}))
+    return options
 
 
 def prepared_by_hand(source: Source, done: str, repeatedly: bool = False) -> Prepared:
@@ -35,5 +61,5 @@ def all_rows(prepared: Prepared, done: str) -> Block:
         )
     assert isinstance(prepared.rows, LocalStream)
     rows = joined(list(prepared.rows))
-    x = np.asarray(rows.x.toarray() if rows.sparse else rows.x, float)
+    x = np.asarray(dense(rows.x), float)
     return replace(rows, x=x, y=np.asarray(rows.y, float), compiled=False)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gradfit.records import replace
 
 MOST_NUMBERS = 200_000
 _FULL_PRECISION = 14  # digits: a number with so many was not rounded for print
+SINGLE_DIGITS = 9  # the most that a float32 prints with
 # How far two right loops can drift apart by rounding, relative to their parameters.
 DOUBLE_DRIFT, SINGLE_DRIFT = 1e-9, 1e-4
 
@@ -25,7 +26,7 @@ class Digits(Struct, frozen=True):
     values: Floats
     as_written: Floats  # half a unit of its own last digit
     as_a_set: Floats  # less, if the others show that its trailing zeros were dropped: 0.0 beside 0.02055 is 0.00000
-    drift: float
+    single: bool  # they were worked out in float32
     significant: int  # the most digits that any has
 
     def exact_if_at(self, start: Floats) -> "Digits":
@@ -35,24 +36,29 @@ class Digits(Struct, frozen=True):
         return self
 
 
-def _decimal(cell: Any, name: str) -> Decimal:
+@np.errstate(over="ignore")
+def all_float32(values: Floats) -> bool:
+    return np.array_equal(values.astype(np.float32), values, equal_nan=True)
+
+
+def _read(cell: Any, name: str) -> tuple[float, int, int]:
+    """Its value, the power of ten of its last digit, and the number of its significant digits."""
+    text = ""
+    if isinstance(cell, str):
+        text = cell.strip().strip("[]()").replace("−", "-").lower()
+    elif isinstance(cell, float | numbers.Real | Decimal):
+        text = str(cell).lower().removesuffix(".0")
     try:
-        if isinstance(cell, str):
-            number = Decimal(cell.strip().strip("[]()").replace("−", "-"))
-            return Decimal("NaN") if number.is_nan() else number
-        if isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool):
-            return Decimal(str(cell).removesuffix(".0"))
-    except InvalidOperation:
-        pass
-    raise InputError(f"{option(name)} must hold numbers. It has {quoted(cell)}.")
+        value = float(text)
+    except ValueError:
+        raise InputError(f"{option(name)} must hold numbers. It has {quoted(cell)}.") from None
+    mantissa, _, exponent = text.partition("e")
+    whole, _, decimals = mantissa.partition(".")
+    return value, min(max(int(exponent or 0) - len(decimals), -400), 300), len((whole + decimals).lstrip("+-0"))
 
 
 def read_digits(rows: Sequence[Sequence[Any]], name: str) -> Digits:
-    cells = [[_decimal(cell, name) for cell in row] for row in rows]
-    values = np.array([[float(cell) for cell in row] for row in cells])
-    shapes = [[cell.as_tuple() if cell.is_finite() else Decimal(0).as_tuple() for cell in row] for row in cells]
-    last = np.array([[shape.exponent for shape in row] for row in shapes], float).clip(-400, 300)
-    counts = np.array([[len(shape.digits) for shape in row] for row in shapes])
+    values, last, counts = np.array([[_read(cell, name) for cell in row] for row in rows]).transpose(2, 0, 1)
     telling = np.isfinite(values) & (values != 0)
     significant = int(counts[telling].max(initial=0))
     # They may have been printed to a number of decimals, or to a number of significant digits.
@@ -60,5 +66,5 @@ def read_digits(rows: Sequence[Sequence[Any]], name: str) -> Digits:
     shared = np.where(telling, np.maximum(finest, last + counts - significant), finest)
     as_a_set = 0.5 * 10.0 ** np.minimum(shared, last)
     as_written = as_a_set if significant >= _FULL_PRECISION else np.where(values == 0, as_a_set, 0.5 * 10.0**last)
-    single = any(isinstance(cell, np.float32) for cell in rows[-1])
-    return Digits(values, as_written, as_a_set, SINGLE_DRIFT if single else DOUBLE_DRIFT, significant)
+    single = isinstance(rows[-1][0], np.float32) or (significant > SINGLE_DIGITS and all_float32(values))
+    return Digits(values, as_written, as_a_set, single, significant)

@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
-from gradfit.views.layout.document import Document, Heading, Notes, Part
+from gradfit.arrays import finite
+from gradfit.views.layout.document import Heading, Notes, Part
 from gradfit.views.numbers import number
 
-Subject = Literal["parameters", "history", "gradient", "cost_function"]
-Verdict = Literal["match", "explained", "unexplained"]
+Subject = Literal["parameters", "history", "costs", "gradient", "cost_function"]
+Verdict = Literal["match", "undecided", "explained", "unexplained"]
 VERDICTS = get_args(Verdict)  # from the best to the worst
+# For each subject: its name, and its verb for a match and for none.
+_SUBJECTS = {
+    "parameters": ("Your parameters", "match", "do not match"),
+    "history": ("Your history", "matches", "does not match"),
+    "costs": ("Your costs", "match", "do not match"),
+    "gradient": ("Your gradient", "matches", "does not match"),
+    "cost_function": ("Your cost function", "matches", "does not match"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,10 +31,28 @@ class Difference:
     expected: float
     step: int | None = None  # in a run
     theta: list[float] | None = None  # what a function was called with
+    factor: float = math.nan  # the student's over the right one: of a parameter's move, and otherwise of the number
 
     def to_dict(self) -> dict[str, Any]:
-        numbers = {"got": self.got, "expected": self.expected}
-        return asdict(self) | {name: None for name, value in numbers.items() if not math.isfinite(value)}
+        return asdict(self) | {name: finite(getattr(self, name)) for name in ("got", "expected", "factor")}
+
+    @property
+    def place(self) -> str:
+        return f"step {self.step:,}" if self.theta is None else f"theta = [{', '.join(map(number, self.theta))}]"
+
+    @property
+    def figures(self) -> list[str]:
+        """The right number and the other, with enough digits to differ."""
+        pair = self.expected, self.got
+        digits = next((count for count in range(8, 16) if number(pair[0], count) != number(pair[1], count)), 16)
+        return [number(value, digits) if math.isfinite(value) else "overflow" for value in pair]
+
+    @property
+    def sentence(self) -> str:
+        expected, got = self.figures
+        right = f"should be {expected}" if math.isfinite(self.expected) else "overflows in a right loop"
+        yours = f"is {got}" if math.isfinite(self.got) else "overflows"
+        return f"At {self.place}, {self.name} {right}, and yours {yours}."
 
 
 @dataclass(frozen=True)
@@ -33,7 +60,7 @@ class Cause:
     code: str
     description: str
     correction: str
-    onset: Difference | None = None  # where a loop with this mistake first departs, if before the numbers given
+    onset: Difference | None = field(default=None, compare=False)  # where it first shows, if before the numbers given
 
 
 @dataclass(frozen=True)
@@ -42,10 +69,14 @@ class Finding:
     difference: Difference | None  # the first
     causes: list[Cause]  # all that reproduce the numbers
     remarks: list[str] = field(default_factory=list)
+    together: bool = False  # it takes all the causes at once, and not any one of them
+    undecided: bool = False  # a wrong loop could give these numbers too
 
     @property
     def verdict(self) -> Verdict:
-        return "explained" if self.causes else "match" if self.difference is None else "unexplained"
+        if self.causes:
+            return "explained"
+        return "unexplained" if self.difference else "undecided" if self.undecided else "match"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -53,58 +84,37 @@ class Finding:
             "verdict": self.verdict,
             "first_difference": self.difference and self.difference.to_dict(),
             "causes": [asdict(cause) | {"onset": cause.onset and cause.onset.to_dict()} for cause in self.causes],
+            "together": self.together and len(self.causes) > 1,
             "remarks": self.remarks,
         }
 
-
-# For each subject: its name, and its verb for a match and for none.
-_SUBJECTS = {
-    "parameters": ("Your parameters", "match", "do not match"),
-    "history": ("Your history", "matches", "does not match"),
-    "gradient": ("Your gradient", "matches", "does not match"),
-    "cost_function": ("Your cost function", "matches", "does not match"),
-}
-
-
-def findings_document(setting: str, notes: list[str], findings: list[Finding]) -> Document:
-    return [setting, Notes(notes), *(part for finding in findings for part in _finding(finding))]
-
-
-def _figures(difference: Difference) -> list[str]:
-    """The right number and the other, with enough digits to differ."""
-    pair = difference.expected, difference.got
-    digits = next((count for count in range(8, 16) if number(pair[0], count) != number(pair[1], count)), 16)
-    return [number(value, digits) if abs(value) < float("inf") else str(value) for value in pair]
-
-
-def _place(difference: Difference) -> str:
-    if difference.theta is None:
-        return f"step {difference.step:,}"
-    return f"theta = [{', '.join(map(number, difference.theta))}]"
-
-
-def _finding(finding: Finding) -> Iterator[Part]:
-    name, matches, differs = _SUBJECTS[finding.subject]
-    difference, codes = finding.difference, list(dict.fromkeys(cause.code for cause in finding.causes))
-    if difference is not None:
-        yield Heading(f"{name} {differs}")
-        expected, got = _figures(difference)
-        yield (f"At {_place(difference)}, {difference.name} should be {expected}, and yours is {got}.")
-    else:
-        yield Heading("Your descent diverges" if "diverged" in codes else f"{name} {matches}")
-    if len(finding.causes) > 1:
-        yield (f"Each of these {len(finding.causes)} gives your numbers, to their digits." + _which(finding, codes))
-    for cause in finding.causes:
-        yield (f"Cause ({cause.code}): {cause.description}")
-        points = [f"Fix: {cause.correction}"]
-        if (onset := cause.onset) is not None:
-            expected, got = _figures(onset)
-            points.insert(0, f"It first shows at {_place(onset)}, where it makes {onset.name} {got}, not {expected}.")
-        yield Notes(points)
-    if finding.verdict == "unexplained":
-        yield ("None of the mistakes that gradfit knows gives your numbers, so it names no cause.")
-    yield from finding.remarks
-
-
-def _which(finding: Finding, codes: list[str]) -> str:
-    return " More digits, or other steps, can tell them apart." * (len(codes) > 1 and finding.subject == "parameters")
+    def parts(self) -> Iterator[Part]:
+        name, matches, differs = _SUBJECTS[self.subject]
+        if self.difference is not None:
+            yield from (Heading(f"{name} {differs}"), self.difference.sentence)
+        elif self.causes:
+            yield Heading("Your descent diverges")
+        else:
+            yield Heading(f"{name} cannot show whether your loop is right" if self.undecided else f"{name} {matches}")
+        if len(self.causes) > 1 and self.together:
+            yield "These two mistakes together give your numbers."
+        elif len(self.causes) > 1:
+            which = " More digits, or other steps, may tell them apart." * (self.subject == "parameters")
+            yield f"Each of these {len(self.causes)} gives your numbers, to their digits.{which}"
+        for cause in self.causes:
+            yield f"Cause ({cause.code}): {cause.description}"
+            points = [f"Fix: {cause.correction}"]
+            if (onset := cause.onset) is not None:
+                expected, got = onset.figures
+                points.insert(0, f"It first shows at {onset.place}, where it makes {onset.name} {got}, not {expected}.")
+            yield Notes(points)
+        if self.difference is not None and not self.causes:
+            if math.isfinite(factor := self.difference.factor):
+                moved = self.subject in ("parameters", "history")
+                yield (
+                    f"It has moved {factor:.6g} times as far as it should."
+                    if moved
+                    else f"That is {factor:.6g} times as much."
+                )
+            yield "None of the mistakes that gradfit tried gives your numbers, so it names no cause."
+        yield from self.remarks

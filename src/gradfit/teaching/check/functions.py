@@ -1,6 +1,7 @@
 """Calling a student's gradient or cost function, and comparing what it returns."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -9,15 +10,16 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import plain, quoted
-from gradfit.teaching.check.assignment import Assignment, StudentFunction
-from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DRIFT
-from gradfit.teaching.check.findings import VERDICTS, Cause, Difference, Finding
-from gradfit.teaching.check.loops import Loop
-from gradfit.teaching.check.mistakes import BROADCAST, FACTORS, NOT_RESET, factor_of, mistaken_loops, right_loops
+from gradfit.teaching.check.assignment import Assignment
+from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DRIFT, all_float32
+from gradfit.teaching.check.findings import VERDICTS, Difference, Finding
+from gradfit.teaching.check.loops import Loop, SideBySide
+from gradfit.teaching.check.replay import in_parts
+from gradfit.teaching.check.search import Loops, Search
 
 _Role = Literal["gradient", "cost_function"]
 _PROBES = 4
-_COSTS = {"half-mse": "Σu²/(2m)", "mse": "Σu²/m", "ssr": "Σu²", "half-ssr": "Σu²/2"}
+_MOST_CELLS = 5e7  # in all the unusual loops of one kind, for each probe
 
 
 class Shapes(Struct, frozen=True):
@@ -27,129 +29,133 @@ class Shapes(Struct, frozen=True):
     y: int
 
 
-def check_function(task: Assignment, shapes: Shapes, role: _Role, function: StudentFunction) -> Finding:
+def check_function(task: Assignment, shapes: Shapes, role: _Role, function: Callable[..., Any]) -> Finding:
     """Some functions want a column of ones in X, and others add the intercept themselves. Both are tried."""
     if not callable(function):
-        raise InputError(f"{role} must be a function of (X, y, theta). Got {quoted(function)}.")
-    right, findings, failures = right_loops(task)[0], [], []
-    thetas, y = _probes(task, right), task.y.reshape(-1, *[1] * (shapes.y - 1))
-    for x in _layouts(task, right, shapes):
+        raise InputError(f"{role} must be a function of (X, y, theta) or of (X, y, w, b). Got {quoted(function)}.")
+    search, apart = Search(task, role), _takes(function, 4) and not _takes(function, 3)
+    right, y = search.slots.right, task.y.reshape(-1, *[1] * (shapes.y - 1))
+    thetas, readings, failures = _probes(task, right), [], []
+    for x in _layouts(task, right, shapes, apart):
+        if apart:
+            calls = [{"X": x, "y": y, "w": theta[1:] if x.ndim == 2 else theta[1], "b": theta[0]} for theta in thetas]
+        else:
+            calls = [{"X": x, "y": y, "theta": theta[task.order]} for theta in thetas]
         try:
-            returned = np.array([_call(role, function, x, y, theta) for theta in thetas.T])
+            returned = np.array([_call(task, role, function, arguments) for arguments in calls])
         except InputError as failure:
             failures.append(failure)
         else:
-            findings.append(_compare(task, right, role, thetas, returned))
-            if findings[-1].verdict == "match":
-                break
-    if not findings:
-        heading = f"{role} cannot be checked. It is called as {role}(X, y, theta), with {task.names[0]} first in theta."
+            readings += list(returned.swapaxes(0, 1))
+    if not readings:
+        how = "(X, y, w, b)" if apart else f"(X, y, theta), with {task.names[0]} first in theta"
+        heading = f"{role} cannot be checked. It is called as {role}{how}."
         raise InputError("\n".join([heading, *(f"- {failure}" for failure in failures)])) from failures[0].__cause__
-    return min(findings, key=lambda finding: VERDICTS.index(finding.verdict))
+    findings = []
+    for thorough in (False, True):
+        findings += [_compare(search, thetas, returned, thorough) for returned in readings]
+        best = min(findings, key=lambda finding: (VERDICTS.index(finding.verdict), len(finding.causes)))
+        if best.verdict != "unexplained":
+            break
+    return best
 
 
-def _layouts(task: Assignment, right: Loop, shapes: Shapes) -> Iterator[Floats]:
-    yield right.x
-    if task.added_ones and task.slopes:
-        features = right.x[:, 1:]
-        if shapes.x != 1:
-            yield features
-        if shapes.x != 2 and features.shape[1] == 1:
-            yield features[:, 0]
+def _takes(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _layouts(task: Assignment, right: Loop, shapes: Shapes, apart: bool) -> Iterator[Floats]:
+    if not apart:
+        yield right.x[task.order].T
+    if apart or (task.added_ones and task.terms):
+        if shapes.x != 2 and len(task.terms) == 1:
+            yield right.x[1]
+        if shapes.x != 1 or apart:
+            yield right.x[1:].T
 
 
 def _probes(task: Assignment, right: Loop) -> Floats:
-    """Columns of θ: the start, and round numbers at which every term matters about as much as the target."""
-    sizes = np.linalg.norm(right.x, axis=0)
-    typical = (np.linalg.norm(task.y) or 1.0) / np.where(sizes > 0, sizes, 1.0)
-    drawn = typical[:, None] * np.random.default_rng(0).normal(size=(task.size, _PROBES))
-    return np.column_stack([right.start, [[float(f"{value:.2g}") for value in row] for row in drawn]])
+    """Rows of θ: the start, and round numbers at which every term matters about as much as the target.
+
+    The start is tried twice, so that what a function keeps from its last call is known.
+    """
+    sizes = np.linalg.norm(right.x, axis=1)
+    target = np.linalg.norm(task.y) if task.loss.quadratic else np.sqrt(len(task.y) / task.size)
+    drawn = (
+        (target or 1.0) / np.where(sizes > 0, sizes, 1.0) * np.random.default_rng(0).normal(size=(_PROBES, len(sizes)))
+    )
+    drawn[:, 0] *= task.intercept
+    return np.array([right.start, right.start, *([float(f"{value:.2g}") for value in row] for row in drawn)])
 
 
-def _call(role: _Role, function: StudentFunction, x: Floats, y: Floats, theta: Floats) -> Floats:
-    given = f"With X of shape {x.shape}, y of shape {y.shape} and theta of shape {theta.shape}"
+def _call(task: Assignment, role: _Role, function: Callable[..., Any], arguments: dict[str, Any]) -> list[Floats]:
+    """Each way to read what it returns: a gradient of w and b may have either first."""
+    given = "With " + ", ".join(f"{name} of shape {np.shape(value)}" for name, value in arguments.items())
     try:
         with np.errstate(all="ignore"):
-            returned = function(x.copy(), y.copy(), theta.copy())
+            returned = function(*(value.copy() for value in arguments.values()))
     except Exception as error:
         raise InputError(f"{given}, it raised {type(error).__name__}: {plain(str(error))}") from error
     if returned is None:
         raise InputError(f"{given}, it returned None. Is its return statement missing?")
     try:
         parts = [np.asarray(part) for part in (returned if isinstance(returned, list | tuple) else [returned])]
-        values = np.concatenate([part.ravel() for part in parts])
-        values = values if values.dtype == np.float32 else values.astype(float, casting="same_kind")
+        values = np.concatenate([part.ravel() for part in parts]).astype(float, casting="same_kind")
     except (TypeError, ValueError, RuntimeError):
         raise InputError(f"{given}, it returned {quoted(returned)}, and not numbers.") from None
-    if len(values) != (size := len(theta) if role == "gradient" else 1):
+    of_w_and_b = role == "gradient" and "w" in arguments
+    if len(values) != (size := len(task.x) if of_w_and_b else task.size if role == "gradient" else 1):
         shape = parts[0].shape if len(parts) == 1 else [part.shape for part in parts]
         wanted = "one derivative for each parameter" if role == "gradient" else "one number"
-        unsummed = len(y) in parts[0].shape
+        unsummed = len(task.y) in parts[0].shape
         hint = " Sum over the rows, and see that the predictions and y have the same shape." if unsummed else ""
         raise InputError(f"{given}, it returned the shape {shape}. It should return {wanted}: {size} in all.{hint}")
-    return values
+    return [values[task.order], np.roll(values, 1)[task.order]] if of_w_and_b else [values]
+
+
+def _returned_by(search: Search, loops: Loops, thetas: Floats, previous: Floats, reordered: bool) -> Floats:
+    """As [loop, θ, number]. A loop that reports in another order may also take θ in that order: `reordered`."""
+    task, values = search.task, []
+    for part in in_parts(task, range(len(loops)), len(thetas)):
+        together = SideBySide(task, [loops[place] for place in part])
+        reported = np.array([loops[place].reported for place in part])
+        taken = reported if reordered else np.broadcast_to(search.slots.right.reported, reported.shape)
+        theta = (thetas[:, task.order] @ taken.swapaxes(1, 2))[..., None]
+        if search.of_costs:
+            values.append(together.costs(theta)[..., 0])
+        else:
+            left_behind = (previous @ reported.swapaxes(1, 2))[..., None]
+            values.append((together.times * together.derivatives(theta, left_behind)["gradient"])[..., 0] @ reported)
+    return np.concatenate(values)
 
 
 @np.errstate(all="ignore")
-def _compare(task: Assignment, right: Loop, role: _Role, thetas: Floats, returned: Floats) -> Finding:
-    drift = SINGLE_DRIFT if returned.dtype == np.float32 else DOUBLE_DRIFT
+def _compare(search: Search, thetas: Floats, calls: Floats, thorough: bool) -> Finding:
+    thetas, previous, returned = thetas[1:], calls[:-1], calls[1:]
+    drift = SINGLE_DRIFT if all_float32(returned) else DOUBLE_DRIFT
 
-    def agreeing(values: Floats, expected: Floats) -> Any:
-        return np.abs(values - expected) <= drift * np.abs(expected).max(axis=0)
+    def agreeing(loops: Loops, reordered: bool = False) -> Any:
+        values = _returned_by(search, loops, thetas, previous, reordered)
+        return np.isfinite(values) & (np.abs(returned - values) <= drift * np.abs(values).max(axis=1, keepdims=True))
 
-    expected = _gradients(right, thetas) if role == "gradient" else factor_of(task) * _half_squares(right, thetas)
-    if (close := agreeing(returned, expected)).all():
-        return Finding(role, None, [], [f"It returned the right numbers at {len(returned)} values of theta."])
-    variations = _mistaken_gradients(task, thetas) if role == "gradient" else _mistaken_costs(task, right, thetas)
-    causes = [cause for cause, values in variations if cause is not None and agreeing(returned, values).all()]
-    if role == "gradient":
-        kept = [returned[1:] - carried * returned[:-1] for carried in (1.0, factor_of(task))]
-        causes += [NOT_RESET] * any(agreeing(values, expected[1:]).all() for values in kept)
-    times = float((returned * expected).sum() / (expected**2).sum())
-    if not causes and times and agreeing(returned / times, expected).all():
-        causes = [_wrong_factor(task, role, times)]
+    def fitting(loops: Loops) -> list[Loop]:
+        if not loops or len(loops) * search.task.x.size > _MOST_CELLS:
+            return []
+        fits = agreeing(loops).all(axis=(1, 2)) | agreeing(loops, reordered=True).all(axis=(1, 2))
+        return [loops[place] for place in np.flatnonzero(fits)]
+
+    if (close := agreeing(search.right[:1])[0]).all():
+        return Finding(search.subject, None, [], [f"It returned the right numbers at {len(returned)} values of theta."])
+    expected = _returned_by(search, search.right[:1], thetas, previous, False)[0]
+    ratios = (returned * expected).sum(axis=0) / (expected**2).sum(axis=0)
+    loops = search.further(fitting, np.inf, ratios, confirmed=True) if thorough else fitting(search.usual)
     probe, place = np.argwhere(~close)[0]
-    name = f"the derivative for {task.names[place]}" if role == "gradient" else "the cost"
-    figures = float(returned[probe, place]), float(expected[probe, place])
-    return Finding(role, Difference(name, *figures, theta=thetas[:, probe].tolist()), list(dict.fromkeys(causes)))
-
-
-def _wrong_factor(task: Assignment, role: _Role, times: float) -> Cause:
-    formula = f"The factor is {FACTORS[task.options.cost][0]}"
-    if role == "cost_function":
-        formula = f"The cost is {_COSTS[task.options.cost]}"
-    return Cause(
-        "wrong-factor",
-        f"Your sums are right, but the factor before them is not: you return {times:.6g} times the right number.",
-        f"{formula}, with m = {len(task.y):,} rows. Mind the brackets: 1 / 2 * m is not 1 / (2 * m).",
-    )
-
-
-def _gradients(loop: Loop, thetas: Floats) -> Floats:
-    """A row for each θ."""
-    return np.asarray(loop.gradient(loop.x, loop.y[:, None], thetas).T @ loop.reported)
-
-
-def _half_squares(loop: Loop, thetas: Floats) -> Floats:
-    return np.asarray(((loop.x @ thetas - loop.y[:, None]) ** 2).sum(axis=0)[:, None] / 2)
-
-
-def _mistaken_gradients(task: Assignment, thetas: Floats) -> Iterator[tuple[Cause | None, Floats]]:
-    for loop in mistaken_loops(task):
-        # Another order may be that of what is returned alone, or that of theta as well.
-        yield loop.cause, _gradients(loop, thetas)
-        yield loop.cause, _gradients(loop, loop.reported @ thetas)
-
-
-def _mistaken_costs(task: Assignment, right: Loop, thetas: Floats) -> Iterator[tuple[Cause | None, Floats]]:
-    rows, own, factor = len(task.y), task.options.cost, factor_of(task)
-    for name, (_, other) in FACTORS.items():
-        description = f"You compute the cost {name}, {_COSTS[name]}, and not {own}, {_COSTS[own]}."
-        correction = f"If your course defines it that way, nothing is wrong: check with cost={name!r}."
-        yield Cause("other-cost", description, correction), other(rows) * _half_squares(right, thetas)
-    for loop in mistaken_loops(task):  # those that change the data or the order
-        yield loop.cause, factor * _half_squares(loop, loop.reported @ thetas)
-    predictions = right.x @ thetas
-    mean_square = predictions.var(axis=0) + task.y.var() + (predictions.mean(axis=0) - task.y.mean()) ** 2
-    for times in (1, rows):
-        yield BROADCAST, factor * times * rows * mean_square[:, None] / 2
+    name = "the cost" if search.of_costs else f"the derivative for {search.task.names[place]}"
+    got, right, theta = returned[probe, place], expected[probe, place], thetas[probe, search.task.order].tolist()
+    difference = Difference(name, float(got), float(right), theta=theta, factor=float(got / right))
+    causes = list(dict.fromkeys(cause for loop in loops for cause in loop.causes))
+    return Finding(search.subject, difference, causes, together=thorough)

@@ -1,72 +1,172 @@
-"""Loops that differ from the right one in a detail, and running them."""
+"""A loop, right or wrong, and the arithmetic of many side by side.
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+Every array here has four axes: the loop, the θ at which it is tried, the parameter, and the row.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit import progress
-from gradfit.arrays import Floats, Indexes
-from gradfit.descent.loop import Point, descend
-from gradfit.descent.rules import MOMENTUM, Optimizer
+from gradfit.arrays import Floats
+from gradfit.descent import rules
+from gradfit.descent.loop import Point
+from gradfit.descent.losses import LOSSES
+from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Cause
-
-# Of (X, y, θ), as a student writes it. It is linear in y and θ together, and both have a column for each of many calls.
-Gradient = Callable[[Floats, Floats, Floats], Floats]
+from gradfit.teaching.check.lines import ALL, INTERCEPT, SLOPES, Line
 
 
-class Loop(Struct, frozen=True):
-    """θ ← θ − α × gradient(X, y, θ), step after step."""
+class Loop(Struct, frozen=True, eq=False):
+    """Wherever it has no wrong line, it follows the assignment's loss and rule."""
 
     x: Floats
     y: Floats
     start: Floats
-    gradient: Gradient
-    reported: Floats  # θ times this matrix is what the loop prints
-    cause: Cause | None = None  # None for a loop that is right
-    carried: float = 0.0  # the share of the last gradient that is left in the next
+    times: Floats  # each parameter's step, as a multiple of the right one
+    ridge: Floats  # each parameter's l2
+    turns: Floats  # parameters with the same turn are updated together
+    reported: Floats  # θ times this matrix is what it prints
+    beta: float
+    batch_size: int
+    lines: tuple[Line, ...] = ()
+    linear: bool = True  # every wrong line is linear in the parameters
+    by_row: bool = False  # the parameters of turn 0 are updated inside the loop over the rows
+    running: bool = False  # and there by the sums so far, not by that row's term alone
+    decimals: int | None = None  # to which each step is rounded
     extra_steps: int = 0
+    most_steps: int = 2**62
+    cost_times: float = 1.0
+    cost_has_ridge: bool = True
+    causes: tuple[Cause, ...] = ()
 
-    def tabulated(self) -> Floats:
-        """The matrix G for which the gradient is G [θ, 1], so that a step takes no pass over the rows."""
-        rows, size = self.x.shape
-        return self.gradient(self.x, np.column_stack([np.zeros((rows, size)), self.y]), np.eye(size, size + 1))
+
+_State = tuple[int, Floats]  # the steps taken, and the velocity
+_FUNCTIONS: dict[str, Any] = {
+    "exp": np.exp,
+    "log": np.log,
+    "sigmoid": lambda z: LOSSES["logistic"]().mean(z),
+    "first": lambda terms: terms[..., :1],
+    "mean": lambda terms: terms.mean(axis=-1, keepdims=True),
+    "flip": lambda values: values[:, :, ::-1],
+    # The sum, if it is divided by m after each term.
+    "shrinking": lambda terms: terms @ (1 / terms.shape[-1]) ** np.arange(terms.shape[-1], 0, -1)[:, None],
+}
+# Names for a part of a quantity.
+_PARTS = {
+    "x": ("X", SLOPES),
+    "b": ("theta", INTERCEPT),
+    "w": ("theta", SLOPES),
+    "db": ("gradient", INTERCEPT),
+    "dw": ("gradient", SLOPES),
+    "db_sum": ("gradient_sum", INTERCEPT),
+    "dw_sum": ("gradient_sum", SLOPES),
+}
 
 
-class _SideBySide:
-    """The loops as one objective, whose θ has a row for each.
+class SideBySide:
+    """Loops with the same batches, turns and rounding, as one rule for `descend`.
 
-    A mistaken gradient need not be that of any cost. So none is given, and the loops overflow as a student's does.
+    A wrong gradient need not be that of any cost. So a point has none, and overflows as a student's does. Its gradient
+    is the one that the last step left behind.
     """
 
-    def __init__(self, loops: Sequence[Loop]) -> None:
-        tables = np.array([loop.tabulated() for loop in loops])
-        self._matrices, self._constants = tables[..., :-1].copy(), tables[..., -1].copy()
+    def __init__(self, task: Assignment, loops: Sequence[Loop]) -> None:
+        def each(field: str) -> Floats:
+            return np.array([getattr(loop, field) for loop in loops], float).reshape(len(loops), 1, -1, 1)
 
-    def at(self, theta: Floats) -> Point:
-        return Point(theta, 0.0, self.hessian_times(None, theta) + self._constants)
+        self._task, self._shared = task, loops[0]
+        self._x = np.array([loop.x for loop in loops])[:, None]
+        self._y = each("y").swapaxes(2, 3)
+        self.origin, self.times, self._ridge, self._beta = map(each, ("start", "times", "ridge", "beta"))
+        self._cost_times, self._cost_ridge = each("cost_times"), each("cost_has_ridge") * self._ridge
+        self._running = each("running")
+        self._rates: Any = task.rate * self.times
+        self._turns = [each("turns") == turn for turn in range(int(self._shared.turns.max()) + 1)]
+        having = defaultdict(list)
+        for place, loop in enumerate(loops):
+            for line in loop.lines:
+                having[line].append(place)
+        self._wrong = defaultdict(list)
+        for line, places in having.items():
+            adjacent = places[-1] - places[0] < len(places)
+            self._wrong[line.quantity].append(
+                (line, slice(places[0], places[-1] + 1) if adjacent else np.array(places))
+            )
 
-    def hessian_times(self, point: Point | None, direction: Floats) -> Floats:
-        return np.asarray(np.einsum("lij,lj->li", self._matrices, direction))
+    def _filled(self, quantity: str, right: Floats, known: dict[str, Floats]) -> Floats:
+        """The right values, overwritten for each loop that has a wrong line for them."""
+        if quantity not in self._wrong:
+            return right
+        rows = known["y"].shape[-1]
+        ones = np.ones((1, 1, 1, rows))
+        names = _FUNCTIONS | {"m": rows, "n": len(self._task.terms), "i": ones.cumsum(-1) - 1, "rate": self._task.rate}
+        # A prediction adds over the features. Otherwise, a term that is the same in every row counts m times.
+        names["sum"] = lambda terms: (terms if np.shape(terms)[3:] == (rows,) else terms * ones) @ ones.swapaxes(2, 3)
+        names["last"] = lambda terms: (terms * ones)[..., -1:]
+        if quantity == "z":
+            names["sum"] = lambda terms: np.add.reduce(terms * ones, 2, keepdims=True)
+        known = known | {name: known[whole][:, :, part] for name, (whole, part) in _PARTS.items() if whole in known}
+        for line, loops in self._wrong[quantity]:
+            own = {name: known[name][loops] for name in line.formula.co_names if name in known}
+            value = eval(line.formula, names, own)
+            # Of several slopes or features, a line for one number takes the first.
+            one = line.part is INTERCEPT or right.shape[2] == 1
+            right[loops, :, line.part] = value[:, :, :1] if one and np.ndim(value) else value
+        return right
 
+    def _predicted(self, theta: Floats, rows: slice) -> dict[str, Floats]:
+        known = {"X": self._x[..., rows], "y": self._y[..., rows], "theta": theta, "start": self.origin}
+        known["z"] = self._filled("z", theta.swapaxes(2, 3) @ known["X"], known)
+        return known
 
-@np.errstate(all="ignore")
-def replay(loops: Sequence[Loop], rate: float, steps: Indexes) -> Floats:
-    """What each loop prints after each of these rising numbers of steps, as an array [loop, step, parameter]."""
-    objective, wanted, last, taken = _SideBySide(loops), set(steps.tolist()), int(steps[-1]), -1
-    kept: list[Floats] = []
+    def derivatives(self, theta: Floats, previous: Floats, rows: slice = ALL, divisor: int = 0) -> dict[str, Floats]:
+        """The gradient over these rows, and what led to it. m is their number, unless `divisor` is given."""
+        known = self._predicted(theta, rows) | {"gradient": previous}
+        count = known["y"].shape[-1]
+        factor = self._task.factor(divisor or count)
+        known["error"] = self._filled("error", np.asarray(self._task.loss.derivative(known["z"], known["y"])), known)
+        gradient = self._filled("gradient", factor * (known["X"] @ known["error"].swapaxes(2, 3)), known)
+        if self._task.l2:
+            gradient += factor * count * self._ridge * theta
+        return known | {"gradient": gradient, "gradient_sum": gradient / factor}
 
-    def record(point: Point) -> None:
-        nonlocal taken
-        taken += 1
-        if taken in wanted:
-            kept.append(point.theta)
-        if taken % 4096 == 1:
-            progress.report("Descending", taken / last)
+    def costs(self, theta: Floats) -> Floats:
+        known, rows = self._predicted(theta, ALL), len(self._task.y)
+        factor, losses = self._task.factor(rows), self._task.loss.value(known["z"], known["y"])
+        cost = self._filled("J", factor * np.sum(losses, -1, keepdims=True), known)
+        if self._task.l2:
+            cost += factor * rows * np.sum(self._cost_ridge * theta**2, 2, keepdims=True) / 2
+        return self._cost_times * cost
 
-    # Sums that are not reset are momentum, and momentum of zero is plain descent.
-    rule = Optimizer(rate, MOMENTUM, beta=cast(Any, np.array([[loop.carried] for loop in loops])))
-    record(first := objective.at(np.array([loop.start for loop in loops])))
-    descend(objective, rule, first, last, record=record)
-    return np.asarray(np.array(kept).transpose(1, 0, 2) @ np.array([loop.reported for loop in loops]))
+    def _updated(self, known: dict[str, Floats], velocity: Floats) -> tuple[Floats, Floats, Floats]:
+        theta, gradient = known["theta"], known["gradient"]
+        beta: Any = self._beta
+        moved, velocity, _ = rules.update(self._task.rule, theta, gradient, velocity, 0.0, self._rates, beta, 0.0, 1)
+        moved = self._filled("theta", np.asarray(moved), known)
+        decimals = self._shared.decimals
+        return moved if decimals is None else moved.round(decimals), gradient, np.asarray(velocity)
+
+    def start(self, point: Point) -> _State:
+        return 0, np.zeros_like(point.theta)
+
+    def step(self, objective: None, point: Point, state: _State) -> tuple[Point, _State]:
+        taken, velocity = state
+        size, count = self._shared.batch_size, len(self._task.y)
+        first = taken % -(-count // size) * size
+        theta, gradient = point.theta, point.gradient
+        if self._shared.by_row:
+            gradient = np.zeros_like(gradient)
+            for row in range(count):
+                known = self.derivatives(theta, gradient, slice(row, row + 1), count)
+                known["gradient"] += self._running * gradient
+                moved, gradient, velocity = self._updated(known, velocity)
+                theta = np.where(self._turns[0] | (row == count - 1), moved, theta)
+        else:
+            for turn in self._turns:
+                after = self._updated(self.derivatives(theta, gradient, slice(first, first + size)), velocity)
+                in_turn = len(self._turns) > 1
+                theta, gradient, velocity = np.where(turn, after, (theta, gradient, velocity)) if in_turn else after
+        return Point(theta, 0.0, gradient), (taken + 1, velocity)

@@ -1,127 +1,290 @@
-"""The right loop, and a variation of it for each mistake that students are known to make."""
+"""The wrong choices that students usually make in each slot, and what to say of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.messages import option
+from gradfit.options import COSTS
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Cause
-from gradfit.teaching.check.loops import Gradient, Loop
-
-# For each cost: the factor before Σ u × x in its derivatives, in words and as a function of the number of rows.
-FACTORS: dict[str, tuple[str, Callable[[int], float]]] = {
-    "half-mse": ("1/m", lambda m: 1 / m),
-    "mse": ("2/m", lambda m: 2 / m),
-    "ssr": ("2", lambda m: 2.0),
-    "half-ssr": ("1", lambda m: 1.0),
-}
+from gradfit.teaching.check.lines import INTERCEPT
+from gradfit.teaching.check.slots import AFTER_THE_SUM, Choice, Slots, wrong_choice
 
 
-def _sums_times(factor: float) -> Gradient:
-    return lambda x, y, theta: factor * (x.T @ (x @ theta - y))
+def usual(slots: Slots) -> Iterator[Choice]:
+    for choices in (_factors, _sums, _errors, _data, _order, _reports, _costs, _extensions):
+        yield from choices(slots)
 
 
-def factor_of(task: Assignment, rows: int | None = None) -> float:
-    return FACTORS[task.options.cost][1](rows or len(task.y))
+def _factors(slots: Slots) -> Iterator[Choice]:
+    """Of two that come to the same number for this table, the likelier is kept."""
+    taken = {tuple(slots.right.times)}
+    for choice in _all_factors(slots):
+        if (times := tuple((choice.changes["times"] * slots.right.times).round(12))) not in taken:
+            taken.add(times)
+            yield choice
 
 
-def right_loops(task: Assignment) -> list[Loop]:
-    """The first is the one to compare with. On standardized columns, either kind of units is right for the answer."""
-    loop = Loop(task.x, task.y, task.start, _sums_times(factor_of(task)), np.eye(task.size))
-    if not task.options.standardize:
-        return [loop]
-    scaling = task.standardizing(task.options.spread)
-    loops = [
-        replace(loop, x=task.x @ scaling, start=start)
-        for start in (np.linalg.solve(scaling, task.start).astype(float), task.start)
-    ]
-    return loops + [replace(loop, reported=scaling.T) for loop in loops]
-
-
-def mistaken_loops(task: Assignment) -> Iterator[Loop]:
-    right = right_loops(task)[0]
-    in_the_gradient = _other_cost, _wrong_divisor, _wrong_sign, _not_reset, _parameters_left_out, _broadcast
-    for kind in (*in_the_gradient, _skipped_row, _swapped, _standardized):
-        yield from kind(task, right)
-    if (rate := task.options.learning_rate) is not None:
-        yield from _sequential(task, right, rate)
-        yield from _row_by_row(task, right, rate)
-
-
-def other_cost(task: Assignment, name: str) -> Cause:
-    own = task.options.cost
-    return Cause(
-        "other-cost",
-        f"You use the cost {name}, whose derivatives have the factor {FACTORS[name][0]}. Those of {own} have "
-        f"{FACTORS[own][0]}, where m is the number of rows.",
-        f"If your course defines the cost that way, nothing is wrong: check with {option('cost', name)}. Otherwise, "
-        f"multiply the sums by {FACTORS[own][0]}.",
-    )
-
-
-def _other_cost(task: Assignment, right: Loop) -> Iterator[Loop]:
-    for name, (_, factor) in FACTORS.items():
-        if name != task.options.cost:
-            yield replace(right, gradient=_sums_times(factor(len(task.y))), cause=other_cost(task, name))
-    if task.options.cost == "half-mse":
-        cause = Cause(
-            "other-cost",
-            "Your derivatives keep the cost's factor 1/(2m), so every step is half as long as it should be.",
-            "Divide the sums by m. The 2 that comes from differentiating the square cancels the half.",
+def _all_factors(slots: Slots) -> Iterator[Choice]:
+    task, m = slots.task, slots.task.batch_size
+    own = task.factor(m)
+    for name in COSTS if task.loss.quadratic else ():
+        description = f"You use the cost {name}, whose derivatives are sum(error * x){AFTER_THE_SUM[name][0]}."
+        advice = f" If your course has that cost, nothing is wrong: check with {option('cost', name)}."
+        yield slots.other_factor("other-cost", description, task.factor(m, name) / own, advice)
+    if task.loss.quadratic and task.options.cost == "half-mse":
+        description = "Your derivatives keep the cost's factor 1/(2m), so every step is half as long as it should be."
+        yield slots.other_factor("other-cost", description, 0.5, " The 2 from the square cancels the half.")
+    divisors = {task.size: "the number of parameters", m - 1: "one less than the rows"}
+    for count, meaning in divisors.items():
+        description = f"You divide the sums with m = {count:,}, which is {meaning}."
+        yield slots.other_factor("wrong-factor", description, task.factor(count or m) / own)
+    if task.options.learning_rate is not None:
+        yield slots.other_rate(1 / task.rate, "You subtract the whole derivative, with no learning rate.")
+        for times, words in {0.1: "a tenth of", 10: "ten times"}.items():
+            yield slots.other_rate(times, f"You step at {words} the learning rate.")
+    description = "You multiply the sums by m/2, as 1 / 2 * m does."
+    yield slots.other_factor("wrong-factor", description, m / 2 / own, " Mind the brackets.")
+    for scope in slots.scopes:
+        times, words = (m, "are not divided") if "m" in slots.divided else (1 / m, "are divided")
+        description = f"The sums for {scope.whose} {words} by m."
+        yield slots.other_factor("wrong-factor", description, slots.on(scope.part, times))
+        yield wrong_choice(
+            "sign",
+            "wrong-sign",
+            f"Your steps go uphill for {scope.whose}: the sign is wrong in the residual or in the update.",
+            "With the residual prediction - target, subtract: theta = theta - rate * gradient.",
+            times=slots.on(scope.part, -1.0),
         )
-        yield replace(right, gradient=_sums_times(factor_of(task) / 2), cause=cause)
+        yield wrong_choice(
+            "step",
+            "intercept-not-updated" if scope.part is INTERCEPT else "not-updated",
+            f"Your steps leave {scope.whose} at the start.",
+            "Assign each update to its parameter, inside the loop over the steps. Keep parameters and derivatives "
+            "in floats: an array of integers, such as np.array([0, 0]), rounds a small step away.",
+            times=slots.on(scope.part, 0.0),
+        )
 
 
-def _wrong_divisor(task: Assignment, right: Loop) -> Iterator[Loop]:
-    rows = len(task.y)
-    taken = {factor(rows) for _, factor in FACTORS.values()} | {factor_of(task) / 2}  # these are other costs
-    for count, meaning in {task.size: "the number of parameters", rows - 1: "one less than the rows"}.items():
-        if (factor := factor_of(task, count)) not in taken:
-            cause = Cause(
-                "wrong-factor",
-                f"You divide the sums with m = {count:,}, which is {meaning}.",
-                f"m is the number of rows, {rows:,}: len(y), or X.shape[0].",
+def _sums(slots: Slots) -> Iterator[Choice]:
+    task, divided = slots.task, slots.divided
+    for scope in slots.scopes:
+        left, term, sums = scope.derivative, f"error{scope.times_x}", f"The sum for {scope.whose}"
+        words = (
+            f"{sums} holds only the last row's term.",
+            "Add each row's term with +=, inside the loop over the rows.",
+        )
+        yield wrong_choice("derivative", "sum-overwritten", *words, f"{left} = last({term}){divided}")
+        words = f"{sums} is divided by m after every row.", "Divide once, after the loop over the rows."
+        yield wrong_choice(
+            "derivative", "divided-in-loop", *words, f"{left} = shrinking({term}){divided.removesuffix(' / m')}"
+        )
+        words = (
+            f"{sums} adds to what the step before left behind.",
+            "Set the sums to zero at the start of every step, inside the loop over the steps.",
+        )
+        for wrong in (f"{left} + sum({term}){divided}", f"({left} + sum({term})){divided}"):
+            yield wrong_choice("derivative", "gradient-not-reset", *words, f"{left} = {wrong}")
+    words = "Your sums end after the first row.", "Move the return out of the loop over the rows."
+    for after in dict.fromkeys([divided, ""]) if task.batch_size > 1 else ():
+        yield wrong_choice("derivative", "early-return", *words, f"gradient = first(error * X){after}")
+    for end in ("first", "last") if task.batch_size > 2 else ():
+        words = f"Your sums leave out the {end} row.", "Loop over range(m), from 0 to m - 1."
+        yield wrong_choice(
+            "derivative", "skipped-row", *words, f"gradient = (sum(error * X) - {end}(error * X)){divided}"
+        )
+    words = "Your sums run over as many rows as there are features.", "Loop over range(m), where m = len(y)."
+    yield wrong_choice("derivative", "skipped-row", *words, f"gradient = sum(error * X * (i < n)){divided}")
+    fix = "For each slope, multiply every residual by that row's x before adding: sum((prediction - y) * x)."
+    description = "A slope's derivative adds up the bare residuals, as the intercept's does."
+    yield wrong_choice("derivative", "missing-feature-factor", description, fix, f"dw = sum(error){divided}")
+    description = "A slope's term lacks its brackets, so only the target is multiplied by x."
+    yield wrong_choice("derivative", "wrong-derivative", description, fix, f"dw = sum({slots.mean} - y * x){divided}")
+
+
+def _errors(slots: Slots) -> Iterator[Choice]:
+    mean = slots.mean
+    fix = "The prediction is sum(w * x) + b, with the parameters as they are at that step."
+    if slots.task.intercept:
+        yield wrong_choice("prediction", "wrong-prediction", "Your prediction leaves out b.", fix, "z = sum(w * x)")
+    description = "Your predictions are made once, before the loop, so they never change."
+    yield wrong_choice("prediction", "stale-predictions", description, fix, "z = sum(start * X)")
+    for scope, prediction in zip(slots.scopes, ("0", "sum(w * x)", "b"), strict=False):
+        words = f"Each step first sets {scope.whose} back to zero.", "Set the start once, before the loop."
+        update = f"{scope.parameter} = -rate * {scope.derivative}"
+        yield wrong_choice("prediction", "restarted", *words, f"z = {prediction}", update)
+    fix = f"For the linear prediction z, the error in a derivative is {mean} - y, with its sign."
+    for description, wrong in {
+        "Your derivatives use the squared error.": f"({mean} - y) ** 2",
+        **({} if mean == "z" else {f"You leave out the {mean[:-3]}, as in linear regression.": "z - y"}),
+    }.items():
+        yield wrong_choice("error", "wrong-error", description, fix, f"error = {wrong}", linear=False)
+    description = "Your derivatives use the absolute error, which has lost its sign."
+    yield wrong_choice("error", "wrong-sign", description, fix, f"error = abs({mean} - y)", linear=False)
+    words = (
+        "One of the predictions and the targets has the shape (m,), and the other (m, 1). Their difference is then "
+        "an m × m table, in which each prediction meets every target.",
+        "Give both one shape before subtracting: predictions.ravel() - y.ravel().",
+    )
+    for times in ("1", "m"):  # the table's mean is taken, or its sum
+        # Along one side of that table, x meets its own row's prediction; along the other, its own row's target.
+        for wrong in (f"{mean} - mean(y)", f"mean({mean}) - y"):
+            yield wrong_choice("error", "broadcast", *words, f"error = {times} * ({wrong})")
+        squares = f"sum((z - mean(y)) ** 2 + (y - mean(y)) ** 2){slots.after_losses}"
+        yield wrong_choice("cost", "broadcast", *words, f"J = {times} * {squares}")
+
+
+def _data(slots: Slots) -> Iterator[Choice]:
+    task, x, y = slots.task, slots.task.x, slots.task.y
+    wanted = task.options.spread if task.options.standardize else None
+
+    def scaled(table: Assignment) -> Floats:
+        return table.standardizing(wanted) if wanted else np.eye(slots.size)
+
+    if len(y) > 2 and task.steps_in_an_epoch == 1:
+        columns = scaled(replace(task, x=x[:, 1:], y=y[1:])) @ x
+        columns[:, 0] = 0.0
+        yield wrong_choice(
+            "data",
+            "skipped-row",
+            "Your table has lost its first row, as when a file without a header is read as if it had one.",
+            "Read every row: in pandas, read_csv(path, header=None); in NumPy, without skiprows.",
+            x=columns,
+            times=task.factor(len(y) - 1) / task.factor(len(y)),
+        )
+    for place in range(1, slots.size):
+        swapped = replace(task, x=np.vstack([x[:place], y, x[place + 1 :]]))
+        yield wrong_choice(
+            "data",
+            "swapped-columns",
+            f"You use the target as a feature, and predict the column of {task.names[task.order.index(place)]}.",
+            "Exchange the two columns where you read the data, or in the call of your function.",
+            x=scaled(swapped) @ swapped.x,
+            y=x[place],
+        )
+
+    def on(columns: Floats, how: str, correction: str, targets: Floats = y) -> Choice:
+        description = f"Your parameters are those of {how}."
+        return wrong_choice("data", "standardized", description, correction, x=columns, y=targets, start=task.start)
+
+    back = "To compare in the table's units, divide each slope by its column's scale, and shift the intercept back."
+    for lost, spread in enumerate(("population", "sample")):
+        columns, how = task.standardizing(spread) @ x, f"standardized columns, with the {spread} standard deviation"
+        if spread != wanted:
+            flags = f"{option('standardize', True)} and {option('spread', spread)}"
+            yield on(columns, how, f"If that is meant, nothing is wrong: check with {flags}. {back}")
+        if y.std():
+            targets = (y - y.mean()) / y.std(ddof=lost)
+            yield on(columns, f"{how}, and a standardized target", "Leave the target as it is.", targets)
+    for name, origin in {"mean": x.mean(axis=1), "minimum": x.min(axis=1)}.items():
+        how = f"columns less their {name}, divided by their range"
+        yield on(task.scaled(origin, np.ptp(x, axis=1)) @ x, how, f"If that is meant, nothing is wrong. {back}")
+    if wanted:
+        yield on(x, "the columns as they are", "Standardize each column before the first step.")
+
+
+def _order(slots: Slots) -> Iterator[Choice]:
+    task, places = slots.task, np.arange(slots.size)
+    orders = [places > 0, places == 0, places, (places - 1) % slots.size, places[::-1]]
+    for turns in dict.fromkeys(tuple(order.astype(int)) for order in orders):
+        if len({turns[place] for place in task.order}) > 1:
+            first = min(task.order, key=turns.__getitem__)
+            yield wrong_choice(
+                "order",
+                "sequential-update",
+                f"You update {task.names[task.order.index(first)]} first, and use its new value in the next "
+                "derivative.",
+                "Work out every derivative from the old parameters, and only then update them all.",
+                turns=np.array(turns),
             )
-            yield replace(right, gradient=_sums_times(factor), cause=cause)
+    if len(slots.scopes) > 1:
+        words = "Each parameter is updated with another's derivative.", "Return and unpack them in the same order."
+        yield wrong_choice("update", "swapped-gradients", *words, "theta = theta - rate * flip(gradient)")
+    fix = "Add up the derivatives over all the rows first, and update once, after the loop over the rows."
+    for times in {1.0, task.factor(1) / task.factor(len(task.y))} if task.steps_in_an_epoch == 1 else ():
+        description = "You update the parameters after each row, which is stochastic descent."
+        yield wrong_choice("order", "row-by-row", description, fix, by_row=True, times=times)
+        for scope in slots.scopes:
+            description = f"You update {scope.whose} after each row, with the sums so far."
+            changes = {"turns": slots.on(scope.part, 0.0), "times": slots.on(scope.part, times)}
+            yield wrong_choice("order", "row-by-row", description, fix, by_row=True, running=True, **changes)
 
 
-def _skipped_row(task: Assignment, right: Loop) -> Iterator[Loop]:
-    if len(task.y) < 3:
+def _reports(slots: Slots) -> Iterator[Choice]:
+    task, slopes = slots.task, list(range(1, slots.size))
+    ones = [0] * task.intercept
+    for order in dict.fromkeys(map(tuple, [slopes + ones, ones + slopes, task.order[::-1]])):
+        if list(order) != task.order:
+            yield wrong_choice(
+                "reported",
+                "swapped-parameters",
+                f"Your numbers are in another order: {task.names[task.order.index(order[0])]} comes first.",
+                f"Give {task.names[0]} first, or label the numbers. With {option('notation', 'wb')}, the slopes "
+                "come first.",
+                reported=np.eye(slots.size)[:, order],
+            )
+    words = "Your loop ends after its first step.", "Move the return out of the loop over the steps."
+    yield wrong_choice("count", "early-return", *words, most_steps=1)
+    for extra in (1, -1) if task.steps else ():
+        yield Choice("count", step_count((task.steps or 0) + extra, task.steps or 0), {"extra_steps": extra})
+
+
+def _costs(slots: Slots) -> Iterator[Choice]:
+    task, m, fix = slots.task, len(slots.task.y), f"The cost is {slots.cost}, for the linear prediction z."
+    yield slots.with_cost_factor(m * m if "m" in slots.divided else m)
+    if not task.loss.quadratic:
+        yield wrong_choice("cost", "wrong-cost", "Your cost has the wrong sign.", fix, cost_times=-1.0)
+        yield wrong_choice("cost", "wrong-factor", "Your cost is not divided by m.", fix, cost_times=m)
         return
-    for which, kept in (("first", slice(1, None)), ("last", slice(-1))):
-        correction = "Loop over range(m), from 0 to m - 1."
-        cause = Cause("skipped-row", f"Your sums leave out the {which} row.", correction)
-        yield replace(right, x=right.x[kept], y=right.y[kept], cause=cause)
-    cause = Cause(
-        "skipped-row",
-        "Your table has lost its first row, as when a file without a header is read as if it had one.",
-        "Read every row: in pandas, read_csv(path, header=None); in NumPy, without skiprows.",
-    )
-    yield replace(right_loops(replace(task, x=task.x[1:], y=task.y[1:]))[0], cause=cause)
+    for name in COSTS:
+        if (times := task.factor(m, name) / task.factor(m)) != 1:
+            description = f"You compute the cost {name}, sum((z - y) ** 2){AFTER_THE_SUM[name][1]}."
+            correction = f"{fix} If your course has the other, nothing is wrong: check with {option('cost', name)}."
+            yield wrong_choice("cost", "other-cost", description, correction, cost_times=times)
+    for description, wrong in {
+        "Your cost adds up the errors without squaring them.": "sum(z - y)",
+        "Your cost adds up the absolute errors, and not their squares.": "sum(abs(z - y))",
+        "Your cost squares the sum of the errors, and not each error.": "sum(z - y) ** 2",
+        "Your cost squares the mean of the errors, and not each error.": "m * mean(z - y) ** 2",
+        "Your cost holds only the last row's squared error.": "last((z - y) ** 2)",
+        "Your cost ends after the first row.": "first((z - y) ** 2)",
+    }.items():
+        yield wrong_choice("cost", "wrong-cost", description, fix, f"J = {wrong}{slots.after_losses}")
 
 
-def other_start(task: Assignment, first_row: Floats) -> Loop:
-    """The right loop, begun at the first row of a history."""
-    right = right_loops(task)[0]
-    start = task.standardizing(task.options.spread) @ first_row if task.options.standardize else first_row
-    numbers = ", ".join(f"{value:.8g}" for value in start)
-    cause = Cause(
-        "other-start",
-        "Your updates are right, but they begin at your first row, which is neither the start nor step 1.",
-        f"If that is meant, nothing is wrong: check with {option('start')} at {numbers}.",
-    )
-    return replace(right, start=first_row, cause=cause)
-
-
-NOT_COPIED = Cause(
-    "history-not-copied",
-    "Every row of your history is the same, as when a list holds one array that each step changes in place.",
-    "Record a copy at each step: history.append(theta.copy()). Then check again.",
-)
+def _extensions(slots: Slots) -> Iterator[Choice]:
+    """The slots of a loop with a penalty, momentum or mini-batches."""
+    task, ridge, m = slots.task, slots.right.ridge, len(slots.task.y)
+    if task.l2:
+        strength = task.l2 * task.factor(m) * m
+        fix = f"Add {strength:g} times each slope to its derivative, and nothing to the intercept's."
+        weaker = option("l2", task.l2 / m)
+        for description, wrong in {
+            "You leave out the penalty.": 0 * ridge,
+            "You penalize the intercept too.": np.full(slots.size, task.l2),
+            f"Your penalty is divided by m, as in λ/m. If that is meant, check with {weaker}.": ridge / m,
+            "Your penalty is m times too strong.": ridge * m,
+            "Your penalty is twice as strong: λw² in place of λw²/2.": ridge * 2,
+            "Your penalty has the wrong sign.": -ridge,
+        }.items():
+            yield wrong_choice("penalty", "wrong-penalty", description, fix, ridge=wrong)
+        words = "Your cost leaves out the penalty.", "Add the penalty to the cost, as you do to the derivatives."
+        yield wrong_choice("cost", "wrong-penalty", *words, cost_has_ridge=False)
+    if task.rule != rules.GD:
+        fix = "Keep the velocity between steps: v = beta * v + gradient, and then theta = theta - rate * v."
+        yield wrong_choice("update", "wrong-momentum", "Your velocity is lost at each step.", fix, beta=0.0)
+        description = "Your velocity is a running mean, v = beta * v + (1 - beta) * gradient, as in some courses."
+        yield wrong_choice("update", "wrong-momentum", description, fix, times=1 - task.options.momentum)
+    if task.steps_in_an_epoch > 1:
+        fix = "Each step sums over the next batch alone, and m is the number of that batch's rows."
+        yield wrong_choice("order", "wrong-batches", "Each of your steps takes all the rows.", fix, batch_size=m)
+        for count in (m, task.batch_size) if "m" in slots.divided else ():
+            line = f"gradient = sum(error * X) * {task.factor(count)!r}"
+            yield wrong_choice("derivative", "wrong-batches", f"You divide every batch's sums by {count:,}.", fix, line)
 
 
 def step_count(step: int, wanted: int) -> Cause:
@@ -133,165 +296,3 @@ def step_count(step: int, wanted: int) -> Cause:
         f"Your updates are right, but this is step {step:,}, and not step {wanted:,}.",
         f"Loop with range(steps), and print after the update: {slip}.",
     )
-
-
-def _wrong_sign(task: Assignment, right: Loop) -> Iterator[Loop]:
-    cause = Cause(
-        "wrong-sign",
-        "Your steps go uphill: the sign is wrong in the residual or in the update.",
-        "With the residual prediction - target, subtract: theta = theta - rate * gradient.",
-    )
-    yield replace(right, gradient=_sums_times(-factor_of(task)), cause=cause)
-
-
-NOT_RESET = Cause(
-    "gradient-not-reset",
-    "Each step adds to the sums that the step before left behind.",
-    "Set the sums to zero at the start of every step, inside the loop over the steps.",
-)
-
-
-def _not_reset(task: Assignment, right: Loop) -> Iterator[Loop]:
-    for carried in (1.0, factor_of(task)):  # the second, if the sums are divided by m in place
-        yield replace(right, carried=carried, cause=NOT_RESET)
-
-
-def _parameters_left_out(task: Assignment, right: Loop) -> Iterator[Loop]:
-    def without_intercept(x: Floats, y: Floats, theta: Floats) -> Floats:
-        gradient = right.gradient(x, y, theta)
-        gradient[task.intercept] = 0.0
-        return gradient
-
-    def without_feature(x: Floats, y: Floats, theta: Floats) -> Floats:
-        return np.asarray(factor_of(task) * np.ones_like(x).T @ (x @ theta - y))
-
-    cause = Cause(
-        "not-updated",
-        "No parameter moves from its start.",
-        "Assign each update to the parameters, and keep them and the derivatives in floats: an array of integers, "
-        "such as np.array([0, 0]), rounds a small step away.",
-    )
-    yield replace(right, gradient=_sums_times(0.0), cause=cause)
-    if task.intercept is not None and task.slopes:
-        cause = Cause(
-            "intercept-not-updated",
-            "The intercept stays at its start, and only the slopes move.",
-            "Update the intercept too. Its derivative is the sum of the residuals, with the same factor as a slope's.",
-        )
-        yield replace(right, gradient=without_intercept, cause=cause)
-    cause = Cause(
-        "missing-feature-factor",
-        "A slope's derivative adds up the bare residuals, as the intercept's does.",
-        "For each slope, multiply every residual by that row's x before adding: sum(residual * x).",
-    )
-    yield replace(right, gradient=without_feature, cause=cause)
-
-
-BROADCAST = Cause(
-    "broadcast",
-    "One of the predictions and the targets has the shape (m,), and the other (m, 1). Their difference is then an "
-    "m × m table, in which each prediction meets every target.",
-    "Give both one shape before subtracting: predictions.ravel() - y.ravel().",
-)
-
-
-def _broadcast(task: Assignment, right: Loop) -> Iterator[Loop]:
-    """Along one side of that table, x meets its own row's prediction; along the other, its own row's target."""
-
-    def along_predictions(factor: float) -> Gradient:
-        return lambda x, y, theta: factor * (x.T @ (x @ theta - y.mean(axis=0)))
-
-    def along_targets(factor: float) -> Gradient:
-        return lambda x, y, theta: factor * (x.T @ (x.mean(axis=0) @ theta - y))
-
-    for along in (along_predictions, along_targets):
-        for times in (1, len(task.y)):  # the table's mean is taken, or its sum
-            yield replace(right, gradient=along(factor_of(task) * times), cause=BROADCAST)
-
-
-def _swapped(task: Assignment, right: Loop) -> Iterator[Loop]:
-    places, ones = list(range(task.size)), [] if task.intercept is None else [task.intercept]
-    for order in dict.fromkeys(map(tuple, [task.slopes + ones, ones + task.slopes, places[::-1]])):
-        if list(order) != places:
-            cause = Cause(
-                "swapped-parameters",
-                f"Your numbers are right, but in another order: {task.names[order[0]]} comes first.",
-                f"Give {task.names[0]} first, and the others in the order of the columns.",
-            )
-            yield replace(right, reported=right.reported[:, order], cause=cause)
-    for place in task.slopes:
-        x = task.x.copy()
-        x[:, place] = task.y
-        swapped = right_loops(replace(task, x=x, y=task.x[:, place]))[0]
-        cause = Cause(
-            "swapped-columns",
-            f"You use the target as a feature, and predict the column that {task.names[place]} belongs to.",
-            "Exchange the two columns where you read the data, or in the call of your function.",
-        )
-        yield replace(swapped, cause=cause)
-
-
-def _standardized(task: Assignment, right: Loop) -> Iterator[Loop]:
-    x, y, wanted = task.x, task.y, task.options.spread if task.options.standardize else None
-    back = "To compare in the table's units, divide each slope by its column's scale, and shift the intercept back."
-
-    def on_scaled(columns: Floats, targets: Floats, how: str, correction: str) -> Loop:
-        cause = Cause("standardized", f"Your parameters are those of {how}.", correction)
-        return replace(right, x=columns, y=targets, start=task.start, cause=cause)
-
-    for lost, spread in enumerate(("population", "sample")):
-        columns, how = x @ task.standardizing(spread), f"standardized columns, with the {spread} standard deviation"
-        if spread != wanted:
-            flags = f"{option('standardize', True)} and {option('spread', spread)}"
-            yield on_scaled(columns, y, how, f"If that is meant, nothing is wrong: check with {flags}. {back}")
-        if y.std():
-            targets = (y - y.mean()) / y.std(ddof=lost)
-            yield on_scaled(columns, targets, f"{how}, and a standardized target", "Leave the target as it is.")
-    for origin, name in ((x.mean(axis=0), "mean"), (x.min(axis=0), "minimum")):
-        how = f"columns less their {name}, divided by their range"
-        columns = x @ task.scaled(origin, np.ptp(x, axis=0))
-        yield on_scaled(columns, y, how, f"If that is meant, nothing is wrong. {back}")
-    if wanted:
-        yield on_scaled(x, y, "the columns as they are", "Standardize each column before the first step.")
-
-
-def _sequential(task: Assignment, right: Loop, rate: float) -> Iterator[Loop]:
-    def in_turn(groups: tuple[tuple[int, ...], ...]) -> Gradient:
-        def gradient(x: Floats, y: Floats, theta: Floats) -> Floats:
-            theta, used = theta.copy(), np.zeros_like(theta)
-            for group in map(list, groups):
-                used[group] = right.gradient(x, y, theta)[group]
-                theta[group] = rules.gd(theta[group], used[group], rate)
-            return used
-
-        return gradient
-
-    ones = () if task.intercept is None else ((task.intercept,),)
-    together, singly = (tuple(task.slopes),), tuple((place,) for place in task.slopes)
-    for groups in dict.fromkeys([ones + together, together + ones, ones + singly, singly + ones, singly[::-1] + ones]):
-        if len(groups) > 1 and all(groups):
-            cause = Cause(
-                "sequential-update",
-                f"You update {task.names[groups[0][0]]} first, and use its new value in the next derivative.",
-                "Work out every derivative from the old parameters, and only then update them all.",
-            )
-            yield replace(right, gradient=in_turn(groups), cause=cause)
-
-
-def _row_by_row(task: Assignment, right: Loop, rate: float) -> Iterator[Loop]:
-    def one_at_a_time(factor: float) -> Gradient:
-        def gradient(x: Floats, y: Floats, theta: Floats) -> Floats:
-            used = np.zeros_like(theta)
-            for row, target in zip(x, y, strict=True):
-                used += np.outer(factor * row, row @ rules.gd(theta, used, rate) - target)
-            return used
-
-        return gradient
-
-    cause = Cause(
-        "row-by-row",
-        "You update the parameters after each row, which is stochastic descent.",
-        "Add up the derivatives over all the rows first, and update once, after the loop over the rows.",
-    )
-    for factor in {factor_of(task, 1), factor_of(task)}:
-        yield replace(right, gradient=one_at_a_time(factor), cause=cause)

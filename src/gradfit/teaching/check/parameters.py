@@ -1,6 +1,8 @@
-"""Comparing a student's parameters with those of the right loop, and of each mistaken one."""
+"""The verdict on a run: a student's parameters or costs, beside those of the right loop and of wrong ones."""
 
-from itertools import product
+import math
+from collections.abc import Iterator
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from msgspec import Struct
@@ -11,186 +13,293 @@ from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
-from gradfit.teaching.check.digits import Digits
+from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DIGITS, SINGLE_DRIFT
 from gradfit.teaching.check.findings import Cause, Difference, Finding, Subject
-from gradfit.teaching.check.loops import Loop, replay
-from gradfit.teaching.check.mistakes import NOT_COPIED, mistaken_loops, other_start, right_loops, step_count
+from gradfit.teaching.check.loops import Loop
+from gradfit.teaching.check.mistakes import step_count
+from gradfit.teaching.check.replay import replay, seconds_to_step
+from gradfit.teaching.check.search import Loops, Search
 from gradfit.teaching.check.submission import Submission
 
 MOST_STEPS = 1_000_000
-_ONSET_STEPS = 3  # every known mistake shows by then
+_FIRST_STEPS = 3  # every usual mistake shows by then, and few wrong loops fit so many rows of a history
+_STEPS_BY_HAND = 20
 _OVERFLOWED = 1e290  # a loop's own sums overflow a little before its parameters do
 _FEW_DIGITS = 2
+_SINGLE_ROUNDING = 2.0**-23
+_SECONDS_FOR_THE_UNUSUAL = 0.25
 _OVERFLOW_TELLS_NOTHING = "Numbers that have overflowed cannot show what a loop does. Check its first step or two."
+_BY_HAND = "They differ from the exact ones by no more than rounding after each step can cause."
+_IN_FLOAT32 = "They differ from the exact ones by no more than float32 arithmetic can cause."
+_NOT_COPIED = Cause(
+    "history-not-copied",
+    "Every row of your history is the same, as when a list holds one array that each step changes in place.",
+    "Record a copy at each step: history.append(theta.copy()). Then check again.",
+)
 
 
-class _Replays(Struct, frozen=True):
-    """What some loops print at some steps."""
+class _Allowance(Struct, frozen=True):
+    """How far the given numbers may lie from a loop's."""
 
-    loops: list[Loop]
-    steps: Indexes
-    printed: Floats  # [loop, step, parameter]
-
-    def at(self, loop: int, steps: Indexes) -> Floats:
-        return np.asarray(self.printed[loop, np.searchsorted(self.steps, steps + self.loops[loop].extra_steps)])
+    absolute: Floats
+    relative: float = DOUBLE_DRIFT
+    remark: str = ""
 
 
-def check_parameters(task: Assignment, given: Submission) -> Finding:
-    rate, wanted = task.options.learning_rate, task.options.steps
-    if rate is None:
-        raise InputError(f"To check parameters, give the {option('learning_rate')} that your loop uses.")
-    digits = given.digits.exact_if_at(task.start)
-    given, countings = replace(given, digits=digits), _countings(given, wanted)
-    replays = _replay_all(task, rate, countings, miscounted=given.labels is None)
-    fits = _closest_fits(replays, given, countings)
-    mistaken = {cause: loop for loop in fits if (cause := replays.loops[loop].cause) is not None}
-    subject: Subject = "parameters" if given.labels is None else "history"
-    overflowed = not np.isfinite(digits.values).any()  # every loop that overflows ends alike
-    if (right := next((loop for loop in fits if replays.loops[loop].cause is None), None)) is not None:
-        steps, causes, difference = fits[right], _divergence(replays.loops[right], rate), None
-        if wanted is not None and abs((last := int(steps[-1])) - wanted) == 1:
-            causes, difference = [step_count(last, wanted), *causes], Difference("the count", last, wanted, last)
-        hidden = list(mistaken) if subject == "parameters" else []
-        remarks = [_OVERFLOW_TELLS_NOTHING] if overflowed else _about_a_match(steps, hidden)
-        return Finding(subject, difference, causes, given.remarks + remarks)
-    if overflowed:
-        causes = []
-    elif subject == "history":
-        causes = list(mistaken) or _faults_of_the_record(task, given, rate)
-    else:
-        step = countings[0][0]
-        causes = [replace(cause, onset=_onset(task, replays, loop, step)) for cause, loop in mistaken.items()]
-    remarks = _about_an_overflow(list(mistaken)) if overflowed else _about_a_mismatch(digits, explained=bool(causes))
-    return Finding(subject, _first_difference(task, replays, given, countings), causes, given.remarks + remarks)
+class Marker:
+    """Checks answers of one kind. It remembers what it has replayed, so that a class pays for each loop once."""
+
+    def __init__(self, task: Assignment, subject: Subject) -> None:
+        if task.options.learning_rate is None:
+            raise InputError(f"To check a run, give the {option('learning_rate')} that your loop uses.")
+        self.task, self.search, self.right = task, (search := Search(task, subject)), search.slots.right
+        self.rounded = tuple(replace(self.right, decimals=decimals, linear=False) for decimals in range(2, 7))
+        self.printed = lru_cache(64)(self._printed)
+        sizes = np.linalg.norm(self.right.x, axis=1) @ self.right.reported
+        self._sizes = np.ones(1) if search.of_costs else sizes
+
+    def check(self, given: Submission) -> Finding:
+        with np.errstate(all="ignore"):
+            finding = _Answer(self, given).finding()
+        return replace(finding, remarks=given.remarks + finding.remarks)
+
+    def _printed(self, loops: Loops, steps: tuple[int, ...], unusual: bool = False) -> tuple[Floats, Mask]:
+        seconds = min(max(15 * seconds_to_step(self.task, max(steps)), 2.0), 20.0)
+        if not loops[0].causes:
+            seconds = math.inf
+        seconds = _SECONDS_FOR_THE_UNUSUAL if unusual else seconds
+        return replay(self.task, loops, np.array(steps), self.search.of_costs, seconds)
+
+    def agreeing(self, expected: Floats, got: Floats, absolute: Floats | float, relative: float) -> Mask:
+        # A parameter that should be zero is left with the rounding of the others.
+        others = np.nan_to_num(np.abs(expected * self._sizes).max(axis=-1, keepdims=True) / self._sizes, posinf=0.0)
+        near = np.abs(got - expected) <= absolute + relative * (np.abs(expected) + 1e-3 * others)
+        overflowed = [~(np.abs(values).max(axis=-1, keepdims=True) < _OVERFLOWED) for values in (got, expected)]
+        return np.asarray((near & np.isfinite(expected)) | (overflowed[0] & overflowed[1]))
+
+    def name(self, place: int) -> str:
+        return "the cost" if self.search.of_costs else self.task.names[place]
+
+    @cached_property
+    def onsets(self) -> dict[Loop, Difference]:
+        """Where each usual wrong loop first departs from the right one. On some tables, some never do."""
+        steps = tuple(range(1, min(self.task.steps_in_an_epoch, 1000) + _FIRST_STEPS))
+        expected, (printed, ran) = self.printed((self.right,), steps)[0][0], self.printed(self.search.usual, steps)
+        apart = ~self.agreeing(expected, printed, 0.0, 1e-12)
+        return {
+            loop: Difference(
+                self.name(place), float(printed[number, row, place]), float(expected[row, place]), steps[row]
+            )
+            for number, loop in enumerate(self.search.usual)
+            for row, place in np.argwhere(apart[number] & ran[number])[:1]
+        }
+
+    @cached_property
+    def growth(self) -> Floats:
+        """[n, i, j]: the most that parameter j is off after n steps, if each step leaves parameter i off by 1."""
+        nudge = 1e-6
+        nudged = (replace(self.right, start=self.right.start + nudge * axis) for axis in self.right.reported.T)
+        printed, _ = self.printed((self.right, *nudged), tuple(range(_STEPS_BY_HAND)))
+        carried = np.abs(printed[1:] - printed[0]).swapaxes(0, 1) / nudge
+        return np.concatenate([carried[:1], carried.cumsum(axis=0)])
+
+    def divergence(self) -> list[Cause]:
+        task, x, rows = self.task, self.right.x, len(self.task.y)
+        if not task.loss.quadratic or task.steps_in_an_epoch > 1:
+            return []
+        curvature = np.linalg.eigvalsh(task.factor(rows) * (x @ x.T + rows * np.diag(self.right.ridge)))[-1]
+        limit = rules.stable_limit(task.rule, float(curvature), task.options.momentum)
+        if limit is None or task.rate <= limit:
+            return []
+        description = (
+            f"The learning rate {task.rate:g} is above this table's stable limit, {limit:.4g}. Even in a right loop, "
+            "each step then overshoots by more than the last."
+        )
+        correction = f"Use a rate below {limit:.4g}, such as {limit / 2:.1g}, or standardize the columns."
+        return [Cause("diverged", description, correction)]
 
 
-def _faults_of_the_record(task: Assignment, given: Submission, rate: float) -> list[Cause]:
-    """What can make a history differ although its steps are right."""
-    rows, labels = given.digits.values, given.labels
-    if labels is None or len(rows) < 2 or labels[0] > 1 or not np.isfinite(rows[0]).all():
-        return []
-    if (rows == rows[0]).all():
-        return [NOT_COPIED]
-    loop, steps = other_start(task, rows[0]), labels - labels[0]
-    assert loop.cause is not None
-    fits = _closest_fits(_Replays([loop], steps, replay([loop], rate, steps)), given, [steps])
-    return [loop.cause] if fits and given.digits.significant > _FEW_DIGITS else []
-
-
-def _countings(given: Submission, wanted: int | None) -> list[Indexes]:
-    """The steps that the given rows may stand for."""
-    if given.labels is not None:
-        countings = [given.labels, given.labels + 1]  # a row 0 may be the start, or what the first update left
-    elif wanted is not None:
-        countings = [np.array([wanted])]
+def _countings(task: Assignment, labels: Indexes | None) -> Indexes:
+    """A row for each way in which the given rows may stand for steps."""
+    if labels is not None:
+        # A row 0 may be the start, or what the first update left; and a row may be a step, or an epoch.
+        countings = [(labels + extra) * each for each in {1, task.steps_in_an_epoch} for extra in (0, 1)]
+    elif task.steps is not None:
+        countings = [np.array([task.steps])]
     else:
         raise InputError(f"To check the final parameters, give the number of {option('steps')} that your loop takes.")
-    if countings[0][-1] > MOST_STEPS:
+    if not (countings := [steps for steps in countings if steps[-1] <= MOST_STEPS]):
         raise InputError(f"At most {MOST_STEPS:,} steps can be checked. A mistake shows in the first few.")
-    return countings
+    return np.array(countings)
 
 
-def _replay_all(task: Assignment, rate: float, countings: list[Indexes], miscounted: bool) -> _Replays:
-    """The first loop is the right one. `miscounted` adds those that take a step more or fewer."""
-    loops, wanted = [*right_loops(task), *mistaken_loops(task)], int(countings[0][-1])
-    extras = [extra for extra in (1, -1) if miscounted and wanted + extra >= 0]
-    for loop, extra in product(right_loops(task), extras):
-        loops.append(replace(loop, extra_steps=extra, cause=step_count(wanted + extra, wanted)))
-    shifted = [counting + extra for counting, extra in product(countings, [0, *extras])]
-    steps = np.unique(np.concatenate([np.arange(_ONSET_STEPS + 1), *shifted]))
-    return _Replays(loops, steps, replay(loops, rate, steps))
+class _Answer:
+    """One student's numbers."""
 
+    def __init__(self, marker: Marker, given: Submission) -> None:
+        self._marker, self._search, self._labels = marker, marker.search, given.labels
+        self._start = marker.printed((marker.right,), (0,))[0][0, 0]
+        self._digits = given.digits.exact_if_at(self._start)
+        self._got, self._countings = given.digits.values, _countings(marker.task, given.labels)
 
-@np.errstate(all="ignore")
-def _agreeing(loop: Loop, expected: Floats, got: Floats, tolerances: Floats | float, drift: float) -> Mask:
-    # A parameter that should be zero is left with the rounding of the others.
-    sizes = np.sqrt(np.einsum("ij,ij->j", loop.x, loop.x)) @ np.abs(loop.reported)
-    others = np.nan_to_num(np.abs(expected * sizes).max(axis=1, keepdims=True) / sizes, posinf=0.0)
-    near = np.abs(got - expected) <= tolerances + drift * (np.abs(expected) + 1e-3 * others)
-    overflowed = [~(np.abs(values).max(axis=1, keepdims=True) < _OVERFLOWED) for values in (got, expected)]
-    return np.asarray((near & np.isfinite(expected)) | (overflowed[0] & overflowed[1]))
+    def _printed(self, loops: Loops, rows: slice = slice(None), unusual: bool = False) -> tuple[Floats, Mask]:
+        """As [loop, counting, row, number]."""
+        steps = self._countings[:, rows]
+        printed, ran = self._marker.printed(loops, tuple(steps.ravel().tolist()), unusual)
+        return printed.reshape(len(loops), *steps.shape, -1), ran
 
+    def _fitting(self, loops: Loops, allowed: _Allowance, unusual: bool = False) -> dict[Loop, int]:
+        """The loops that print the given numbers, each with the counting by which it does."""
+        found: dict[Loop, int] = {}
+        for rows in (slice(_FIRST_STEPS), slice(None))[: 1 + (len(self._got) > _FIRST_STEPS)]:
+            if loops:
+                printed, ran = self._printed(loops, rows, unusual and not found)
+                close = self._marker.agreeing(printed, self._got[rows], allowed.absolute[rows], allowed.relative)
+                fits = np.argwhere(close.all(axis=(2, 3)) & ran[:, None]).tolist()
+                found = {loops[place]: counting for place, counting in fits}
+                loops = tuple(found)
+        return found
 
-def _closest_fits(replays: _Replays, given: Submission, countings: list[Indexes]) -> dict[int, Indexes]:
-    digits = given.digits
-    # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
-    if digits.significant > _FEW_DIGITS and (fits := _fits(replays, given, countings, digits.as_a_set)):
-        return fits
-    return _fits(replays, given, countings, digits.as_written)
+    def _as_printed(self) -> Iterator[_Allowance]:
+        digits = self._digits
+        # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
+        if digits.significant > _FEW_DIGITS:
+            yield _Allowance(digits.as_a_set)
+        yield _Allowance(digits.as_written)
 
+    @cached_property
+    def _by_hand(self) -> list[_Allowance]:
+        """For work that was rounded at each step."""
+        digits, marker, task = self._digits, self._marker, self._marker.task
+        if digits.significant >= SINGLE_DIGITS or digits.single:
+            return []
+        if self._countings.max() <= _STEPS_BY_HAND and not self._search.of_costs:
+            growth = marker.growth[self._countings].max(axis=0)
+            # The predictions and the derivatives may have been rounded too.
+            errors = 1 + task.factor(len(task.y)) * np.abs(marker.right.x).sum(axis=1) @ marker.right.reported
+            coarsest = np.minimum(digits.as_written, 100 * digits.as_a_set)
+            each_step = (digits.as_a_set, coarsest * (1 + 1.5 * task.rate * errors))
+            return [_Allowance(np.einsum("ri,rij->rj", half, growth), remark=_BY_HAND) for half in each_step]
+        # Over many steps that bound would cover wrong loops too, so the rounding is replayed.
+        countings = self._fitting(marker.rounded, _Allowance(digits.as_written)).values()
+        exact = self._printed((marker.right,))[0][0]
+        return [_Allowance(np.abs(self._got - exact[way]) + digits.as_written, remark=_BY_HAND) for way in countings]
 
-def _fits(replays: _Replays, given: Submission, countings: list[Indexes], tolerances: Floats) -> dict[int, Indexes]:
-    """The places of the loops that print the given numbers, each with the steps at which it does."""
-    digits = given.digits
-    return {
-        place: counting
-        for place, loop in enumerate(replays.loops)
-        for counting in reversed(countings)
-        if _agreeing(loop, replays.at(place, counting), digits.values, tolerances, digits.drift).all()
-    }
+    def _allowances(self) -> Iterator[_Allowance]:
+        """From the tightest."""
+        yield from self._as_printed()
+        yield from self._by_hand
+        digits = self._digits
+        printed_from_single = (np.abs(self._got.astype(np.float32) - self._got) <= digits.as_written).all()
+        if digits.single or printed_from_single:
+            usual = min(_SINGLE_ROUNDING * (8 + self._countings.max()), SINGLE_DRIFT)
+            for relative in (usual, SINGLE_DRIFT) if digits.single else (usual,):
+                yield _Allowance(digits.as_written, relative, _IN_FLOAT32)
 
+    def finding(self) -> Finding:
+        search = self._search
+        for allowed in self._allowances():
+            right, wrong = self._fitting(search.right, allowed), self._fitting(search.usual, allowed)
+            if wrong and not right and self._by_hand:
+                right = self._fitting(search.right, allowed := self._by_hand[-1])
+            if right:
+                return self._of_right_numbers(self._countings[next(iter(right.values()))], list(wrong), allowed.remark)
+            if wrong:
+                break
+        return self._of_wrong_numbers(list(wrong))
 
-def _first_difference(task: Assignment, replays: _Replays, given: Submission, countings: list[Indexes]) -> Difference:
-    """Under the way of counting by which the numbers stay right for longest."""
-    digits, found = given.digits, []
-    from_the_start = given.labels is not None and given.labels[0] == 0
-    for counting in countings[::-1] if from_the_start else countings:
-        expected = replays.at(0, counting)
-        agreeing = _agreeing(replays.loops[0], expected, digits.values, digits.as_a_set, digits.drift)
-        row, place = np.argwhere(~agreeing)[0]
-        got, right = float(digits.values[row, place]), float(expected[row, place])
-        found.append((row, Difference(task.names[place], got, right, step=int(counting[row]))))
-    return max(found, key=lambda pair: pair[0])[1]
+    def _of_right_numbers(self, steps: Indexes, also_fitting: list[Loop], remark: str) -> Finding:
+        marker, wanted, first, last = self._marker, self._marker.task.steps, int(steps[0]), int(steps[-1])
+        found = Finding(self._search.subject, None, marker.divergence())
+        if not np.isfinite(self._got).any():  # every loop that overflows ends alike
+            return replace(found, remarks=[_OVERFLOW_TELLS_NOTHING], undecided=True)
+        span = f"after {counted(last, 'step')}" if first == last else f"from step {first:,} to step {last:,}"
+        remarks = [f"To the digits given, these are the right numbers {span}. {remark}".strip()]
+        onsets = {loop: marker.onsets[loop].step or 0 for loop in also_fitting if loop in marker.onsets}
+        if rivals := [loop for loop, step in onsets.items() if step <= last]:
+            advice = "Give more digits" if last <= _FIRST_STEPS else "Give steps 1 and 2, to six digits"
+            remarks.append(
+                f"But some wrong loops give the same digits: {_codes(rivals)}. {advice}, to tell them apart."
+            )
+        elif onsets:
+            remarks.append(f"Some mistakes show only at a later step: {_codes(list(onsets))}. Check one of those too.")
+        found = replace(found, remarks=remarks, undecided=bool(rivals))
+        # A log of every hundredth step, or of the cost before each update, ends short of the last.
+        spacing = int(np.diff(steps).max(initial=1))
+        if wanted is None or 0 <= wanted - last <= (spacing if spacing > 1 or self._search.of_costs else 0):
+            return found
+        if last < wanted - 1 and len(steps) > 1:
+            return replace(found, remarks=[*remarks, f"They do not show step {wanted:,}."], undecided=True)
+        difference = Difference("the count of steps", last, wanted, last)
+        return Finding(found.subject, difference, [step_count(last, wanted), *found.causes])
 
+    def _of_wrong_numbers(self, loops: list[Loop]) -> Finding:
+        found = Finding(self._search.subject, self._first_difference(), [])
+        if not np.isfinite(self._got).any():
+            suspects = f" It would with some mistakes: {_codes(loops)}." if loops else ""
+            return replace(
+                found, remarks=[f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]
+            )
+        history, start = self._search.subject == "history", self._start
+        if not loops and history and len(self._got) > 1 and (self._got == self._got[0]).all():
+            return replace(found, causes=[_NOT_COPIED])
+        causes = []
+        for loop in loops or self._unusual():
+            onset = self._marker.onsets.get(loop) if self._labels is None and not loop.extra_steps else None
+            earlier = onset is not None and (onset.step or 0) < self._countings[0, 0]
+            causes += [replace(cause, onset=onset if earlier else None) for cause in loop.causes]
+        remarks = []
+        if not causes:
+            remarks.append(
+                f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop. The first "
+                "few steps, to six digits, tell the most: check those, or compare your first with that of explain."
+            )
+        elif self._digits.significant <= _FEW_DIGITS and (self._got != start).any():
+            remarks.append("So few digits can fit by chance. Give six or more to be sure.")
+        return replace(found, causes=list(dict.fromkeys(causes)), remarks=remarks, together=not loops)
 
-def _onset(task: Assignment, replays: _Replays, loop: int, before: int) -> Difference | None:
-    steps = np.arange(1, min(_ONSET_STEPS + 1, before))
-    if replays.loops[loop].extra_steps:
-        return None
-    expected, printed = replays.at(0, steps), replays.at(loop, steps)
-    for row, place in np.argwhere(~_agreeing(replays.loops[0], expected, printed, 0.0, 1e-9)):
-        return Difference(task.names[place], float(printed[row, place]), float(expected[row, place]), int(steps[row]))
-    return None
-
-
-def _codes(causes: list[Cause]) -> str:
-    return listed(dict.fromkeys(cause.code for cause in causes), 4)
-
-
-def _about_a_match(steps: Indexes, also_fitting: list[Cause]) -> list[str]:
-    first, last = int(steps[0]), int(steps[-1])
-    span = f"after {counted(last, 'step')}" if first == last else f"from step {first:,} to step {last:,}"
-    remarks = [f"To the digits given, they are the right parameters {span}."]
-    if also_fitting:
-        codes = _codes(also_fitting)
-        remarks.append(f"Some mistakes would give the same digits here: {codes}. Steps 1 and 2 rule them out.")
-    return remarks
-
-
-def _about_an_overflow(overflowing: list[Cause]) -> list[str]:
-    suspects = f" It would with some mistakes: {_codes(overflowing)}." if overflowing else ""
-    return [f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]
-
-
-def _about_a_mismatch(digits: Digits, explained: bool) -> list[str]:
-    if not explained:
-        return [
-            f"See that {option('learning_rate')}, {option('start')} and the data are those of your loop, and that "
-            "nothing is rounded between the steps. To find another mistake, or two at once, compare your first step "
-            "with that of explain."
-        ]
-    if digits.significant <= _FEW_DIGITS and digits.as_written.any():
-        return ["So few digits can fit by chance. Give six or more to be sure."]
-    return []
-
-
-def _divergence(loop: Loop, rate: float) -> list[Cause]:
-    limit = rules.stable_limit(rules.GD, float(np.linalg.eigvalsh(loop.tabulated()[:, :-1])[-1]), 0.0)
-    if limit is None or rate <= limit:
+    def _unusual(self) -> list[Loop]:
+        search, got, marker = self._search, self._got, self._marker
+        moved = (got != self._start).any(axis=1)
+        row = int(moved.argmax())
+        if search.of_costs:
+            ratios = got[0] / self._start
+        else:
+            ratios = (got[row] - self._start) / (marker.printed((marker.right,), (1,))[0][0, 0] - self._start)
+        allowances = list(self._allowances())
+        for allowed in (allowances[0], allowances[-1]):
+            relative = np.maximum(allowed.absolute / np.abs(got), allowed.relative)[moved]
+            digits = float(np.nan_to_num(-np.log10(relative)).clip(0).sum())
+            fitting = partial(self._fitting, allowed=allowed, unusual=True)
+            if found := search.further(fitting, digits, ratios, confirmed=moved.sum() > 1):
+                return found
+        if (
+            search.subject == "history"
+            and len(got) > 1
+            and self._countings[0, 0] <= 1
+            and self._digits.significant > _FEW_DIGITS
+        ):
+            loop = replace(
+                search.slots.starting_at(got[0]).made_in(marker.right), extra_steps=-int(self._countings[0, 0])
+            )
+            return list(self._fitting((loop,), allowances[-1]))
         return []
-    description = (
-        f"The learning rate {rate:g} is above this table's stable limit, {limit:.4g}. Even in a right loop, each "
-        "step then overshoots by more than the last."
-    )
-    correction = f"Use a rate below {limit:.4g}, such as {limit / 2:.1g}, or standardize the columns."
-    return [Cause("diverged", description, correction)]
+
+    def _first_difference(self) -> Difference:
+        """Under the way of counting by which the numbers stay right for longest."""
+        expected, digits = self._printed((self._marker.right,))[0][0], self._digits
+        apart = ~self._marker.agreeing(
+            expected, self._got, digits.as_a_set, SINGLE_DRIFT if digits.single else DOUBLE_DRIFT
+        )
+        rows = apart.any(axis=2).argmax(axis=1)
+        way = max(range(len(rows)), key=lambda way: (rows[way], self._countings[way, 0] == 1))
+        row = rows[way]
+        place = int(apart[way, row].argmax())
+        got, right = float(self._got[row, place]), float(expected[way, row, place])
+        before = 0.0 if self._search.of_costs else (expected[way, row - 1] if row else self._start)[place]
+        factor = float(np.divide(got - before, right - before))
+        return Difference(self._marker.name(place), got, right, int(self._countings[way, row]), factor=factor)
+
+
+def _codes(loops: list[Loop]) -> str:
+    return listed(dict.fromkeys(cause.code for loop in loops for cause in loop.causes), 4)

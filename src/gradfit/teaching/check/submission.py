@@ -1,6 +1,8 @@
-"""The parameters that a student hands in: one row of them, or a row for each step."""
+"""What a student hands in: parameters or costs, as numbers, a printed log or a sheet; or a sheet for a whole class."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,19 @@ from msgspec import Struct
 from gradfit import tables
 from gradfit.arrays import Indexes
 from gradfit.errors import InputError
-from gradfit.messages import counted, listed, option, quoted
+from gradfit.messages import counted, listed, option, quoted, suggestion
 from gradfit.options import ReadingOptions
+from gradfit.teaching.check import columns as meanings
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import MOST_NUMBERS, Digits, read_digits
-from gradfit.terms.plan import INTERCEPT
 
-_STEP_WORD = re.compile(r"steps?|iter(ation)?s?|epochs?", re.IGNORECASE)
-_STEP_LETTER = re.compile(r"index|[iknt#]", re.IGNORECASE)
-_OVERFLOW = re.compile(r"[-+]?(nan|inf(inity)?)", re.IGNORECASE)
-_PRINTED = re.compile(r"\s*\[[][\d\s,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
+Columns = dict[str, list[Any]]
+_MOST_NUMBERS_OF_A_CLASS = 10 * MOST_NUMBERS
 _MOST_PRINTED_BYTES = 40 * MOST_NUMBERS
-_COST_NAME = re.compile(r"(cost|loss|error|j|mse|ssr|sse|rss)(_?hist(ory)?)?", re.IGNORECASE)
-_INTERCEPT_NAME = re.compile(r"\(?intercept\)?|bias|const(ant)?|(theta|beta|[θβbw])_?[0₀]", re.IGNORECASE)
-_BESIDE_B = re.compile(r"m|w_?\d*", re.IGNORECASE)  # in y = mx + b and y = wx + b; in y = a + bx, b is the slope
+_NUMBER = r"[-+−]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
+_ONE_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
+_LABELLED = re.compile(rf"(?<![\w/.])([^\W\d][\w/]*)[ \t:=]+(\[[^]a-z]*(?:[enaif][^]a-z]*)*]|{_NUMBER})", re.IGNORECASE)
+_PRINTED = re.compile(r"\s*\[[][\d\s,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
 
 
 class Submission(Struct, frozen=True):
@@ -32,60 +33,95 @@ class Submission(Struct, frozen=True):
     remarks: list[str] = []
 
 
-def _too_long(name: str) -> InputError:
-    return InputError(f"{option(name)} has more than {MOST_NUMBERS:,} numbers. Its first steps are enough.")
+def _too_long(name: str, most: int = MOST_NUMBERS) -> InputError:
+    return InputError(f"{option(name)} has more than {most:,} numbers. Its first steps are enough.")
 
 
 def _wrong_count(task: Assignment, name: str, found: str) -> InputError:
+    if name == "got_costs":
+        return InputError(f"{option(name)} has {found}. Give one cost for each step, or name their column 'cost'.")
     needed = f"{counted(task.size, 'parameter')} ({listed(task.names, 4)})"
     return InputError(f"{option(name)} has {found}, and the model has {needed}. Give one number for each.")
 
 
-def read_submission(got: Any, history: Any, task: Assignment) -> Submission:
-    """One of the two is given. Text is numbers in `got`, and a file's name in `history`."""
-    given = history if got is None else got
-    if got is None and isinstance(given, str | Path) and (rows := _printed_rows(Path(given))):
-        return _from_rows(rows, task, "got_history")
-    if isinstance(given, str):
-        return _from_table(given, task) if got is None else _from_numbers(given, task)
-    in_a_table = not isinstance(given, list | tuple) and tables.is_table(given)
-    return _from_table(given, task) if in_a_table else _from_numbers(given, task)
+def read_submission(task: Assignment, name: str, given: Any) -> Submission:
+    """`name` is the option that gave it. Text is a file's name in `got_history`, and may be one in `got_costs`."""
+    is_text = isinstance(given, str) and (name == "got" or "\n" in given or _only_numbers(given))
+    if is_text or isinstance(given, str | Path):
+        text = given if is_text else _text_of(Path(given))
+        if logged := _logged(text):
+            return from_columns(task, name, logged)
+        if _PRINTED.fullmatch(text) and name != "got_costs":
+            return _from_numbers(task, name, [_split(row) for row in re.findall(r"\[([^][]+)]", text)])
+        if is_text:
+            return _from_numbers(task, name, _split(text))
+        return from_columns(task, name, _cells(given, name))
+    if labelled := _labelled(given):
+        return from_columns(task, name, labelled)
+    if not isinstance(given, list | tuple) and np.ndim(given) != 1 and tables.is_table(given):
+        return from_columns(task, name, _cells(given, name))
+    return _from_numbers(task, name, given)
 
 
-def _from_numbers(got: Any, task: Assignment) -> Submission:
-    """`got` is text, a list or an array. Parameters may be a column, or a pair of the intercept and the slopes."""
-    if isinstance(got, str):
-        got = _split(got)
-    elif hasattr(got, "__array__") or not hasattr(got, "__iter__"):
-        got = np.atleast_1d(np.asarray(got))
-    if len(items := list(got)) > MOST_NUMBERS // task.size:
-        raise _too_long("got")
-    rows = [_flat(item) for item in items]
-    if sum(map(len, rows)) == task.size and (len(rows) > 1 or task.options.steps is not None):
-        return Submission(read_digits([_flat(rows)], "got"), None)
-    return _from_rows(rows, task, "got")
-
-
-def _from_rows(rows: list[list[Any]], task: Assignment, name: str) -> Submission:
-    if sum(map(len, rows)) > MOST_NUMBERS:
-        raise _too_long(name)
-    if not rows or any(len(row) != task.size for row in rows):
-        lengths = sorted({len(row) for row in rows})
-        found = counted(len(rows), "number") if lengths in ([], [1]) else f"rows of {listed(map(str, lengths))} numbers"
-        raise _wrong_count(task, name, found)
-    return Submission(read_digits(rows, name), np.arange(len(rows)))
+def read_class(name: str, given: Any, student: str) -> dict[str, Columns]:
+    """Each student's rows, in the order in which the students first appear."""
+    if not isinstance(given, str | Path) and not tables.is_table(given):
+        raise InputError(f"With {option('student')}, {option(name)} is a file or a table, with a column of names.")
+    columns, rows = _cells(given, name, student), defaultdict(list)
+    for row, who in enumerate(columns.pop(student)):
+        if who is None:
+            raise InputError(f"{option(name)} names no student in row {row + 1:,} of the column {quoted(student)}.")
+        rows[str(who)].append(row)
+    return {who: {label: [cells[row] for row in own] for label, cells in columns.items()} for who, own in rows.items()}
 
 
 def _split(numbers: str) -> list[str]:
     return re.split(r"[,;\s]+", numbers.strip("[]() \r\n"))
 
 
-def _printed_rows(path: Path) -> list[list[str]]:
-    """The rows of a file that print(theta) wrote, each in brackets. None of any other file."""
-    if not path.is_file() or path.stat().st_size > _MOST_PRINTED_BYTES:
-        return []
-    text = path.read_text("utf-8-sig", "replace")
-    return [_split(row) for row in re.findall(r"\[([^][]+)]", text)] if _PRINTED.fullmatch(text) else []
+def _only_numbers(text: str) -> bool:
+    return all(map(_ONE_NUMBER.fullmatch, _split(text)))
+
+
+def _text_of(path: Path) -> str:
+    readable = path.is_file() and path.stat().st_size <= _MOST_PRINTED_BYTES
+    return path.read_text("utf-8-sig", "replace") if readable else ""
+
+
+def _spread(labelled: Mapping[Any, list[Any]]) -> dict[str, Any]:
+    """One number for each label: a vector w becomes w1, w2, and so on."""
+    return {
+        f"{label}{place if len(cells) > 1 else ''}": cell
+        for label, cells in labelled.items()
+        for place, cell in enumerate(cells, 1)
+    }
+
+
+def _logged(text: str) -> Columns:
+    """Lines such as `epoch 1: w = 0.65, b = 0.058`, if most lines with a digit have the same labels."""
+    lines = [line for line in text.splitlines() if re.search(r"\d", line)]
+    rows = [
+        _spread({label: _split(numbers.split("/")[0]) for label, numbers in _LABELLED.findall(line)})
+        for line in lines
+        if re.search("[:=]", line)
+    ]
+    for labels, count in Counter(map(tuple, rows)).most_common(1):
+        if 2 * count > len(lines):
+            return {label: [row[label] for row in rows if tuple(row) == labels] for label in labels}
+    return {}
+
+
+def _labelled(given: Any) -> Columns:
+    """A dict or a series of parameters, or a list of them. A dict of equally long lists is a table."""
+    rows = [_by_label(row) for row in given] if isinstance(given, list | tuple) else [_by_label(given)]
+    return {label: [row.get(label) for row in rows] for label in rows[0]} if rows and all(rows) else {}
+
+
+def _by_label(row: Any) -> dict[str, Any]:
+    if not hasattr(row, "keys") or not all(isinstance(label, str) for label in row.keys()):  # noqa: SIM118
+        return {}
+    cells = {label: _flat(row[label]) for label in row.keys()}  # noqa: SIM118
+    return _spread(cells) if min(map(len, cells.values()), default=0) == 1 else {}
 
 
 def _flat(item: Any) -> list[Any]:
@@ -94,67 +130,83 @@ def _flat(item: Any) -> list[Any]:
     return list(np.asarray(item).flat) if hasattr(item, "__array__") else [item]
 
 
-def _from_table(history: Any, task: Assignment) -> Submission:
-    """A column for each parameter and, if the student likes, one for the step and one for the cost."""
-    columns, named = _cells(history)
-    names, labels, remarks = list(columns), np.arange(max(map(len, columns.values()), default=0)), []
-    for place, (name, cells) in enumerate(columns.items()):
-        spare = len(names) > task.size  # a parameter's column, too, may be named t or cost, or hold whole numbers
-        by_place = place == 0 and not _INTERCEPT_NAME.fullmatch(name)
-        if named and _STEP_WORD.fullmatch(name) and not any(quoted(name) in own for own in task.names):
-            spare = by_place = True
-        if spare and (by_place or _STEP_LETTER.fullmatch(name)) and (counts := _counts(cells)) is not None:
+def _from_numbers(task: Assignment, name: str, got: Any) -> Submission:
+    """A list or an array. Parameters may be a column, or a pair of the intercept and the slopes."""
+    if hasattr(got, "__array__") or not hasattr(got, "__iter__"):
+        got = np.atleast_1d(np.asarray(got))
+    size = 1 if name == "got_costs" else task.size
+    if len(items := list(got)) > MOST_NUMBERS // size:
+        raise _too_long(name)
+    rows = [_flat(item) for item in items]
+    if sum(map(len, rows)) == size and (len(rows) > 1 or task.steps is not None):
+        return Submission(read_digits([_flat(rows)], name), None)
+    if not rows or any(len(row) != size for row in rows):
+        lengths = sorted({len(row) for row in rows})
+        found = counted(len(rows), "number") if lengths in ([], [1]) else f"rows of {listed(map(str, lengths))} numbers"
+        raise _wrong_count(task, name, found)
+    return Submission(read_digits(rows, name), np.arange(len(rows)))
+
+
+def from_columns(task: Assignment, name: str, columns: Columns) -> Submission:
+    """A column for each parameter, or for the cost; and, if the student likes, one for the step and any others."""
+    size = 1 if name == "got_costs" else task.size
+    names, labels = [label for label, cells in columns.items() if any(cell is not None for cell in cells)], None
+    for place, label in enumerate(list(names)):
+        # A parameter's column, too, may be named t, or hold whole numbers.
+        by_name = meanings.STEP_WORD.fullmatch(label) and label not in task.terms
+        by_place = place == 0 and len(columns[label]) > 1 and not meanings.INTERCEPT_NAME.fullmatch(label)
+        likely = by_name or (len(names) > size and (by_place or meanings.STEP_LETTER.fullmatch(label)))
+        if likely and (counts := _counts(columns[label])) is not None:
             labels = counts
-            names.remove(name)
-        elif spare and _COST_NAME.fullmatch(name):
-            remarks.append(f"Only the parameters were compared, and not the column {quoted(name)}.")
-            names.remove(name)
-    if len(names) == task.size + 1 and names[0] == INTERCEPT:  # gradfit's own history always has this column
-        names = names[1:]
-    if len(names) != task.size:
-        found = f"the column{'s' * (len(names) > 1)} {listed(map(quoted, names))}"
-        raise _wrong_count(task, "got_history", found if names else "no column of parameters")
-    if task.intercept is not None and (intercept := _intercept_among(names)) is not None:
-        names.remove(intercept)
-        names.insert(task.intercept, intercept)
-    rows = list(zip(*(columns[name] for name in names), strict=True))
-    return Submission(read_digits(rows, "got_history"), labels, remarks)
-
-
-def _intercept_among(names: list[str]) -> str | None:
-    if "b" in names and all(_BESIDE_B.fullmatch(name) for name in names if name != "b"):
-        return "b"
-    return next((name for name in names if _INTERCEPT_NAME.fullmatch(name)), None)
+            names.remove(label)
+    if name == "got_costs":
+        used, remarks = list(filter(meanings.COST_NAME.fullmatch, names))[:1] or names, []
+    else:
+        used = meanings.parameter_columns(task, names)
+        remarks = meanings.not_compared([label for label in names if label not in used])
+    if len(used) != size:
+        found = f"the column{'s' * (len(used) > 1)} {listed(map(quoted, used))}"
+        raise _wrong_count(task, name, found if used else "no column of numbers")
+    for label in used:
+        if None in columns[label]:
+            gap = f"row {columns[label].index(None) + 1:,} of the column {quoted(label)}"
+            raise InputError(f"{option(name)} has no number in {gap}. Fill it in, or leave out that row.")
+    rows = list(zip(*(columns[label] for label in used), strict=True))
+    if labels is None and (len(rows) > 1 or task.steps is None):
+        labels = np.arange(len(rows))
+    return Submission(read_digits(rows, name), labels, remarks)
 
 
 def _counts(cells: list[Any]) -> Indexes | None:
     """The cells as numbers of steps, if they are whole and rising."""
-    values = read_digits([cells], "got_history").values[0]
+    try:
+        values = np.array(cells, float)
+    except ValueError:
+        return None
     whole = (values == values.round()).all() and values[0] >= 0 and values[-1] < 2**53
     return values.astype(np.int64) if whole and (np.diff(values) > 0).all() else None
 
 
-def _cells(history: Any) -> tuple[dict[str, list[Any]], bool]:
-    """The columns that hold numbers, and whether they have names."""
-    with tables.open_table(history, ReadingOptions()) as table:
-        columns: dict[str, list[Any]] = {name: [] for name in table.columns}
-        for batch in table.batches({name: tables.ColumnType("number") for name in columns}, keep_raw=True):
+def _cells(table_or_file: Any, name: str, student: str | None = None) -> Columns:
+    """The numbers of each column, with None for any other cell; and the names in the column `student`."""
+    most = MOST_NUMBERS if student is None else _MOST_NUMBERS_OF_A_CLASS
+    with tables.open_table(table_or_file, ReadingOptions()) as table:
+        columns: Columns = {label: [] for label in table.columns}
+        if student is not None and student not in columns:
+            raise InputError(f"{option(name)} has no column {quoted(student)}.{suggestion(student, columns)}")
+        for batch in table.batches({label: tables.ColumnType("number") for label in columns}, keep_raw=True):
             assert batch.raw is not None
-            if (batch.start + batch.raw.height) * len(columns) > MOST_NUMBERS:
-                raise _too_long("got_history")
-            for name, cells in columns.items():
-                cells += map(_cell, batch.raw[name].to_list(), batch.frame[name].to_list())
-    columns = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
-    for name, cells in columns.items():
-        if None in cells:
-            place = f"row {cells.index(None) + 1:,} of the column {quoted(name)}"
-            raise InputError(f"{option('got_history')} has no number in {place}. Fill it in, or leave out that row.")
-    return columns, table.has_header
+            if (batch.start + batch.raw.height) * len(columns) > most:
+                raise _too_long(name, most)
+            for label, cells in columns.items():
+                written = batch.raw[label].to_list()
+                cells += written if label == student else map(_cell, written, batch.frame[label].to_list())
+    return columns
 
 
 def _cell(written: Any, value: float | None) -> Any:
     """The number as it is written, with its trailing zeros, if that is the usual way. Here inf and nan are numbers."""
     if value is None:
-        return written if _OVERFLOW.fullmatch(str(written).strip()) else None
-    usual = isinstance(written, str) and re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", written)
-    return written if usual and float(written) == value else value
+        return written if _ONE_NUMBER.fullmatch(str(written).strip()) else None
+    usual = isinstance(written, str) and _ONE_NUMBER.fullmatch(written)
+    return written if usual and float(written.replace("−", "-")) == value else value

@@ -1,0 +1,96 @@
+"""The search for a wrong loop that gives a student's numbers: one wrong slot, then two, then a constant factor."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.teaching.check.assignment import Assignment
+from gradfit.teaching.check.findings import Subject
+from gradfit.teaching.check.loops import Loop
+from gradfit.teaching.check.mistakes import usual
+from gradfit.teaching.check.slots import Choice, Slots
+
+Loops = tuple[Loop, ...]
+# The slots that each kind of answer cannot show.
+_IN_A_RUN_ONLY = ("update", "order", "count", "start")
+_UNSEEN = {
+    "parameters": ("cost",),
+    "history": ("cost",),
+    "costs": ("reported",),
+    "gradient": ("cost", *_IN_A_RUN_ONLY),
+    "cost_function": ("error", "derivative", "divisor", "sign", "step", *_IN_A_RUN_ONLY),
+}
+_SPARE_DIGITS = 3  # an unusual cause is believed if chance would give it to one answer in a thousand at most
+_ROUND_FACTORS = 100  # the numbers of two digits, any of which a factor that is solved for might come to
+
+
+class Search:
+    """The loops to try for one kind of answer, from the likeliest. A class's answers share them."""
+
+    def __init__(self, task: Assignment, subject: Subject) -> None:
+        self.task, self.subject, self.slots = task, subject, Slots(task)
+        self.of_costs = subject in ("costs", "cost_function")
+        self._conventions = self._seen(self.slots.conventions())
+        self._usual = self._seen(usual(self.slots))
+        self.right: Loops = (self.slots.right, *self.singles(self._conventions), *self._pairs(self._conventions))
+        self.usual = self.singles(self._usual)
+
+    def _seen(self, choices: Iterable[Choice]) -> list[Choice]:
+        counts_itself = self.subject != "parameters"
+        return [
+            choice
+            for choice in choices
+            if choice.slot not in _UNSEEN[self.subject] and not (counts_itself and "extra_steps" in choice.changes)
+        ]
+
+    def singles(self, choices: Iterable[Choice]) -> Loops:
+        return tuple(choice.made_in(self.slots.right) for choice in choices)
+
+    def _pairs(self, choices: list[Choice]) -> Loops:
+        pairs = combinations(zip(choices, self.singles(choices), strict=True), 2)
+        both = (second.made_in(loop) for (first, loop), (second, _) in pairs if first.slot != second.slot)
+        # Row by row, each wrong line is worked out m times in a step, which would take most of the search's time.
+        return tuple(loop for loop in both if not (loop.by_row and loop.lines))
+
+    @cached_property
+    def rare(self) -> Loops:
+        return self.singles(self._seen(self.slots.rare()))
+
+    @cached_property
+    def pairs(self) -> Loops:
+        return tuple(loop for loop in self._pairs(self._conventions + self._usual) if loop.causes)
+
+    def further(
+        self, fitting: Callable[[Loops], Collection[Loop]], digits: float, ratios: Floats, confirmed: bool
+    ) -> list[Loop]:
+        """The first loop beyond the usual ones that fits, if the numbers have enough `digits` in all to bear it out.
+
+        `ratios` are the student's derivatives, or cost, over the right ones. They may be any numbers if further numbers
+        have `confirmed` them, and must otherwise be one round number.
+        """
+        for loops in self._unusual(ratios, confirmed) if digits > _SPARE_DIGITS else ():
+            if digits > _SPARE_DIGITS + math.log10(len(loops) + _ROUND_FACTORS) and (found := fitting(loops)):
+                return list(found)[:1]
+        return []
+
+    def _unusual(self, ratios: Floats, confirmed: bool) -> Iterator[Loops]:
+        yield self.rare
+        yield self.pairs
+        yield self._with_factors(ratios, confirmed)
+
+    def _with_factors(self, ratios: Floats, confirmed: bool) -> Loops:
+        if not len(ratios) or not np.isfinite(ratios).all():
+            return ()
+        choices = []
+        for digits in (2, 4, 6, 15) if confirmed else (2,):
+            rounded = np.array([float(f"{ratio:.{digits}g}") for ratio in ratios])
+            if self.of_costs:
+                choices.append(self.slots.with_cost_factor(rounded[0]))
+            else:
+                shared = [np.full_like(rounded, ratio) for ratio in rounded]
+                choices += map(self.slots.with_factors, [*shared, rounded] if confirmed else shared)
+        return self.singles(choices)

@@ -1,0 +1,182 @@
+"""Right loops in four styles, and slips planted in their syntax trees by rules that know nothing of `check`."""
+
+import ast
+import copy
+from itertools import islice
+
+import numpy as np
+
+ONE_FEATURE = [1.3, 2.1, 0.4, 3.2, 2.6, 1.8, 0.9]
+TWO_FEATURES = np.column_stack([ONE_FEATURE, [0.7, -1.1, 1.9, 0.3, -0.6, 1.2, 2.4]])
+AMOUNTS = [3.1, 4.9, 1.7, 7.4, 5.3, 4.6, 2.2]
+CLASSES = [0.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0]
+RATE = 0.07
+
+LISTS = """
+def descend(x, y, rate):
+    m = len(y)
+    b = 0.0
+    w = 0.0
+    for _ in range(6):
+        db = 0.0
+        dw = 0.0
+        for i in range(m):
+            error = w * x[i] + b - y[i]
+            db += error
+            dw += error * x[i]
+        b -= rate * db / m
+        w -= rate * dw / m
+        yield [b, w]
+"""
+NUMPY = """
+def descend(X, y, rate):
+    m = len(y)
+    theta = np.zeros(3)
+    for _ in range(6):
+        predictions = X @ theta
+        errors = predictions - y
+        gradient = X.T @ errors / m
+        theta = theta - rate * gradient
+        yield [*theta]
+"""
+APART = """
+def descend(X, y, rate):
+    m, n = X.shape
+    w = np.zeros(n)
+    b = 0.0
+    for _ in range(6):
+        dj_dw = np.zeros(n)
+        dj_db = 0.0
+        for i in range(m):
+            err = np.dot(X[i], w) + b - y[i]
+            for j in range(n):
+                dj_dw[j] = dj_dw[j] + err * X[i, j]
+            dj_db = dj_db + err
+        dj_dw = dj_dw / m
+        dj_db = dj_db / m
+        w = w - rate * dj_dw
+        b = b - rate * dj_db
+        yield [b, *w]
+"""
+LOGISTIC = """
+def descend(x, y, rate):
+    m = len(y)
+    w = 0.0
+    b = 0.0
+    for _ in range(6):
+        z = w * x + b
+        p = 1 / (1 + np.exp(-z))
+        dw = np.sum((p - y) * x) / m
+        db = np.sum(p - y) / m
+        w -= rate * dw
+        b -= rate * db
+        yield [b, w]
+"""
+# For each style: its source, what it is called with, and what `check` is told.
+STYLES = {
+    "lists": (LISTS, (ONE_FEATURE, AMOUNTS), (ONE_FEATURE, AMOUNTS), {}),
+    "numpy": (NUMPY, (np.column_stack([np.ones(7), TWO_FEATURES]), np.array(AMOUNTS)), (TWO_FEATURES, AMOUNTS), {}),
+    "w and b apart": (APART, (TWO_FEATURES, np.array(AMOUNTS)), (TWO_FEATURES, AMOUNTS), {}),
+    "logistic": (LOGISTIC, (np.array(ONE_FEATURE), np.array(CLASSES)), (ONE_FEATURE, CLASSES), {"loss": "logistic"}),
+}
+
+
+def places(tree):
+    """Each node outside the yield, with its parent and a function that puts another in its place."""
+    for field, value in ast.iter_fields(tree):
+        for index, node in enumerate(value if isinstance(value, list) else [value]):
+            if isinstance(node, ast.AST) and not isinstance(node, ast.Yield):
+
+                def put(new, field=field, value=value, index=index):
+                    value.__setitem__(index, new) if isinstance(value, list) else setattr(tree, field, new)
+
+                yield node, put
+                yield from places(node)
+
+
+def changed(node, **fields):
+    return type(node)(**dict(ast.iter_fields(node)) | fields)
+
+
+def operator_changed(node, names):
+    if isinstance(node, ast.BinOp | ast.AugAssign):
+        yield from (changed(node, op=operator()) for operator in (ast.Add, ast.Sub, ast.Mult, ast.Div))
+    if isinstance(node, ast.AugAssign):
+        yield ast.Assign([node.target], node.value, lineno=0)
+
+
+def factor_dropped(node, names):
+    if isinstance(node, ast.BinOp):
+        yield from (node.left, node.right)
+    if isinstance(node, ast.UnaryOp):
+        yield node.operand
+
+
+def name_swapped(node, names):
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in names:
+        yield from (changed(node, id=name) for name in names)
+
+
+def statement_moved(node, names):
+    """Into the loop beside it, or out of its own loop, to before or after it."""
+    body = node.body if isinstance(node, ast.For | ast.FunctionDef) else []
+    for at, loop in enumerate(body):
+        if isinstance(loop, ast.For):
+            before, after = body[:at], body[at + 1 :]
+            for k, statement in enumerate(loop.body):
+                rest = changed(loop, body=loop.body[:k] + loop.body[k + 1 :])
+                yield changed(node, body=[*before, statement, rest, *after])
+                yield changed(node, body=[*before, rest, statement, *after])
+            for k, statement in enumerate(before):
+                yield changed(
+                    node, body=[*before[:k], *before[k + 1 :], changed(loop, body=[statement, *loop.body]), *after]
+                )
+            for k, statement in enumerate(after):
+                yield changed(
+                    node, body=[*before, changed(loop, body=[*loop.body, statement]), *after[:k], *after[k + 1 :]]
+                )
+
+
+RULES = (operator_changed, factor_dropped, name_swapped, statement_moved)
+
+
+def six_steps(source, arguments):
+    """None, if the program fails or does not give six rows of numbers."""
+    try:
+        exec(source, scope := {"np": np})
+        with np.errstate(all="ignore"):
+            rows = np.array(list(islice(scope["descend"](*copy.deepcopy(arguments), RATE), 6)), float)
+    except Exception:
+        return None
+    return rows if rows.ndim == 2 and len(rows) == 6 else None
+
+
+def mutants(style, rules):
+    """The six steps of each distinct program that runs, and whose steps differ from the right ones."""
+    source, arguments, *_ = STYLES[style]
+    tree, right, found = ast.parse(source), six_steps(source, arguments), {}
+    stored = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    names = sorted(stored - {"_"} | {argument.arg for argument in tree.body[0].args.args})
+    for node, put in list(places(tree)):
+        for new in [new for rule in rules for new in rule(node, names)]:
+            put(new)
+            rows = six_steps(text := ast.unparse(ast.fix_missing_locations(tree)), arguments)
+            put(node)
+            if rows is not None and rows.shape == right.shape and not np.allclose(rows, right, rtol=1e-9, atol=0):
+                found[text] = rows
+    return found
+
+
+def marked(style, rules, written=repr):
+    """Each mutant's source, with its diagnosis."""
+    import gradfit
+
+    found, (*_, table, options) = mutants(style, rules), STYLES[style]
+    rows = [
+        [who, step, *map(written, row)]
+        for who, steps in enumerate(found.values())
+        for step, row in enumerate(steps.tolist(), 1)
+    ]
+    sheet = dict(zip(["who", "step", "theta0", "theta1", "theta2"], map(list, zip(*rows, strict=True)), strict=False))
+    marks = gradfit.check(*table, got_history=sheet, student="who", learning_rate=RATE, **options)
+    return dict(zip(found, marks.diagnoses.values(), strict=True))
