@@ -11,6 +11,7 @@ from scipy.sparse.linalg import splu
 
 import gradfit
 from gradfit.certificates.effects import tree_bound
+from gradfit.objectives.effects import elimination
 from gradfit.objectives.effects.graph import Graph, Laplacian
 from gradfit.passes.keys import Key, singletons
 from gradfit.solvers import absorbed
@@ -18,8 +19,19 @@ from gradfit.solvers import absorbed
 THREE = ["worker", "firm", "year"]
 
 
+@pytest.fixture
+def by_descent(monkeypatch):
+    monkeypatch.setattr(elimination, "_ALL_AT_ONCE", 0)
+
+
+@pytest.fixture(params=["by descent", "all at once"])
+def both_ways(request):
+    if request.param == "by descent":
+        request.getfixturevalue("by_descent")
+
+
 def sparse_careers(seed=0, moving=0.15):
-    """With so many firms that their effects are found by descent."""
+    """With so many firms that their table is sparse."""
     return careers(seed, workers=320, firms=160, years=4, moving=moving, kept=0.95)
 
 
@@ -44,24 +56,29 @@ def assert_like_dummies(table, keys, features=("a", "b"), weights=None):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("keys", [["worker"], ["year", "worker"], ["firm", "worker"], THREE], ids="+".join)
 @pytest.mark.parametrize("panel", [careers, sparse_careers])
+@pytest.mark.usefixtures("both_ways")
 def test_an_unbalanced_panel_equals_the_regression_on_dummies(panel, keys, weights):
     assert_like_dummies(panel(), keys, weights=weights)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_each_connected_component_gives_back_a_degree_of_freedom():
     result = assert_like_dummies(sparse_careers(moving=0.04), ["worker", "firm"])
     assert result.to_dict()["absorbed"]["components"][0]["count"] > 20
     assert result.model.descent.error_kind == "bound"
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_panel_without_movers_has_no_firm_effects_to_find():
     assert_like_dummies(sparse_careers(moving=0.0), THREE, weights="w")
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_several_large_categories_descend_together():
     assert_like_dummies(with_occupations(3), [*THREE, "job"], weights="w")
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_combinations_and_categories_that_others_determine_are_counted_once():
     table = careers(firms=30)
     table = without_singletons(table.assign(cell=table.firm * 10 + table.year), ["worker", "cell"])
@@ -70,12 +87,14 @@ def test_combinations_and_categories_that_others_determine_are_counted_once():
     assert_like_dummies(table, ["worker", "year", "age"])  # age, period and cohort: no two of them show the relation
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_weights_of_very_unequal_size_lose_nothing():
     table = sparse_careers(1, moving=0.5)
     assert_like_dummies(table.assign(w=table.w**3 * 1e-12), THREE, weights="w")
 
 
 @pytest.mark.parametrize("panel", [careers, sparse_careers])
+@pytest.mark.usefixtures("both_ways")
 def test_timestamps_keep_their_digits(panel):
     table = panel()
     table["a"], table["y"] = (np.rint(table[name] * 1024) / 1024 for name in ("a", "y"))
@@ -88,6 +107,7 @@ def test_timestamps_keep_their_digits(panel):
 
 @pytest.mark.parametrize("tolerance", [None, 1e-2, 1e-11])
 @pytest.mark.parametrize("few_rows", [0, 10**6], ids=["as if large", "small"])
+@pytest.mark.usefixtures("both_ways")
 def test_a_feature_that_the_effects_determine_is_left_out_and_named(tolerance, few_rows, monkeypatch):
     monkeypatch.setattr(absorbed, "_FEW_ROWS", few_rows)
     table = sparse_careers(moving=0.4)
@@ -101,6 +121,7 @@ def test_a_feature_that_the_effects_determine_is_left_out_and_named(tolerance, f
     assert "'both' is collinear with 'a', given the fixed effects" in said
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_feature_that_the_effects_nearly_determine_stays():
     table = sparse_careers(moving=0.4)
     table["b"] = np.rint(table.b * 1024) / 1024
@@ -125,6 +146,7 @@ def test_a_cubic_in_the_year_is_within_its_stated_error_of_exact_arithmetic(seed
     assert np.linalg.norm((result.coefficients - exact) * units) <= result.error_bound * np.linalg.norm(exact * units)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_an_exact_fit_and_a_target_that_the_effects_determine_are_recognized():
     table = sparse_careers(moving=0.4).round({"a": 0})
     exact = gradfit.fit(table.assign(y=3 * table.a + table.firm - table.worker), "y ~ a + b | worker + firm")
@@ -152,6 +174,7 @@ def _anywhere(rows):
     ("firms", "rows", "preconditioner"),
     [(_anywhere, 8000, "diagonal"), (_ring, 60_000, "sparse factor"), (_grid, 80_000, "multigrid")],
 )
+@pytest.mark.usefixtures("by_descent")
 def test_it_chooses_its_preconditioner_and_its_bound_holds(firms, rows, preconditioner):
     table = pd.DataFrame({"worker": np.arange(rows) // 4, "firm": firms(rows)})
     table = with_numbers(without_singletons(table, ["worker", "firm"]))

@@ -75,12 +75,14 @@ def test_small_categories_converge_to_the_regression_on_dummies(seed):
 @pytest.mark.parametrize("few_levels", [0, 6])
 def test_categories_that_descend_converge_to_it_or_say_that_they_did_not(few_levels, monkeypatch):
     monkeypatch.setattr(elimination, "_FEW_LEVELS", few_levels)
+    monkeypatch.setattr(elimination, "_ALL_AT_ONCE", 0)
     assert len(failures(few_levels)) <= 2
 
 
 @pytest.mark.parametrize(("light", "few_levels"), [(1e-10, 0), (1e-10, 128), (1e-16, 128), (1e-22, 128)])
 def test_one_light_worker_joins_two_firms(light, few_levels, monkeypatch):
     monkeypatch.setattr(elimination, "_FEW_LEVELS", few_levels)
+    monkeypatch.setattr(elimination, "_ALL_AT_ONCE", 0)
     table = pd.DataFrame({"a": [0, 0, 1, 1, 2, 2, 3, 3, 4, 4], "b": [0, 0, 0, 0, 1, 1, 1, 1, 0, 1]})
     table = table.assign(
         x=[1, 2, 2, 5, 3, 1, 4, 6, 0, 1e6], y=[2, 1, 4, 2, 1, 3, 5, 3, 0, 9e6], w=[1] * 8 + [light] * 2

@@ -12,8 +12,9 @@ import numpy as np
 from gradfit.arrays import UNIT, Floats, Mask, Matrix, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Point
-from gradfit.objectives.effects.elimination import FLAT, LIGHT, Elimination, joined
+from gradfit.objectives.effects.elimination import LIGHT, Elimination, joined
 from gradfit.objectives.effects.graph import Graph
+from gradfit.objectives.effects.whitening import whitening
 from gradfit.objectives.factor import InverseFactor
 from gradfit.passes.keys import Key, combined, cross_table
 
@@ -29,10 +30,12 @@ def effects_rank(elimination: Elimination, only_pairs: bool) -> int:
     relate, that can overstate the rank, and so the standard errors, slightly.
     """
     keys, firms = elimination.keys, elimination.firms
+    if not firms:
+        return keys[0].size + elimination.year_rank
     units = joined([elimination.level_weights[firm] for firm in firms]) ** -0.5
-    if not only_pairs and 0 < len(units) <= _EXACT_RANK_LEVELS:
+    if not only_pairs and len(units) <= _EXACT_RANK_LEVELS:
         hessian = [elimination.at(axis).gradient * units for axis in np.diag(units)]
-        return keys[0].size + elimination.year_rank + int(np.count_nonzero(np.linalg.eigvalsh(hessian) > FLAT))
+        return keys[0].size + elimination.year_rank + int(whitening(np.array(hessian)).shape[1])
 
     def added(place: int) -> int:
         return keys[place].size - max(elimination.graphs[earlier, place].component_count for earlier in range(place))

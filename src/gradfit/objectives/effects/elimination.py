@@ -17,15 +17,17 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.loop import Point
-from gradfit.objectives.effects.graph import Graph, Laplacian
+from gradfit.objectives.effects.graph import Graph, Laplacian, shares_of
+from gradfit.objectives.effects.whitening import whitening, whitening_of_root
 from gradfit.passes.keys import Key, cross_table, summed
 from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import stack_roots
+from gradfit.terms.matrix import dense
 
-FLAT = 1e-10  # a curvature below this share of a level's weight is rounding
 LIGHT = 1e-6  # a row below this share of the greatest weight may be a link that sums of weights hardly show
-_FLAT_IN_A_ROOT = 1e-24
-_FEW_LEVELS = 128
+_FEW_LEVELS = 128  # of a key whose cross table with the workers is dense
+_ALL_AT_ONCE = 500  # so few levels beside the workers' are all eliminated, which takes the time of a few dozen steps,
+_PAIRS_OF_ROWS = 1e6  # unless the workers have more pairs of rows than this to add up
 
 
 class Reduced(Struct, frozen=True):
@@ -48,11 +50,14 @@ class Elimination:
 
         dense_cells = max(4 * len(keys[0].codes), 100_000)  # allowed to a key's cross table with the workers
         few = min(_FEW_LEVELS, dense_cells // keys[0].size)
-        self.firms = [place for place in range(1, len(keys)) if keys[place].size > few]
+        pairs_of_rows = keys[0].counts @ keys[0].counts
+        at_once = sum(key.size for key in keys[1:]) <= _ALL_AT_ONCE and pairs_of_rows <= _PAIRS_OF_ROWS
+        most = _ALL_AT_ONCE if at_once and not self.has_light_rows else few
+        self.firms = [place for place in range(1, len(keys)) if keys[place].size > most]
         self.years = range(1 + len(self.firms), len(keys))
 
         def graph(pair: tuple[int, int]) -> Graph:
-            return Graph(cross_table(keys[pair[0]], keys[pair[1]], weights, dense=pair[1] in self.years))
+            return Graph(cross_table(keys[pair[0]], keys[pair[1]], weights, dense=keys[pair[1]].size <= few))
 
         pairs = list(combinations(range(len(keys)), 2))
         self.graphs = dict(zip(pairs, in_threads(graph, pairs, threads), strict=True))
@@ -72,23 +77,21 @@ class Elimination:
         """T, with TTᵀ the inverse of the years' own Schur complement wherever that is not flat; and U."""
         if not self.years:
             return np.zeros((0, 0)), np.zeros((sum(self.keys[firm].size for firm in self.firms), 0))
-        shares = joined([self._blocks[0, year] for year in self.years]) / self.level_weights[0][:, None]
-        schur = np.vstack(
-            [
-                joined([self._blocks[place, year] for year in self.years]) - self._blocks[place, 0] @ shares
-                for place in range(1, len(self.keys))
-            ]
-        )
+        shares = {year: shares_of(self._blocks[0, year], self.level_weights[0]) for year in self.years}
+
+        def with_years(place: int) -> Floats:
+            """This key's rows of the complement that the workers leave."""
+            blocks = self._blocks
+            return joined([dense(blocks[place, year]) - dense(blocks[place, 0] @ shares[year]) for year in self.years])
+
         units = joined([self.level_weights[year] for year in self.years]) ** -0.5
         if self.has_light_rows:
-            _, lengths, axes = np.linalg.svd(self._years_root(shares) * units, full_matrices=False)
-            curvatures, axes, flat = lengths**2, axes.T, _FLAT_IN_A_ROOT
+            unitless = whitening_of_root(self._years_root(joined(list(shares.values()))) * units)
         else:
-            curvatures, axes = np.linalg.eigh(schur[-len(units) :] * np.outer(units, units))
-            flat = FLAT
-        curved = curvatures > flat
-        whitening = units[:, None] * axes[:, curved] / np.sqrt(curvatures[curved])
-        return whitening, np.asfortranarray(schur[: -len(units)] @ whitening)
+            unitless = whitening(np.vstack(list(map(with_years, self.years))) * np.outer(units, units))
+        inverse_root = units[:, None] * unitless
+        shared = np.vstack([np.zeros((0, len(units))), *map(with_years, self.firms)]) @ inverse_root
+        return inverse_root, np.asfortranarray(shared)
 
     def _years_root(self, shares: Floats) -> Floats:
         """The QR factor of the years' dummies, less the workers' means. It has twice the digits of their products."""

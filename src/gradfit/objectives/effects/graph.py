@@ -100,19 +100,19 @@ class Laplacian:
         self._movers = movers = graph.movers
         self._transposed = movers.T
         self._matrix = None
-        self._inverse_weights = 1 / (movers @ np.ones(movers.shape[1]))
+        self._weights = movers @ np.ones(movers.shape[1])
         self._degrees = self._transposed @ np.ones(movers.shape[0])
 
     def times(self, direction: Floats) -> Floats:
         if self._matrix is not None:
             return np.asarray(self._matrix @ direction)
         means = self._movers @ direction
-        means *= self._inverse_weights
+        means /= self._weights
         return np.asarray(self._degrees * direction - self._transposed @ means)
 
     @property
     def diagonal(self) -> Floats:
-        returned = _with_entries(self._transposed, self._movers.data**2) @ self._inverse_weights
+        returned = _with_entries(self._transposed, self._movers.data**2) @ (1 / self._weights)
         return np.asarray(np.maximum(self._degrees - returned, 1e-12 * self._degrees))
 
     @property
@@ -126,10 +126,16 @@ class Laplacian:
         from scipy.sparse import diags_array
 
         movers = self._movers
-        shares = movers.data * np.repeat(self._inverse_weights, np.diff(movers.indptr))
-        matrix = diags_array(self._degrees, format="csr") - self._transposed.tocsr() @ _with_entries(movers, shares)
+        matrix = diags_array(self._degrees, format="csr") - self._transposed.tocsr() @ shares_of(movers, self._weights)
         self._matrix = matrix if matrix.nnz < 3 * movers.nnz else None
         return matrix
+
+
+def shares_of(table: Matrix, totals: Floats) -> Matrix:
+    """Each row over its total."""
+    if isinstance(table, np.ndarray):
+        return table / totals[:, None]
+    return _with_entries(table, table.data / np.repeat(totals, np.diff(table.indptr)))
 
 
 def _with_entries(matrix: Matrix, entries: Floats) -> Matrix:

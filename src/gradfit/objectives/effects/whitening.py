@@ -1,0 +1,28 @@
+"""A matrix T with TᵀST = I, and a column for each direction in which S is not flat. S has no entry above 1."""
+
+import numpy as np
+
+from gradfit.arrays import Floats
+
+FLAT = 1e-10  # a curvature below this is rounding
+_FLAT_IN_A_ROOT = 1e-12
+_FEW = 64  # up to here, eigenvectors are quick, and spare a small fit the import of SciPy
+
+
+def whitening(matrix: Floats) -> Floats:
+    if len(matrix) <= _FEW:
+        curvatures, axes = np.linalg.eigh(matrix)
+        return np.asarray(axes[:, curvatures > FLAT] / np.sqrt(curvatures[curvatures > FLAT]))
+    from scipy.linalg.lapack import dpstrf, dtrtri
+
+    triangle, pivots, rank, _ = dpstrf(matrix, tol=FLAT)  # Cholesky's method, taking the largest pivot first
+    inverse = np.zeros((len(matrix), rank))
+    if rank := rank * (matrix.max() > FLAT):  # LAPACK takes the first pivot however small
+        inverse[pivots[:rank] - 1] = np.triu(dtrtri(triangle[:rank, :rank])[0])
+    return inverse[:, :rank]
+
+
+def whitening_of_root(root: Floats) -> Floats:
+    """For S = RᵀR. The root has twice the digits."""
+    _, lengths, axes = np.linalg.svd(root, full_matrices=False)
+    return np.asarray(axes[lengths > _FLAT_IN_A_ROOT].T / lengths[lengths > _FLAT_IN_A_ROOT])
