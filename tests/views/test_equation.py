@@ -1,14 +1,8 @@
-import datetime
-import math
-import sqlite3
-
-import duckdb
-import formulas
 import numpy as np
 import pandas as pd
 import pytest
-import xlsxwriter
 from pytest import approx
+from views.engines import in_a_spreadsheet, in_duckdb, in_python, in_sqlite
 
 import gradfit
 
@@ -39,37 +33,6 @@ def new_rows():
     rows.loc[3, KIND], rows.loc[4, KIND], rows.loc[5, KIND], rows.loc[6, "some"] = "unseen", None, "ab", " NORTH "
     rows.loc[8, "gap"], rows.loc[9, "day"] = 9999, None
     return rows
-
-
-def records(rows):
-    return [{name: None if pd.isna(cell) else cell for name, cell in row.items()} for row in rows.to_dict("records")]
-
-
-def in_sqlite(result, rows, folder):
-    with sqlite3.connect(":memory:") as database:
-        rows.to_sql("t", database)
-        return [value for (value,) in database.execute(f"SELECT {result.equation('sql')} FROM t")]
-
-
-def in_duckdb(result, rows, folder):
-    return [value for (value,) in duckdb.from_df(rows).query("t", f"SELECT {result.equation('sql')} FROM t").fetchall()]
-
-
-def in_python(result, rows, folder):
-    names = {"math": math, "datetime": datetime}
-    return [eval(result.equation("python"), names | {"row": row}) for row in records(rows)]
-
-
-def in_a_spreadsheet(result, rows, folder):
-    """Each row has a sheet of its own, since the formula is for row 2."""
-    with xlsxwriter.Workbook(folder / "book.xlsx") as book:
-        for number, row in enumerate(records(rows)):
-            sheet = book.add_worksheet(f"ROW{number}")
-            sheet.write_row(1, 0, row.values())
-            sheet.write_formula("Z2", result.equation("excel", list(rows)))
-    found = formulas.ExcelModel().loads(str(folder / "book.xlsx")).finish().calculate()
-    values = [found[f"'[book.xlsx]ROW{number}'!Z2"].value[0, 0] for number in range(len(rows))]
-    return [None if str(value) == "#N/A" else value for value in values]
 
 
 @pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_python, in_a_spreadsheet])

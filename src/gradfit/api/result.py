@@ -192,12 +192,17 @@ class Result(Shown):
         warn(notes)
         return found
 
-    def equation(self, format: str = "text", columns: Sequence[str] | str | None = None) -> str:
+    def equation(
+        self, format: str = "text", columns: Sequence[str] | str | None = None, unseen: str | None = None
+    ) -> str:
         """One expression for the prediction, at full precision: "text", "sql", "excel" or "python".
 
         An Excel formula is for row 2 of a sheet that has these `columns` from A on, by default the model's features.
+        `unseen` is as for `predict`.
         """
-        return equation(self.model, format, columns)
+        written, notes = equation(self.model, format, columns, unseen)
+        warn(notes)
+        return written
 
     def _with_extents(self) -> Model:
         return with_extents(self.model, self.workings)

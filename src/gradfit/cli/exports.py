@@ -16,7 +16,7 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, plain, quoted, unused_name
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import columns_in, invertible, name_of
-from gradfit.views.equation import FORMATS
+from gradfit.views.equation import FORMATS, equation
 from gradfit.views.tabular import Tabular
 
 _TABLE_FORMATS = ("text", "markdown", "latex", "html")
@@ -53,13 +53,17 @@ def table(models: tuple[str, ...], as_json: bool, format: str | None, **given: A
 @json_flag
 @click.option("--format", type=click.Choice(FORMATS), default="text", help="Default: text.")
 @click.option("--columns", metavar="NAMES", help="For excel: the sheet's columns, from A. Default: the features.")
-def export(model: str, as_json: bool, format: str, columns: str | None) -> None:
+@click.option("--unseen", metavar="RULE", help="For a level that training lacked: blank (the default) or average.")
+def export(model: str, as_json: bool, format: str, columns: str | None, unseen: str | None) -> None:
     """Print the prediction as one expression, which runs without gradfit."""
-    result = load(model)
-    written, features = result.equation(format, columns), result.model.plan.features
+    fitted = load(model).model
+    written, notes = equation(fitted, format, columns, unseen)
     click.echo(json.dumps({"format": format, "equation": written}) if as_json else written)
     if format == "excel" and columns is None:
-        click.echo(f"For row 2 of a sheet whose columns, from A, are {listed(map(quoted, features), 50)}.", err=True)
+        features = listed(map(quoted, fitted.plan.features), 50)
+        click.echo(f"For row 2 of a sheet whose columns, from A, are {features}.", err=True)
+    for note in notes:
+        click.echo(plain(note.message), err=True)
 
 
 @click.command(

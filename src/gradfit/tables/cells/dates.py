@@ -30,7 +30,7 @@ _DATE = "|".join(
         f"[0-9]{{4}}{_GAP}{MONTH}{_GAP}{_DAY}",
     ]
 )
-_WHOLE_MONTH = f"[0-9]{{4}}-[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
+_WHOLE_MONTH = f"[0-9]{{4}}[-/][0-9]{{2}}|[0-9]{{1,2}}[-/](?:19|20)[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
 _MONTH_OR_DAY = f"{MONTH}{_GAP}[0-9]{{2}}"
 MONTH_SHAPE = f"(?i:{_WHOLE_MONTH}|{_MONTH_OR_DAY})"
 _TIME = (
@@ -44,7 +44,7 @@ _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d
 FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
 # With its gaps made into dashes, a date has one of these layouts. Only the last two depend on the order.
-_LAYOUTS = ("%Y-%m-%d", "%Y-%b-%d", "%Y-%m", "%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y", "%b-%d-%y", "%b-%Y")
+_LAYOUTS = ("%Y-%m-%d", "%Y-%b-%d", "%Y-%m", "%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y", "%b-%d-%y")
 _ORDERED_LAYOUTS = {"day": ("%d-%m-%Y", "%d-%m-%y"), "month": ("%m-%d-%Y", "%m-%d-%y"), "year": ()}
 _SHAPES = str.maketrans({"%": "", "Y": "[0-9]{4}", "y": "[0-9]{2}", "m": "[0-9]+", "d": "[0-9]{1,2}", "b": "[a-z]+"})
 
@@ -153,6 +153,8 @@ def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
         .str.replace("([a-z]{3})[a-z]*", "-${1}-")
         .str.replace_all(_GAP, "-")
         .str.strip_chars("-")
+        .str.replace(r"^(\d+)-(\d{4})$", "${2}-${1}")
+        .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
 
     def read(text: pl.Series, layout: str) -> pl.Expr:

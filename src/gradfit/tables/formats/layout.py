@@ -1,6 +1,7 @@
 """Where the table lies among the first rows of a text file or a sheet."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -224,9 +225,9 @@ class _Head:
         row = self.rows[index]
         named = not self._is_title(row) and any(map(self._is_name, self._over_values(row)))
         # A blank line parts the details of an export from a header that is no broader than they are.
-        starts_anew = not any(self.rows[index - 1]) and self._heads_table(row)
+        blanks_above = index - bisect(self.filled, index)
         fits = _last_filled(row) <= self.fields
-        return named, not self._is_title(row), self._breadth(row), fits, not is_comment(row), index * starts_anew
+        return named, not self._is_title(row), self._breadth(row), not is_comment(row), blanks_above, fits
 
     def count_header_rows(self, top: int) -> int:
         """The names, and the rows of words, such as units, that lie between them and columns of numbers."""

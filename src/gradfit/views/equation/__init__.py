@@ -5,22 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.messages import option, plain
+from gradfit.messages import Note, option, plain, quoted
 from gradfit.model.coefficients import refuse_if_absorbed
 from gradfit.model.model import Model
+from gradfit.model.unseen import averaging_model
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import name_of
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
-from gradfit.views.equation.writer import Writer, signed_sum
+from gradfit.views.equation.writer import Writer, signed_sum, unread_columns
 
 FORMATS = ("text", "sql", "excel", "python")
 
 
-def equation(model: Model, format: str, columns: Sequence[str] | str | None = None) -> str:
+def equation(
+    model: Model, format: str, columns: Sequence[str] | str | None, unseen: str | None
+) -> tuple[str, list[Note]]:
     refuse_if_absorbed(model, "an equation")
     format = read_value("format", format, values.one_of(*FORMATS))
     if columns is not None and format != "excel":
         raise InputError(f"{option('columns')} applies only with {option('format', 'excel')}.")
+    if unseen is not None and format == "text":
+        raise InputError(f"{option('unseen')} does not apply to {option('format', 'text')}, which reads no cells.")
     if not np.isfinite(model.line.parameters).all():
         raise InputError("The run diverged, so it has no equation.")
     if format == "text":
@@ -30,7 +35,17 @@ def equation(model: Model, format: str, columns: Sequence[str] | str | None = No
             if slope
         )
         parts = [*[repr(model.line.intercept)] * model.plan.intercept, *terms]
-        return f"{plain(name_of(model.plan.target))} = {signed_sum(parts or ['0'])}"
+        return f"{plain(name_of(model.plan.target))} = {signed_sum(parts or ['0'])}", []
     header = model.plan.features if columns is None else list(map(str, read_value("columns", columns, values.items)))
     language: Language = Excel(header) if format == "excel" else Sql() if format == "sql" else Python()
-    return Writer(model, language).prediction()
+    if unseen is not None and read_value("unseen", unseen, values.one_of("blank", "average")) == "average":
+        model = averaging_model(model)
+    return Writer(model, language).prediction(), list(map(_unread, unread_columns(model.plan)))
+
+
+def _unread(name: str) -> Note:
+    message = (
+        f"The expression may give blanks for cells written as those of column {quoted(name)} were. "
+        "Give it plain numbers, with 25% as 0.25 and times in days, and dates as ISO text or as dates."
+    )
+    return Note("export-cells", message, warn=True)

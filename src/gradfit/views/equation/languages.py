@@ -1,4 +1,15 @@
-"""How SQL, a spreadsheet and Python spell each part of an equation. Every name and label is escaped here."""
+"""How SQL, a spreadsheet and Python spell each part of an equation. Every name and label is escaped here.
+
+A language is a table of forms. Each gives an operand or a condition, and those that read a cell take it as {0}:
+
+    value, days            a cell as a number, or a date as days since 1970-01-01
+    no-value, no-days      whether the cell is anything that those two might misread
+    text                   a cell as text without its padding; "" if it is empty
+    loose-text             the same in lower case, and without rarer padding
+    has-point              whether such a text has a point in it
+    has-thousands          whether a cell like 1.234 may mean 1234
+    if, either, both       a choice; and two conditions, the second tried only if the first leaves it open
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,18 +19,28 @@ from typing import ClassVar
 from gradfit.errors import InputError
 from gradfit.messages import option, plain, quoted
 
-_EXCEL_FORMULA, _EXCEL_TEXT, _EXCEL_COLUMNS = 8192, 120, 16_384
+_EXCEL_FORMULA = 8192
+_EXCEL_TEXT = re.compile("(?s).{1,120}")  # a longer text must be joined from pieces
+_EXCEL_COLUMNS = 16_384
+_FUNCTIONS = {name: f"{name.upper()}({{}})" for name in ("log10", "sqrt", "exp", "abs", "sin", "cos", "floor")} | {
+    "log": "LN({})",
+    "log2": "(LN({})/LN(2))",
+    "log1p": "LN(1 + {})",
+    "expm1": "(EXP({}) - 1)",
+    "^": "POWER({}, {})",
+    "-": "(-{})",
+    "==": "({} = {})",
+    "!=": "({} <> {})",
+    "not": "NOT({})",
+}
 
 
 class Language(ABC):
-    """A value comes back ready to be an operand. A condition is for `indicator`, `choice` and `unless`."""
+    forms: ClassVar[dict[str, str]]
 
-    functions: ClassVar[dict[str, str]] = {
-        **{name: f"{name.upper()}({{}})" for name in ("log10", "sqrt", "exp", "abs", "sin", "cos")},
-        **{"log": "LN({})", "log2": "(LN({})/LN(2))", "log1p": "LN(1 + {})", "expm1": "(EXP({}) - 1)"},
-        **{"^": "POWER({}, {})", "-": "(-{})"},
-    }
-    signs: ClassVar[dict[str, str]] = {"==": "=", "!=": "<>"}
+    def call(self, form: str, *parts: str) -> str:
+        """A form, or else an operator between its parts."""
+        return self.forms[form].format(*parts) if form in self.forms else f"({f' {form} '.join(parts)})"
 
     def number(self, value: float) -> str:
         return repr(value)
@@ -27,37 +48,15 @@ class Language(ABC):
     def operand(self, value: float) -> str:
         return f"({self.number(value)})" if str(value).startswith("-") else self.number(value)
 
-    def call(self, function: str, parts: list[str]) -> str:
-        if function in self.functions:
-            return self.functions[function].format(*parts)
-        return f"({f' {function} '.join(parts)})"
-
-    def comparison(self, sign: str, left: str, right: str) -> str:
-        return f"{left} {self.signs.get(sign, sign)} {right}"
-
     def indicator(self, condition: str) -> str:
-        return f"({condition})"
+        """1 or 0, and no integer, which SQL would divide without a remainder."""
+        return self.call("if", condition, self.number(1.0), self.number(0.0))
 
     @abstractmethod
-    def value(self, name: str) -> str: ...
+    def cell(self, name: str) -> str: ...
 
     @abstractmethod
-    def days(self, name: str) -> str:
-        """A date, as days since 1970-01-01."""
-
-    @abstractmethod
-    def gap(self, name: str, codes: Sequence[float]) -> str:
-        """Whether a cell that should hold a number or a date is empty, or holds one of these codes for a gap."""
-
-    @abstractmethod
-    def has_label(self, name: str, labels: Sequence[str]) -> str:
-        """An empty cell has the label ""."""
-
-    @abstractmethod
-    def has_no_label(self, name: str, labels: Sequence[str]) -> str: ...
-
-    @abstractmethod
-    def choice(self, condition: str, then: str, otherwise: str) -> str: ...
+    def is_among(self, text: str, labels: Sequence[str]) -> str: ...
 
     @abstractmethod
     def unless(self, blanks: list[str], value: str) -> str:
@@ -71,52 +70,75 @@ def _enclosed(text: str, mark: str, language: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
 
+# Databases share no patterns and no functions for dates, and SQLite casts any text to a number. So a cell is taken
+# apart as text: $t is all of it, and $y, $m and $d are the year, month and day of an ISO date.
+_SQL_CELLS = {
+    "text": "COALESCE($t, '')",
+    "loose-text": "LOWER(TRIM(COALESCE($t, ''), ' \t\N{NO-BREAK SPACE}'))",
+    # Digits at both ends, one sign, one point, and nothing else between them but an exponent.
+    "no-value": (
+        "NOT COALESCE(SUBSTR(LTRIM($t, '+-.'), 1, 1) BETWEEN '0' AND '9' AND RTRIM($t, $digits) <> $t"
+        " AND SUBSTR($t, 2, 1) NOT IN ('+', '-') AND $t NOT LIKE '%.%.%' AND $t NOT LIKE '%.-%' AND $t NOT LIKE '%.+%'"
+        " AND LOWER(RTRIM(LTRIM(LTRIM($t, '+-'), '.0123456789'), $digits)) IN ('', 'e', 'e+', 'e-'), FALSE)"
+    ),
+    "no-days": (
+        "(CASE WHEN $shape IN ('0000-00', '0000-00-00', '0000-00-00 00:00', '0000-00-00 00:00:00')"
+        " AND SUBSTR($t, 20, 1) IN ('', '.', 'Z', '+') AND $t NOT LIKE '%.%.%'"
+        " AND LTRIM(SUBSTR($t, 20), '.0123456789') IN ('', 'Z', '+00', '+00:00')"
+        " THEN NOT ($m BETWEEN 1 AND 12 AND $d >= 1"
+        " AND $d <= CASE WHEN $m IN (4, 6, 9, 11) THEN 30 WHEN $m <> 2 THEN 31"
+        " WHEN $y % 4 = 0 AND ($y % 100 <> 0 OR $y % 400 = 0) THEN 29 ELSE 28 END"
+        " AND SUBSTR($t, 12, 2) < '24' AND SUBSTR($t, 15, 2) < '60' AND SUBSTR($t, 18, 2) < '60') ELSE TRUE END)"
+    ),
+    # Counted in years that start in March, which puts the leap day last.
+    "days": (
+        "(FLOOR(1461e0*($y - $early)/4) - FLOOR(($y - $early)/100e0) + FLOOR(($y - $early)/400e0)"
+        " + FLOOR((153e0*($m - 3 + 12*$early) + 2)/5) + $d - 719469"
+        " + (3600*CAST('0' || SUBSTR($t, 12, 2) AS INTEGER) + 60*CAST('0' || SUBSTR($t, 15, 2) AS INTEGER)"
+        " + CAST('0' || REPLACE(REPLACE(RTRIM(SUBSTR($t, 18), 'Z'), '+00:00', ''), '+00', '')"
+        " AS DOUBLE PRECISION))/86400)"
+    ),
+}
+_SQL_PARTS = {
+    "$early": "(CASE WHEN $m < 3 THEN 1 ELSE 0 END)",
+    "$shape": "REPLACE(" * 10 + "SUBSTR($t, 1, 19), 'T', ' ')" + "".join(f", '{n}', '0')" for n in range(1, 10)),
+    "$digits": "'0123456789'",
+    "$y": "CAST(SUBSTR($t, 1, 4) AS INTEGER)",
+    "$m": "CAST(SUBSTR($t, 6, 2) AS INTEGER)",
+    "$d": "CAST(SUBSTR($t || '-01', 9, 2) AS INTEGER)",
+    "$t": "TRIM(CAST({0} AS TEXT))",
+}
+
+
+def _spelled_out(form: str) -> str:
+    for name, part in _SQL_PARTS.items():
+        form = form.replace(name, part)
+    return form
+
+
 class Sql(Language):
     """Standard SQL, over columns with the model's names. A blank is NULL."""
+
+    forms: ClassVar = {
+        **_FUNCTIONS,
+        **{name: _spelled_out(form) for name, form in _SQL_CELLS.items()},
+        "value": "CAST({} AS DOUBLE PRECISION)",
+        "if": "(CASE WHEN {} THEN {} ELSE {} END)",
+        "either": "(CASE WHEN {} THEN TRUE ELSE {} END)",
+        "both": "(CASE WHEN {} THEN {} ELSE FALSE END)",
+        "has-point": "({} LIKE '%.%')",
+        "has-thousands": _spelled_out("($t LIKE '%.___' AND LTRIM($t, '+-') NOT LIKE '0%')"),
+    }
 
     def number(self, value: float) -> str:
         return repr(value) + "e0" * ("e" not in repr(value))  # or it would be a decimal, of limited range
 
-    def indicator(self, condition: str) -> str:
-        return self.choice(condition, "1", "0")
-
-    def _column(self, name: str) -> str:
+    def cell(self, name: str) -> str:
         return _enclosed(name, '"', "SQL")
 
-    def _text(self, name: str) -> str:
-        return f"TRIM(CAST({self._column(name)} AS TEXT))"
-
-    def value(self, name: str) -> str:
-        return f"CAST({self._column(name)} AS DOUBLE PRECISION)"
-
-    def days(self, name: str) -> str:
-        """Databases share no function for it, so it is counted from the ISO text, in years that start in March."""
-        year, month, day, hour, minute, second = (
-            f"CAST(SUBSTR({self._text(name)} || ' 00:00:00', {start}, {width}) AS DOUBLE PRECISION)"
-            for start, width in ((1, 4), (6, 2), (9, 2), (12, 2), (15, 2), (18, 2))
-        )
-        early = self.indicator(f"{month} < 3")
-        years, months = f"({year} - {early})", f"({month} - 3 + 12*{early})"
-        return (
-            f"(FLOOR(1461*{years}/4) - FLOOR({years}/100) + FLOOR({years}/400) + FLOOR((153*{months} + 2)/5) "
-            f"+ {day} - 719469 + {hour}/24 + {minute}/1440 + {second}/86400)"
-        )
-
-    def gap(self, name: str, codes: Sequence[float]) -> str:
-        coded = f" OR {self.value(name)} IN ({', '.join(map(self.number, codes))})" if codes else ""
-        # SQLite would cast an empty text, or NA, to 0.
-        first = f"SUBSTR(LTRIM(CAST({self._column(name)} AS TEXT), ' +-.'), 1, 1)"
-        return f"COALESCE({first}, '') NOT BETWEEN '0' AND '9'{coded}"
-
-    def has_label(self, name: str, labels: Sequence[str], operator: str = "IN") -> str:
+    def is_among(self, text: str, labels: Sequence[str]) -> str:
         choices = ", ".join(_enclosed(label, "'", "SQL") for label in labels)
-        return f"COALESCE({self._text(name)}, '') {operator} ({choices})"
-
-    def has_no_label(self, name: str, labels: Sequence[str]) -> str:
-        return self.has_label(name, labels, "NOT IN")
-
-    def choice(self, condition: str, then: str, otherwise: str) -> str:
-        return f"(CASE WHEN {condition} THEN {then} ELSE {otherwise} END)"
+        return f"{text} IN ({choices})"
 
     def unless(self, blanks: list[str], value: str) -> str:
         cases = "".join(f"\n  WHEN {blank} THEN NULL" for blank in blanks)
@@ -126,6 +148,25 @@ class Sql(Language):
 class Excel(Language):
     """A formula for row 2 of a sheet whose columns have these names. A blank is #N/A."""
 
+    forms: ClassVar = _FUNCTIONS | {
+        "floor": "INT({})",
+        "value": "{}",
+        "no-value": "OR(ISTEXT({0}),NOT(ISNUMBER({0})))",
+        "days": "({} - DATE(1970,1,1))",
+        # Excel has a 29 February 1900, and 20240131 is past its last day.
+        "no-days": "IF(ISNUMBER({0}),OR(ISTEXT({0}),{0}<61,{0}>=100000),TRUE)",
+        "text": 'TRIM(IFERROR({}&"",""))',
+        # TRIM also makes one space of several within a cell.
+        "exact-text": 'IFERROR({}&"","")',
+        "changed-by-text": 'ISERROR(FIND(TRIM(IFERROR({0}&"",""))," "&IFERROR({0}&"","")))',
+        "loose-text": 'LOWER(TRIM(SUBSTITUTE(SUBSTITUTE(IFERROR({}&"",""),"\N{NO-BREAK SPACE}"," "),CHAR(9)," ")))',
+        "if": "IF({},{},{})",
+        "either": "IF({},TRUE,{})",
+        "both": "IF({},{},FALSE)",
+        "has-point": 'ISNUMBER(FIND(".",{}))',
+        "has-thousands": "FALSE",  # such text is no number to a sheet
+    }
+
     def __init__(self, header: Sequence[str]) -> None:
         self._places = {name: place for place, name in enumerate(header[:_EXCEL_COLUMNS], 1)}
 
@@ -133,48 +174,28 @@ class Excel(Language):
         return repr(value).upper()
 
     def indicator(self, condition: str) -> str:
-        return self.choice(condition, "1", "0")
+        return self.call("if", condition, "1", "0")
 
-    def value(self, name: str) -> str:
+    def cell(self, name: str) -> str:
         if name not in self._places:
             raise InputError(f"The model needs the column {quoted(name)}, which {option('columns')} lacks.")
-        place, letters = self._places[name], ""
+        place = self._places[name]
+        letters = ""
         while place:
             place, letter = divmod(place - 1, 26)
             letters = chr(ord("A") + letter) + letters
         return f"{letters}2"
 
-    def days(self, name: str) -> str:
-        return f"({self.value(name)} - DATE(1970,1,1))"
-
-    def gap(self, name: str, codes: Sequence[float]) -> str:
-        cell = self.value(name)
-        if not codes:
-            return f"NOT(ISNUMBER({cell}))"
-        return f"IF(ISNUMBER({cell}),OR({','.join(f'{cell}={self.number(code)}' for code in codes)}),TRUE)"
-
-    def has_label(self, name: str, labels: Sequence[str]) -> str:
-        cell, known = f'TRIM(IFERROR({self.value(name)}&"",""))', set(labels)
-        tests: dict[str, None] = {}
-        for label in labels:
-            caseless = label.lower() != label.upper() and {label.lower(), label.upper()} <= known
-            label = re.sub(" +", " ", label.lower() if caseless else label)  # as TRIM does within a cell
-            pieces = (label[start : start + _EXCEL_TEXT] for start in range(0, len(label) or 1, _EXCEL_TEXT))
-            text = "&".join(_enclosed(piece, '"', "Excel") for piece in pieces)
-            tests[f"{cell}={text}" if caseless else f"EXACT({cell},{text})"] = None
-        return f"OR({','.join(tests)})" if len(tests) > 1 else next(iter(tests))
-
-    def has_no_label(self, name: str, labels: Sequence[str]) -> str:
-        return f"NOT({self.has_label(name, labels)})"
-
-    def choice(self, condition: str, then: str, otherwise: str) -> str:
-        return f"IF({condition},{then},{otherwise})"
+    def is_among(self, text: str, labels: Sequence[str]) -> str:
+        pieces = [[_enclosed(piece, '"', "Excel") for piece in _EXCEL_TEXT.findall(label) or [""]] for label in labels]
+        if all(len(own) == 1 for own in pieces):
+            return f"OR(EXACT({text},{{{','.join(own[0] for own in pieces)}}}))"
+        return "OR({})".format(",".join(f"EXACT({text},{'&'.join(own)})" for own in pieces))
 
     def unless(self, blanks: list[str], value: str) -> str:
-        # A condition that is itself an error follows one that holds. The sum starts from 0 so that even a lone
-        # condition becomes a number: to a spreadsheet, FALSE is greater than 0.
-        blank = f"IFERROR(0+{'+'.join(f'({blank})' for blank in blanks)}>0,TRUE)"
-        formula = f"={self.choice(blank, 'NA()', value) if blanks else value}"
+        # The sum starts from 0 so that even a lone condition becomes a number: to a sheet, FALSE is greater than 0.
+        blank = "+".join(["0", *(f"({blank})" for blank in blanks)])
+        formula = f"=IFERROR(IF({blank}>0,NA(),{value}),NA())"
         if len(formula) > _EXCEL_FORMULA:
             raise InputError(
                 f"The formula would have {len(formula):,} characters, and Excel allows {_EXCEL_FORMULA:,}. "
@@ -186,33 +207,38 @@ class Excel(Language):
 class Python(Language):
     """An expression in `row`, a mapping from names to cells. It uses `math` and, for dates, `datetime`."""
 
-    functions: ClassVar[dict[str, str]] = {
-        **{name: f"math.{name}({{}})" for name in ("log", "log10", "log2", "log1p", "sqrt", "exp", "expm1")},
-        **{"sin": "math.sin({})", "cos": "math.cos({})", "abs": "abs({})", "^": "({} ** {})", "-": "(-{})"},
+    forms: ClassVar = {
+        **{name: f"math.{name}({{}})" for name in _FUNCTIONS if name.isalnum()},
+        "abs": "abs({})",
+        "^": "({} ** {})",
+        "-": "(-{})",
+        "not": "(not {})",
+        "value": "float({})",
+        "no-value": r"(not __import__('re').fullmatch(r'(?a) *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *', str({})))",
+        "days": (
+            "(lambda since: since.days + (since.seconds + since.microseconds / 1e6) / 86400)("
+            "(lambda t: t - datetime.datetime(1970, 1, 1, tzinfo=t.tzinfo and datetime.timezone.utc))("
+            "datetime.datetime.fromisoformat(str({0}).strip() + '-01' * (len(str({0}).strip()) == 7))))"
+        ),
+        "no-days": (
+            r"(not (lambda t: __import__('re').fullmatch(r'(?a)(?!00)\d{{4}}-(0[1-9]|1[0-2])(-(?!00)\d\d"
+            r"([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[-+][01]\d:[0-5]\d)?)?)?', t)"
+            " and int(t[8:10] or 1) <= __import__('calendar').monthrange(int(t[:4]), int(t[5:7]))[1])(str({}).strip()))"
+        ),
+        "text": "('' if {0} is None else str({0}).strip())",
+        "loose-text": "__import__('unicodedata').normalize('NFKC', '' if {0} is None else str({0})).strip().lower()",
+        "if": "({1} if {0} else {2})",
+        "either": "({} or {})",
+        "both": "({} and {})",
+        "has-point": "('.' in {})",
+        "has-thousands": "(isinstance({0}, str) and {0}.strip()[-4:-3] == '.' and {0}.lstrip(' +-')[0] != '0')",
     }
-    signs: ClassVar[dict[str, str]] = {}
 
-    def value(self, name: str) -> str:
-        return f"float(row[{name!r}])"
+    def cell(self, name: str) -> str:
+        return f"row[{name!r}]"
 
-    def days(self, name: str) -> str:
-        moment = f"datetime.datetime.fromisoformat(str(row[{name!r}]))"
-        return f"(({moment} - datetime.datetime(1970, 1, 1)).total_seconds() / 86400)"
-
-    def _empty(self, name: str) -> str:
-        return f"str(row[{name!r}]) in ('', 'None', 'NA', 'nan', '<NA>', 'NaT')"
-
-    def gap(self, name: str, codes: Sequence[float]) -> str:
-        return self._empty(name) + (f" or {self.value(name)} in {tuple(codes)!r}" if codes else "")
-
-    def has_label(self, name: str, labels: Sequence[str], operator: str = "in") -> str:
-        return f"('' if row[{name!r}] is None else str(row[{name!r}]).strip()) {operator} {tuple(labels)!r}"
-
-    def has_no_label(self, name: str, labels: Sequence[str]) -> str:
-        return self.has_label(name, labels, "not in")
-
-    def choice(self, condition: str, then: str, otherwise: str) -> str:
-        return f"({then} if {condition} else {otherwise})"
+    def is_among(self, text: str, labels: Sequence[str]) -> str:
+        return f"({text} in {tuple(labels)!r})"
 
     def unless(self, blanks: list[str], value: str) -> str:
         return f"math.nan if {' or '.join(blanks)} else {value}" if blanks else value
