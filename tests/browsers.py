@@ -69,6 +69,57 @@ def visit(tab):
     assert tab.faults == []
 
 
+class Phone(Tab):
+    """360 pixels wide, with the touches of a finger."""
+
+    def __init__(self, browser, file):
+        super().__init__(browser.new_page(has_touch=True, is_mobile=True), file)
+        self.session = self.page.context.new_cdp_session(self.page)
+
+    def open(self, place):
+        return super().open(place, 360, 700)
+
+    def touch(self, kind, *place):
+        points = [dict(zip("xy", place, strict=True))] if place else []
+        self.session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+
+    def swipe(self, x, y, right, down, hold=0):
+        """The finger rests before it lifts, so that the page does not roll on."""
+        self.touch("Start", x, y)
+        self.page.wait_for_timeout(hold)
+        for share in (0.4, 0.7, 1):
+            self.touch("Move", x + share * right, y + share * down)
+        self.page.wait_for_timeout(120)
+        self.touch("End")
+
+    def middle(self, selector):
+        box = self.page.locator(selector).bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+@pytest.fixture(scope="module")
+def shared_phone(chromium, tmp_path_factory):
+    return Phone(chromium, tmp_path_factory.mktemp("phone") / "page.html")
+
+
+@pytest.fixture
+def phone(shared_phone):
+    shared_phone.faults.clear()
+    yield shared_phone
+    assert shared_phone.faults == []
+
+
+def labels_cover_no_chart(page):
+    """Titles, remarks and keys stand above the area in which a chart draws, and within the screen."""
+    return page.evaluate("""() => ["fit", "contours", "cost"].every((id) => {
+      const area = byId(id).querySelector(".nsewdrag").getBoundingClientRect();
+      const texts = [...byId(id).querySelectorAll(".annotation-text")].slice(0, 2);
+      const boxes = texts.map((text) => text.getBoundingClientRect());
+      const apart = boxes[0].right <= boxes[1].left || boxes[0].bottom <= boxes[1].top + 1;
+      return apart && boxes.every((box) => box.bottom <= area.top + 1 && box.left >= 0 && box.right <= innerWidth);
+    })""")
+
+
 @pytest.fixture
 def playground():
     """Starts a playground's server in this process."""

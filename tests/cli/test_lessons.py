@@ -41,10 +41,18 @@ def test_fit_writes_a_plot_and_a_report_and_prints_what_it_would_without_them(ca
     assert "Durbin-Watson" in Path("fit.html").read_text("utf-8")
 
 
+def test_a_run_that_diverges_still_gets_its_pictures_but_no_model(capsys):
+    outputs = "--plot fit.png --panels cost --animate fit.gif --history steps.csv --save model.json"
+    assert run(f"fit points.csv --learning-rate 1 --anova {outputs}".split()) == 1
+    assert capsys.readouterr().err.startswith("Diverged")
+    assert Path("fit.png").read_bytes().startswith(b"\x89PNG") and Path("fit.gif").read_bytes().startswith(b"GIF")
+    assert Path("steps.csv").exists() and not Path("model.json").exists()
+
+
 @pytest.mark.parametrize(
     ("command", "status", "reason"),
     [
-        ("fit points.csv --save old.json --plot old.png --report old.html --learning-rate 1", 1, "Diverged"),
+        ("fit points.csv --save old.json --learning-rate 1", 1, "Diverged"),
         ("fit points.csv --plot old.png --report old.html --history steps.parquet.gz", 2, "format"),
         ("fit points.csv --save old.json --plot fit.gif", 2, ".png, .svg or .pdf"),
         ("fit points.csv --plot old.png --report fit.pdf", 2, ".html"),

@@ -1,1 +1,1 @@
-from browsers import chromium, firefox, playground, tab, visit  # noqa: F401
+from browsers import chromium, firefox, phone, playground, shared_phone, tab, visit  # noqa: F401

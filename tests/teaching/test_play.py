@@ -2,16 +2,19 @@ import json
 import shlex
 import socket
 import sys
+import threading
 from http.client import HTTPConnection
 from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from browsers import labels_cover_no_chart
 from oracle import TEN_X, TEN_Y
 from pytest import approx
 
 import gradfit
 from gradfit.options import OPTIMIZERS
+from gradfit.teaching.play.race import run_race
 from gradfit.teaching.play.server import MOST_BYTES, PlaygroundServer
 
 RACE = {"x": TEN_X, "y": TEN_Y, "rate": 0.01, "steps": 20}
@@ -245,6 +248,123 @@ def test_a_wide_table_opens_on_its_closest_column_and_fits_a_phone(playground, v
     assert page.locator("#command span").evaluate_all("all => all.map(part => part.getClientRects().length)") == [1] * 3
     page.select_option("#feature", label="noise")
     assert float(player.rows()[-1][2]) == approx(np.polyfit(random[:, 0], random[:, 1] + random[:, 2] / 9, 1)[0])
+
+
+def test_on_a_phone_a_swipe_scrolls_a_tap_adds_and_a_held_point_moves(playground, phone, write):
+    player = Player(page := phone.open(playground(write(TEN)).address))
+    assert page.locator("#step").bounding_box()["width"] > 300
+    for chart, place in (("fit", (1.6, 1.1)), ("fit", (1.1, 1.5)), ("contours", (-0.5, 0.9))):
+        phone.swipe(*player.pixel(chart, *place), 0, -60)
+        assert page.evaluate("scrollY") > 0
+        page.evaluate("scrollTo(0, 0)")
+    assert page.evaluate("[points.x, points.y, start()]") == [TEN_X, TEN_Y, [0, 0]]
+
+    page.touchscreen.tap(*player.pixel("fit", 1.1, 1.6))
+    player.rows()
+    phone.swipe(*player.pixel("fit", 1.6, 1.1), 0, 25, hold=450)
+    player.rows()
+    page.touchscreen.tap(*player.pixel("contours", -0.5, 0.9))
+    assert [player.value("#intercept"), player.value("#slope")] == approx([-0.5, 0.9], abs=0.05)
+    x, y = page.evaluate("[points.x, points.y]")
+    assert (len(x), x[-1], y[-1]) == approx((11, 1.1, 1.6), abs=0.05)
+    assert y[4] < 0.8 and y[:4] + y[5:10] == TEN_Y[:4] + TEN_Y[5:] and page.evaluate("scrollY") == 0
+
+    page.fill("#steps", "2")
+    page.tap("#race")
+    page.locator("#step-value", has_text="2 of 2").wait_for()
+    controls, contours = (page.locator(part).bounding_box() for part in (".controls", "#contours"))
+    assert controls["y"] + controls["height"] <= contours["y"] <= 700 - contours["height"]
+    assert len(player.rows()) == 7 and labels_cover_no_chart(page)
+    page.fill("#steps", "0")
+    page.locator("#message").wait_for()
+    limit, message = (page.locator(part).bounding_box() for part in ("#limit", "#message"))
+    assert message["y"] >= limit["y"] + limit["height"] - 1
+
+
+def test_the_keyboard_alone_adds_moves_and_deletes_points_and_edits_are_kept_and_undone(playground, visit, write):
+    player = Player(page := visit(playground(write(TEN)).address))
+
+    def tab_to(name, key="Tab"):
+        assert any(page.keyboard.press(key) or page.get_attribute(":focus", "id") == name for _ in range(40))
+
+    def slope():
+        return float(player.rows()[-1][2])
+
+    tab_to("point")
+    page.keyboard.type("3")
+    tab_to("point-y")
+    page.keyboard.type("-2.5")
+    tab_to("add")
+    page.keyboard.press("Enter")
+    page.keyboard.type("9")
+    tab_to("point-y")
+    page.keyboard.type("4")
+    tab_to("point", "Shift+Tab")
+    page.keyboard.type("1")
+    tab_to("remove")
+    page.keyboard.press("Space")
+    x, y = [*TEN_X, 9], [*TEN_Y[:2], -2.5, *TEN_Y[3:], 4]
+    assert slope() == approx(np.polyfit(x[1:], y[1:], 1)[0])
+    assert page.evaluate("byId('fit').layout.xaxis.range[1]") > 9
+
+    page.reload()
+    player = Player(page)
+    assert slope() == approx(np.polyfit(x[1:], y[1:], 1)[0])
+    page.keyboard.press("Control+z")
+    assert slope() == approx(np.polyfit(x, y, 1)[0])
+
+
+def test_the_rate_and_the_axes_follow_and_racers_on_one_line_are_told_apart(playground, visit):
+    player = Player(page := visit(playground().address))
+    page.fill("#rate-value", page.inner_text("#limit").split()[-1])
+    assert player.value("#rate-value") == 0.3229 and player.rows()[0][-1] != "diverges"
+    page.fill("#rate-value", "0.33")
+    for _ in range(2):
+        player.rows()
+        page.click("#standardize")
+        assert player.rows()[0][-1] == "diverges"
+    assert player.value("#rate-value") == 0.33
+
+    def width():
+        player.rows()
+        return np.ptp(page.evaluate("byId('contours').layout.xaxis.range"))
+
+    first = width()
+    page.fill("#intercept", "100")
+    assert width() > 100
+    page.fill("#intercept", "1")
+    assert width() < 2 * first
+
+    page.fill("#rate-value", "0.05")
+    player.rows()
+    page.check("#standardize")
+    page.check("[value=momentum]")
+    player.rows()
+    player.surface(True)
+    page.fill("#step", "5")
+    page.locator("#surface .annotation", has_text="momentum").wait_for()
+    for chart in ("contours", "surface"):
+        under, over = page.evaluate(f"byId('{chart}').data.filter((trace) => trace.name).map((trace) => trace.line)")
+        assert under["width"] >= over["width"] + 3 and under["color"] != over["color"]
+        assert "●gd" in page.text_content(f"#{chart}") and "●momentum" in page.text_content(f"#{chart}")
+
+
+def test_a_slow_server_gets_a_sign_and_the_last_choice_of_feature_shows(playground, visit, write, monkeypatch):
+    table = write(
+        "small,large,y\n" + "".join(f"{x},{1000 + 100 * x * x},{y}\n" for x, y in zip(TEN_X, TEN_Y, strict=True))
+    )
+    player = Player(page := visit(playground(table, target="y").address))
+    page.select_option("#feature", label="small")
+    player.rows()
+    answering = threading.Event()
+    monkeypatch.setattr("gradfit.teaching.play.server.run_race", lambda race: answering.wait(20) and run_race(race))
+    page.select_option("#feature", label="large")
+    page.select_option("#feature", label="small")
+    page.locator("#waiting", has_text="Waiting").wait_for()
+    answering.set()
+    assert float(player.rows()[-1][2]) == approx(28 / 55) and not page.is_visible("#waiting")
+    low, high = page.evaluate("byId('fit').layout.xaxis.range")
+    assert -1 < low < min(TEN_X) < max(TEN_X) < high < 4 and page.text_content("#fit .xtitle") == "small"
 
 
 def test_both_pages_work_in_firefox(playground, firefox, write, tmp_path):

@@ -1,1 +1,1 @@
-from browsers import chromium, tab, visit  # noqa: F401
+from browsers import chromium, phone, shared_phone, tab, visit  # noqa: F401

@@ -1,8 +1,10 @@
+import html
 import json
 import re
 
 import numpy as np
 import pytest
+from browsers import labels_cover_no_chart
 from oracle import TEN_X, TEN_Y
 from plotly.offline import get_plotlyjs
 from scipy import sparse
@@ -218,8 +220,77 @@ def test_terms_are_ranked_and_sortable_with_the_zeros_folded_away(visit, tmp_pat
     assert page.inner_text("#zeros").strip() == "2 terms are zero"
     assert page.text_content("#zeros p") == "a, d"
     page.click("#model button:text('Effect')")
-    assert names.all_inner_texts() == ["e", "b", "c", "(Intercept)"]
+    assert names.all_inner_texts() == ["c", "e", "b", "(Intercept)"]
     page.click("#model button:text('Effect')")
-    assert names.all_inner_texts() == ["c", "b", "e", "(Intercept)"]
+    assert names.all_inner_texts() == ["b", "e", "c", "(Intercept)"]
+    assert page.inner_text("#model .order") == "By the size of Effect, smallest first."
     links = [link.get_attribute("href") for link in page.locator("nav a").all()]
     assert links == [f"#{section.get_attribute('id')}" for section in page.locator("section").all()]
+
+
+def test_on_a_phone_a_finger_reaches_any_step_and_a_swipe_only_scrolls(phone, houses):
+    page = phone.open(houses[1])
+    page.eval_on_selector(".controls", "controls => controls.scrollIntoView()")
+    assert page.locator("#step").bounding_box()["width"] > 300 and labels_cover_no_chart(page)
+    page.tap("#step")
+    rung = page.input_value("#rate")
+    reached = int(page.input_value("#step"))
+    for button in ("#next", "#next", "#back"):
+        page.tap(button)
+    assert 45 < reached < 55 and page.inner_text("#step-value") == f"{reached + 1} of 100"
+    for place, down in (("#contours", -40), ("#rate", 30)):
+        before, top = page.inner_text(".controls"), page.evaluate("scrollY")
+        phone.swipe(80, phone.middle(place)[1], 0, down)
+        assert page.evaluate("scrollY") != top and page.inner_text(".controls") == before
+    assert page.input_value("#rate") == rung
+    phone.swipe(*phone.middle("#step"), 170, 0)
+    assert page.inner_text("#step-value") == "100 of 100"
+
+
+def test_the_keyboard_alone_sorts_by_size_and_steps(visit, houses):
+    page = visit(houses[1])
+
+    def tab_to(words):
+        assert any(page.keyboard.press("Tab") or page.inner_text(":focus") == words for _ in range(30))
+
+    tab_to("Coefficient")
+    page.keyboard.press("Enter")
+    slopes = [float(cell) for cell in page.locator("#model td:nth-child(2)").all_inner_texts()]
+    assert min(slopes) < 0 and slopes == sorted(slopes, key=abs, reverse=True)
+    assert "Strongest first" not in page.inner_text("#model")
+    tab_to("+1")
+    for key in ("Enter", "Tab", "ArrowRight"):
+        page.keyboard.press(key)
+    assert page.inner_text("#step-value") == "2 of 100"
+
+
+def test_the_page_has_the_tests_that_were_asked_for_and_prints_what_is_folded(visit, command, write, without_plots):
+    table = write("x,z,y\n" + "".join(f"{x},{x % 0.3},{y}\n" for x, y in zip(TEN_X, TEN_Y, strict=True)))
+    printed = command("fit", table, "--target", "y", "--anova", "--test", "x = 1", "--report", "fit.html")[1]
+    shown = visit(table.parent / "fit.html").inner_text("#tests")
+    assert shown.split()[1:] == [word for word in printed[printed.index("term  ") :].split() if word.strip("-")]
+    command("fit", table, "--target", "y", "--l1", 0.05, "--report", "fit.html")
+    page = visit(table.parent / "fit.html")
+    assert not page.is_visible("#zeros p")
+    page.evaluate("addEventListener('beforeprint', () => (window.printed = byId('zeros').innerText))")
+    page.pdf()
+    assert page.evaluate("printed").split()[-1] == "z" and not page.is_visible("#zeros p")
+
+
+@pytest.mark.parametrize(
+    ("options", "own"),
+    [
+        ({"optimizer": "momentum", "standardize": True}, True),  # its first velocity is the gradient
+        ({"optimizer": "adam"}, False),
+        ({"batch_size": 2}, False),
+        ({"l1": 0.1}, False),
+    ],
+)
+def test_the_worked_step_is_the_runs_own_first_or_says_that_it_is_not(tmp_path, options, own, without_plots):
+    result = gradfit.fit(
+        TEN_X, TEN_Y, learning_rate=0.03, **{"epochs" if "batch_size" in options else "steps": 3}, **options
+    )
+    result.report(path := tmp_path / "fit.html")
+    lesson = html.unescape(path.read_text("utf-8").partition('<section id="lesson">')[2].partition("</section>")[0])
+    assert "α = 0.03." in lesson and "None was given" not in lesson
+    assert ("is the first step of the fit's own run" in lesson) == own != ("not the fit's own first step" in lesson)

@@ -97,15 +97,14 @@ def fit(
             return
         pictures.check_animation(animate, has_rows=source.local)
         pictures.choose_panels(panels, source.local, options.objective.searched is not None)
+        failure = None
         try:
             result = fit_source(source, options, for_report=report is not None)
-        except ConvergenceError as error:
-            if as_json:
-                show(error.result, as_json)
-                sys.stdout.flush()
-            raise
-    tested = list(map(result.test, tests))
-    variance = [result.anova()] if anova else []
+        except ConvergenceError as error:  # its pictures and its history are still written: they show why
+            failure = error
+            result = error.result
+    tested = [] if failure else list(map(result.test, tests))
+    variance = [result.anova()] if anova and not failure else []
     drawn = {}  # everything is drawn before anything is written, so that a failure replaces no file
     if plot is not None:
         drawn[plot] = pictures.picture(result.plot(panels=panels), plot)
@@ -114,20 +113,23 @@ def fit(
     if report is not None:
         from gradfit.teaching import report as reporting
 
-        drawn[report] = reporting.report(result.model, result.workings)
+        drawn[report] = reporting.report(result.model, result.workings, [*variance, *tested])
     if not options.evaluation.diagnostics:
         result.model = replace(result.model, diagnostics=None)
     if history is not None and result.history is not None:
         write_history(result.history, result.terms, history)
-    if save is not None:
+    if save is not None and not failure:
         result.save(save)
     for path, content in drawn.items():
         pictures.write(content, path)
     if as_json:
-        more = {"tests": [test.to_dict() for test in tested], "anova": anova and variance[0].to_dict()}
+        more = {"tests": [test.to_dict() for test in tested], "anova": variance and variance[0].to_dict()}
         show(json.dumps(result.to_dict() | {name: part for name, part in more.items() if part}, allow_nan=False))
-    else:
+    elif not failure:
         show("\n\n".join(map(str, [result, *variance, *tested])))
+    if failure:
+        sys.stdout.flush()
+        raise failure
 
 
 def _refuse(asked: dict[str, Any], reason: str) -> None:

@@ -1,5 +1,7 @@
 """The report: the runs behind its sliders, its worked step and its diagnostics. This imports Matplotlib."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gradfit.descent.losses import SQUARED
@@ -12,15 +14,17 @@ from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solve import descending, solve
-from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
 from gradfit.teaching.working import work
 from gradfit.teaching.worksheet.lesson import lesson
+from gradfit.views.layout.document import Document
+from gradfit.views.layout.shown import Shown
 from gradfit.views.page.report import Sliders, report_page
 from gradfit.views.page.scene import Recording, Scene
 from gradfit.views.pictures import choose_panels, plot_data
 from gradfit.views.plots.data import PlotData
+from gradfit.views.printout import for_its_reader
 
 _SHARES_OF_THE_LIMIT = (0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5)
 _STEPS = 100
@@ -28,29 +32,33 @@ _MOST_STEPS = 5000  # of a run that is made for the page
 _PRODUCTS = 1e8  # in one such run, whose every step takes size² of them
 
 
-def report(model: Model, workings: Workings | None) -> bytes:
-    fit, gaps = plot_data(model, workings), list[str]()
+def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = ()) -> bytes:
+    """`analyses` are tests of the model, to show beside it."""
+    fit = plot_data(model, workings)
     assert workings is not None
-    problem, sliders, working = workings.problem, None, None
+    problem = workings.problem
+    sliders = None
+    worked: Document = []
+    gaps = []
     if model.diagnostics is None and model.inference is not None:
         if problem is not None and problem.rows is not None:
-            fit = replace(fit, model=_diagnosed(model, problem))
+            fit = replace(fit, model=_diagnosed(fit.model, problem))
         else:
             gaps.append(f"Diagnostics need all the rows. For them, fit with {option('diagnostics', True)}.")
+    fit = replace(fit, model=for_its_reader(fit.model, workings))
     if workings.sample is None or workings.options is None:
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")
     elif problem is None:
         about = "These are the fit's own steps. A matrix-free fit keeps no summary on which to try other rates."
-        sliders = Sliders(
-            about, Scene(fit, [_own_run(workings, workings.options.descent)], workings.run.standardized), [], None
-        )
+        own = _own_run(workings, workings.options.descent)
+        sliders = Sliders(about, Scene(fit, [own], workings.run.standardized), [], None)
     else:
         with descending(problem):
-            sliders, working = _lesson(fit, workings, problem, workings.options.descent)
+            sliders, worked = _lesson(fit, workings, problem, workings.options.descent)
     if model.plan.width > MOST_TERMS:
         gaps.append(f"No step is worked by hand, since the model has more than {MOST_TERMS} terms.")
     panels = choose_panels(None, fit.sample is not None, fit.path is not None)
-    return report_page(fit, panels, sliders, working and lesson(working)[1:], gaps).encode()
+    return report_page(fit, panels, sliders, worked, gaps, analyses).encode()
 
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
@@ -64,23 +72,20 @@ def _own_run(workings: Workings, given: DescentOptions) -> Recording:
     return Recording(run, run.steps if run.status == "converged" and not counted_out else None, own=True)
 
 
-def _lesson(
-    fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions
-) -> tuple[Sliders, Working | None]:
+def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions) -> tuple[Sliders, Document]:
     """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
-    assert workings.sample is not None
     model = fit.model
     run = workings.run
     least_squares = model.objective.loss_function.quadratic and not model.objective.penalized
     steady = not given.batch_size and given.schedule in (None, "constant")
     plain = least_squares and run.optimizer == "gd" and steady
-    worked = model.plan.width <= MOST_TERMS
+    by_hand = model.plan.width <= MOST_TERMS
     wanted = run.steps if plain and not run.diverged else _STEPS
     steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
     options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
     either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
     runners = [either.standardizing(False), either.standardizing(True)]
-    side = int(run.standardized if plain else not worked)
+    side = int(run.standardized if run.learning_rate else not by_hand)
     runner = runners[side]
     rate = (plain and run.learning_rate) or runner.round_rate
     own = _own_run(workings, given)
@@ -90,14 +95,26 @@ def _lesson(
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(np.array(_SHARES_OF_THE_LIMIT) * runner.stable_limit / rate)).argmin())
     scenes[side].recordings[rung] = own if plain else Recording(*runner.trial("gd", rate))
-    working = None
-    if worked:
-        one_step = replace(runner.options, steps=1, learning_rate=rate if plain else None)
-        working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
-        working = replace(working, model=replace(working.model, notes=()))
+    worked = _worked_step(model, workings, runner) if by_hand else []
     own_scene = None if plain else Scene(fit, [own], run.standardized)
     opening = (side, rung) if plain or given.automatic else None
-    return Sliders(_about(fit, steps, plain, least_squares), own_scene, scenes, opening), working
+    return Sliders(_about(fit, steps, plain, least_squares), own_scene, scenes, opening), worked
+
+
+def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
+    """At the rate of the fit's own run, if it had one."""
+    assert workings.sample is not None
+    run = workings.run
+    one_step = replace(runner.options, steps=1, learning_rate=run.learning_rate)
+    working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
+    own = run.history.parameters[run.history.step == 1]
+    same_cost = np.isclose(working.costs[0], run.history.cost[0], 1e-9, 0)
+    if run.learning_rate and len(own) and same_cost and np.allclose(own, working.run.line.parameters, 1e-9, 0):
+        about = "This is the first step of the fit's own run."
+    else:
+        how = "at its rate, on all the rows and with no penalty" if run.learning_rate else "which the fit did not need"
+        about = f"This is not the fit's own first step. It is one of plain gradient descent on least squares, {how}."
+    return [about, *lesson(replace(working, model=replace(working.model, notes=())))[1:]]
 
 
 def _rates(fit: PlotData, runner: Runner) -> Scene:

@@ -39,6 +39,11 @@ class Race(msgspec.Struct, forbid_unknown_fields=True):
     optimizers: Annotated[tuple[_Optimizer, ...], Meta(min_length=1, max_length=6)] = ("gd",)
 
 
+def _rate_at(runner: Runner, share: float) -> float:
+    """Near the stable limit, two digits could land on its other side."""
+    return runner.rate_at(share) if abs(share - 1) > 0.1 else float(f"{share * runner.stable_limit:.6g}")
+
+
 def run_race(race: Race) -> dict[str, Any]:
     """The scene of the runs, with the rate that they took and the best line."""
     x, y = np.array(race.x), np.array(race.y)
@@ -51,7 +56,7 @@ def run_race(race: Race) -> dict[str, Any]:
         problem = problem_for(prepared, options)
         with descending(problem):
             runner = Runner.of(problem, options.descent)
-            rate = race.rate or runner.rate_at(race.share)
+            rate = race.rate or _rate_at(runner, race.share)
             trials = [runner.trial(name, None if race.own_rates else rate) for name in race.optimizers]
             model, first = runner.model(trials[0].run, prepared.plan), trials[0].run.history
     fit = PlotData(

@@ -31,9 +31,7 @@ def ranked_terms(fit: PlotData) -> RankedTerms:
         header = [*header, "Effect"]
         shown = np.concatenate([[np.nan], effects])[places]
         rows = [[*row, number(effect, 4)] for row, effect in zip(rows, shown, strict=True)]
-        captions.append(
-            f"Strongest first. A term's effect is the change in {fit.target} for one standard deviation of the term."
-        )
+        captions.append(f"A term's effect is the change in {fit.target} for one standard deviation of the term.")
     if len(nonzero) > _MOST_TERMS:
         captions.append(f"{_MOST_TERMS:,} of the {len(nonzero):,} terms that are not 0 are shown. The JSON has all.")
     names = [model.plan.names[index] for index in zeros[:_MOST_TERMS]]

@@ -1,18 +1,29 @@
 // The report: its sortable tables, and the sliders over its recorded runs.
 
-function sortBy(heading) {
-  const body = heading.closest("table").tBodies[0], column = heading.cellIndex;
+// Figures go by their size, whatever their sign. Those of which the largest matter most begin with the largest.
+function sortBy(cell) {
+  const body = cell.closest("table").tBodies[0], column = cell.cellIndex, name = cell.textContent;
   const text = (row) => row.cells[column].textContent;
-  const value = (row) => parseFloat(text(row).replace(/[<,]/g, ""));
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  const size = (row) => Math.abs(Number(text(row).replace(/[<,]/g, "")));
+  const before = cell.getAttribute("aria-sort"), rising = before ? before === "descending" : !column || name === "p";
+  const sign = rising ? 1 : -1, named = name === "Term";
   const byName = (a, b) => sign * text(a).localeCompare(text(b), "en", { numeric: true });
-  const byValue = (a, b) => isNaN(value(a)) - isNaN(value(b)) || sign * (value(a) - value(b));
-  body.append(...[...body.rows].sort(column ? byValue : byName));
-  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const bySize = (a, b) => isNaN(size(a)) - isNaN(size(b)) || sign * (size(a) - size(b));
+  body.append(...[...body.rows].sort(named ? byName : bySize));
+  for (const other of cell.parentElement.cells) other.removeAttribute("aria-sort");
+  cell.setAttribute("aria-sort", rising ? "ascending" : "descending");
+  const order = cell.closest(".scroller").nextElementSibling.querySelector(".order");
+  order.textContent = named ? "By name." : `By the size of ${name}, ${rising ? "smallest" : "largest"} first.`;
 }
 
-for (const heading of document.querySelectorAll(".sortable thead th")) heading.addEventListener("click", () => sortBy(heading));
+// What is folded away on the screen is still printed.
+addEventListener("beforeprint", () => {
+  const folded = document.querySelectorAll("details:not([open])");
+  for (const details of folded) details.open = true;
+  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
+});
+
+for (const cell of document.querySelectorAll(".sortable thead th")) cell.addEventListener("click", () => sortBy(cell));
 for (const scroller of document.querySelectorAll(".scroller")) {
   const hint = scroller.previousElementSibling;
   new ResizeObserver(() => requestAnimationFrame(() => (hint.hidden = scroller.scrollWidth <= scroller.clientWidth))).observe(scroller);
@@ -54,7 +65,7 @@ function watch({ sides, own: ownScene, opening }) {
     rate.setAttribute("aria-valuetext", byId("rate-value").value);
     if (sides.length) {
       const { runs } = side(), limit = runs[0].limit ?? Infinity, stable = runs.filter((each) => each.rate <= limit).length;
-      byId("limit").textContent = limit < Infinity ? `stable limit ${number(limit, 4)}` : "";
+      byId("limit").textContent = limit < Infinity ? `stable limit ${number(roundedDown(limit))}` : "";
       byId("limit").style.width = `${Math.min(100, (100 * (stable - 0.5)) / (runs.length - 1))}%`;
       rate.classList.toggle("idle", own.checked);
     }

@@ -1,6 +1,7 @@
 """The report's page. This imports Matplotlib."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec import Struct
 from gradfit.views import printout
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.html import as_html
+from gradfit.views.layout.shown import Shown
 from gradfit.views.page.coefficients import ranked_terms
 from gradfit.views.page.scene import Scene, charts
 from gradfit.views.page.template import render
@@ -52,7 +54,12 @@ def _recorded(sliders: Sliders) -> dict[str, Any]:
 
 
 def report_page(
-    fit: PlotData, panels: list[str], sliders: Sliders | None, lesson: Document | None, gaps: list[str]
+    fit: PlotData,
+    panels: list[str],
+    sliders: Sliders | None,
+    lesson: Document,
+    gaps: list[str],
+    analyses: Sequence[Shown],
 ) -> str:
     """`gaps` says what the page lacks, and why."""
     opening = printout.opening(fit.model)
@@ -66,6 +73,7 @@ def report_page(
         diagnostics=list(printout.diagnostics(fit.model)),
         terms=ranked_terms(fit),
         pictures=[_picture(fit, name) for name in panels],
+        analyses=analyses,
         sliders=sliders,
         recorded=sliders and _recorded(sliders),
         lesson=lesson and as_html(lesson),
