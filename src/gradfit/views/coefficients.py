@@ -25,7 +25,7 @@ _CANCELLING = 100
 def left_out(model: Model) -> Mask:
     """For the intercept and each slope: whether it is 0 only because the data do not determine it."""
     errors = np.zeros(model.plan.width + 1) if model.inference is None else model.inference.std_errors
-    found = np.isnan(errors) & (model.line.parameters == 0)
+    found: Mask = np.isnan(errors) & (model.line.parameters == 0)
     found[[relation.terms[0] + 1 for relation in model.relations]] = True
     return found
 

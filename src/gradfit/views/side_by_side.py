@@ -41,7 +41,8 @@ class ModelTable(Tabular):
             figures = [own.get(name, "") for own in facts]
             if any(figures) and set(figures) != {_USUAL.get(name)}:
                 rows.append([name, *figures])
-        caption = " ".join(_remarks(list(models.values()), stars))
+        self._remarks = list(_remarks(list(models.values()), stars))
+        caption = " ".join(self._remarks)
         names = unused_name("term", models), *models
         self._table = Table(list(names), rows, caption)
         super().__init__({name: [row[place] for row in rows] for place, name in enumerate(names)}, caption)
@@ -59,8 +60,7 @@ class ModelTable(Tabular):
         lines = [rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}", r"\hline"]
         for section in ([header], rows[: self._terms], rows[self._terms :]):
             lines += [*section, r"\hline"]
-        if self._caption:
-            lines.append(rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(self._caption)}}} \\")
+        lines += (rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex.escaped(text)}}} \\" for text in self._remarks)
         return "\n".join([*lines, r"\end{tabular}"])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -68,7 +69,9 @@ def _along_levels(plan: Plan, title: str, category: Factor, found: dict[str, Flo
     finish(axes, label(title), label(str(category.of)), "coefficient", remark)
     stride = -(-len(levels) // _MOST_TICKS)
     names = list(map(label, levels[::stride]))
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len("  ".join(names)) > 45 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len("  ".join(names)) > 45 else {}
+    )
     axes.set_xticks(range(0, len(levels), stride), names, **LITERAL, **slant)
 
 

@@ -150,7 +150,7 @@ def _cost(fit: PlotData, free: list[int], x: Floats, residuals: Floats, weights:
 
     def cost(moves: Floats) -> Floats:
         moved, penalized = residuals + moves @ x.T, (fit.center[free] + moves) * units
-        losses = objective.loss_function.value(moved)
+        losses = objective.loss_function.value(moved, 0.0)
         penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
         return np.asarray(fit.cost_factor * (losses @ weights + penalties.sum(axis=1)))
 

@@ -42,7 +42,7 @@ def points(axes: Axes, fit: PlotData) -> None:
         index = next((i for i in strongest if len(np.unique(fit.column(i))) > 2), strongest[0])
         title, name, x = f"Data: 1 of {fit.model.plan.width:,} terms", fit.axis(index), fit.column(index)
     elif x is None:
-        name, x = "row", fit.rows.numbers + 1.0
+        name, x = "row", fit.rows.numbers.astype(float) + 1
     scatter(axes, x, fit.rows.y)
     finish(axes, title, name, fit.target, fit.sampling)
 
