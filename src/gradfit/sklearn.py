@@ -106,12 +106,14 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         learning_rate: float | None = None,
         steps: int | None = None,
         tolerance: float | None = None,
+        compiled: bool | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.loss, self.huber_delta, self.quantile = loss, huber_delta, quantile
         self.l1, self.l2, self.penalty_scale = l1, l2, penalty_scale
         self.nonnegative, self.bounds = nonnegative, bounds
         self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
+        self.compiled = compiled
 
     def _options(self, sample_weight: Any, rows: int) -> Options:
         defaults = _defaults(GradientDescentRegressor)
@@ -181,7 +183,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             X, y = self._validated(X, y, old is None, ordinary)
             options = self._options(sample_weight, len(y))
             if old is not None and ordinary and sample_weight is None and not is_sparse(X):
-                block = Block(X, y.astype(float), range(len(y)))
+                block = Block(X, y.astype(float), range(len(y)), compiled=self.compiled)
                 self._add(summarize(block), LocalStream(items=[block]), options)
                 return self
             with open_source(X, y, options) as source:

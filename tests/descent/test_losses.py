@@ -29,7 +29,7 @@ class LogCosh(ResidualLoss):
 def test_a_new_smooth_loss_needs_only_its_class_and_its_registration(monkeypatch, compiled, l2):
     monkeypatch.setitem(LOSSES, LogCosh.name, LogCosh)
     monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", 0)
-    monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0 if compiled else np.inf)
+    monkeypatch.setattr("gradfit.passes.compiled.LEAST_SECONDS", 0 if compiled else np.inf)
     x, y = correlated(np.random.default_rng(0), 80, 3)
     y[:2] = 1e4, -1e12
     result = gradfit.fit(x, y, loss="logcosh", l2=l2)

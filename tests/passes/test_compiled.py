@@ -46,10 +46,26 @@ def test_ordinary_fits_and_those_without_the_compiler_load_no_numba(seconds, env
     assert done.stdout.split() == ["2.0", "2.0", "2.0", "False"], done.stderr
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "huber"}, {"cluster": np.arange(60_000) % 50}, {"batch_size": 20_000}]
+)
+@pytest.mark.parametrize("choice", [False, True])
+def test_the_option_settles_whether_kernels_run_whatever_came_before(monkeypatch, choice, options):
+    x, y = correlated(np.random.default_rng(0), 60_000, 5)
+    answers, repays = [], compiled.repays
+    monkeypatch.setattr(compiled, "repays", lambda *work: answers.append(repays(*work)) or answers[-1])
+    fits = []
+    for seconds in (np.inf, 0):
+        monkeypatch.setattr(compiled, "LOADING_SECONDS", seconds)
+        fits.append(gradfit.fit(x, y, compiled=choice, **options).to_dict())
+    assert any(answers) == choice
+    assert fits[0] == fits[1]
+
+
 def test_streamed_mini_batches_run_without_the_compiler():
     script = """
 import numpy as np, gradfit, gradfit.solvers.textbook
-gradfit.solvers.textbook.COMPILED_CELLS = 0
+gradfit.solvers.textbook.LARGE_CELLS = 0
 print(gradfit.fit(np.arange(40), 2 * np.arange(40), batch_size=4).coefficients.round(2))
 """
     done = subprocess.run(
@@ -77,7 +93,7 @@ def test_numpy_and_the_kernels_agree(monkeypatch, form, options):
     x, y = correlated(np.random.default_rng(0), 300, 5)
     x[:, 0], x[::3, 1:], weights = x[:, 0] + 1e9, 0, 1 + np.arange(300) % 3
     monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", 2000 if "loss" in options else 2)
-    monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0)
+    monkeypatch.setattr("gradfit.passes.compiled.LEAST_SECONDS", 0)
     fits = []
     for seconds in (np.inf, 0):
         monkeypatch.setattr(compiled, "LOADING_SECONDS", seconds)

@@ -162,8 +162,8 @@ def route(request, monkeypatch):
     if request.param != "refined":
         monkeypatch.setattr("gradfit.routes.SMALL_CELLS", 0)
     if request.param == "compiled":
-        monkeypatch.setattr("gradfit.sources.arrays.COMPILED_CELLS", 0)
-        monkeypatch.setattr(block, "COMPILED_CELLS", 0)
+        monkeypatch.setattr("gradfit.passes.compiled.LEAST_SECONDS", 0)
+        monkeypatch.setattr(block, "LARGE_CELLS", 0)
         monkeypatch.setattr("gradfit.passes.compiled.LOADING_SECONDS", 0)
         monkeypatch.setattr(block, "_BLOCK_CELLS", 30)
 

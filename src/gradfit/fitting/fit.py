@@ -1,5 +1,7 @@
 """A finished fit, before it is assessed. Plain, absorbed, grouped and updated fits all end in one of these."""
 
+from functools import reduce
+
 from msgspec import Struct
 
 from gradfit.arrays import Floats
@@ -8,6 +10,7 @@ from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.model.extrapolation import extremes_of
 from gradfit.options import DescentOptions, EvaluationOptions
+from gradfit.passes.extremes import widest
 from gradfit.passes.sample import Sample
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
@@ -33,6 +36,8 @@ class Account(Struct, frozen=True):
     @classmethod
     def of(cls, source: Source, prepared: Prepared, *notes: Note, held_out: bool = False) -> "Account":
         assert prepared.summaries is not None
+        extremes = reduce(widest, (part.extremes for part in prepared.summaries.parts if part is not None))
+        numeric = prepared.plan.numeric_places
         return cls(
             prepared.passed_over + (source.count() if held_out else prepared.rows_read),
             source.weights is not None,
@@ -41,6 +46,7 @@ class Account(Struct, frozen=True):
             prepared.level_counts,
             prepared.extents,
             prepared.summaries.sample,
+            extremes[:, numeric] if numeric and extremes is not None else None,
         )
 
     def extremes_for(self, plan: Plan) -> Floats | None:

@@ -25,7 +25,7 @@ from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
 from gradfit.terms.extend import column_map
 from gradfit.terms.plan import Plan
 
-UPDATE_OPTIONS = ("weights", "tolerance", "threads", "dask", *REREADING)
+UPDATE_OPTIONS = ("weights", "tolerance", "threads", "compiled", "dask", *REREADING)
 _INFLATION = 10  # the root of a variance inflation factor
 
 

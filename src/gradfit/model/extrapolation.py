@@ -5,28 +5,16 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import Floats, Mask, Matrix, is_sparse
+from gradfit.passes.extremes import column_extremes
 from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 
 _OUTWARD = np.array([[-1.0], [1.0]])
 _FEW_ROWS = 64
-_SHORT_ROW, _LONG_ROW = 24, 2048
 
 
 def _numeric_terms(plan: Plan, x: Matrix) -> Matrix:
     return x if len(plan.numeric_places) == x.shape[1] else x[:, plan.numeric_places]
-
-
-def _extremes(x: Floats) -> tuple[Floats, Floats]:
-    """Of each column, NaN aside."""
-    fold = _LONG_ROW // x.shape[1]
-    if x.flags.c_contiguous and 1 < fold < len(x) // 12:
-        # NumPy is several times faster on long rows, so many are laid end to end.
-        long = x[: len(x) - len(x) % fold].reshape(-1, fold * x.shape[1])
-        x = np.concatenate([np.fmin.reduce(long), np.fmax.reduce(long), x[-fold:].ravel()]).reshape(-1, x.shape[1])
-    if x.shape[1] < _SHORT_ROW and x.strides[0] > x.strides[1]:
-        x = np.asfortranarray(x)
-    return np.fmin.reduce(x), np.fmax.reduce(x)
 
 
 def extremes_of(plan: Plan, x: Matrix) -> Floats | None:
@@ -34,7 +22,7 @@ def extremes_of(plan: Plan, x: Matrix) -> Floats | None:
     if not plan.numeric_places:
         return None
     x = _numeric_terms(plan, x)
-    return np.vstack([dense(x.min(0)), dense(x.max(0))] if is_sparse(x) else _extremes(x), dtype=float)
+    return np.vstack([dense(x.min(0)), dense(x.max(0))] if is_sparse(x) else column_extremes(x), dtype=float)
 
 
 def reach_of(plan: Plan, moments: object, rows: Any) -> Floats | None:
@@ -55,7 +43,7 @@ def outside(plan: Plan, reach: Floats | None, x: Matrix) -> Mask | None:
         return None
     terms = _numeric_terms(plan, x)
     if len(terms) > _FEW_ROWS and reach.ndim == 2:
-        low, high = _extremes(terms)
+        low, high = column_extremes(terms)
         if (low >= reach[0]).all() and (high <= reach[1]).all():
             return None
     far = (terms < reach[..., 0, :]) | (terms > reach[..., 1, :])

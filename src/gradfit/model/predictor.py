@@ -38,7 +38,7 @@ from gradfit.terms.expressions import Expression, columns_in, invertible
 if TYPE_CHECKING:
     import polars as pl
 
-PREDICT_OPTIONS = ("confidence", "weights", "unseen", *REREADING)
+PREDICT_OPTIONS = ("confidence", "weights", "unseen", "compiled", *REREADING)
 _UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 

@@ -170,6 +170,9 @@ class ReadingOptions:
 @dataclass(frozen=True)
 class MachineOptions:
     threads: int | None = _option(whole(1, limits.THREADS), "N", "Threads to use. Default: the CPUs allowed.")
+    compiled: bool | None = _option(
+        switch, "", "Use compiled kernels on large tables. Default: once they repay the wait."
+    )
     dask: Any = _option(
         lambda client: client, "ADDRESS", "A Dask scheduler's address, or local to start a cluster here."
     )

@@ -88,6 +88,7 @@ class ReadingKeywords(RereadingKeywords, total=False):
 
 class MachinesKeywords(TypedDict, total=False):
     threads: int | None
+    compiled: bool | None
     dask: Any
 
 
@@ -164,14 +165,17 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
 class PredictKeywords(RereadingKeywords, PredictionKeywords, total=False):
     confidence: float | None
     weights: str | ArrayLike | None
+    compiled: bool | None
 
 
 class ResidualsKeywords(RereadingKeywords, PredictionKeywords, total=False):
     pass
 
 
-class ScoreKeywords(RereadingKeywords, PredictionKeywords, MachinesKeywords, total=False):
+class ScoreKeywords(RereadingKeywords, PredictionKeywords, total=False):
     weights: str | ArrayLike | None
+    threads: int | None
+    dask: Any
 
 
 class UpdateKeywords(RereadingKeywords, MachinesKeywords, total=False):

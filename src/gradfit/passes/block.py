@@ -12,7 +12,7 @@ from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property, replace
 from gradfit.terms.matrix import Coded, dense, end_to_end, full_columns, minus, rows_of
 
-COMPILED_CELLS = 2_000_000  # a smaller table is never worth a compiled kernel, or a second thread
+LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
 CODED_ROWS = 2**14  # sums by code are quickest on runs whose vectors stay in the cache
 _BLOCK_CELLS = 4_000_000
@@ -27,7 +27,7 @@ class Block(Struct, frozen=True, dict=True):
     positions: range | Indexes  # where each row stands in the source, from 0
     weights: Floats | None = None
     clusters: Any = None  # a key for each row
-    compiled: bool = False  # the source is large enough for kernels to be considered
+    compiled: bool | None = None  # the option
     offset: Floats | None = None  # a part of each prediction that is given, and not fitted
 
     def __len__(self) -> int:
@@ -42,11 +42,17 @@ class Block(Struct, frozen=True, dict=True):
     def coded(self) -> bool:
         return isinstance(self.x, Coded)
 
+    @property
+    def unshifted(self) -> bool:
+        """Whether BLAS can take the rows where they lie, and they are so many that a copy would show in the time."""
+        plain = not self.sparse and self.weights is None and self.x.dtype == np.float64 and self.width > _NARROW
+        return plain and self.x.size > 4 * _SCRATCH_CELLS and min(self.x.strides) == self.x.itemsize
+
     def repays(self, kernel: str, seconds: float) -> bool:
         """Whether to wait for a compiled kernel that saves this long on each cell. It is compiled for each layout."""
         layout = self.sparse or (self.x.flags.c_contiguous, self.x.flags.f_contiguous)
         kind = kernel, self.x.dtype, layout, self.weights is None
-        return self.compiled and compiled.repays(kind, seconds * self.x.size)
+        return compiled.repays(kind, seconds * self.x.size, self.compiled)
 
     def tiled(self, kernel: str) -> bool:
         """`repays`, for the kernels that work on dense tiles. On wide blocks BLAS is as fast."""
@@ -113,7 +119,7 @@ class Block(Struct, frozen=True, dict=True):
         cells = self.x.size
         count = -(-cells // _BLOCK_CELLS)
         work = cells if self.sparse else cells * (1 + self.width / 50)  # a cell of a wide row takes longer
-        if work < COMPILED_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
+        if work < LARGE_CELLS or (not self.sparse and self.width >= THREADED_BLAS_WIDTH):
             return [self]
         return list(self.spans(-(-len(self) // (count + count % 2))))
 

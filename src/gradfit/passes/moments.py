@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes, Matrix
 from gradfit.passes.block import Block
+from gradfit.passes.extremes import widen, widest
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property
 from gradfit.terms.matrix import squared
@@ -26,12 +27,13 @@ class Moments(Struct, frozen=True, dict=True):
     sums: Floats  # Σ w (x − center)
     squares: Floats  # Σ w (x − center)²
     rounding: float = 0.0  # as a share of `squares`
+    extremes: Floats | None = None  # rows (lowest, highest) of the terms. NaN for a category; None for a CSR array.
 
     def moved(self, center: Floats) -> "Moments":
         move = self.center - center
         sums = self.sums + self.weight * move
         squares = self.squares + move * (self.sums + sums)
-        return Moments(self.rows, self.weight, center, sums, squares, self.rounding + 8 * UNIT)
+        return Moments(self.rows, self.weight, center, sums, squares, self.rounding + 8 * UNIT, self.extremes)
 
     def mean_with(self, other: "Moments | None" = None) -> Floats:
         if other is None:
@@ -42,8 +44,8 @@ class Moments(Struct, frozen=True, dict=True):
     def merge(self, other: "Moments") -> "Moments":
         center = self.mean_with(other)
         a, b = self.moved(center), other.moved(center)
-        sums, squares, rounding = a.sums + b.sums, a.squares + b.squares, max(a.rounding, b.rounding)
-        return Moments(a.rows + b.rows, a.weight + b.weight, center, sums, squares, rounding)
+        totals = a.rows + b.rows, a.weight + b.weight, center, a.sums + b.sums, a.squares + b.squares
+        return Moments(*totals, max(a.rounding, b.rounding), widest(a.extremes, b.extremes))
 
     @cached_property
     def spread(self) -> Floats:
@@ -70,6 +72,21 @@ def near_mean(block: Block) -> Floats:
     return block.without_fill(center)
 
 
+def lies_near_zero(block: Block, means: Floats, spreads: float) -> bool:
+    """Judging by a few rows, whether every term's mean is within so many spreads of zero."""
+    return bool((np.abs(means[TERMS]) < spreads * block.x[:: 1 + len(block) // 64].std(axis=0)).all())
+
+
+def target_alone(center: Floats) -> Floats:
+    """A center that leaves the terms as they are, which saves a shifted copy of the rows."""
+    return np.append(np.zeros(len(center) - 1), center[TARGET])
+
+
+def no_extremes(block: Block) -> Floats | None:
+    """For a pass to widen."""
+    return None if block.sparse and not block.coded else np.full((2, block.width), np.nan)
+
+
 def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered], center: Floats, spreads: float) -> Gathered:
     """What `gather` finds around `center`; or around the mean, if that turns out to be more than `spreads` from it.
 
@@ -87,20 +104,22 @@ def around_mean(block: Block, gather: Callable[[Block, Floats], Gathered], cente
 def measure(block: Block) -> Moments:
     """The moments of one block, in time proportional to its entries."""
     center = near_mean(block)
-    if not block.sparse and (np.abs(center[TERMS]) < NEAR_ZERO * block.x[:: 1 + len(block) // 16].std(axis=0)).all():
-        center[TERMS] = 0.0  # which saves a shifted copy of the rows
+    if not block.sparse and lies_near_zero(block, center, NEAR_ZERO):
+        center = target_alone(center)
     return around_mean(block, _measure_around, center, 2 * NEAR_ZERO)
 
 
 def _measure_around(block: Block, center: Floats) -> Moments:
     sums, squares = np.zeros((2, block.width + 1))
+    extremes = no_extremes(block)
     for part, x in block.centered(center[TERMS], 2**14):
         weights = part.weighted(np.ones(len(part)))
+        widen(extremes, part.x)
         sums[TERMS] += weights @ x
         squares[TERMS] += _squares(x, weights, plain=part.weights is None)
     y = block.net_y - center[TARGET]
     sums[TARGET], squares[TARGET] = block.weighted(y).sum(), block.weighted(y).dot(y)
-    return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT)
+    return Moments(len(block), block.weight, center, sums, squares, (min(len(block), 2**15) + 8) * UNIT, extremes)
 
 
 def _squares(x: Matrix, weights: Floats, plain: bool) -> Floats:

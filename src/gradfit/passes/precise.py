@@ -9,7 +9,6 @@ from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, sums_of
 from gradfit.passes.roles import PARAMETERS
-from gradfit.records import replace
 
 
 class PreciseTotals(Struct, frozen=True):
@@ -46,8 +45,8 @@ def precise_totals(block: Block, high: Floats, low: Floats, loss: ResidualLoss) 
 
 def _sums(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[double.Pair, Floats, int]:
     """Partial sums of the gradient, a row for each; the residuals; and the depth."""
-    # NumPy takes long enough here for a kernel to matter on any table, and fills in the zeros of a sparse one.
-    if not replace(block, compiled=True).repays("precise", 2e-8 * len(block) * block.width / max(block.x.size, 1)):
+    # NumPy fills in the zeros of a sparse one.
+    if not block.repays("precise", 2e-8 * len(block) * block.width / max(block.x.size, 1)):
         parts = [_with_numpy(part, z, high, low, loss) for part, z in block.shifted(np.zeros(block.width + 1))]
         highs, lows, residuals = zip(*parts, strict=True)
         return (np.array(highs), np.array(lows)), np.concatenate(residuals), 4 * len(block).bit_length()

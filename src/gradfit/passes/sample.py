@@ -22,6 +22,10 @@ def uniform(numbers: Indexes, seed: int) -> Floats:
     return np.asarray(((bits ^ (bits >> 31)) >> 11) * 2.0**-53)
 
 
+def kept_whole(block: Block) -> bool:
+    return len(block) * (block.width + 1) <= KEPT_CELLS
+
+
 class Sample(Struct, frozen=True, dict=True):
     """The first rows, and one row at random from each of many equal stretches."""
 
@@ -31,7 +35,7 @@ class Sample(Struct, frozen=True, dict=True):
 
     @classmethod
     def of(cls, block: Block) -> "Sample":
-        if len(block) * (block.width + 1) <= KEPT_CELLS:
+        if kept_whole(block):
             return cls(block.copy(), len(block))
         # A late block has only its share of the final sample, so no more than that is drawn.
         count = -(-_size(block) * len(block) // (int(block.positions[0]) + len(block)))

@@ -58,7 +58,7 @@ class Scores(Struct, frozen=True):
 
 def products(block: Block, scores: Scores) -> Floats:
     """Σ s sᵀ"""
-    if scores.ill_conditioned or not (block.compiled or block.sparse):
+    if scores.ill_conditioned or (not block.sparse and block.x.size < _CACHED_CELLS):
         return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
     slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
     weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)), offset=None)

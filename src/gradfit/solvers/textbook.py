@@ -13,10 +13,11 @@ from gradfit.descent import rules
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Objective, Point, Reason, Rule, descend
 from gradfit.descent.rules import OPTIMIZERS, Optimizer
+from gradfit.errors import InputError
 from gradfit.messages import counted, option
 from gradfit.options import DescentOptions
 from gradfit.passes import compiled
-from gradfit.passes.block import COMPILED_CELLS
+from gradfit.passes.block import LARGE_CELLS
 from gradfit.passes.gradient import longest_row
 from gradfit.records import replace
 from gradfit.solvers import batches
@@ -79,10 +80,12 @@ def _on_batches(
 ) -> Rule[Objective, Point, Any]:
     problem = cost.problem
     rows = cost.problem.whole
-    if rows is not None and problem.summary.rows * problem.size <= COMPILED_CELLS:  # NumPy takes a dense copy
+    if rows is not None and (rows.compiled is False or problem.shape.fits_in(LARGE_CELLS)):  # NumPy takes a dense copy
         seconds = optimizer.total * (1e-5 * len(rows) / size + 3e-9 * len(rows) * problem.size)
-        if not compiled.repays(("mini-batches", optimizer.rule, cost.loss.name), seconds):
+        if not compiled.repays(("mini-batches", optimizer.rule, cost.loss.name), seconds, rows.compiled):
             return batches.Epochs(cost, optimizer, rows, size, options)
+    if problem.rows is not None and problem.rows.head().map(lambda block: block.compiled is False).fold(max):
+        raise InputError(f"Mini-batches on a table this large need a kernel. Leave out {option('compiled', False)}.")
     from gradfit.solvers.compiled_batches import CompiledEpochs
 
     return CompiledEpochs(cost, optimizer, size, options)

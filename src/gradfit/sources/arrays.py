@@ -13,8 +13,8 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, unused_name
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import COMPILED_CELLS, joined
-from gradfit.passes.sample import Sample
+from gradfit.passes.block import LARGE_CELLS, joined
+from gradfit.passes.sample import Sample, kept_whole
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
 from gradfit.sources import numbers
@@ -43,6 +43,7 @@ class ArraySource(Source):
     threads: int
     notes: Sequence[Note] = ()
     keys: Keys | None = None  # once `data` is narrowed to the rows in use
+    compiled: bool | None = None
 
     def __post_init__(self) -> None:
         self.local = isinstance(self.data, Columns)
@@ -73,13 +74,13 @@ class ArraySource(Source):
                 keys = Keys.of([usable], self.plan, self.threads)
                 in_use = usable if keys.in_use is None else usable.where(keys.uses(usable))
                 notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
-                source = ArraySource(self.plan, in_use, len(in_use), self.weights, self.threads, keys=keys)
+                source = replace(self, data=in_use, rows=len(in_use), notes=(), keys=keys)
                 prepared = source.prepare(select, folds, True, spare, needs_summary)
                 return replace(prepared, rows_read=self.rows, notes=[*notes, *self.notes, *keys.notes], keys=keys)
         plan, data, matrix, whole = self.plan, self.data, self.matrix, None
         sparse = is_sparse(matrix)
-        large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= COMPILED_CELLS
-        encode = Encoder(plan, self.weights, compiled=large).for_fitting
+        large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= LARGE_CELLS
+        encode = Encoder(plan, self.weights, compiled=self.compiled).for_fitting
         matrix_free = is_matrix_free(plan.width, None if needs_summary else self.rows, sparse)
         as_given = matrix is not None and plan.plain and not select and matrix.dtype in (np.float64, np.float32)
         if isinstance(data, Columns) and as_given and (self.weights is None or data[self.weights].all()):
@@ -94,7 +95,8 @@ class ArraySource(Source):
         rows = rows if whole is None else in_memory(whole, self.threads)
         matrix_free |= bool(whole and spare and spare(plan.width, len(whole)))
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
-        summaries = rows.map(of).fold(FoldSummaries.merge)
+        shown = whole is not None and kept_whole(whole)  # the sample then gives the extremes, if they are wanted
+        summaries = rows.map(partial(of, extremes=not shown)).fold(FoldSummaries.merge)
         parts = [] if summaries is None else [part for part in summaries.parts if part is not None]
         if not all(math.isfinite(part.moments.squares.max()) for part in parts):
             self.check_finite()
@@ -137,7 +139,8 @@ def array_source(data: Any, y: Any, options: Options, threads: int, client: Any,
         plan = _plan(data, y, x, options, trained)
         clusters = [numbers.cluster_codes(way, x.shape[0]) for way in clusters]
         columns = _columns(plan, x, y, weights, *clusters, start=0)
-    return ArraySource(plan, columns, x.shape[0], None if weights is None else _weights_name(plan), threads)
+    weighing = None if weights is None else _weights_name(plan)
+    return ArraySource(plan, columns, x.shape[0], weighing, threads, compiled=options.machines.compiled)
 
 
 def _plan(data: Any, y: Any, x: Any, options: Options, trained: Plan | None) -> Plan:

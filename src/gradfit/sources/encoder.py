@@ -26,8 +26,7 @@ class Encoder(Struct, frozen=True):
     plan: Plan
     weights: str | None
     clusters: tuple[str, ...] = ()
-    sparse: bool = False
-    compiled: bool = False
+    compiled: bool | None = None
 
     def usable(self, columns: Columns) -> Columns:
         """Without the rows that lack a target, a weight above zero, or the features that the plan needs."""

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from gradfit import limits
 from gradfit.arrays import Matrix
-from gradfit.passes.block import COMPILED_CELLS
+from gradfit.passes.block import LARGE_CELLS
 from gradfit.passes.stream import LocalStream
 from gradfit.tables.kinds import frame_library
 from gradfit.terms.columns import Columns
@@ -118,7 +118,7 @@ def is_finite(columns: Columns, threads: int) -> bool:
     vectors = [column for column in columns.named.values() if column.dtype.kind == "f"]
     if (matrix := columns.matrix) is not None and matrix.dtype.kind == "f":
         vectors += [matrix.ravel("K")] if matrix.flags.forc else list(matrix.T)
-    if sum(map(len, vectors)) < COMPILED_CELLS:
+    if sum(map(len, vectors)) < LARGE_CELLS:
         return _have_finite_squares(vectors)
     # BLAS's own threads would go on spinning afterwards, and hold up the pass.
     shares = [[v[len(v) * at // threads : len(v) * (at + 1) // threads] for v in vectors] for at in range(threads)]

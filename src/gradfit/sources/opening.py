@@ -144,7 +144,7 @@ def _numeric_frame(
         columns = clusters.with_clusters(columns, request.clusters)
     check_names(plan)
     notes = [] if trained else far_off_values(columns, [*plan.features, *columns_in(plan.target)])
-    return ArraySource(plan, columns, frame.rows, request.weights, threads, notes)
+    return ArraySource(plan, columns, frame.rows, request.weights, threads, notes, compiled=options.machines.compiled)
 
 
 def _scan(

@@ -19,7 +19,7 @@ from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import entries_per_row, prefers_sparse
+from gradfit.terms.encode import entries_per_row
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
@@ -43,10 +43,10 @@ class FoldSummaries(Struct, frozen=True):
     sample: Sample | None
 
     @classmethod
-    def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool) -> "FoldSummaries":
+    def of(cls, block: Block, folds: Folds, matrix_free: bool, sample: bool, extremes: bool = True) -> "FoldSummaries":
         numbers = folds.of(block) if folds.count > 1 else None
         pieces = (block if numbers is None else block.where(numbers == fold) for fold in range(folds.count))
-        gather: Callable[[Block], Summary | Moments] = measure if matrix_free else summarize
+        gather: Callable[[Block], Summary | Moments] = measure if matrix_free else partial(summarize, extremes=extremes)
         return cls([None if piece is None else gather(piece) for piece in pieces], Sample.of(block) if sample else None)
 
     def merge(self, other: "FoldSummaries") -> "FoldSummaries":
@@ -63,7 +63,7 @@ def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
 def span_rows(plan: Plan, matrix: Matrix | None = None) -> int:
     """How many rows to encode at a time."""
     # A span with fewer rows than terms would be smaller than its own summary.
-    fewest = 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 and not prefers_sparse(plan) else 0
+    fewest = 2 * plan.width if plan.width <= SUMMARY_WIDTH // 2 and not plan.levels else 0
     return max(64, _SPAN_CELLS // (1 + entries_per_row(plan, matrix)), fewest)
 
 
@@ -98,6 +98,7 @@ class Source(ABC):
     local = True  # the rows are in, or pass through, this process
     matrix: Matrix | None = None  # the features, if they were given as one
     weights: str | None
+    compiled: bool | None = None
 
     @abstractmethod
     def count(self) -> int:
@@ -131,7 +132,7 @@ class Source(ABC):
 
     def encoded(self, plan: Plan, select: Select = ()) -> Stream[Encoded]:
         """The selected rows under a given plan, to be scored."""
-        return self.selected(plan, select).map(Encoder(plan, self.weights, sparse=prefers_sparse(plan)).for_scoring)
+        return self.selected(plan, select).map(Encoder(plan, self.weights, compiled=self.compiled).for_scoring)
 
     def clusters(self) -> Clusters:
         self.count()

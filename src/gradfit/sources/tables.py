@@ -10,7 +10,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import COMPILED_CELLS, joined
+from gradfit.passes.block import LARGE_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
 from gradfit.sources.clusters import with_clusters
@@ -25,7 +25,6 @@ from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Views, typed
-from gradfit.terms.encode import prefers_sparse
 from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
 from gradfit.terms.formula import wrapped_in
@@ -40,6 +39,7 @@ class TableSource(Source):
     def __init__(self, scan: LocalScan | DaskScan, request: Request, options: Options, observed: Observed | None):
         self._scan, self._request, self._options, self._observed = scan, request, options, observed
         self.paths, self.local, self.weights = scan.table.paths, isinstance(scan, LocalScan), request.weights
+        self.compiled = options.machines.compiled
         self._row_labels: list[str] = []
         self._planned = False  # after the first plan, the folds' own plans look for no further row labels
         self._types: dict[str, ColumnType] = {}
@@ -92,11 +92,10 @@ class TableSource(Source):
             spans = spans.map(partial(_with_weights, name=str(request.weights), expression=expression))
         return spans.map(partial(with_clusters, names=request.clusters)) if request.clusters else spans
 
-    def _encoder(self, plan: Plan, rows: int | None) -> Encoder:
-        """`rows` is None if the table is too large to have been counted."""
-        large = rows is None or rows * plan.width >= COMPILED_CELLS
-        sparse = prefers_sparse(plan) and (large or is_matrix_free(plan.width, rows, sparse=True))
-        return Encoder(plan, self.weights, self._request.clusters, sparse, compiled=large)
+    def _encoder(self, plan: Plan, one_pass: bool) -> Encoder:
+        """Parsing a file takes so much longer than one pass over it that the kernels would not repay their loading."""
+        compiled = bool(self.compiled) if self.paths and one_pass else self.compiled
+        return Encoder(plan, self.weights, self._request.clusters, compiled)
 
     def prepare(
         self,
@@ -139,16 +138,14 @@ class TableSource(Source):
         if request.trained is None and (keys or not select):
             self._check_idle_options(plan)
         count = planning.rows_used(used, plan)
-        encoder = self._encoder(plan, count if small else None)
         matrix_free = request.trained is None and is_matrix_free(
-            plan.width, None if needs_summary else count, encoder.sparse
+            plan.width, None if needs_summary else count, bool(plan.levels)
         )
         matrix_free |= self._spares(spare, plan, count if small else None)
-        if self.paths and not (repeatedly or matrix_free):  # one pass over a file does not repay loading the kernels
-            encoder = replace(encoder, compiled=False)
+        encoder = self._encoder(plan, one_pass=not (repeatedly or matrix_free))
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
-        held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else COMPILED_CELLS * small
-        if isinstance(rows, LocalStream) and count * (len(plan.terms) if encoder.sparse else plan.width) <= held:
+        held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else LARGE_CELLS * small
+        if isinstance(rows, LocalStream) and count * len(plan.terms) <= held:
             whole = joined(list(rows))
             rows = in_memory(whole, rows.threads)
         if small:
@@ -187,9 +184,8 @@ class TableSource(Source):
                 if draft.plan is None:
                     return draft, counted, None
             plan = draft.plan
-            # Parsing a file takes so much longer than summarizing it that the kernels would not repay their loading.
-            encoder = replace(self._encoder(plan, None), compiled=not self.paths)
-            matrix_free = is_matrix_free(plan.width, None, encoder.sparse) or self._spares(spare, plan, None)
+            encoder = self._encoder(plan, one_pass=True)
+            matrix_free = is_matrix_free(plan.width, None, bool(plan.levels)) or self._spares(spare, plan, None)
             survey = Survey(planner.tallying(draft), encoder, folds, matrix_free, self.local)
             tally, summaries = self.selected(plan, select).map(survey).reduce(Survey.merge)
             draft = planner.revised(draft, tally)

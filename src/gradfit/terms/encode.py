@@ -47,10 +47,6 @@ def faulty(faults: list[Fault], rows: int) -> Mask:
     return np.asarray(np.any([np.zeros(rows, dtype=bool), *(fault.rows for fault in faults)], axis=0))
 
 
-def prefers_sparse(plan: Plan) -> bool:
-    return bool(plan.levels)
-
-
 def entries_per_row(plan: Plan, matrix: Matrix | None = None) -> int:
     """About how many a row of the design matrix stores. `matrix` holds the features, if they were given as one."""
     return int(matrix.size // matrix.shape[0]) if plan.plain and matrix is not None and matrix.size else len(plan.terms)
@@ -121,7 +117,7 @@ def _codes(plan: Plan, name: str, given: Columns, faults: list[Fault]) -> Indexe
 @np.errstate(all="ignore")
 def _values(term: Term, numbers: Columns, given: Columns, faults: list[Fault]) -> Floats | None:
     """The product of a term's numeric factors. None if it has none."""
-    factors = [
+    factors: list[Any] = [
         given.incomplete([str(factor.of)]) * 1.0 if factor.kind == "missing" else computed(factor.of, numbers, faults)
         for factor in term
         if not factor.categorical
@@ -135,7 +131,7 @@ def _category(plan: Plan, index: int, codes: Mapping[str, Indexes], values: Floa
     sizes = [len(plan.levels[str(factor.of)]) for factor in factors]
     columns = np.full(sizes, -1)
     kept = columns[tuple(slice(int(factor.kind == "category"), None) for factor in factors)]
-    kept.flat = plan.starts[index] + np.arange(kept.size)
+    kept[...] = plan.starts[index] + np.arange(kept.size).reshape(kept.shape)
     joint = codes[str(factors[0].of)]
     for factor, size in zip(factors[1:], sizes[1:], strict=True):
         joint = joint * size + codes[str(factor.of)]

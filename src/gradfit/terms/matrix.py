@@ -60,8 +60,6 @@ class Coded(Struct, frozen=True):
     def size(self) -> int:
         return len(self.numbers) * (len(self.places) + len(self.categories))
 
-    nnz = size
-
     def __matmul__(self, slopes: Floats) -> Floats:
         total = self.numbers @ slopes[self.places]
         padded = np.concatenate([slopes, np.zeros_like(slopes[:1])])

@@ -73,7 +73,21 @@ def _multiply(products: Floats, tile: Floats, size: int, x: Matrix, following: i
 
 
 @kernel(reorder=False)
-def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tuple[Floats, int]:
+def _widen(extremes: Floats, tile: Floats, x: Matrix, start: int, count: int, center: Floats) -> None:
+    """Few tiles hold a new extreme, and a test for one is quicker than a search."""
+    for j in range(x.shape[1]):
+        low, high, inside = extremes[0, j] - center[j], extremes[1, j] - center[j], True
+        for i in range(_TILE):
+            inside &= (tile[1 + j, i] >= low) & (tile[1 + j, i] <= high)
+        if not inside:
+            for i in range(start, start + count):
+                extremes[0, j], extremes[1, j] = np.fmin(extremes[0, j], x[i, j]), np.fmax(extremes[1, j], x[i, j])
+
+
+@kernel(reorder=False)
+def products(
+    x: Matrix, y: Floats, weights: Floats | None, center: Floats, extremes: Floats | None
+) -> tuple[Floats, int]:
     rows, size = x.shape[0], x.shape[1] + 2
     tile = _aligned(size + 3, _TILE)
     total, recent = np.zeros((size + 3, size + 3)), np.zeros((size + 3, size + 3))
@@ -82,6 +96,8 @@ def products(x: Matrix, y: Floats, weights: Floats | None, center: Floats) -> tu
         if count < _TILE:
             tile[:] = 0.0
         _load(tile, x, start, count, center)
+        if extremes is not None:
+            _widen(extremes, tile, x, start, count, center)
         targets = y[start : start + count]
         for i in range(count):
             tile[0, i] = 1.0 if weights is None else np.sqrt(weights[start + i])

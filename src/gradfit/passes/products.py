@@ -1,0 +1,115 @@
+"""Σ w z zᵀ over a block, where z = [1, x − center, y − center], by the quickest way for its kind of matrix."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from gradfit.arrays import Floats
+from gradfit.passes.block import CODED_ROWS, Block
+from gradfit.passes.extremes import widen
+from gradfit.passes.roles import TARGET, TERMS
+from gradfit.records import replace
+from gradfit.terms.matrix import dense, minus
+
+Products = tuple[Floats, int]  # and the most additions that any one term goes through
+_SHIFTED_CELLS = 2**16
+_NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
+
+
+def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
+    """The center must be `without_fill`. Any `extremes` are widened on the way."""
+    if block.coded:
+        return _by_code(block, center, extremes)
+    if block.tiled("products"):
+        from gradfit.passes.compiled import kernels
+
+        return kernels.products(block.x, block.net_y, block.weights, center, extremes)
+    in_place = not _worth_filling_in(block) if block.sparse else block.unshifted and not center[TERMS].any()
+    return (_in_place if in_place else _of_a_copy)(block, center, extremes)
+
+
+def _worth_filling_in(block: Block) -> bool:
+    """Whether BLAS on the zeros too is quicker than SciPy on the entries. The figures are rough nanoseconds."""
+    cells, entries = len(block) * block.width, block.x.size
+    return bool(cells * (2 + block.width / 70) < 3e5 + entries * (30 + 6 * entries / len(block)))
+
+
+def _gram(z: Floats, rows: int) -> Floats:
+    """zᵀz, summed in runs of so many rows. One call takes them all, so that threads do not queue between them."""
+    whole, skipped = len(z) - len(z) % rows, int(z.shape[1] <= _NARROW)
+    left = z[:, skipped:]
+    gram = np.empty((z.shape[1],) * 2)
+    if len(z) <= rows:
+        np.matmul(left.T, z, out=gram[skipped:])
+    else:
+        runs = z[:whole].reshape(-1, rows, z.shape[1])
+        np.add.reduce(runs.swapaxes(1, 2)[:, skipped:] @ runs, out=gram[skipped:])
+        if whole < len(z):
+            gram[skipped:] += left[whole:].T @ z[whole:]
+    if skipped:
+        gram[0, 0], gram[0, 1:] = z[:, 0].dot(z[:, 0]), gram[1:, 0]
+    return gram
+
+
+def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
+    rows = max(1024, 4 * block.width)
+    at_once = max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows
+    products: Any = 0.0
+    for part, z in block.shifted(center, at_once):
+        widen(extremes, part.x)
+        if part.weights is not None:
+            z *= np.sqrt(part.weights)[:, None]
+        products += _gram(z, rows)
+    return products, min(rows, len(block)) + len(block) // rows + 1
+
+
+def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products:
+    """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
+    size, rows = block.width + 2, max(4096, 8 * block.width)
+    products, with_ends = np.zeros((size, size)), np.zeros((2, size))
+    for part in block.spans(rows):
+        x = minus(part.x, center[TERMS]) if part.sparse else part.x
+        ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
+        weighted = part.weighted(ends)
+        with_ends[:, 1:TARGET] += weighted @ x
+        with_ends[:, :: size - 1] += weighted @ ends.T
+        if part.sparse:
+            products[1:TARGET, 1:TARGET] += dense(x.T @ (x if part.weights is None else x.multiply(weighted[:1].T)))
+        else:
+            products[1:TARGET, 1:TARGET] += _gram(x, rows // 4)
+            widen(extremes, x)
+    products[[0, TARGET]] = with_ends
+    products[:, [0, TARGET]] = with_ends.T
+    return products, min(rows, len(block)) + len(block) // rows + 1
+
+
+def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
+    """Those of the numbers with one another are dense. The rest are sums by code, and by pair of codes."""
+    numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
+    among_numbers, depth = products_of(replace(block, x=block.x.numbers), center[numeric[1:] - 1])
+    places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
+    rows = max(CODED_ROWS, math.prod(sorted(map(len, places))[-2:]) // 4)
+    with_numbers: dict[int, Any] = defaultdict(float)
+    with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
+    for part in block.spans(rows):
+        widen(extremes, part.x)
+        x = minus(part.x, center[TERMS])
+        lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
+        for i, category in enumerate(x.categories):
+            sums = list(map(category.sums, lines))
+            squares = sums[0] if category.values is None else category.sums(category.times(part.weights))
+            with_numbers[i] += np.array([*sums, squares])
+            for j, earlier in enumerate(x.categories[:i]):
+                with_earlier[j, i] += category.sums_by(earlier.codes, len(earlier.columns), earlier.times(part.weights))
+    # Each of those was found once, and so is mirrored. The spare last place is for the baselines.
+    half = np.zeros((block.width + 3, block.width + 3))
+    for i, total in with_numbers.items():
+        half[numeric[:, None], places[i]] = total[:-1]
+        half[places[i], places[i]] = total[-1] / 2
+    for (j, i), total in with_earlier.items():
+        half[places[j][:, None], places[i]] = total
+    products = half[:-1, :-1] + half[:-1, :-1].T
+    products[numeric[:, None], numeric] = among_numbers
+    return products, max(depth, min(rows, len(block)) + len(block) // rows + 1)

@@ -1,0 +1,24 @@
+"""Each way to form a block's products gives the same summary, and the exact extremes."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from gradfit.passes.block import Block
+from gradfit.passes.moments import measure
+from gradfit.passes.summary import summarize
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("width", "mean"), [(3, 0), (14, 1), (14, 1e6), (40, 1)])
+def test_a_summary_has_the_covariances_and_the_extremes_of_its_rows(width, mean, order, compiled):
+    rows = 1_200_001 // width
+    cells = np.random.default_rng(0).normal(mean, 1, (rows, width + 1))
+    cells[-1, 0] += 9
+    x = np.asarray(cells[:, :-1].copy(), order=order)
+    block = Block(x, cells[:, -1].copy(), range(rows), compiled=compiled)
+    summary = summarize(block.span(0, rows - 7)).merge(summarize(block.span(rows - 7, rows)))
+    assert summary.moved(cells.mean(axis=0)).products[1:, 1:] / rows == approx(np.cov(cells.T, ddof=0), abs=1e-12)
+    for moments in (summary.moments, measure(block)):
+        assert np.array_equal(moments.extremes, [x.min(axis=0), x.max(axis=0)])
