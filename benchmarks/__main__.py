@@ -2,14 +2,14 @@
 
 import platform
 import sys
+import time
 import warnings
-from contextlib import nullcontext
 from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
 from benchmarks import arrays, everyday, files, objectives, panels, playground, standard_errors, sweep
-from benchmarks.timing import TARGETS, kernels
+from benchmarks.timing import TARGETS, THOROUGH
 from gradfit.passes.threads import allowed_cpus
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "first-fit": everyday.first_fit,
     "sweep": sweep.sweep,
     "frames": everyday.frames,
+    "categories": everyday.categories,
     "tall": lambda: arrays.dense(5_000_000, 20, 4),
     "medium": lambda: arrays.dense(500_000, 200, 2),
     "wide": lambda: arrays.dense(50_000, 2000, 1.7),
@@ -39,36 +40,26 @@ BENCHMARKS = {
     "median": objectives.median,
     "small-file": files.small_file,
     "medium-files": files.medium_files,
-    "categories": files.categories,
+    "category-files": files.categories,
     "large-file": files.large_file,
     "panels": lambda: panels.fixed_effects(("random", "ring", "movers"), (1_000_000, 10_000_000)),
     "more-panels": lambda: panels.fixed_effects(("map", "towns"), (1_000_000,)),
     "groups": panels.groups,
     "playground": playground.drag,
 }
-AS_INSTALLED = ("small", "ten-points", "one-row", "partial-fit", "small-objectives", "wide-penalties", "sweep")
+SLOW = {"growth": files.growth}  # run only if they are named, or with THOROUGH=1
+_LIBRARIES = "numpy numba polars pandas scikit-learn statsmodels glum fereg skglm celer dask dask-ml"
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
-        sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(BENCHMARKS)}.")
+    known = BENCHMARKS | SLOW
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(known)}.")
     blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
-    libraries = (
-        "numpy",
-        "numba",
-        "polars",
-        "pandas",
-        "scikit-learn",
-        "statsmodels",
-        "glum",
-        "skglm",
-        "celer",
-        "dask",
-        "dask-ml",
-    )
     print(f"{allowed_cpus()} CPUs, BLAS kernels {', '.join(blas)}, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version(name)}" for name in libraries))
-    for name in sys.argv[1:] or BENCHMARKS:
-        with nullcontext() if name in AS_INSTALLED else kernels(loaded=True):
-            BENCHMARKS[name]()
+    print(", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split()))
+    for name in sys.argv[1:] or (known if THOROUGH else BENCHMARKS):
+        start = time.perf_counter()
+        known[name]()
+        print(f"\n({name} took {time.perf_counter() - start:.0f} s)", flush=True)
     print("\n| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", *TARGETS, sep="\n")

@@ -1,5 +1,7 @@
 """Least squares on arrays."""
 
+from collections.abc import Callable
+
 import dask.array as da
 import numpy as np
 import statsmodels.api as sm
@@ -13,14 +15,12 @@ import gradfit
 from benchmarks.timing import (
     distance_from,
     extra_bytes,
-    kernels,
+    far_behind,
     least_squares,
-    load_kernels_after,
     race,
     table,
     target,
 )
-from gradfit.passes import compiled
 from gradfit.passes.dask import environment_restored
 
 
@@ -31,25 +31,27 @@ def dense(rows: int, columns: int, wanted: float) -> None:
         scaler = StandardScaler()
         return SGDRegressor(random_state=0).fit(scaler.fit_transform(x), y).coef_ / scaler.scale_
 
-    def without_kernels() -> np.ndarray:
-        with kernels(loaded=False):
-            return gradfit.fit(x, y).coefficients
+    def ours(compiled: bool) -> Callable[[], np.ndarray]:
+        return lambda: gradfit.fit(x, y, compiled=compiled).coefficients
 
     def read() -> None:
         x.ravel() @ x.ravel()
 
     peers = {
         "Ridge, cholesky": lambda: Ridge(alpha=0, solver="cholesky").fit(x, y).coef_,
-        "LinearRegression": lambda: LinearRegression().fit(x, y).coef_,
         "glum": lambda: GeneralizedLinearRegressor(family="normal", alpha=0).fit(x, y).coef_,
-        "statsmodels": lambda: sm.OLS(y, sm.add_constant(x)).fit().params[1:],
     }
-    beside = {"gradfit, with NumPy alone": without_kernels, "one read of the array": read}
-    beside |= {"SGDRegressor, scaled": scaled_sgd} if columns == 20 else {}
+    peers |= far_behind({"LinearRegression": lambda: LinearRegression().fit(x, y).coef_})
+    peers |= far_behind({"statsmodels": lambda: sm.OLS(y, sm.add_constant(x)).fit().params[1:]})
+    beside = {"gradfit, compiled": ours(True), "one read of the array": read}
+    beside |= far_behind({"SGDRegressor, scaled": scaled_sgd}) if columns == 20 else {}
     work, error = f"{rows:,} × {columns:,}", distance_from(least_squares(x, y), x.std(axis=0))
-    times = race(work, wanted, lambda: gradfit.fit(x, y).coefficients, peers, error, beside)
+    # By default, a process takes the kernels after many such fits. The row is for one that has done few.
+    times = race(work, wanted, ours(False), peers, error, beside)
     if columns == 20:
-        target(f"{work}, against one read", times["gradfit"] / times["one read of the array"], 3, most=True)
+        quickest = times["gradfit, compiled"]
+        target(f"{work}, compiled", min(times[name] for name in peers) / quickest, 12)
+        target(f"{work}, compiled, against one read", quickest / times["one read of the array"], 3, most=True)
         for order in "CF":
             x = np.asarray(x, order=order)
             extra = extra_bytes(lambda x=x: gradfit.fit(x, y))
@@ -57,7 +59,7 @@ def dense(rows: int, columns: int, wanted: float) -> None:
 
 
 def textbook() -> None:
-    x, y = table(1_000_000, 20)
+    x, y = table(200_000, 20)
     z = np.column_stack([np.ones(len(y)), x])
     rate, iterates = 1 / np.linalg.eigvalsh(z.T @ z / len(y))[-1], []
 
@@ -73,7 +75,7 @@ def textbook() -> None:
 
     first = ours()
     race(
-        "4,000 textbook steps on 1,000,000 × 20",
+        "4,000 textbook steps on 200,000 × 20",
         300,
         ours,
         {"NumPy loop": plain_loop},
@@ -132,7 +134,6 @@ def on_dask() -> None:
     with environment_restored(), LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster) as client:
         dx, dy = client.persist([da.from_array(x, (250_000, 20)), da.from_array(y, 250_000)])
         wait([dx, dy])
-        client.run(load_kernels_after, compiled.LOADING_SECONDS)  # as in this process
         race(
             "2,000,000 × 20 on two Dask workers",
             3,

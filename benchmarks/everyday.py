@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 import numpy as np
-from sklearn.linear_model import Lasso, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 
 import gradfit
 from benchmarks import jobs
@@ -36,9 +36,9 @@ def _plain(data: Data, wanted: float) -> None:
 
 
 def small() -> None:
-    for shape in ((10, 1), (100, 5), (1000, 10)):
-        _plain(Data(*shape), 1.5)
-    for rows in (10_000, 40_000, 150_000):
+    _plain(Data(10, 1), 1.5)
+    _plain(Data(100, 5), 2)
+    for rows in (1000, 10_000, 40_000, 150_000):
         _plain(Data(rows, 10), 2)
     for shape, wanted in (((2000, 90), 1), ((10_000, 100), 1), ((5000, 500), 1.2), ((10_000, 1000), 1.2)):
         _plain(Data(*shape), wanted)
@@ -77,6 +77,22 @@ def frames() -> None:
         race(f"score, {data}", 1.2, *jobs.score(data), lambda found, truth=r_squared: abs(found - truth))
     plain, robust = (timed(lambda options=options: data.fit(**options))[0] for options in ({}, {"std_errors": "hc1"}))
     target(f"HC1 errors against a plain fit, {data}", robust / plain, 4, most=True)
+
+
+def categories() -> None:
+    """The error is that of the numeric columns' slopes, against scikit-learn on dummies."""
+    shapes = {
+        (500, (5,)): 1,
+        (20_000, (10, 20, 30)): 2,
+        (600_000, (5, 12, 24, 50, 60, 150)): 2,
+        (2_000_000, (8, 40)): 2,
+    }
+    for (rows, levels), wanted in shapes.items():
+        for container in ("pandas, categorical", "pandas"):
+            data = Data(rows, 4, container, levels)
+            truth = LinearRegression(tol=1e-14).fit(*data.with_sparse_dummies()).coef_[:4]
+            error = _against(data, truth)
+            race(str(data), wanted, *jobs.least_squares(data), lambda slopes, error=error: error(slopes[:4]))
 
 
 def one_row() -> None:

@@ -3,7 +3,6 @@
 import compileall
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,12 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
-import statsmodels.formula.api as smf
 
 import gradfit
-from benchmarks.timing import distance_from, least_squares, race, table, target
+from benchmarks import jobs
+from benchmarks.timing import distance_from, far_behind, least_squares, race, table, target
 from gradfit.options import ReadingOptions
 from gradfit.tables import open_table
 
@@ -102,20 +100,11 @@ def medium_files() -> None:
 
 
 def categories() -> None:
-    (frame, x, y), random = _frame(1_000_000, 2), np.random.default_rng(1)
-    codes = random.integers(0, 50, (3, len(y)))
-    labels = np.array([f"level{number:02}" for number in range(50)])[codes]
-    frame = frame.with_columns(a=labels[0], b=labels[1], c=labels[2], y=(y + np.sin(codes).sum(axis=0)).round(6))
-    dummies = [code[:, None] == np.arange(1, 50) for code in codes]
-    error = distance_from(least_squares(np.column_stack([x, *dummies]), frame["y"].to_numpy())[:2], x.std(axis=0))
-    with tempfile.TemporaryDirectory() as folder:
-        frame.write_csv(path := Path(folder, "categories.csv"))
-
-        def peer() -> np.ndarray:
-            return smf.ols("y ~ column_0 + column_1 + a + b + c", pd.read_csv(path)).fit().params.to_numpy()[-2:]
-
-        work = "1,000,000 rows with three categories of 50 levels"
-        race(work, 5, lambda: gradfit.fit(path, target="y").coefficients[:2], {"pandas + statsmodels": peer}, error)
+    """In this process."""
+    for rows, levels, wanted in ((45_000, (5, 20), 1), (1_000_000, (50, 50, 50), 2)):
+        with tempfile.TemporaryDirectory() as folder:
+            data = jobs.Data(rows, 5, "CSV", levels, folder=Path(folder))
+            race(f"{data}, {data.table.stat().st_size / 1e6:.0f} MB", wanted, *jobs.least_squares(data))
 
 
 def _reading(path: Path) -> None:
@@ -140,31 +129,29 @@ def _growth(name: str, once: list[object], tenfold: list[object]) -> None:
 
 
 def large_file() -> None:
-    """Takes 12 GB of temporary files."""
     frame, x, y = _frame(5_000_000, 20)
     error = distance_from(least_squares(x, y), x.std(axis=0))
     del x, y
     for kind in ("csv", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
-            once, tenfold, model = Path(folder, f"once.{kind}"), Path(folder, f"tenfold.{kind}"), Path(folder, "m.json")
-            getattr(frame, f"write_{kind}")(once)
+            getattr(frame, f"write_{kind}")(path := Path(folder, f"table.{kind}"))
             os.sync()  # or writing it out would slow whoever runs first
-            peers = {
-                "pandas + LinearRegression": lambda path=once: _script(_PANDAS, path),
-                "Polars + Ridge": lambda path=once: _script(_POLARS, path),
-            }
-            work = f"A 5,000,000 × 20 {kind} file of {once.stat().st_size / 1e9:.2f} GB, whole process"
-            race(work, 2 if kind == "csv" else 1, lambda path=once: _fit(path), peers, error)
+            peers = {"Polars + Ridge": partial(_script, _POLARS, path)}
+            peers |= far_behind({"pandas + LinearRegression": partial(_script, _PANDAS, path)})
+            work = f"A 5,000,000 × 20 {kind} file of {path.stat().st_size / 1e9:.2f} GB, whole process"
+            race(work, 2 if kind == "csv" else 1, partial(_fit, path), peers, error)
             if kind == "csv":
-                _reading(once)
-                with once.open("rb") as source, tenfold.open("wb") as copy:
-                    for repeat in range(10):
-                        source.seek(0)
-                        if repeat:
-                            source.readline()
-                        shutil.copyfileobj(source, copy)
-            else:
-                pl.concat([frame.lazy()] * 10).sink_parquet(tenfold)
+                _reading(path)
+
+
+def growth() -> None:
+    """Takes 12 GB of temporary files."""
+    frame = _frame(5_000_000, 20)[0].lazy()
+    for kind in ("csv", "parquet"):
+        with tempfile.TemporaryDirectory() as folder:
+            once, tenfold, model = Path(folder, f"once.{kind}"), Path(folder, f"tenfold.{kind}"), Path(folder, "m.json")
+            getattr(frame, f"sink_{kind}")(once)
+            getattr(pl.concat([frame] * 10), f"sink_{kind}")(tenfold)
             os.sync()
             fit = ["--target", "y", "--threads", 2, "--save", model]
             _growth(f"fit, {kind}", ["fit", once, *fit], ["fit", tenfold, *fit])

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import celer
+import fereg
 import numpy as np
 import pandas as pd
 import polars as pl
 import skglm
 import statsmodels.api as sm
+from glum import GeneralizedLinearRegressor
 from scipy import sparse
 from sklearn import linear_model as sk
+from sklearn.preprocessing import OneHotEncoder
 
 import gradfit
 from benchmarks.timing import Calls, table
@@ -21,6 +24,7 @@ from gradfit.sklearn import GradientDescentRegressor
 
 ARRAYS = ("array", "array, F order", "float32")
 TABLES = ("pandas", "Polars", "CSV", "Parquet")
+_MOST_DUMMIES = 30_000_000  # cells. Past this, a peer that needs them written out is far behind glum.
 
 
 @dataclass
@@ -57,26 +61,55 @@ class Data:
         codes = [random.permutation(self.rows) % count for count in self.levels]
         labels = {f"g{j}": pl.Series(code).cast(str).str.zfill(2) + "th" for j, code in enumerate(codes)}
         frame = pl.DataFrame(x, orient="row").with_columns(**labels, y=y + sum(map(np.sin, codes)))
+        if self.container == "pandas, categorical":
+            return frame.to_pandas().astype(dict.fromkeys(labels, "category"))
         if self.container in ("pandas", "Polars"):
             return frame.to_pandas() if self.container == "pandas" else frame
         assert self.folder is not None
         getattr(frame, f"write_{self.container.lower()}")(path := self.folder / f"table.{self.container.lower()}")
         return path
 
+    @property
+    def tabular(self) -> bool:
+        return self.container not in (*ARRAYS, "sparse")
+
+    @property
+    def categories(self) -> list[str]:
+        return [f"g{j}" for j in range(len(self.levels))]
+
     def fit(self, **options: Any) -> gradfit.Result:
-        if self.container in TABLES:
+        if self.tabular:
             return gradfit.fit(self.table, target="y", **options)
         return gradfit.fit(*self.arrays, **options)
 
+    def frame(self) -> Any:
+        return getattr(pl, f"read_{self.container.lower()}")(self.table) if isinstance(self.table, Path) else self.table
+
+    def for_glum(self) -> tuple[Any, Any]:
+        """X, with categorical columns, and y."""
+        if not self.levels:
+            return self.for_peers()
+        if isinstance(frame := self.frame(), pd.DataFrame):
+            x = frame.drop(columns="y")
+            return x if "categorical" in self.container else x.astype(
+                dict.fromkeys(self.categories, "category")
+            ), frame["y"]
+        kinds = {name: pl.Enum(frame[name].unique().sort()) for name in self.categories}
+        return frame.drop("y").cast(kinds).to_pandas(), frame["y"].to_numpy()
+
+    def with_sparse_dummies(self) -> tuple[Any, Any]:
+        x, frame = self.arrays[0], self.frame()
+        dummies = OneHotEncoder(drop="first").fit_transform(frame[self.categories])
+        return sparse.hstack([x, dummies], format="csr"), frame["y"]
+
     def for_peers(self) -> tuple[Any, Any]:
         """X and y. Reading a file and coding its categories are part of a peer's work."""
-        if self.container not in TABLES:
+        if not self.tabular:
             return self.arrays
-        frame, names = self.table, [f"g{j}" for j in range(len(self.levels))]
+        frame, names = self.frame(), self.categories
         if isinstance(frame, pd.DataFrame):
             x = frame.drop(columns="y")
             return pd.get_dummies(x, drop_first=True, dtype=float) if names else x, frame["y"]
-        frame = getattr(pl, f"read_{self.container.lower()}")(frame) if isinstance(frame, Path) else frame
         x = frame.drop("y")
         x = x.to_dummies(names, drop_first=True) if names else x
         return x.to_numpy(), frame["y"].to_numpy()
@@ -95,6 +128,25 @@ def _fitted(data: Data, **peers: Any) -> Calls:
     return {name: lambda peer=peer: peer.fit(*data.for_peers()).coef_ for name, peer in peers.items()}
 
 
+def _glum(data: Data, **options: Any) -> Calls:
+    """On categorical columns, where it is quickest."""
+    peer = GeneralizedLinearRegressor(**{"family": "normal", "alpha": 0, "drop_first": True} | options)
+    return {"glum": lambda: peer.fit(*data.for_glum()).coef_}
+
+
+def _fereg(data: Data, fit: Any = fereg.feols, after: str = "", **options: Any) -> Calls:
+    """It takes only tables. A formula of thousands of terms is more than its parser can nest."""
+    if not data.tabular or data.columns > 200 or data.rows * sum(data.levels) > _MOST_DUMMIES:
+        return {}
+    formula = f"y ~ {' + '.join([*(f'column_{j}' for j in range(data.columns)), *data.categories])}{after}"
+    lean = {"lean": True, "copy_data": False, "store_data": False}
+    return {"fereg": lambda: fit(formula, data.frame(), **lean, **options).coef().to_numpy()[1:]}
+
+
+def _with_categories(data: Data, **options: Any) -> Calls:
+    return _glum(data, **options) if data.levels else {}
+
+
 def _slopes(data: Data, **options: Any) -> Callable[[], Any]:
     return lambda: data.fit(**options).coefficients
 
@@ -106,26 +158,34 @@ def _with_ones(data: Data) -> tuple[np.ndarray, np.ndarray]:
 
 def least_squares(data: Data) -> Job:
     ridge = sk.Ridge(0, solver="sparse_cg", tol=1e-10) if data.container == "sparse" else sk.Ridge(0, solver="cholesky")
-    return _slopes(data), _fitted(data, Ridge=ridge, LinearRegression=sk.LinearRegression())
+    if data.rows * sum(data.levels) > _MOST_DUMMIES:
+        return _slopes(data), _glum(data)
+    peers = _with_categories(data) | _fitted(data, Ridge=ridge, LinearRegression=sk.LinearRegression()) | _fereg(data)
+    return _slopes(data), peers
 
 
 def ridge(data: Data) -> Job:
-    return _slopes(data, l2=0.1, penalty_scale="raw"), _fitted(data, Ridge=sk.Ridge(0.1 * data.rows, tol=1e-10))
+    peers = _with_categories(data, alpha=0.1, l1_ratio=0) | _fitted(data, Ridge=sk.Ridge(0.1 * data.rows, tol=1e-10))
+    return _slopes(data, l2=0.1, penalty_scale="raw"), peers
 
 
 def lasso(data: Data) -> Job:
     l1, many = data.strength, data.rows * data.columns > 100_000
     peers = {"Lasso": sk.Lasso(l1)} | ({"skglm": skglm.Lasso(l1), "celer": celer.Lasso(l1)} if many else {})
-    return _slopes(data, l1=l1, penalty_scale="raw"), _fitted(data, **peers)
+    return _slopes(data, l1=l1, penalty_scale="raw"), _with_categories(data, alpha=l1, l1_ratio=1) | _fitted(
+        data, **peers
+    )
 
 
 def elastic_net(data: Data) -> Job:
     half = data.strength / 2
-    return _slopes(data, l1=half, l2=half, penalty_scale="raw"), _fitted(data, ElasticNet=sk.ElasticNet(2 * half))
+    peers = _with_categories(data, alpha=2 * half, l1_ratio=0.5) | _fitted(data, ElasticNet=sk.ElasticNet(2 * half))
+    return _slopes(data, l1=half, l2=half, penalty_scale="raw"), peers
 
 
 def nonnegative(data: Data) -> Job:
-    return _slopes(data, nonnegative=True), _fitted(data, LinearRegression=sk.LinearRegression(positive=True))
+    peers = _with_categories(data, lower_bounds=0) | _fitted(data, LinearRegression=sk.LinearRegression(positive=True))
+    return _slopes(data, nonnegative=True), peers
 
 
 def lasso_search(data: Data) -> Job:
@@ -151,18 +211,30 @@ def robust_errors(data: Data) -> Job:
         fit = sm.OLS(*_with_ones(data)).fit(cov_type="HC1")
         return fit.params[1:] + 0 * fit.bse[1:]
 
-    return _slopes(data, std_errors="hc1"), {"statsmodels": peer}
+    def by_glum() -> np.ndarray:
+        return (
+            GeneralizedLinearRegressor(alpha=0, drop_first=True)
+            .fit(*data.for_glum(), store_covariance_matrix=True)
+            .coef_
+        )
+
+    peers = _fereg(data, vcov="hetero") | ({"glum": by_glum} if data.levels else {}) | {"statsmodels": peer}
+    return _slopes(data, std_errors="hc1"), peers
 
 
 def predict(data: Data) -> Job:
     ours, peer = data.fit(), sk.Ridge(0).fit(*data.for_peers())
-    new = data.table if data.container in TABLES else data.arrays[0]
-    return lambda: ours.predict(new), {"scikit-learn": lambda: peer.predict(data.for_peers()[0])}
+    new = data.table if data.tabular else data.arrays[0]
+    peers = {"scikit-learn": lambda: peer.predict(data.for_peers()[0])}
+    if data.levels:
+        glum = GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(*data.for_glum())
+        peers["glum"] = lambda: glum.predict(data.for_glum()[0])
+    return lambda: ours.predict(new), peers
 
 
 def score(data: Data) -> Job:
     ours, peer = data.fit(), sk.Ridge(0).fit(*data.for_peers())
-    new = [data.table] if data.container in TABLES else data.arrays
+    new = [data.table] if data.tabular else data.arrays
     return lambda: ours.score(*new).r_squared, {"scikit-learn": lambda: peer.score(*data.for_peers())}
 
 

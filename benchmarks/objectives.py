@@ -6,10 +6,11 @@ import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
+from scipy.stats import norm
 from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, Ridge
 
 import gradfit
-from benchmarks.timing import distance_from, extra_bytes, race, table, target
+from benchmarks.timing import THOROUGH, distance_from, extra_bytes, far_behind, race, table, target
 
 
 def sparse_ridge() -> None:
@@ -30,7 +31,7 @@ def sparse_ridge() -> None:
 
     peers = {
         f"Ridge, {solver}": lambda solver=solver: Ridge(1, solver=solver, tol=1e-10).fit(x, y).coef_
-        for solver in ("lsqr", "sparse_cg")
+        for solver in ("lsqr", *["sparse_cg"] * THOROUGH)
     }
     race("Sparse ridge, 1,000,000 × 100,000", 8, ours, peers, distance_from(truth, np.sqrt(squares / rows - means**2)))
     size = x.data.nbytes + x.indices.nbytes + x.indptr.nbytes
@@ -69,15 +70,25 @@ def lasso_path() -> None:
     race("Lasso, 100 strengths × 5 folds", 10, ours, {"LassoCV": peer}, error)
 
 
+def _reweighted(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Huber's estimate by reweighted least squares, with the scale from the median residual, as in statsmodels."""
+    theta, weights = np.zeros(x.shape[1]), np.ones(len(y))
+    for _ in range(30):
+        weighted = x.T * weights
+        theta += np.linalg.solve(weighted @ x, weighted @ (y - x @ theta))
+        sizes = np.abs(y - x @ theta)
+        delta = 1.345 * np.median(sizes) / norm.ppf(0.75)
+        weights = delta / np.maximum(sizes, delta)
+    return theta
+
+
 def huber() -> None:
     x, y = table(1_000_000, 20, wild=True)
     spreads, design = x.std(axis=0), sm.add_constant(x)
     standardized = (x - x.mean(axis=0)) / spreads
-    truth = sm.RLM(y, design).fit(conv="coefs", tol=1e-12, maxiter=500).params[1:]
-    peers = {
-        "HuberRegressor": lambda: HuberRegressor(alpha=0).fit(standardized, y).coef_ / spreads,
-        "RLM": lambda: sm.RLM(y, design).fit().params[1:],
-    }
+    truth = _reweighted(sm.add_constant(standardized), y)[1:] / spreads
+    peers = {"HuberRegressor": lambda: HuberRegressor(alpha=0).fit(standardized, y).coef_ / spreads}
+    peers |= far_behind({"RLM": lambda: sm.RLM(y, design).fit().params[1:]})
     race(
         "Huber, 1,000,000 × 20",
         15,

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 import gradfit
 from benchmarks.timing import race, table
 
-SIZES = {(1000, 10): 1, (1_000_000, 20): 5}  # and the lead that is wanted at each
+SIZES = {(1000, 10): 1, (300_000, 20): 5}  # and the lead that is wanted at each
 
 
 def _race(kind: str, x: np.ndarray, y: np.ndarray, options: dict[str, Any], peer: Callable[[], Any]) -> None:

@@ -1,50 +1,50 @@
 """Timing, the test data, and the reference answer."""
 
 import math
+import os
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from gradfit.passes import compiled
-
 Calls = dict[str, Callable[[], Any]]
 TARGETS: list[str] = []
+THOROUGH = bool(os.environ.get("THOROUGH"))  # also time the peers that are known to be far behind the fastest
 _CALLS, _LEAST_SECONDS = 6, 0.1
+_COMPILING = ("gradfit", "skglm", "pyfixest")  # a first call of these may be spent in Numba
 
 
-def timed(call: Callable[[], Any], seconds: float = 10.0) -> tuple[float, Any]:
+def timed(call: Callable[[], Any], seconds: float = 2.0, once_past: float = 10.0) -> tuple[float, Any]:
     """The best of six calls, or of more if they are brief, or of two if they pass `seconds`. The first warms up.
 
-    A call of over 20 seconds is made once.
+    A call that takes longer than `once_past` is made once.
     """
-    time.sleep(0.2)  # until the BLAS threads of the call before have stopped spinning
+    time.sleep(0.15)  # until the BLAS threads of the call before have stopped spinning
     times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < (seconds if len(times) < _CALLS else _LEAST_SECONDS):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-        if times[0] > 20:
+        if times[0] > once_past:
             break
     return min(times), result
 
 
-def load_kernels_after(seconds: float) -> None:
-    compiled.LOADING_SECONDS = seconds
+def time_peers(peers: Calls, seconds: float = 2.0) -> Iterator[tuple[str, float, Any]]:
+    """A peer that takes over a second, and three times as long as an earlier one, is not given a second call."""
+    fastest = math.inf
+    for name, call in peers.items():
+        once_past = 60.0 if name.startswith(_COMPILING) else min(10.0, max(1.0, 3 * fastest))
+        taken, result = timed(call, seconds, once_past)
+        fastest = min(fastest, taken)
+        yield name, taken, result
 
 
-@contextmanager
-def kernels(loaded: bool) -> Iterator[None]:
-    """As in a process that has done enough large fits to repay the compiled kernels, or in one that never will."""
-    usual = compiled.LOADING_SECONDS
-    load_kernels_after(0 if loaded else math.inf)
-    try:
-        yield
-    finally:
-        load_kernels_after(usual)
+def far_behind(peers: Calls) -> Calls:
+    return peers if THOROUGH else {}
 
 
 def target(work: str, measured: float, wanted: float, unit: str = "×", most: bool = False) -> None:
@@ -63,11 +63,11 @@ def race(
     error: Any = None,
     beside: Calls | None = None,
 ) -> dict[str, float]:
-    """Time gradfit against the fastest of its peers. Those `beside` are only reported."""
+    """Time gradfit against the fastest of its peers. Name the quickest first. Those `beside` are only reported."""
     print(f"\n{work}\n\n| | Seconds | Error |\n| --- | --- | --- |")
     times = {}
-    for name, call in {"gradfit": ours, **peers, **(beside or {})}.items():
-        times[name], result = timed(call)
+    for name, seconds, result in chain(*map(time_peers, ({"gradfit": ours}, peers, beside or {}))):
+        times[name] = seconds
         print(
             f"| {name} | {times[name]:.3g} | {'' if result is None or error is None else f'{error(result):.1e}'} |",
             flush=True,
