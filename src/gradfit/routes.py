@@ -23,6 +23,8 @@ LITERAL_CELLS = 5000  # a textbook step on the rows is as quick as on the summar
 COSTLY_QR = 1e8  # rows × terms²: from here a QR pass takes longer than eigenvectors and a check of them
 WOODBURY_ROWS = 2000  # the products of so many rows are factored in the time of a few dozen passes
 WOODBURY_CELLS = 30_000_000  # the most that sparse rows are filled in for that: 240 MB
+SAMPLE_ROWS_A_TERM = 30  # with so many, a sample's Hessian makes each gradient step gain about a digit
+SAMPLED_CELLS = 200_000  # on a smaller table, Newton steps make fewer calls and are quicker
 
 
 class Shape(Struct, frozen=True):
@@ -53,6 +55,13 @@ class Shape(Struct, frozen=True):
     @property
     def qr_is_costly(self) -> bool:
         return self.rows is not None and self.rows * self.terms**2 > COSTLY_QR and self.rows > 4 * self.terms
+
+    @property
+    def sample_rows(self) -> int:
+        """For a likelihood's preconditioner; 0 if a sample would be too much of the table to save anything."""
+        rows = self.rows or 0
+        sample = max(SAMPLE_ROWS_A_TERM * (self.terms + 1), rows // 32)
+        return sample if 3 * sample <= rows and not self.fits_in(SAMPLED_CELLS) else 0
 
     @property
     def suits_woodbury(self) -> bool:

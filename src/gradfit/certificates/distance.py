@@ -26,14 +26,29 @@ _SURE_SHARE = 0.5  # of a row's curvature, which the bound counts on
 
 
 def distance_bound(
-    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, quick: bool = False
+    point: MeasuredPoint,
+    hessian: Hessian,
+    penalty: Penalty,
+    scaling: Scaling,
+    tolerance: float,
+    quick: bool = False,
+    growth: float = 1.0,
 ) -> Certificate:
-    """For a cost that curves everywhere at least as much as `hessian`. A `quick` one makes no second factorization."""
-    return _bound(point, hessian, penalty, scaling, tolerance, _NORMS[:-1] if quick else _NORMS)[0]
+    """For a cost that curves everywhere at least as much as `hessian`. A `quick` one makes no second factorization.
+
+    On the way to the optimum, the gradient may change `growth` times as much as `hessian` says.
+    """
+    return _bound(point, hessian, penalty, scaling, tolerance, _NORMS[:-1] if quick else _NORMS, growth)[0]
 
 
 def _bound(
-    point: MeasuredPoint, hessian: Hessian, penalty: Penalty, scaling: Scaling, tolerance: float, norms: Sequence[Norm]
+    point: MeasuredPoint,
+    hessian: Hessian,
+    penalty: Penalty,
+    scaling: Scaling,
+    tolerance: float,
+    norms: Sequence[Norm],
+    growth: float = 1.0,
 ) -> tuple[Certificate, float]:
     """Also √(eᵀHe), the root-mean-square error of the predictions."""
     z = point.theta
@@ -46,7 +61,7 @@ def _bound(
             # A parameter on a kink or bound is known to belong there only if no error of this size could move it off.
             below, above = penalty.slopes(point)
             doubtful = ~free & (
-                np.minimum(-below, above) < point.noise + hessian.sizes * (energy + point.residual_noise)
+                np.minimum(-below, above) < point.noise + growth * hessian.sizes * (energy + point.residual_noise)
             )
             if doubtful.any():
                 free = free | doubtful
@@ -56,7 +71,7 @@ def _bound(
         certificate = Certificate(error / max(1.0, scaling.size(z) - error), "bound", tolerance)
         # A sharper norm takes more work, and gains no more than a factor of the size.
         if norms[1:] and 1 < certificate.error / tolerance < len(z):
-            return _bound(point, hessian, penalty, scaling, tolerance, norms[1:])
+            return _bound(point, hessian, penalty, scaling, tolerance, norms[1:], growth)
         return certificate, energy
     return Certificate(math.inf, "bound", tolerance), math.inf
 
@@ -112,9 +127,20 @@ def _sure_curvatures(r: Floats, weights: Number, loss: ResidualLoss, movement: f
     return np.asarray(counted * (np.minimum(loss.curvature(r - margin), loss.curvature(r + margin)) >= counted))
 
 
-def ridge_bound(point: Point, penalty: Penalty, scaling: Scaling, tolerance: float) -> Certificate:
-    """With no Hessian at hand: the ridge is a floor under the curvature of every slope, and the intercept's is 1."""
-    floor = np.append(1.0, penalty.l2[1:])[penalty.movable] / (scaling.stretch if scaling.centered else 1.0) ** 2
+def ridge_bound(
+    point: Point,
+    penalty: Penalty,
+    scaling: Scaling,
+    tolerance: float,
+    intercept: float = 1.0,
+    stretch: float | None = None,
+) -> Certificate:
+    """With no Hessian at hand: the ridge is a floor under the curvature of every slope.
+
+    The `intercept` has its own curvature. `stretch` is 1 + the length of the columns' means, weighted by curvature.
+    """
+    stretch = (stretch or scaling.stretch) if scaling.centered else 1.0
+    floor = np.append(intercept, penalty.l2[1:])[penalty.movable] / stretch**2
     if not floor.all():
         return Certificate(math.inf, "bound", tolerance)
     slopes = np.abs(penalty.subgradient(point))

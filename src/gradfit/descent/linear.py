@@ -11,7 +11,7 @@ class MeanLoss:
     """J(θ) = (1/m) Σ ℓ(xᵢ·θ, yᵢ), whose gradient is (1/m) Σ ℓ′(xᵢ·θ, yᵢ) xᵢ.
 
     For an intercept, `x` has a column of ones. With weights, each term is multiplied by its weight, and m is their sum.
-    `factor` scales the whole cost: 2 makes the squared loss the mean squared error.
+    `factor` scales the whole cost: 2 makes the squared loss the mean squared error. An `offset` is added to xᵢ·θ.
 
     >>> point = MeanLoss(np.array([[1.0, 1], [1, 2]]), np.array([2.0, 4])).at(np.zeros(2))
     >>> point.cost, point.gradient.tolist()
@@ -19,23 +19,33 @@ class MeanLoss:
     """
 
     def __init__(
-        self, x: Floats, y: Floats, loss: Loss = SQUARED, weights: Floats | None = None, factor: float = 1.0
+        self,
+        x: Floats,
+        y: Floats,
+        loss: Loss = SQUARED,
+        weights: Floats | None = None,
+        factor: float = 1.0,
+        offset: Floats | None = None,
     ) -> None:
         self.x = x
         self.y = y
         self.loss = loss
         self.weights = weights
+        self.offset = offset
         self._share = factor / (len(y) if weights is None else float(weights.sum()))
 
     def at(self, theta: Floats) -> Point:
-        eta = self.x.dot(theta)
+        eta = self._predictions(theta)
         total = self._weighted(self.loss.value(eta, self.y)).sum()
         slopes = self._weighted(self.loss.derivative(eta, self.y))
         return Point(theta, float(total) * self._share, slopes.dot(self.x) * self._share)
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
-        curvatures = self._weighted(self.loss.curvature(self.x.dot(point.theta), self.y))
+        curvatures = self._weighted(self.loss.curvature(self._predictions(point.theta), self.y))
         return np.asarray((curvatures * self.x.dot(direction)).dot(self.x) * self._share)
+
+    def _predictions(self, theta: Floats) -> Floats:
+        return np.asarray(self.x.dot(theta) if self.offset is None else self.x.dot(theta) + self.offset)
 
     def _weighted(self, terms: Floats) -> Floats:
         return terms if self.weights is None else terms * self.weights

@@ -1,5 +1,7 @@
 """Newton's method for any smooth convex loss: step to the lowest point of the local quadratic, with a line search."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol
 
@@ -9,14 +11,15 @@ from .active_set import ActiveSetNewton
 from .loop import AnyPoint, Point, descend
 from .penalty import Penalty
 from .quadratic import Invertible, Quadratic
-from .vectors import UNIT, Floats
+from .vectors import Floats, length
 
 _LEAST_DAMPING = 1e-3
 _TRIES = 40
+_LONGEST = 10  # times the length of θ, in standardized units
 
 
-class Curved(Protocol[AnyPoint]):
-    """An objective that can form its Hessian."""
+class Searchable(Protocol[AnyPoint]):
+    """An objective, as a line search needs it."""
 
     @property
     def penalty(self) -> Penalty: ...
@@ -25,6 +28,13 @@ class Curved(Protocol[AnyPoint]):
 
     def resolves(self, point: AnyPoint, move: Floats) -> bool:
         """Whether the move is more than rounding."""
+
+    def cost_rounding(self, point: AnyPoint) -> float:
+        """A change in the cost that is no larger means nothing."""
+
+
+class Curved(Searchable[AnyPoint], Protocol):
+    """An objective that can form its Hessian."""
 
     def hessian(self, point: AnyPoint, damping: float) -> Invertible:
         """From the curvature ρ″(r) + damping × ρ′(r)/r of each row. The second term never vanishes."""
@@ -40,6 +50,20 @@ def newton_move(point: Point, hessian: Invertible, penalty: Penalty) -> Point:
     """The lowest point of the quadratic at `point`, as a move from there."""
     quadratic = Quadratic(point, hessian, penalty)
     return descend(quadratic, ActiveSetNewton(), quadratic.origin, 20 + 4 * len(point.theta)).point
+
+
+@dataclass(frozen=True)
+class Newton(Generic[AnyPoint]):
+    """θ ← θ + td, where `direction` gives d = −H⁻¹g, and t is from a line search."""
+
+    direction: Callable[[AnyPoint], Floats]
+
+    def start(self, point: AnyPoint) -> None:
+        return None
+
+    def step(self, objective: Searchable[AnyPoint], point: AnyPoint, state: None) -> tuple[AnyPoint, None] | None:
+        following, _ = line_search(objective, point, self.direction(point), smooth=True)
+        return None if following is None else (following, None)
 
 
 @dataclass(frozen=True)
@@ -84,22 +108,30 @@ def _derivative(penalty: Penalty, point: Point, move: Floats, ahead: bool) -> fl
     return float(np.where((move > 0) == ahead, above, below)[moving].dot(move[moving]))
 
 
-def line_search(objective: Curved[AnyPoint], point: AnyPoint, move: Floats) -> tuple[AnyPoint | None, float]:
+def line_search(
+    objective: Searchable[AnyPoint], point: AnyPoint, move: Floats, smooth: bool = False
+) -> tuple[AnyPoint | None, float]:
     """Shorten a move until it goes downhill. The next try is where the tangents at its two ends cross.
 
     An extreme target can make the cost so large that its changes are lost in rounding. Then only derivatives count.
+    A `smooth` cost is nearly a parabola there, which may be overshot by more. But far off it can be so flat that the
+    move means little, so the first try is of a moderate length.
     """
     penalty = objective.penalty
-    share = 1.0
-    rounding = 64 * UNIT * point.cost
+    share = min(1.0, _LONGEST * (1 + length(point.theta)) / (length(move) or 1.0)) if smooth else 1.0
+    overshoot = 0.5 if smooth else 0.01
+    rounding = objective.cost_rounding(point)
     falling = _derivative(penalty, point, move, ahead=True)
     for _ in range(_TRIES):
         if not (falling < 0 and objective.resolves(point, share * move)):
             break
         trial = objective.moved(point, share * move)
+        if not math.isfinite(trial.cost):
+            share /= 10
+            continue
         rising = _derivative(penalty, trial, move, ahead=False)
         change = trial.cost - point.cost
-        if rising <= 0 or change < -rounding or (change <= rounding and rising < -falling / 100):
+        if rising <= 0 or change < -rounding or (change <= rounding and rising < -falling * overshoot):
             return trial, share
         crossing = rising - change / share if change > rounding else -falling
         share *= min(max(crossing / (rising - falling), 1e-4), 0.5 if change > rounding else 0.9)

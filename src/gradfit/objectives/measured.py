@@ -1,6 +1,7 @@
 """A point that knows how far rounding can have moved its gradient, which is what a certificate needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -16,11 +17,11 @@ class MeasuredPoint(Point):
     residual_noise: float = 0.0  # and, besides that, the root mean square of the residuals
     low: Floats | None = None  # in double-double arithmetic, what θ leaves out
 
-    def penalized(self, penalty: Penalty) -> "MeasuredPoint":
+    def penalized(self, penalty: Penalty) -> Self:
         if penalty.absent:
             return self
         ridge = penalty.l2 * self.theta
         noise = self.noise + penalty.rounding * (penalty.l1 + np.abs(ridge))
         cost = self.cost + penalty.cost(self.theta)
         gradient = self.gradient + ridge
-        return MeasuredPoint(self.theta, cost, gradient, self.squares, noise, self.residual_noise, self.low)
+        return replace(self, cost=cost, gradient=gradient, noise=noise)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from gradfit.descent.losses import ResidualLoss
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
@@ -109,7 +110,9 @@ class Options:
             for name in ("std_errors", "confidence", "keep_summary", "diagnostics")
             if getattr(self.evaluation, name) != FIELDS[name].default
         ]
-        robust, started = ["loss"] * (not self.objective.loss_class.quadratic), ["start"] * self.descent.automatic
+        loss = self.objective.loss_class
+        robust = ["loss"] * (issubclass(loss, ResidualLoss) and not loss.quadratic)
+        started = ["start"] * self.descent.automatic
         return [name for name in ("batch_size", *changed, *robust, *started) if name in self.given]
 
     @classmethod

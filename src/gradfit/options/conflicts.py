@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from gradfit.descent.losses import LOSSES, Quantile
+from gradfit.descent.losses import LOSSES, Quantile, ResidualLoss
 from gradfit.errors import InputError
 from gradfit.messages import listed, option
 from gradfit.options import Options, names_in
@@ -104,7 +104,7 @@ def _check_objective(options: Options) -> None:
     if objective.loss_class is Quantile and not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
         refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)
-    if not objective.loss_class.quadratic and descent.automatic:
+    if issubclass(objective.loss_class, ResidualLoss) and not objective.loss_class.quadratic and descent.automatic:
         refuse(options, ("start",), f"does not apply: {option('loss', objective.loss)} starts from least squares")
     if not options.given & {"l1", "l2"}:
         refuse(options, ("penalty_scale",), f"applies only with {option('l1')} or {option('l2')}")

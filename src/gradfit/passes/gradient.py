@@ -100,8 +100,13 @@ def sums_of(block: Block, r: Floats, loss: ResidualLoss) -> tuple[float, float]:
 
 
 def longest_row(block: Block, center: Floats, units: Floats) -> float:
-    """The largest of w ‖[1, (x − center) ÷ units]‖² over the rows."""
+    """The largest of `row_lengths`, each times its weight."""
+    return float(block.weighted(row_lengths(block, center, units)).max())
+
+
+def row_lengths(block: Block, center: Floats, units: Floats) -> Floats:
+    """‖[1, (x − center) ÷ units]‖² for each row."""
     inverse = units**-2.0
     shift, offsets = split_center(block, center, implicit=False)
     lengths = [squared(x) @ inverse - x @ (2 * offsets * inverse) for _, x in block.centered(shift)]
-    return float(block.weighted(1.0 + offsets**2 @ inverse + np.concatenate(lengths)).max())
+    return np.asarray(1.0 + offsets**2 @ inverse + np.concatenate(lengths))

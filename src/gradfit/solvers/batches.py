@@ -31,7 +31,7 @@ def batches_of(
 ) -> Iterator[MiniBatch]:
     """Epoch after epoch, without end. With `as_full`, a short last batch is divided by the full size."""
     design = cost.design(rows)
-    y = np.asarray(rows.net_y, float)
+    y = np.asarray(rows.y, float)
     random = np.random.default_rng(options.seed)
     mean_weight = rows.weight / len(rows)
     for epoch in count(1):
@@ -39,13 +39,16 @@ def batches_of(
         for first in range(0, len(rows), size):
             chosen = order[first : first + size]
             weights = None if rows.weights is None else rows.weights[chosen]
+            offset = None if rows.offset is None else rows.offset[chosen]
             weight = (size if as_full else len(chosen)) * mean_weight
             factor = (
                 cost.problem.cost_factor(cost.name, weight)
                 * (len(chosen) if weights is None else weights.sum())
                 / weight
             )
-            yield MiniBatch(epoch, chosen, weight, MeanLoss(design[chosen], y[chosen], cost.loss, weights, factor))
+            yield MiniBatch(
+                epoch, chosen, weight, MeanLoss(design[chosen], y[chosen], cost.loss, weights, factor, offset)
+            )
 
 
 _EpochState = tuple[Iterator[MiniBatch], Memory]

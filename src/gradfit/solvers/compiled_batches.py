@@ -21,7 +21,9 @@ from gradfit.solvers.textbook_cost import TextbookCost
 
 share(rules.gd, rules.momentum, rules.nesterov, rules.adagrad, rules.rmsprop, rules.adam, update)
 
-_Rows = tuple[Floats, Floats, Floats, Floats]  # in shuffled order: features, targets, weights and rates
+_Rows = tuple[
+    Floats, Floats, Floats, Floats, Floats
+]  # in shuffled order: features, targets, offsets, weights and rates
 _CHUNK_CELLS = 2**19
 _AHEAD = 16  # rows
 
@@ -70,13 +72,13 @@ def _updater(rule: int) -> Callable[..., tuple[int, int]]:
         v = state[1]
         s = state[2]
         sums = state[3]
-        z, targets, weights, rates = rows
+        z, targets, offsets, weights, rates = rows
         batch_size, beta, epsilon, full_share, last_share, ridge, movable = given
         for i in range(len(weights)):
-            residual = -targets[i]
+            eta = offsets[i]
             for j in range(len(theta)):
-                residual += theta[j] * z[i, j]
-            slope = weights[i] * derivative(loss, residual)
+                eta += theta[j] * z[i, j]
+            slope = weights[i] * derivative(loss, eta, targets[i])
             for j in range(len(theta)):
                 sums[j] += slope * z[i, j]
             waiting += 1
@@ -163,8 +165,9 @@ class CompiledEpochs:
         done = epoch + np.arange(seen, seen + len(order)) // size * (size / self._cost.problem.summary.rows)
         rates = np.full(len(order), optimizer.rate) * rules.decay(optimizer.schedule, done, optimizer.total)
         weights = np.ones(len(order)) if block.weights is None else block.weights[order]
+        offsets = np.zeros(len(order)) if block.offset is None else block.offset[order]
         x = block.x
-        y = block.net_y
+        y = block.y
         if block.sparse:
             x = x[order].toarray()
             y = y[order]
@@ -172,4 +175,4 @@ class CompiledEpochs:
         z = np.empty((len(order), len(self._constants.movable)))
         targets = np.empty(len(order))
         _gather(z, targets, x, y, order, self._cost.origin, 1 / self._cost.units[1:])
-        return z, targets, weights, rates
+        return z, targets, offsets, weights, rates

@@ -8,6 +8,7 @@ import numpy as np
 from gradfit.arrays import Floats, length
 from gradfit.descent.active_set import ActiveSetNewton
 from gradfit.descent.loop import Point, descend
+from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
@@ -15,6 +16,7 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.records import replace
 from gradfit.solvers.automatic import find_optimum
+from gradfit.solvers.likelihood import likelihood_path
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.working_set import hessian_over, working_set
 
@@ -27,6 +29,8 @@ _CHECKED_TOGETHER = 8
 
 def regularization_path(problem: Problem, strengths: Floats) -> Floats:
     """A row of z for each strength. What no shortcut reaches is fitted one strength at a time."""
+    if isinstance(problem.loss, Likelihood):
+        return np.array(list(likelihood_path(problem, strengths, _ROUGH)))
     path = list(_shortcut(problem, strengths)) if problem.loss.quadratic else []
     for strength in strengths[len(path) :]:
         one = replace(problem.with_strength(strength), requested_tolerance=_ROUGH)

@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from gradfit import progress
 from gradfit.arrays import Floats
+from gradfit.descent.losses import Likelihood
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.several import total_errors
+from gradfit.records import replace
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.continuation import regularization_path
 from gradfit.solvers.problems import Problem, SummaryProblem
@@ -44,14 +46,15 @@ def _strengths(problem: Problem) -> Floats:
     count = _STRENGTHS if problem.loss.quadratic else _STRENGTHS_IF_ROBUST
     if not used.any():
         return np.ones(1)
+    curvature = problem.likelihood.typical_curvature if isinstance(problem.loss, Likelihood) else 1.0
     if name == "l2":
         # With fewer rows than terms only the ridge makes the fit unique, so one narrow column must not make it vanish.
         heavy = weights[used].max() if problem.summary.rows > problem.size else np.median(weights[used])
-        return np.geomspace(1e3 / weights[used].min(), 1e-6 / heavy, count)
+        return curvature * np.geomspace(1e3 / weights[used].min(), 1e-6 / heavy, count)
     if problem.loss.quadratic:
         gradient = problem.squared_loss.at(np.zeros(problem.size)).gradient
     else:
-        gradient = find_optimum(problem.with_strength(1e3 / weights[used].min())).point.gradient
+        gradient = find_optimum(problem.with_strength(1e3 * max(curvature, 1.0) / weights[used].min())).point.gradient
     strongest = float((np.abs(gradient[used]) / weights[used]).max()) or 1.0
     return np.geomspace(strongest, strongest * (1e-4 if problem.summary.rows > problem.size else 1e-2), count)
 
@@ -64,6 +67,9 @@ def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
         mean_squares = np.vecdot(path @ held.hessian.matrix - 2 * held.cross, path) + held.total
         return np.asarray(np.maximum(mean_squares, 0.0) * training.cost_unit)
     assert held_out.rows is not None
+    if isinstance(training.loss, Likelihood):
+        objective = replace(held_out.likelihood, scaling=scaling)
+        return np.array([objective.at(z).squares for z in path]) / held_out.summary.weight
     of = partial(total_errors, **scaling.for_pass(path), loss=training.loss)
     return held_out.rows.map(of).reduce(np.add) / held_out.summary.weight
 

@@ -10,13 +10,15 @@ from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.certificates.rank import Alias
-from gradfit.descent.losses import SQUARED, Loss, ResidualLoss
+from gradfit.descent.losses import SQUARED, Likelihood, Loss, ResidualLoss
 from gradfit.descent.penalty import Penalty
+from gradfit.objectives.likelihood import LikelihoodObjective
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Scaling
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.block import Block
+from gradfit.passes.likelihood import Targets
 from gradfit.passes.moments import Moments
 from gradfit.passes.roles import TARGET
 from gradfit.passes.root import rooted, rooted_by_relations
@@ -91,6 +93,8 @@ class Problem(Struct, frozen=True, dict=True):
     @cached_property
     def scaling(self) -> Scaling:
         scaling = Scaling.of(self.summary.moments, self.intercept, self.ranges)
+        if isinstance(self.loss, Likelihood):  # η has no units
+            return replace(scaling, y_center=0.0, y_scale=1.0)
         return scaling if self.loss.quadratic or self.rows is None else scaling.robust(self.rows)
 
     @property
@@ -163,6 +167,18 @@ class Problem(Struct, frozen=True, dict=True):
         assert self.rows is not None
         loss = self.loss if isinstance(self.loss, ResidualLoss) else SQUARED
         return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, loss, precise)
+
+    @property
+    def likelihood(self) -> LikelihoodObjective:
+        """Without the penalty."""
+        assert self.rows is not None and isinstance(self.loss, Likelihood)
+        none = Penalty.none(self.size)
+        return LikelihoodObjective(self.rows, self.summary.weight, self.scaling, none, self.loss, self._targets)
+
+    @cached_property
+    def _targets(self) -> Targets:
+        assert self.rows is not None and isinstance(self.loss, Likelihood)
+        return Targets(*self.rows.map(partial(Targets.of, loss=self.loss)).reduce(np.add).tolist())
 
 
 class MatrixFreeProblem(Problem, frozen=True):

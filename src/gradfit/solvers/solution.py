@@ -1,17 +1,56 @@
 """What a solver finds."""
 
+from typing import Any, cast
+
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, length
+from gradfit.arrays import Floats, Indexes, length
 from gradfit.certificates.certificate import Certificate
+from gradfit.certificates.separation import Hyperplane
 from gradfit.descent.history import History, Recorder
 from gradfit.descent.loop import Reason
 from gradfit.descent.losses import SQUARED, Loss
+from gradfit.objectives.factor import InverseFactor
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.scaling import Line
+from gradfit.passes.block import Block
+from gradfit.passes.moments import Moments, measure
+from gradfit.passes.stream import apply
+from gradfit.passes.summary import Summary, summarize
 from gradfit.records import cached_property, replace
-from gradfit.solvers.problems import Problem
+from gradfit.solvers.problems import Problem, SummaryProblem
+from gradfit.sources.source import in_memory
+
+
+class Separation(Struct, frozen=True):
+    """The rows that some direction fits perfectly. Those on all the `planes` remain."""
+
+    planes: tuple[Hyperplane, ...]
+    rows: int  # that are set aside
+    summary: Summary | Moments | None  # of those that remain
+
+    @classmethod
+    def by(cls, plane: Hyperplane, problem: Problem) -> "Separation":
+        assert problem.rows is not None
+        gather: Any = summarize if isinstance(problem, SummaryProblem) else measure
+        summary = problem.rows.map(plane.tied).map(gather).fold(type(problem.summary).merge)  # type: ignore[arg-type]
+        return cls((plane,), problem.summary.rows - (summary.rows if summary else 0), summary)
+
+    @property
+    def terms(self) -> Indexes:
+        """Those whose coefficients would have to be infinite, counted from 0 without the intercept."""
+        return np.flatnonzero(np.abs([plane.direction[1:] for plane in self.planes]).max(axis=0) > 1e-7)
+
+    def kept(self, block: Block) -> Block | None:
+        return cast("Block | None", apply([plane.tied for plane in self.planes], block))
+
+    def rest(self, problem: Problem) -> Problem:
+        """The problem on the rows that remain."""
+        assert problem.rows is not None
+        whole = problem.whole and self.kept(problem.whole)
+        rows = problem.rows.map(self.kept) if whole is None else in_memory(whole, problem.rows.threads)
+        return replace(problem, summary=self.summary, rows=rows, whole=whole)
 
 
 class Solution(Struct, frozen=True):
@@ -22,6 +61,13 @@ class Solution(Struct, frozen=True):
     reason: Reason
     loss: Loss = SQUARED  # with any threshold that was found for it
     least_curvature: float | None = None  # if the optimum may not be unique: about the smallest that is above zero
+    factor: InverseFactor | None = None  # of a likelihood's mean Hessian, if there is no penalty
+    separation: Separation | None = None  # if so, there is no optimum, and the point is on its way to infinity
+
+    @property
+    def deviance(self) -> float:
+        """Of a likelihood."""
+        return self.point.squares
 
     def line(self, problem: Problem) -> Line:
         """In the table's units, with parameters that are on a bound, or provably zero, exactly so."""
@@ -48,7 +94,7 @@ class Run(Struct, frozen=True, dict=True):
     line: Line
     recorder: Recorder
     cost: float
-    squares: float
+    squares: float  # Σ w r², or a likelihood's deviance
     certificate: Certificate
     optimum: Solution
     optimizer: str = "auto"
@@ -59,11 +105,14 @@ class Run(Struct, frozen=True, dict=True):
     standardized: bool = True
     theta: Floats | None = None  # of a textbook run: the parameters that it descended in
     start: Floats | None = None  # of an automatic run that was given one
+    separation: Separation | None = None  # the rows that were set aside; all else here is of the `rest`
 
     @property
     def status(self) -> str:
         if self.certificate.converged:
             return "converged"
+        if self.failure and self.optimum.separation and not self.diverged:
+            return "no-optimum"
         return "diverged" if self.diverged else "not-converged" if self.failure else "stopped"
 
     @property

@@ -12,6 +12,7 @@ from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Objective, Point, Reason, Rule, descend
+from gradfit.descent.losses import Likelihood
 from gradfit.descent.rules import OPTIMIZERS, Optimizer
 from gradfit.errors import InputError
 from gradfit.messages import counted, option
@@ -21,6 +22,7 @@ from gradfit.passes.block import LARGE_CELLS
 from gradfit.passes.gradient import longest_row
 from gradfit.records import replace
 from gradfit.solvers import batches
+from gradfit.solvers.automatic import no_optimum
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook_cost import TextbookCost
@@ -28,6 +30,7 @@ from gradfit.solvers.textbook_cost import TextbookCost
 STEP_BUDGET = 100_000
 _ROW_BUDGET = 5e9  # cells, for runs whose every step is a pass over the rows
 _COSINE_STEPS = 20_000  # without a count, the cosine schedule reaches zero here
+_ENDLESS_STEPS = 1000  # without a count, where there is no optimum: enough to show the trend
 _EPOCHS = 50
 _RUNAWAY = 1e6  # where no stable limit is known, a cost this many times the first has diverged
 STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
@@ -45,6 +48,8 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
     rule = rules.GD if options.optimizer == "auto" else OPTIMIZERS.index(options.optimizer)
     budget = _ROW_BUDGET / (problem.summary.rows * problem.size if cost.from_rows else problem.size**2)
     passes = int(min(max(budget, 1000), STEP_BUDGET)) if count is None else count
+    if count is None and cost.optimum.separation is not None:
+        passes = _ENDLESS_STEPS
     derived = options.learning_rate is None
     # Noise from mini-batches, and the normalized steps of RMSProp and Adam, die down only if the rate does.
     schedule = options.schedule or ("cosine" if derived and (batch_size or rule >= rules.RMSPROP) else "constant")
@@ -55,6 +60,7 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
     if derived and rule >= rules.ADAGRAD:
         # These rules move a parameter by about the rate at each update, so it takes the target's units.
         size = problem.summary.moments.target_size or 1.0
+        size = 1.0 if isinstance(cost.loss, Likelihood) else size
         updates = passes * (problem.summary.rows / batch_size if batch_size else 1)
         rate = size if rule == rules.ADAGRAD else size * min(max(30 / max(updates, 1), 1e-3), 0.3)
         epsilon *= size * problem.cost_factor(options.cost, batch_size)
@@ -71,7 +77,7 @@ def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
     assert problem.rows is not None
     longest = problem.rows.map(partial(longest_row, center=cost.origin, units=cost.units[1:])).reduce(max)
     mean_weight = problem.summary.weight / problem.summary.rows
-    curvature = cost.largest_curvature / cost.factor + longest / mean_weight / batch_size
+    curvature = cost.largest_curvature / cost.factor + cost.row_curvature * longest / mean_weight / batch_size
     return 1 / (curvature * problem.cost_factor(cost.name, batch_size * mean_weight))
 
 
@@ -128,7 +134,8 @@ def run_textbook(
         limit is not None and optimizer.rate > limit and optimizer.schedule == "constant" and problem.ranges is None
     )
     # The steps of the other rules and losses have a largest size.
-    may_run_away = optimizer.rule < rules.ADAGRAD and cost.loss.quadratic and (limit is None or optimizer.rate > limit)
+    unbounded = cost.loss.derivative(math.inf, 0.0) == math.inf
+    may_run_away = optimizer.rule < rules.ADAGRAD and unbounded and (limit is None or optimizer.rate > limit)
     usual = max(first.cost, origin.cost) if may_run_away else math.inf
 
     end = descend(
@@ -161,7 +168,10 @@ def run_textbook(
     if end.reason == Reason.DIVERGED or (doomed and optimizer.total) or rising:
         unit = "epoch" if batch_size else "step"
         return replace(run, diverged=True, failure=_divergence(run, unit, overflowed=end.reason == Reason.DIVERGED))
-    return run if count is not None else replace(run, failure=_exhaustion(run, problem.tolerance))
+    if count is not None:
+        return run
+    separation = cost.optimum.separation
+    return replace(run, failure=no_optimum(problem, separation) if separation else _exhaustion(run, problem.tolerance))
 
 
 def _remedies(run: Run, first: str) -> str:

@@ -1,6 +1,7 @@
 """The cost as a textbook writes it, in the coordinates that a textbook run descends in."""
 
 import math
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -10,11 +11,12 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_estimate
 from gradfit.descent.linear import MeanLoss
 from gradfit.descent.loop import Objective, Point
-from gradfit.descent.losses import SQUARED, Huber, Loss
+from gradfit.descent.losses import SQUARED, Huber, Likelihood, Loss
 from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.hessian import largest_eigenvalue
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
+from gradfit.passes.likelihood import most_curvature
 from gradfit.passes.roles import TERMS
 from gradfit.records import cached_property, replace
 from gradfit.solvers.automatic import find_optimum
@@ -83,9 +85,11 @@ class TextbookCost(Struct, frozen=True, dict=True):
     def _objective(self, loss: Loss) -> Objective:
         problem = self.problem
         if problem.shape.literal and (rows := problem.whole) is not None:
-            return MeanLoss(self.design(rows), np.asarray(rows.net_y, float), loss, rows.weights, self.factor)
+            return MeanLoss(self.design(rows), np.asarray(rows.y, float), loss, rows.weights, self.factor, rows.offset)
         if loss.quadratic:
             return _InTextbookUnits(problem.squared_loss, self)
+        if isinstance(loss, Likelihood):
+            return _InTextbookUnits(problem.likelihood, self)
         return _InTextbookUnits(replace(problem.on_rows(Penalty.none(problem.size)), loss=loss), self)
 
     @property
@@ -97,18 +101,29 @@ class TextbookCost(Struct, frozen=True, dict=True):
         return self.objective.at(theta)
 
     def squares(self, theta: Floats) -> float:
-        """Σ w r²."""
+        """Σ w r², or a likelihood's deviance."""
+        if isinstance(self.loss, Likelihood):
+            return self.problem.likelihood.at(self.to_z(theta)).squares
         if self.from_rows:  # the summary's would lose the ordinary rows beside an outlier
             return self.problem.on_rows(Penalty.none(len(theta))).at(self.to_z(theta)).squares
         return 2 * self._squared.at(theta).cost / (self.factor / self.problem.summary.weight)
 
     @cached_property
+    def row_curvature(self) -> float:
+        """The most ℓ″ that a descent should meet. No robust loss curves more than the squared one."""
+        if not isinstance(self.loss, Likelihood) or self.problem.rows is None:
+            return 1.0
+        return self.problem.rows.map(partial(most_curvature, loss=self.loss)).reduce(max)
+
+    @cached_property
     def largest_curvature(self) -> float:
-        """Of the squared loss, which no other exceeds, with the ridge."""
+        """If every row had `row_curvature`, with the ridge."""
         zero = np.zeros(self.problem.size)
         origin = Point(zero, 0.0, zero)
         ridge = 0.0 if self.penalty is None else self.penalty.l2
-        return largest_eigenvalue(lambda d: self._squared.hessian_times(origin, d) + ridge * d, len(zero))
+        return largest_eigenvalue(
+            lambda d: self.row_curvature * self._squared.hessian_times(origin, d) + ridge * d, len(zero)
+        )
 
     @cached_property
     def _shift(self) -> Floats:
@@ -160,6 +175,8 @@ class TextbookCost(Struct, frozen=True, dict=True):
         optimum = self.optimum
         best = self.optimum.point.theta
         size = scaling.size(best)
+        if optimum.separation is not None:
+            return optimum.certificate
         if optimum.least_curvature is not None:  # there may be many optima, so the gradient has to tell
             gradient = (point.gradient if self.penalty is None else self.penalty.subgradient(point)) * self.units
             slope = length((gradient - self._shift * gradient[0]) * scaling.units) / self.factor / problem.cost_unit

@@ -40,7 +40,7 @@ def hessian_over(objective: RowObjective, chosen: Indexes) -> Hessian:
     scaling = objective.scaling.of_columns(chosen[1:] - 1)
     narrow = objective.rows.map(partial(Block.columns, chosen=chosen[1:] - 1))
     summary = narrow.map(partial(summarize_around, center=scaling.center)).reduce(Summary.merge)
-    return SummaryObjective.of(summary, scaling).hessian
+    return SummaryObjective.of(summary, scaling, objective.weight).hessian
 
 
 def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) -> tuple[Floats, Reason]:

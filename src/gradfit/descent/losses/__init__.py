@@ -3,13 +3,28 @@
 from dataclasses import fields
 
 from .huber import Huber
+from .likelihood import Likelihood
+from .logistic import Logistic
 from .loss import Loss, ResidualLoss
+from .poisson import Poisson
 from .quantile import Quantile
 from .squared import Squared
 
-__all__ = ["LOSSES", "SQUARED", "Huber", "Loss", "Quantile", "ResidualLoss", "Squared", "loss_named"]
+__all__ = [
+    "LOSSES",
+    "SQUARED",
+    "Huber",
+    "Likelihood",
+    "Logistic",
+    "Loss",
+    "Poisson",
+    "Quantile",
+    "ResidualLoss",
+    "Squared",
+    "loss_named",
+]
 
-LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (Squared, Huber, Quantile)}
+LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (Squared, Huber, Quantile, Logistic, Poisson)}
 SQUARED = Squared()
 
 

@@ -1,0 +1,162 @@
+"""Passes for a likelihood, which needs each row's linear prediction η and its target apart."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from gradfit.arrays import Floats, Indexes, Matrix, Number
+from gradfit.descent.losses import SQUARED, Likelihood
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import RowTotals, split_center
+from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
+from gradfit.records import replace
+from gradfit.terms.matrix import Coded
+
+_ROWS_AT_ONCE = 2**14  # so that the loss's intermediate arrays stay in the cache
+_RUN = 256  # rows in one sum, whose rounding grows with their number
+_FEW_VALUES = 4096
+_LEAST_CURVATURE = 1e-200  # a summary whose weights were all zero would have no mean
+_FAR_OFF = 1e4  # |ℓ′| ÷ ℓ″, of a row whose prediction is badly wrong
+
+
+class Targets(NamedTuple):
+    """Sums over the rows, each times its weight."""
+
+    y: float
+    offsets: float  # what the offset alone predicts
+    constant: float
+    lowest: float
+
+    @classmethod
+    def of(cls, block: Block, loss: Likelihood) -> Floats:
+        y = block.y
+        weights = block.weighted(np.ones(len(y)))
+        offsets = weights.sum() * loss.mean(0.0) if block.offset is None else weights.dot(loss.mean(block.offset))
+        if len(y) > _FEW_VALUES > y.max() and y.min() >= 0 and np.array_equal(whole := y.astype(np.int64), y):
+            weights = np.bincount(whole, weights)
+            y = np.flatnonzero(weights).astype(float)
+            weights = weights[weights > 0]
+        return np.array([weights.dot(y), offsets, weights.dot(loss.constant(y)), weights.dot(loss.lowest(y))])
+
+
+def most_curvature(block: Block, loss: Likelihood) -> float:
+    """Of any row, at θ = 0 or at a perfect prediction."""
+    best = np.nan_to_num(loss.start(block.y), posinf=0.0, neginf=0.0)
+    at_zero = loss.curvature(0.0 if block.offset is None else block.offset, block.y)
+    return float(np.maximum(at_zero, loss.curvature(best, block.y)).max())
+
+
+def _predicted(block: Block, shift: Floats, level: float, slopes: Floats) -> Iterator[tuple[Block, Matrix, Floats]]:
+    """A few rows at a time, with their x − shift and their η."""
+    for part, x in block.centered(shift, _ROWS_AT_ONCE if block.coded or not block.sparse else len(block)):
+        eta = x @ slopes
+        eta += level if part.offset is None else level + part.offset
+        yield part, x, eta
+
+
+def predictions(block: Block, center: Floats, theta: Floats, implicit: bool) -> Floats:
+    """η = offset + θ · [1, x − center]."""
+    shift, offsets = split_center(block, center, implicit)
+    return np.concatenate([eta for _, _, eta in _predicted(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:])])
+
+
+def curved(block: Block, eta: Floats, loss: Likelihood) -> Block:
+    """The rows weighted by their curvature. Least squares on them has the likelihood's Hessian."""
+    weights = block.weighted(loss.curvature(eta, block.y)) + _LEAST_CURVATURE
+    return Block(block.x, eta, block.positions, weights, compiled=block.compiled)
+
+
+class Rounding(Struct, frozen=True):
+    """What the rounding of the gradient depends on."""
+
+    depths: Number  # of each column's sum, beyond that of `RowTotals`
+    most_curvature: float
+    largest_eta: float
+    # In double-double, what is left is the error δ of each row's ℓ′, in roundings.
+    whitened: float = 0.0  # Σ w δ² ÷ ℓ″
+    plain: float = 0.0  # Σ w δ², for the rows that have too little curvature for that
+
+    def merge(self, other: "Rounding") -> "Rounding":
+        return Rounding(
+            np.maximum(self.depths, other.depths),
+            max(self.most_curvature, other.most_curvature),
+            max(self.largest_eta, other.largest_eta),
+            self.whitened + other.whitened,
+            self.plain + other.plain,
+        )
+
+
+def likelihood_totals(
+    block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood, etas: list[Floats] | None = None
+) -> RowTotals:
+    """Its `squares` are those of ℓ′. The predictions are appended to `etas`."""
+    shift, offsets = split_center(block, center, implicit)
+    gradient = np.zeros(block.width + 1)
+    total = squares = 0.0
+    depth = 64  # NumPy's pairwise sums, and the runs of one part
+    for part, x, eta in _predicted(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:]):
+        derivatives = loss.derivative(eta, part.y)
+        weighted = part.weighted(derivatives)
+        gradient[0] += weighted.sum()
+        gradient[1:] += _in_runs(weighted, x)
+        total += part.weighted(loss.varying(eta, part.y)).sum()
+        squares += weighted.dot(derivatives)
+        depth += 1
+        if etas is not None:
+            etas.append(eta)
+    gradient[1:] -= offsets * gradient[0]
+    return RowTotals(gradient, float(total), float(squares), depth, np.abs(offsets))
+
+
+def _in_runs(values: Floats, x: Matrix) -> Floats:
+    """values @ x"""
+    whole = len(values) - len(values) % _RUN
+    if not (whole and isinstance(x, np.ndarray) and x.size):
+        return np.asarray(values @ x)
+    runs = values[:whole].reshape(-1, 1, _RUN) @ x[:whole].reshape(-1, _RUN, x.shape[1])
+    return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
+
+
+def _depths(block: Block) -> Indexes | int:
+    """The most entries in any one sum of `_in_runs`, for each column."""
+    x = block.x
+    if not block.sparse:
+        return min(len(block), _RUN)
+    if not isinstance(x, Coded):
+        return np.bincount(x.indices, minlength=block.width)
+    depths = np.full(block.width + 1, min(len(block), _ROWS_AT_ONCE))
+    for category in x.categories:
+        runs = range(0, len(block), _ROWS_AT_ONCE)
+        counts = [np.bincount(category.codes[at : at + _ROWS_AT_ONCE], minlength=len(category.columns)) for at in runs]
+        depths[category.columns] = np.max(counts, axis=0)
+    return depths[:-1]
+
+
+def measured_totals(
+    block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood
+) -> tuple[RowTotals, Rounding, Block]:
+    """Also the `curved` rows."""
+    etas: list[Floats] = []
+    totals = likelihood_totals(block, center, theta, implicit, loss, etas)
+    eta = np.concatenate(etas)
+    rows = curved(block, eta, loss)
+    assert rows.weights is not None
+    most = (rows.weights if block.weights is None else rows.weights / block.weights).max()
+    return totals, Rounding(_depths(block), float(most), float(np.abs(eta).max())), rows
+
+
+def precise_likelihood_totals(
+    block: Block, high: Floats, low: Floats, loss: Likelihood
+) -> tuple[PreciseTotals, Rounding, Block]:
+    """The same with η and the sums in double-double, by two passes of least squares. Only ℓ′ is left in float64."""
+    eta = precise_residuals(replace(block, y=np.zeros(len(block))), high, low)
+    derivatives = loss.derivative(eta, block.y)
+    curvatures = loss.curvature(eta, block.y) + _LEAST_CURVATURE
+    totals = precise_totals(replace(block, y=-derivatives, offset=None), 0 * high, 0 * low, SQUARED)
+    errors = block.weighted((8 * np.abs(derivatives) + (8 + np.abs(eta)) * curvatures) ** 2)
+    far = np.abs(derivatives) > _FAR_OFF * curvatures
+    rounding = Rounding(0, float(curvatures.max()), 0.0, (errors / curvatures)[~far].sum(), errors[far].sum())
+    total = float(block.weighted(loss.varying(eta, block.y)).sum())
+    return replace(totals, loss=total), rounding, curved(block, eta, loss)

@@ -1,0 +1,232 @@
+"""The automatic descent for a likelihood.
+
+On a large table in memory, gradient steps do the work, preconditioned by the Hessian of a sample. Elsewhere a pass may
+as well form the whole Hessian, and the steps are Newton's. If no bound can be had, the rows may be separated.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from gradfit.arrays import UNIT, Floats, length
+from gradfit.certificates.certificate import Certificate
+from gradfit.certificates.distance import distance_estimate
+from gradfit.certificates.likelihood import likelihood_bound
+from gradfit.certificates.separation import find_separation
+from gradfit.descent.conjugate import ConjugateGradients
+from gradfit.descent.history import Recorder
+from gradfit.descent.loop import Reason, descend
+from gradfit.descent.newton import Newton, newton_move
+from gradfit.descent.penalty import Penalty
+from gradfit.descent.quadratic import Quadratic
+from gradfit.descent.quasi_newton import QuasiNewton
+from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.likelihood import CurvedPoint, LikelihoodObjective
+from gradfit.passes.block import Block
+from gradfit.passes.gradient import row_lengths
+from gradfit.passes.sample import uniform
+from gradfit.passes.stream import LocalStream
+from gradfit.passes.summary import Summary, summarize_around
+from gradfit.records import replace
+from gradfit.solvers.least_squares import ASSUMED_CURVATURE
+from gradfit.solvers.problems import Problem, SummaryProblem
+from gradfit.solvers.solution import Separation, Solution
+from gradfit.solvers.working_set import working_set_move
+
+_GRADIENT_STEPS = 20  # if these do not finish, the sample has missed something that matters
+_NEWTON_STEPS = 12  # in a round. Each takes a separated row's η further by about 1.
+_ROUNDS = 20
+_SETTLED = 1e-3  # a row whose |ℓ′| is below this may be on its way to infinity
+_CONJUGATE_STEPS = 2000
+_PRIOR = 0.003  # the share of the whole table's products that is mixed into a sample's, for the levels that it lacks
+
+
+def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorder) -> Solution:
+    """In rounds, each of which ends with a certificate or with a search for separated rows."""
+    descent = _Descent(problem, recorder)
+    matrix_free = problem.route == "matrix-free"
+    longest = _longest_row(problem)
+    z = descent.objective.flat_line if start is None else descent.objective.penalty.within(start)
+    accuracy = min(problem.tolerance, 1e-9) / 4
+    z = descent.gradient_steps(z, accuracy)
+    for _ in range(_ROUNDS):
+        point, reason = descent.newton_steps(z, accuracy)
+        objective = descent.measuring
+        z = point.theta
+        certificate = likelihood_bound(objective, point, longest, problem.tolerance)
+        if certificate.converged:
+            break
+        last_resort = objective.precise and reason != Reason.OUT_OF_STEPS
+        if math.isinf(certificate.error):
+            many_optima = descent.may_have_many_optima and reason != Reason.OUT_OF_STEPS
+            settled = math.inf if (last_resort or many_optima) and not matrix_free else _SETTLED
+            if plane := find_separation(objective, z, settled, matrix_free):
+                return Solution(point, certificate, reason, problem.loss, separation=Separation.by(plane, problem))
+            if many_optima and (certificate := descent.estimate(point)).converged:
+                return Solution(point, certificate, reason, problem.loss, descent.least_curvature)
+        if last_resort and accuracy < UNIT:
+            break
+        if reason != Reason.OUT_OF_STEPS:
+            descent.measuring = replace(objective, precise=objective.precise or descent.is_near_rounding(point))
+            accuracy /= 1000
+    hessian = point.hessian
+    factor = hessian.factor(objective.penalty.movable) if hessian and objective.penalty.absent else None
+    return Solution(point, certificate, reason, problem.loss, factor=factor)
+
+
+def likelihood_path(problem: Problem, strengths: Floats, accuracy: float) -> Iterator[Floats]:
+    """The fit at each strength, from the last. Nothing is certified."""
+    descent = _Descent(problem.with_strength(strengths[0]), Recorder(problem.size))
+    z = descent.objective.flat_line
+    for strength in strengths:
+        penalty = problem.with_strength(strength).restrictions
+        descent.objective = descent.objective.under(penalty)
+        descent.measuring = descent.measuring.under(penalty)
+        z = descent.gradient_steps(z, accuracy)
+        if not descent.finished_early:
+            z = descent.newton_steps(z, accuracy)[0].theta
+        yield z
+
+
+def null_deviance(problem: Problem) -> float:
+    """Of the fit with no slopes: the offset, and the intercept if there is one."""
+    slopes = np.arange(problem.size) > 0
+    objective = problem.likelihood.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
+
+    def move(point: CurvedPoint) -> Floats:
+        curvature = objective.hessian_times(point, 1.0 * ~slopes)[0]
+        return np.asarray(-objective.penalty.subgradient(point) / curvature)
+
+    def finished(point: CurvedPoint) -> bool:
+        return length(objective.penalty.subgradient(point)) <= 1e-9 * objective.typical_curvature
+
+    return descend(objective, Newton(move), objective.at(objective.flat_line), 100, finished).point.squares
+
+
+def _longest_row(problem: Problem) -> float:
+    """At least the length of any standardized row. Without weights, none holds more than all the columns' squares."""
+    assert problem.rows is not None
+    if problem.whole is not None and problem.whole.weights is None:
+        return math.sqrt(2 * problem.summary.rows * problem.size)
+    lengths = partial(row_lengths, center=problem.scaling.center, units=problem.scaling.x_scale)
+    return math.sqrt(2 * problem.rows.map(lengths).map(np.max).reduce(max))
+
+
+class _Descent:
+    def __init__(self, problem: Problem, recorder: Recorder) -> None:
+        self._problem = problem
+        self._recorder = recorder
+        design = problem.design if isinstance(problem, SummaryProblem) else None
+        self.objective = problem.likelihood.under(design.penalty if design else problem.restrictions)
+        self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
+        self.may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
+        self.least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
+        self.finished_early = False
+        self._sample = None
+        self._rough: Hessian | None = None
+        if design and problem.whole is not None and (rows := problem.shape.sample_rows):
+            self._sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+
+    def gradient_steps(self, z: Floats, accuracy: float) -> Floats:
+        sample = self._sample
+        if sample is None:
+            return z
+
+        def rough_hessian(point: CurvedPoint) -> Hessian:
+            self._recorder.newton_steps += 1
+            self._rough = sample.hessian(point.theta).under(self.objective.penalty)
+            return self._rough
+
+        def finished(point: CurvedPoint) -> bool:
+            return self._rough is not None and self._distance(point, self._rough) <= accuracy / 2
+
+        self._rough = None
+        first = self._first(self.objective, z)
+        end = descend(self.objective, QuasiNewton(rough_hessian), first, _GRADIENT_STEPS, finished, self._recorder.add)
+        self._recorder.newton_steps = min(self._recorder.newton_steps, self._recorder.steps)
+        self.finished_early = end.reason == Reason.FINISHED
+        return end.point.theta
+
+    def newton_steps(self, z: Floats, accuracy: float) -> tuple[CurvedPoint, Reason]:
+        def finished(point: CurvedPoint) -> bool:
+            return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, 0.01)
+
+        first = self._first(self.measuring, z)
+        record = self._recorder.add_newton_step
+        end = descend(self.measuring, Newton(self._newton_move), first, _NEWTON_STEPS, finished, record)
+        return end.point, end.reason
+
+    def _first(self, objective: LikelihoodObjective, z: Floats) -> CurvedPoint:
+        point = objective.at(z)
+        if self._recorder.steps < 0:
+            self._recorder.add(point)
+        return point
+
+    def _newton_move(self, point: CurvedPoint) -> Floats:
+        """Without a Hessian, by conjugate gradients or on a working set, as for least squares."""
+        penalty = self.objective.penalty
+        if point.hessian is not None:
+            if penalty.smooth:
+                return -point.hessian.solve(penalty.movable, point.gradient)
+            return newton_move(point, point.hessian, penalty).theta
+        local = self.objective.local_squares(point.theta)
+        if not penalty.smooth:
+            return working_set_move(point, local, Recorder(len(point.theta)))[0]
+        quadratic = Quadratic(point, local, penalty)
+        slope = quadratic.slope(quadratic.origin)
+        typical = self.objective.typical_curvature
+        goal = slope * min(max(math.sqrt(slope / typical), 1e-4), 0.1)  # far from the optimum, a rough move will do
+        rule = ConjugateGradients(1 / (1 + penalty.l2 / typical))
+        end = descend(quadratic, rule, quadratic.origin, _CONJUGATE_STEPS, lambda at: quadratic.slope(at) <= goal)
+        self.least_curvature = min(self.least_curvature, ASSUMED_CURVATURE * end.state.least_curvature)
+        return end.point.theta
+
+    def _distance(self, point: CurvedPoint, hessian: Hessian | None) -> float:
+        """About what the bound would be, but for rounding."""
+        penalty = self.objective.penalty
+        subgradient = penalty.subgradient(point)
+        free = penalty.movable if penalty.smooth else penalty.free(point.theta) | (subgradient != 0)
+        if hessian is None or (factor := hessian.factor(free)) is None:
+            return self.estimate(point).error
+        return factor.norm * length(factor.whiten(subgradient)) / self.objective.scaling.size(point.theta)
+
+    def estimate(self, point: CurvedPoint) -> Certificate:
+        slope = length(self.objective.penalty.subgradient(point))
+        size = self.objective.scaling.size(point.theta)
+        return distance_estimate(slope, self.least_curvature, size, self._problem.tolerance)
+
+    def is_near_rounding(self, point: CurvedPoint, share: float = 100.0) -> bool:
+        """Whether no entry of the gradient is above that share of the most that rounding could make it."""
+        return bool((np.abs(self.objective.penalty.subgradient(point)) <= share * point.noise).all())
+
+
+class _Sample:
+    """Estimates the Hessian from some of the rows.
+
+    The sample's products G′ differ by chance from the table's G, which are known. Its Hessian differs in much the same
+    way, so the map M that has M G′ Mᵀ = G corrects that too.
+    """
+
+    def __init__(self, whole: Block, count: int, objective: LikelihoodObjective, products: Floats) -> None:
+        stride = len(whole) // count
+        firsts = np.arange(count) * stride
+        rows = whole.take(firsts + (uniform(firsts, 0) * stride).astype(np.int64))
+        none = Penalty.none(len(products))
+        self._objective = replace(objective, rows=LocalStream(items=[rows]), weight=rows.weight, penalty=none)
+        self._products = products
+        own = self._mixed(summarize_around(rows, objective.scaling.center))
+        ridge = 1e-8 * np.eye(len(products))  # for collinear columns
+        self._map = np.linalg.solve(np.linalg.cholesky(own + ridge).T, np.linalg.cholesky(products + ridge).T).T
+
+    def _mixed(self, summary: Summary) -> Floats:
+        matrix = self._objective.hessian_of(summary).matrix
+        return np.asarray(matrix + _PRIOR * matrix[0, 0] * self._products)
+
+    def hessian(self, z: Floats) -> Hessian:
+        summarize = partial(summarize_around, center=self._objective.scaling.center)
+        matrix = (
+            self._map @ self._mixed(self._objective.curved_rows(z).map(summarize).reduce(Summary.merge)) @ self._map.T
+        )
+        return Hessian(matrix, np.sqrt(np.abs(matrix.diagonal())), len(matrix) * UNIT)
