@@ -56,7 +56,7 @@ class DescentKeywords(TypedDict, total=False):
 
 
 class ObjectiveKeywords(TypedDict, total=False):
-    loss: Literal["squared", "huber", "quantile"] | None
+    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
     huber_delta: float | None
     quantile: float | None
     l1: float | Literal["cv"] | None
@@ -128,7 +128,7 @@ class CheckKeywords(ReadingKeywords, total=False):
     batch_size: int | None
     epochs: int | None
     shuffle: bool | None
-    loss: Literal["squared", "huber", "quantile"] | None
+    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
     l2: float | Literal["cv"] | None
     target: str | int | None
     features: str | float | Iterable[str | float] | None
@@ -153,7 +153,7 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
     shuffle: bool | None
     schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
     seed: int | None
-    loss: Literal["squared", "huber", "quantile"] | None
+    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
     huber_delta: float | None
     l1: float | Literal["cv"] | None
     l2: float | Literal["cv"] | None
