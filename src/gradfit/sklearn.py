@@ -139,6 +139,8 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             raise
 
     def _validated(self, X: Any, y: Any, reset: bool, ordinary: bool, least_rows: int = 1) -> Any:
+        if ordinary and not reset and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
+            return X, y
         if ordinary and len(y) >= least_rows:
             return validate_data(self, X, y, reset=reset, skip_check_array=True)
         return validate_data(self, X, y, reset=reset, y_numeric=True, ensure_min_samples=least_rows, **_ACCEPTED)

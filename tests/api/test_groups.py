@@ -219,3 +219,16 @@ def test_a_group_has_its_own_ranges_also_after_an_update(formula, options):
         np.testing.assert_array_equal(found.model.reach, alone.model.reach)
         if "zone" not in formula:
             np.testing.assert_allclose(found.invert(0.1), alone.invert(0.1), rtol=1e-6)
+
+
+def test_a_row_is_far_outside_by_the_range_of_its_own_group(tmp_path):
+    gradfit.fit(SIZES, "b ~ size", by="shop").save(tmp_path / "groups.json")
+    with pytest.warns(GradfitWarning, match="^1 of 2 rows lies far outside"):
+        gradfit.load(tmp_path / "groups.json").predict({"size": SIZES["size"].max(), "shop": [0, 15]})
+
+
+def test_the_effects_of_a_category_are_of_the_levels_that_the_group_has():
+    table = SIZES.query("shop > 0 or zone != 'e'")
+    found, alone = gradfit.fit(table, "y ~ b + zone", by="shop")[0], gradfit.fit(table[table.shop == 0], "y ~ b + zone")
+    for column in ("zone", "b"):
+        pd.testing.assert_frame_equal(found.effects(column).to_pandas(), alone.effects(column).to_pandas())

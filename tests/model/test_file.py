@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import random
 from pathlib import Path
 
@@ -155,3 +156,37 @@ def test_the_schema_has_a_place_for_every_field_of_a_model():
         ".kept.summary.extremes",
     }
     assert saved - inside == {".format", ".version", ".intercept", ".coefficients", ".level", ".center"}
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [
+        ("objective", "l2", -1),
+        ("inference", "residual_sd", 1e308),
+        ("inference", "f_statistic", -1),
+        ("inference", "residual_df", 10**400),
+        ("quality", "rows_used", -1),
+    ],
+)
+def test_a_number_that_no_fit_gives_is_named(frame, tmp_path, part, name, value):
+    gradfit.fit(frame, **RICH).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document[part][name] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(gradfit.InputError, match=f"damaged.*{name}"):
+        gradfit.load(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"learning_rate": 0.01, "steps": 5}, {"loss": "huber"}, {"l2": "cv"}, {"by": "g"}, {"absorb": "g"}],
+    ids=str,
+)
+def test_a_pickle_holds_no_rows(options):
+    x, y, weights = np.random.default_rng(0).uniform(1, 2, (3, 60))
+    table = {"x": x, "y": y, "g": np.arange(60) // 30}
+    result = gradfit.fit(table, "y ~ x", weights=weights, **options)
+    saved = pickle.dumps(result)
+    assert not [cell for cell in (*y, *weights) if cell.tobytes() in saved]
+    assert str(pickle.loads(saved)) == str(result)
+    assert list(pickle.loads(saved).predict(table)) == list(result.predict(table))

@@ -89,3 +89,11 @@ def test_many_rows_of_timestamps_keep_their_digits():
     x = 1.6e12 + np.column_stack([np.arange(100_000.0), np.arange(100_000) % 7])
     y = (x - 1.6e12) @ [0.25, 0.5]
     assert gradfit.fit(x, y).predict(x) == approx(y, abs=1e-8)
+
+
+@pytest.mark.parametrize("rows", [1000, 300_000])
+def test_far_outside_means_the_same_at_every_size(rows):
+    x = np.random.default_rng(0).uniform(0, 50, rows)
+    result = gradfit.fit(x, x + np.cos(np.arange(rows)))
+    with pytest.warns(gradfit.GradfitWarning, match="^2 of 4 rows lie far outside"):
+        result.predict([400, 130, 95, -45])

@@ -7,50 +7,33 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
-from gradfit.fitting.workings import Workings
 from gradfit.messages import listed, option, quoted, suggestion, unused_name
 from gradfit.model.coefficients import refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
-from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, faulty
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extents import Extent
-from gradfit.terms.matrix import dense
 from gradfit.terms.plan import AVERAGE_LEVEL
 
 _POINTS = 21
 _DAY = np.timedelta64(1, "D")
 
 
-def with_extents(model: Model, workings: Workings | None) -> Model:
-    """The model with an extent for each numeric feature that its summary and any sample of its rows can show."""
-    if (kept := model.kept) is None:
-        return model
-    moments, extents = kept.summary.moments, dict(kept.extents)
-    means, reach = moments.mean_with(), math.sqrt(3) * moments.spread  # that of values that are spread evenly
-    low, high = means - reach, means + reach
-    sample, problem = (None, None) if workings is None else (workings.sample, workings.problem)
-    rows = None if sample is None else sample.drawn if problem is None else problem.whole or sample.drawn
-    if rows is not None:
-        numeric = model.plan.numeric_places
-        x = rows.x[:, numeric] if rows.coded else rows.x
-        low[numeric], high[numeric] = np.ravel(dense(x.min(0))), np.ravel(dense(x.max(0)))
-    for name, term in model.plan.bare.items():
-        place = model.plan.starts[term]
-        extent = extents.get(name) or Extent(moments.weight, 0.0, float(low[place]), float(high[place]))
-        extents[name] = replace(extent, mean=float(means[place]))
-    return replace(model, kept=replace(kept, extents=extents))
-
-
 def extent_of(model: Model, name: str, wanted: str) -> Extent:
-    if name not in (extents := summary_for(model, wanted).extents):
+    kept, plan = summary_for(model, wanted), model.plan
+    if name in kept.extents:
+        return kept.extents[name]
+    if name not in plan.bare:
         raise InputError(f"For {wanted}, the model needs the range of {quoted(name)}, which it lacks. Fit it again.")
-    return extents[name]
+    # A file in format 1 has no ranges. This is that of values that are spread evenly.
+    moments, place = kept.summary.moments, plan.starts[plan.bare[name]]
+    mean, half = float(moments.mean_with()[place]), math.sqrt(3) * float(moments.spread[place])
+    return Extent(moments.weight, mean, mean - half, mean + half)
 
 
 def along(model: Model, column: str, values: Any, interval: str | None, weights: Floats | None = None) -> Floats:
@@ -109,7 +92,8 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
     if column in plan.levels:
         if values is not None:
             raise InputError(f"{option('values')} applies to a column of numbers, and {quoted(column)} is a category.")
-        values = list(plan.levels[column])
+        counts = model.level_counts.get(column)  # a group may lack some levels
+        values = [level for place, level in enumerate(plan.levels[column]) if not counts or counts[place]]
     elif values is None:
         extent = extent_of(model, column, "effects")
         values = np.unique(np.linspace(extent.low, extent.high, _POINTS))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from gradfit.analysis.calibration import inverse_predictions
-from gradfit.analysis.effects import effect_columns, with_extents
+from gradfit.analysis.effects import effect_columns
 from gradfit.analysis.hypotheses import wald_test
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
@@ -20,11 +20,11 @@ from gradfit.messages import Note, option, warn
 from gradfit.model import coefficients, export, file
 from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
-from gradfit.model.standardized import standardized_parameters
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.options.values import texts
 from gradfit.records import cached_property, replace
+from gradfit.solvers.problems import SummaryProblem
 from gradfit.sources.opening import open_source
 from gradfit.views import pictures, printout
 from gradfit.views.equation import equation
@@ -81,7 +81,7 @@ class Result(Shown):
 
         If the run was no textbook run on such columns, they come from the summary, and are None without one.
         """
-        return standardized_parameters(self.model)
+        return coefficients.standardized_parameters(self.model)
 
     @property
     def terms(self) -> list[str]:
@@ -175,7 +175,7 @@ class Result(Shown):
 
     def effects(self, column: str, values: Any = None) -> Tabular:
         """Predictions over a column's range or levels, or at these `values`, with the others at their means."""
-        model = self._with_extents()
+        model = self.model
         columns, inference = effect_columns(model, column, values), model.inference
         interval = (
             f"{100 * inference.confidence:.4g}% confidence intervals." if inference else coefficients.withheld(model)
@@ -188,7 +188,7 @@ class Result(Shown):
         Each row has that column's value, lower and upper. A warning says why any of them is NaN or infinite.
         `weights` are those of the values: in an unweighted fit, 3 for the mean of three readings.
         """
-        found, notes = inverse_predictions(self._with_extents(), values, weights)
+        found, notes = inverse_predictions(self.model, values, weights)
         warn(notes)
         return found
 
@@ -203,9 +203,6 @@ class Result(Shown):
         written, notes = equation(self.model, format, columns, unseen)
         warn(notes)
         return written
-
-    def _with_extents(self) -> Model:
-        return with_extents(self.model, self.workings)
 
     def predict(self, data: Any, interval: str | None = None, **options: Unpack[PredictKeywords]) -> Floats:
         """A prediction for each row, in the target's own units; NaN, with a warning, for a row that cannot have one.
@@ -242,12 +239,22 @@ class Result(Shown):
             if self.model.plan.weights is None:
                 raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
             read = replace(read, model=replace(read.model, weights=self.model.plan.weights))
-        if self.workings is not None and self.workings.problem is not None:
-            kept = replace(kept, summary=self.workings.problem.summary_for_updates())
         with open_source(data, y, read, self.model.plan, kept.observed) as source:
-            model, run = updating.update(replace(self.model, kept=kept), source, read)
+            model, run = updating.update(self._for_updates(), source, read)
         warn(model.notes)
         return Result(model, Workings(run, inputs=source.paths), self._keep_summary)
+
+    def _for_updates(self) -> Model:
+        kept, problem = self.model.kept, self.workings and self.workings.problem
+        if kept is None or not isinstance(problem, SummaryProblem):
+            return self.model
+        return replace(self.model, kept=replace(kept, summary=problem.summary_for_updates()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the summary and the steps, and no rows."""
+        own = self.workings
+        workings = own and self.history and Workings(own.run, path=own.path, inputs=own.inputs)
+        return Result, (self._for_updates(), workings, self._keep_summary)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `gradfit fit --json` prints."""
@@ -258,7 +265,7 @@ class Result(Shown):
         if self.status not in ("converged", "stopped"):
             raise InputError(f"A run that {self.status.replace('not-converged', 'did not converge')} cannot be saved.")
         self.check_output(path)
-        file.save(self._with_extents() if self._keep_summary else self.model, path, self._keep_summary)
+        file.save(self.model, path, self._keep_summary)
 
     def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
         """A Matplotlib figure. With a path that ends in .png, .svg or .pdf, it is also written there.

@@ -8,7 +8,6 @@ import click
 import numpy as np
 
 from gradfit.analysis.calibration import inverse_predictions
-from gradfit.analysis.effects import with_extents
 from gradfit.api.result import Result, load
 from gradfit.api.tabulating import table as tabulate
 from gradfit.cli.parameters import REPEATABLE, examples, json_flag, show
@@ -76,7 +75,7 @@ def export(model: str, as_json: bool, format: str, columns: str | None, unseen: 
 @click.option("--weights", metavar="NUMBERS", help="Of the values. In an unweighted fit, 3 for a mean of 3 readings.")
 def invert(model: str, targets: tuple[str, ...], as_json: bool, weights: str | None) -> None:
     """Find where a model of one numeric column, saved with --keep-summary, gives these VALUES of its target."""
-    fitted = with_extents(load(model).model, None)
+    fitted = load(model).model
     try:
         given = np.array(values.finite_numbers(",".join(targets)))
     except values.Expected:

@@ -13,7 +13,6 @@ from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import share_explained
 from gradfit.messages import option, quoted
 from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
-from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Model
 from gradfit.options import Options
 from gradfit.passes.block import Block
@@ -47,9 +46,6 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
         found.aliases,
     )
     account = Account.of(source, prepared)
-    account = replace(
-        account, reach=reach_of(plan, moments, None if account.sample is None else account.sample.drawn), sample=None
-    )
     fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
     model = assess(fit)
     if (

@@ -11,7 +11,7 @@ from gradfit.fitting.notes import notes_on
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Variation, gaussian_likelihood
 from gradfit.inference.standard_errors import diagnose, infer
-from gradfit.model.extrapolation import reach_around
+from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.model.relations import relations_of
 from gradfit.passes.roles import TARGET, TERMS
@@ -62,7 +62,7 @@ def assess(fit: Fit) -> Model:
         diagnostics=diagnostics,
         kept=kept,
         level_counts=account.level_counts,
-        reach=account.reach if account.extremes is None or sparse else reach_around(account.extremes),
+        reach=None if account.extremes is None or sparse else reach_of(account.extremes),
         relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbing else (),
         absorbed=fit.absorbing.absorbed if fit.absorbing else None,
     )

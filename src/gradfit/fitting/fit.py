@@ -31,7 +31,6 @@ class Account(Struct, frozen=True):
     extents: dict[str, Extent] = {}
     sample: Sample | None = None
     extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms, unless the sample shows them
-    reach: Floats | None = None
 
     @classmethod
     def of(cls, source: Source, prepared: Prepared, *notes: Note, held_out: bool = False) -> "Account":

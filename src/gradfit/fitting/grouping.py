@@ -13,7 +13,7 @@ from gradfit.fitting.assess import assess, kept_summary
 from gradfit.fitting.fit import Account, Fit
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, quoted
-from gradfit.model.extrapolation import reach_around
+from gradfit.model.extrapolation import reach_of
 from gradfit.model.groups import Groups
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
@@ -129,7 +129,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
         failures,
         example.inference and example.inference.kind,
         example.notes if len(stacked) else (),
-        reach_around(accounts.extremes),
+        reach_of(accounts.extremes),
         accounts.level_counts,
     )
     return replace(groups, shared=replace(shared, notes=(*shared.notes, *_notes(groups)))), Summaries(tiles, accounts)

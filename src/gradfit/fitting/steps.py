@@ -9,6 +9,7 @@ from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, counted
 from gradfit.model.model import Model
+from gradfit.model.score import score_of
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
 from gradfit.records import replace
@@ -61,10 +62,12 @@ def fit_model(
         return model, workings, run.failure
 
     if holdout is not None:
-        model = replace(model, holdout=validation.score_holdout(source, prepared, model, holdout.select(True)))
+        model = replace(
+            model, holdout=score_of(model, validation.held_out(source, prepared, model, holdout.select(True)))
+        )
     if evaluation.folds and not objective.searched:
         try:
-            scored = validation.cross_validate(source, problem, prepared, training, folds, options)
+            scored = validation.cross_validate(source, problem, prepared, model, training, folds, options)
         except ConvergenceError as error:
             return model, workings, str(error)
         model = replace(model, folds=folds.count, cross_validation=scored)

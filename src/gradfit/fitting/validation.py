@@ -8,9 +8,9 @@ import numpy as np
 from gradfit.arrays import Mask
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.messages import counted, option
-from gradfit.model.model import Model, Relation, Score
-from gradfit.model.score import Errors, Scored, score_absorbed, score_of, score_rows
-from gradfit.model.unseen import averaging, averaging_model
+from gradfit.model.model import Model, Score
+from gradfit.model.score import Errors, Scored, score_block, score_columns, score_of
+from gradfit.model.unseen import averaging_model
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.passes.block import Block
@@ -23,12 +23,11 @@ from gradfit.solvers.path import PenaltyPath, search
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import descending, solve
-from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.encoder import Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
 from gradfit.sources.splits import Folds, Holdout, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.levels import level_codes
-from gradfit.terms.plan import Plan
 
 _SEARCH_FOLDS = 5
 _RARE = 50  # a level with more rows than this does not fall into one fold alone, unless it is in one cluster
@@ -63,34 +62,27 @@ def splits_for(source: Source, options: Options) -> tuple[Holdout | None, Folds]
     return holdout, Folds(count, seed, clusters)
 
 
-def _scored(source: Source, plan: Plan, line: Line, select: Select, relations: tuple[Relation, ...] = ()) -> Scored:
-    of = partial(score_rows, plan=plan, line=line, relations=relations)
-    scored = source.encoded(plan, select).map(of).fold(Scored.merge) or Scored()
+def score(source: Source, model: Model, averaging: bool) -> Score:
+    """With `averaging`, a new level is given its category's mean effect."""
+    return score_of(model, _scored(source, model, (), averaging))
+
+
+def _scored(source: Source, model: Model, select: Select, averaging: bool) -> Scored:
+    model = averaging_model(model) if averaging else model
+    of = partial(score_columns, model=model, weights=source.weights, averaging=averaging)
+    scored = source.selected(model.plan, select).map(of).fold(Scored.merge) or Scored()
     if not scored.finite:
         source.check_finite()
     return scored
 
 
-def score(source: Source, model: Model, averaging: bool) -> Score:
-    """With `averaging`, a new level is given its category's mean effect."""
-    model = averaging_model(model) if averaging else model
-    if model.absorbed is not None:
-        encoder = Encoder(model.plan, source.weights)
-        of = partial(score_absorbed, encoder=encoder, line=model.line, absorbed=model.absorbed, averaging=averaging)
-        return score_of(model.plan, True, source.selected(model.plan, ()).map(of).fold(Scored.merge) or Scored())
-    return score_of(model.plan, model.quality.centered, _scored(source, model.plan, model.line, (), model.relations))
-
-
-def score_holdout(source: Source, prepared: Prepared, model: Model, select: Select) -> Score:
-    return score_of(model.plan, model.quality.centered, _held_out(source, prepared, model.line, select))
-
-
-def _held_out(source: Source, training: Prepared, line: Line, select: Select) -> Scored:
+def held_out(source: Source, training: Prepared, model: Model, select: Select) -> Scored:
     """Leaving the hardest rows unscored would flatter the model, so a new level or a first gap gets a mean."""
-    plan, line = averaging(training.plan, line, training.level_counts)
+    plan = training.plan
     if plan.missing == "fill":
         plan = replace(plan, fills={name: total / count for name, (count, total) in training.observed.items()})
-    return _scored(source, plan, line, select)
+    model = replace(model, plan=plan, level_counts=training.level_counts, relations=(), kept=None)
+    return _scored(source, model, select, averaging=True)
 
 
 def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tuple[int, Problem, Problem]]:
@@ -131,32 +123,32 @@ def _line(run: Run, fold: int) -> Line:
 
 
 def cross_validate(
-    source: Source, problem: Problem, prepared: Prepared, select: Select, folds: Folds, options: Options
+    source: Source, problem: Problem, prepared: Prepared, model: Model, select: Select, folds: Folds, options: Options
 ) -> Score:
     """Pooled over the folds. A fold is fitted from the rows only if the others would lead to another plan."""
-    plan, parts, lines = prepared.plan, [], {}
+    plan, parts, models = prepared.plan, [], {}
     apart = _folds_with_own_levels(source, prepared, select, folds)
     for fold, training, held in _splits(problem, prepared, folds):
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
             own = source.prepare(select + folds.select(fold, False), needs_summary=bool(options.needing_summary))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
             line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
-            parts.append(_held_out(source, own, line, select + folds.select(fold, True)))
+            parts.append(held_out(source, own, replace(model, line=line), select + folds.select(fold, True)))
         elif isinstance(plan.target, str):
             errors = Errors.from_summary(held.summary, _line(solve(training, options.descent), fold))
             parts.append(Scored(modelled=errors, own=errors))
         else:  # errors in the target's own units are not in the summary
-            lines[fold] = _line(solve(training, options.descent), fold)
-    if lines:
-        of = partial(_scored_by_fold, plan=plan, lines=lines, folds=folds)
+            models[fold] = replace(model, line=_line(solve(training, options.descent), fold), kept=None)
+    if models:
+        of = partial(_scored_by_fold, models=models, folds=folds)
         parts.append(prepared.rows.map(of).reduce(Scored.merge))
     pooled = replace(merge_pairwise(parts, Scored.merge) or Scored(), rows=problem.summary.rows)
-    return replace(score_of(plan, problem.scaling.centered, pooled), mae=None)
+    return replace(score_of(model, pooled), mae=None)
 
 
-def _scored_by_fold(block: Block, plan: Plan, lines: dict[int, Line], folds: Folds) -> Scored | None:
+def _scored_by_fold(block: Block, models: dict[int, Model], folds: Folds) -> Scored | None:
     numbers = folds.of(block)
-    parts = (score_rows(Encoded(0, block.where(numbers == fold)), plan, line) for fold, line in lines.items())
+    parts = (score_block(own, model) for fold, model in models.items() if (own := block.where(numbers == fold)))
     return merge_pairwise(parts, Scored.merge)
 
 

@@ -3,17 +3,13 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.arrays import Floats, Indexes
 from gradfit.messages import quoted
 from gradfit.sources.levels import UNSEEN, Levels
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
 
 SLACK = 1e-4  # in standard deviations of the terms that were left out
-_UNDETERMINED = (
-    "the training rows do not determine it: it breaks a relation that they all keep, among its levels and any terms "
-    "that were left out"
-)
 _NO_AVERAGE = "it has a new level, and no training rows that are connected to its other levels give an average for it"
 
 
@@ -57,12 +53,18 @@ class Absorbed(Struct, frozen=True):
     # the sum of the levels' shares in each training row.
     determined: Floats | None = None
 
-    def offsets(self, columns: Columns, x: Matrix, plan: Plan, averaging: bool) -> tuple[Floats, dict[int, str]]:
-        """The sum of each row's effects, and why a row has none. `averaging` gives a new level the mean effect."""
+    def of_rows(self, columns: Columns, plan: Plan, averaging: bool) -> tuple[Floats, Floats, dict[int, str]]:
+        """The sum of each row's effects, that of their shares, and why a row has none.
+
+        `averaging` gives a new level the mean effect. Its share is NaN, which breaks no relation.
+        """
+        shares = np.zeros(len(columns))
         total, problems, found = np.zeros(len(columns)), dict[int, str](), list[Indexes]()
         for effects in self.effects:
             places, reasons = effects.levels.find(columns, plan)
             total += np.where(places == UNSEEN, effects.mean, effects.values.take(places))
+            if effects.shares is not None:
+                shares += np.where(places == UNSEEN, np.nan, effects.shares.take(places))
             found.append(places)
             if averaging:
                 reasons = {row: why for row, why in reasons.items() if not why.startswith("unseen")}
@@ -71,21 +73,13 @@ class Absorbed(Struct, frozen=True):
             moves = self._moves_to_components(found)
             total += moves
             problems = dict.fromkeys(np.flatnonzero(np.isnan(moves)).tolist(), _NO_AVERAGE) | problems
-        known = np.all([places != UNSEEN for places in found], axis=0)
         for parts in self.components:
             first, second = (numbers.take(found[at]) for at, numbers in zip(parts.pair, parts.numbers, strict=True))
             names = " and ".join(quoted(self.effects[at].levels.name) for at in parts.pair)
             why = f"no training rows connect its levels of {names}, so the sum of their effects is unknown"
             apart = (found[parts.pair[0]] != UNSEEN) & (found[parts.pair[1]] != UNSEEN) & (first != second)
             problems = dict.fromkeys(np.flatnonzero(apart).tolist(), why) | problems
-        if self.determined is not None:
-            shares = [
-                own.shares.take(at) for own, at in zip(self.effects, found, strict=True) if own.shares is not None
-            ]
-            slack = SLACK + 1e-13 * (abs(x) @ np.abs(self.determined))
-            broken = known & (np.abs(x @ self.determined - sum(shares)) > slack)
-            problems = dict.fromkeys(np.flatnonzero(broken).tolist(), _UNDETERMINED) | problems
-        return total, problems
+        return total, shares, problems
 
     def _moves_to_components(self, found: list[Indexes]) -> Floats:
         """For rows with new levels: from the mean over all levels to the mean over those connected to the known ones.

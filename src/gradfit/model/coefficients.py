@@ -10,6 +10,7 @@ from gradfit.inference.figures import Inference
 from gradfit.inference.tests import tests_of
 from gradfit.messages import option
 from gradfit.model.model import KeptSummary, Model
+from gradfit.objectives.scaling import Scaling
 from gradfit.terms.plan import INTERCEPT
 
 
@@ -71,3 +72,14 @@ def covariance_of(model: Model) -> Floats:
     spread[np.isnan(inference.std_errors)] = np.nan
     spread = spread[not model.plan.intercept :]
     return np.asarray(spread @ spread.T)
+
+
+def standardized_parameters(model: Model) -> Floats | None:
+    """The prediction at the columns' means, and then each slope times its column's spread."""
+    if (held := model.descent.standardized_parameters) is not None:
+        return np.array(held, float)
+    if model.kept is None or model.absorbed is not None:  # whose summary is of the demeaned columns
+        return None
+    scaling, line = Scaling.of(model.kept.summary.moments, model.plan.intercept), model.line
+    level = line.level + (scaling.x_center - line.center) @ line.slopes
+    return np.append(level, np.where(scaling.constant, 0.0, line.slopes * scaling.x_scale))

@@ -1,7 +1,5 @@
 """Telling when a row lies far outside the training data: beyond a numeric term's range by more than that range."""
 
-from typing import Any
-
 import numpy as np
 
 from gradfit.arrays import Floats, Mask, Matrix, is_sparse
@@ -25,12 +23,7 @@ def extremes_of(plan: Plan, x: Matrix) -> Floats | None:
     return np.vstack([dense(x.min(0)), dense(x.max(0))] if is_sparse(x) else column_extremes(x), dtype=float)
 
 
-def reach_of(plan: Plan, moments: object, rows: Any) -> Floats | None:
-    extremes = rows and extremes_of(plan, rows.x)
-    return None if extremes is None else reach_around(extremes)
-
-
-def reach_around(extremes: Floats) -> Floats:
+def reach_of(extremes: Floats) -> Floats:
     """The rows (lowest, highest) of the values that are not far outside. Groups may have an axis in front."""
     margin = np.diff(extremes, axis=-2)
     step = np.ldexp(0.25, np.frexp(margin)[1]) * _OUTWARD  # rounded outward, the ends give away no training cell

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from gradfit.arrays import Floats, Matrix
+from gradfit.arrays import Floats, Mask, Matrix
 from gradfit.messages import option, quoted
+from gradfit.model.extrapolation import outside
 from gradfit.model.groups import Groups
 from gradfit.model.predict import in_own_units
 from gradfit.model.predictor import Predictor
-from gradfit.model.relations import broken
+from gradfit.model.relations import undetermined
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.columns import Columns
-
-_UNDETERMINED = "its group's rows do not determine it: it breaks the relation by which {} was left out there"
+from gradfit.terms.matrix import dense
 
 
 class GroupPredictor(Predictor):
@@ -23,10 +23,11 @@ class GroupPredictor(Predictor):
         self._groups = groups
         self._delicate = [*groups.failures, *(group for group, model in groups.apart.items() if model.relations)]
 
-    def _values(self, columns: Columns, x: Matrix, weights: Floats | None) -> tuple[Floats, dict[int, str]]:
-        groups, plan = self._groups, self.model.plan
+    def _values(
+        self, columns: Columns, x: Matrix, weights: Floats | None, exempt: Mask | None
+    ) -> tuple[Floats, dict[int, str], Mask | None]:
+        groups, plan, x = self._groups, self.model.plan, dense(x)
         places, problems = groups.levels.find(columns, plan)
-        x = x if isinstance(x, np.ndarray) else x.toarray()
         slopes, center, level = (part.take(places, axis=0) for part in groups.lines)
         values = level + np.einsum("ij,ij->i", x - center, slopes)
 
@@ -38,6 +39,6 @@ class GroupPredictor(Predictor):
                 why = f"its group, {quoted(groups.levels.spelled(group))}, has no fit. {groups.failures[group]}"
                 problems |= dict.fromkeys(own.tolist(), why.rstrip("."))
             else:
-                for row, term in broken(groups.apart[group].relations, x[own]).items():
-                    problems[int(own[row])] = _UNDETERMINED.format(quoted(plan.names[term]))
-        return in_own_units(plan, values)[:, None], problems
+                problems |= {int(own[row]): why for row, why in undetermined(groups.apart[group], x[own]).items()}
+        reach = self.model.reach if groups.reach is None else groups.reach.take(places, axis=0)
+        return in_own_units(plan, values)[:, None], problems, outside(plan, reach, x)

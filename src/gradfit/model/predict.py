@@ -63,10 +63,15 @@ def in_own_units(plan: Plan, values: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def predictions(
-    model: Model, x: Matrix, interval: str | None, confidence: float | None, weights: Floats | None = None
+    model: Model,
+    x: Matrix,
+    interval: str | None,
+    confidence: float | None,
+    weights: Floats | None = None,
+    offsets: Floats | None = None,
 ) -> Floats:
     """In the target's own units: a column of predictions and, with an `interval`, the lower and the upper ends."""
-    values = fitted(model.line, x)
+    values = fitted(model.line, x) if offsets is None else fitted(model.line, x) + offsets
     if interval is None:
         return in_own_units(model.plan, values)[:, None]
     inference, kept, root = inference_for(model, "an interval")

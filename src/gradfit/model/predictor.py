@@ -16,8 +16,8 @@ from gradfit.messages import Note, counted, listed, option, quoted, unused_name
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
-from gradfit.model.predict import fitted, in_own_units, predictions
-from gradfit.model.relations import broken
+from gradfit.model.predict import predictions
+from gradfit.model.relations import offsets_of
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.conflicts import refuse
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 PREDICT_OPTIONS = ("confidence", "weights", "unseen", "compiled", *REREADING)
-_UNDETERMINED = "the training rows do not determine it: it breaks the relation by which {} was left out"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
@@ -125,31 +124,27 @@ class Predictor:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
         return weights_expression(given, table) or table.resolve(given)
 
-    def _values(self, columns: Columns, x: Matrix, weights: Floats | None) -> tuple[Floats, dict[int, str]]:
-        """The predictions, and the reason for each row whose levels allow none."""
-        model = self.model
-        if model.absorbed is not None:
-            averaging = self.options.prediction.unseen == "average"
-            offsets, problems = model.absorbed.offsets(columns, x, model.plan, averaging)
-            return in_own_units(model.plan, fitted(model.line, x) + offsets)[:, None], problems
-        confidence = self.options.evaluation.confidence if "confidence" in self.options.given else None
-        return predictions(model, x, self.interval, confidence, weights), {}
+    def _values(
+        self, columns: Columns, x: Matrix, weights: Floats | None, exempt: Mask | None
+    ) -> tuple[Floats, dict[int, str], Mask | None]:
+        """The predictions, the reason for each row that the model does not determine, and the cells far outside."""
+        model, options = self.model, self.options
+        far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
+        offsets, problems = offsets_of(model, columns, x, exempt, options.prediction.unseen == "average")
+        confidence = options.evaluation.confidence if "confidence" in options.given else None
+        return predictions(model, x, self.interval, confidence, weights, offsets), problems, far
 
     @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns)
-        far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
-        values, problems = self._values(columns, x, None if weights is None else weights[rows])
+        exempt = faulty(faults, len(columns)) if faults else None
+        values, problems, far = self._values(columns, x, None if weights is None else weights[rows], exempt)
         out[rows] = values
         for fault in faults:
             if fault.kind != "averaged":
                 remarks.add(fault.rows, first, fault.reasons(columns))
         remarks.problems = {first + row: why for row, why in problems.items()} | remarks.problems
-        if model.relations:
-            for row, term in broken(model.relations, x, faulty(faults, len(columns))).items():
-                why = _UNDETERMINED.format(quoted(model.plan.names[term]))
-                remarks.problems.setdefault(first + row, why)
         if not math.isfinite(values.sum()):
             blank = ~np.isfinite(values[:, 0])
             sound = np.isfinite(x[blank] @ np.zeros(x.shape[1])) | (not model.plan.plain)

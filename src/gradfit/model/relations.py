@@ -5,16 +5,21 @@ For a row that breaks one, another choice would give another number, so the data
 """
 
 import numpy as np
+from msgspec.structs import astuple
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, is_sparse
-from gradfit.model.model import Relation
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, Number, is_sparse
+from gradfit.messages import quoted
+from gradfit.model.absorbed import SLACK
+from gradfit.model.model import Model, Relation
 from gradfit.model.predict import fitted
 from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
+from gradfit.terms.columns import Columns
 from gradfit.terms.matrix import dense
 
+_UNDETERMINED = "the training rows do not determine it: it breaks "
 _SLACK = 1e-6  # in standard deviations
 _SINGLE_PRECISION = 2e-7  # new rows may have been stored as float32, or written with seven digits
 _SHARE_ROUNDING = 1e-11
@@ -66,27 +71,45 @@ def shortest(problem: Problem, run: Run) -> Floats | None:
     return np.asarray(line.parameters - np.linalg.lstsq(flat[:, 1:].T, line.slopes)[0] @ flat)
 
 
-def _breaks(x: Matrix, weights: Floats, center: Floats, offset: float, slack: float) -> Indexes:
-    residuals = fitted(Line(-offset - float(center @ weights), weights, center, -offset), x)
-    return np.flatnonzero(np.abs(residuals) > slack)
-
-
-def broken(relations: tuple[Relation, ...], x: Matrix, exempt: Mask | None = None) -> dict[int, int]:
-    """For each row that breaks a relation, the term that it left out."""
-    found: dict[int, int] = {}
-    if not relations:
+def undetermined(model: Model, x: Matrix, exempt: Mask | None = None, shares: Number = 0.0) -> dict[int, str]:
+    """Why each row that breaks a relation has no prediction. `shares` are what its fixed effects put into them."""
+    if model.absorbed is not None and (mixture := model.absorbed.determined) is not None:
+        rows = np.flatnonzero(np.abs(x @ mixture - shares) > SLACK + 1e-13 * (abs(x) @ np.abs(mixture)))
+        why = "a relation that they all keep, among its levels and any terms that were left out"
+        return dict.fromkeys(rows.tolist(), _UNDETERMINED + why)
+    found: dict[int, str] = {}
+    if not model.relations:
         return found
-    # One random combination of the relations finds those rows in one product, however many relations there are.
-    (weights, center), offset = np.zeros((2, x.shape[1])), 0.0
+    rows = _breaks(x, _mixture(model.relations, x.shape[1]))
+    rows = rows if exempt is None else rows[~exempt[rows]]
+    suspects = x[rows].tocsc() if is_sparse(x) else x[rows]
+    for relation in model.relations if len(rows) else ():
+        why = f"the relation by which {quoted(model.plan.names[relation.terms[0]])} was left out"
+        broken = rows[_breaks(dense(suspects[:, list(relation.terms)]), relation)]
+        found = dict.fromkeys(broken.tolist(), _UNDETERMINED + why) | found
+    return found
+
+
+def offsets_of(
+    model: Model, columns: Columns, x: Matrix, exempt: Mask | None, averaging: bool
+) -> tuple[Floats | None, dict[int, str]]:
+    """What fixed effects add to each row's line, and the reason for each row that has no prediction."""
+    if model.absorbed is None:
+        return None, undetermined(model, x, exempt)
+    effects, shares, problems = model.absorbed.of_rows(columns, model.plan, averaging)
+    return effects, undetermined(model, x, exempt, shares) | problems
+
+
+def _mixture(relations: tuple[Relation, ...], width: int) -> Relation:
+    """A row that breaks any of the relations breaks a random mixture of them, which takes only one product to test."""
+    weights, center, offset = np.zeros(width), np.zeros(width), 0.0
     for share, relation in zip(1 + uniform(np.arange(len(relations)), 0), relations, strict=True):
         weights[list(relation.terms)] += share * relation.weights
         center[list(relation.terms)] = relation.center
         offset += share * relation.offset
-    rows = _breaks(x, weights, center, offset, min(relation.slack for relation in relations) / 2)
-    rows = rows if exempt is None else rows[~exempt[rows]]
-    suspects = x[rows].tocsc() if is_sparse(x) else x[rows]
-    for relation in relations if len(rows) else ():
-        cells = dense(suspects[:, list(relation.terms)])
-        for row in rows[_breaks(cells, relation.weights, relation.center, relation.offset, relation.slack)].tolist():
-            found.setdefault(row, relation.terms[0])
-    return found
+    return Relation((), weights, center, offset, min(relation.slack for relation in relations) / 2)
+
+
+def _breaks(x: Matrix, relation: Relation) -> Indexes:
+    _, weights, center, offset, slack = astuple(relation)
+    return np.flatnonzero(np.abs(fitted(Line(-offset - float(center @ weights), weights, center, -offset), x)) > slack)

@@ -8,20 +8,18 @@ from msgspec import Struct
 from gradfit.arrays import Floats, finite
 from gradfit.errors import InputError
 from gradfit.messages import option
-from gradfit.model.absorbed import Absorbed
-from gradfit.model.model import Relation, Score
+from gradfit.model.model import Model, Score
 from gradfit.model.predict import fitted, in_own_units
-from gradfit.model.relations import broken
+from gradfit.model.relations import offsets_of
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
-from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.encoder import Encoder
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
-from gradfit.terms.plan import Plan
 
 
 class Errors(Struct, frozen=True):
@@ -76,37 +74,36 @@ class Scored(Struct, frozen=True):
 
 
 @np.errstate(all="ignore")
-def score_rows(encoded: Encoded, plan: Plan, line: Line, relations: tuple[Relation, ...] = ()) -> Scored:
-    rows, block, unseen = encoded
-    averaged = 0 if unseen is None else int(unseen.sum())
-    if block is not None and (undetermined := broken(relations, block.x, unseen)):
-        block = block.where(~np.isin(np.arange(len(block)), list(undetermined)))
-    if block is None:
-        return Scored(rows)
-    values = fitted(line, block.x)
+def score_block(block: Block, model: Model) -> Scored:
+    plan, rows = model.plan, len(block)
+    values = fitted(model.line, block.x) + (0.0 if block.offset is None else block.offset)
     if not isinstance(plan.target, Call):
         errors = Errors.of(block, block.y, values)
-        return Scored(rows, averaged, errors, errors)
+        return Scored(rows, 0, errors, errors)
     predictions = in_own_units(plan, values)
-    if (block := block.where(usable := np.isfinite(predictions))) is None:
+    if (sound := block.where(usable := np.isfinite(predictions))) is None:
         return Scored(rows)
-    own = Errors.of(block, in_own_units(plan, block.y), predictions[usable])
-    return Scored(rows, averaged, Errors.of(block, block.y, values[usable]), own)
+    own = Errors.of(sound, in_own_units(plan, sound.y), predictions[usable])
+    return Scored(rows, 0, Errors.of(sound, sound.y, values[usable]), own)
 
 
-def score_absorbed(columns: Columns, encoder: Encoder, line: Line, absorbed: Absorbed, averaging: bool) -> Scored:
-    """With its effects added, a row's prediction is scored as the one term of a line of slope 1."""
-    rows, block, unseen = encoder.for_scoring(columns)
+def score_columns(columns: Columns, model: Model, weights: str | None, averaging: bool) -> Scored:
+    """With `averaging`, the model is one that gives a new level the mean effect."""
+    rows, block, unseen = Encoder(model.plan, weights).for_scoring(columns)
     if block is not None:
-        usable = columns.where(np.isin(columns.numbers, block.numbers))
-        offsets, problems = absorbed.offsets(usable, block.x, encoder.plan, averaging)
-        known = ~np.isin(np.arange(len(block)), list(problems))
-        block = replace(block, x=(fitted(line, block.x) + offsets)[:, None]).where(known)
-        unseen = None if unseen is None else unseen[known]
-    return score_rows(Encoded(rows, block, unseen), encoder.plan, Line(0.0, np.ones(1), np.zeros(1), 0.0))
+        if model.absorbed is not None:
+            columns = columns.where(np.isin(columns.numbers, block.numbers))
+        offsets, problems = offsets_of(model, columns, block.x, unseen, averaging)
+        known = np.ones(len(block), dtype=bool)
+        known[list(problems)] = False
+        block = replace(block, offset=offsets).where(known)
+    if block is None:
+        return Scored(rows)
+    return replace(score_block(block, model), rows=rows, averaged=0 if unseen is None else int(unseen[known].sum()))
 
 
-def score_of(plan: Plan, centered: bool, scored: Scored) -> Score:
+def score_of(model: Model, scored: Scored) -> Score:
+    plan, centered = model.plan, model.quality.centered
     modelled, own = scored.modelled, scored.own
     if modelled is None or own is None:
         raise InputError(

@@ -11,11 +11,8 @@ from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.model.model import Model
-from gradfit.objectives.scaling import Line
 from gradfit.records import replace
 from gradfit.terms.plan import AVERAGE_LEVEL, Plan
-
-LevelCounts = Mapping[str, tuple[int, ...]]
 
 
 def _widened(values: Floats, plan: Plan, shares: Mapping[str, Floats]) -> Floats:
@@ -36,19 +33,6 @@ def _padded(values: Floats, plan: Plan) -> Floats:
     return _widened(values, plan, {name: np.zeros(len(levels)) for name, levels in plan.levels.items()})
 
 
-def _shares(counts: LevelCounts) -> dict[str, Floats]:
-    return {name: np.array(rows) / sum(rows) for name, rows in counts.items()}
-
-
-def averaging(plan: Plan, line: Line, counts: LevelCounts) -> tuple[Plan, Line]:
-    if not plan.levels:
-        return plan, line
-    slopes = _widened(line.slopes, plan, _shares(counts))
-    center = _padded(line.center, plan)
-    levels = {name: (*levels, AVERAGE_LEVEL) for name, levels in plan.levels.items()}
-    return replace(plan, levels=levels), Line(line.intercept, slopes, center, line.level)
-
-
 def averaging_model(model: Model) -> Model:
     """For predictions and their intervals only."""
     if not model.plan.levels:
@@ -56,15 +40,18 @@ def averaging_model(model: Model) -> Model:
     if not model.level_counts:
         raise InputError(
             f"{option('unseen', 'average')} needs the count of each level, which a model saved by an earlier gradfit "
-            "lacks, as does one group of many. Fit it again, alone."
+            "lacks. Fit it again."
         )
-    plan, line = averaging(model.plan, model.line, model.level_counts)
+    shares = {name: np.array(rows) / sum(rows) for name, rows in model.level_counts.items()}
+    plan = replace(model.plan, levels={name: (*levels, AVERAGE_LEVEL) for name, levels in model.plan.levels.items()})
+    slopes, center = _widened(model.line.slopes, model.plan, shares), _padded(model.line.center, model.plan)
+    line = replace(model.line, slopes=slopes, center=center)
     kept = model.kept
     if kept is not None and (root := kept.covariance_root) is not None:
-        slopes = _widened(root[1:] / kept.scale[:, None], model.plan, _shares(model.level_counts))
+        slopes = _widened(root[1:] / kept.scale[:, None], model.plan, shares)
         kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
     if (absorbed := model.absorbed) is not None and absorbed.determined is not None:
-        mixture = _widened(absorbed.determined, model.plan, _shares(model.level_counts))
+        mixture = _widened(absorbed.determined, model.plan, shares)
         model = replace(model, absorbed=replace(absorbed, determined=mixture))
     places = np.flatnonzero(_padded(np.ones(model.plan.width), model.plan))
     relations = tuple(replace(old, terms=tuple(places[list(old.terms)].tolist())) for old in model.relations)

@@ -57,7 +57,7 @@ class GroupedRows(Struct, frozen=True):
 
 
 class StackedSummaries(Struct, frozen=True):
-    """For each group, what a `Summary` holds. Its center is the group's first row."""
+    """For each group, what a `Summary` holds. Its center is near the group's mean."""
 
     rows: Indexes
     center: Floats
@@ -67,7 +67,7 @@ class StackedSummaries(Struct, frozen=True):
 
     @classmethod
     def of(cls, grouped: GroupedRows, tile: Indexes) -> tuple["StackedSummaries", Floats]:
-        """With each group's √w [1, x − center, y − center]. A short one is padded with its first row, so with zeros."""
+        """With each group's √w [1, x − center, y − center]. A short one is padded with zeros."""
         block, counts = grouped.block, grouped.counts[tile]
         places = np.arange(counts.max())
         real = places < counts[:, None]
@@ -76,9 +76,11 @@ class StackedSummaries(Struct, frozen=True):
         z[0] = real
         for place, column in enumerate([*block.x.T, block.net_y]):
             cells = column.take(rows) if column.flags.c_contiguous else column[rows]
-            center[:, place] = cells[:, 0]
+            center[:, place] = cells @ np.full(len(places), 1 / len(places))
             np.subtract(cells, center[:, place, None], out=z[place + 1])
         log_weights = np.zeros(len(tile))
+        if counts.min() < len(places):
+            z[1:] *= real
         if block.weights is not None:
             weights = block.weights.take(rows)
             log_weights = np.log(weights).sum(axis=1, where=real)
@@ -87,8 +89,6 @@ class StackedSummaries(Struct, frozen=True):
         return cls(counts, center, z @ z.mT, log_weights, (len(places) + 16) * UNIT), z
 
     def summary(self, place: int) -> Summary:
-        """Around the group's mean, so that it shows no row."""
         products = self.products[place]
         figures = np.sqrt(products.diagonal()), self.rounding, float(self.log_weights[place])
-        summary = Summary(int(self.rows[place]), self.center[place], products, *figures)
-        return summary.moved(summary.moments.mean_with())
+        return Summary(int(self.rows[place]), self.center[place], products, *figures)

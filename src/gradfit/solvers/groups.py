@@ -81,9 +81,9 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     rounding = 4 * summaries.rounding
 
     # Standardize, as `Scaling` does. Without an intercept, the columns keep their means.
-    around_first = summaries.products[:, 1:, 1:] / weight[:, None, None]
+    around_center = summaries.products[:, 1:, 1:] / weight[:, None, None]
     offsets = summaries.products[:, 0, 1:] / weight[:, None]
-    products = around_first - _outer(offsets)
+    products = around_center - _outer(offsets)
     spreads = np.sqrt(_diagonals(products))
     means = (summaries.center + offsets) * intercept
     kept_means = summaries.center + offsets - means
@@ -92,7 +92,7 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     products = (products if intercept else products + _outer(kept_means)) / _outer(scales)
     varying = (spreads > limits.SMALLEST_SPREAD).all(axis=1)
     products[~varying] = np.eye(products.shape[1])
-    sizes = (np.sqrt(_diagonals(around_first)) + np.abs(kept_means)) / scales
+    sizes = (np.sqrt(_diagonals(around_center)) + np.abs(kept_means)) / scales
 
     l2 = float(options.objective.l2)
     ridge = l2 * ((spreads if options.objective.penalty_scale == "standard" else 1.0) / scales)[:, TERMS] ** 2
@@ -147,7 +147,7 @@ def _lowest_points(objective: StackedQuadratics) -> tuple[Floats, Floats, int]:
 
 
 def _meat(rows: Floats, shifts: Floats, slopes: Floats, scales: Floats, unit: Floats) -> Floats:
-    """Σ s sᵀ over the rows' standardized scores. `shifts` take the `rows` from each group's first to its center."""
+    """Σ s sᵀ over the rows' standardized scores. `shifts` take the `rows` from the summary's center to the fit's."""
     level = np.vecdot(shifts[:, TERMS], slopes) - shifts[:, TARGET]
     line = np.column_stack([level, slopes, -np.ones(len(level))]) / unit[:, None]
     scores = rows[:, PARAMETERS]

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradfit.analysis.effects import with_extents
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.fitting.workings import Workings
@@ -120,7 +119,7 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
         )
     problem = workings.problem
     rows = None if workings.sample is None else workings.sample.drawn
-    fit = PlotData(with_extents(model, workings), workings.run.history, rows, path=workings.path)
+    fit = PlotData(model, workings.run.history, rows, path=workings.path)
     if problem is not None:
         summary = problem.summary if isinstance(problem.summary, Summary) else None
         fit = replace(fit, summary=summary, cost_factor=problem.cost_factor(model.descent.cost_name))

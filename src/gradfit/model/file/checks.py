@@ -1,4 +1,4 @@
-"""Whether the parts of a loaded model fit together. The schema has checked only their types."""
+"""Whether the parts of a loaded model fit together. The schema has checked their types and ranges."""
 
 import numpy as np
 from msgspec.structs import astuple
@@ -33,13 +33,11 @@ def check_model(model: Model, names: list[str]) -> None:
         require(abs(terms.sum()) <= 1e-12 * np.abs(terms).sum() < np.inf, "its coefficients disagree with its level")
     if (inference := model.inference) is not None:
         require(inference.std_errors.shape == (width + 1,), "the standard errors do not match the terms")
-        counts = 0 < inference.test_df < 2**62 and (inference.f_statistic is not None) <= inference.model_df <= width
-        require(0 < inference.confidence < 1 and counts, "its inference is out of range")
+        require((inference.f_statistic is not None) <= inference.model_df <= width, "its inference is out of range")
     if model.diagnostics is not None:
         require(model.diagnostics.variance_inflation.shape == (width,), "the diagnostics do not match the terms")
     counted = {name: len(rows) for name, rows in model.level_counts.items()}
-    counts = all(min(rows, default=0) >= 0 and 0 < sum(rows) < 2**62 for rows in model.level_counts.values())
-    require(counts, "a count is out of range")
+    require(all(map(any, model.level_counts.values())), "a category has no rows")
     levels = {name: len(levels) for name, levels in model.plan.levels.items()}
     require(not model.level_counts or counted == levels, "its counts do not match its levels")
     require(model.reach is None or model.reach.shape == (2, len(model.plan.numeric_places)), "its reach is malformed")
@@ -66,7 +64,7 @@ def check_groups(groups: Groups) -> None:
     shaped = shapes == [(len(stack.groups), *part.shape[1:]) for part in astuple(stack.joined([], plan.width))]
     shaped &= groups.reach is None or groups.reach.shape == (count, 2, len(plan.numeric_places))
     shaped &= all(rows.shape == (count, len(plan.levels.get(name, ()))) for name, rows in groups.level_counts.items())
-    require(shaped and 0 < groups.confidence < 1, "its groups' figures are malformed")
+    require(shaped, "its groups' figures are malformed")
     freedom = groups.rows[groups.stacked] - (plan.width + plan.intercept) * bool(groups.std_errors)
     sizes = stack.weight, stack.squares, stack.total_squares, freedom, groups.rows
     require(all(((part > 0) & (part < 1e307)).all() for part in sizes), "its groups' figures are out of range")
@@ -113,14 +111,12 @@ def _check_kept(kept: KeptSummary, plan: Plan) -> None:
         shapes.append((kept.extremes, (2, len(plan.numeric_places))))
     if summary.root is not None:
         shapes.append((summary.root.matrix, (*summary.root.matrix.shape[:1], size)))
-        require(0 < summary.root.rounding < 1e-6 and 0 <= summary.root.blur < 1e-6, "its summary is out of range")
     if kept.covariance_root is not None:
         shapes.append((kept.covariance_root, (size - 1, *kept.covariance_root.shape[-1:])))
     require(
         all(a.shape == shape and np.isfinite(a).all() and a.ndim for a, shape in shapes), "its summary is malformed"
     )
-    counts = [summary.rows, *(count for count, _ in kept.observed.values())]
-    sound = summary.weight > 0 and 0 <= summary.rounding < 1e-6 and all(0 < count < 2**62 for count in counts)
+    sound = summary.weight > 0
     sound &= all(extent.weight > 0 and extent.low <= extent.high for extent in kept.extents.values())
     squares = summary.products.diagonal()
     require(sound and np.all(kept.scale > 0) and np.all(squares >= 0), "its summary is out of range")

@@ -23,7 +23,8 @@ def to_schema(fitted: Model | Groups, keep_summary: bool) -> SavedModel | SavedG
         own |= heading | {name: line[name] for name in _BESIDE_THE_SLOPES}
         own["coefficients"] = dict(zip(model.plan.names, line["slopes"], strict=True))
         own["kept"] = own["kept"] if keep_summary else None
-    return msgspec.convert(fields | heading, SavedGroups if isinstance(fitted, Groups) else SavedModel)
+    kind: Any = SavedGroups if isinstance(fitted, Groups) else SavedModel
+    return cast(SavedModel, msgspec.json.decode(msgspec.json.encode(fields | heading), type=kind))  # NaN becomes null
 
 
 def from_schema(saved: SavedModel | SavedGroups) -> Model | Groups:

@@ -5,16 +5,24 @@ needs only a line here, with the default that older files get. To change the mea
 raise `VERSION` and add a step to `migrations.py`.
 """
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 FORMAT = "gradfit-model"
 VERSION = 3
 
-Vector: TypeAlias = list[float]
-Rows: TypeAlias = list[list[float]]
-GappedVector: TypeAlias = list[float | None]  # JSON has no NaN
+# No fit gives a number outside these ranges, and what is worked out from one might overflow.
+Value: TypeAlias = Annotated[float, Meta(ge=-1e300, le=1e300)]
+Size: TypeAlias = Annotated[float, Meta(ge=0)]
+Spread: TypeAlias = Annotated[float, Meta(ge=0, le=1e153)]  # it will be squared
+Rounding: TypeAlias = Annotated[float, Meta(ge=0, lt=1e-6)]
+Share: TypeAlias = Annotated[float, Meta(gt=0, lt=1)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**62)]
+PositiveCount: TypeAlias = Annotated[int, Meta(gt=0, lt=2**62)]
+Vector: TypeAlias = list[Value]
+Rows: TypeAlias = list[list[Value]]
+GappedVector: TypeAlias = list[Value | None]  # JSON has no NaN
 
 
 class SavedHeading(Struct):
@@ -67,8 +75,8 @@ class SavedPlan(Struct):
 
 
 class SavedQuality(Struct):
-    rows_read: int
-    rows_used: int
+    rows_read: Count
+    rows_used: Count
     r_squared: float | None
     centered: bool
     rmse: float | None
@@ -80,13 +88,13 @@ class SavedDescent(Struct):
     status: str
     optimizer: str
     route: Literal["summary", "rows", "matrix-free"]
-    steps: int
+    steps: Count
     newton_steps: int | None
     cost: float | None
     cost_name: Literal["half-mse", "mse", "ssr", "half-ssr"]
-    error_bound: float | None
+    error_bound: Size | None
     error_kind: str
-    tolerance: float
+    tolerance: Size
     learning_rate: float | None
     stable_limit: float | None
     standardized: bool
@@ -97,10 +105,10 @@ class SavedDescent(Struct):
 
 class SavedObjective(Struct):
     loss: str
-    huber_delta: float | None
-    quantile: float | None
-    l1: float
-    l2: float
+    huber_delta: Size | None
+    quantile: Share | None
+    l1: Size
+    l2: Size
     penalty_scale: Literal["standard", "raw"]
     nonnegative: bool
     bounds: tuple[tuple[str | int | None, float | None, float | None], ...]
@@ -115,17 +123,17 @@ class SavedNote(Struct):
 
 class SavedInference(Struct):
     kind: str
-    confidence: float
+    confidence: Share
     std_errors: GappedVector
-    residual_df: int
-    test_df: int
-    model_df: int
-    residual_sd: float | None
+    residual_df: PositiveCount
+    test_df: PositiveCount
+    model_df: Count
+    residual_sd: Spread | None
     adjusted_r_squared: float | None
-    f_statistic: float | None
+    f_statistic: Size | None
     aic: float | None
     bic: float | None
-    clusters: tuple[int, ...] = ()
+    clusters: tuple[PositiveCount, ...] = ()
     lags: int | None = None
 
 
@@ -133,8 +141,8 @@ class SavedScore(Struct):
     r_squared: float | None
     rmse: float
     mae: float | None
-    rows_used: int
-    rows_unscored: int
+    rows_used: Count
+    rows_unscored: Count
     scale: str
     centered: bool
     transformed_scale: str | None
@@ -144,7 +152,7 @@ class SavedScore(Struct):
 
 
 class SavedInfluentialRow(Struct):
-    row: int
+    row: Count
     cooks_distance: float
     leverage: float
     residual: float
@@ -158,16 +166,16 @@ class SavedDiagnostics(Struct):
 
 class SavedRoot(Struct):
     matrix: Rows
-    rounding: float
-    blur: float
+    rounding: Rounding
+    blur: Rounding
 
 
 class SavedSummary(Struct):
-    rows: int
+    rows: PositiveCount
     center: Vector
-    products: Rows
-    sizes: Vector
-    rounding: float
+    products: list[list[float]]
+    sizes: list[float]
+    rounding: Rounding
     log_weights: float
     root: SavedRoot | None
 
@@ -181,9 +189,9 @@ class SavedExtent(Struct):
 
 class SavedKeptSummary(Struct):
     summary: SavedSummary
-    scale: Vector
+    scale: list[Spread]
     covariance_root: Rows | None
-    observed: dict[str, tuple[int, float]]
+    observed: dict[str, tuple[PositiveCount, float]]
     weighted: bool
     extents: dict[str, SavedExtent] = {}
     extremes: Rows | None = None
@@ -194,7 +202,7 @@ class SavedRelation(Struct):
     weights: Vector
     center: Vector
     offset: float
-    slack: float
+    slack: Size
 
 
 class SavedLevels(Struct):
@@ -218,10 +226,10 @@ class SavedComponents(Struct):
 class SavedAbsorbed(Struct):
     effects: tuple[SavedFixedEffects, ...]
     components: tuple[SavedComponents, ...]
-    parameters: int
-    singletons: int
+    parameters: Count
+    singletons: Count
     within_r_squared: float | None
-    steps: int
+    steps: Count
     preconditioner: str | None
     determined: Vector | None
 
@@ -244,7 +252,7 @@ class SavedModel(SavedHeading):
     cross_validation: SavedScore | None
     diagnostics: SavedDiagnostics | None
     kept: SavedKeptSummary | None
-    level_counts: dict[str, tuple[int, ...]] = {}
+    level_counts: dict[str, tuple[Count, ...]] = {}
     reach: Rows | None = None
     relations: tuple[SavedRelation, ...] = ()
     absorbed: SavedAbsorbed | None = None
@@ -257,12 +265,12 @@ class SavedStackedFits(Struct):
     means: Rows
     weight: Vector
     log_weights: Vector
-    squares: Vector
-    total_squares: Vector
+    squares: list[Size]
+    total_squares: list[Size]
     error: Vector
     steps: Vector
     penalty: Vector
-    wald: Vector
+    wald: list[Size]
 
 
 class SavedGroups(SavedHeading):
@@ -271,7 +279,7 @@ class SavedGroups(SavedHeading):
     shared: SavedModel
     levels: SavedLevels
     rows: Vector
-    confidence: float
+    confidence: Share
     stack: SavedStackedFits
     apart: dict[str, SavedModel]
     failures: dict[str, str]
