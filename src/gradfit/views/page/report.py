@@ -15,7 +15,6 @@ from gradfit.views.page.scene import Scene, charts
 from gradfit.views.page.template import render
 from gradfit.views.plots.canvas import rendered
 from gradfit.views.plots.data import PlotData
-from gradfit.views.plots.landscape import free_parameters
 from gradfit.views.plots.panels import HOW_TO_READ, draw
 
 _FRAMES = 101
@@ -42,15 +41,13 @@ def _picture(fit: PlotData, name: str) -> tuple[str, str, str]:
     return base64.b64encode(rendered(figure, "png")).decode(), "; ".join(facts), HOW_TO_READ[name]
 
 
-def _recorded(sliders: Sliders) -> dict[str, Any]:
-    def drawn(scene: Scene) -> dict[str, Any]:
-        return charts(scene, scene.in_view(), _FRAMES, _ROWS)
+def _drawn(scene: Scene) -> dict[str, Any]:
+    return charts(scene, scene.in_view(), _FRAMES, _ROWS)
 
-    return {
-        "own": sliders.own and drawn(sliders.own),
-        "sides": [*map(drawn, sliders.sides)],
-        "opening": sliders.opening,
-    }
+
+def _recorded(sliders: Sliders) -> dict[str, Any]:
+    sides = list(map(_drawn, sliders.sides))
+    return {"own": sliders.own and _drawn(sliders.own), "sides": sides, "opening": sliders.opening}
 
 
 def report_page(
@@ -77,5 +74,4 @@ def report_page(
         sliders=sliders,
         recorded=sliders and _recorded(sliders),
         lesson=lesson and as_html(lesson),
-        many_parameters=sliders is not None and len(free_parameters(fit)) > 2,
     )

@@ -129,6 +129,7 @@ def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, con
             "rings": [_points(contour, box) for contour in ground.contours],
             "costs": ground.costs.tolist(),
             "optimum": None if fit.optimum is None else ground.center.tolist(),
+            "circular": ground.circular,
             "round": ground.circular or matrix is not None,  # both axes are in the target's units
             "toParameters": (np.eye(2) if matrix is None else np.linalg.inv(matrix)).tolist(),
         },

@@ -1,18 +1,23 @@
 """Figures and their axes, made without pyplot and without touching Matplotlib's settings."""
 
 import io
+import math
 from collections.abc import Container
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from gradfit.arrays import Floats
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no formula
+MOST_NAMES = 25
 _PANEL_INCHES = 4.6, 3.6
 _DOTS_PER_INCH = 130
 
@@ -34,7 +39,8 @@ def rendered(figure: Figure, kind: str) -> bytes:
 def canvas(count: int, solid: Container[int] = ()) -> tuple[Figure, list[Axes]]:
     """A figure with room for this many panels. Those at the places `solid` have three dimensions."""
     columns = count if count <= 3 else {4: 2, 7: 4, 8: 4}.get(count, 3)
-    rows, (width, height) = -(-count // columns), _PANEL_INCHES
+    rows = math.ceil(count / columns)
+    width, height = _PANEL_INCHES
     figure = NotebookFigure(figsize=(width * columns, height * rows), layout="constrained")
     figure.get_layout_engine().set(w_pad=0.1, h_pad=0.1)  # type: ignore[union-attr,call-arg]
     return figure, [
@@ -57,9 +63,21 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
         axes.locator_params(axis="x", nbins=6)
 
 
-def name_ticks(axes: Axes, names: list[str]) -> None:
-    """Up the y axis, from 0."""
-    axes.set_yticks(range(len(names)), names, **LITERAL)
+def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0) -> PathCollection:
+    """`among` is the number of dots in the panel, if these are only some."""
+    count = among or len(x)
+    size, alpha = (36, 0.9) if count <= 50 else (16, 0.6) if count <= 500 else (7, 0.4)
+    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, linewidths=0, zorder=2)
+
+
+def named_intervals(axes: Axes, names: list[str], figures: Floats) -> None:
+    """From the top down, a dot and a bar for each row of (estimate, lower, upper). Too many names would overlap."""
+    places = range(len(names))
+    axes.plot(figures[:, 0], places, "o", color=BLUE)
+    axes.hlines(places, figures[:, 1], figures[:, 2], color=BLUE)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    if len(names) <= MOST_NAMES:
+        axes.set_yticks(places, names, **LITERAL)
 
 
 def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:

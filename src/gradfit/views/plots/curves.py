@@ -6,14 +6,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from gradfit.arrays import Indexes
 from gradfit.descent.history import History
 from gradfit.model.model import Model
 from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.solution import Run
 from gradfit.views.numbers import number
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
-from gradfit.views.plots.data import PlotData, cost_label, thinned
+from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
 
 _POINTS = 1500
 MARKED = 40  # up to here, each step gets a dot
@@ -24,10 +23,10 @@ _NAMED_PATHS = 7
 _STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 
-def drawn_steps(history: History) -> Indexes:
-    """The places of the steps that a figure has room for."""
+def drawn_steps(history: History) -> History:
+    """Those that a figure has room for."""
     places = thinned(len(history.cost), _POINTS)
-    return places[history.cost[places] <= max(_HIGHEST, history.cost[0])]
+    return steps_at(history, places[history.cost[places] <= max(_HIGHEST, history.cost[0])])
 
 
 def _scale_for(axes: Axes, low: float, high: float) -> None:
@@ -53,10 +52,10 @@ def _cost_axes(axes: Axes, model: Model, logarithmic: bool, low: float, high: fl
 
 
 def cost(axes: Axes, fit: PlotData) -> None:
-    history, descent = fit.history, fit.model.descent
-    steps, costs = history.step[places := drawn_steps(history)], history.cost[places]
-    axes.plot(steps, costs, "o-" if len(steps) <= MARKED else "-", color=BLUE, markersize=4)
-    labels = _cost_axes(axes, fit.model, steps[-1] > _LINEAR_STEPS, costs.min(), costs.max())
+    descent = fit.model.descent
+    drawn = drawn_steps(fit.history)
+    axes.plot(drawn.step, drawn.cost, "o-" if len(drawn.step) <= MARKED else "-", color=BLUE, markersize=4)
+    labels = _cost_axes(axes, fit.model, descent.steps > _LINEAR_STEPS, drawn.cost.min(), drawn.cost.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
         how = "automatic" if fit.model.objective.loss_function.quadratic else "from the least-squares fit"
@@ -95,7 +94,8 @@ def penalty_path(axes: Axes, fit: PlotData) -> None:
 def validation(axes: Axes, fit: PlotData) -> None:
     path = fit.path
     assert path is not None
-    mean, folds = path.mean_errors, len(path.errors)
+    mean = path.mean_errors
+    folds = len(path.errors)
     error = path.errors.std(axis=0, ddof=1) / np.sqrt(folds)
     (line,) = axes.plot(path.strengths, mean, color=BLUE)
     band = axes.fill_between(path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
@@ -107,23 +107,25 @@ def validation(axes: Axes, fit: PlotData) -> None:
 def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
     """The runs' costs and, since curves that end close together hide one another, what is left above the lowest."""
     figure, (costs, gaps) = canvas(2)
-    histories = [run.history for run in runs]
-    first = float(histories[0].cost[0]) or 1.0
+    every_cost = np.concatenate([run.history.cost for run in runs])
+    first = every_cost[0] or 1.0
     floor = max(1e-12 * lowest, 1e-24 * first)  # below it, a difference of costs is mostly rounding
     entries: list[tuple[Artist, str]] = []
-    for place, (run, history) in enumerate(zip(runs, histories, strict=True)):
-        steps, values = history.step[places := drawn_steps(history)], history.cost[places]
-        colour, style = COLOURS[place % len(COLOURS)], _STYLES[place // len(COLOURS)]
+    for place, run in enumerate(runs):
+        drawn = drawn_steps(run.history)
+        colour = COLOURS[place % len(COLOURS)]
+        style = _STYLES[place // len(COLOURS)]
         name = f"{run.optimizer} at {number(run.learning_rate, 4)}: {run.status}"
-        entries.append((costs.plot(steps, values, color=colour, linestyle=style)[0], name))
-        gaps.plot(steps, np.maximum(values - lowest, floor / 10), color=colour, linestyle=style)
+        entries.append((costs.plot(drawn.step, drawn.cost, color=colour, linestyle=style)[0], name))
+        gaps.plot(drawn.step, np.maximum(drawn.cost - lowest, floor / 10), color=colour, linestyle=style)
     entries.append((costs.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":"), "lowest possible"))
-    longest, least = max(int(history.step[-1]) for history in histories), max(lowest, floor)
-    top = min(max(history.cost.max() for history in histories), 30 * first)
+    longest = max(run.steps for run in runs)
+    least = max(lowest, floor)
+    top = min(every_cost.max(), 30 * first)
     for axes in (costs, gaps):
         step, name = _cost_axes(axes, model, longest > MARKED, least, top)
     gaps.set_yscale("log")
-    gaps.set_ylim(max(floor, min(history.cost.min() - lowest for history in histories) / 2), 2 * top)
+    gaps.set_ylim(max(floor, (every_cost.min() - lowest) / 2), 2 * top)
     if top == 30 * first:
         costs.set_ylim(least / 2, top)
     finish(costs, "Cost", step, name)

@@ -9,7 +9,8 @@ from gradfit.messages import plain
 from gradfit.model.model import Model
 from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
-from gradfit.passes.moments import Moments
+from gradfit.passes.moments import measure
+from gradfit.passes.roles import TERMS
 from gradfit.passes.summary import Summary
 from gradfit.records import cached_property
 from gradfit.solvers.path import PenaltyPath
@@ -108,7 +109,8 @@ class PlotData(Struct, frozen=True, dict=True):
     @property
     def sampling(self) -> str:
         """What a plot of the rows has to own up to."""
-        shown, used = len(self.rows), self.model.quality.rows_used
+        shown = len(self.rows)
+        used = self.model.quality.rows_used
         return f"a random {shown:,} of {used:,} rows" if shown < used else ""
 
     def column(self, index: int) -> Floats:
@@ -120,11 +122,8 @@ class PlotData(Struct, frozen=True, dict=True):
     @cached_property
     def spreads(self) -> Floats:
         """Of the terms: over all the rows if there is a summary, and otherwise over the sample."""
-        if self.summary is not None:
-            return self.summary.moments.spread[:-1]
-        x, count = self.rows.x, len(self.rows)
-        sums, squares = (np.asarray(power.sum(axis=0), float).ravel() for power in (x, x * x))
-        return Moments(count, count, np.zeros_like(sums), sums, squares).spread
+        moments = measure(self.rows) if self.summary is None else self.summary.moments
+        return moments.spread[TERMS]
 
     @cached_property
     def by_effect(self) -> Indexes:

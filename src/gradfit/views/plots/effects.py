@@ -1,12 +1,12 @@
 """The panels that show the model along one column: its effects, and its line for each level of a category."""
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from msgspec import Struct
 
 from gradfit.analysis.effects import along, extent_of, obstacle
-from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
 from gradfit.model.coefficients import summary_for
 from gradfit.model.predict import fitted
@@ -14,12 +14,12 @@ from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
 from gradfit.terms.expressions import columns_in, invert, invertible
+from gradfit.terms.matrix import dense
 from gradfit.terms.restrictions import term_places
-from gradfit.views.plots.canvas import BLUE, COLOURS, finish, name_ticks
+from gradfit.views.plots.canvas import BLUE, COLOURS, finish, named_intervals, scatter
 from gradfit.views.plots.data import PlotData, label
 
 _MOST_EFFECTS = 12
-_MOST_NAMED_LEVELS = 25
 _POINTS = 128
 
 
@@ -31,16 +31,12 @@ def columns_to_show(fit: PlotData) -> list[str]:
 
 
 def effect(axes: Axes, fit: PlotData, column: str) -> None:
-    model, plan = fit.model, fit.model.plan
+    model = fit.model
+    plan = model.plan
     interval = "confidence" if model.inference else None
     if column in plan.levels:
         levels = list(plan.levels[column])
-        prediction, lower, upper = along(model, column, levels, interval).T
-        axes.hlines(range(len(levels)), lower, upper, color=BLUE)
-        axes.plot(prediction, range(len(levels)), "o", color=BLUE)
-        axes.set_ylim(len(levels) - 0.5, -0.5)
-        if len(levels) <= _MOST_NAMED_LEVELS:
-            name_ticks(axes, list(map(label, levels)))
+        named_intervals(axes, list(map(label, levels)), along(model, column, levels, interval))
     else:
         extent = extent_of(model, column, "effects")
         x = np.linspace(extent.low, extent.high, _POINTS)
@@ -58,36 +54,32 @@ def effect(axes: Axes, fit: PlotData, column: str) -> None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
-class LevelCurve(Struct, frozen=True):
-    level: str
-    rows: Indexes  # of the sample
-    grid: Floats
-    heights: Floats
-
-
-def level_curves(fit: PlotData) -> tuple[str, Floats, list[LevelCurve]] | None:
-    """For a model of a number and a category: the number's name, its value in each row, and each level's curve."""
+def level_curves(axes: Axes, fit: PlotData, title: str) -> list[tuple[Artist, str]]:
+    """A model of a number and a category, as a curve for each level, with their legend. Of any other, nothing."""
     plan = fit.model.plan
     if (len(plan.features), len(plan.levels), len(plan.numbers)) != (2, 1, 1) or plan.fills or fit.rows.sparse:
-        return None
+        return []
     ((category, levels),) = plan.levels.items()
     name = plan.numbers[0]
     spans = zip(plan.terms, term_places(plan), strict=True)
     alone = [(term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and not term[0].categorical]
     alone = sorted((pair for pair in alone if invertible(pair[0])), key=lambda pair: pair[0] != name)
     if len(levels) > len(COLOURS) or not alone:
-        return None
+        return []
     x = invert(alone[0][0], fit.column(alone[0][1]))
 
     def terms(level: str, values: Floats) -> Matrix:
         columns = Columns({name: values}, range(len(values)), labels={category: Labels.of([level] * len(values))})
-        return design_matrix(plan, columns, sparse=False)[0]
+        return dense(design_matrix(plan, columns)[0])
 
     # The sample holds only terms, so a row's level is the one that would give its terms.
     codes = np.argmin([np.abs(terms(level, x) - fit.rows.x).sum(axis=1) for level in levels], axis=0)
-    curves = []
-    for code in np.unique(codes):
-        rows = np.flatnonzero(codes == code)
-        grid = np.linspace(x[rows].min(), x[rows].max(), _POINTS)
-        curves.append(LevelCurve(levels[code], rows, grid, fitted(fit.model.line, terms(levels[code], grid))))
-    return name, x, curves
+    entries: list[tuple[Artist, str]] = []
+    for code, colour in zip(np.unique(codes), COLOURS, strict=False):
+        own = codes == code
+        scatter(axes, x[own], fit.rows.y[own], colour, len(x))
+        grid = np.linspace(x[own].min(), x[own].max(), _POINTS)
+        (line,) = axes.plot(grid, fitted(fit.model.line, terms(levels[code], grid)), color=colour, linewidth=2)
+        entries.append((line, label(levels[code])))
+    finish(axes, title, label(name), fit.target, fit.sampling)
+    return entries

@@ -13,11 +13,10 @@ from gradfit.model.model import Model
 from gradfit.terms.plan import Factor, Plan, term_name
 from gradfit.terms.restrictions import term_places
 from gradfit.views.coefficients import left_out
-from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, finish
+from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, MOST_NAMES, finish, named_intervals
 from gradfit.views.plots.data import label
 
 _MOST_CATEGORIES = 8
-_MOST_TERMS = 25
 _MOST_TICKS = 12
 
 
@@ -39,20 +38,16 @@ def panels_of(model: Model) -> list[Callable[[Axes], None]]:
             panels.append(partial(_along_levels, plan, term_name(term), categories[0], found, remark))
         else:
             others += places
-    if len(others) > _MOST_TERMS:
-        remark += f"; the first {_MOST_TERMS} of {len(others):,} terms"
-    if shown := others[:_MOST_TERMS]:
+    if len(others) > MOST_NAMES:
+        remark += f"; the first {MOST_NAMES} of {len(others):,} terms"
+    if shown := others[:MOST_NAMES]:
         panels.insert(0, partial(_by_term, [plan.names[place] for place in shown], figures[shown], remark))
     return panels
 
 
 def _by_term(names: list[str], figures: Floats, remark: str, axes: Axes) -> None:
-    places = range(len(names))
-    axes.plot(figures[:, 0], places, "o", color=BLUE)
-    axes.hlines(places, figures[:, 1], figures[:, 2], color=BLUE)
+    named_intervals(axes, list(map(label, names)), figures)
     axes.axvline(0, color=GREY, linewidth=1)
-    axes.set_yticks(places, list(map(label, names)), **LITERAL)
-    axes.set_ylim(len(names) - 0.5, -0.5)
     finish(axes, "Coefficients", "coefficient", "", remark)
 
 

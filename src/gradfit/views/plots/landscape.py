@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
+from gradfit.passes.block import Block
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.root import square_root
-from gradfit.passes.summary import Summary
 from gradfit.records import replace
-from gradfit.views.plots.data import PlotData, box_around, steps_at, thinned
+from gradfit.views.plots.data import PlotData, box_around, column_of, steps_at, thinned
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -88,16 +89,28 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
     Following rays, and not a grid, keeps the contours smooth in a valley of any narrowness.
     """
     center = fit.center[free]
-    x, residuals, weights = _rows(fit, free)
-    cost, moves = _cost(fit, free, x, residuals, weights), visited.parameters[:, free] - center
-    root = np.linalg.qr(np.vstack([x * np.sqrt(weights)[:, None], np.zeros(len(free))])).R
+    objective = fit.model.objective
+    ones, rows = _rows(fit)
+    x = np.column_stack([column_of(rows, index - 1) if index else ones for index in free])
+    best = rows.x @ fit.center[1:] + ones * fit.center[0]
+    spreads = np.append(0.0, fit.spreads)[free]
+    units = spreads if objective.penalty_scale == "standard" else np.sign(spreads)
+
+    def cost(moves: Floats) -> Floats:
+        """After each of several moves from the optimum."""
+        losses = objective.loss_function.value(best + moves @ x.T, rows.net_y)
+        penalized = (center + moves) * units
+        penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
+        return np.asarray(fit.cost_factor * (rows.weighted(losses).sum(axis=1) + penalties.sum(axis=1)))
+
+    moves = visited.parameters[:, free] - center
+    root = np.linalg.qr(np.vstack([x * np.sqrt(rows.weighted(np.ones(len(x))))[:, None], np.zeros(len(free))])).R
     root[np.diag_indices_from(root)] = np.where(root.diagonal(), root.diagonal(), 1.0)  # a sample may miss a rare term
     if len(free) == 2 and 0 not in free:  # a valley between collinear terms has no end, and is drawn as a very long one
         root[1, 1] = max(abs(root[1, 1]), 1e-4 * abs(root[0, 1]))
-    reach = np.linalg.norm(moves @ root.T, axis=1).max() or np.sqrt(weights @ residuals**2) or 1.0
+    reach = np.linalg.norm(moves @ root.T, axis=1).max() or fit.model.quality.rmse or 1.0
     names = ["intercept" if index == 0 else f"slope of {fit.term(index - 1)}" for index in free]
-    exact = fit.summary is not None and fit.model.objective.loss_function.quadratic
-    remark = "" if exact else fit.sampling
+    remark = fit.sampling if rows.x is fit.rows.x else ""
 
     def place(history: History) -> Floats:
         return np.column_stack([history.parameters[:, free], history.cost])[:, :2]
@@ -117,44 +130,17 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
     return Landscape((names[0], names[1]), contours, lowest + levels, center, place, remark)
 
 
-def _rows(fit: PlotData, free: list[int]) -> tuple[Floats, Floats, Floats]:
-    """The free parameters' columns, the residuals at the optimum, and weights that make a mean of a sum over them."""
-    terms = [index - 1 for index in free if index]
-    if fit.summary is not None and fit.model.objective.loss_function.quadratic:
-        z = _rows_from_summary(fit.summary, terms, fit.center)
-        weights = np.ones(len(z))
-    else:
-        rows, ones = fit.rows, np.ones(len(fit.rows))
-        z = np.column_stack([ones, *map(fit.column, terms), rows.x @ fit.center[1:] + fit.center[0] - rows.y])
-        weights = rows.weighted(ones) / rows.weight
-    return z[:, int(0 not in free) : -1], z[:, -1], weights
+def _rows(fit: PlotData) -> tuple[Floats, Block]:
+    """The intercept's column and the rows, whose weights add up to 1.
 
-
-def _rows_from_summary(summary: Summary, terms: list[int], parameters: Floats) -> Floats:
-    """A few rows [1, terms, residual] that have the same mean products as all the table's rows."""
-    size, origin = len(summary.products), summary.center
-    picker = np.zeros((size, len(terms) + 2))
-    picker[[0, *(term + 1 for term in terms)], range(len(terms) + 1)] = 1.0
-    picker[:, -1] = [parameters[0] + origin[:-1] @ parameters[1:] - origin[-1], *parameters[1:], -1.0]
-    picked = summary.mapped(picker, origin[[*terms, -1]])
-    z = square_root(picked.products / summary.weight)
-    z[:, 1:-1] += np.outer(z[:, 0], origin[terms])
-    return z
-
-
-def _cost(fit: PlotData, free: list[int], x: Floats, residuals: Floats, weights: Floats) -> Callable[[Floats], Floats]:
-    """The cost after each of several moves from the optimum."""
-    objective = fit.model.objective
-    spreads = np.concatenate([[0.0], fit.spreads])[free]
-    units = spreads if objective.penalty_scale == "standard" else np.sign(spreads)
-
-    def cost(moves: Floats) -> Floats:
-        moved, penalized = residuals + moves @ x.T, (fit.center[free] + moves) * units
-        losses = objective.loss_function.value(moved, 0.0)
-        penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
-        return np.asarray(fit.cost_factor * (losses @ weights + penalties.sum(axis=1)))
-
-    return cost
+    For squared loss, a few rows with the same mean products stand in for all those of the table.
+    """
+    if fit.summary is None or not fit.model.objective.loss_function.quadratic:
+        ones = np.ones(len(fit.rows))
+        return ones, replace(fit.rows, weights=fit.rows.weighted(ones) / fit.rows.weight)
+    root = square_root(fit.summary.products / fit.summary.weight)
+    table = root[:, 1:] + np.outer(root[:, 0], fit.summary.center)
+    return root[:, 0], Block(table[:, TERMS], table[:, TARGET], range(len(root)), np.ones(len(root)))
 
 
 def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> Landscape:
@@ -163,12 +149,12 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
     Its angle is that between its error in the predictions and the change in them along the steepest direction. For
     least squares, the square of each coordinate is then the part of the cost that is left in those directions.
     """
-    x, roots = fit.rows.x, np.sqrt(fit.rows.weighted(np.ones(len(fit.rows))))
+    roots = np.sqrt(fit.rows.weighted(np.ones(len(fit.rows))))
     steepest, change = _steepest(fit, roots, standardized)
 
     def place(history: History) -> Floats:
         moves = history.parameters - fit.center
-        errors = (x @ moves[:, 1:].T + moves[:, 0]) * roots[:, None]
+        errors = (fit.rows.x @ moves[:, 1:].T + moves[:, 0]) * roots[:, None]
         cosines = np.nan_to_num(change @ errors / np.linalg.norm(errors, axis=0)).clip(-1, 1)
         distances = np.sqrt(np.maximum(history.cost - fit.lowest_cost, 0))
         return np.asarray(distances[:, None] * np.column_stack([cosines, np.sqrt(1 - cosines**2)]))
@@ -187,9 +173,10 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
 
 def _steepest(fit: PlotData, roots: Floats, standardized: bool) -> tuple[Floats, Floats]:
     """Unit vectors: the direction of largest curvature, by power iteration, and the predictions' change along it."""
-    x, intercept, width = fit.rows.x, fit.model.plan.intercept, fit.model.plan.width
-    means = (roots**2 @ x) / (roots @ roots) if standardized and intercept else np.zeros(width)
-    units = np.where(fit.spreads > 0, fit.spreads, np.inf) if standardized else np.ones(width)
+    x = fit.rows.x
+    intercept = fit.model.plan.intercept
+    means = (roots**2 @ x) / (roots @ roots) if standardized and intercept else np.zeros_like(fit.spreads)
+    units = np.where(fit.spreads > 0, fit.spreads, np.inf) if standardized else 1.0
     change = np.random.default_rng(0).normal(size=len(roots))
     for _ in range(_POWER_STEPS):
         pulls = roots * change

@@ -22,11 +22,11 @@ _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
 
 def steps_in_view(fit: PlotData) -> History:
     """Without the last steps of a divergent run, which would shrink the valley to a dot."""
-    history, places = fit.history, drawn_steps(fit.history)
-    if fit.model.descent.status == "diverged":
-        highest = np.maximum.accumulate(history.cost[places])
-        places = places[: max(4, int(np.searchsorted(highest, 30 * history.cost[0])))]
-    return steps_at(history, places)
+    history = drawn_steps(fit.history)
+    if fit.model.descent.status != "diverged":
+        return history
+    calm = np.searchsorted(np.maximum.accumulate(history.cost), 30 * history.cost[0])
+    return steps_at(history, slice(max(4, int(calm))))
 
 
 def draw_ground(axes: Axes, fit: PlotData, history: History, title: str) -> Floats:

@@ -6,7 +6,6 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 
 from gradfit.arrays import Floats
 from gradfit.messages import counted
@@ -14,19 +13,12 @@ from gradfit.model.predict import on_its_own_scale, predictions
 from gradfit.views.coefficients import rounding_miss
 from gradfit.views.equation.writer import signed_sum
 from gradfit.views.numbers import number
-from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, RED, finish, legend
-from gradfit.views.plots.data import PlotData, label
+from gradfit.views.plots.canvas import GREY, RED, finish, legend, scatter
+from gradfit.views.plots.data import PlotData
 from gradfit.views.plots.effects import level_curves
 
 _CANDIDATES = 20
 _LONGEST_EQUATION = 50
-
-
-def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0) -> PathCollection:
-    """`among` is the number of dots in the panel, if these are only some."""
-    count = among or len(x)
-    size, alpha = (36, 0.9) if count <= 50 else (16, 0.6) if count <= 500 else (7, 0.4)
-    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, linewidths=0, zorder=2)
 
 
 def _titled(fit: PlotData, title: str) -> str:
@@ -69,21 +61,13 @@ def draw_chart(axes: Axes, fit: PlotData, title: str, parameters: Floats) -> Cal
 def fitted_line(axes: Axes, fit: PlotData) -> None:
     model = fit.model
     r_squared = "" if model.quality.r_squared is None else f", R² = {number(round(model.quality.r_squared, 4), 4)}"
-    entries: list[tuple[Artist, str]] = []
     if fit.chart.x is not None:
         draw_chart(axes, fit, _titled(fit, "Fit"), model.line.parameters)
         entries = [(axes.lines[0], _equation(fit) + r_squared), *_band(axes, fit)]
-    elif (by_level := level_curves(fit)) is None:
-        draw_chart(
-            axes, fit, _titled(fit, "Fit" + r_squared * (model.descent.status == "converged")), model.line.parameters
-        )
+    elif not (entries := level_curves(axes, fit, _titled(fit, f"Fit{r_squared}"))):
+        title = _titled(fit, "Fit" + r_squared * (model.descent.status == "converged"))
+        draw_chart(axes, fit, title, model.line.parameters)
         entries = [(axes.lines[0], "a perfect fit")]
-    else:
-        column, x, curves = by_level
-        for each, colour in zip(curves, COLOURS, strict=False):
-            scatter(axes, x[each.rows], fit.rows.y[each.rows], colour, len(x))
-            entries.append((axes.plot(each.grid, each.heights, color=colour, linewidth=2)[0], label(each.level)))
-        finish(axes, _titled(fit, f"Fit{r_squared}"), label(column), fit.target, fit.sampling)
     legend(axes, entries, loc="best")
 
 
