@@ -174,6 +174,7 @@ def test_all_of_ames_fits_with_no_option_but_the_target(public):
     assert "'Gr Liv Area' is collinear with '1st Flr SF'" in note(result, "collinear-column")
     frame = pd.read_csv(public / "real/AmesHousing.csv", keep_default_na=False, na_values=["", "NA"])
     frame, y = frame.drop(columns=["Order", "PID", "SalePrice"]), frame.SalePrice.to_numpy(float)
+    frame = frame.astype({"MS SubClass": str})  # codes such as 020
     design = pd.concat([pd.get_dummies(frame).fillna(0), frame.isna()], axis=1).to_numpy(float)
     design = (design - design.mean(0)) / np.maximum(design.std(0), 1e-9)
     assert result.r_squared == approx(np.var(design @ np.linalg.lstsq(design, y - y.mean(), rcond=1e-10)[0]) / y.var())

@@ -56,7 +56,7 @@ def names_in(*groups: str) -> tuple[str, ...]:
 
 FIT_OPTIONS = names_in(*(group for group in GROUPS if group != "prediction"))
 # How to read further rows for a model, which has already settled what its columns mean.
-REREADING = tuple(name for name in names_in("reading") if name not in ("categorical", "label_case"))
+REREADING = tuple(name for name in names_in("reading") if name not in ("categorical", "numeric", "label_case"))
 
 
 def read_value(name: str, value: Any, read: Reader) -> Any:

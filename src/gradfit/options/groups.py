@@ -162,6 +162,7 @@ class ReadingOptions:
     totals: str | None = _option(one_of("keep", "drop"), "RULE", "Rows that are labelled as totals: keep or drop.")
     date_format: str | None = _option(text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
     categorical: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as categories.", ())
+    numeric: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as numbers, such as codes with labels.", ())
     label_case: str | None = _option(
         one_of("keep", "merge"), "RULE", "Labels that differ only in letter case: keep (apart) or merge."
     )

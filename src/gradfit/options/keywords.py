@@ -83,6 +83,7 @@ class PredictionKeywords(TypedDict, total=False):
 
 class ReadingKeywords(RereadingKeywords, total=False):
     categorical: str | float | Iterable[str | float] | None
+    numeric: str | float | Iterable[str | float] | None
     label_case: Literal["keep", "merge"] | None
 
 

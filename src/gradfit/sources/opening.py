@@ -29,7 +29,7 @@ from gradfit.terms.extend import Observed
 from gradfit.terms.plan import Plan
 from gradfit.terms.planning import check_names, plan_of_numbers
 from gradfit.terms.request import Request, read_request
-from gradfit.terms.roles import far_off_values, named_like_id
+from gradfit.terms.roles import doubts, named_like_id
 
 READING = names_in("reading")
 _FEW_CELLS = 150_000  # BLAS would hardly use a second thread, and limiting it takes a good share of the work
@@ -143,7 +143,7 @@ def _numeric_frame(
     if request.clusters:
         columns = clusters.with_clusters(columns, request.clusters)
     check_names(plan)
-    notes = [] if trained else far_off_values(columns, [*plan.features, *columns_in(plan.target)])
+    notes = [] if trained else doubts(columns, plan)
     return ArraySource(plan, columns, frame.rows, request.weights, threads, notes, compiled=options.machines.compiled)
 
 

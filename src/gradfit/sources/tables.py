@@ -157,8 +157,8 @@ class TableSource(Source):
         notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
         notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally)]
         notes[:0] = _request_notes(request, plan, tally)
-        numeric = [name for name in (*plan.numbers, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
-        notes += head.map(partial(roles.far_off_values, names=numeric)).fold(lambda first, _: first) or []
+        numeric = set(map(self._scan.table.resolve, request.reading.numeric))
+        notes += head.map(partial(roles.doubts, plan=plan, numeric=numeric)).fold(lambda first, _: first) or []
         counts = observed_in(used, self._observed), planning.rows_by_level(plan, used), used.extents, tally.passed_over
         return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts, keys)
 
@@ -202,8 +202,9 @@ class TableSource(Source):
             refuse(options, ("date_format",), "fits none of the columns in use")
         if not any(column.has_labels for column in self._types.values()):
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
-        if unused := sorted(request.categorical - {*plan.features, *request.others, *request.ids}):
-            refuse(options, ("categorical",), f"names {listed(map(quoted, unused))}, which the model does not use")
+        for name in "categorical", "numeric":
+            if unused := sorted({*map(self._scan.table.resolve, getattr(request.reading, name))} - self._types.keys()):
+                refuse(options, (name,), f"names {listed(map(quoted, unused))}, which the model does not use")
 
 
 def _request_notes(request: Request, plan: Plan, tally: Tally) -> list[Note]:

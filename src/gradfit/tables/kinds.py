@@ -23,7 +23,8 @@ class ColumnType(Struct, frozen=True):
     # A number's decimal mark, or the part of a date that comes first: "day", "month" or "year".
     style: str | None = None
     date_format: str | None = None
-    # The sample held only a word or two, which may yet prove to be the gaps in a column of numbers.
+    # The sample held only a word or two, which may yet prove to be the gaps in a column of numbers; or only numbers of
+    # five digits, which may yet prove to be codes.
     tentative: bool = False
     # The levels that the table declares, in their order: a Categorical's, an Enum's, or stored value labels.
     levels: tuple[str, ...] = ()

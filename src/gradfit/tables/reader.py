@@ -13,7 +13,14 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.records import cached_property, replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.codes import Labels, joined
-from gradfit.tables.cells.inference import STYLES, evident_type, has_many_numbers, infer_type
+from gradfit.tables.cells.inference import (
+    STYLES,
+    are_padded_codes,
+    evident_type,
+    has_many_numbers,
+    infer_type,
+    may_be_padded_codes,
+)
 from gradfit.tables.cells.missing import evaluate, is_text, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
@@ -25,7 +32,7 @@ from gradfit.tables.faults import (
     Faults,
     refusal,
 )
-from gradfit.tables.kinds import CLOCK, ColumnType, Reread, UnreadableColumn
+from gradfit.tables.kinds import CLOCK, NUMBER, ColumnType, Reread, UnreadableColumn
 from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
@@ -57,8 +64,8 @@ class Batch(Struct, frozen=True, dict=True):
 class Reader:
     """Reads a source, or pieces of it, and remembers what it has learned of how the source is written."""
 
-    def __init__(self, raw: RawTable, reading: ReadingOptions, categorical: frozenset[str]) -> None:
-        self.raw, self.reading, self.categorical = raw, reading, categorical
+    def __init__(self, raw: RawTable, reading: ReadingOptions) -> None:
+        self.raw, self.reading = raw, reading
         self.styles = Styles(raw, reading)
         self.totals = Totals(raw, reading.totals)
         self.units: dict[str, str] = {}  # of the columns whose sample shows one
@@ -72,16 +79,43 @@ class Reader:
         reading, evident = self.reading, {}
         if self.raw.first_cells and not (reading.na or reading.date_format or reading.decimal == ","):
             first = dict(zip(self.raw.schema, self.raw.first_cells, strict=False))
-            evident = {name: evident_type(first[name]) for name in numeric if name not in self.categorical}
+            evident = {name: evident_type(first[name]) for name in numeric if name not in reading.categorical}
         chunks = self.raw.chunks(names, (lambda name: evident.get(name, pl.String())) if evident else None, small=True)
         return next((chunk for chunk in self.totals.without(chunks) if chunk.height), None)
 
     def infer(self, name: str, cells: pl.Series) -> ColumnType:
-        return infer_type(cells, self.reading, name in self.categorical)
+        if name in self.reading.numeric:
+            found = self.with_numbers(name, infer_type(cells, self.reading), cells)
+            return NUMBER if found.kind == "label" else replace(found, levels=(), labelled=False, category=False)
+        found = infer_type(cells, self.reading, name in self.reading.categorical or are_padded_codes(cells))
+        return replace(found, tentative=True) if found == NUMBER and may_be_padded_codes(cells) else found
+
+    def with_numbers(self, name: str, column: ColumnType, cells: pl.Series) -> ColumnType:
+        """A category's type for a use that takes it as numbers or dates. Unchanged, if its cells are neither."""
+        cells = self._stored(name, cells)
+        found = infer_type(cells.cast(pl.String) if is_text(cells.dtype) else cells, self.reading)
+        if found.kind not in STYLES and not found.boolean:
+            return column
+        kind = "number" if found.boolean else found.kind
+        return replace(found, kind=kind, levels=column.levels, labelled=True, category=True)
+
+    def _stored(self, name: str, cells: pl.Series) -> pl.Series:
+        """The numbers of a column with value labels are its codes."""
+        if isinstance(cells.dtype, pl.Enum) and name in self.raw.value_labels:
+            return pl.Series(list(self.raw.value_labels[name])).gather(cells.to_physical())
+        return cells
+
+    def _na(self, name: str) -> tuple[str, ...]:
+        """The user's words for missing. Either a code or its label stands for both."""
+        na, pairs = self.reading.na, self.raw.value_labels.get(name, {}).items()
+        missing = {*na, *numbers.missing_codes(na)}
+        return *na, *(str(part) for pair in pairs if missing.intersection(pair) for part in pair)
 
     def declared(self, name: str) -> tuple[str, ...]:
         """The levels that the source declares for a column, in their order."""
         dtype = self.raw.schema[name]
+        if name in self.raw.value_labels:
+            dtype = pl.Enum(self.raw.value_labels[name].values())
         return labels.declared_levels(dtype) if isinstance(dtype, pl.Enum) else ()
 
     def study(self, types: Mapping[str, ColumnType], sample: Chunk | None = None) -> None:
@@ -134,7 +168,7 @@ class Reader:
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
         """The type that Polars can parse a column to, such that it fails on any cell that needs more care."""
-        if column.kind != "number" or column.labelled or not self._plain.get(name):
+        if column.kind != "number" or column.labelled or column.tentative or not self._plain.get(name):
             return pl.String()
         return pl.Float64() if self.styles.known(name, "number") == "." else pl.Int64()
 
@@ -153,7 +187,7 @@ class Reader:
                 corrected[name] = better
             if column.kind == "label":
                 continue
-            values, faults = self._values(name, cells, column, chunk.places)
+            values, faults = self._values(name, self._stored(name, cells), column, chunk.places)
             for row, fault in faults.items():
                 if not lenient:
                     place = chunk.places.of(row)
@@ -172,11 +206,13 @@ class Reader:
 
     def _labels(self, name: str, column: ColumnType, chunk: Chunk, lenient: bool) -> Labels | Any:
         cells, reading = chunk.cells(name), self.reading
-        if cells.dtype in _NUMPY_TYPES and not (reading.na or cells.has_nulls()):
-            return cells.to_numpy()
         declared = self.declared(name)
+        if cells.dtype in _NUMPY_TYPES and not (reading.na or declared or cells.has_nulls()):
+            return cells.to_numpy()
         written = Labels.of(cells, chunk.distinct.get(name))
-        found = labels.respelled(written, reading.na, (*reading.not_na, *column.levels, *declared))
+        if cells.dtype.is_numeric() and (named := self.raw.value_labels.get(name)):
+            written = written.renamed([named.get(float(code), code) for code in written.texts])
+        found = labels.respelled(written, self._na(name), (*reading.not_na, *column.levels, *declared))
         if not lenient and found is not written and _is_na(written.series).any() and "NA" not in found.series:
             self._check_na(name, cells, found.series, chunk.places)
         return replace(found, case=reading.label_case or ("keep" if declared else None))
@@ -190,6 +226,8 @@ class Reader:
         if column.kind == "empty" and cells.null_count() < len(cells):
             found = self.infer(name, cells)
             return None if found.kind == "empty" else replace(found, labelled=column.labelled)
+        if column.tentative and column.kind == "number":
+            return replace(column, tentative=False, labelled=True, category=True) if are_padded_codes(cells) else None
         if column.tentative and has_many_numbers(present_values(cells.unique(), self.reading.na)):
             return ColumnType("number", labelled=column.labelled)
         return None
@@ -228,7 +266,7 @@ class Reader:
             values = dates.days(cells)
         else:
             values, faults = self._numbers(name, cells, column, places)
-        if codes := numbers.missing_codes(self.reading.na, dtype == pl.Float32):
+        if codes := numbers.missing_codes(self._na(name), dtype == pl.Float32):
             values = evaluate(values, pl.when(~pl.first().is_in(codes)).then(pl.first()))
         if not math.isfinite(values.sum()):
             stored = values.to_numpy()

@@ -14,7 +14,7 @@ from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.inference import with_numbers
+from gradfit.tables.cells.inference import are_padded_codes
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, is_small, name_key
@@ -50,8 +50,10 @@ class Table:
             self._by_key.setdefault(name_key(name), []).append(name)
         for raw in raws[1:]:
             self._align(raw)
-        self._categorical = frozenset(map(self.resolve, reading.categorical))
-        self._readers = [Reader(raw, reading, self._categorical) for raw in raws]
+        categorical, numeric = (tuple(map(self.resolve, names)) for names in (reading.categorical, reading.numeric))
+        if both := set(categorical) & set(numeric):
+            raise InputError(f"{quoted(min(both))} is in both {option('categorical')} and {option('numeric')}.")
+        self._readers = [Reader(raw, replace(reading, categorical=categorical, numeric=numeric)) for raw in raws]
         if not self.columns:
             raise InputError(f"There are no columns in {self._name}.")
         if not any(raw.has_rows() for raw in raws):
@@ -114,9 +116,15 @@ class Table:
             sample = reader.sample(names, numeric) if unknown or categories else None
             if sample is not None:
                 types |= {name: reader.infer(name, sample.cells(name)) for name in unknown}
+                for name in unknown:
+                    if types[name].kind == "label" and name not in numbers and are_padded_codes(sample.cells(name)):
+                        advice = f"Use {option('numeric', name)} if they are numbers."
+                        self._note(
+                            Note("codes", f"Read column {quoted(name)} as codes, since some start with 0. {advice}")
+                        )
                 for name in numbers:
                     if types[name].kind == "label":
-                        types[name] = with_numbers(types[name], sample.cells(name), self._reading)
+                        types[name] = reader.with_numbers(name, types[name], sample.cells(name))
             reader.study(types, sample)
             first_sample = sample if reader is self._readers[0] else first_sample
         texts = {

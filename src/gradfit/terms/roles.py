@@ -1,6 +1,7 @@
 """Which columns are no features, when the user names none: empty columns, indexes and ids, and free text."""
 
 import re
+from collections.abc import Container
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +14,8 @@ from gradfit.messages import Note, counted, option, quoted
 from gradfit.tables import ColumnType
 from gradfit.tables.cells.codes import factorized
 from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 
 EMPTY = "it is empty"
@@ -141,10 +144,27 @@ def left_out(name: str, reason: str) -> Note:
     return Note("column-left-out", f"Left out {quoted(name)}: {reason}.{reversal}")
 
 
-def far_off_values(columns: Columns, names: list[str]) -> list[Note]:
+def doubts(columns: Columns, plan: Plan, numeric: Container[str] = ()) -> list[Note]:
+    """What in the first rows suggests that some numbers are no measurements. The user vouches for the `numeric`."""
+    names = [name for name in (*plan.numbers, *columns_in(plan.target)) if plan.type_of(name).kind == "number"]
+    first = next(columns.spans(_FIRST_CELLS // (len(names) or 1) + 100), columns)
+    notes = _far_off_values(first, names)
+    for name in plan.bare:
+        if name[-2:].lower() == "id" and named_like_id(name) and name not in numeric:
+            ids = first[name][~np.isnan(first[name])]
+            if 2 < len(np.unique(ids)) < len(ids) and not (ids % 1).any():
+                message = (
+                    f"{quoted(name)} looks like an id, and was fitted as a number, with one slope. Use "
+                    f"{option('categorical', name)} for an effect of each, or {option('numeric', name)} if it is one."
+                )
+                notes.append(Note("id-as-number", message, warn=True))
+    return notes
+
+
+def _far_off_values(columns: Columns, names: list[str]) -> list[Note]:
     """An extreme value that repeats among the first rows, far from all the others, may be a code for missing."""
     notes = []
-    first = next(columns.spans(_FIRST_CELLS // (len(names) or 1) + 100), columns).side_by_side(names).T
+    first = columns.side_by_side(names).T
     for extremes in (np.fmin.reduce(first, axis=1), np.fmax.reduce(first, axis=1)) if first.size else ():
         for place in np.flatnonzero(np.add.reduce(first == extremes[:, None], axis=1, dtype=np.int32) > 1):
             name, values, extreme = names[place], first[place][~np.isnan(first[place])], extremes[place]

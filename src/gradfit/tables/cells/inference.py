@@ -8,13 +8,11 @@ import polars as pl
 from msgspec import Struct
 
 from gradfit.options.groups import ReadingOptions
-from gradfit.records import replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
     GAP_MARKS,
     MISSING_AMONG_VALUES,
     evaluate,
-    is_text,
     present,
     present_values,
     without_nulls,
@@ -87,15 +85,6 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     return ColumnType("label", tentative=len(text) >= 100 and len(distinct) <= 2)
 
 
-def with_numbers(column: ColumnType, cells: pl.Series, reading: ReadingOptions) -> ColumnType:
-    """A category's type for a use that takes it as numbers or dates. Unchanged, if its cells are neither."""
-    found = infer_type(cells.cast(pl.String) if is_text(cells.dtype) else cells, reading)
-    if found.kind not in STYLES and not found.boolean:
-        return column
-    kind = "number" if found.boolean else found.kind
-    return replace(found, kind=kind, levels=column.levels, labelled=True, category=True)
-
-
 def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:
     """Whether all these texts are plain numbers. Of stored numbers, the first is enough."""
     if dtype.is_numeric():
@@ -130,7 +119,19 @@ def evident_type(first: Sequence[str]) -> pl.DataType:
         return pl.String()
     if any(map(_DECIMAL_POINT.search, first)):
         return pl.Float64()
-    return pl.String() if re.search("[.eE]", text) else pl.Int64()
+    return pl.String() if re.search("[.eE]", text) or len({*map(len, first)} - {0}) == 1 < len(first[0]) else pl.Int64()
+
+
+def are_padded_codes(cells: pl.Series) -> bool:
+    """Whether these are all digits, and some start with a zero that no measurement would have, as 02139 does."""
+    if cells.dtype != pl.String or not cells.str.contains("^0[0-9]{2,}$").any():
+        return False
+    return bool(present_values(cells).str.contains("^[0-9]+$").all())
+
+
+def may_be_padded_codes(cells: pl.Series) -> bool:
+    """Postal codes are often in order, so that the first of those with a zero comes late."""
+    return cells.dtype == pl.String and len(cells[0] or "") == 5 and bool(cells.str.contains("^[0-9]{5}$").all())
 
 
 def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:

@@ -61,10 +61,12 @@ class StatisticalFile(InMemory):
         super().__init__(about.column_names, columns, Places(file=self.name))
 
     def _labelled(self, name: str, cells: pl.Series, labels: Mapping[Any, str]) -> pl.Series:
-        """A category, if every value has a label."""
+        """A category, if every value has a label, and the labels are more than the codes spelled out."""
         if cells.dtype == pl.Float64 and (whole := cells.cast(pl.Int64, strict=False)).equals(cells):
             cells = whole  # these formats store a count of 3 as 3.0
-        values = set(cells.drop_nulls().unique()) - {""} if labels else set()
+        if all(label == str(code).removesuffix(".0") for code, label in labels.items()):
+            return cells
+        values = set(cells.drop_nulls().unique()) - {""}
         if values and values <= labels.keys():
             levels = pl.Enum(labels.values())
             return cells.replace_strict({value: labels[value] for value in values}, default=None, return_dtype=levels)
