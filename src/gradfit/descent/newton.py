@@ -11,7 +11,7 @@ from .active_set import ActiveSetNewton
 from .loop import AnyPoint, Point, descend
 from .penalty import Penalty
 from .quadratic import Invertible, Quadratic
-from .vectors import Floats, length
+from .vectors import UNIT, Floats, length
 
 _LEAST_DAMPING = 1e-3
 _TRIES = 40
@@ -28,9 +28,6 @@ class Searchable(Protocol[AnyPoint]):
 
     def resolves(self, point: AnyPoint, move: Floats) -> bool:
         """Whether the move is more than rounding."""
-
-    def cost_rounding(self, point: AnyPoint) -> float:
-        """A change in the cost that is no larger means nothing."""
 
 
 class Curved(Searchable[AnyPoint], Protocol):
@@ -114,13 +111,13 @@ def line_search(
     """Shorten a move until it goes downhill. The next try is where the tangents at its two ends cross.
 
     An extreme target can make the cost so large that its changes are lost in rounding. Then only derivatives count.
-    A `smooth` cost is nearly a parabola there, which may be overshot by more. But far off it can be so flat that the
-    move means little, so the first try is of a moderate length.
+    A `smooth` cost is nearly a parabola there, which may be overshot by more (Hager and Zhang, 2005). But far off it
+    can be so flat that the move means little, so the first try is of a moderate length.
     """
     penalty = objective.penalty
     share = min(1.0, _LONGEST * (1 + length(point.theta)) / (length(move) or 1.0)) if smooth else 1.0
     overshoot = 0.5 if smooth else 0.01
-    rounding = objective.cost_rounding(point)
+    rounding = (1e-6 if smooth else 64 * UNIT) * abs(point.cost)
     falling = _derivative(penalty, point, move, ahead=True)
     for _ in range(_TRIES):
         if not (falling < 0 and objective.resolves(point, share * move)):

@@ -134,10 +134,6 @@ class LikelihoodObjective(Struct, frozen=True):
     def resolves(self, point: Point, move: Floats) -> bool:
         return length(move) > 4 * UNIT * (1 + length(point.theta)) or self.penalty.changes_free(point.theta, move)
 
-    def cost_rounding(self, point: Point) -> float:
-        """The terms of a large count's loss nearly cancel."""
-        return 64 * UNIT * (abs(point.cost) + 4 * abs(self.targets.constant) / self.weight)
-
     def under(self, penalty: Penalty) -> "LikelihoodObjective":
         return replace(self, penalty=penalty)
 

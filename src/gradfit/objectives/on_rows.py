@@ -98,9 +98,6 @@ class RowObjective(Struct, frozen=True, dict=True):
         """A step onto a kink or a bound counts however short it is."""
         return length(move) * len(move) > point.residual_noise or self.penalty.changes_free(point.theta, move)
 
-    def cost_rounding(self, point: MeasuredPoint) -> float:
-        return 64 * UNIT * point.cost
-
     def residuals_at(self, point: MeasuredPoint) -> Callable[[Block], Floats]:
         if point.low is None:
             return partial(residuals, **self.scaling.for_pass(point.theta))

@@ -35,7 +35,7 @@ class Targets(NamedTuple):
         weights = block.weighted(np.ones(len(y)))
         offsets = weights.sum() * loss.mean(0.0) if block.offset is None else weights.dot(loss.mean(block.offset))
         if len(y) > _FEW_VALUES > y.max() and y.min() >= 0 and np.array_equal(whole := y.astype(np.int64), y):
-            weights = np.bincount(whole, weights)
+            weights = np.asarray(np.bincount(whole, weights), dtype=float)
             y = np.flatnonzero(weights).astype(float)
             weights = weights[weights > 0]
         return np.array([weights.dot(y), offsets, weights.dot(loss.constant(y)), weights.dot(loss.lowest(y))])

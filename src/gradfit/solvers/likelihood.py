@@ -96,7 +96,7 @@ def null_deviance(problem: Problem) -> float:
     objective = problem.likelihood.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
 
     def move(point: CurvedPoint) -> Floats:
-        curvature = objective.hessian_times(point, 1.0 * ~slopes)[0]
+        curvature = objective.hessian_times(point, np.where(slopes, 0.0, 1.0))[0]
         return np.asarray(-objective.penalty.subgradient(point) / curvature)
 
     def finished(point: CurvedPoint) -> bool:

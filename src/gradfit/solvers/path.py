@@ -69,7 +69,7 @@ def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
     assert held_out.rows is not None
     if isinstance(training.loss, Likelihood):
         objective = replace(held_out.likelihood, scaling=scaling)
-        return np.array([objective.at(z).squares for z in path]) / held_out.summary.weight
+        return np.array([objective.at(z).squares / objective.weight for z in path])
     of = partial(total_errors, **scaling.for_pass(path), loss=training.loss)
     return held_out.rows.map(of).reduce(np.add) / held_out.summary.weight
 

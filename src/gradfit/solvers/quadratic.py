@@ -10,7 +10,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.descent.active_set import ActiveSetNewton
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
-from gradfit.descent.loop import Point, Reason, Rule, descend
+from gradfit.descent.loop import Outcome, Point, Reason, Rule, descend
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
@@ -60,7 +60,7 @@ def _gradient_steps(
         rule = ConjugateGradients(scale, patience=min(size, 20) + 4)
     else:
         rule = ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 64)
-    end = descend(quadratic, rule, quadratic.origin, budget, finished if penalty.smooth else None, record)
+    end: Outcome[Point, Any] = descend(quadratic, rule, quadratic.origin, budget, finished if penalty.smooth else None, record)
     return end.point.theta, end.reason
 
 

@@ -34,7 +34,7 @@ class Separation(Struct, frozen=True):
     def by(cls, plane: Hyperplane, problem: Problem) -> "Separation":
         assert problem.rows is not None
         gather: Any = summarize if isinstance(problem, SummaryProblem) else measure
-        summary = problem.rows.map(plane.tied).map(gather).fold(type(problem.summary).merge)  # type: ignore[arg-type]
+        summary = problem.rows.map(plane.tied).map(gather).fold(type(problem.summary).merge)
         return cls((plane,), problem.summary.rows - (summary.rows if summary else 0), summary)
 
     @property
