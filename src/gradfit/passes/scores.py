@@ -37,7 +37,7 @@ class Scores(Struct, frozen=True):
 
     def slopes(self, block: Block, r: Floats) -> Floats:
         """w ρ′(r), in the unit."""
-        return np.asarray(block.weighted(self.loss.derivative(r) / self.unit))
+        return np.asarray(block.weighted(self.loss.derivative(r, 0.0) / self.unit))
 
     def whitened(self, block: Block, least_rows: int = 256) -> Iterator[tuple[Block, Floats, Floats]]:
         """A few rows at a time: the rows, their residuals, and their [1, x − center] T."""

@@ -27,7 +27,9 @@ def _residuals(block: Block, center: Floats, theta: Floats, implicit: bool) -> I
 
 def total_errors(block: Block, center: Floats, theta: Floats, loss: Loss, implicit: bool) -> Floats:
     """Σ w × what a held-out row counts for."""
-    parts = (loss.error(residuals) @ weights for weights, _, residuals in _residuals(block, center, theta, implicit))
+    parts = (
+        loss.error(residuals, 0.0) @ weights for weights, _, residuals in _residuals(block, center, theta, implicit)
+    )
     return np.asarray(sum(parts))
 
 

@@ -66,7 +66,7 @@ def head_start(z: Floats, objective: RowObjective, rows: Block | None, recorder:
     point = objective.at(z)
     penalty = objective.penalty
     violated = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
-    steps = violated**3 // (_ENTRY_COST * (rows.x.nnz + _IDLE_ENTRIES))
+    steps = violated**3 // (_ENTRY_COST * (rows.x.size + _IDLE_ENTRIES))
     return z if steps < _FEWEST_STEPS else penalty.moved(z, _proximal_move(point, objective, recorder, steps)[0])
 
 
