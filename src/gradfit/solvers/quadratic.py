@@ -60,7 +60,9 @@ def _gradient_steps(
         rule = ConjugateGradients(scale, patience=min(size, 20) + 4)
     else:
         rule = ProximalGradient(1.0 if scale is None else scale, patience=1 + size // 64)
-    end: Outcome[Point, Any] = descend(quadratic, rule, quadratic.origin, budget, finished if penalty.smooth else None, record)
+    end: Outcome[Point, Any] = descend(
+        quadratic, rule, quadratic.origin, budget, finished if penalty.smooth else None, record
+    )
     return end.point.theta, end.reason
 
 
