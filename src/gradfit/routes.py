@@ -78,9 +78,14 @@ class Job(Struct, frozen=True):
     folds: bool = False
 
     @classmethod
-    def of(cls, options: Options) -> "Job":
+    def of(cls, options: Options, prefers_summary: bool = False) -> "Job":
         needed = bool(options.needing_summary)
-        return cls(options.objective, needed, needed or not options.descent.automatic, bool(options.evaluation.folds))
+        return cls(
+            options.objective, needed, prefers_summary or not options.descent.automatic, bool(options.evaluation.folds)
+        )
+
+
+PLAIN = Job()
 
 
 def choose_route(shape: Shape, job: Job) -> Route:

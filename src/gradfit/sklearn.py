@@ -28,7 +28,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary, summarize
 from gradfit.records import replace
-from gradfit.routes import MANY_TERMS
+from gradfit.routes import MANY_TERMS, Job
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.opening import open_source
@@ -189,7 +189,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
                 self._add(summarize(block), LocalStream(items=[block]), options)
                 return self
             with open_source(X, y, options) as source:
-                prepared = source.prepare(needs_summary=True)
+                prepared = source.prepare(job=Job(needs_summary=True))
                 if prepared.summaries is not None or old is None:  # or else every weight is zero
                     self._plan = prepared.plan
                     self._add(summary_of(prepared), prepared.rows, options)

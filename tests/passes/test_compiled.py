@@ -92,7 +92,7 @@ def test_a_damaged_cache_only_costs_a_compilation(tmp_path, damage):
 def test_numpy_and_the_kernels_agree(monkeypatch, form, options):
     x, y = correlated(np.random.default_rng(0), 300, 5)
     x[:, 0], x[::3, 1:], weights = x[:, 0] + 1e9, 0, 1 + np.arange(300) % 3
-    monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", 2000 if "loss" in options else 2)
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 2000 if "loss" in options else 2)
     monkeypatch.setattr("gradfit.passes.compiled.LEAST_SECONDS", 0)
     fits = []
     for seconds in (np.inf, 0):

@@ -170,7 +170,7 @@ def sparse_table(rows, columns, seed=0):
     "options", [{}, {"l2": 0.01}, {"l1": 0.02}, {"nonnegative": True}, {"weights": np.arange(600) % 3}], ids=str
 )
 def test_sparse_and_dense_forms_agree_within_their_bounds(monkeypatch, limit, options):
-    monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", limit)
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", limit)
     x, y = sparse_table(600, 80)
     dense, result = gradfit.fit(x.toarray(), y, **options), gradfit.fit(x, y, **options)
     assert result.route == ("summary" if limit > 80 else "matrix-free")
@@ -189,7 +189,7 @@ def test_every_sparse_format_is_taken(form):
 
 
 def test_a_lasso_with_too_many_active_terms_for_a_working_set_still_converges(monkeypatch):
-    monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", 10)
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 10)
     monkeypatch.setattr("gradfit.solvers.working_set._LARGEST", 20)
     x, y = sparse_table(600, 80)
     x = x[:, :-1]
@@ -209,7 +209,7 @@ def test_a_category_with_very_many_levels_is_fitted_matrix_free():
 
 
 def test_a_matrix_free_fit_is_not_fooled_by_a_flat_valley(monkeypatch):
-    monkeypatch.setattr("gradfit.sources.source.SPARSE_SUMMARY_WIDTH", 10)
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 10)
     monkeypatch.setattr(matrix_free, "_STEPS_A_ROUND", 300)
     random = np.random.default_rng(0)
     a, groups = random.normal(size=400), np.arange(400) % 40

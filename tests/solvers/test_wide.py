@@ -9,7 +9,6 @@ from sklearn.linear_model import Lasso, QuantileRegressor, Ridge
 
 import gradfit
 from gradfit.sklearn import GradientDescentRegressor
-from gradfit.sources import source
 
 X = np.random.default_rng(0).normal(size=(30, 50))
 Y = 3 * X[:, 0] + np.random.default_rng(1).standard_t(3, size=30)
@@ -18,7 +17,7 @@ RIDGE = {"l2": 0.5, "penalty_scale": "raw"}
 
 @pytest.fixture(autouse=True)
 def narrower_tables_count_as_wide(monkeypatch):
-    monkeypatch.setattr(source, "_WIDE", 40)
+    monkeypatch.setattr("gradfit.routes.WIDE", 40)
     assert gradfit.fit(X, Y).route == "matrix-free"
 
 

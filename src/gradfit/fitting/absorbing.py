@@ -22,10 +22,11 @@ from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
+from gradfit.routes import SPARSE_SUMMARY_WIDTH
 from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
 from gradfit.solvers.inputs import checked_summary, precedence_for
 from gradfit.sources.levels import Levels
-from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, Prepared, Source
+from gradfit.sources.source import Prepared, Source
 
 
 def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:

@@ -1,7 +1,5 @@
 """The steps of a fit: split the rows, make one pass, descend, assess, and validate."""
 
-from functools import partial
-
 from gradfit.errors import ConvergenceError
 from gradfit.fitting import validation
 from gradfit.fitting.assess import assess
@@ -13,18 +11,18 @@ from gradfit.model.score import score_of
 from gradfit.options import EvaluationOptions, Options
 from gradfit.passes.sample import Sample
 from gradfit.records import replace
+from gradfit.routes import Job, choose_route
 from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.path import PenaltyPath
-from gradfit.solvers.posing import spares_the_summary
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solve import solve
-from gradfit.sources.source import Source, is_matrix_free
+from gradfit.sources.source import Source
 
 _PLAIN = EvaluationOptions()
 
 
 def fit_model(
-    source: Source, options: Options, for_report: bool, may_spare: bool = True
+    source: Source, options: Options, for_report: bool, prefers_summary: bool = False
 ) -> tuple[Model | Fit, Workings, str | None]:
     """The model, what shows its work, and why the descent failed if it did.
 
@@ -35,16 +33,18 @@ def fit_model(
     training = () if holdout is None else holdout.select(False)
     if not source.local and (evaluation.diagnostics or for_report):
         source.count()
-    spare = partial(spares_the_summary, options) if may_spare and objective.penalized and not for_report else None
-    prepared = source.prepare(training, folds, options.needs_rows, spare, bool(options.needing_summary))
+    job = Job.of(options, prefers_summary or for_report)
+    prepared = source.prepare(training, folds, options.needs_rows, job)
     prepared = with_own_intercept(prepared, options)
     problem, path = problem_for(prepared, options), None
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)
         problem = problem.with_strength(float(path.strengths[path.best]))
     run = solve(problem, options.descent)
-    if run.failure is not None and spare is not None and problem.route == "matrix-free" and not _too_wide(problem):
-        return fit_model(source, options, for_report, may_spare=False)  # a factor of the summary crosses any valley
+    if run.failure is not None and problem.route == "matrix-free" and _could_have_summary(problem, job):
+        return fit_model(
+            source, options, for_report, prefers_summary=True
+        )  # a factor of the summary crosses any valley
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
 
@@ -79,8 +79,9 @@ def fit_model(
     return model, workings, None
 
 
-def _too_wide(problem: Problem) -> bool:
-    return is_matrix_free(problem.size - 1, problem.summary.rows, problem.whole is not None and problem.whole.sparse)
+def _could_have_summary(problem: Problem, job: Job) -> bool:
+    wanted = replace(job, prefers_summary=True)
+    return choose_route(problem.shape, wanted) != choose_route(problem.shape, job)
 
 
 def _detached(problem: Problem, sample: Sample | None) -> Problem:

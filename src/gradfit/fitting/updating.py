@@ -17,11 +17,12 @@ from gradfit.passes.root import rooted, rooted_without_rows
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
+from gradfit.routes import SUMMARY_WIDTH, Job
 from gradfit.solvers.inputs import checked_summary, precedence_for, ranges_for
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import solve
-from gradfit.sources.source import SUMMARY_WIDTH, Prepared, Source
+from gradfit.sources.source import Prepared, Source
 from gradfit.terms.extend import column_map
 from gradfit.terms.plan import Plan
 
@@ -101,7 +102,7 @@ def _options_of(saved: Criterion) -> ObjectiveOptions:
 
 
 def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
-    kept, prepared = check_updatable(model), source.prepare(needs_summary=True)
+    kept, prepared = check_updatable(model), source.prepare(job=Job(needs_summary=True))
     old, plan = kept.summary, prepared.plan
     if plan.missing == "fill" and prepared.observed.keys() != kept.observed.keys():
         raise InputError("This model fills gaps, so its new rows must be a table, not an array.")

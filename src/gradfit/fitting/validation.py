@@ -18,6 +18,7 @@ from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
+from gradfit.routes import Job
 from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.path import PenaltyPath, search
 from gradfit.solvers.problems import Problem
@@ -130,7 +131,7 @@ def cross_validate(
     apart = _folds_with_own_levels(source, prepared, select, folds)
     for fold, training, held in _splits(problem, prepared, folds):
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
-            own = source.prepare(select + folds.select(fold, False), needs_summary=bool(options.needing_summary))
+            own = source.prepare(select + folds.select(fold, False), job=Job.of(options, prefers_summary=True))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
             line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
             parts.append(held_out(source, own, replace(model, line=line), select + folds.select(fold, True)))

@@ -15,8 +15,9 @@ from gradfit.passes.roles import TERMS
 from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
+from gradfit.routes import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH
 from gradfit.solvers.problems import MatrixFreeProblem, Problem, SummaryProblem
-from gradfit.sources.source import SPARSE_SUMMARY_WIDTH, SUMMARY_WIDTH, Prepared, merge_summaries
+from gradfit.sources.source import Prepared, merge_summaries
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 

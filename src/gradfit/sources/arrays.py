@@ -17,13 +17,14 @@ from gradfit.passes.block import LARGE_CELLS, joined
 from gradfit.passes.sample import Sample, kept_whole
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
+from gradfit.routes import PLAIN, Job, Shape, choose_route
 from gradfit.sources import numbers
 from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.pairing import name_of
-from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
+from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
@@ -65,8 +66,7 @@ class ArraySource(Source):
         select: Select = (),
         folds: Folds = ONE_FOLD,
         repeatedly: bool = False,
-        spare: Spare = None,
-        needs_summary: bool = False,
+        job: Job = PLAIN,
     ) -> Prepared:
         if self.plan.keys and self.keys is None and isinstance(self.data, Columns):
             usable = Encoder(self.plan, self.weights).usable(self.data)
@@ -75,25 +75,25 @@ class ArraySource(Source):
                 in_use = usable if keys.in_use is None else usable.where(keys.uses(usable))
                 notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
                 source = replace(self, data=in_use, rows=len(in_use), notes=(), keys=keys)
-                prepared = source.prepare(select, folds, True, spare, needs_summary)
+                prepared = source.prepare(select, folds, True, job)
                 return replace(prepared, rows_read=self.rows, notes=[*notes, *self.notes, *keys.notes], keys=keys)
         plan, data, matrix, whole = self.plan, self.data, self.matrix, None
         sparse = is_sparse(matrix)
         large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= LARGE_CELLS
         encode = Encoder(plan, self.weights, compiled=self.compiled).for_fitting
-        matrix_free = is_matrix_free(plan.width, None if needs_summary else self.rows, sparse)
         as_given = matrix is not None and plan.plain and not select and matrix.dtype in (np.float64, np.float32)
         if isinstance(data, Columns) and as_given and (self.weights is None or data[self.weights].all()):
             whole = encode(data)
         else:
             rows = self.selected(plan, select).map(encode)
             # A copy is made only if it is small, or will save itself many times over.
-            wide = matrix_free or bool(spare and spare(plan.width, self.rows))
+            wide = choose_route(Shape(self.rows, plan.width, sparse, in_memory=True), job) == "matrix-free"
             copied = repeatedly or not large or (wide and self.rows * plan.width <= HELD_CELLS)
             if isinstance(rows, LocalStream) and copied and (blocks := list(rows)):
                 whole = joined(blocks)
         rows = rows if whole is None else in_memory(whole, self.threads)
-        matrix_free |= bool(whole and spare and spare(plan.width, len(whole)))
+        shape = Shape(self.rows if whole is None else len(whole), plan.width, sparse, whole is not None)
+        matrix_free = choose_route(shape, job) == "matrix-free"
         of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local and whole is None)
         shown = whole is not None and kept_whole(whole)  # the sample then gives the extremes, if they are wanted
         summaries = rows.map(partial(of, extremes=not shown)).fold(FoldSummaries.merge)

@@ -15,6 +15,7 @@ from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.passes.summary import Summary, summarize
 from gradfit.records import replace
+from gradfit.routes import PLAIN, SUMMARY_WIDTH, Job
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
@@ -24,11 +25,7 @@ from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
-Spare = Callable[[int, int], bool] | None
-SUMMARY_WIDTH = 4096
-SPARSE_SUMMARY_WIDTH = 2000
 HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
-_WIDE = 1000  # with more terms than this and than rows, the summary would be larger than the table
 _SPAN_CELLS = 2_000_000
 
 
@@ -52,12 +49,6 @@ class FoldSummaries(Struct, frozen=True):
     def merge(self, other: "FoldSummaries") -> "FoldSummaries":
         parts = [merge_summaries([*pair]) for pair in zip(self.parts, other.parts, strict=True)]
         return FoldSummaries(parts, self.sample and other.sample and self.sample.merge(other.sample))
-
-
-def is_matrix_free(width: int, rows: int | None, sparse: bool) -> bool:
-    return width > (SPARSE_SUMMARY_WIDTH if sparse else SUMMARY_WIDTH) or (
-        rows is not None and width > max(rows, _WIDE)
-    )
 
 
 def span_rows(plan: Plan, matrix: Matrix | None = None) -> int:
@@ -110,13 +101,11 @@ class Source(ABC):
         select: Select = (),
         folds: Folds = ONE_FOLD,
         repeatedly: bool = False,
-        spare: Spare = None,
-        needs_summary: bool = False,
+        job: Job = PLAIN,
     ) -> Prepared:
         """Learn the plan from the selected rows alone, and summarize them.
 
-        `repeatedly`: many passes will follow. `spare` says, from the terms and rows, if rows in memory need no summary.
-        `needs_summary`: make one even if it is larger than the table.
+        `repeatedly`: many passes will follow. The `job` helps to choose between a summary and moments alone.
         """
 
     @abstractmethod

@@ -13,13 +13,14 @@ from gradfit.options.conflicts import refuse
 from gradfit.passes.block import LARGE_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
+from gradfit.routes import PLAIN, Job, Shape, choose_route
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, Spare, in_memory, is_matrix_free
+from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select, select_rows
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
@@ -102,18 +103,17 @@ class TableSource(Source):
         select: Select = (),
         folds: Folds = ONE_FOLD,
         repeatedly: bool = False,
-        spare: Spare = None,
-        needs_summary: bool = False,
+        job: Job = PLAIN,
     ) -> Prepared:
-        return self._rereading(lambda: self._prepare(select, folds, repeatedly, spare, needs_summary))
+        return self._rereading(lambda: self._prepare(select, folds, repeatedly, job))
 
-    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, spare: Spare, needs_summary: bool) -> Prepared:
+    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
         planner = Planner(request, self._types, self._observed)
         head, summaries = spans.head(), None
         draft, tally = planner.count(spans if small else head, planner.first_draft())
         if not small:
-            draft, tally, summaries = self._one_pass(planner, draft, select, folds, spare)
+            draft, tally, summaries = self._one_pass(planner, draft, select, folds, job)
         if request.where is not None and tally is not None and not tally.rows and not select:
             raise InputError(
                 f"None of the {counted(tally.passed_over, 'row')} meets {option('where', request.where.text)}."
@@ -122,7 +122,7 @@ class TableSource(Source):
         if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
-            return self._prepare(select, folds, repeatedly, spare, needs_summary)
+            return self._prepare(select, folds, repeatedly, job)
         keys, used = None, tally
         if plan.keys and request.trained is None:
             assert isinstance(spans, LocalStream)
@@ -138,10 +138,7 @@ class TableSource(Source):
         if request.trained is None and (keys or not select):
             self._check_idle_options(plan)
         count = planning.rows_used(used, plan)
-        matrix_free = request.trained is None and is_matrix_free(
-            plan.width, None if needs_summary else count, bool(plan.levels)
-        )
-        matrix_free |= self._spares(spare, plan, count if small else None)
+        matrix_free = request.trained is None and self._is_matrix_free(job, plan, count if small else None)
         encoder = self._encoder(plan, one_pass=not (repeatedly or matrix_free))
         rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
         held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else LARGE_CELLS * small
@@ -167,14 +164,17 @@ class TableSource(Source):
             if words and name not in self._request.keys:
                 yield from tables.merge_spellings(name, words, "keep")[1]
 
-    def _spares(self, spare: Spare, plan: Plan, rows: int | None) -> bool:
-        """Only a table that can be held goes without its summary. Of a large one, only a frame is quick to count."""
-        if spare is None or (rows is None and (self.paths or not self.local)):
+    def _is_matrix_free(self, job: Job, plan: Plan, rows: int | None) -> bool:
+        """Some routes need the rows to be held in memory. Of a large table, only a frame is quick to count."""
+        if choose_route(Shape(rows, plan.width, bool(plan.levels)), job) == "matrix-free":
+            return True
+        if rows is None and (self.paths or not self.local):
             return False
-        return spare(plan.width, rows or HELD_CELLS) and (rows or self.count()) * plan.width <= HELD_CELLS
+        held = Shape(rows or HELD_CELLS, plan.width, bool(plan.levels), in_memory=True)
+        return choose_route(held, job) == "matrix-free" and (rows or self.count()) * plan.width <= HELD_CELLS
 
     def _one_pass(
-        self, planner: Planner, draft: Draft, select: Select, folds: Folds, spare: Spare
+        self, planner: Planner, draft: Draft, select: Select, folds: Folds, job: Job
     ) -> tuple[Draft, Tally | None, FoldSummaries | None]:
         """Summarize a large table under the draft while tallying it, and again only if the tally changes the plan."""
         certain = False  # the draft comes from all the rows
@@ -185,7 +185,7 @@ class TableSource(Source):
                     return draft, counted, None
             plan = draft.plan
             encoder = self._encoder(plan, one_pass=True)
-            matrix_free = is_matrix_free(plan.width, None, bool(plan.levels)) or self._spares(spare, plan, None)
+            matrix_free = self._is_matrix_free(job, plan, None)
             survey = Survey(planner.tallying(draft), encoder, folds, matrix_free, self.local)
             tally, summaries = self.selected(plan, select).map(survey).reduce(Survey.merge)
             draft = planner.revised(draft, tally)

@@ -1,5 +1,0 @@
-"""A name that is moving to `problems`."""
-
-from gradfit.solvers.problems import SummaryProblem as Problem
-
-__all__ = ["Problem"]
