@@ -19,8 +19,7 @@ ROWS = 300
 @pytest.fixture(params=["plain", "weighted"])
 def pair(request, monkeypatch):
     """A coded block, in several runs, and its matrix written out by hand."""
-    for module in ("block", "products"):
-        monkeypatch.setattr(f"gradfit.passes.{module}.CODED_ROWS", 64)
+    monkeypatch.setattr("gradfit.terms.matrix._RUN", 64)
     random = np.random.default_rng(0)
     a, b, (u, v, y) = random.integers(3, size=ROWS), random.integers(2, size=ROWS), random.normal(3, 1, (3, ROWS))
     categories = (

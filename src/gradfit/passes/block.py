@@ -14,7 +14,6 @@ from gradfit.terms.matrix import Coded, dense, end_to_end, full_columns, minus, 
 
 LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
-CODED_ROWS = 2**14  # sums by code are quickest on runs whose vectors stay in the cache
 _BLOCK_CELLS = 4_000_000
 _SCRATCH_CELLS = 2**16
 _WIDEST_TILE = 256
@@ -79,6 +78,11 @@ class Block(Struct, frozen=True, dict=True):
     @cached_property
     def _full(self) -> Mask:
         return full_columns(self.x)
+
+    @cached_property
+    def depths(self) -> Indexes:
+        """For each column of a sparse block, the most entries in any of the parts that `centered` gives."""
+        return np.asarray(self.x.depths() if self.coded else np.bincount(self.x.indices, minlength=self.width))
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -146,7 +150,7 @@ class Block(Struct, frozen=True, dict=True):
         as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
         rows = max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))
         if self.sparse:
-            rows = max(CODED_ROWS, self.width) if self.coded else len(self)
+            rows = self.x.run if self.coded else len(self)
         for part in self.spans(min(rows, most_rows)):
             yield part, part.x if as_it_is else minus(part.x, center)
 

@@ -3,18 +3,20 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Number
 from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.terms.matrix import squared
+
+_PAIRWISE_DEPTH = 40  # of NumPy's own sums
 
 
 class RowTotals(Struct, frozen=True):
     gradient: Floats  # Σ w ρ′(r) [1, x − center]
     loss: float  # Σ w ρ(r)
     squares: float  # Σ w r²
-    depth: int  # the most additions that any one term went through
+    depth: Number  # the most additions that any one term went through: in all the sums, or in each
     offsets: Floats  # the size of any center that was taken off after the sums, and so adds to their rounding
 
     def merge(self, other: "RowTotals") -> "RowTotals":
@@ -22,7 +24,7 @@ class RowTotals(Struct, frozen=True):
             self.gradient + other.gradient,
             self.loss + other.loss,
             self.squares + other.squares,
-            max(self.depth, other.depth) + 1,
+            np.maximum(self.depth, other.depth) + 1,
             np.maximum(self.offsets, other.offsets),
         )
 
@@ -43,8 +45,11 @@ def row_totals(
 ) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
     shift, offsets = split_center(block, center, implicit)
+    depth: Number
     gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, loss)
     gradient[1:] -= offsets * gradient[0]
+    if block.coded:  # a rare level's sum is short, and the bound is most sensitive to those
+        depth = np.append(0, block.depths) + len(block) // block.x.run + _PAIRWISE_DEPTH
     return RowTotals(gradient, *sums_of(block, r, loss), depth, np.abs(offsets))
 
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Matrix, Number
+from gradfit.arrays import Floats, Matrix, Number
 from gradfit.descent.losses import SQUARED, Likelihood
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, split_center
 from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
 from gradfit.records import replace
-from gradfit.terms.matrix import Coded
 
 _ROWS_AT_ONCE = 2**14  # so that the loss's intermediate arrays stay in the cache
 _RUN = 256  # rows in one sum, whose rounding grows with their number
@@ -119,21 +118,6 @@ def _in_runs(values: Floats, x: Matrix) -> Floats:
     return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
 
 
-def _depths(block: Block) -> Indexes | int:
-    """The most entries in any one sum of `_in_runs`, for each column."""
-    x = block.x
-    if not block.sparse:
-        return min(len(block), _RUN)
-    if not isinstance(x, Coded):
-        return np.bincount(x.indices, minlength=block.width)
-    depths = np.full(block.width + 1, min(len(block), _ROWS_AT_ONCE))
-    for category in x.categories:
-        runs = range(0, len(block), _ROWS_AT_ONCE)
-        counts = [np.bincount(category.codes[at : at + _ROWS_AT_ONCE], minlength=len(category.columns)) for at in runs]
-        depths[category.columns] = np.max(counts, axis=0)
-    return depths[:-1]
-
-
 def measured_totals(
     block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood
 ) -> tuple[RowTotals, Rounding, Block]:
@@ -144,7 +128,8 @@ def measured_totals(
     rows = curved(block, eta, loss)
     assert rows.weights is not None
     most = (rows.weights if block.weights is None else rows.weights / block.weights).max()
-    return totals, Rounding(_depths(block), float(most), float(np.abs(eta).max())), rows
+    depths = block.depths if block.sparse else min(len(block), _RUN)
+    return totals, Rounding(depths, float(most), float(np.abs(eta).max())), rows
 
 
 def precise_likelihood_totals(

@@ -1,13 +1,12 @@
 """Σ w z zᵀ over a block, where z = [1, x − center, y − center], by the quickest way for its kind of matrix."""
 
-import math
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.passes.block import CODED_ROWS, Block
+from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
@@ -67,7 +66,8 @@ def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Product
 
 def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products:
     """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
-    size, rows = block.width + 2, max(4096, 8 * block.width)
+    size = block.width + 2
+    rows = max(4096, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
     products, with_ends = np.zeros((size, size)), np.zeros((2, size))
     for part in block.spans(rows):
         x = minus(part.x, center[TERMS]) if part.sparse else part.x
@@ -78,7 +78,7 @@ def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products
         if part.sparse:
             products[1:TARGET, 1:TARGET] += dense(x.T @ (x if part.weights is None else x.multiply(weighted[:1].T)))
         else:
-            products[1:TARGET, 1:TARGET] += _gram(x, rows // 4)
+            products[1:TARGET, 1:TARGET] += _gram(x, max(1024, rows // 4) if size <= _NARROW else rows)
             widen(extremes, x)
     products[[0, TARGET]] = with_ends
     products[:, [0, TARGET]] = with_ends.T
@@ -90,10 +90,9 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
     among_numbers, depth = products_of(replace(block, x=block.x.numbers), center[numeric[1:] - 1])
     places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
-    rows = max(CODED_ROWS, math.prod(sorted(map(len, places))[-2:]) // 4)
     with_numbers: dict[int, Any] = defaultdict(float)
     with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
-    for part in block.spans(rows):
+    for part in block.spans(block.x.run):
         widen(extremes, part.x)
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
@@ -112,4 +111,6 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
         half[places[j][:, None], places[i]] = total
     products = half[:-1, :-1] + half[:-1, :-1].T
     products[numeric[:, None], numeric] = among_numbers
-    return products, max(depth, min(rows, len(block)) + len(block) // rows + 1)
+    if len(block) > depth:
+        depth = max(depth, int(np.delete(block.depths, block.x.places).max(initial=0)) + len(block) // block.x.run + 1)
+    return products, depth

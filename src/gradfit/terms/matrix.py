@@ -4,14 +4,18 @@ It is a NumPy array; a SciPy CSR array, if it was given as one; or `Coded`, if t
 `shape`, `size` (the entries that it stores), `x @ slopes`, `values @ x`, `x[rows]` and `x[:, columns]`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.records import replace
+
+_RUN = 2**14
 
 
 class Category(Struct, frozen=True):
@@ -59,6 +63,21 @@ class Coded(Struct, frozen=True):
     @property
     def size(self) -> int:
         return len(self.numbers) * (len(self.places) + len(self.categories))
+
+    @property
+    def run(self) -> int:
+        """The rows to sum at a time: few enough for the cache, but not far fewer than a table of two categories."""
+        cells = math.prod(sorted(len(category.columns) for category in self.categories)[-2:])
+        return _RUN * (1 + cells // (4 * _RUN))
+
+    def depths(self) -> Indexes:
+        """The most entries that each column has in any run. The rounding of their sum grows with that."""
+        rows, run = len(self.numbers), self.run
+        depths = np.full(self.width + 1, min(rows, run))
+        for codes, columns, _ in map(astuple, self.categories):
+            counts = [np.bincount(codes[at : at + run], minlength=len(columns)) for at in range(0, rows, run)]
+            depths[columns] = np.max(counts, axis=0)
+        return depths[:-1]
 
     def __matmul__(self, slopes: Floats) -> Floats:
         total = self.numbers @ slopes[self.places]
