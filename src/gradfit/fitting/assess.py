@@ -41,8 +41,8 @@ def assess(fit: Fit) -> Model:
     with descending(problem):
         try:
             in_clusters = fit.absorbing.in_clusters if fit.absorbing else 0
-            inference, root, remarks = infer(problem, run, variation, evaluation, in_clusters)
-            diagnostics = diagnose(problem, run, variation.exact) if evaluation.diagnostics else None
+            inference, root, remarks = infer(problem, run, variation, evaluation, in_clusters, account.timeline)
+            diagnostics = diagnose(problem, run, variation.exact, account.timeline) if evaluation.diagnostics else None
         except Withheld as reason:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
         if isinstance(problem, SummaryProblem):

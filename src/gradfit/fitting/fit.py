@@ -12,6 +12,7 @@ from gradfit.model.extrapolation import extremes_of
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.extremes import widest
 from gradfit.passes.sample import Sample
+from gradfit.passes.timeline import Timeline
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.source import Prepared, Source
@@ -30,6 +31,7 @@ class Account(Struct, frozen=True):
     level_counts: dict[str, tuple[int, ...]] = {}
     extents: dict[str, Extent] = {}
     sample: Sample | None = None
+    timeline: Timeline | None = None
     extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms, unless the sample shows them
 
     @classmethod
@@ -45,6 +47,7 @@ class Account(Struct, frozen=True):
             prepared.level_counts,
             prepared.extents,
             prepared.summaries.sample,
+            source.timeline,
             extremes[:, numeric] if numeric and extremes is not None else None,
         )
 

@@ -71,6 +71,7 @@ class Accounts(Struct, frozen=True):
             observed=self.whole.observed,
             level_counts={name: tuple(map(int, rows[group])) for name, rows in self.level_counts.items()},
             extents={name: Extent(*rows[group].tolist()) for name, rows in self.extents.items()},
+            timeline=self.whole.timeline,
             extremes=self.extremes[group],
         )
 

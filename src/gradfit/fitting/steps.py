@@ -5,7 +5,7 @@ from gradfit.fitting import validation
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.workings import Workings
-from gradfit.messages import Note, counted
+from gradfit.messages import Note
 from gradfit.model.model import Model
 from gradfit.model.score import score_of
 from gradfit.options import EvaluationOptions, Options
@@ -70,13 +70,8 @@ def fit_model(
             scored = validation.cross_validate(source, problem, prepared, model, training, folds, options)
         except ConvergenceError as error:
             return model, workings, str(error)
-        model = replace(model, folds=folds.count, cross_validation=scored)
-    if evaluation.cluster is not None and (holdout is not None or folds.count > 1):
-        held = "" if holdout is None else f" The holdout is {holdout.count:,} of {counted(holdout.among, 'cluster')}."
-        model = replace(
-            model, notes=(*model.notes, Note("whole-clusters", f"Validation kept each cluster whole.{held}"))
-        )
-    return model, workings, None
+        model = replace(model, folds=evaluation.folds, cross_validation=scored)
+    return replace(model, notes=(*model.notes, *validation.split_notes(holdout, folds))), workings, None
 
 
 def _could_have_summary(problem: Problem, job: Job) -> bool:

@@ -7,13 +7,14 @@ import numpy as np
 
 from gradfit.arrays import Mask
 from gradfit.errors import ConvergenceError, InputError
-from gradfit.messages import counted, option
+from gradfit.messages import Note, counted, option
 from gradfit.model.model import Model, Score
 from gradfit.model.score import Errors, Scored, score_block, score_columns, score_of
 from gradfit.model.unseen import averaging_model
 from gradfit.objectives.scaling import Line
 from gradfit.options import Options
 from gradfit.passes.block import Block
+from gradfit.passes.keys import Key
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
@@ -26,7 +27,7 @@ from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import descending, solve
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
-from gradfit.sources.splits import Folds, Holdout, Select, select_rows
+from gradfit.sources.splits import Clusters, Folds, Holdout, Periods, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.levels import level_codes
 
@@ -39,28 +40,58 @@ def splits_for(source: Source, options: Options) -> tuple[Holdout | None, Folds]
     count = evaluation.folds or (_SEARCH_FOLDS if options.objective.searched else 1)
     if evaluation.holdout is None and count == 1:
         return None, Folds()
-    clusters = None if evaluation.cluster is None else source.clusters()
-    holdout = None
     if not source.local:
         source.count()
+    clusters = None if evaluation.cluster is None else source.clusters()
+    periods = None
+    if source.timeline is not None:
+        key = Key.of(source.timeline.periods)[0]
+        periods = Periods(key.codes, key.counts)
+    holdout = None
     if evaluation.holdout is not None:
-        (size, last), among = evaluation.holdout, source.count() if clusters is None else len(clusters.keys)
-        held = int(size) if size >= 1 else max(1, round(size * (source.count() if last else among)))
-        held = clusters.covering(held) if clusters is not None and last else held
-        if among - held < 2:
-            units = counted(among, "row" if clusters is None else "cluster")
-            raise InputError(f"{option('holdout')} takes {held:,} of {units}, and leaves too few to fit.")
-        holdout = Holdout(held, among, None if last else seed, clusters)
-    if clusters is not None and count > 1:
-        groups = len(clusters.keys) - (holdout.count if holdout else 0)
-        if groups < (evaluation.folds or 2):
-            fewer = f"Use {option('folds', groups)}, or leave" if groups > 1 else "Leave"
-            raise InputError(
-                f"Folds keep clusters whole, and {counted(groups, 'cluster')} cannot fill {count} of them. "
-                f"{fewer} out {option('cluster')}."
-            )
-        count = min(count, groups)
-    return holdout, Folds(count, seed, clusters)
+        size, last = evaluation.holdout
+        holdout = _holdout(source.count(), size, None if last else seed, periods if last and periods else clusters)
+    if count == 1 or (units := periods or clusters) is None:
+        return holdout, Folds(count, seed)
+
+    left = len(units.sizes) - (holdout.count if holdout and holdout.clusters is units else 0)
+    most = left - bool(periods)
+    if most < (evaluation.folds or 2):
+        fewer = f"Use {option('folds', most)}, or leave" if most > 1 else "Leave"
+        raise InputError(
+            f"Folds keep {_unit(units)}s whole, and {counted(left, _unit(units))} cannot fill {count} of them. "
+            f"{fewer} out {option('time' if periods else 'cluster')}."
+        )
+    count = min(count, most)
+    return holdout, Folds(count + 1, seed, periods, left) if periods else Folds(count, seed, clusters)
+
+
+def _unit(units: Clusters | Periods | None) -> str:
+    return "row" if units is None else "cluster" if isinstance(units, Clusters) else "period"
+
+
+def _holdout(rows: int, size: float, seed: int | None, units: Clusters | Periods | None) -> Holdout:
+    """Without a seed it is of the last rows."""
+    among = rows if units is None else len(units.sizes)
+    held = int(size) if size >= 1 else max(1, round(size * (rows if seed is None else among)))
+    if units is not None and seed is None:
+        held = units.covering(held)
+    if among - held < 2:
+        left = counted(among, _unit(units))
+        raise InputError(f"{option('holdout')} takes {held:,} of {left}, and leaves too few to fit.")
+    return Holdout(held, among, seed, units)
+
+
+def split_notes(holdout: Holdout | None, folds: Folds) -> Iterator[Note]:
+    held = None if holdout is None else holdout.clusters
+    for units in {_unit(units): units for units in (held, folds.clusters) if units is not None}.values():
+        words = [f"Validation kept each {_unit(units)} whole."]
+        if holdout is not None and held is units:
+            last = "the last " * isinstance(units, Periods)
+            words.append(f"The holdout is {last}{holdout.count:,} of {counted(holdout.among, _unit(units))}.")
+        if folds.forward and folds.clusters is units:
+            words.append("The folds ran forward: each was scored by the fit on the periods before it.")
+        yield Note(f"whole-{_unit(units)}s", " ".join(words))
 
 
 def score(source: Source, model: Model, averaging: bool) -> Score:
@@ -106,7 +137,7 @@ def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tupl
         return replace(problem, summary=summary, rows=in_memory(whole, prepared.rows.threads), whole=whole)
 
     for fold, part in enumerate(parts):
-        others = merge_summaries([earlier, later.pop()])
+        others = earlier if folds.forward else merge_summaries([earlier, later.pop()])
         if part is not None and others is not None:
             yield fold, subset(others, fold, False), subset(part, fold, True)
         earlier = merge_summaries([earlier, part])
@@ -129,7 +160,9 @@ def cross_validate(
     """Pooled over the folds. A fold is fitted from the rows only if the others would lead to another plan."""
     plan, parts, models = prepared.plan, [], {}
     apart = _folds_with_own_levels(source, prepared, select, folds)
+    rows = 0
     for fold, training, held in _splits(problem, prepared, folds):
+        rows += held.summary.rows
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
             own = source.prepare(select + folds.select(fold, False), job=Job.of(options, prefers_summary=True))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
@@ -143,7 +176,7 @@ def cross_validate(
     if models:
         of = partial(_scored_by_fold, models=models, folds=folds)
         parts.append(prepared.rows.map(of).reduce(Scored.merge))
-    pooled = replace(merge_pairwise(parts, Scored.merge) or Scored(), rows=problem.summary.rows)
+    pooled = replace(merge_pairwise(parts, Scored.merge) or Scored(), rows=rows)
     return replace(score_of(model, pooled), mae=None)
 
 
@@ -154,12 +187,14 @@ def _scored_by_fold(block: Block, models: dict[int, Model], folds: Folds) -> Sco
 
 
 def _folds_with_own_levels(source: Source, prepared: Prepared, select: Select, folds: Folds) -> set[int]:
-    """The folds that hold every row of some level, which a fit on the other folds never sees."""
+    """The folds whose fit never sees some level: they hold all its rows or, going forward, none came before."""
     rare = [name for name, rows in prepared.level_counts.items() if min(rows) <= _RARE or folds.clusters is not None]
     if not rare:
         return set()
     of = partial(_levels_by_fold, encoder=Encoder(prepared.plan, source.weights), names=rare, folds=folds)
     present = source.selected(None, select).map(of).reduce(np.logical_or)
+    if folds.forward:
+        return set(range(present.argmax(axis=1).max() + 1))
     return set(present[present.sum(axis=1) == 1].argmax(axis=1).tolist())
 
 

@@ -4,7 +4,7 @@ H is the Hessian, and the meat M estimates the variance of the gradient from the
 which scores they let be correlated, and in their factors for small samples.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from msgspec import Struct
@@ -16,6 +16,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.clusters import ClusterSums, Repeats, pair_keys
 from gradfit.passes.scores import LaggedProducts, LeveragedProducts, Scores, TwoWaySums, cluster_sums, products
 from gradfit.passes.stream import Stream
+from gradfit.passes.timeline import Timeline
 
 _NEGLIGIBLE = 1e-13  # of the meat's largest eigenvalue, or of the classical variance
 _INDEFINITE = Note(
@@ -35,7 +36,14 @@ class Covariance(Struct, frozen=True):
 
 
 def covariance(
-    kind: str, scores: Scores, rows: Stream[Block] | None, count: int, freedom: int, sigma: float, lags: int | None
+    kind: str,
+    scores: Scores,
+    rows: Stream[Block] | None,
+    count: int,
+    freedom: int,
+    sigma: float,
+    lags: int | None,
+    timeline: Timeline | None = None,
 ) -> Covariance:
     """For `count` rows, `freedom` residual degrees of freedom, and the residual standard deviation `sigma`.
 
@@ -50,8 +58,8 @@ def covariance(
     elif kind in ("hc2", "hc3"):
         meat = _by_leverage(rows, scores, kind)
     elif kind == "hac":
-        lags = _checked_lags(lags, count)
-        lagged = rows.map(partial(LaggedProducts.of, scores=scores, lags=lags)).reduce(LaggedProducts.merge)
+        lagged = _by_lag(rows, scores, count, lags, timeline)
+        lags = lagged.lags
         meat = lagged.products * (count / freedom / (lags + 1))
     else:
         meat, clusters = _by_cluster(rows, scores)
@@ -80,12 +88,24 @@ def _by_leverage(rows: Stream[Block], scores: Scores, kind: str) -> Floats:
     return found.products
 
 
-def _checked_lags(lags: int | None, count: int) -> int:
+def _by_lag(
+    rows: Stream[Block], scores: Scores, count: int, lags: int | None, timeline: Timeline | None
+) -> LaggedProducts:
+    """Without a timeline, each row is a period."""
+    if timeline is None:
+        of = partial(LaggedProducts.of, scores=scores, lags=_checked_lags(lags, count, "row"))
+        return rows.map(of).reduce(LaggedProducts.merge)
+    series = timeline.series(rows, scores.all)
+    lags = _checked_lags(lags, series.span, "period")
+    return reduce(LaggedProducts.merge, (LaggedProducts.of_rows(part, lags) for part in series.with_gaps(lags)))
+
+
+def _checked_lags(lags: int | None, count: int, unit: str) -> int:
     """By default, the rule of Newey and West (1994)."""
     if lags is None:
         return min(int(4 * (count / 100) ** (2 / 9)), count - 1)
     if lags >= count:
-        raise InputError(f"{option('lags', lags)} is too many for {counted(count, 'row')}. Use fewer lags than rows.")
+        raise InputError(f"{option('lags', lags)} is too many for {counted(count, unit)}. Use fewer lags than {unit}s.")
     return lags
 
 

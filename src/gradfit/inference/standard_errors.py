@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, length
 from gradfit.descent.losses import Loss
 from gradfit.inference.bread import WITHOUT_ROWS, Withheld, factor_of, scores_of
 from gradfit.inference.covariance import covariance
@@ -14,8 +14,9 @@ from gradfit.inference.figures import Diagnostics, Inference, InfluentialRow, Va
 from gradfit.inference.tests import errors_of, wald
 from gradfit.messages import Note
 from gradfit.options import EvaluationOptions
-from gradfit.passes.influence import Influence, influence
+from gradfit.passes.influence import Influence, influence, weighted_residuals
 from gradfit.passes.summary import Summary
+from gradfit.passes.timeline import Timeline
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
 
@@ -50,7 +51,14 @@ def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None
     return None
 
 
-def infer(problem: Problem, run: Run, variation: Variation, options: EvaluationOptions, in_clusters: int) -> Inferred:
+def infer(
+    problem: Problem,
+    run: Run,
+    variation: Variation,
+    options: EvaluationOptions,
+    in_clusters: int,
+    timeline: Timeline | None,
+) -> Inferred:
     """Raises `Withheld` if the figures would mislead. Clusters count only `in_clusters` of the absorbed parameters."""
     if (reason := _reason_to_withhold(problem, run, variation.absorbed)) is not None:
         raise Withheld(reason)
@@ -63,7 +71,7 @@ def infer(problem: Problem, run: Run, variation: Variation, options: EvaluationO
     freedom = variation.freedom(len(chosen)) + (variation.absorbed - in_clusters) * (kind == "cluster")
     sigma = variation.residual_sd(len(chosen))
     typical = sigma if variation.least_squares or variation.exact else _typical_score(scores.loss, summary)
-    found = covariance(kind, scores, problem.rows, summary.rows, freedom, typical, options.lags)
+    found = covariance(kind, scores, problem.rows, summary.rows, freedom, typical, options.lags, timeline)
 
     root, slopes = found.root / scaling.inverse_scale[:, None], chosen[int(scaling.centered) :]
     errors, notes, robust = _errors(problem, root), found.notes, dict[str, Any]()
@@ -95,7 +103,7 @@ def _errors(problem: Problem, root: Floats) -> Floats:
     return errors
 
 
-def diagnose(problem: Problem, run: Run, exact: bool) -> Diagnostics:
+def diagnose(problem: Problem, run: Run, exact: bool, timeline: Timeline | None) -> Diagnostics:
     factor, unit = factor_of(problem), problem.scaling.y_scale
     inflation = np.full(problem.size, np.nan)
     inflation[factor.chosen] = factor.row_lengths**2
@@ -109,4 +117,8 @@ def diagnose(problem: Problem, run: Run, exact: bool) -> Diagnostics:
         InfluentialRow(int(row) + 1, float(cook / per_distance), float(leverage), float(-residual))
         for row, (cook, leverage, residual) in zip(rows.top_rows, rows.top, strict=True)
     )
-    return Diagnostics(inflation[1:], float(rows.differences / squares), influential)
+    differences = rows.differences
+    if timeline is not None:
+        series = timeline.series(problem.rows, partial(weighted_residuals, scores=scores_of(problem, run), unit=unit))
+        differences = length(np.diff(series.values)[series.steps < series.span]) ** 2
+    return Diagnostics(inflation[1:], float(differences / squares), influential)

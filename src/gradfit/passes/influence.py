@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block
+from gradfit.passes.gradient import residuals
 from gradfit.passes.scores import SOLE, Scores
 from gradfit.passes.stream import merge_pairwise
 
@@ -37,3 +38,7 @@ def influence(block: Block, scores: Scores, unit: float) -> Influence:
         top, changes = np.column_stack([cook[best], h[best], r[best]]), np.diff(e)
         parts.append(Influence((float(e[0]), float(e[-1])), float(changes @ changes), part.numbers[best], top))
     return merge_pairwise(parts, Influence.merge) or parts[0]
+
+
+def weighted_residuals(block: Block, scores: Scores, unit: float) -> Floats:
+    return residuals(block, scores.center, scores.theta) / unit * np.sqrt(block.weighted(np.ones(len(block))))

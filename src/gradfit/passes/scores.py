@@ -55,6 +55,9 @@ class Scores(Struct, frozen=True):
             rows *= self.slopes(part, r)[:, None]
             yield rows
 
+    def all(self, block: Block) -> Floats:
+        return np.concatenate(list(self.each(block)))
+
 
 def products(block: Block, scores: Scores) -> Floats:
     """Σ s sᵀ"""
@@ -101,13 +104,13 @@ class LaggedProducts(Struct, frozen=True):
 
     @classmethod
     def of(cls, block: Block, scores: Scores, lags: int) -> "LaggedProducts":
-        parts = (cls._of_rows(rows, lags) for rows in scores.each(block, max(256, 4 * lags)))
+        parts = (cls.of_rows(rows, lags) for rows in scores.each(block, max(256, 4 * lags)))
         merged = merge_pairwise(parts, cls.merge)
         assert merged is not None
         return merged
 
     @classmethod
-    def _of_rows(cls, rows: Floats, lags: int) -> "LaggedProducts":
+    def of_rows(cls, rows: Floats, lags: int) -> "LaggedProducts":
         # The columns lie end to end, with L zeros after each, so that every sum is one long addition.
         length = len(rows) + lags
         padded = np.zeros(lags + rows.shape[1] * length)

@@ -14,6 +14,7 @@ from gradfit.passes.moments import Moments, measure
 from gradfit.passes.sample import Sample
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.passes.summary import Summary, summarize
+from gradfit.passes.timeline import Timeline
 from gradfit.records import replace
 from gradfit.routes import PLAIN, SUMMARY_WIDTH, Job
 from gradfit.sources.encoder import Encoded, Encoder
@@ -90,6 +91,7 @@ class Source(ABC):
     matrix: Matrix | None = None  # the features, if they were given as one
     weights: str | None
     compiled: bool | None = None
+    timeline: Timeline | None = None  # with the option `time`
 
     @abstractmethod
     def count(self) -> int:

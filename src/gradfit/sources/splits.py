@@ -1,4 +1,4 @@
-"""Holdouts and folds. They are drawn from the rows' positions or, if there are clusters, from whole clusters."""
+"""Holdouts and folds. They are drawn from the rows' positions, from whole clusters, or from whole periods."""
 
 from collections.abc import Callable
 from functools import partial
@@ -62,6 +62,9 @@ class Clusters(Struct, frozen=True, dict=True):
         """Clusters are numbered by where they end, so that their names have no say in a split."""
         return np.argsort(np.argsort(self.ends))
 
+    def numbers(self, rows: Block | Columns) -> Indexes:
+        return self.ranks[np.searchsorted(self.keys, _first_way(rows))]
+
     def covering(self, rows: int) -> int:
         """How many of the last clusters it takes to hold this many rows."""
         return int(np.searchsorted(self.sizes[np.argsort(-self.ends)].cumsum(), rows)) + 1
@@ -71,15 +74,28 @@ def _first_way(rows: Block | Columns) -> Any:
     return rows.clusters if rows.clusters.ndim == 1 else rows.clusters[:, 0]
 
 
-def _numbers(rows: Block | Columns, clusters: Clusters | None) -> Indexes:
-    return rows.numbers if clusters is None else clusters.ranks[np.searchsorted(clusters.keys, _first_way(rows))]
+class Periods(Struct, frozen=True):
+    """Like `Clusters`, for splits that go by time and keep each period whole."""
+
+    ranks: Indexes  # of the period at each position
+    sizes: Indexes  # the rows of each period
+
+    def numbers(self, rows: Block | Columns) -> Indexes:
+        return self.ranks[rows.numbers]
+
+    def covering(self, rows: int) -> int:
+        return int(np.searchsorted(self.sizes[::-1].cumsum(), rows)) + 1
+
+
+def _numbers(rows: Block | Columns, clusters: Clusters | Periods | None) -> Indexes:
+    return rows.numbers if clusters is None else clusters.numbers(rows)
 
 
 class Holdout(Struct, frozen=True):
     count: int
     among: int
     seed: int | None
-    clusters: Clusters | None
+    clusters: Clusters | Periods | None
 
     def _test(self, rows: Block | Columns, inside: bool) -> Mask:
         return np.asarray(held_out(_numbers(rows, self.clusters), self.count, self.among, self.seed) == inside)
@@ -91,12 +107,17 @@ class Holdout(Struct, frozen=True):
 class Folds(Struct, frozen=True):
     count: int = 1
     seed: int = 0
-    clusters: Clusters | None = None
+    clusters: Clusters | Periods | None = None
+    # Folds that run forward are stretches of this many periods in all. The first is only fitted, never scored.
+    forward: int = 0
 
     def of(self, rows: Block | Columns) -> Indexes:
-        return fold_of(_numbers(rows, self.clusters), self.count, self.seed)
+        numbers = _numbers(rows, self.clusters)
+        return numbers * self.count // self.forward if self.forward else fold_of(numbers, self.count, self.seed)
 
     def _test(self, rows: Block | Columns, fold: int, inside: bool) -> Mask:
+        if self.forward and not inside:
+            return self.of(rows) < fold
         return np.asarray((self.of(rows) == fold) == inside)
 
     def select(self, fold: int, inside: bool) -> Select:
