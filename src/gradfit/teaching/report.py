@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradfit.descent.losses import SQUARED
+from gradfit.arrays import Floats
+from gradfit.descent.losses import SQUARED, Likelihood
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
@@ -18,6 +19,7 @@ from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
 from gradfit.teaching.working import work
 from gradfit.teaching.worksheet.lesson import lesson
+from gradfit.terms.plan import Plan
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.shown import Shown
 from gradfit.views.page.report import Sliders, report_page
@@ -26,10 +28,11 @@ from gradfit.views.pictures import choose_panels, plot_data
 from gradfit.views.plots.data import PlotData
 from gradfit.views.printout import for_its_reader
 
-_SHARES_OF_THE_LIMIT = (0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5)
+_SHARES_OF_THE_LIMIT = np.array([0.002, 0.01, 0.05, 0.15, 0.5, 0.75, 0.92, 1.06, 1.5])
 _STEPS = 100
 _MOST_STEPS = 5000  # of a run that is made for the page
 _PRODUCTS = 1e8  # in one such run, whose every step takes size² of them
+_ROW_PRODUCTS = 10  # what each cell counts for, if the steps pass over the rows
 
 
 def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = ()) -> bytes:
@@ -40,7 +43,7 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
     sliders = None
     worked: Document = []
     gaps = []
-    if model.diagnostics is None and model.inference is not None:
+    if model.diagnostics is None and model.inference is not None and fit.loss.quadratic:
         if problem is not None and problem.rows is not None:
             fit = replace(fit, model=_diagnosed(fit.model, problem))
         else:
@@ -48,8 +51,8 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
     fit = replace(fit, model=for_its_reader(fit.model, workings))
     if workings.sample is None or workings.options is None:
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")
-    elif problem is None:
-        about = "These are the fit's own steps. A matrix-free fit keeps no summary on which to try other rates."
+    elif problem is None or (problem.rows is None and isinstance(fit.loss, Likelihood)):
+        about = "These are the fit's own steps. The table is too large for it to keep what other rates would need."
         own = _own_run(workings, workings.options.descent)
         sliders = Sliders(about, Scene(fit, [own], workings.run.standardized), [], None)
     else:
@@ -62,7 +65,8 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
 
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
-    run, evaluation = solve(problem, DescentOptions()), EvaluationOptions(diagnostics=True)
+    run = solve(problem, DescentOptions())
+    evaluation = EvaluationOptions(diagnostics=True)
     return replace(model, diagnostics=assess(Fit(problem, run, model.plan, DescentOptions(), evaluation)).diagnostics)
 
 
@@ -73,17 +77,19 @@ def _own_run(workings: Workings, given: DescentOptions) -> Recording:
 
 
 def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions) -> tuple[Sliders, Document]:
-    """Plain gradient descent on least squares, which the summary serves whatever the fit's own objective was."""
+    """Plain gradient descent with no penalty. Least squares, which the summary serves, stands in for a robust loss."""
     model = fit.model
     run = workings.run
-    least_squares = model.objective.loss_function.quadratic and not model.objective.penalized
+    loss = fit.loss if isinstance(fit.loss, Likelihood) else SQUARED
+    same_cost = loss == fit.loss and not model.objective.penalized
     steady = not given.batch_size and given.schedule in (None, "constant")
-    plain = least_squares and run.optimizer == "gd" and steady
+    plain = same_cost and run.optimizer == "gd" and steady
     by_hand = model.plan.width <= MOST_TERMS
     wanted = run.steps if plain and not run.diverged else _STEPS
-    steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / problem.size**2)))
+    products = problem.size**2 if loss.quadratic else _ROW_PRODUCTS * problem.size * problem.summary.rows
+    steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / products)))
     options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
-    either = Runner.of(replace(problem, objective=ObjectiveOptions(), ranges=None), options)
+    either = Runner.of(replace(problem, objective=ObjectiveOptions(loss=loss.name), ranges=None), options)
     runners = [either.standardizing(False), either.standardizing(True)]
     side = int(run.standardized if run.learning_rate else not by_hand)
     runner = runners[side]
@@ -91,14 +97,19 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
     own = _own_run(workings, given)
     if plain and run.status == "converged" and own.converged_at is None:
         own = replace(own, converged_at=runner.converged_at(run.history))
-    scenes = [_rates(fit, each) for each in runners]
+    # A likelihood's limit is that of its sharpest curve, and it takes far more to unsettle a run.
+    shares = _SHARES_OF_THE_LIMIT * (1 if loss.quadratic else np.geomspace(5, 20, len(_SHARES_OF_THE_LIMIT)))
+    scenes = [_rates(model.plan, workings, each, shares) for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
-    rung = int(np.abs(np.log(np.array(_SHARES_OF_THE_LIMIT) * runner.stable_limit / rate)).argmin())
+    rung = int(np.abs(np.log(shares * runner.stable_limit / rate)).argmin())
     scenes[side].recordings[rung] = own if plain else Recording(*runner.trial("gd", rate))
     worked = _worked_step(model, workings, runner) if by_hand else []
     own_scene = None if plain else Scene(fit, [own], run.standardized)
     opening = (side, rung) if plain or given.automatic else None
-    return Sliders(_about(fit, steps, plain, least_squares), own_scene, scenes, opening), worked
+    about = _about(fit, steps, plain)
+    if not same_cost:
+        about += f" Those runs minimize {_aim(runner)}, so their optimum is not that of the fit."
+    return Sliders(about, own_scene, scenes, opening), worked
 
 
 def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
@@ -112,29 +123,29 @@ def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
     if run.learning_rate and len(own) and same_cost and np.allclose(own, working.run.line.parameters, 1e-9, 0):
         about = "This is the first step of the fit's own run."
     else:
-        how = "at its rate, on all the rows and with no penalty" if run.learning_rate else "which the fit did not need"
-        about = f"This is not the fit's own first step. It is one of plain gradient descent on least squares, {how}."
+        how = "at the fit's rate, on all the rows" if run.learning_rate else "which the fit did not need"
+        about = f"This is not the fit's own first step. It is one of gradient descent on {_aim(runner)}, {how}."
     return [about, *lesson(replace(working, model=replace(working.model, notes=())))[1:]]
 
 
-def _rates(fit: PlotData, runner: Runner) -> Scene:
-    model = fit.model
-    objective = replace(model.objective, loss=SQUARED.name, huber_delta=None, quantile=None, l1=0.0, l2=0.0)
-    model = replace(model, objective=objective, descent=replace(model.descent, batch_size=None))
-    least_squares = replace(fit, model=model, optimum=runner.optimum, optimal_cost=runner.lowest_cost)
-    runs = [Recording(*runner.trial("gd", runner.rate_at(share))) for share in _SHARES_OF_THE_LIMIT]
-    return Scene(least_squares, runs, bool(runner.options.standardize), runner.theta)
+def _aim(runner: Runner) -> str:
+    return "plain least squares" if runner.cost.loss.quadratic else f"the plain {runner.cost.loss.name} loss"
 
 
-def _about(fit: PlotData, steps: int, plain: bool, least_squares: bool) -> str:
-    descent, others = fit.model.descent, counted(steps, "step")
+def _rates(plan: Plan, workings: Workings, runner: Runner, shares: Floats) -> Scene:
+    recordings = [Recording(*runner.trial("gd", runner.rate_at(share))) for share in shares]
+    run = recordings[0].run
+    fit = plot_data(runner.model(run, plan), replace(workings, run=run, problem=runner.cost.problem))
+    return Scene(fit, recordings, run.standardized, runner.theta)
+
+
+def _about(fit: PlotData, steps: int, plain: bool) -> str:
+    descent = fit.model.descent
+    others = counted(steps, "step")
     if plain:
         return f"Play the fit's own run, or move the rate for {others} of gradient descent at another."
     how = "the automatic descent, which needs no learning rate" if descent.optimizer == "auto" else descent.optimizer
-    about = (
+    return (
         f"The fit above took {counted(descent.steps, fit.step_word)} of {how}; a switch shows that run. "
         f"The rate's slider shows what plain gradient descent does on the same table, in {others}."
     )
-    if not least_squares:
-        about += " Those runs minimize plain least squares, so their optimum is not that of the fit."
-    return about

@@ -123,11 +123,11 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     if problem is not None:
         summary = problem.summary if isinstance(problem.summary, Summary) else None
         fit = replace(fit, summary=summary, cost_factor=problem.cost_factor(model.descent.cost_name))
-    if model.descent.status == "converged":
+    if model.descent.status == "converged" and (problem is None or model.descent.optimizer == "auto"):
         return replace(fit, optimum=model.line.parameters, optimal_cost=model.descent.cost)
-    if problem is None:
-        return fit
     found = workings.run.optimum  # by which the run was judged
+    if problem is None or found.separation is not None:
+        return fit
     lowest = found.point.cost * fit.cost_factor * problem.cost_unit
     return replace(fit, optimum=found.line(problem).parameters, optimal_cost=lowest)
 

@@ -8,13 +8,15 @@ from msgspec import Meta
 
 from gradfit.descent.history import History
 from gradfit.errors import InputError
+from gradfit.fitting.workings import Workings
 from gradfit.options import Options
+from gradfit.records import replace
 from gradfit.solvers.inputs import problem_for
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.runs import Runner
 from gradfit.views.page.scene import Recording, Scene, charts
-from gradfit.views.plots.data import PlotData
+from gradfit.views.pictures import plot_data
 
 MOST_POINTS = 2000
 MOST_STEPS = 5000
@@ -46,27 +48,20 @@ def _rate_at(runner: Runner, share: float) -> float:
 
 def run_race(race: Race) -> dict[str, Any]:
     """The scene of the runs, with the rate that they took and the best line."""
-    x, y = np.array(race.x), np.array(race.y)
     if len(set(race.x)) < 2:
         raise InputError("A line needs two points at different places along the axis. Click the chart to add one.")
     settings = {"steps": race.steps, "cost": race.cost, "start": race.start, "standardize": race.standardize}
     options = Options.read({"optimizer": "gd", "threads": 1, **settings})
-    with open_source(x, y, options) as source:
+    with open_source(np.array(race.x), np.array(race.y), options) as source:
         prepared = source.prepare()
         problem = problem_for(prepared, options)
         with descending(problem):
             runner = Runner.of(problem, options.descent)
             rate = race.rate or _rate_at(runner, race.share)
             trials = [runner.trial(name, None if race.own_rates else rate) for name in race.optimizers]
-            model, first = runner.model(trials[0].run, prepared.plan), trials[0].run.history
-    fit = PlotData(
-        model,
-        first,
-        prepared.whole,
-        optimum=runner.optimum,
-        cost_factor=runner.cost.factor,
-        optimal_cost=runner.lowest_cost,
-    )
+            run = trials[0].run
+            fit = plot_data(runner.model(run, prepared.plan), Workings(run, problem=problem))
+    fit = replace(fit, sample=prepared.whole)
     scene = Scene(fit, [Recording(*trial) for trial in trials], race.standardize, runner.theta)
     # The view takes in zero and the start, and not the runs, so that it holds still while the rate moves.
     in_view = History(np.arange(2), np.zeros(2), np.array([[0.0, 0.0], race.start]))

@@ -1,5 +1,5 @@
 // Hands the runs that gradfit recorded to Plotly. A scene is what views/page/scene.py writes.
-const BLUE = "#0072b2", RED = "#d55e00", GREEN = "#009e73", GREY = "#5b6472", CONTOUR = "#93b8d3";
+const BLUE = "#0072b2", RED = "#d55e00", GREEN = "#009e73", AMBER = "#e69f00", GREY = "#5b6472", CONTOUR = "#93b8d3";
 const FONT = { family: "system-ui, sans-serif", color: "#374151" };
 const CONFIG = { displayModeBar: false, showTips: false, responsive: true, scrollZoom: false };
 const RINGS_OF_THE_SURFACE = 8;
@@ -29,6 +29,7 @@ const frameAt = (run, step) => run.steps.findLastIndex((each) => each <= step);
 
 function outcome(scene, run) {
   if (run.status === "diverged") return "diverges";
+  if (run.status === "no-optimum") return "has no optimum";
   if (run.status === "converged") return run.convergedAt === null ? "converged" : `converged at ${scene.stepWord} ${count(run.convergedAt)}`;
   return run.own && run.status === "stopped" ? `took the ${scene.stepWord}s asked for` : "not there yet";
 }
@@ -107,14 +108,24 @@ function trails(runs, step, coordinates, marked) {
 
 const rowMarker = (rows) => ({ color: BLUE, opacity: 0.75, size: rows > 400 ? 4 : rows > 60 ? 6 : 9 });
 
+function drawBoundary(element, scene, run, step) {
+  const { x, y, classes: [no, yes], remark } = scene.fit, marker = rowMarker(no[0].length + yes[0].length);
+  const pieces = run.heights[frameAt(run, step)].map((piece) => curve(...piece, { color: RED, width: 2.5 }));
+  return plot(element, [dots(...yes, marker), dots(...no, { ...marker, color: AMBER, symbol: "x" }), ...pieces], {
+    title: "Decision boundary", remark, key: [["●", BLUE, "1"], ["✖", AMBER, "0"]], x, y,
+    description: `At ${scene.stepWord} ${step}. The line is where the probability is 0.5.`,
+  });
+}
+
 function drawFit(element, scene, run, step) {
-  const { x, y, at, rows, remark } = scene.fit, heights = run.heights[frameAt(run, step)];
+  if (scene.fit.classes) return drawBoundary(element, scene, run, step);
+  const { x, y, at, rows, guide, remark } = scene.fit, heights = run.heights[frameAt(run, step)];
   const traces = rows
     ? [dots(...rows, rowMarker(rows[0].length), { hoverinfo: "x+y" }), curve(at, heights, { color: RED, width: 2.5 })]
-    : [curve(x.range, x.range, { color: GREY, width: 1, dash: "dash" }), dots(at, heights, rowMarker(at.length))];
+    : [curve(...guide, { color: GREY, width: 1, dash: "dash" }), dots(at, heights, rowMarker(at.length))];
   const description = rows
     ? `At ${scene.stepWord} ${step}, the fit runs from ${number(heights[0], 4)} to ${number(heights.at(-1), 4)}.`
-    : `At ${scene.stepWord} ${step}. The nearer the points lie to the diagonal, the better the fit.`;
+    : `At ${scene.stepWord} ${step}, the predictions run from ${number(Math.min(...heights), 4)} to ${number(Math.max(...heights), 4)}.`;
   return plot(element, traces, { title: rows ? "Fit" : "Predicted against actual", remark, x, y, description });
 }
 

@@ -11,6 +11,7 @@ from gradfit.descent.history import History
 from gradfit.solvers.solution import Run
 from gradfit.views.plots.data import PlotData, box_around, cost_label, steps_at, thinned
 from gradfit.views.plots.landscape import Landscape, free_parameters, landscape
+from gradfit.views.plots.plane import Plane
 
 _MOVING_POINTS = 100
 _NAMED_SLOPES = 3
@@ -59,18 +60,44 @@ def _spaced(count: int, most: int) -> Indexes:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
+def _share_shown(fit: PlotData, shown: Indexes) -> str:
+    used = fit.model.quality.rows_used
+    return f"{len(shown):,} of {used:,} rows" * (len(shown) < used)
+
+
+def _plane_chart(fit: PlotData, plane: Plane, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
+    """What moves in it is the boundary, as a list of pieces."""
+    shown = _spaced(len(plane.rows), most_rows)
+    box = plane.grid[:, [0, -1], [0, -1]].T
+
+    def pieces(parameters: Floats) -> list[Any]:
+        points = plane.boundary(parameters)
+        parts = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
+        return [_points(part[np.isfinite(part[:, 0])], box) for part in parts]
+
+    described = {
+        "x": _axis(plane.names[0], box[:, 0]),
+        "y": _axis(plane.names[1], box[:, 1]),
+        "remark": _share_shown(fit, shown),
+        "classes": [_points(plane.rows[shown][fit.rows.y[shown] == value], box) for value in (0, 1)],
+    }
+    return described, lambda history: list(map(pieces, history))
+
+
 def _fit_chart(fit: PlotData, start: Floats, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
     """The chart, and the heights of what moves in it for given parameters: the curve, or else each row's prediction."""
+    if plane := Plane.of(fit):
+        return _plane_chart(fit, plane, most_rows)
     chart = fit.chart
     moving = _spaced(len(chart.at), _MOVING_POINTS)
     shown = moving if chart.x is None else _spaced(len(chart.x), most_rows)
     across = box_around(chart.at, 0.08)
     up = fit.height_range(start)
-    used = fit.model.quality.rows_used
     described = {
         "x": _axis(chart.across, across),
         "y": _axis(chart.up, up),
-        "remark": f"{len(shown):,} of {used:,} rows" * (len(shown) < used),
+        "remark": _share_shown(fit, shown),
+        "guide": fit.guide.tolist(),
         "at": _rounded(chart.at[moving], across),
         "rows": None if chart.x is None else [_rounded(chart.x[shown], across), _rounded(fit.rows.y[shown], up)],
     }

@@ -18,7 +18,7 @@ from gradfit.views.plots import curves
 from gradfit.views.plots.canvas import RED
 from gradfit.views.plots.data import PlotData, thinned
 from gradfit.views.plots.paths import draw_ground, steps_in_view
-from gradfit.views.plots.rows import draw_chart
+from gradfit.views.plots.rows import moving_fit
 
 _FRAMES = 60
 _INCHES = 6.6, 5.4  # nearly square, so that it can be read on a phone
@@ -54,8 +54,7 @@ def animation(fit: PlotData) -> bytes:
     path = draw_ground(panels["p"], fit, history, "Path of descent")
     curves.cost(panels["c"], fit)
     panels["c"].lines[0].set(color="#c4c9d1")
-    move_fit = draw_chart(panels["f"], fit, "Fit", history.parameters[0])
-    panels["f"].set_ylim(*fit.height_range(history.parameters[0]))
+    move_fit = moving_fit(panels["f"], fit, history.parameters[0])
     move_path = _trail(panels["p"], path)
     move_cost = _trail(panels["c"], np.column_stack([history.step, history.cost]))
     heading = figure.suptitle("Step", fontsize=14, fontweight="bold", x=0.02, ha="left")

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from gradfit.arrays import Floats
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
-COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+BLUE, RED, GREEN, AMBER, GREY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#6b7280"
+COLOURS = (BLUE, RED, GREEN, "#cc79a7", AMBER, "#56b4e9", "#000000")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no formula
 MOST_NAMES = 25
 _PANEL_INCHES = 4.6, 3.6
@@ -63,11 +63,11 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
         axes.locator_params(axis="x", nbins=6)
 
 
-def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0) -> PathCollection:
+def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0, marker: str = "o") -> PathCollection:
     """`among` is the number of dots in the panel, if these are only some."""
     count = among or len(x)
     size, alpha = (36, 0.9) if count <= 50 else (16, 0.6) if count <= 500 else (7, 0.4)
-    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, linewidths=0, zorder=2)
+    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, marker=marker, linewidths=0, zorder=2)
 
 
 def named_intervals(axes: Axes, names: list[str], figures: Floats) -> None:
@@ -99,3 +99,8 @@ def legend(axes: Axes, entries: list[tuple[Artist, str]], **placement: Any) -> N
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=name, **LITERAL)
+
+
+def legend_below(axes: Axes, entries: list[tuple[Artist, str]]) -> None:
+    columns = 1 if max(len(name) for _, name in entries) > 26 else 3 if len(entries) == 3 else 2
+    legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=columns, borderaxespad=0, borderpad=0)

@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from gradfit.descent.history import History
+from gradfit.descent.losses import Likelihood
 from gradfit.model.model import Model
 from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.solution import Run
 from gradfit.views.numbers import number
-from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
+from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend, legend_below
 from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
 
 _POINTS = 1500
@@ -58,7 +59,7 @@ def cost(axes: Axes, fit: PlotData) -> None:
     labels = _cost_axes(axes, fit.model, descent.steps > _LINEAR_STEPS, drawn.cost.min(), drawn.cost.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
-        how = "automatic" if fit.model.objective.loss_function.quadratic else "from the least-squares fit"
+        how = "automatic" if fit.loss.quadratic or isinstance(fit.loss, Likelihood) else "from the least-squares fit"
     ending = "ends" if descent.status == "stopped" else descent.status.replace("-", " ")
     finish(axes, "Cost", *labels, f"{how}; {ending} at {number(descent.cost)}")
 
@@ -67,11 +68,6 @@ def _strength_axis(axes: Axes, path: PenaltyPath) -> tuple[Artist, str]:
     axes.set_xscale("log")
     chosen = path.strengths[path.best]
     return axes.axvline(chosen, color=GREY, linestyle="--", linewidth=1), f"chosen: {number(chosen, 4)}"
-
-
-def _legend_below(axes: Axes, entries: list[tuple[Artist, str]]) -> None:
-    columns = 2 if max(len(name) for _, name in entries) <= 26 else 1
-    legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=columns, borderaxespad=0, borderpad=0)
 
 
 def penalty_path(axes: Axes, fit: PlotData) -> None:
@@ -85,7 +81,7 @@ def penalty_path(axes: Axes, fit: PlotData) -> None:
         for index, colour in zip(named, COLOURS, strict=False)
     ]
     axes.plot(path.strengths, path.slopes[:, order[len(named) :]], color="#c4c9d1", linewidth=0.7, zorder=1)
-    _legend_below(axes, [*entries, _strength_axis(axes, path)])
+    legend_below(axes, [*entries, _strength_axis(axes, path)])
     width = path.slopes.shape[1]
     remark = f"the {len(order)} largest of {width:,} terms" * (len(order) < width)
     finish(axes, "Penalty path", f"strength of {path.penalty}", "slope × its term's spread", remark)
@@ -99,7 +95,7 @@ def validation(axes: Axes, fit: PlotData) -> None:
     error = path.errors.std(axis=0, ddof=1) / np.sqrt(folds)
     (line,) = axes.plot(path.strengths, mean, color=BLUE)
     band = axes.fill_between(path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
-    _legend_below(axes, [(line, f"mean of {folds} folds"), (band, "± standard error"), _strength_axis(axes, path)])
+    legend_below(axes, [(line, f"mean of {folds} folds"), (band, "± standard error"), _strength_axis(axes, path)])
     _scale_for(axes, mean.min(), mean.max())
     finish(axes, "Validation error", f"strength of {path.penalty}", path.measure)
 

@@ -5,9 +5,9 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.descent.history import History
+from gradfit.descent.losses import Logistic, Loss
 from gradfit.messages import plain
 from gradfit.model.model import Model
-from gradfit.model.predict import fitted
 from gradfit.passes.block import Block
 from gradfit.passes.moments import measure
 from gradfit.passes.roles import TERMS
@@ -116,8 +116,13 @@ class PlotData(Struct, frozen=True, dict=True):
     def column(self, index: int) -> Floats:
         return column_of(self.rows, index)
 
-    def predictions(self) -> Floats:
-        return fitted(self.model.line, self.rows.x)
+    @property
+    def loss(self) -> Loss:
+        return self.model.objective.loss_function
+
+    @property
+    def offset(self) -> Floats | float:
+        return 0.0 if self.rows.offset is None else self.rows.offset
 
     @cached_property
     def spreads(self) -> Floats:
@@ -133,25 +138,50 @@ class PlotData(Struct, frozen=True, dict=True):
         return order[self.spreads[order] > 0]
 
     @cached_property
-    def chart(self) -> Chart:
-        """A model has a curve along its one feature, or along its one varying term."""
+    def two_classes(self) -> bool:
+        return isinstance(self.loss, Logistic) and bool(np.isin(self.rows.y, (0, 1)).all())
+
+    def axes_of(self, count: int) -> list[int]:
+        """The places of the model's features, or else of its varying terms, if it has just so many and no offset."""
         plan = self.model.plan
-        if len(plan.features) == 1 < plan.width and not plan.levels and plan.features[0] in plan.names:
-            index = plan.names.index(plan.features[0])
-            grid = np.linspace((x := self.column(index)).min(), x.max(), _CURVE_POINTS)
-            terms = dense(design_matrix(plan, Columns({plan.features[0]: grid}, range(len(grid))))[0])
-        elif len(self.by_effect) == 1 or plan.width == 1:
-            index = int(self.by_effect[0]) if len(self.by_effect) else 0
-            grid = np.linspace((x := self.column(index)).min(), x.max(), _CURVE_POINTS if self.model.inference else 2)
-            terms = np.repeat(dense(self.rows.x[:1]).astype(float), len(grid), axis=0)
-            terms[:, index] = grid
-        else:
-            return Chart(f"actual {self.target}", f"predicted {self.target}", self.rows.y, self.rows.x)
-        return Chart(self.axis(index), self.target, grid, terms, x)
+        if self.rows.offset is not None:
+            return []
+        if len(plan.features) == count and not plan.levels and set(plan.features) <= set(plan.names):
+            return list(map(plan.names.index, plan.features))
+        return sorted(self.by_effect.tolist()) if len(self.by_effect) == count else []
+
+    def terms_at(self, axes: list[int], values: list[Floats]) -> Floats:
+        """The model's terms, where those at the places `axes` have these values."""
+        plan = self.model.plan
+        given = dict(zip((plan.names[place] for place in axes), values, strict=True))
+        if tuple(given) == plan.features:
+            return dense(design_matrix(plan, Columns(given, range(len(values[0]))))[0])
+        terms = np.repeat(dense(self.rows.x[:1]).astype(float), len(values[0]), axis=0)
+        terms[:, axes] = np.transpose(values)
+        return terms
+
+    @cached_property
+    def chart(self) -> Chart:
+        y = self.rows.y
+        if axes := self.axes_of(1):
+            x = self.column(axes[0])
+            straight = self.loss.quadratic and self.model.plan.width == 1 and self.model.inference is None
+            grid = np.linspace(x.min(), x.max(), 2 if straight else _CURVE_POINTS)
+            return Chart(self.axis(axes[0]), self.target, grid, self.terms_at(axes, [grid]), x)
+        if self.two_classes:
+            spread = y + np.random.default_rng(0).uniform(-0.3, 0.3, len(y))
+            return Chart(f"actual {self.target}: 0 or 1, spread out", "predicted probability", spread, self.rows.x)
+        return Chart(f"actual {self.target}", f"predicted {self.target}", y, self.rows.x)
+
+    @property
+    def guide(self) -> Floats:
+        """For a chart of each row's prediction: the line of perfect fits, or that between the classes."""
+        ends = [self.chart.at.min(), self.chart.at.max()]
+        return np.array([ends, [0.5, 0.5] if self.two_classes else ends])
 
     def heights(self, parameters: Floats) -> Floats:
         """Of the chart's predictions, for an intercept and slopes or for each row of such."""
-        return np.asarray((self.chart.terms @ parameters.T[1:] + parameters.T[0]).T)
+        return np.asarray(self.loss.mean((self.chart.terms @ parameters.T[1:] + parameters.T[0]).T + self.offset))
 
     def height_range(self, parameters: Floats) -> Floats:
         """With room for the targets, and for those predictions that would not shrink the rows to a streak."""

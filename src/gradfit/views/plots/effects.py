@@ -64,7 +64,7 @@ def level_curves(axes: Axes, fit: PlotData, title: str) -> list[tuple[Artist, st
     spans = zip(plan.terms, term_places(plan), strict=True)
     alone = [(term[0].of, span.start - 1) for term, span in spans if len(term) == 1 and not term[0].categorical]
     alone = sorted((pair for pair in alone if invertible(pair[0])), key=lambda pair: pair[0] != name)
-    if len(levels) > len(COLOURS) or not alone:
+    if len(levels) > len(COLOURS) or not alone or fit.rows.offset is not None:
         return []
     x = invert(alone[0][0], fit.column(alone[0][1]))
 
@@ -79,7 +79,8 @@ def level_curves(axes: Axes, fit: PlotData, title: str) -> list[tuple[Artist, st
         own = codes == code
         scatter(axes, x[own], fit.rows.y[own], colour, len(x))
         grid = np.linspace(x[own].min(), x[own].max(), _POINTS)
-        (line,) = axes.plot(grid, fitted(fit.model.line, terms(levels[code], grid)), color=colour, linewidth=2)
+        heights = fit.loss.mean(fitted(fit.model.line, terms(levels[code], grid)))
+        (line,) = axes.plot(grid, heights, color=colour, linewidth=2)
         entries.append((line, label(levels[code])))
     finish(axes, title, label(name), fit.target, fit.sampling)
     return entries

@@ -19,7 +19,6 @@ from gradfit.views.plots.data import PlotData, box_around, column_of, steps_at, 
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-_RADII = np.array([0, *np.geomspace(0.02, 20, 14)])  # the path's farthest point is at 1
 _LEVELS = (np.arange(1, 13) / 7) ** 2  # the path's highest point is at 1; a quadratic's contours come out evenly spaced
 _POWER_STEPS = 50
 
@@ -92,13 +91,13 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
     objective = fit.model.objective
     ones, rows = _rows(fit)
     x = np.column_stack([column_of(rows, index - 1) if index else ones for index in free])
-    best = rows.x @ fit.center[1:] + ones * fit.center[0]
+    best = rows.x @ fit.center[1:] + ones * fit.center[0] + (0.0 if rows.offset is None else rows.offset)
     spreads = np.append(0.0, fit.spreads)[free]
     units = spreads if objective.penalty_scale == "standard" else np.sign(spreads)
 
     def cost(moves: Floats) -> Floats:
         """After each of several moves from the optimum."""
-        losses = objective.loss_function.value(best + moves @ x.T, rows.net_y)
+        losses = fit.loss.value(best + moves @ x.T, rows.y)
         penalized = (center + moves) * units
         penalties = objective.l1 * np.abs(penalized) + objective.l2 * penalized**2 / 2
         return np.asarray(fit.cost_factor * (rows.weighted(losses).sum(axis=1) + penalties.sum(axis=1)))
@@ -120,12 +119,14 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
         curve = np.column_stack([center + grid, cost(grid)])
         return Landscape((names[0], "cost"), [curve], np.empty(0), curve[len(curve) // 2], place, remark)
     rays = np.linalg.solve(root, reach * _CIRCLE.T).T
-    along = np.array([cost(radius * rays) for radius in _RADII]).T
+    # The path's farthest point is at 1. Only a quadratic can be interpolated across wide gaps.
+    marks = np.append(0, np.geomspace(0.02, 20, 14 if fit.loss.quadratic else 50))
+    along = np.array([cost(radius * rays) for radius in marks]).T
     lowest = along[0, 0]
     rises = np.maximum.accumulate(along - lowest, axis=1)
     top = cost(moves[thinned(len(moves), 40)]).max() - lowest
-    levels = _LEVELS * (top if top > 0 else rises[:, len(_RADII) // 2].max())
-    radii = np.array([np.interp(np.sqrt(levels), rise, _RADII) for rise in np.sqrt(rises)])
+    levels = _LEVELS * (top if top > 0 else rises[:, len(marks) // 2].max())
+    radii = np.array([np.interp(np.sqrt(levels), rise, marks) for rise in np.sqrt(rises)])
     contours = [center + radius[:, None] * rays for radius in radii.T]
     return Landscape((names[0], names[1]), contours, lowest + levels, center, place, remark)
 
@@ -135,7 +136,7 @@ def _rows(fit: PlotData) -> tuple[Floats, Block]:
 
     For squared loss, a few rows with the same mean products stand in for all those of the table.
     """
-    if fit.summary is None or not fit.model.objective.loss_function.quadratic:
+    if fit.summary is None or not fit.loss.quadratic:
         ones = np.ones(len(fit.rows))
         return ones, replace(fit.rows, weights=fit.rows.weighted(ones) / fit.rows.weight)
     root = square_root(fit.summary.products / fit.summary.weight)
@@ -167,7 +168,7 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
     mostly = f": mostly {fit.term(leader - 1) if leader else 'the intercept'}" * bool(steepest[leader] ** 2 > 0.8)
     names = f"steepest direction{mostly}", "all other directions"
     contours = [radius * _CIRCLE for radius in np.sqrt(levels)]
-    remark = "distance² = cost above the lowest"
+    remark = "distance² = cost above " + ("the best step's" if fit.optimum is None else "the lowest")
     return Landscape(names, contours, fit.lowest_cost + levels, np.zeros(2), place, remark, circular=True)
 
 

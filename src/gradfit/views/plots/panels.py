@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gradfit.errors import InputError
 from gradfit.model.model import Model
-from gradfit.views.plots import curves, effects, estimates, paths, rows
+from gradfit.views.plots import curves, effects, estimates, paths, residuals, rows
 from gradfit.views.plots.canvas import canvas
 from gradfit.views.plots.data import PlotData
 
@@ -19,14 +19,14 @@ _PANELS: dict[str, Callable[..., None]] = {
     "cost": curves.cost,
     "contours": paths.contours,
     "surface": paths.surface,
-    "residuals": rows.residuals,
-    "qq": rows.qq,
+    "residuals": residuals.residuals,
+    "qq": residuals.qq,
     "path": curves.penalty_path,
     "validation": curves.validation,
 }
 HOW_TO_READ = {
     "data": "Each dot is a row of the table.",
-    "fit": "The nearer the dots lie to the line, the better the fit.",
+    "fit": "The nearer the dots lie to the line, the better the fit. A boundary should part the classes.",
     "cost": "The cost says how badly the predictions miss. It can look flat while the parameters still move.",
     "contours": "Each contour joins points of equal cost. The descent crosses them on its way to the optimum.",
     "residuals": "A good model leaves a shapeless band. A bend means a missing term; a funnel, unequal variance.",

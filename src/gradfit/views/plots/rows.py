@@ -1,24 +1,29 @@
-"""The panels that show rows: the data, the fit, the residuals and their quantiles."""
+"""The panels that show rows: the data, and the fit."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from gradfit.arrays import Floats
+from gradfit.descent.losses import Likelihood
 from gradfit.messages import counted
 from gradfit.model.predict import on_its_own_scale, predictions
 from gradfit.views.coefficients import rounding_miss
 from gradfit.views.equation.writer import signed_sum
 from gradfit.views.numbers import number
-from gradfit.views.plots.canvas import GREY, RED, finish, legend, scatter
+from gradfit.views.plots.canvas import AMBER, BLUE, RED, finish, legend, legend_below, scatter
 from gradfit.views.plots.data import PlotData
 from gradfit.views.plots.effects import level_curves
+from gradfit.views.plots.plane import Plane
 
 _CANDIDATES = 20
 _LONGEST_EQUATION = 50
+_MEANS = {"logistic": "σ({})", "poisson": "exp({})"}
+_SHADES = (-1, 0.1, 0.5, 0.9, 2)  # of the probability
+_TINTS = ("#fcf1d9", "#fefbf4", "#f3f8fb", "#dcebf4")
 
 
 def _titled(fit: PlotData, title: str) -> str:
@@ -27,7 +32,20 @@ def _titled(fit: PlotData, title: str) -> str:
     return title + {"converged": "", "diverged": f", diverged after {steps}"}.get(descent.status, f" after {steps}")
 
 
+def _classes(axes: Axes, fit: PlotData, plane: Plane, title: str) -> list[tuple[Artist, str]]:
+    entries: list[tuple[Artist, str]] = []
+    for value, colour, marker in ((1, BLUE, "o"), (0, AMBER, "X")):
+        dots = scatter(axes, *plane.rows[fit.rows.y == value].T, colour=colour, among=len(fit.rows) // 3, marker=marker)
+        entries.append((dots, f"{fit.target} = {value}"))
+    finish(axes, title, *plane.names, remark=fit.sampling)
+    axes.set(xlim=plane.grid[0, 0, [0, -1]], ylim=plane.grid[1, [0, -1], 0])
+    return entries
+
+
 def points(axes: Axes, fit: PlotData) -> None:
+    if plane := Plane.of(fit):
+        legend_below(axes, _classes(axes, fit, plane, "Data"))
+        return
     title, name, x = "Data", fit.chart.across, fit.chart.x
     if x is None and len(strongest := fit.by_effect[:_CANDIDATES]):
         # A category's column of zeros and ones makes a poor axis.
@@ -39,36 +57,62 @@ def points(axes: Axes, fit: PlotData) -> None:
     finish(axes, title, name, fit.target, fit.sampling)
 
 
-def draw_chart(axes: Axes, fit: PlotData, title: str, parameters: Floats) -> Callable[[Floats], Artist]:
-    """The fit with these parameters. The function that is returned moves it to others."""
+def _boundary(axes: Axes, plane: Plane, parameters: Floats) -> Line2D:
+    return axes.plot(*plane.boundary(parameters).T, color=RED, linewidth=2, zorder=3)[0]
+
+
+def moving_fit(axes: Axes, fit: PlotData, start: Floats) -> Callable[[Floats], Artist]:
+    """The fit at the start. The function that is returned moves it to other parameters."""
     chart = fit.chart
-    y = fit.rows.y
-    dots = scatter(axes, y, fit.heights(parameters)) if chart.x is None else scatter(axes, chart.x, y)
-    course = [[y.min(), y.max()]] * 2 if chart.x is None else [chart.at, fit.heights(parameters)]
-    (line,) = axes.plot(*course, color=RED, linewidth=2, zorder=3)
-    finish(axes, title, chart.across, chart.up, fit.sampling)
+    if plane := Plane.of(fit):
+        _classes(axes, fit, plane, "Decision boundary")
+        _boundary(axes, plane, start)
+    else:
+        _chart(axes, fit, "Fit", start)
+        axes.set_ylim(*fit.height_range(start))
 
     def move(parameters: Floats) -> Artist:
-        if chart.x is None:
-            dots.set_offsets(np.column_stack([y, fit.heights(parameters)]))
-            return dots
-        line.set_ydata(fit.heights(parameters))
-        return line
+        points = plane.boundary(parameters) if plane else np.column_stack([chart.at, fit.heights(parameters)])
+        if plane or chart.x is not None:
+            axes.lines[0].set_data(*points.T)
+            return axes.lines[0]
+        axes.collections[0].set_offsets(points)
+        return axes.collections[0]
 
     return move
 
 
+def _chart(axes: Axes, fit: PlotData, title: str, parameters: Floats) -> Line2D:
+    chart = fit.chart
+    predicted = np.array([chart.at, fit.heights(parameters)])
+    dots, line = (predicted, fit.guide) if chart.x is None else (np.array([chart.x, fit.rows.y]), predicted)
+    scatter(axes, *dots)
+    finish(axes, title, chart.across, chart.up, fit.sampling)
+    return axes.plot(*line, color=RED, linewidth=2, zorder=3)[0]
+
+
 def fitted_line(axes: Axes, fit: PlotData) -> None:
     model = fit.model
-    r_squared = "" if model.quality.r_squared is None else f", R² = {number(round(model.quality.r_squared, 4), 4)}"
-    if fit.chart.x is not None:
-        draw_chart(axes, fit, _titled(fit, "Fit"), model.line.parameters)
-        entries = [(axes.lines[0], _equation(fit) + r_squared), *_band(axes, fit)]
-    elif not (entries := level_curves(axes, fit, _titled(fit, f"Fit{r_squared}"))):
-        title = _titled(fit, "Fit" + r_squared * (model.descent.status == "converged"))
-        draw_chart(axes, fit, title, model.line.parameters)
-        entries = [(axes.lines[0], "a perfect fit")]
-    legend(axes, entries, loc="best")
+    parameters = model.line.parameters
+    share = model.quality.r_squared
+    r_squared = (
+        "" if share is None else f", {'pseudo ' * isinstance(fit.loss, Likelihood)}R² = {number(round(share, 4), 4)}"
+    )
+    title = _titled(fit, "Fit" + r_squared * (model.descent.status == "converged"))
+    if plane := Plane.of(fit):
+        entries = _classes(axes, fit, plane, _titled(fit, "Decision boundary"))
+        chances = fit.loss.mean(plane.log_odds(parameters))
+        axes.contourf(*plane.grid, chances, _SHADES, colors=_TINTS, zorder=0)
+        legend_below(axes, [*entries, (_boundary(axes, plane, parameters), "probability 0.5")])
+    elif fit.chart.x is not None:
+        line = _chart(axes, fit, _titled(fit, "Fit"), parameters)
+        place = legend_below if fit.two_classes else legend  # a sigmoid leaves no corner free
+        place(axes, [(line, _equation(fit) + r_squared), *_band(axes, fit)])
+    elif entries := level_curves(axes, fit, title):
+        legend(axes, entries)
+    else:
+        guide = "probability 0.5" if fit.two_classes else "a perfect fit"
+        legend(axes, [(_chart(axes, fit, title, parameters), guide)])
 
 
 def _equation(fit: PlotData) -> str:
@@ -79,7 +123,7 @@ def _equation(fit: PlotData) -> str:
         f"{number(slope, digits)} {fit.term(place)}" for place, slope in enumerate(model.line.slopes[:9]) if slope
     ]
     parts = [*[number(model.line.intercept, digits)] * model.plan.intercept, *slopes]
-    text = f"{fit.target} = {signed_sum(parts or ['0'])}"
+    text = f"{fit.target} = {_MEANS.get(fit.loss.name, '{}').format(signed_sum(parts or ['0']))}"
     return text if len(text) <= _LONGEST_EQUATION and model.plan.width <= 9 else "fitted"
 
 
@@ -90,32 +134,3 @@ def _band(axes: Axes, fit: PlotData) -> list[tuple[Artist, str]]:
     _, lower, upper = predictions(on_its_own_scale(model), fit.chart.terms, "confidence", None).T
     band = axes.fill_between(fit.chart.at, lower, upper, color=RED, alpha=0.15, linewidth=0, zorder=1)
     return [(band, f"{100 * model.inference.confidence:.4g}% confidence band")]
-
-
-def _weighted_residuals(fit: PlotData) -> tuple[Floats, str]:
-    """Those that the model takes to have equal variances, and their name."""
-    rows, errors = fit.rows, fit.rows.y - fit.predictions()
-    if rows.weights is None:
-        return errors, "actual − predicted"
-    return errors * np.sqrt(rows.weights), "√weight × (actual − predicted)"
-
-
-def residuals(axes: Axes, fit: PlotData) -> None:
-    errors, kind = _weighted_residuals(fit)
-    axes.axhline(0, color=GREY, linewidth=1)
-    scatter(axes, fit.predictions(), errors)
-    title = "Residuals" if fit.rows.weights is None else "Weighted residuals"
-    finish(axes, title, f"predicted {fit.target}", kind, fit.sampling)
-
-
-def qq(axes: Axes, fit: PlotData) -> None:
-    """Sorted residuals against the normal quantiles at (i − ½) / n. Normal errors lie along the line."""
-    errors, kind = _weighted_residuals(fit)
-    errors.sort()
-    normal = np.array([NormalDist().inv_cdf((i + 0.5) / len(errors)) for i in range(len(errors))])
-    scatter(axes, normal, errors)
-    # The line goes through the quartiles, so that outliers stand off it and do not tilt it.
-    low, high = np.quantile(errors, [0.25, 0.75])
-    ends = (low + high) / 2 + normal[[0, -1]] * (high - low) / (2 * NormalDist().inv_cdf(0.75))
-    legend(axes, [(axes.plot(normal[[0, -1]], ends, color=RED)[0], "normal errors")], loc="upper left")
-    finish(axes, "Normal Q-Q plot of the residuals", "normal quantile", kind, fit.sampling)
