@@ -11,9 +11,8 @@ from gradfit.messages import quoted
 from gradfit.passes.block import Block
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import Fault, computed, design_matrix, faulty
-from gradfit.terms.expressions import columns_in
 from gradfit.terms.plan import Plan
-from gradfit.terms.tally import eligible_rows
+from gradfit.terms.tally import usable
 
 
 class Encoded(NamedTuple):
@@ -29,16 +28,7 @@ class Encoder(Struct, frozen=True):
     compiled: bool | None = None
 
     def usable(self, columns: Columns) -> Columns:
-        """Without the rows that lack a target, a weight above zero, or the features that the plan needs."""
-        if not columns.gaps and self.weights is None:
-            return columns
-        plan = self.plan
-        usable = eligible_rows(columns, columns_in(plan.target), self.weights)
-        if plan.missing != "fill":
-            usable &= ~columns.incomplete(plan.features)
-        elif plan.needs_a_feature:
-            usable &= ~columns.blank(plan.features)
-        return columns.where(usable)
+        return usable(columns, self.plan, self.weights)
 
     def for_fitting(self, columns: Columns) -> Block | None:
         """A row with a level or a gap that the plan does not know is passed over: the tally calls for a new plan."""
@@ -58,9 +48,9 @@ class Encoder(Struct, frozen=True):
         return block.where(~unplanned)
 
     def for_scoring(self, columns: Columns) -> Encoded:
-        if not len(usable := self.usable(columns)):
+        if not len(kept := self.usable(columns)):
             return Encoded(len(columns), None)
-        block, faults = self._block(usable)
+        block, faults = self._block(kept)
         if not faults:
             return Encoded(len(columns), block)
         sound = ~faulty([fault for fault in faults if fault.kind != "averaged"], len(block))

@@ -1,7 +1,7 @@
 """Planning a table: draft the plan from some rows, and revise it until a tally of all of them agrees."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 
 from msgspec import Struct
@@ -17,9 +17,7 @@ from gradfit.sources.splits import Folds
 from gradfit.tables import ColumnType
 from gradfit.terms import planning
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed, extended, observed_in
-from gradfit.terms.formula import is_category
 from gradfit.terms.parser import DOT
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
@@ -48,11 +46,12 @@ class Survey(Struct, frozen=True):
 
 
 class Draft(Struct, frozen=True):
-    """What the rows seen so far call for. There is no plan while the columns in use are still changing."""
+    """What the rows seen so far call for. There is no plan while its outline is still changing."""
 
     left_out: dict[str, str]  # with the reason for each
+    outline: Plan
     plan: Plan | None = None
-    notes: tuple[Note, ...] = ()
+    notes: Sequence[Note] = ()
 
 
 class Planner(Struct, frozen=True):
@@ -65,47 +64,35 @@ class Planner(Struct, frozen=True):
         return {n: self.types[n] for n in self.request.others if n in self.types and n not in self.request.named}
 
     def first_draft(self) -> Draft:
-        return Draft({name: EMPTY for name, column in self._judged().items() if column.kind == "empty"})
+        empty = {name: EMPTY for name, column in self._judged().items() if column.kind == "empty"}
+        return self._draft(empty, self.request.missing)
 
-    def _others(self, draft: Draft) -> list[str]:
-        return [name for name in self.request.others if name not in draft.left_out]
+    def _draft(self, left_out: dict[str, str], rule: str) -> Draft:
+        others = [name for name in self.request.others if name not in left_out]
+        return Draft(left_out, self.request.trained or planning.outline(self.request, others, self.types, rule))
 
     def tallying(self, draft: Draft) -> Callable[[Columns], Tally]:
         doubtful = [name for name, column in self._judged().items() if may_be_no_feature(name, column, self.request)]
-        request, others = self.request, self._others(draft)
-        if request.trained is not None:
-            numeric, categories = request.trained.numbers, request.trained.groupings
-        else:
-            factors = [factor for term in planning.products_of(request, others, self.types) for factor in term]
-            categories = {str(of): of for of in map(planning.grouping_of, filter(is_category, factors))}
-            names = dict.fromkeys(name for factor in factors if not is_category(factor) for name in columns_in(factor))
-            numeric = tuple(name for name in names if self.types[name].kind != "label")
-        return partial(
-            tally,
-            request=request,
-            features=request.features(others),
-            numeric=numeric,
-            categories=categories,
-            doubtful=doubtful,
-        )
+        return partial(tally, request=self.request, plan=draft.outline, doubtful=doubtful)
 
     def revised(self, draft: Draft, counts: Tally) -> Draft:
         if self.request.trained is not None:
-            plan, notes = extended(self.request.trained, counts, observed_in(counts, self.observed))
-            return Draft({}, plan, tuple(notes))
+            return Draft({}, draft.outline, *extended(draft.outline, counts, observed_in(counts, self.observed)))
         reasons = planning.judge_columns(self.request, counts, self._judged())
         if reasons.keys() != draft.left_out.keys():  # which rows are complete depends on which columns are used
-            return Draft(reasons)
-        plan, notes = planning.make_plan(self.request, self._others(draft), self.types, counts)
-        return Draft(reasons, plan if all(plan.levels.values()) else None, tuple(notes))
+            return self._draft(reasons, draft.outline.missing)
+        if (rule := planning.missing_rule(self.request, counts)) != draft.outline.missing:
+            return self._draft(reasons, rule)
+        plan, notes = planning.completed(draft.outline, counts)
+        return Draft(reasons, draft.outline, plan if counts.used else None, notes)
 
     def count(self, spans: Stream[Columns], draft: Draft) -> tuple[Draft, Tally | None]:
-        """Tally the rows, without summarizing them, until the columns in use no longer change."""
+        """Tally the rows, without summarizing them, until the outline no longer changes."""
         while True:
             if (counts := spans.map(self.tallying(draft)).fold(Tally.merge)) is None:
                 return draft, None
             before, draft = draft, self.revised(draft, counts)
-            if draft.left_out.keys() == before.left_out.keys():
+            if draft.outline is before.outline:
                 return draft, counts
 
     def final(self, draft: Draft, counts: Tally | None) -> tuple[Plan, Tally]:
@@ -115,10 +102,10 @@ class Planner(Struct, frozen=True):
         if not counts.eligible:
             weight = " and a weight above zero" * (self.request.weights is not None)
             raise InputError(f"None of the {counted(counts.rows, 'row')} has a value for the target{weight}.")
-        features, new = self.request.features(self._others(draft)), self.request.trained is None
+        features, new = draft.outline.features, self.request.trained is None
         if empty := [name for name in features if counts.gaps[name] == counts.eligible and new]:
             raise InputError(f"Column {quoted(empty[0])} is empty. Leave it out.")
-        if draft.plan is None or not planning.rows_used(counts, draft.plan):
+        if draft.plan is None or not counts.used:
             gaps = listed(
                 f"{quoted(name)} ({count:,})" for name, count in counts.gaps.most_common() if name in features
             )
@@ -128,17 +115,16 @@ class Planner(Struct, frozen=True):
             why = " ".join(left_out(*item).message for item in draft.left_out.items())
             raise InputError(f"There is no feature to fit. {why}".strip())
         planning.check_names(draft.plan)
-        return draft.plan, planning.with_filled_extents(counts, draft.plan)
+        return draft.plan, counts
 
     def for_rows_in_use(self, draft: Draft, plan: Plan, keys: Keys, rows: list[Columns]) -> tuple[Plan, Tally]:
         """The plan again, once the keys have left rows out. They may have held a level, even the baseline."""
-        request = replace(self.request, missing=plan.missing)
-        if request.baseline:
+        if self.request.baseline:
             absorbs = (frozenset(n for n in plan.features if keys.determine(own, rows, n)) for own in plan.absorbed)
-            request = replace(request, determined=tuple(absorbs))
+            planner = replace(self, request=replace(self.request, determined=tuple(absorbs)))
+            draft = planner._draft(draft.left_out, plan.missing)
         counts = reduce(Tally.merge, map(self.tallying(draft), rows))
-        found = planning.make_plan(request, self._others(draft), self.types, counts)[0]
-        return replace(found, needs_a_feature=plan.needs_a_feature), planning.with_filled_extents(counts, found)
+        return planning.completed(draft.outline, counts)[0], counts
 
     def row_label(self, plan: Plan, counts: Tally, head: Stream[Columns], spans: Stream[Columns]) -> str | None:
         """A category that determines every other feature, as a sample's name does its measurements."""

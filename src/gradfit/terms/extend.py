@@ -12,7 +12,7 @@ from gradfit.records import replace
 from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.levels import levels_of
 from gradfit.terms.plan import Factor, Plan
-from gradfit.terms.planning import filled_gaps, level_counts, with_fills
+from gradfit.terms.planning import filled_gaps, with_fills
 from gradfit.terms.tally import Tally
 
 Observed = dict[str, tuple[int, float]]  # for each numeric feature, the count and the sum of its cells
@@ -30,7 +30,7 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
     levels = {}
     notes: list[Note] = []
     for name, old in plan.levels.items():
-        counts = {**level_counts(tally, name, plan), **dict.fromkeys(old, sys.maxsize)}  # old spellings stay
+        counts = {**tally.labels[name], **dict.fromkeys(old, sys.maxsize)}  # old spellings stay
         levels[name], merged = levels_of(name, counts, plan)
         notes += merged
     fills = {}

@@ -22,23 +22,19 @@ class Extent(Struct, frozen=True):
 
 @np.errstate(all="ignore")
 def extents_of(columns: Columns, names: Sequence[str], weights: str | None) -> dict[str, Extent]:
-    """Of these columns, which have no gaps."""
+    """Of each of these columns, in the rows that have it."""
+    found: dict[str, Extent] = {}
+    for name in filter(columns.gaps.__contains__, names):
+        alone = Columns({own: columns[own] for own in (name, weights) if own is not None}, columns.rows)
+        found |= extents_of(alone.where(~columns.gaps[name]), [name], weights)
     if not len(columns):
-        return {}
+        return found
+    names = [name for name in names if name not in columns.gaps]
     x, shares = columns.side_by_side(names), None if weights is None else columns[weights]
     weight = float(len(columns) if shares is None else shares.sum())
     means = (x.sum(axis=0) if shares is None else shares @ x) / weight
     figures = zip(names, means.tolist(), x.min(axis=0).tolist(), x.max(axis=0).tolist(), strict=True)
-    return {name: Extent(weight, mean, low, high) for name, mean, low, high in figures}
-
-
-def extents_despite_gaps(columns: Columns, names: Sequence[str], weights: str | None) -> dict[str, Extent]:
-    """Of each of these columns, in the rows that have it."""
-    found = extents_of(columns, [name for name in names if name not in columns.gaps], weights)
-    for name in filter(columns.gaps.__contains__, names):
-        alone = Columns({own: columns[own] for own in (name, weights) if own is not None}, columns.rows)
-        found |= extents_of(alone.where(~columns.gaps[name]), [name], weights)
-    return found
+    return found | {name: Extent(weight, mean, low, high) for name, mean, low, high in figures}
 
 
 def merged_extents(first: Mapping[str, Extent], second: Mapping[str, Extent]) -> dict[str, Extent]:

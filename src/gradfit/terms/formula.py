@@ -29,10 +29,6 @@ def expand(
     return sorted(_terms(Call("+", tuple(parts)), others, categories).values(), key=len), intercept
 
 
-def is_category(factor: Expression) -> bool:
-    return isinstance(factor, Call) and factor.function == "C"
-
-
 def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) -> _Terms:
     if not isinstance(tree, Call) or tree.function not in ("+", "*", ":"):
         named = others if tree == DOT else [_factor(tree)]

@@ -1,7 +1,7 @@
 """From a tally of the rows to a plan, and the account of what was left out or altered."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 from gradfit import limits
@@ -11,8 +11,7 @@ from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.conditions import Types, Views, typed
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
-from gradfit.terms.extents import merged_extents
-from gradfit.terms.formula import Product, is_category
+from gradfit.terms.formula import Product
 from gradfit.terms.levels import level_named, levels_of
 from gradfit.terms.plan import INTERCEPT, MISSING_LEVEL, Factor, Plan, Term, powers
 from gradfit.terms.request import Request
@@ -36,13 +35,6 @@ def missing_rule(request: Request, tally: Tally) -> str:
     return "drop" if 5 * tally.complete >= 4 * (tally.eligible - tally.featureless) else "fill"
 
 
-def level_counts(tally: Tally, name: str, plan: Plan) -> Counter[str]:
-    """The labels of the rows that are used."""
-    if plan.missing == "fill":
-        return tally.labels[name] + Counter({MISSING_LEVEL: rows_used(tally, plan) - tally.labels[name].total()})
-    return tally.labels[name] - tally.incomplete_labels[name]
-
-
 def filled_gaps(tally: Tally, name: str, plan: Plan) -> int:
     return tally.gaps[name] - tally.featureless * plan.needs_a_feature if plan.missing == "fill" else 0
 
@@ -51,16 +43,9 @@ def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
     counts = {name: [0] * len(levels) for name, levels in plan.levels.items()}
     for name, codes in plan.codes.items():
         spelled = {level.casefold(): code for level, code in codes.items()}
-        for label, rows in level_counts(tally, name, plan).items():
+        for label, rows in tally.labels[name].items():
             counts[name][codes[label] if label in codes else spelled[label.casefold()]] += rows
     return {name: tuple(rows) for name, rows in counts.items()}
-
-
-def with_filled_extents(tally: Tally, plan: Plan) -> Tally:
-    """The tally whose extents are of all the rows that the plan uses."""
-    if plan.missing != "fill":
-        return tally
-    return replace(tally, extents=merged_extents(tally.extents, tally.incomplete_extents), incomplete_extents={})
 
 
 def check_baselines(request: Request, plan: Plan) -> None:
@@ -80,16 +65,23 @@ def check_baselines(request: Request, plan: Plan) -> None:
             )
 
 
-def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) -> Plan:
-    reading = request.reading
+def outline(request: Request, others: Sequence[str], types: Types, rule: str) -> Plan:
+    """The plan in which the dot stands for `others`, but for what only the rows can tell: its levels and fills."""
+    products = request.products(others, {name for name, column in types.items() if column.is_category})
+    if request.degree > 1:
+        check_width(len(products) * request.degree)
+        products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
+    terms, target, reading = _coded(products, request, types), typed(request.target, types), request.reading
     return Plan(
-        request.target,
-        (),
+        target,
+        terms,
         request.intercept,
-        types,
+        _types_in_use(Views.of([target, *(f.in_formula for term in terms for f in term)]), request, types)
+        if types
+        else {},
         {},
         {},
-        cast(Any, rule),
+        cast(Any, "drop" if rule == "auto" else rule),
         cast(Any, request.label_case),
         request.weights,
         reading.na,
@@ -103,51 +95,27 @@ def _without_terms(request: Request, rule: str, types: dict[str, ColumnType]) ->
     )
 
 
-def products_of(request: Request, others: Sequence[str], types: Types) -> list[Product]:
-    return request.products(others, {name for name, column in types.items() if column.is_category})
-
-
-def grouping_of(category: Expression) -> Expression:
-    """What a plan keeps of a factor that is a category: for C(zone), the name alone."""
-    return category.arguments[0] if isinstance(category, Call) and category.function == "C" else category
-
-
-def _terms(request: Request, others: Sequence[str], types: Types) -> tuple[Term, ...]:
-    products = products_of(request, others, types)
-    if request.degree > 1:
-        check_width(len(products) * request.degree)
-        products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
-    return _coded(products, request, types)
-
-
 def plan_of_numbers(request: Request) -> Plan:
     """For columns that are known to hold only numbers, and no gaps."""
-    plan = _without_terms(request, "drop" if request.missing == "auto" else request.missing, {})
-    return replace(plan, terms=_terms(request, request.others, {}))
+    return outline(request, request.others, {}, request.missing)
 
 
-def make_plan(
-    request: Request, others: list[str], types: Mapping[str, ColumnType], tally: Tally
-) -> tuple[Plan, list[Note]]:
-    """The plan in which the dot stands for `others`. The tally must be of its features."""
-    terms = _terms(request, others, types)
-    request = replace(request, target=typed(request.target, types))
-    types = _types_in_use(request, terms, types)
-    plan, levels = _without_terms(request, missing_rule(request, tally), types), {}
+def completed(plan: Plan, tally: Tally) -> tuple[Plan, list[Note]]:
+    """An outline, with the levels and the fills that a tally under it calls for."""
+    levels, types = {}, dict(plan.types)
     notes: list[Note] = []
-    for name in tally.labels:
-        levels[name], merged = levels_of(name, level_counts(tally, name, plan), plan)
+    for name, counts in tally.labels.items():
+        levels[name], merged = levels_of(name, counts, plan)
         notes += merged
-        if name in types and types[name].levels:  # a declared level that no row has is none of the model's business
+        if plan.type_of(name).levels:  # a declared level that no row has is none of the model's business
             types[name] = replace(types[name], levels=levels[name])
-    plan = replace(plan, terms=terms, levels=levels)
     gapped = [name for name in plan.numbers if filled_gaps(tally, name, plan) and tally.gaps[name] < tally.eligible]
-    return with_fills(plan, {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}), notes
+    fills = {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}
+    return with_fills(replace(plan, levels=levels, types=types), fills), notes
 
 
-def _types_in_use(request: Request, terms: Sequence[Term], types: Types) -> dict[str, ColumnType]:
+def _types_in_use(views: Views, request: Request, types: Types) -> dict[str, ColumnType]:
     """With the views that the model itself takes, and none that only `where` did."""
-    views = Views.of([request.target, *(factor.in_formula for term in terms for factor in term)])
     found = {}
     for name, column in types.items():
         if name in views.numbers and column.kind != "label":
@@ -182,11 +150,12 @@ def _coded(products: list[Product], request: Request, types: Types) -> tuple[Ter
         present.add(frozenset())
 
     def coded(factor: Expression, term: Product) -> Factor:
-        if not is_category(factor):
+        if not isinstance(factor, Call) or factor.function != "C":
             return Factor(typed(factor, types))
-        rest, of = frozenset(term) - {factor}, grouping_of(factor)
+        rest, of = frozenset(term) - {factor}, factor.arguments[0]
         names = {name for part in rest for name in columns_in(part)}
         absorbed = str(of) in request.baseline and any(names <= own for own in request.determined)
+        of = of if isinstance(of, str) else typed(of, types)
         return Factor(of, "category" if request.baselines and (rest in present or absorbed) else "all-levels")
 
     terms = []
@@ -204,7 +173,7 @@ def check_names(plan: Plan) -> None:
 
 
 def rows_used(tally: Tally, plan: Plan) -> int:
-    return tally.eligible - tally.featureless * plan.needs_a_feature if plan.missing == "fill" else tally.complete
+    return tally.used
 
 
 def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:

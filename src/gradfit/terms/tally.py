@@ -1,10 +1,10 @@
 """Counts of what the rows hold, from which a plan is made, and against which it is checked. Tallies merge."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradfit import limits
 from gradfit.arrays import Mask
@@ -12,9 +12,10 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Expression, columns_in
-from gradfit.terms.extents import Extent, extents_despite_gaps, extents_of, merged_extents
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.extents import Extent, extents_of
 from gradfit.terms.levels import category_labels, words_among
+from gradfit.terms.plan import MISSING_LEVEL, Plan
 from gradfit.terms.request import Request
 from gradfit.terms.roles import Census
 
@@ -29,36 +30,28 @@ class Tally(Struct, frozen=True):
     featureless: int
     gaps: Counter[str]
     sums: dict[str, float]
-    labels: dict[str, Counter[str]]
-    incomplete_labels: dict[str, Counter[str]]
     censuses: dict[str, Census]
-    notes: tuple[Note, ...]
-    extents: dict[str, Extent]  # of the complete rows
-    incomplete_extents: dict[str, Extent]  # of the others, unless they are sure to be dropped
-    passed_over: int  # rows that `where` left out, which are in no other count
     clusters: dict[str, Counter[str]]  # those of their labels that may be spellings of one another
+    used: int  # the rows that the rule for gaps keeps. The next two are of those.
+    labels: dict[str, Counter[str]]
+    extents: dict[str, Extent]
+    notes: tuple[Note, ...]
+    passed_over: int  # rows that `where` left out, which are in no other count
 
     def merge(self, other: "Tally") -> "Tally":
-        labels = {name: counts + other.labels[name] for name, counts in self.labels.items()}
-        for name, counts in labels.items():
+        merged = Tally(*map(added, structs.astuple(self), structs.astuple(other)))
+        for name, counts in merged.labels.items():
             _check_levels(name, len(counts))
-        return Tally(
-            self.rows + other.rows,
-            self.without_target + other.without_target,
-            self.eligible + other.eligible,
-            self.complete + other.complete,
-            self.featureless + other.featureless,
-            self.gaps + other.gaps,
-            {name: total + other.sums[name] for name, total in self.sums.items()},
-            labels,
-            {name: counts + other.incomplete_labels[name] for name, counts in self.incomplete_labels.items()},
-            {name: census.merge(other.censuses[name]) for name, census in self.censuses.items()},
-            tuple(dict.fromkeys(self.notes + other.notes)),
-            merged_extents(self.extents, other.extents),
-            merged_extents(self.incomplete_extents, other.incomplete_extents),
-            self.passed_over + other.passed_over,
-            {name: counts + other.clusters[name] for name, counts in self.clusters.items()},
-        )
+        return merged
+
+
+def added(first: Any, second: Any) -> Any:
+    """Two counts of the same thing, or two mappings of such counts, as one."""
+    if type(first) is dict:
+        return first | second | {name: added(first[name], second[name]) for name in first.keys() & second}
+    if isinstance(first, tuple):
+        return tuple(dict.fromkeys(first + second))
+    return first.merge(second) if isinstance(first, Struct) else first + second  # type: ignore[attr-defined]
 
 
 def _check_levels(name: str, count: int) -> None:
@@ -81,16 +74,23 @@ def eligible_rows(columns: Columns, target: list[str], weights: str | None) -> M
     return np.asarray(eligible & (values > 0))
 
 
-def tally(
-    whole: Columns,
-    request: Request,
-    features: tuple[str, ...],
-    numeric: Sequence[str],
-    categories: Mapping[str, Expression],
-    doubtful: list[str],
-) -> Tally:
-    """Each `doubtful` column gets a census."""
-    target = columns_in(request.target)
+def _kept(columns: Columns, plan: Plan) -> Mask:
+    """By the plan's rule for gaps in the features."""
+    if plan.missing != "fill":
+        return ~columns.incomplete(plan.features)
+    return ~columns.blank(plan.features if plan.needs_a_feature else ())
+
+
+def usable(columns: Columns, plan: Plan, weights: str | None) -> Columns:
+    """Without the rows that lack a target, a weight above zero, or the features that the plan needs."""
+    if not columns.gaps and weights is None:
+        return columns
+    return columns.where(eligible_rows(columns, columns_in(plan.target), weights) & _kept(columns, plan))
+
+
+def tally(whole: Columns, request: Request, plan: Plan, doubtful: list[str]) -> Tally:
+    """The plan need not have its levels yet. Each `doubtful` column gets a census."""
+    target, features = columns_in(plan.target), plan.features
     columns = whole.where(eligible_rows(whole, target, request.weights))
     incomplete = columns.incomplete(features)
     if request.missing == "error" and incomplete.any():
@@ -99,12 +99,11 @@ def tally(
             f"Column {quoted(name)} is missing in {columns.place(incomplete)}. "
             f"Use {option('missing', 'drop')} to leave such rows out, or {option('missing', 'fill')} to keep them."
         )
-    labels, gapped = {name: category_labels(columns, of) for name, of in categories.items()}, incomplete.any()
-    clusters = {name: columns.stored_labels(name) for name in request.clusters if name not in categories}
+    used = columns.where(_kept(columns, plan))
+    clusters = {name: columns.stored_labels(name) for name in request.clusters if name not in plan.groupings}
     with np.errstate(over="ignore"):
-        sums = dict(zip(numeric, columns.side_by_side(numeric).sum(axis=0).tolist(), strict=True))
+        sums = dict(zip(plan.numbers, columns.side_by_side(plan.numbers).sum(axis=0).tolist(), strict=True))
         sums |= {name: float(np.nansum(columns[name])) for name in columns.gaps if name in sums}
-    fillable = request.missing != "drop" and gapped
     return Tally(
         len(whole),
         int(whole.incomplete(target).sum()),
@@ -113,17 +112,16 @@ def tally(
         int(columns.blank(features).sum()),
         Counter({name: int(gaps.sum()) for name, gaps in columns.gaps.items()}),
         sums,
-        {name: _counter(name, own) for name, own in labels.items()},
-        {name: _counter(name, own[incomplete]) if gapped else Counter() for name, own in labels.items()},
         {name: Census.of(columns, name) for name in doubtful},
-        whole.notes,
-        extents_of(columns.where(~incomplete), numeric, request.weights),
-        extents_despite_gaps(columns.where(incomplete), numeric, request.weights) if fillable else {},
-        whole.passed_over,
         {name: words_among(own) if isinstance(own, Labels) else Counter() for name, own in clusters.items()},
+        len(used),
+        {name: _counter(name, category_labels(used, of)) for name, of in plan.groupings.items()},
+        extents_of(used, plan.numbers, request.weights),
+        whole.notes,
+        whole.passed_over,
     )
 
 
 def _counter(name: str, labels: Labels) -> Counter[str]:
     _check_levels(name, int(np.count_nonzero(labels.counts)))
-    return labels.counter()
+    return (labels if labels.gaps is None else labels.filled(MISSING_LEVEL)).counter()
