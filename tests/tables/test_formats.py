@@ -77,7 +77,6 @@ def test_an_archive_past_the_limit_is_refused_in_little_memory_and_leaves_nothin
 @pytest.mark.parametrize(
     ("content", "named"),
     [
-        (b"% About\n@RELATION r\n@attribute x numeric\n@data\n1\n", "ARFF"),
         (b"2 1:1 2:0.5\n4 1:2 3:1\n", "libsvm"),
         (b"<!DOCTYPE html>\n<html>", "HTML"),
         (b"SQLite format 3\0" + bytes(500), "binary"),

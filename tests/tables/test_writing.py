@@ -5,12 +5,14 @@ import io
 import sys
 import zipfile
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import fastexcel
 import polars as pl
 import pyarrow.parquet
 import pytest
 
+import gradfit
 from gradfit import InputError
 from gradfit.tables import write_table
 
@@ -115,3 +117,27 @@ def test_predict_shows_a_terminal_the_escapes_in_cells_and_in_reasons(command, w
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     _, out, err = command("predict", "m.json", write("x,n\n1,\x1b[2J\n\x9b1m,b\n", "new.csv"))
     assert "\\x1b[2J" in out and not {"\x1b", "\x9b"} & set(out + err)
+
+
+@pytest.mark.parametrize("output", ["o.xlsx", "o.csv"])
+@pytest.mark.parametrize(
+    ("cells", "options", "numbers"),
+    [
+        (["1.5", "NA", "1e-05", "2"], {}, 3),
+        (["1.10", "1.1", "1.2", "1.2"], {"categorical": "x"}, 0),
+        ([datetime.datetime(2024, 1, 1, hour, tzinfo=ZoneInfo("Asia/Tokyo")) for hour in (1, 5, 9, 23)], {}, None),
+        ([datetime.timedelta(hours=hours) for hours in (1, 30, 70.5, -2)], {}, None),
+    ],
+)
+def test_written_rows_predict_the_same_when_read_back(cells, options, numbers, output, command):
+    table = pl.DataFrame({"x": cells, "y": [1, 2, 4, 8]})
+    result = gradfit.fit(table, "y ~ x", **options)
+    result.save("m.json")
+    for rows in (table, table[:1]):
+        rows.write_parquet("t.parquet")
+        assert command("predict", "m.json", "t.parquet", "-o", output)[0] == 0
+        assert result.predict(output) == pytest.approx(result.predict(rows), nan_ok=True)
+    table.write_parquet("t.parquet")
+    command("predict", "m.json", "t.parquet", "-o", "o.xlsx")
+    stored = fastexcel.read_excel("o.xlsx").load_sheet(0, dtypes="boolean").to_polars()["x"].count()
+    assert numbers in (None, stored)

@@ -63,7 +63,9 @@ def predict(
     with predictor.open(list(data) or row) as table:
         check_outputs([output] if output is not None else [], [model, *table.paths])
         decimal = table.decimal_mark(predictor.model.plan.types.values())
-        tables.write_table(predictor.frames(table), output, table.separator, decimal)
+        plan = predictor.model.plan
+        labels = {table.find(name) for name in plan.inputs if plan.type_of(name).has_labels}
+        tables.write_table(predictor.frames(table), output, table.separator, decimal, labels)
     clear_progress()
     transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
     for note in (*predictor.notes, *transformed, *predictor.warnings):

@@ -154,6 +154,7 @@ class ReadingOptions:
     encoding: str | None = _option(text, "NAME", "The text encoding, such as cp1252.")
     header: bool | None = _option(switch, "", "Whether the first row names the columns.")
     header_rows: int | None = _option(whole(1), "N", "Rows that the header takes. The first names the columns.")
+    names: tuple[str, ...] = _option(texts, "NAMES", "Names for the columns of a table that has no header.", ())
     skip_rows: int | None = _option(whole(0), "N", "Lines to skip above the table.")
     sheet: str | None = _option(text, "NAME", "The workbook's sheet, by name or number. Default: the first.")
     na: tuple[str, ...] = _option(texts, "VALUES", "More cell values that mean missing.", ())
@@ -161,6 +162,7 @@ class ReadingOptions:
     where: str | None = _option(text, "CONDITION", "The rows to use, as in \"year >= 2000 & zone != 'east'\".")
     totals: str | None = _option(one_of("keep", "drop"), "RULE", "Rows that are labelled as totals: keep or drop.")
     date_format: str | None = _option(text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
+    first_year: int | None = _option(whole(100, 9900), "YEAR", "The earliest year that two digits may stand for.")
     categorical: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as categories.", ())
     numeric: tuple[str, ...] = _option(texts, "NAMES", "Columns to take as numbers, such as codes with labels.", ())
     label_case: str | None = _option(

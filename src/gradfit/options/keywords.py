@@ -12,6 +12,7 @@ class RereadingKeywords(TypedDict, total=False):
     encoding: str | int | None
     header: bool | None
     header_rows: int | None
+    names: str | float | Iterable[str | float] | None
     skip_rows: int | None
     sheet: str | int | None
     na: str | float | Iterable[str | float] | None
@@ -19,6 +20,7 @@ class RereadingKeywords(TypedDict, total=False):
     where: str | int | None
     totals: Literal["keep", "drop"] | None
     date_format: str | int | None
+    first_year: int | None
 
 
 class ModelKeywords(TypedDict, total=False):

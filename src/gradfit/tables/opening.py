@@ -20,11 +20,14 @@ from gradfit.tables.paths import File, check_unchanged, list_files, version_of
 from gradfit.tables.raw import RawTable
 from gradfit.tables.table import Table
 
-_LAYOUT = {"header", "header_rows", "skip_rows"}
+_LAYOUT = {"header", "header_rows", "skip_rows", "names"}
 _FORMAT_OPTIONS = {
     Format.DELIMITED: {"separator", "encoding", *_LAYOUT},
     Format.WORKBOOK: {"sheet", *_LAYOUT},
     Format.JSON: {"encoding"},
+    Format.R: {"sheet", "encoding"},
+    Format.ARFF: {"encoding"},
+    Format.OTHER_BINARY: {"encoding"},
 }
 _SETTINGS = sorted(set().union(*_FORMAT_OPTIONS.values()))
 _PACKED = (Format.ZIP, Format.BZ2, Format.XZ)
@@ -73,7 +76,9 @@ def _check_values(reading: ReadingOptions) -> None:
 
 def _check_options(reading: ReadingOptions, formats: Sequence[Format], name: str) -> None:
     for setting in _SETTINGS:
-        if getattr(reading, setting) is not None and not any(setting in _FORMAT_OPTIONS.get(f, ()) for f in formats):
+        if getattr(reading, setting) not in (None, ()) and not any(
+            setting in _FORMAT_OPTIONS.get(f, ()) for f in formats
+        ):
             raise InputError(f"{option(setting)} does not apply to {name}, which is {formats[0]}. Leave it out.")
 
 
@@ -112,13 +117,21 @@ def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Seq
         text = TextFile(file.path, file.name, opening_bytes(file)[1], reading.encoding)
         return Delimited(text, reading, expected) if found == Format.DELIMITED else raw_json(text)
     if found in (Format.PARQUET, Format.ARROW):
-        from gradfit.tables.formats.columnar import Columnar
+        from gradfit.tables.formats.columnar import Columnar, raw_arrow
 
-        return Columnar(file, found)
+        return Columnar(file, found) if found == Format.PARQUET else raw_arrow(file)
     if found == Format.WORKBOOK:
         from gradfit.tables.formats.workbook import Sheet
 
         return Sheet(file.path, file.name, reading, expected)
+    if found == Format.R:
+        from gradfit.tables.formats.r_data import raw_r_data
+
+        return raw_r_data(file, reading)
+    if found == Format.ARFF:
+        from gradfit.tables.formats.arff import Arff
+
+        return Arff(file, reading.encoding)
     from gradfit.tables.formats.statistical import StatisticalFile
 
     return StatisticalFile(file)

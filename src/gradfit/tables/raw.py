@@ -2,7 +2,6 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -102,7 +101,7 @@ class RawTable(ABC):
     size: int = 0
     notes: tuple[Note, ...] = ()
     # What is to be said of a column only if it is used: a note, or why it cannot be read.
-    remarks: Mapping[str, Note | str] = {}
+    remarks: dict[str, Note | str] = {}  # noqa: RUF012
     # For each column of codes, the label of each code that has one. No two have the same.
     value_labels: Mapping[str, Mapping[Any, str]] = {}
     separator: str | None = None
@@ -148,14 +147,16 @@ class RawTable(ABC):
         check_width(len(header), self.name)
         written = [unicodedata.normalize("NFC", str(cell)).strip(PADDING) for cell in header]
         names = [name or f"column_{index}" for index, name in enumerate(written, 1)]
-        if len(set(names)) < len(names):
-            name = next(name for name, count in Counter(names).items() if count > 1)
-            first, second, *_ = (index for index, other in enumerate(names, 1) if other == name)
-            raise InputError(
-                f"The column name {quoted(name)} is repeated in {self.name}, at columns {first} and {second}. "
-                f"Rename one. In a file whose header is elsewhere, use {option('skip_rows')} "
-                f"or {option('header', False)}."
-            )
+        firsts: dict[str, int] = {}
+        self.remarks = dict(self.remarks)
+        for number, name in enumerate(names, 1):
+            if (first := firsts.setdefault(name, number)) < number:
+                names[number - 1] = f"{name} ({number})"
+                self.remarks[name] = self.remarks[names[number - 1]] = (
+                    f"The column name {quoted(name)} is repeated in {self.name}, at columns {first} and {number}. "
+                    f"Rename one. In a file whose header is elsewhere, use {option('skip_rows')} "
+                    f"or {option('header', False)}."
+                )
         self.schema = dict(zip(names, dtypes, strict=True))
         if self.has_header:
             self.unnamed = frozenset(name for name, cell in zip(names, written, strict=True) if not cell)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,19 @@ _WORDS = f"(?:grand |overall |sub[- ]?)?(?:{_NOUNS}|(?:zwischen|gesamt)summe)"
 # `Subtotal:` can only label a total. `North Total` or `Total Recall` may as well be a name.
 _SURE = rf"(?i)^\W*{_WORDS}\W*$|^.{{0,30}}(?:sub[- ]?|grand )total.{{0,30}}$"
 _POSSIBLE = rf"{_SURE}|^\W*{_WORDS}\b.{{0,30}}$|^.{{0,30}}\b{_WORDS}\W*$"
+# The names of the other figures that people put below a table.
+_STATISTICS = {
+    "mean": "mean|average|avg|moyenne|mittelwert|promedio",
+    "median": "median",
+    "deviation": r"(st|std|standard)\W*dev(iation)?(\W?[sp])?|std|s\.?d",
+    "error": r"(st|std|standard)\W*err(or)?|s\.?e\.?m?",
+    "variance": "var(iance)?",
+    "least": "min(imum)?",
+    "most": "max(imum)?",
+    "range": "range",
+    "count": "count|n",
+}
+_STATISTIC = rf"(?i)^(?:{'|'.join(_STATISTICS.values())})[.:]?$"
 _COLUMNS_CHECKED = 20
 _COLUMNS_WATCHED = 4
 # In so few rows, small numbers may add up by chance.
@@ -113,10 +127,13 @@ class Totals:
             self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:
-        """A spreadsheet's AutoSum leaves the first cell blank."""
-        if not chunk.height or len(self.raw.schema) < 3:
+        """Whether the last row is labelled like a mean, or has the blank first cell that AutoSum leaves."""
+        if not chunk.height:
             return False
-        return not chunk.last_row[0] if chunk.last_row else _ends_blank(chunk.columns[next(iter(self.raw.schema))])
+        words = chunk.last_row or [cells[-1] for cells in chunk.columns.values() if is_text(cells.dtype)]
+        if any(re.search(_STATISTIC, word.strip()) for word in words if word and not word[-1].isdigit()):
+            return True
+        return len(self.raw.schema) > 2 and _starts_blank(chunk, self.raw)
 
     def _filtered(self, chunk: Chunk) -> Chunk:
         if not self._left_out or not chunk.height:
@@ -126,7 +143,7 @@ class Totals:
             place = chunk.places.at(first)
             count = len(self._left_out)
             what = f"{place}: it holds" if count == 1 else f"{count:,} rows, from {place} on: they hold"
-            message = f"Left out {what} totals. {option('totals', 'keep')} takes such rows as data."
+            message = f"Left out {what} totals, means or the like. {option('totals', 'keep')} takes such rows as data."
             chunk = replace(chunk, notes=(*chunk.notes, Note("totals-row", message)))
         return chunk.where(~np.isin(numbered, self._left_out))
 
@@ -136,7 +153,7 @@ class Totals:
         if self.rule == "drop":
             self._left_out = list({*survey.labelled, *(row.number for row in (*survey.sums, *survey.unmarked))})
             return
-        named_totals = any(row.label and not row.sure for row in survey.sums)
+        named_totals = any(re.search(_POSSIBLE, row.label) and not row.sure for row in survey.sums)
         for row in survey.others:
             if (row.sure or named_totals or row.number == survey.last.number) and np.isfinite(row.values).any():
                 raise survey.question(row, "does not hold the sums of the rows above it")
@@ -148,7 +165,11 @@ class Totals:
         self._left_out = [row.number for row in survey.sums]
 
 
-def _ends_blank(cells: pl.Series) -> bool:
+def _starts_blank(chunk: Chunk, raw: RawTable) -> bool:
+    """Whether the first cell of the last row is."""
+    if chunk.last_row:
+        return not chunk.last_row[0]
+    cells = chunk.columns[next(iter(raw.schema))]
     return cells[-1] in (None, "") if cells.dtype == pl.String else cells[-1:].has_nulls()
 
 
@@ -164,6 +185,47 @@ def _mentions(chunk: Chunk) -> bool:
     return any(re.search(_POSSIBLE, cell.strip()) for cell in found)
 
 
+class _Moments:
+    """Of the rows of data so far, for each column under each decimal mark."""
+
+    def __init__(self, columns: int) -> None:
+        self.rows = 0
+        self.sums = self._counts = self._squares = np.zeros((columns, 2))
+        self._least = self._most = np.full((columns, 2), np.nan)
+
+    def add(self, values: Floats) -> None:
+        self.rows += len(values)
+        self.sums = self.sums + np.nansum(values, axis=0)
+        self._counts = self._counts + np.isfinite(values).sum(axis=0)
+        self._squares = self._squares + np.nansum(values**2, axis=0)
+        self._least = np.fmin(self._least, np.fmin.reduce(values, initial=np.nan))
+        self._most = np.fmax(self._most, np.fmax.reduce(values, initial=np.nan))
+
+    @np.errstate(all="ignore")
+    def are_in(self, row: _Row) -> bool:
+        """Whether most of a row's numbers are the figure that its label names, to some number of decimals."""
+        count = self._counts
+        mean = self.sums / count
+        variances = (self._squares - count * mean**2) / [count, count - 1]
+        deviations = np.sqrt(variances)
+        figures = {
+            "mean": [mean],
+            # Finding it would take another pass, and it lies within one deviation of the mean.
+            "median": [np.clip(row.values, mean - deviations[1], mean + deviations[1])],
+            "deviation": deviations,
+            "error": deviations / np.sqrt(count),
+            "variance": variances,
+            "least": [self._least],
+            "most": [self._most],
+            "range": [self._most - self._least],
+            "count": [count],
+        }
+        name = next(name for name, words in _STATISTICS.items() if re.fullmatch(f"(?i)({words})[.:]?", row.label))
+        return any(
+            row.holds(np.round(figure, decimals)) for figure in figures[name] for decimals in (0, 1, 2, 3, 4, 15)
+        )
+
+
 class _Survey:
     """One pass over the table, which weighs every row that may hold totals."""
 
@@ -174,25 +236,30 @@ class _Survey:
         self.unmarked: list[_Row] = []  # the first row or the last, if it holds the sums under a label like `All`
         texts = raw.text_columns()
         summed = _summed_columns(raw)
-        self._running = np.zeros((len(summed), 2))
-        self._rows = 0
-        self._starts = {0: self._running}  # where a group may start: the count of the data rows above, and their sums
-        for chunk in raw.chunks(raw.with_headings([*texts, *summed])):
-            if chunk.height:
-                self._weigh(chunk, texts, summed)
-                ends_blank = _ends_blank(chunk.columns[next(iter(raw.schema))])
-        first, last, whole = self.first, self.last, self._running
+        self._moments = _Moments(len(summed))
+        self._starts = {0: self._moments.sums}  # where a group may start: the count of the rows above, and their sums
+        self._levels: set[str] = set()  # labels like `Average` that are found among the data
+        chunks = (chunk for chunk in raw.chunks(raw.with_headings([*texts, *summed])) if chunk.height)
+        for chunk, following in pairwise(chain(chunks, [None])):
+            assert chunk is not None
+            # Text that has no word for a total is spared the search of its numbers.
+            searched = [name for name in texts if chunk.mentions != [] or name == texts[0] or name not in summed]
+            self._weigh(chunk, searched, summed, following is None)
+            ends_blank = _starts_blank(chunk, raw)
+        rows = self._moments.rows
+        first, last, whole = self.first, self.last, self._moments.sums
         share, nonzero = _agreement(last.values, last.rest(whole))
-        if ends_blank and not last.label and self._rows > 3 and share == 1 and nonzero > 1:
+        if ends_blank and not last.label and rows > 3 and share == 1 and nonzero > 1:
             self.sums.append(last)
-        elif self._rows > _CHANCE_ROWS and not set(texts) <= set(summed):
+        elif rows > _CHANCE_ROWS and not set(texts) <= set(summed):
             self.unmarked = [row for row in (first, last) if not row.label and row.holds(row.rest(whole))]
-        if self._rows < 3:  # too few to tell, as when one row is to be predicted
+        if rows < 3:  # too few to tell, as when one row is to be predicted
             self.others = []
         elif self.others and (top := self.others[0]).sure and top.holds(top.rest(whole)):  # a total on top
             self.sums.insert(0, self.others.pop(0))
 
-    def _weigh(self, chunk: Chunk, texts: list[str], summed: list[str]) -> None:
+    def _weigh(self, chunk: Chunk, texts: list[str], summed: list[str], is_last: bool) -> None:
+        moments = self._moments
         values = np.empty((chunk.height, len(summed), 2))
         for index, name in enumerate(summed):
             values[:, index] = _values(chunk.columns[name])
@@ -202,33 +269,37 @@ class _Survey:
         def row_at(at: int) -> _Row:
             return _Row(int(numbered[at]), labels[at], values[at].copy())
 
-        if not self._rows:
+        if not moments.rows:
             self.first = row_at(0)
         self.last = row_at(-1)
         self._places = chunk.places
-        marked = (labels != "").arg_true().to_numpy()
+        is_statistic = labels.str.contains(_STATISTIC)
+        # Only the labelled rows that end the table may hold its means and the like.
+        tail = max((labels == "").arg_true()[-1:], default=-1) + 1 if is_last else chunk.height
+        self._levels.update(labels[:tail].filter(is_statistic[:tail]).unique())
+        marked = ((labels != "") & ~is_statistic).arg_true().to_numpy()
         self.labelled += numbered[marked].tolist()
-        above = self._running + np.nancumsum(values, axis=0)[marked] - np.nan_to_num(values[marked])
+        above = moments.sums + np.nancumsum(values, axis=0)[marked] - np.nan_to_num(values[marked])
         if not self.sums and not (_agreement(values[marked], above)[0] >= 0.5).any():
             # The first total would add up from the top. So these may be a million names, and a few stand for them.
             sure = labels.str.contains(_SURE).arg_true()
-            marked = np.unique([*marked[:1], *sure[:2], *marked[-1:]])
+            marked = np.array([*marked[:1], *sure[:2], *marked[-1:]], int)
         done = 0
-        for at in marked.tolist():
-            self._add(values[done:at])
+        for at in sorted({*marked.tolist(), *range(max(tail, chunk.height - len(_STATISTICS)), chunk.height)}):
+            moments.add(values[done:at])
             row = row_at(at)
-            fewest = 1 if row.sure or self.sums else 2
-            starts = (sums for count, sums in reversed(self._starts.items()) if self._rows - count >= fewest)
-            adds_up = any(row.holds(self._running - sums) for sums in starts)
-            (self.sums if adds_up else self.others).append(row)
+            if is_statistic[at]:
+                adds_up = moments.rows > 2 and row.label not in self._levels and moments.are_in(row)
+            else:
+                fewest = 1 if row.sure or self.sums else 2
+                starts = (sums for count, sums in reversed(self._starts.items()) if moments.rows - count >= fewest)
+                adds_up = any(row.holds(moments.sums - sums) for sums in starts)
+                self.others += [row] * (not adds_up)
             if adds_up:
-                self._starts[self._rows] = self._running
+                self.sums.append(row)
+                self._starts[moments.rows] = moments.sums
             done = at + adds_up
-        self._add(values[done:])
-
-    def _add(self, values: Floats) -> None:
-        self._running = self._running + np.nansum(values, axis=0)
-        self._rows += len(values)
+        moments.add(values[done:])
 
     def question(self, row: _Row, fault: str) -> InputError:
         place = self._places.at(row.number)
@@ -246,12 +317,14 @@ def _summed_columns(raw: RawTable) -> list[str]:
 
 
 def _labels(chunk: Chunk, names: list[str]) -> pl.Series:
-    """For each row, its first cell that may be the label of a total, or an empty text."""
+    """For each row, its first cell that may be the label of a total or a mean, or an empty text."""
     labels = pl.repeat("", chunk.height, eager=True)
-    for name in names if chunk.mentions != [] else ():
+    for name in names:
         if is_text((cells := chunk.columns[name]).dtype):
             text = cells.cast(pl.String).str.strip_chars()
-            labels = text.zip_with(text.str.contains(_POSSIBLE).fill_null(False) & (labels == ""), labels)
+            labels = text.zip_with(
+                text.str.contains(f"{_POSSIBLE}|{_STATISTIC}").fill_null(False) & (labels == ""), labels
+            )
     return labels
 
 

@@ -6,7 +6,7 @@ import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
@@ -17,8 +17,8 @@ from polars.io.plugins import register_io_source
 from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
 from gradfit.messages import plain, quoted
-from gradfit.tables.cells import numbers
-from gradfit.tables.cells.missing import as_text, evaluate
+from gradfit.tables.cells import dates, numbers
+from gradfit.tables.cells.missing import as_text, evaluate, present_values
 from gradfit.tables.raw import first_line
 
 _UNWRITTEN = {
@@ -34,11 +34,16 @@ _WORKBOOK_SETTINGS = {
 
 
 def write_table(
-    frames: Iterable[pl.DataFrame], output: PathLike | None, separator: str | None = None, decimal: str = "."
+    frames: Iterable[pl.DataFrame],
+    output: PathLike | None,
+    separator: str | None = None,
+    decimal: str = ".",
+    labels: Container[str | None] = (),
 ) -> None:
     """Write frames with the same columns to a file in the format of its extension, or as CSV to standard output.
 
     Text keeps the `separator` and the `decimal` mark of the file that the rows came from, if its extension allows.
+    The columns of `labels` stay text in a workbook, where the code 1.10 would become 1.1.
     """
     usual = ";" if decimal == "," else ","
     separator = separator if separator and separator in ",;|\t" else usual
@@ -62,7 +67,7 @@ def write_table(
         if parquet:
             _write_parquet(iter(frames), path, output)
         elif suffix == ".xlsx":
-            _write_workbook(frames, path, output, decimal)
+            _write_workbook(frames, path, output, decimal, labels)
         else:
             if suffix in (".tsv", ".tab"):
                 separator = "\t"
@@ -82,7 +87,7 @@ def _csv(frames: Iterable[pl.DataFrame], separator: str, decimal: str, terminal:
         texts = [at for at, cells in enumerate(columns) if not _is_written_as_stored(cells.dtype)]
         if texts:
             # One long column costs far less to guard than thousands of short ones.
-            guarded = _inert(pl.concat([as_text(columns[at]) for at in texts], rechunk=True), terminal)
+            guarded = _inert(pl.concat([_spelled(columns[at]) for at in texts], rechunk=True), terminal)
             for number, at in enumerate(texts):
                 columns[at] = guarded.slice(number * frame.height, frame.height)
         numbered = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
@@ -107,7 +112,9 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     return cells
 
 
-def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike, decimal: str) -> None:
+def _write_workbook(
+    frames: Iterable[pl.DataFrame], path: Path, output: PathLike, decimal: str, labels: Container[str | None]
+) -> None:
     try:
         import xlsxwriter  # type: ignore[import-untyped]
     except ImportError:
@@ -120,7 +127,7 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike
         sheet, row = book.add_worksheet(), 0
         day = book.add_format({"num_format": "yyyy-mm-dd"})
         for frame in frames:
-            rows = zip(*(_sheet_cells(cells, decimal) for cells in frame), strict=True)
+            rows = zip(*(_sheet_cells(cells, decimal, cells.name in labels) for cells in frame), strict=True)
             for cells in rows if row else chain([frame.columns], rows):
                 for column, cell in enumerate(cells):
                     write = sheet.write_string if isinstance(cell, str) else sheet.write  # `write` would run =A1
@@ -138,17 +145,29 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path, output: PathLike
             shutil.copyfileobj(written, file)
 
 
-def _sheet_cells(cells: pl.Series, decimal: str) -> list[object]:
+def _spelled(cells: pl.Series) -> pl.Series:
+    return dates.as_clock(cells) if cells.dtype == pl.Duration else as_text(cells)
+
+
+def _sheet_cells(cells: pl.Series, decimal: str, is_label: bool) -> list[object]:
     """Numbers as numbers, also those of a text file. A code like 007, and an id too long for a float, stay text."""
     cells = cells.alias("")
-    if cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
-        return [str(cell) if getattr(cell, "year", 1900) < 1900 else cell for cell in cells]
     if cells.dtype.is_float():
         return [cell if cell is None or math.isfinite(cell) else str(cell) for cell in cells]
-    text = as_text(cells)
-    if text.str.contains(f"^-?(0|[1-9][0-9]{{0,14}})([{decimal}][0-9]+)?$").all():
-        return numbers.parse(text, decimal).to_list()
-    return text.to_list()
+    if is_label:
+        return as_text(cells).to_list()
+    if getattr(cells.dtype, "time_zone", None):  # a sheet has none, and gradfit takes times in UTC
+        cells = cells.dt.convert_time_zone("UTC")
+    if cells.dtype in (pl.Boolean, pl.Date, pl.Datetime):
+        return [str(cell) if getattr(cell, "year", 1900) < 1900 else cell for cell in cells]
+    text = _spelled(cells)
+    written = present_values(text)
+    if not written.str.contains(f"^-?(0|[1-9][0-9]{{0,14}})([{decimal}][0-9]+)?([eE][-+][0-9][0-9]?)?$").all():
+        return text.to_list()
+    values = numbers.parse(written, decimal)
+    if values.n_unique() < written.n_unique():  # codes like 1.1 and 1.10
+        return text.to_list()
+    return [cell if value is None else value for cell, value in zip(text, values, strict=True)]
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path, output: PathLike) -> None:

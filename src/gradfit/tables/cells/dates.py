@@ -40,6 +40,9 @@ _TIME = (
 SHAPE = f"(?i:(?:{_WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
 # Hours run past 24 only where the seconds are given, since 45:10 is more likely to be minutes and seconds.
 CLOCK_TIME = r"^(?:(?:[01]?[0-9]|2[0-4]):[0-5][0-9]|-?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?)(?i: ?[ap]m)?$"
+_TWO_PARTS = r"^([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
+MINUTES = "%M:%S"
+HOURS = "%H:%M"
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?")
 FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
@@ -65,7 +68,31 @@ def clock(cells: pl.Series, time_format: str | None = None) -> pl.Series:
     values = days(_by_distinct(cells, _clock_microseconds).cast(pl.Duration("us")))
     if time_format is None:
         return values
+    if time_format in (MINUTES, HOURS):  # which may run past the hour, or the day
+        large, small = cells.str.extract_groups(_TWO_PARTS).struct.unnest().cast(pl.Float64)
+        return ((60 * large + small) / (86_400 if time_format == MINUTES else 1440)).fill_null(values)
     return parse_format("1970-01-01 " + cells, f"%Y-%m-%d {time_format}").fill_null(values)
+
+
+def are_minutes(cells: pl.Series) -> bool:
+    """Whether trimmed cells are durations like 52:30, which no clock shows. A few that repeat may be ratios."""
+    short = cells.str.contains(_TWO_PARTS)
+    on_a_clock = cells.str.contains(CLOCK_TIME)
+    beyond = (short & ~on_a_clock).sum()
+    # One such cell among times of day may be a slip.
+    evident = beyond > 1 or (beyond == 1 and not short.all())
+    return evident and (short | on_a_clock).all() and cells.n_unique() > min(10, len(cells) // 2)
+
+
+def as_clock(durations: pl.Series) -> pl.Series:
+    """Each as hours, minutes and seconds, which `clock` reads."""
+
+    def spelled(microseconds: int) -> str:
+        minutes, rest = divmod(abs(microseconds), 60_000_000)
+        seconds = f"{rest / 1e6:09.6f}".rstrip("0").rstrip(".")
+        return f"{'-' * (microseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
+
+    return durations.dt.total_microseconds().map_elements(spelled, pl.String)
 
 
 def is_time_format(date_format: str | None) -> bool:
@@ -153,7 +180,7 @@ def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
         .str.replace("([a-z]{3})[a-z]*", "-${1}-")
         .str.replace_all(_GAP, "-")
         .str.strip_chars("-")
-        .str.replace(r"^(\d+)-(\d{4})$", "${2}-${1}")
+        .str.replace(r"^(\d+)-(\d{4})$", "${2}-${1}-1")
         .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
 

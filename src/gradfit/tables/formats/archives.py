@@ -81,12 +81,14 @@ def _choose_member(archive: zipfile.ZipFile, sheet: str | None, name: str) -> tu
         member.filename: member
         for member in archive.infolist()
         if not member.is_dir()
-        and not any(part.startswith((".", "__MACOSX")) for part in member.filename.split("/")[-2:])
+        and not any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(member.filename).parts[-2:])
     }
     titles = [title for title in members if not PAPERWORK.fullmatch(PurePosixPath(title).name)] or list(members)
     if not titles:
         raise InputError(f"There is no table in {name}: it is empty.")
-    if len(titles) == 1 and (sheet is None or titles[0].lower().endswith((".xlsx", ".xls", ".xlsm", ".ods"))):
+    if len(titles) == 1 and (
+        sheet is None or titles[0].lower().endswith((".xlsx", ".xls", ".xlsm", ".ods", ".rda", ".rdata"))
+    ):
         return members[titles[0]], None if sheet == titles[0] else sheet
     if sheet is None:
         raise InputError(

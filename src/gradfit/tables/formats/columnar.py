@@ -6,23 +6,29 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from math import ceil
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.records import replace
+from gradfit.tables.cells.missing import is_text
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import chunk_rows
-from gradfit.tables.formats.objects import NAMELESS_INDEX, raw_frame
+from gradfit.tables.formats.objects import NAMELESS_INDEX, pandas_layout, raw_frame
 from gradfit.tables.paths import File, temporary
 from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
+_SCHEMA_BYTES = 2**22
+_HELD_BYTES = limits.WORKBOOK_BYTES // 4  # of a file that may be compressed
 # The steps of a query's plan, and the functions in them, that are known to give the same rows in every run.
 _STEADY_STEP = re.compile(r"\s*(\[|\w+ SCAN|PROJECT|ESTIMATED|SELECT|FILTER|FROM|WITH_COLUMNS|SLICE|ROW INDEX)")
 _STEADY_CALL = re.compile(r"alias|\w*cast|is_\w+|not|fill_null|when|then|otherwise|abs|log|exp|sqrt|pow|round")
@@ -50,6 +56,19 @@ def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
         with temporary("the query's result", "rows.parquet", cleanup) as path:
             query.sink_parquet(path, compression="lz4")
     return Columnar(File(path, Lazy.name), Format.PARQUET)
+
+
+def raw_arrow(file: File) -> RawTable:
+    """Polars cannot read the gaps in a pandas Categorical, so pyarrow takes a file that has one, if it may be held."""
+    with _failures(file.name, "the Arrow file is truncated or damaged"), suppress(ImportError):
+        with file.path.open("rb") as stored:
+            start = stored.read(_SCHEMA_BYTES)
+        if b'"pandas_type": "categorical"' in start and file.path.stat().st_size <= _HELD_BYTES and not file.constants:
+            from pyarrow import ipc
+
+            reader = ipc.open_file if start.startswith(b"ARROW1") else ipc.open_stream
+            return raw_frame(reader(str(file.path)).read_all(), file.name)
+    return Columnar(file, Format.ARROW)
 
 
 class Lazy(RawTable):
@@ -93,7 +112,8 @@ class Columnar(Lazy):
         self.name, self.places = file.name, Places(file=file.name)
         self.failure = f"the {kind} file is truncated or damaged, or has a column of a type that Polars cannot read"
         with _failures(self.name, self.failure):
-            query = self._scan(file, kind)
+            query, metadata = self._scan(file, kind)
+            self.index, categories = pandas_layout(metadata)
             stored = query.collect_schema()
             if nameless := [name for name in stored if name.startswith("__") and re.match(NAMELESS_INDEX, name)]:
                 stored = (query := query.drop(nameless)).collect_schema()
@@ -110,6 +130,11 @@ class Columnar(Lazy):
                     if isinstance(dtype, pl.Datetime) and ":" in (dtype.time_zone or "")
                 ),
             ]
+            added += [
+                _as_declared(query, name, count, file.path)
+                for name, count in categories.items()
+                if name in stored and (stored[name].is_numeric() or is_text(stored[name]))
+            ]
             self.query = query.with_columns(added) if added else query
             schema = self.query.collect_schema() if added else stored
             self.group_rows = self.rows
@@ -119,25 +144,27 @@ class Columnar(Lazy):
         self.name_columns(schema.names(), schema.dtypes())
         self.size = max(8 * self.rows * len(schema), file.path.stat().st_size)
 
-    def _scan(self, file: File, kind: Format) -> pl.LazyFrame:
+    def _scan(self, file: File, kind: Format) -> tuple[pl.LazyFrame, dict[str, Any]]:
+        """The rows, and what pandas recorded beside them."""
         if kind == Format.PARQUET:
             metadata = pl.read_parquet_metadata(file.path)
-            index = json.loads(metadata.get("pandas", "{}")).get("index_columns", ())
-            self.index = frozenset(name for name in index if isinstance(name, str))
             _allow_offsets(base64.b64decode(metadata.get("ARROW:schema", "")))
-            return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+            return pl.scan_parquet(file.path, glob=False, hive_partitioning=False), json.loads(
+                metadata.get("pandas", "{}")
+            )
         with file.path.open("rb") as stored:
-            _allow_offsets(start := stored.read(2**20))
+            _allow_offsets(start := stored.read(_SCHEMA_BYTES))
             stored.seek(-8, os.SEEK_END)
             end = stored.read()
-        if index := re.search(rb'"index_columns": (\[".*?"\])', start):
-            self.index = frozenset(json.loads(index[1]))
+        # Polars does not hand over an Arrow file's metadata.
+        found = re.search(rb'\{"index_columns": [^\0]*\}(?=\0)', start)
+        recorded = json.loads(found[0]) if found else {}
         if start.startswith(b"ARROW1"):
-            return pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+            return pl.scan_ipc(file.path, glob=False, hive_partitioning=False), recorded
         check_held(file.path.stat().st_size, self.name)
         if end != b"\xff\xff\xff\xff\0\0\0\0":
             raise ValueError("the stream has no end mark")
-        return pl.read_ipc_stream(file.path).lazy()
+        return pl.read_ipc_stream(file.path).lazy(), recorded
 
     def has_rows(self) -> bool:
         return self.rows > 0
@@ -183,6 +210,18 @@ class Columnar(Lazy):
             piece.reaches_end = stop == self.rows
             pieces.append(piece)
         return pieces
+
+
+def _as_declared(query: pl.LazyFrame, name: str, count: int, path: Path) -> pl.Expr:
+    """A pandas Categorical of `count` levels, as an Enum. Only pyarrow tells their order; numbers have none."""
+    levels = []
+    with suppress(ImportError, AttributeError, StopIteration, ValueError):
+        from pyarrow.parquet import ParquetFile
+
+        levels = next(ParquetFile(path).iter_batches(1, columns=[name]))[name].dictionary.to_pylist()
+    column = pl.selectors.by_name(name)
+    found = pl.Series(levels) if len(levels) >= count else query.select(column.unique().sort()).collect().to_series()
+    return column.cast(pl.String).cast(pl.Enum(found.drop_nulls().cast(pl.String)))
 
 
 def _allow_offsets(arrow_schema: bytes) -> None:

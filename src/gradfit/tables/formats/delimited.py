@@ -6,12 +6,13 @@ other block goes to the standard library's slower reader, which can say what is 
 
 import copy
 import re
-from collections import Counter
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import polars as pl
+from msgspec import Struct
 
 from gradfit import limits
 from gradfit.errors import InputError
@@ -38,6 +39,22 @@ _LINES_AT_ONCE = 2**16
 _ORDINARY_LINES = 64  # enough to find the layout, if there is nothing special in it
 _FIRST_CELLS = 20
 _WHOLE_SAMPLES = 4  # a file of so few samples is its own sample, and so is parsed only once
+
+
+class _Aside(Struct):
+    """What one reading has met that is no row of the table."""
+
+    lines: int = 0  # of notes
+    blanks: int = 0
+    remarks: int = 0
+    apart: int = 0  # the line of the first blank or note since the last row, if there has been one
+    ending: Note | None = None
+
+    def notes(self, name: str) -> tuple[Note, ...]:
+        blanks = Note("blank-rows", f"Skipped {counted(self.blanks, 'row')} of bare separators in {name}.")
+        remarks = Note("remarks", f"Passed over the words that end {counted(self.remarks, 'row')} of {name}.")
+        found = (skipped_notes(self.lines, name), blanks, remarks)
+        return tuple(compress(found, (self.lines, self.blanks, self.remarks)))
 
 
 class Delimited(RawTable):
@@ -69,10 +86,10 @@ class Delimited(RawTable):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
         self.fields = layout.fields
-        self.margin = layout.margin
+        self.layout = layout
         self.notes = notes + layout.notes
         self.header_rows = layout.header_rows
-        self.has_header = layout.header_rows > 0
+        self.has_header = bool(layout.header_rows or reading.names)
         self.assumes_point = self.separator == NO_SEPARATOR
         self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
@@ -97,27 +114,27 @@ class Delimited(RawTable):
         wanted = {name: positions[name] for name in names}
         held: list[str] = []
         line = 0
-        skipped: Counter[str] = Counter()
+        aside = _Aside()
         for block, chunk in self._attempts(wanted, parse_as, small):
             mentions = self._mentions(block.data)
-            if chunk is not None and not held:
+            if chunk is not None and not held and not aside.apart:
                 yield replace(chunk, share=block.share, notes=block.notes, mentions=mentions)
                 continue
             line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
             for at in range(0, len(lines), _LINES_AT_ONCE):
                 held += lines[at : at + _LINES_AT_ONCE]
-                chunk, done = self._irregular_chunk(held, line, wanted, skipped)
+                chunk, done = self._irregular_chunk(held, line, wanted, aside)
                 held, line = held[done:], line + done
-                if sum(map(len, held)) > limits.LINE_BYTES:
+                if sum(map(len, held)) > limits.LINE_BYTES and not aside.ending:
                     raise self._unclosed(line)
                 yield replace(chunk, share=block.share, notes=() if at else block.notes, mentions=mentions)
+                if aside.ending:
+                    yield Chunk({}, self.file.places(line), 0, 1.0, (aside.ending, *aside.notes(self.name)))
+                    return
         if any('"' in unread for unread in held):
             raise self._unclosed(line)
-        notes = [skipped_notes(skipped["notes"], self.name)] if skipped["notes"] else []
-        if blanks := skipped["blanks"]:
-            notes.append(Note("blank-rows", f"Skipped {counted(blanks, 'row')} of bare separators in {self.name}."))
-        if notes:
-            yield Chunk({}, self.file.places(line), 0, 1.0, tuple(notes))
+        if notes := aside.notes(self.name):
+            yield Chunk({}, self.file.places(line), 0, 1.0, notes)
 
     def _attempts(
         self, wanted: dict[str, int], parse_as: ParseAs | None, small: bool
@@ -200,9 +217,9 @@ class Delimited(RawTable):
         """Whether a line is blank, or may be a footnote that was padded with separators."""
         separator = rf"\x{ord(self.separator):02x}"
         idle = rf'[ \t\r"{separator}]*\n'
-        if self.margin is not None:
+        if self.layout.margin is not None:
             cell = rf'"[^"\n]*{LONG_WORD}[^"\n]*"|[^{separator}\n]*{LONG_WORD}[^{separator}\n]*'
-            idle += rf"|[{separator}]{{{self.margin}}}(?:{cell})[{separator}]*\r?\n"
+            idle += rf"|[{separator}]{{{self.layout.margin}}}(?:{cell})[{separator}]*\r?\n"
         return bool(pl.Series([b"\n" + data]).cast(pl.String).str.contains(rf"\n(?:{idle})").item())
 
     def _has_full_rows(self, data: bytes, lines: int) -> bool:
@@ -210,10 +227,8 @@ class Delimited(RawTable):
         outline = re.sub(rb'"[^"\n]*"', b"", _only(data, separator + b'"\n').replace(b'""', b""))
         return outline == (separator * (self.fields - 1) + b"\n") * lines
 
-    def _irregular_chunk(
-        self, lines: list[str], line: int, wanted: dict[str, int], skipped: Counter[str]
-    ) -> tuple[Chunk, int]:
-        """The rows, and how many lines are dealt with. The lines that are no rows are counted in `skipped`."""
+    def _irregular_chunk(self, lines: list[str], line: int, wanted: dict[str, int], aside: _Aside) -> tuple[Chunk, int]:
+        """The rows, and how many lines are dealt with. The lines that are no rows are counted in `aside`."""
         width = len(self.schema)
         rows: list[list[str]] = []
         steps: list[int] = []
@@ -229,20 +244,35 @@ class Delimited(RawTable):
                 rows += [[""]] * (start - done)
                 steps += range(done, start)
             done = stop
-            if width > 1 and not "".join(fields).strip(PADDING):
-                skipped["blanks"] += len(fields) > 1
-            elif len(fields) < width or "".join(fields[width:]).strip(PADDING):
-                if width == 1 or not is_note(lines[start], fields):
-                    raise self._ragged(line + start, fields, lines[start])
-                skipped["notes"] += 1
-            elif not fields[-1] and is_footnote(fields, self.margin):
-                skipped["notes"] += 1
+            filled = sum(bool(cell.strip(PADDING)) for cell in fields)
+            misfit = len(fields) < width or bool("".join(fields[width:]).strip(PADDING))
+            if width > 1 and not filled:
+                aside.blanks += len(fields) > 1
+                aside.apart = aside.apart or line + start
+            elif width > 1 and self._is_note(lines[start], fields, misfit, bool(aside.apart)):
+                aside.lines += 1
+                aside.apart = aside.apart or line + start
+            elif aside.apart and self.layout.heads_another(fields):
+                places = self.file.places(line)
+                aside.ending = self.layout.stop_at(places, int(places.numbers(1)[0]) + start, self.reaches_end)
+                kept = bisect(steps, aside.apart - line)  # without its title
+                del rows[kept:], steps[kept:]
+                break
+            elif misfit and not (width > 1 and self.layout.has_remark(fields)):
+                raise self._ragged(line + start, fields, lines[start])
             else:
+                aside.remarks += misfit
+                aside.apart = aside.apart if filled == 1 else 0
                 rows.append(fields)
                 steps.append(start)
         columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
         places = self.file.places(line, steps)
         return Chunk(columns, places, len(rows), last_row=rows[-1] if rows else ()), done
+
+    def _is_note(self, line: str, fields: list[str], misfit: bool, apart: bool) -> bool:
+        if not misfit:
+            return not fields[-1] and is_footnote(fields, self.layout.margin)
+        return is_note(line, fields) or (apart and len(fields) == 1 and fields[0].strip(PADDING).isalpha())
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

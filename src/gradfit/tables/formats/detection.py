@@ -20,6 +20,8 @@ class Format(StrEnum):
     WORKBOOK = "a workbook"
     PARQUET = "Parquet"
     ARROW = "Arrow"
+    R = "an R file"
+    ARFF = "ARFF"
     OTHER_BINARY = "the file of a statistical package"
     ZIP = "a zip archive"
     BZ2 = "bz2 data"
@@ -35,6 +37,8 @@ _SIGNATURES = {
     Format.ZIP: rb"PK(\x03\x04|\x05\x06)",
     Format.BZ2: rb"BZh[1-9](1AY&SY|\x17rE8P)",
     Format.XZ: rb"\xfd7zXZ\0",
+    Format.R: rb"RD[XAB][23]\n|[XB]\n(\0\0\0[\2\3]|[\2\3]\0\0\0)|A\n[23]\n\d{6}\n",
+    Format.ARFF: rb"(?i)(\xef\xbb\xbf)?(\s*%[^\n]*\n)*\s*@relation\s",
     Format.OTHER_BINARY: rb"HEADER RECORD\*{7}LIB",  # SAS transport, whose start would pass for text
     Format.JSON: rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
 }
@@ -42,9 +46,9 @@ _SUFFIXES = {
     **dict.fromkeys(PARQUET_SUFFIXES, Format.PARQUET),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON),
     ".xlsx": Format.WORKBOOK,
+    ".arff": Format.ARFF,
 }
 _NOT_READ = {
-    "an ARFF file": rb"(?i)(\s*%[^\n]*\n)*\s*@relation\s",
     # A time of day has a colon too, but only two digits after it.
     "a libsvm file": rb"(?=[^\n]*:(?![0-5]\d\s))([-+.\d]+( +\w+:[-+.\deE]+)+ *\r?\n)",
     "HTML or XML": rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)\b",
@@ -86,6 +90,13 @@ def find_format(file: File, start: bytes, encoding: str | None) -> Format:
 def not_read(file: File, what: str) -> InputError:
     return InputError(
         f"Cannot read {file.name}: it is {what}. The formats that are read are CSV and other delimited text, "
-        "Excel workbooks, Parquet, Feather and Arrow, JSON records, Stata, SPSS and SAS, "
+        "Excel workbooks, Parquet, Feather and Arrow, JSON records, Stata, SPSS, SAS, R and ARFF, "
         "plain or packed with gzip, bz2, xz or zip."
+    )
+
+
+def needs_extra(file: File, what: str, package: str) -> InputError:
+    return InputError(
+        f"Cannot read {file.name} without {package}: it is {what}. "
+        f"Install gradfit's extra, gradfit[formats], or run: pip install {package}"
     )

@@ -85,6 +85,7 @@ def _read_remarks(rows: list[list[str]]) -> None:
     The comment just above the data is a header if, without its mark, it has a name for each column.
     """
     last: tuple[list[str], list[str]] | None = None
+    widths = {len(row) for row in rows[len(rows) // 2 :]}
     for row in filter(None, rows):
         if row[0].endswith(",") and not is_value(row[0]) and len(row) > 1:
             row[:] = ["# " + " ".join(row)]
@@ -93,7 +94,7 @@ def _read_remarks(rows: list[list[str]]) -> None:
             if any(map(str.isalpha, "".join(words))) and not all(map(is_value, words)):
                 last = row, words
             row[:] = ["# " + " ".join(words)]
-        elif any(map(is_value, row)):
+        elif any(map(is_value, row)) and len(row) in widths:
             if last and len(last[1]) == len(row):
                 last[0][:] = last[1]
             return

@@ -35,17 +35,28 @@ class JsonDocument(InMemory):
         data = file.read(limits.WORKBOOK_BYTES // _GROWTH + 1)
         check_held(_GROWTH * len(data), self.name)  # the size of gzip data was only an estimate
         try:
-            named = columns_of(
-                _records_in(json.loads(data.decode(file.encoding) if file.encoding else data)), self.name
-            )
-            columns = [from_objects(values) for _, values in named]
+            document = json.loads(data.decode(file.encoding) if file.encoding else data)
+            columns = {key: from_objects(values) for key, values in columns_of(_records_in(document), self.name)}
         except InputError:
             raise
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"Cannot read {self.name}: its JSON is truncated or damaged ({first_line(error)})."
             ) from None
-        super().__init__([key for key, _ in named], columns, Places("record", self.name))
+        match document:
+            case {"schema": {"fields": list(fields)} as schema}:  # pandas' `table`
+                self.index = frozenset(schema.get("primaryKey", ()))
+                columns |= dict(_categories(fields, columns))
+        super().__init__(list(columns), list(columns.values()), Places("record", self.name))
+
+
+def _categories(fields: list[Any], columns: dict[str, pl.Series]) -> Iterator[tuple[str, pl.Series]]:
+    for field in fields:
+        match field:
+            case {"name": str(name), "ordered": _, "constraints": {"enum": list(levels)}} if name in columns:
+                # Together, so that a level and its cells are spelled alike.
+                spelled = from_objects([*levels, *columns[name]]).cast(pl.String)
+                yield name, spelled[len(levels) :].cast(pl.Enum(spelled.drop_nulls().unique(maintain_order=True)))
 
 
 def _records_in(document: Any) -> Any:

@@ -14,17 +14,17 @@ from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.missing import MISSING_AMONG_VALUES, PADDING
-from gradfit.tables.raw import check_width, name_key
+from gradfit.tables.raw import Places, check_width, name_key
 
 Row = Sequence[str]
 HEAD_ROWS = 1000
-_MOST_HEADER_ROWS = 6
+_MOST_HEADER_ROWS = 10
 _BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though no number
 _VALUE = f"{numbers.SHAPE}|{dates.SHAPE}"  # slow to compile, and most files never need it
 _DECIMALS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\0)++")  # as most columns are, and quick to match all at once
 _DIGIT = re.compile(r"\d")
 # A comment, a ruled line, or the character with which DOS ends a file.
-_NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|]{3,}$|\x1a")
+_NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|_*~]{3,}$|\x1a")
 # Any footnote has one, and a date or a measurement hardly ever does.
 LONG_WORD = "[A-Za-z]{4}"
 
@@ -36,7 +36,32 @@ class Layout(Struct, frozen=True):
     fields: int  # in most rows, counting empty ones at the end
     # The first column in use, if it holds numbers or dates. A sentence alone in it is a footnote, and not a label.
     margin: int | None
+    valued: list[int]  # the columns of numbers or dates
+    reading: ReadingOptions
     notes: tuple[Note, ...]
+
+    def has_remark(self, row: Row) -> bool:
+        """Whether a row runs past the table only by some words after its last number, such as `Provisional`."""
+        width = len(self.header)
+        extra = list(filter(None, trimmed(row[width:])))
+        worded = all(_is_word(cell) and not _DIGIT.search(cell) for cell in extra)
+        return bool(extra) and worded and width - 1 in self.valued and not _is_word(row[width - 1].strip(PADDING))
+
+    def heads_another(self, row: Row) -> bool:
+        """Whether a row that stands apart from those above it is the header of a second table."""
+        row = trimmed(row)
+        named = any(_is_word(cell) for index, cell in enumerate(row) if index in self.valued)
+        return ((named and _is_heading(row)) or row == self.header) and set(self.reading.na).isdisjoint(row)
+
+    def stop_at(self, places: Places, number: int, may_stop: bool = True) -> Note:
+        """Whoever has said where the table starts means that one alone. Anyone else is asked."""
+        place = places.at(number)
+        if self.reading.skip_rows is None or not may_stop:
+            raise InputError(
+                f"A second table starts at {place}. Use {option('skip_rows', self.reading.skip_rows or 0)} "
+                f"to take the first alone, or {option('skip_rows', number - 1)} to take the second."
+            )
+        return Note("second-table", f"Stopped at {place}, where a second table starts.", warn=True)
 
     @property
     def is_ordinary(self) -> bool:
@@ -59,6 +84,10 @@ def trimmed(row: Row) -> Row:
 
 def _is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_AMONG_VALUES and not is_value(cell)
+
+
+def _is_heading(row: Row) -> bool:
+    return sum(map(bool, row)) > 1 and not any(map(is_value, row))
 
 
 def is_comment(row: Row) -> bool:
@@ -95,6 +124,8 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
     pinned = reading.skip_rows is not None  # the user has said that the table starts at the top
     header = True if reading.header_rows else reading.header
     rows = [trimmed(row) for row in rows]
+    if pinned:
+        rows = _first_table(rows)
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError(f"There is no table in {name}: it is empty" + (" below the skipped lines." if pinned else "."))
@@ -106,6 +137,13 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
     head = _Head(rows, filled, [row for row in body if len(row) == fields], reading.na)
     top = filled[0] if pinned else head.find_top(expected)
     has_header = head.is_header(top, expected) if header is None else header
+    if reading.names and header is None:
+        if head.valued and has_header and not any(map(is_value, rows[top])):
+            raise InputError(
+                f"There is a header in {name}, and {option('names')} is for a table without one. "
+                f"Leave it out, or add {option('header', True)} to replace the header's names."
+            )
+        header = has_header = False
     header_rows = min(reading.header_rows or (head.count_header_rows(top) if has_header else 0), len(rows) - top)
     below = [rows[index] for index in filled if index >= top + header_rows]
 
@@ -117,7 +155,11 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
     width = _last_filled(names)
     if not has_header or len(names) >= fields:
         width = max([width, *(_last_filled(row[:fields]) for row in below)])
-    names = (names + [""] * width)[:width]
+    names = list(reading.names) or (names + [""] * width)[:width]
+    if not width <= len(names) <= max(fields, width):
+        raise InputError(
+            f"{option('names')} has {counted(len(names), 'name')}, but {name} has {counted(width, 'column')}."
+        )
 
     # Notes are saved with a model, so they quote nothing that was skipped.
     notes = []
@@ -136,7 +178,7 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
     if header is None and not has_header:
         message = (
             f"There is no header in {name}, so its columns are column_1, column_2 and so on. "
-            f"{option('header', True)} takes the first row as names."
+            f"{option('names')} names them, and {option('header', True)} takes the first row as names."
         )
         notes.append(Note("no-header", message))
     elif header is None and 2 * sum(map(is_value, names)) >= width > 0:
@@ -146,7 +188,14 @@ def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expecte
         )
         notes.append(Note("numeric-header", message, warn=True))
     margin = head.first_used if head.first_used in head.valued and head.used > 1 else None
-    return Layout(names, header_rows, top + header_rows, max(fields, width), margin, tuple(notes))
+    return Layout(names, header_rows, top + header_rows, max(fields, width), margin, head.valued, reading, tuple(notes))
+
+
+def _first_table(rows: list[Row]) -> list[Row]:
+    """The rows above the first heading that follows values and a blank row."""
+    start = next((index for index, row in enumerate(rows) if any(map(is_value, row))), len(rows))
+    gap = next((index for index in range(start, len(rows)) if not any(rows[index])), len(rows))
+    return rows[:gap] if any(map(_is_heading, rows[gap : gap + 4])) else rows
 
 
 def _with_subheadings(names: Row, below: Row) -> list[str]:
@@ -232,8 +281,11 @@ class _Head:
     def count_header_rows(self, top: int) -> int:
         """The names, and the rows of words, such as units, that lie between them and columns of numbers."""
         below = [index for index in self.filled if index > top]
-        count = len(list(takewhile(self._is_words, (self.rows[index] for index in below))))
-        if not 0 < count < min(_MOST_HEADER_ROWS, len(below)):
+        if not below or not self._is_words(self.rows[below[0]]):
+            return 1
+        # Details may follow, such as `Released,2024-01-31` above a first column of years.
+        count = len(list(takewhile(lambda at: self._is_words(self.rows[at]) or self._has_key(self.rows[at]), below)))
+        if count >= min(_MOST_HEADER_ROWS, len(below)):
             return 1
         # A word that turns up again among the data is a label, or stands for a gap.
         words = {pair for at in below[:count] for pair in enumerate(self.rows[at]) if self._is_name(pair[1])}
@@ -244,6 +296,9 @@ class _Head:
     def _is_words(self, row: Row) -> bool:
         cells = self._over_values(row)
         return not any(map(is_value, row)) and any(map(self._is_name, cells)) and not any(map(_BOUND.match, cells))
+
+    def _has_key(self, row: Row) -> bool:
+        return 0 in self.valued and self._is_name(row[0]) and not _DIGIT.search(row[0])
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)

@@ -24,16 +24,18 @@ _SHORT_ROWS = 5000
 _NUMBER = int | float | Decimal | np.integer | np.floating
 
 
-def raw_frame(data: Any) -> RawTable:
+def raw_frame(data: Any, file: str | None = None) -> RawTable:
     """The source for a data frame, a dict of columns or a list of dicts."""
-    library, index = frame_library(data), []
+    library = frame_library(data)
+    index: frozenset[str] = frozenset()
     named: list[tuple[Any, Any]]
     if library == "polars":
         named = list(zip(data.columns, data.get_columns(), strict=True))
     elif library == "pyarrow":
         stored = zip(data.column_names, data.columns, strict=True)
         named = [(name, values) for name, values in stored if not re.match(NAMELESS_INDEX, name)]
-        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+        index, categories = pandas_layout(data.schema.pandas_metadata or {})
+        named = [(name, _from_arrow(values, True) if name in categories else values) for name, values in named]
     elif library == "pandas" or isinstance(data, Mapping):
         check_width(len(data.keys()), "the table")
         named = _pandas_columns(data) if library == "pandas" else list(data.items())
@@ -44,11 +46,19 @@ def raw_frame(data: Any) -> RawTable:
     if not all(map(_holds_numbers, (values for _, values in named))):
         check_polars_runs()
     try:
-        raw = InMemory(header, [_series(name, values) for name, values in named], Places())
+        raw = InMemory(header, [_series(name, values) for name, values in named], Places(file=file))
     except UnicodeEncodeError as error:
         raise InputError(f"The table holds text that is not valid Unicode: {quoted(error.object)}.") from None
-    raw.index = frozenset(name for name in index if isinstance(name, str))
+    raw.index = index
+    raw.name = file or raw.name
     return raw
+
+
+def pandas_layout(metadata: Mapping[str, Any]) -> tuple[frozenset[str], dict[str, int]]:
+    """From what pandas records beside an Arrow table: its index, and its categories with their numbers of levels."""
+    index = frozenset(name for name in metadata.get("index_columns", ()) if isinstance(name, str))
+    categories = (column for column in metadata.get("columns", ()) if column["pandas_type"] == "categorical")
+    return index, {column.get("field_name"): column["metadata"]["num_categories"] for column in categories}
 
 
 def _pandas_columns(data: Any) -> list[tuple[Any, Any]]:
@@ -100,7 +110,7 @@ def _series(name: object, values: Any) -> pl.Series:
     return from_objects([values] if single else list(values))
 
 
-def _from_arrow(values: Any) -> pl.Series:
+def _from_arrow(values: Any, declared: bool = False) -> pl.Series:
     import pyarrow as pa
 
     stored = values.type
@@ -108,7 +118,7 @@ def _from_arrow(values: Any) -> pl.Series:
         values = values.cast(pa.timestamp(stored.unit, "UTC"))
     elif pa.types.is_decimal256(stored) or pa.types.is_interval(stored):
         return from_objects(values.to_pylist())
-    elif pa.types.is_dictionary(stored) and stored.ordered:
+    elif pa.types.is_dictionary(stored) and (declared or stored.ordered):
         whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         return _category(_from_arrow(whole.dictionary), pl.Series(whole.indices).cast(pl.Int64))
     return pl.Series(values)

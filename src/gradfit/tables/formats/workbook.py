@@ -15,6 +15,7 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.tables.cells import dates
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.cells.numbers import spell
 from gradfit.tables.formats import xlsx
@@ -58,13 +59,13 @@ class Sheet(InMemory):
         layout = find_layout(head, self.name, reading, expected)
         self.notes = layout.notes
         self.header_rows = layout.header_rows
-        self.has_header = layout.header_rows > 0
+        self.has_header = bool(layout.header_rows or reading.names)
         if reading.sheet is None and len(titles) > 1:
             message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {len(titles)}."
             self.notes += (Note("other-sheets", message),)
 
         first = skip + layout.first_row
-        rows, width = self._extent(text.slice(first), layout)
+        rows, width = self._extent(self._first_table(text.slice(first), layout, first), layout)
         stored = first + np.array(rows, dtype=np.intp)
         columns = []
         for index in range(width):
@@ -79,11 +80,20 @@ class Sheet(InMemory):
         if uncomputed and (not rows or max(uncomputed) >= width):
             raise InputError(_UNCOMPUTED.format(f"The table in {self.name}"))
         names = [list(self.schema)[index] for index in uncomputed]
-        self.remarks = {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
+        self.remarks |= {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
+
+    def _first_table(self, body: pl.DataFrame, layout: Layout, above: int) -> pl.DataFrame:
+        counts = _filled(body).sum_horizontal().to_numpy()
+        full = np.flatnonzero(counts > 1)
+        for before, after in full[np.flatnonzero(np.diff(full) > 1)[:, None] + [0, 1]].tolist():
+            if not counts[before:after].all() and layout.heads_another(body[after].fill_null("").row(0)):
+                self.notes += (layout.stop_at(Places("row", self.name), above + after + 1),)
+                return body.head(before + int(counts[before:].argmin()))
+        return body
 
     def _extent(self, body: pl.DataFrame, layout: Layout) -> tuple[list[int], int]:
         """Which of the rows below the header hold data, and how many columns they take."""
-        filled = body.select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
+        filled = _filled(body)
         # A column that has no name and starts below the head is still a column.
         width = max([len(layout.header), *(index for index, cells in enumerate(filled, 1) if cells.any())])
         counts = filled.sum_horizontal()
@@ -94,6 +104,10 @@ class Sheet(InMemory):
             self.notes += (skipped_notes(len(footnotes), self.name),)
         rows = [row for row in (counts > 0).arg_true() if row not in footnotes]
         return list(range(rows[-1] + 1)) if width == 1 and rows else rows, width
+
+
+def _filled(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
 
 
 def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, list[str], xlsx.SheetFacts]:
@@ -147,16 +161,8 @@ def _load(book: fastexcel.ExcelReader, title: str) -> tuple[pl.DataFrame, pl.Dat
 
 def _with_times(text: pl.Series, durations: pl.Series) -> pl.Series:
     """Times and durations as a clock shows them, unless their column also has later dates."""
-    ticks = durations.dt.total_milliseconds().set(~text.str.contains(r"^\d{4}-"), None)
-    if (ticks >= _EARLY_DAYS * 86_400_000).any():
-        return text
-
-    def clock(milliseconds: int) -> str:
-        minutes, rest = divmod(abs(milliseconds), 60_000)
-        sign, seconds = "-" if milliseconds < 0 else "", f"{rest / 1000:06.3f}".removesuffix(".000")
-        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
-
-    return pl.Series(text.name, [None if tick is None else clock(tick) for tick in ticks], pl.String).fill_null(text)
+    durations = durations.set(~text.str.contains(r"^\d{4}-"), None)
+    return text if (dates.days(durations) >= _EARLY_DAYS).any() else dates.as_clock(durations).fill_null(text)
 
 
 def _column(text: pl.Series, values: pl.Series, mark: str) -> pl.Series:
