@@ -74,7 +74,7 @@ def test_an_r_data_frame_is_read_with_its_factors(settings, tmp_path):
 def test_sheet_chooses_among_the_data_frames_of_an_r_file(tmp_path, monkeypatch):
     rdata.write_rda(path := tmp_path / "t.RData", {"a": pd.DataFrame({"x": [1.0]}), "b": pd.DataFrame({"x": [2.0]})})
     assert read(path, sheet="b").values == {"x": [2]}
-    with pytest.raises(InputError, match="'a' and 'b'.*sheet='a'"):
+    with pytest.raises(InputError, match=r"'a' and 'b'.*sheet='a'"):
         read(path)
     path.write_bytes(gzip.decompress(path.read_bytes())[:-30])
     with pytest.raises(InputError, match="truncated"):

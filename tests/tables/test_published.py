@@ -126,10 +126,10 @@ def test_names_are_given_to_a_table_without_a_header(in_a_sheet, saved, tmp_path
     result = gradfit.fit(table("2001,2002 / 1,2.1 / 2,2.9"), "y ~ x", names="x,y")
     assert (result.rows_used, result.notes) == (3, [])
     assert result.predict(table("5"), names="x") == approx([6], abs=0.01)
-    assert read(table("a,b / c,d"), names=("p", "q")).values == {"p": ["a", "c"], "q": ["b", "d"]}
-    assert read(table("a,b / 1,2"), names=("p", "q"), header=True).values == {"p": [1], "q": [2]}
+    assert gradfit.fit(table("a,1 / a,2 / b,4"), "q ~ p", names="p,q").terms == ["p[b]"]
+    assert gradfit.fit(table("a,b / 1,2 / 2,3 / 3,5"), "q ~ p", names="p,q", header=True).rows_used == 3
     with pytest.raises(InputError, match="There is a header"):
-        read(table("a,b / 1,2"), names=("p", "q"))
+        gradfit.fit(table("a,b / 1,2"), names="p,q")
     for names in ("x", "x,y,z"):
         with pytest.raises(InputError, match=r"names has \d names?, but .* has 2 columns"):
             gradfit.fit(table("1,2 / 2,3 / 4,4"), names=names)

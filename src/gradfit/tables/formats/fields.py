@@ -136,7 +136,7 @@ def _score(lines: Sequence[str], separator: str) -> float:
     weights = {width: 1 if width in map(len, rows[-2:]) else 0.3 for width in widths}
     width = max(widths, key=lambda width: weights[width] * widths[width])
     regular = [trimmed(row[:50]) for row in rows if len(row) == width]
-    if 2 * widths[width] < len(rows) and (separator == " " or len(rows[-1]) == 1):
+    if 2 * max(widths.values()) < len(rows) and (separator == " " or len(rows[-1]) == 1):
         return 0
     if separator == " " and not any(is_value(cell) for row in regular for cell in row):
         return 0
