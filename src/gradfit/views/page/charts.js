@@ -198,8 +198,8 @@ function drawSurface(element, scene, runs, step) {
       const [x, y] = run.path, z = run.cost.map((cost) => cost - 0.012 * above * (top - scene.lowest));
       const upTo = (values) => values.slice(0, frame + 1);
       return [
-        { ...solid, mode: "lines", name: run.optimizer, x: upTo(x), y: upTo(y), z: upTo(z), line: { color, width: 4 + 8 * Math.sqrt(above) } },
-        { ...solid, mode: "markers", x: [x[frame]], y: [y[frame]], z: [z[frame]], marker: { color, size: 5 + 2 * above } },
+        { ...solid, mode: "lines", name: run.optimizer, x: upTo(x), y: upTo(y), z: upTo(z), line: { color, width: 4 + (runs.length > 2 ? 3 : 8) * above } },
+        { ...solid, mode: "markers", x: [x[frame]], y: [y[frame]], z: [z[frame]], marker: { color, size: 4 + 1.5 * above } },
       ];
     }),
   ];
