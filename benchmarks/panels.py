@@ -1,14 +1,19 @@
-"""Fixed effects, and fits by group."""
+"""Fixed effects, instruments, and fits by group."""
+
+import subprocess
+import sys
+import tempfile
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
 import gradfit
-from benchmarks.timing import race, target
+from benchmarks.timing import far_behind, race, target
 
 YEARS = 10
 KEYS = ["worker", "firm", "year"]
+LEAN = {"lean": True, "copy_data": False, "store_data": False}
 
 
 def _random(random, workers):
@@ -85,46 +90,105 @@ def panel(kind: str, rows: int, features: int) -> pd.DataFrame:
     return pd.DataFrame({"y": y, **{f"x{j}": column for j, column in enumerate(x)}, **keys})
 
 
-def _race(kind: str, rows: int, features: int) -> float:
-    import pyfixest
+def _by_fereg(formula, table, vcov="iid"):
+    import fereg
+
+    return lambda: fereg.feols(formula, table, vcov=vcov, **LEAN).coef()
+
+
+def _race(kind: str, rows: int, features: int) -> tuple[float, float]:
+    """gradfit's seconds, and its lead over fereg."""
     import within
 
     table, names = panel(kind, rows, features), [f"x{j}" for j in range(features)]
     formula = f"y ~ {' + '.join(names)} | {' + '.join(KEYS)}"
     codes = np.asfortranarray(np.column_stack([pd.factorize(table[key])[0] for key in KEYS]), dtype=np.uint32)
-    columns = np.asfortranarray(table[[*names, "y"]])
 
-    def by_pyfixest(demeaner):
-        lean = {"lean": True, "copy_data": False, "store_data": False}
-        return lambda: pyfixest.feols(formula, table, vcov="iid", demeaner=demeaner, **lean).coef().to_numpy()
+    def by_pyfixest():
+        import pyfixest
+
+        return pyfixest.feols(formula, table, vcov="iid", demeaner=pyfixest.LsmrDemeaner(), **LEAN).coef()
 
     def by_within(**options):
+        columns = np.asfortranarray(table[[*names, "y"]])
         demeaned = within.solve_batch(codes, columns, options=within.LsmrOptions(**options)).demeaned
         products = demeaned.T @ demeaned
         return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
 
-    peers = {"pyfixest, LSMR": by_pyfixest(pyfixest.LsmrDemeaner())}
-    if kind == "random":  # on the others, these two take many times as long
-        peers["pyfixest, alternating projections"] = by_pyfixest(pyfixest.MapDemeaner())
-        peers["pyfixest, diagonal LSMR"] = by_pyfixest(pyfixest.LsmrDemeaner(preconditioner="diagonal"))
-    truth = by_within(tol=1e-11)
+    truth = by_within(tol=1e-11) if rows <= 1_000_000 else _by_fereg(formula, table)().to_numpy()
     times = race(
         f"Fixed effects, {kind}, {rows:,} × {features}",
-        2.5,
+        1 if rows >= 1_000_000 else 0.8,
         lambda: gradfit.fit(table, formula).coefficients,
-        peers,
+        {"fereg": _by_fereg(formula, table), **far_behind({"pyfixest, LSMR": by_pyfixest})},
         lambda slopes: float(np.linalg.norm(slopes - truth) / np.linalg.norm(truth)),
-        beside={"within, from codes, without errors": by_within},
+        beside=far_behind({"within, from codes, without errors": by_within}),
     )
-    return times["gradfit"]
+    return times["gradfit"], times["fereg"] / times["gradfit"]
 
 
 def fixed_effects(kinds: tuple[str, ...], sizes: tuple[int, ...]) -> None:
+    leads = []
     for kind in kinds:
         for features in (1, 10):
-            times = [_race(kind, rows, features) for rows in sizes]
+            times, own = zip(*(_race(kind, rows, features) for rows in sizes), strict=True)
+            leads += [lead for lead, rows in zip(own, sizes, strict=True) if rows >= 1_000_000]
             if len(times) == 2:
                 target(f"Fixed effects, {kind} × {features}: ten times the rows", times[1] / times[0], 13, most=True)
+    if leads:
+        target("Fixed effects, 1,000,000 rows and more: the median lead", float(np.median(leads)), 1.5)
+
+
+_FIRST_FIT = """
+import sys, time, pandas
+table, formula = pandas.read_pickle(sys.argv[1]), "y ~ x0 | worker + firm + year"
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
+
+
+def first_fit() -> None:
+    """In a new process that has the frame, from the import on."""
+    calls = "import gradfit; gradfit.fit(table, formula)", "import fereg; fereg.feols(formula, table, lean=True)"
+    for rows, wanted in ((20_000, 0.8), (1_000_000, 1)):
+        with tempfile.NamedTemporaryFile(suffix=".pickle") as file:
+            panel("movers", rows, 1).to_pickle(file.name)
+            commands = ([sys.executable, "-c", _FIRST_FIT.format(call), file.name] for call in calls)
+            ours, peer = (min(float(subprocess.check_output(command)) for _ in range(3)) for command in commands)
+        print(f"\nThe first fit with fixed effects, {rows:,} rows: gradfit {ours:.3g} s, fereg {peer:.3g} s")
+        target(f"The first fit with fixed effects, {rows:,} rows", peer / ours, wanted)
+
+
+def _race_instruments(rows: int, std_errors: str) -> None:
+    from linearmodels import IV2SLS
+
+    table, random = panel("random", rows, 5), np.random.default_rng(1)
+    table["d"] = table.x3 + table.x4 + 0.1 * table.y + random.normal(size=rows)
+    table["one"], terms, robust = 1.0, ["x0", "x1", "x2"], std_errors != "classical"
+
+    def by_linearmodels():
+        model = IV2SLS(table["y"], table[["one", *terms]], table[["d"]], table[["x3", "x4"]])
+        return model.fit(cov_type="robust" if robust else "unadjusted").params
+
+    for effects in ("", " | worker + firm + year"):
+        formula = f"y ~ {' + '.join(terms)}{effects} | d ~ x3 + x4"
+        by_fereg = {"fereg": _by_fereg(formula, table, "hetero" if robust else "iid")}
+        truth = by_fereg["fereg"]()["d"]
+        race(
+            f"Instruments{' and fixed effects' * bool(effects)}, {std_errors} errors, {rows:,} rows",
+            5 if rows >= 1_000_000 and not effects else 1,
+            lambda formula=formula: gradfit.fit(table, formula, std_errors=std_errors).to_pandas().coefficient,
+            by_fereg if effects else {"linearmodels": by_linearmodels},
+            lambda slopes, truth=truth: abs(slopes["d"] / truth - 1),
+            beside=None if effects else by_fereg,
+        )
+
+
+def instruments() -> None:
+    for rows in (1000, 1_000_000):
+        for std_errors in ("classical", "hc1"):
+            _race_instruments(rows, std_errors)
 
 
 def groups(count: int = 10_000, rows: int = 100, features: int = 5) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from typing import Any
 
 _lock = threading.Lock()
 _limits: list[int] = []
-_original: list[Any] = []
+_original: dict[str, int] = {}  # the threads of each BLAS library before any limit
 _idle: dict[tuple[int, int], ThreadPoolExecutor] = {}  # by process, since a fork copies no threads, and by size
 
 
@@ -46,10 +47,19 @@ def pool_of(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 
 @cache
-def _blas() -> Any:
+def _blas_libraries(with_scipy: bool) -> list[Any]:
+    """SciPy brings a BLAS of its own, so they are looked for again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _apply_limits() -> None:
+    for library in _blas_libraries("scipy.linalg" in sys.modules):
+        original = _original.setdefault(library.filepath, library.num_threads)
+        library.set_num_threads(min(_limits, default=original))
+    if not _limits:
+        _original.clear()
 
 
 @contextmanager
@@ -57,15 +67,10 @@ def blas_threads(count: int) -> Iterator[None]:
     """Hold BLAS to `count` threads. Its setting is global, so fits that overlap share the lowest limit."""
     with _lock:
         _limits.append(count)
-        limiter = _blas().limit(limits=min(_limits))
-        if len(_limits) == 1:
-            _original[:] = [limiter]
+        _apply_limits()
     try:
         yield
     finally:
         with _lock:
             _limits.remove(count)
-            if _limits:
-                _blas().limit(limits=min(_limits))
-            else:
-                _original[0].restore_original_limits()
+            _apply_limits()

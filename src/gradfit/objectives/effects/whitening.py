@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradfit.arrays import Floats
+from gradfit.passes.threads import blas_threads
 
 FLAT = 1e-10  # a curvature below this is rounding
 _FLAT_IN_A_ROOT = 1e-12
@@ -15,11 +16,13 @@ def whitening(matrix: Floats) -> Floats:
         return np.asarray(axes[:, curvatures > FLAT] / np.sqrt(curvatures[curvatures > FLAT]))
     from scipy.linalg.lapack import dpstrf, dtrtri
 
-    triangle, pivots, rank, _ = dpstrf(matrix, tol=FLAT)  # Cholesky's method, taking the largest pivot first
-    inverse = np.zeros((len(matrix), rank))
-    if rank := rank * (matrix.max() > FLAT):  # LAPACK takes the first pivot however small
+    if matrix.max() <= FLAT:  # LAPACK would take the first pivot however small
+        return matrix[:, :0]
+    with blas_threads(1):
+        triangle, pivots, rank, _ = dpstrf(matrix, tol=FLAT)  # Cholesky's method, taking the largest pivot first
+        inverse = np.zeros((len(matrix), rank))
         inverse[pivots[:rank] - 1] = np.triu(dtrtri(triangle[:rank, :rank])[0])
-    return inverse[:, :rank]
+    return inverse
 
 
 def whitening_of_root(root: Floats) -> Floats:
