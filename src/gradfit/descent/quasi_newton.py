@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
-from .loop import AnyPoint
+from .loop import AnyPoint, Point
 from .newton import Searchable, line_search, newton_move
+from .penalty import Penalty
 from .quadratic import Invertible
 from .vectors import Floats, Mask, length
 
@@ -17,7 +18,13 @@ class Secants:
     hessian: Invertible
     pairs: tuple[tuple[Floats, Floats], ...] = ()  # each step s since it was taken, and the gradient's change y
 
-    def solve(self, free: Mask, gradient: Floats) -> Floats:
+    def move(self, point: Point, penalty: Penalty) -> Floats:
+        """Under kinks or bounds, the Hessian goes without its corrections."""
+        if penalty.smooth:
+            return -self._solve(penalty.movable, point.gradient)
+        return newton_move(point, self.hessian, penalty).theta
+
+    def _solve(self, free: Mask, gradient: Floats) -> Floats:
         """H⁻¹g, for the H nearest to `hessian` that has Hs = y: the two-loop recursion (Nocedal, 1980)."""
         shares = []
         for s, y in reversed(self.pairs):
@@ -31,7 +38,7 @@ class Secants:
 
 @dataclass(frozen=True)
 class QuasiNewton(Generic[AnyPoint]):
-    """L-BFGS: θ ← θ − tH⁻¹g, with t from a line search. Under kinks or bounds, H goes without the corrections."""
+    """L-BFGS: θ ← θ − tH⁻¹g, with t from a line search."""
 
     rough_hessian: Callable[[AnyPoint], Invertible]
 
@@ -41,13 +48,8 @@ class QuasiNewton(Generic[AnyPoint]):
     def step(
         self, objective: Searchable[AnyPoint], point: AnyPoint, state: Secants | None
     ) -> tuple[AnyPoint, Secants | None] | None:
-        penalty = objective.penalty
         state = state or Secants(self.rough_hessian(point))
-        if penalty.smooth:
-            move = -state.solve(penalty.movable, point.gradient)
-        else:
-            move = newton_move(point, state.hessian, penalty).theta
-        following, _ = line_search(objective, point, move, smooth=True)
+        following, _ = line_search(objective, point, state.move(point, objective.penalty), smooth=True)
         if following is None:
             return None
         s = following.theta - point.theta

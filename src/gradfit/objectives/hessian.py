@@ -39,6 +39,9 @@ class Hessian:
         matrix.flat[:: len(matrix) + 1] += ridge
         return Hessian(matrix, np.sqrt(self.sizes**2 + ridge), self.rounding, root)
 
+    def scaled(self, factor: float) -> "Hessian":
+        return Hessian(self.matrix * factor, self.sizes * factor**0.5, self.rounding)
+
     def under(self, penalty: Penalty) -> "Hessian":
         return self.with_ridge(penalty.l2) if penalty.ridged else self
 

@@ -58,10 +58,16 @@ class LikelihoodObjective(Struct, frozen=True):
     precise: bool = False  # in double-double arithmetic, and the Hessian with its root
 
     @property
+    def has_offset(self) -> bool:
+        return not math.isnan(self.targets.offsets)
+
+    @property
     def flat_line(self) -> Floats:
         """The z that predicts the mean target on average, with no slopes."""
         z = np.zeros(len(self.penalty.l1))
-        level = self.loss.start(self.targets.y / self.weight) - self.loss.start(self.targets.offsets / self.weight)
+        level = self.loss.start(self.targets.y / self.weight)
+        if self.has_offset:
+            level -= self.loss.start(self.targets.offsets / self.weight)
         z[0] = level if math.isfinite(level) else 0.0
         return self.penalty.within(z)
 
@@ -83,12 +89,30 @@ class LikelihoodObjective(Struct, frozen=True):
             of = partial(likelihood_totals, **scaling.for_pass(theta), loss=self.loss)
             totals = self.rows.map(of).reduce(RowTotals.merge)
             noise, residual_noise = np.full(len(theta), np.inf), math.inf
-        cost = (totals.loss + self.targets.constant) / self.weight
         gradient = totals.gradient * scaling.inverse_scale / self.weight
-        deviance = max(2 * (totals.loss - self.targets.lowest), 0.0)
         noise += 8 * UNIT * np.abs(gradient)
-        point = CurvedPoint(theta, cost, gradient, deviance, noise, residual_noise, hessian=hessian)
+        point = CurvedPoint(theta, *self._costs(totals.loss, gradient), noise, residual_noise, hessian=hessian)
         return point.penalized(self.penalty)
+
+    def _costs(self, varying: float, gradient: Floats) -> tuple[float, Floats, float]:
+        return (varying + self.targets.constant) / self.weight, gradient, self.deviance(varying)
+
+    def deviance(self, varying: float) -> float:
+        """From the sum of that part of the loss."""
+        return max(2 * float(varying - self.targets.lowest), 0.0)
+
+    def at_flat_line(self, squares: SummaryObjective | None) -> CurvedPoint:
+        """Where every row has the same η, the loss is linear in y, so least squares' summary spares a pass."""
+        z = self.flat_line
+        mean = self.targets.y / self.weight
+        if squares is None or self.has_offset or np.count_nonzero(z[1:]) or not mean:
+            return self.at(z)
+        at_zero = self.loss.derivative(z[0], 0.0)
+        per_target = (self.loss.derivative(z[0], mean) - at_zero) / mean
+        gradient = at_zero * squares.hessian.matrix[0] + per_target * squares.cross
+        costs = self._costs(self.weight * self.loss.varying(z[0], mean), gradient)
+        hessian = squares.hessian.scaled(self.loss.curvature(z[0], mean)).under(self.penalty)
+        return CurvedPoint(z, *costs, np.zeros(len(z)), math.inf, hessian=hessian).penalized(self.penalty)
 
     def _measuring(self, z: Floats) -> Callable[[Block], _Parts]:
         if self.precise:

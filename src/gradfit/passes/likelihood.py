@@ -15,7 +15,6 @@ from gradfit.records import replace
 
 _ROWS_AT_ONCE = 2**14  # so that the loss's intermediate arrays stay in the cache
 _RUN = 256  # rows in one sum, whose rounding grows with their number
-_FEW_VALUES = 4096
 _LEAST_CURVATURE = 1e-200  # a summary whose weights were all zero would have no mean
 _FAR_OFF = 1e4  # |ℓ′| ÷ ℓ″, of a row whose prediction is badly wrong
 
@@ -24,20 +23,19 @@ class Targets(NamedTuple):
     """Sums over the rows, each times its weight."""
 
     y: float
-    offsets: float  # what the offset alone predicts
     constant: float
     lowest: float
+    offsets: float  # what the offset alone predicts; NaN without one
 
-    @classmethod
-    def of(cls, block: Block, loss: Likelihood) -> Floats:
-        y = block.y
-        weights = block.weighted(np.ones(len(y)))
-        offsets = weights.sum() * loss.mean(0.0) if block.offset is None else weights.dot(loss.mean(block.offset))
-        if len(y) > _FEW_VALUES > y.max() and y.min() >= 0 and np.array_equal(whole := y.astype(np.int64), y):
-            weights = np.asarray(np.bincount(whole, weights), dtype=float)
-            y = np.flatnonzero(weights).astype(float)
-            weights = weights[weights > 0]
-        return np.array([weights.dot(y), offsets, weights.dot(loss.constant(y)), weights.dot(loss.lowest(y))])
+    @staticmethod
+    def of(block: Block, loss: Likelihood) -> Floats:
+        y, weights = block.y, block.weights
+        offsets = np.nan if block.offset is None else block.weighted(loss.mean(block.offset)).sum()
+        if y.max() < len(y) and y.min() >= 0 and not np.count_nonzero((whole := y.astype(np.int64)) != y):
+            weights = np.asarray(np.bincount(whole, weights), dtype=float)  # each count is worked out only once
+            y = np.arange(len(weights), dtype=float)
+        terms = np.array([y, loss.constant(y), loss.lowest(y)])
+        return np.append(terms.sum(axis=1) if weights is None else terms.dot(weights), offsets)
 
 
 def most_curvature(block: Block, loss: Likelihood) -> float:

@@ -48,13 +48,16 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
     descent = _Descent(problem, recorder)
     matrix_free = problem.route == "matrix-free"
     longest = _longest_row(problem)
-    z = descent.objective.flat_line if start is None else descent.objective.penalty.within(start)
+    point = descent.first_point(start)
     accuracy = min(problem.tolerance, 1e-9) / 4
-    z = descent.gradient_steps(z, accuracy)
+    if descent.sample is not None:
+        z, finished = descent.gradient_steps(descent.sample, point, accuracy)
+        point = descent.measuring.at(z)
+        if finished:
+            recorder.add(point)
     for _ in range(_ROUNDS):
-        point, reason = descent.newton_steps(z, accuracy)
+        point, reason = descent.newton_steps(point, accuracy)
         objective = descent.measuring
-        z = point.theta
         certificate = likelihood_bound(objective, point, longest, problem.tolerance)
         if certificate.converged:
             break
@@ -62,7 +65,7 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
         if math.isinf(certificate.error):
             many_optima = descent.may_have_many_optima and reason != Reason.OUT_OF_STEPS
             settled = math.inf if (last_resort or many_optima) and not matrix_free else _SETTLED
-            if plane := find_separation(objective, z, settled, matrix_free):
+            if plane := find_separation(objective, point.theta, settled, matrix_free):
                 return Solution(point, certificate, reason, problem.loss, separation=Separation.by(plane, problem))
             if many_optima and (certificate := descent.estimate(point)).converged:
                 return Solution(point, certificate, reason, problem.loss, descent.least_curvature)
@@ -70,6 +73,7 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
             break
         if reason != Reason.OUT_OF_STEPS:
             descent.measuring = replace(objective, precise=objective.precise or descent.is_near_rounding(point))
+            point = descent.measuring.at(point.theta)
             accuracy /= 1000
     hessian = point.hessian
     factor = hessian.factor(objective.penalty.movable) if hessian and objective.penalty.absent else None
@@ -84,16 +88,24 @@ def likelihood_path(problem: Problem, strengths: Floats, accuracy: float) -> Ite
         penalty = problem.with_strength(strength).restrictions
         descent.objective = descent.objective.under(penalty)
         descent.measuring = descent.measuring.under(penalty)
-        z = descent.gradient_steps(z, accuracy)
-        if not descent.finished_early:
-            z = descent.newton_steps(z, accuracy)[0].theta
+        finished = False
+        if descent.sample is not None:
+            z, finished = descent.gradient_steps(descent.sample, descent.objective.at(z), accuracy)
+        if not finished:
+            z = descent.newton_steps(descent.measuring.at(z), accuracy)[0].theta
         yield z
 
 
 def null_deviance(problem: Problem) -> float:
     """Of the fit with no slopes: the offset, and the intercept if there is one."""
+    objective = problem.likelihood
+    if not objective.has_offset:
+        level = objective.flat_line[0] * problem.scaling.centered
+        return objective.deviance(
+            objective.weight * objective.loss.varying(level, objective.targets.y / objective.weight)
+        )
     slopes = np.arange(problem.size) > 0
-    objective = problem.likelihood.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
+    objective = objective.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
 
     def move(point: CurvedPoint) -> Floats:
         curvature = objective.hessian_times(point, np.where(slopes, 0.0, 1.0))[0]
@@ -123,46 +135,51 @@ class _Descent:
         self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
         self.may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
         self.least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
-        self.finished_early = False
-        self._sample = None
-        self._rough: Hessian | None = None
+        self.sample = None
+        self._squares = design.objective if design else None
         if design and problem.whole is not None and (rows := problem.shape.sample_rows):
-            self._sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+            self.sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
 
-    def gradient_steps(self, z: Floats, accuracy: float) -> Floats:
-        sample = self._sample
-        if sample is None:
-            return z
+    def first_point(self, start: Floats | None) -> CurvedPoint:
+        objective = self.measuring if self.sample is None else self.objective
+        point = (
+            objective.at_flat_line(self._squares) if start is None else objective.at(objective.penalty.within(start))
+        )
+        self._recorder.add(point)
+        return point
+
+    def gradient_steps(self, sample: "_Sample", first: CurvedPoint, accuracy: float) -> tuple[Floats, bool]:
+        """Where they lead, and whether that should be the optimum. If so, the last step is yet to be evaluated."""
+        hessians: list[Hessian] = []
+        distances = [math.inf]
 
         def rough_hessian(point: CurvedPoint) -> Hessian:
-            self._recorder.newton_steps += 1
-            self._rough = sample.hessian(point.theta).under(self.objective.penalty)
-            return self._rough
+            hessians.append(point.hessian or sample.hessian(point.theta).under(self.objective.penalty))
+            return hessians[-1]
 
-        def finished(point: CurvedPoint) -> bool:
-            return self._rough is not None and self._distance(point, self._rough) <= accuracy / 2
+        def nearly_finished(point: CurvedPoint) -> bool:
+            if not hessians:
+                return False
+            distances.append(self._distance(point, hessians[-1]))
+            return distances[-1] * min(distances[-1] / distances[-2] or 1.0, 1.0) <= accuracy
 
-        self._rough = None
-        first = self._first(self.objective, z)
-        end = descend(self.objective, QuasiNewton(rough_hessian), first, _GRADIENT_STEPS, finished, self._recorder.add)
-        self._recorder.newton_steps = min(self._recorder.newton_steps, self._recorder.steps)
-        self.finished_early = end.reason == Reason.FINISHED
-        return end.point.theta
+        rule = QuasiNewton(rough_hessian)
+        end = descend(self.objective, rule, first, _GRADIENT_STEPS, nearly_finished, self._recorder.add)
+        self._recorder.newton_steps += min(len(hessians), end.steps)
+        if end.reason != Reason.FINISHED or end.state is None:
+            return end.point.theta, False
+        penalty = self.objective.penalty
+        return penalty.moved(end.point.theta, end.state.move(end.point, penalty)), True
 
-    def newton_steps(self, z: Floats, accuracy: float) -> tuple[CurvedPoint, Reason]:
+    def newton_steps(self, first: CurvedPoint, accuracy: float) -> tuple[CurvedPoint, Reason]:
         def finished(point: CurvedPoint) -> bool:
             return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, 0.01)
 
-        first = self._first(self.measuring, z)
+        objective = self.measuring
         record = self._recorder.add_newton_step
-        end = descend(self.measuring, Newton(self._newton_move), first, _NEWTON_STEPS, finished, record)
-        return end.point, end.reason
-
-    def _first(self, objective: LikelihoodObjective, z: Floats) -> CurvedPoint:
-        point = objective.at(z)
-        if self._recorder.steps < 0:
-            self._recorder.add(point)
-        return point
+        end = descend(objective, Newton(self._newton_move), first, _NEWTON_STEPS, finished, record)
+        measured = end.point.residual_noise < math.inf  # the flat line may not be
+        return end.point if measured else objective.at(end.point.theta), end.reason
 
     def _newton_move(self, point: CurvedPoint) -> Floats:
         """Without a Hessian, by conjugate gradients or on a working set, as for least squares."""

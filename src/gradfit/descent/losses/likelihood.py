@@ -21,7 +21,7 @@ class Likelihood(Loss):
 
     @abstractmethod
     def varying(self, eta: Number, y: Number) -> Number:
-        """The part of ℓ that depends on η. Where `start` is infinite, it tends to zero there."""
+        """The part of ℓ that depends on η. It is linear in y, and tends to zero where `start` is infinite."""
 
     def constant(self, y: Number) -> Number:
         """The rest, which a descent need work out only once."""
