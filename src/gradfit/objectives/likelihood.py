@@ -75,7 +75,8 @@ class LikelihoodObjective(Struct, frozen=True):
     def typical_curvature(self) -> float:
         """That of the flat line."""
         mean = self.targets.y / self.weight
-        return float(self.loss.curvature(self.loss.start(mean), mean)) or 1.0
+        curvature = float(self.loss.curvature(self.loss.start(mean), mean))
+        return curvature if curvature > 0 else 1.0
 
     def at(self, theta: Floats) -> CurvedPoint:
         scaling = self.scaling

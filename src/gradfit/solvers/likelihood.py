@@ -72,7 +72,8 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
         if last_resort and accuracy < UNIT:
             break
         if reason != Reason.OUT_OF_STEPS:
-            descent.measuring = replace(objective, precise=objective.precise or descent.is_near_rounding(point))
+            rounding_shows = reason == Reason.STALLED or descent.is_near_rounding(point, 100)
+            descent.measuring = replace(objective, precise=objective.precise or rounding_shows)
             point = descent.measuring.at(point.theta)
             accuracy /= 1000
     hessian = point.hessian
@@ -214,9 +215,10 @@ class _Descent:
         size = self.objective.scaling.size(point.theta)
         return distance_estimate(slope, self.least_curvature, size, self._problem.tolerance)
 
-    def is_near_rounding(self, point: CurvedPoint, share: float = 100.0) -> bool:
+    def is_near_rounding(self, point: CurvedPoint, share: float) -> bool:
         """Whether no entry of the gradient is above that share of the most that rounding could make it."""
-        return bool((np.abs(self.objective.penalty.subgradient(point)) <= share * point.noise).all())
+        noise = point.noise + point.residual_noise * math.sqrt(self.objective.typical_curvature)
+        return point.residual_noise < math.inf and bool((np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all())
 
 
 class _Sample:

@@ -26,7 +26,7 @@ class Logistic(Likelihood):
     def mean(self, eta: Number) -> Number:
         return 1 / (1 + np.exp(-np.maximum(eta, -_OVERFLOW)))
 
-    @np.errstate(divide="ignore")
+    @np.errstate(all="ignore")
     def start(self, y: Number) -> Number:
         return np.log(y) - np.log1p(-y)
 
