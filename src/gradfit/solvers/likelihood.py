@@ -218,7 +218,9 @@ class _Descent:
     def is_near_rounding(self, point: CurvedPoint, share: float) -> bool:
         """Whether no entry of the gradient is above that share of the most that rounding could make it."""
         noise = point.noise + point.residual_noise * math.sqrt(self.objective.typical_curvature)
-        return point.residual_noise < math.inf and bool((np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all())
+        return point.residual_noise < math.inf and bool(
+            (np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all()
+        )
 
 
 class _Sample:
