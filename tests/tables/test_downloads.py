@@ -115,7 +115,8 @@ def test_times_of_day_are_fractions_of_a_day(saved):
 @pytest.mark.parametrize("options", [{}, {"date_format": "%d/%m/%y"}])
 def test_years_of_two_digits_lie_close_together(years, options, saved):
     path = saved("d,y\n" + "".join(f"15/01/{year % 100:02},1\n" for year in years))
-    assert read(path, **options).values["d"] == [day(year, 1, 15) for year in years]
+    told = {"first_year": years[0]} if years[-1] - years[0] > 35 else {}
+    assert read(path, **options, **told).values["d"] == [day(year, 1, 15) for year in years]
 
 
 def test_a_model_remembers_its_century(saved):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyreadstat
 import pytest
 import rdata
 from pytest import approx
@@ -127,3 +128,34 @@ def test_arff_is_read_with_its_declared_levels(saved):
     ):
         with pytest.raises(InputError):
             read(saved(broken, "t.arff"))
+
+
+@pytest.mark.parametrize(
+    ("write", "shown", "stored", "days"),
+    [
+        *((pyreadstat.write_dta, shown, 3653 + 19_723, 19_723) for shown in ("%td", "%tdDD/NN/CCYY", "%-td", "%dM_d")),
+        *((pyreadstat.write_dta, shown, 3654.5 * 86_400_000, 1.5) for shown in ("%tc", "%tcHH:MM")),
+        (pyreadstat.write_dta, "%9.0g", 70, 70),
+        *((pyreadstat.write_sav, shown, 70 * 3600, 70 / 24) for shown in ("DTIME11", "TIME8")),
+        *((pyreadstat.write_sav, shown, 141_429 * 86_400, 1) for shown in ("ADATE10", "DATETIME20", "MOYR8")),
+        (pyreadstat.write_xport, "TIME8", 70 * 3600, 70 / 24),
+        (pyreadstat.write_xport, "DDMMYYP10", 3654, 1),
+        (pyreadstat.write_xport, "DATETIME20", 3654.5 * 86_400, 1.5),
+    ],
+)
+def test_dates_and_durations_come_from_the_stored_format(write, shown, stored, days, tmp_path):
+    write(pl.DataFrame({"t": [float(stored), None], "y": [1.0, 2]}), tmp_path / "t", variable_format={"t": shown})
+    assert read(tmp_path / "t").values["t"] == [approx(days), None]
+
+
+def test_an_old_stata_file_may_have_any_byte_for_its_padding(tmp_path):
+    pd.DataFrame({"x": [1.5, 2]}).to_stata(path := tmp_path / "t", version=114, write_index=False)
+    path.write_bytes(path.read_bytes()[:3] + b"\x01" + path.read_bytes()[4:])
+    assert read(path).values == {"x": [1.5, 2]}
+
+
+@pytest.mark.parametrize("place", [b"itXs", b"OXNeil"])
+def test_a_transport_file_may_be_in_windows_1252(place, tmp_path):
+    pyreadstat.write_xport(pl.DataFrame({"g": ["OXNeil"]}), path := tmp_path / "t.xpt", column_labels=["itXs"])
+    path.write_bytes(path.read_bytes().replace(place, place.replace(b"X", b"\x92")))
+    assert read(path).values == {"g": ["O’Neil" if place == b"OXNeil" else "OXNeil"]}

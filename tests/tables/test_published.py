@@ -48,6 +48,8 @@ ONS = "Title,Rate / CDID,AB12 / Source,LMS / PreUnit, / Unit,% / Release date,17
             1.4,
             "header-rows",
         ),
+        ("x,y / 1,10 b / 2,20 / 3,30 / 4,40 e / 5,50 / 6,60 p", "y ~ x", 10, "flags"),
+        ("x;y / 1;1,5 ep / 2;2,5 e / 3;3,5 b / 4;4,5 / 5;5,5 u", "y ~ x", 1, "flags"),
         (f"{ONS} / 2001,54 / 2002,55 / 2003,57 / 2004,58", "Rate ~ Title", 1.4, "header-rows"),
     ],
 )
@@ -148,3 +150,37 @@ def test_a_zip_may_spell_its_paths_from_a_dot(tmp_path):
 def test_months_are_dates(layout, saved):
     path = saved("m\n" + "\n".join(layout.format(month=month) for month in (3, 11)))
     assert read(path).values["m"] == [day(2020, 3, 1), day(2020, 11, 1)]
+
+
+def test_a_flag_is_passed_over_far_down_and_beside_a_gap(saved, small_blocks):
+    found = read(saved("x,y\n" + "1,2\n" * 900 + "2,3 p\n3,: c\n"))
+    assert (found.values["y"][-2:], "flags" in found.notes) == ([3, None], True)
+
+
+def test_two_numbers_with_a_colon_are_hours_or_minutes_as_the_note_says(saved):
+    path = saved(text("pace,pulse / 5:00,160 / 5:30,155 / 6:00,150"))
+    hours, minutes = read(path), read(path, date_format="%M:%S")
+    assert (hours.values["pace"][0], minutes.values["pace"][0]) == approx((5 / 24, 5 / 1440))
+    assert "as 18 hours" in hours.notes["unit"] and "date_format='%M:%S'" in hours.notes["unit"]
+    assert "as minutes" in minutes.notes["unit"] and "date_format='%H:%M'" in minutes.notes["unit"]
+
+
+def test_times_that_no_clock_shows_are_minutes_and_seconds(saved):
+    path = saved(text("time,km / 25:10,5 / 52:30,10 / 1:20:00,15 / 1:55:00,21"))
+    result = gradfit.fit(path, "km ~ time")
+    assert list(result.coefficients) == approx([256.70], abs=0.005)
+    result.save(model := saved("", "m.json"))
+    assert gradfit.load(model).predict({"time": ["12:00"]}) == approx(result.predict({"time": [12 / 1440]}))
+    assert read(saved(text("t / 37:30 / 40:00 / 8:00")), date_format="%H:%M").values["t"] == approx(
+        [37.5 / 24, 40 / 24, 8 / 24]
+    )
+    assert read(saved(text("t / 1:23.5 / 1:24.25"))).values["t"] == approx([83.5 / 86_400, 84.25 / 86_400])
+    assert read(saved(text("mix" + " / 50:50 / 60:40" * 3))).types["mix"].kind == "label"
+
+
+@pytest.mark.parametrize("years", [(1922, 1925, 1928, *range(1970, 1997)), (2024, 2060), (1945, 1965, 1985, 2005)])
+def test_years_of_two_digits_that_may_be_a_century_off_are_asked_about(years, saved):
+    path = saved("born,y\n" + "".join(f"15/01/{year % 100:02},{year}\n" for year in years))
+    with pytest.raises(InputError, match="first_year="):
+        gradfit.fit(path, "y ~ born")
+    assert list(gradfit.fit(path, "y ~ born", first_year=years[0]).coefficients) == approx([1 / 365.25], rel=1e-4)

@@ -34,6 +34,8 @@ class ColumnType(Struct, frozen=True):
     unit: str | None = None
     # The start of the hundred years in which a year of two digits falls.
     first_year: int | None = None
+    # Its first cells are plain numbers or ISO dates, which other programs read as gradfit does.
+    plain: bool = True
     # These numbers or dates are also read as labels, because some use takes them so.
     labelled: bool = False
     # The other way round: it is a category, which some use takes as numbers or dates.

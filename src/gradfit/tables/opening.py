@@ -134,4 +134,4 @@ def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Seq
         return Arff(file, reading.encoding)
     from gradfit.tables.formats.statistical import StatisticalFile
 
-    return StatisticalFile(file)
+    return StatisticalFile(file, reading.encoding)

@@ -37,6 +37,7 @@ from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
 
+_USUAL = {"number": r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$", "date": r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+Z?)?)?$"}
 _NUMPY_TYPES = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Float32, pl.Float64}
 
 
@@ -69,6 +70,8 @@ class Reader:
         self.styles = Styles(raw, reading)
         self.totals = Totals(raw, reading.totals)
         self.units: dict[str, str] = {}  # of the columns whose sample shows one
+        self.unusual: set[str] = set()  # the columns whose sample has more than plain numbers or ISO dates
+        self.flags: dict[str, Note] = {}
         self._currencies: dict[str, str] = {}
         # For the text columns that have been sampled: whether Polars can parse the sample as it stands.
         self._plain: dict[str, bool] = {}
@@ -139,6 +142,8 @@ class Reader:
                 continue
             plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
             text = cells if plain else present_values(cells, self.reading.na)
+            if not plain and not text.str.contains(_USUAL[types[name].kind]).all():
+                self.unusual.add(name)
             if not plain and types[name].kind == "number" and (unit := units.shared(text.drop_nulls())):
                 self.units[name] = unit
             if CLOCK not in (types[name].unit, self.units.get(name)):
@@ -258,7 +263,7 @@ class Reader:
             return self._dates(name, cells, column, places)
         faults: Faults = {}
         dtype = cells.dtype
-        if column.unit == CLOCK and (column.date_format or dtype == pl.String):
+        if column.unit == CLOCK and (column.date_format or dtype == pl.String) and not dtype.is_temporal():
             values, faults = self._times(cells, column)
         elif dtype.is_numeric() or (dtype == pl.Boolean and column.boolean):
             values = cells if dtype == pl.Float64 else cells.cast(pl.Float64)
@@ -286,6 +291,10 @@ class Reader:
         text = present_values(cells, self.reading.na)
         if column.boolean:
             text = text.str.to_lowercase().replace({"true": "1", "false": "0"})
+        if not column.unit and not (bare := units.without_flags(text)).equals(text):
+            message = f"Passed over the letters that flag some numbers in column {quoted(name)}, as in '10 b'."
+            self.flags[name] = Note("flags", message)
+            text = present_values(bare, self.reading.na)
         found = units.of(text) if column.unit else None
         if found is not None:
             text = units.amounts(text).zip_with(found.is_not_null(), text)

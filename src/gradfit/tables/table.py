@@ -1,5 +1,6 @@
 """One or more sources with the same columns, read as one table."""
 
+import datetime
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import ceil
@@ -24,7 +25,7 @@ from gradfit.tables.totals import RunningSums
 _EMPTY = ColumnType("empty")
 # The notes that may explain why a column is not found.
 _PLACING = ("other-sheets", "title-lines")
-_MEANINGS = {"%": "fractions: 25% is 0.25", CLOCK: "fractions of a day: 18:00 is 0.75"}
+_WIDEST_SPAN = 50  # of years in two digits; past that, some may be a century off
 
 
 class Table:
@@ -94,7 +95,7 @@ class Table:
 
     def misplacement(self) -> str:
         """The end of a message about an absent column: what was assumed of where the table lies."""
-        hint = "" if self.has_header else f" Use {option('header', True)} if the first row holds the names."
+        hint = "" if self.has_header else f" Use {option('names')}, or {option('header', True)} if row 1 has them."
         return hint + "".join(f" {note.message}" for note in self._first_notes if note.code in _PLACING)
 
     def types(
@@ -161,20 +162,27 @@ class Table:
         if unit := column.unit or next((reader.units[name] for reader in readers if name in reader.units), None):
             given = self._reading.date_format if dates.is_time_format(self._reading.date_format) else None
             column = replace(column, unit=unit, date_format=(given or column.date_format) if unit == CLOCK else None)
-            meaning = _MEANINGS.get(unit, f"numbers in {quoted(unit)}")
-            self._note(Note("unit", f"Read column {quoted(name)} as {meaning}."))
-        if column.kind == "date" and column.first_year is None:
+            self._note(Note("unit", f"Read column {quoted(name)} as {_meaning(column)}."))
+        if any(name in reader.unusual or getattr(reader.raw.schema[name], "time_zone", None) for reader in readers):
+            column = replace(column, plain=False)
+        if column.kind == "date" and (column.first_year is None or self._reading.first_year):
             years = readers[0].short_years(name, column, first_sample)
             if years := years.union(*(reader.short_years(name, column) for reader in readers[1:])):
                 column = replace(column, first_year=self._first_year(name, years))
         return column
 
     def _first_year(self, name: str, years: set[int]) -> int:
-        if (start := dates.first_year_of(years)) is None:
-            message = f"Column {quoted(name)} has every year from 00 to 99, so none is the first. Write four digits."
-            raise UnreadableColumn(message, name)
+        start = self._reading.first_year or dates.first_year_of(years)
         full = [start + (year - start) % 100 for year in years]
-        self._note(Note("short-years", f"Read the years in column {quoted(name)} as {min(full)} to {max(full)}."))
+        first, last = min(full), max(full)
+        if not self._reading.first_year and (last - first > _WIDEST_SPAN or last > datetime.date.today().year):
+            raise UnreadableColumn(
+                f"Column {quoted(name)} has years of two digits, which may be {first} to {last}, but some could be a "
+                f"century off. Name the earliest that they may be, as in {option('first_year', first)}, "
+                "or write four digits.",
+                name,
+            )
+        self._note(Note("short-years", f"Read the years in column {quoted(name)} as {first} to {last}."))
         return start
 
     def decimal_mark(self, trained: Iterable[ColumnType] = ()) -> str:
@@ -208,6 +216,14 @@ class Table:
             for reader in self._readers
             for piece in reader.raw.split(max(ceil(count * reader.raw.size / max(self.size, 1)), 1))
         ]
+
+
+def _meaning(column: ColumnType) -> str:
+    if column.unit != CLOCK:
+        return "fractions: 25% is 0.25" if column.unit == "%" else f"numbers in {quoted(column.unit)}"
+    if column.date_format == dates.MINUTES:
+        return f"days, with 36:00 as minutes and seconds. Use {option('date_format', dates.HOURS)} if they are hours"
+    return f"days, with 18:00 as 18 hours, or 0.75. Use {option('date_format', dates.MINUTES)} if they are minutes"
 
 
 @lru_cache(maxsize=64)  # thousands of columns may share one type
@@ -245,5 +261,6 @@ def _batches(
                 held = Batch(columns, labels, start, chunk.height, raw, problems, tuple(notes), chunk.places)
                 start, notes = start + chunk.height, []
         done += piece.size
+        notes += reader.flags.values()
     if held is not None:
         yield replace(held, notes=(*held.notes, *notes))

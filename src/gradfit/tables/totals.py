@@ -208,7 +208,7 @@ class _Moments:
         mean = self.sums / count
         variances = (self._squares - count * mean**2) / [count, count - 1]
         deviations = np.sqrt(variances)
-        figures = {
+        figures: dict[str, Iterable[Floats]] = {
             "mean": [mean],
             # Finding it would take another pass, and it lies within one deviation of the mean.
             "median": [np.clip(row.values, mean - deviations[1], mean + deviations[1])],

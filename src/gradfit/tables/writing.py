@@ -105,7 +105,7 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     # Most suspects are negative numbers, and a cast clears those far faster than a pattern does.
     rows = (suspect.is_not_null() & ~suspect.cast(pl.Float64, strict=False).is_finite().fill_null(False)).arg_true()
     if len(rows):
-        guarded = pl.when(cell.str.contains(f"^{numbers.SHAPE} *$")).then(cell).otherwise("'" + cell)
+        guarded = pl.when(cell.str.contains(f"^{numbers.SHAPE} *$|{dates.CLOCK_TIME}")).then(cell).otherwise("'" + cell)
         cells = cells.clone().scatter(rows, evaluate(cells.gather(rows), guarded))
     if terminal:
         cells = pl.Series([text and plain(text) for text in cells], dtype=pl.String)

@@ -156,17 +156,10 @@ def short_years(cells: pl.Series, order: str, date_format: str | None) -> set[in
     return set(moved.floor().cast(pl.Int32).cast(pl.Date).dt.year() % 100)
 
 
-def first_year_of(years: Collection[int]) -> int | None:
-    """The start of the hundred years that centre on these years of two digits. None if they leave no gap.
-
-    70 to 99 are the 1970s to 1990s, and 00 to 29 follow them. Any other year is put where it lies closest to the rest.
-    """
-    ordered = sorted(years, key=lambda year: (year - FIRST_YEAR) % 100)
-    first, last = ordered[0], ordered[-1]
-    if 30 <= last < 70:
-        last, first = max(pairwise([last, *ordered]), key=lambda pair: (pair[1] - pair[0] - 1) % 100)
-    if (first - last) % 100 == 1:
-        return None
+def first_year_of(years: Collection[int]) -> int:
+    """The start of the hundred years that centre on these years of two digits, put as close together as they go."""
+    ordered = sorted(years)
+    last, first = max(pairwise([ordered[-1], *ordered]), key=lambda pair: (pair[1] - pair[0] - 1) % 100)
     span = (last - first) % 100
     start = first + (2000 if first < 30 and first + span < 70 else 1900)
     return start - (99 - span) // 2

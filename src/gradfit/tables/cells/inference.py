@@ -26,7 +26,7 @@ _DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 # Labels such as A1 and B2 are none of these, and are spared the weighing of one kind against another.
 _MAY_BE_VALUE = (
-    pl.first().str.contains(f"^(?:{numbers.SHAPE}|{dates.SHAPE}|{dates.MONTH_SHAPE})$")
+    pl.first().str.contains(f"^(?:{numbers.SHAPE}|{dates.SHAPE}|{dates.MONTH_SHAPE}|[0-9]+:[0-9.]+)$")
     | pl.first().cast(pl.Float64, strict=False).is_not_null()
     | pl.first().str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
     | units.UNIT.is_not_null()
@@ -72,12 +72,15 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     elif reading.date_format and _mostly(dates.parse_format(text, reading.date_format).is_not_null()):
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
-        return ColumnType("number", unit=CLOCK if dtype == pl.Time else None)
+        return ColumnType("number", unit=None if dtype.is_numeric() else CLOCK)
     distinct = without_nulls(distinct) if tidy and distinct is not None else text.unique()
     if distinct.str.contains("[0-9]").any() and evaluate(distinct, _MAY_BE_VALUE).any():
         written = present_values(text).drop_nulls()
+        if dates.are_minutes(written):
+            return ColumnType("number", date_format=dates.MINUTES, unit=CLOCK)
         if unit := units.shared(written):
             return ColumnType("number", unit=unit)
+        written = present_values(units.without_flags(written)).drop_nulls()
         if _mostly(numbers.shaped(written)) or has_many_numbers(written):
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):

@@ -14,6 +14,8 @@ _NO_UNIT = f"(?i)^(?:st|nd|rd|th|[ap]\\.?m\\.?|{dates.MONTH})$"
 _CODE, _SYMBOL = r"[0-9](?:\p{Lu}|\p{L}$)", "[0-9](?:[ghklmsLVW]|[KMGT]B|[MG]?Hz|[MG]Wh?|[MG]?Pa)$"
 _SINGULAR = pl.first().str.extract(_MEASURE, 2).str.replace(r"^(\p{L}{2,})s$", "${1}")
 _IS_CLOCK = pl.first().str.contains(dates.CLOCK_TIME)
+# Statistical offices mark a break in a series, an estimate and so on with such letters, in this order: 12.5 ep.
+_FLAGGED = r"([0-9]|^:) \bb?c?d?e?f?n?p?r?u?z?$"
 UNIT = pl.when(_IS_CLOCK).then(pl.lit(CLOCK)).when(~_SINGULAR.str.contains(_NO_UNIT)).then(_SINGULAR)
 
 
@@ -25,6 +27,10 @@ def of(text: pl.Series) -> pl.Series:
 def amounts(text: pl.Series) -> pl.Series:
     """The trimmed cells without their units."""
     return text.str.replace(_MEASURE, "${1}")
+
+
+def without_flags(text: pl.Series) -> pl.Series:
+    return text.str.replace(_FLAGGED, "${1}")
 
 
 def shared(text: pl.Series) -> str | None:

@@ -120,11 +120,11 @@ def _from_arrow(values: Any, declared: bool = False) -> pl.Series:
         return from_objects(values.to_pylist())
     elif pa.types.is_dictionary(stored) and (declared or stored.ordered):
         whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-        return _category(_from_arrow(whole.dictionary), pl.Series(whole.indices).cast(pl.Int64))
+        return category(_from_arrow(whole.dictionary), pl.Series(whole.indices).cast(pl.Int64))
     return pl.Series(values)
 
 
-def _category(levels: pl.Series, codes: pl.Series) -> pl.Series:
+def category(levels: pl.Series, codes: pl.Series) -> pl.Series:
     levels = as_text(levels)
     return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
 
@@ -135,7 +135,7 @@ def _from_pandas(values: Any) -> pl.Series:
         return _from_numpy(values.to_numpy())
     if dtype.name == "category":
         codes = pl.Series(np.asarray(values.array.codes, dtype=np.int64)).replace(-1, None)
-        return _category(_from_pandas(dtype.categories), codes)
+        return category(_from_pandas(dtype.categories), codes)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(values.array.__arrow_array__())
     if getattr(dtype, "tz", None) is not None:

@@ -1,62 +1,73 @@
 """The files of Stata, SPSS and SAS."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import product
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
-from gradfit.tables.formats.detection import not_read
+from gradfit.tables.formats.detection import needs_extra, not_read
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.objects import from_objects
 from gradfit.tables.paths import File
 from gradfit.tables.raw import Places, check_held, check_width, first_line
 
-_KINDS = ("dta", "sav", "sas7bdat", "xport")
 _CELLS_AT_ONCE = 2**23  # the library makes a Python object of each
+
+
+# For each pattern of display formats: the seconds in a stored unit, and the day that they count from, if any.
+_SAS_TIMES = {
+    "DATETIME|DATEAMPM|DT[A-Z]|MDYAMPM|NLDATM|(IS|[EB])8601D[NTXZ]": (1, "1960"),
+    "TIME|TOD|HHMM|MMSS|HOUR|(IS|[EB])8601[TL]": (1, None),
+    "DATE|DDMMYY|MMDDYY|YYM|MMYY|MONYY|YYQ|WEEKDAT|WORDDAT|JULIAN|NLDATE|EURDF|(IS|[EB])8601DA": (86_400, "1960"),
+}
+_TIMES: dict[str, Mapping[str, tuple[float, str | None]]] = {
+    "dta": {"%-?t?d": (86_400, "1960"), "%-?t[cC]": (0.001, "1960")},
+    "sav": {"[AEJS]?DATE|YMDHMS|QYR|MOYR|WKYR": (1, "1582-10-14"), "[DM]?TIME": (1, None)},
+    "sas7bdat": _SAS_TIMES,
+    "xport": _SAS_TIMES,
+}
 
 
 class StatisticalFile(InMemory):
     assumes_point = True
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, encoding: str | None) -> None:
         try:
             import pyreadstat
         except ImportError:
-            raise InputError(
-                f"Cannot read {file.name}: it is a binary file. If it is from Stata, SPSS or SAS, "
-                "install gradfit's extra, gradfit[formats], or run: pip install pyreadstat"
-            ) from None
+            raise needs_extra(file, "a binary file, perhaps from Stata, SPSS or SAS", "pyreadstat") from None
         self.name = file.name
         try:
-            for kind in _KINDS:
+            # Old files do not record their encoding, and the library then expects UTF-8.
+            for kind, tried in product(_TIMES, [encoding] if encoding else [None, "cp1252"]):
                 read = getattr(pyreadstat, f"read_{kind}")
-                with suppress(pyreadstat.ReadstatError):
-                    about = read(file.path, metadataonly=True, output_format="dict")[1]
+                read = partial(read, file.path, encoding=tried, output_format="dict", disable_datetime_conversion=True)
+                with suppress(pyreadstat.ReadstatError, UnicodeDecodeError):
+                    about = read(metadataonly=True)[1]
+                    stored = _cells(read, about, file)
                     break
             else:
                 raise not_read(file, "a binary file that is truncated, damaged or of another format")
             _check_end(file, kind)
-            width = len(about.column_names)
-            check_width(width, self.name)
-            check_held(8 * width * (about.number_rows or 0) or file.path.stat().st_size, self.name)
-            step, pieces = _CELLS_AT_ONCE // max(width, 1), []
-            for start in range(0, about.number_rows or 1, step):
-                span = {"row_offset": start, "row_limit": step} if (about.number_rows or 0) > step else {}
-                cells = read(file.path, output_format="dict", **span)[0].values()
-                pieces.append(pl.DataFrame({str(at): from_objects(list(own)) for at, own in enumerate(cells)}))
         except InputError:
             raise
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, EOFError, ValueError, OverflowError) as error:
+        except (pyreadstat.PyreadstatError, EOFError, ValueError, OverflowError) as error:
             raise InputError(f"Cannot read {self.name}: it is truncated or damaged ({first_line(error)}).") from None
-        self.remarks: dict[str, Note] = {}
+        self.remarks = {}
         self.value_labels = {name: _told_apart(labels) for name, labels in about.variable_value_labels.items()}
         columns = [
-            self._labelled(name, cells.alias(""), self.value_labels.get(name, {}))
-            for name, cells in zip(about.column_names, pl.concat(pieces, how="vertical_relaxed"), strict=True)
+            self._labelled(
+                name, _timed(cells, kind, about.original_variable_types[name]), self.value_labels.get(name, {})
+            )
+            for name, cells in zip(about.column_names, stored, strict=True)
         ]
         super().__init__(about.column_names, columns, Places(file=self.name))
 
@@ -77,6 +88,31 @@ class StatisticalFile(InMemory):
             )
             self.remarks[name] = Note("value-labels", message, warn=True)
         return cells
+
+
+def _cells(read: Callable[..., Any], about: Any, file: File) -> pl.DataFrame:
+    width = len(about.column_names)
+    rows = about.number_rows or 0
+    check_width(width, file.name)
+    check_held(8 * width * rows or file.path.stat().st_size, file.name)
+    step = _CELLS_AT_ONCE // max(width, 1)
+    pieces = []
+    for start in range(0, rows or 1, step):
+        cells = read(row_offset=start, row_limit=step * (rows > step))[0].values()
+        pieces.append(pl.DataFrame({str(at): from_objects(list(own)) for at, own in enumerate(cells)}))
+    return pl.concat(pieces, how="vertical_relaxed")
+
+
+def _timed(cells: pl.Series, kind: str, shown: str | None) -> pl.Series:
+    """Dates and durations are stored as numbers, and only the format in which they are shown tells them."""
+    for pattern, (seconds, origin) in _TIMES[kind].items():
+        if cells.dtype.is_numeric() and re.match(pattern, shown or ""):
+            ticks = (cells.cast(pl.Float64) * (seconds * 1e6)).round().cast(pl.Int64, strict=False)
+            if origin is None:
+                return ticks.cast(pl.Duration("us"))
+            moments = (ticks + int(np.datetime64(origin, "us").astype(int))).cast(pl.Datetime("us"))
+            return moments.dt.date() if (ticks % 86_400_000_000 == 0).all() else moments
+    return cells
 
 
 def _told_apart(labels: Mapping[Any, str]) -> dict[Any, str]:

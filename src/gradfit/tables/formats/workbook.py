@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -84,9 +85,12 @@ class Sheet(InMemory):
 
     def _first_table(self, body: pl.DataFrame, layout: Layout, above: int) -> pl.DataFrame:
         counts = _filled(body).sum_horizontal().to_numpy()
-        full = np.flatnonzero(counts > 1)
-        for before, after in full[np.flatnonzero(np.diff(full) > 1)[:, None] + [0, 1]].tolist():
-            if not counts[before:after].all() and layout.heads_another(body[after].fill_null("").row(0)):
+        for before, after in pairwise(np.flatnonzero(counts > 1).tolist()):
+            if (
+                after > before + 1
+                and not counts[before:after].all()
+                and layout.heads_another(body[after].fill_null("").row(0))
+            ):
                 self.notes += (layout.stop_at(Places("row", self.name), above + after + 1),)
                 return body.head(before + int(counts[before:].argmin()))
         return body
