@@ -30,7 +30,7 @@ class WaldTest:
     f: float
     p: float
     df: int
-    test_df: int
+    test_df: int | None  # None for a likelihood, where f × df is χ²
     confidence: float
     estimate: float | None = None
     std_error: float | None = None

@@ -26,6 +26,7 @@ from gradfit.options.values import texts
 from gradfit.records import cached_property, replace
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.sources.opening import open_source
+from gradfit.terms.plan import OFFSET
 from gradfit.views import pictures, printout
 from gradfit.views.equation import equation
 from gradfit.views.hypotheses import HypothesisTest, anova
@@ -38,8 +39,8 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-SCORE_OPTIONS = ("weights", "unseen", "threads", "dask", *REREADING)
-RESIDUAL_OPTIONS = ("unseen", *REREADING)
+SCORE_OPTIONS = ("weights", "offset", "unseen", "threads", "dask", "compiled", *REREADING)
+RESIDUAL_OPTIONS = ("offset", "unseen", *REREADING)
 _NO_ROWS = "it keeps no rows to draw"
 
 
@@ -90,6 +91,19 @@ class Result(Shown):
     @property
     def r_squared(self) -> float | None:
         return self.outline.quality.r_squared
+
+    @property
+    def deviance(self) -> float | None:
+        """This and the next two are None unless the loss is logistic or Poisson."""
+        return self.outline.quality.deviance
+
+    @property
+    def null_deviance(self) -> float | None:
+        return self.outline.quality.null_deviance
+
+    @property
+    def log_likelihood(self) -> float | None:
+        return self.outline.quality.log_likelihood
 
     @property
     def within_r_squared(self) -> float | None:
@@ -157,7 +171,10 @@ class Result(Shown):
         return coefficients.covariance_of(self.model)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each term, `(Intercept)` first: coefficient, std_error, t, p, lower and upper."""
+        """A row for each term, `(Intercept)` first: coefficient, std_error, t, p, lower and upper.
+
+        A logistic or Poisson fit has z for t, and also `ratio`: the odds or rate ratio.
+        """
         return Tabular(coefficients.coefficient_columns(self.model)).to_pandas()
 
     def to_polars(self) -> "pl.DataFrame":
@@ -225,8 +242,9 @@ class Result(Shown):
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> ScoreResult:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
         read = Options.read(options, SCORE_OPTIONS)
-        with open_source(data, y, read, self.model.plan) as source:
-            scores = ScoreResult(**vars(validation.score(source, self.model, read.prediction.unseen == "average")))
+        model = predicting.with_offset(self.model, read)
+        with open_source(data, y, read, model.plan) as source:
+            scores = ScoreResult(**vars(validation.score(source, model, read.prediction.unseen == "average")))
         if scores.rows_unscored:
             warn([Note("rows-unscored", printout.unscored(scores), warn=True)])
         return scores
@@ -239,6 +257,8 @@ class Result(Shown):
             if self.model.plan.weights is None:
                 raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
             read = replace(read, model=replace(read.model, weights=self.model.plan.weights))
+        if self.model.plan.offset == OFFSET:
+            raise InputError("This model cannot be updated: its offset was an array. Fit it again on all the rows.")
         with open_source(data, y, read, self.model.plan, kept.observed) as source:
             model, run = updating.update(self._for_updates(), source, read)
         warn(model.notes)
@@ -263,7 +283,8 @@ class Result(Shown):
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all. Cross-products go in only if the fit had `keep_summary`."""
         if self.status not in ("converged", "stopped"):
-            raise InputError(f"A run that {self.status.replace('not-converged', 'did not converge')} cannot be saved.")
+            ending = {"not-converged": "did not converge", "no-optimum": "has no optimum"}.get(self.status, self.status)
+            raise InputError(f"A run that {ending} cannot be saved.")
         self.check_output(path)
         file.save(self.model, path, self._keep_summary)
 

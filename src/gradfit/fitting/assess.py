@@ -6,8 +6,9 @@ from typing import Any, cast
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats, finite, is_sparse
+from gradfit.descent.losses import Likelihood
 from gradfit.fitting.fit import Account, Fit
-from gradfit.fitting.notes import notes_on
+from gradfit.fitting.notes import emptied_levels, notes_on
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Variation, gaussian_likelihood
 from gradfit.inference.standard_errors import diagnose, infer
@@ -17,6 +18,7 @@ from gradfit.model.relations import relations_of
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
+from gradfit.solvers.likelihood import null_deviance
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solve import descending
 from gradfit.terms.extents import Extent
@@ -25,16 +27,17 @@ from gradfit.terms.plan import Plan
 _DATA_ROUNDING = 16 * UNIT
 
 
-def outline(fit: Fit) -> Model:
+def outline(fit: Fit, variation: Variation | None = None) -> Model:
     """What is known at once: the coefficients, the descent, and every note that warns."""
-    quality = _variation(fit).quality(fit.account.rows_read, fit.account.weighted)
+    quality = (variation or _variation(fit)).quality(fit.account.rows_read, fit.account.weighted)
     criterion = Criterion.of(fit.problem.objective, fit.run.optimum.loss, fit.searched)
     return Model(fit.run.line, quality, _descent(fit), criterion, fit.plan, notes_on(fit, quality))
 
 
 def assess(fit: Fit) -> Model:
     """The outline, with standard errors and all that predictions, tests and updates need."""
-    model, variation = outline(fit), _variation(fit)
+    variation = _variation(fit)
+    model = outline(fit, variation)
     problem, run, account, evaluation = fit.problem, fit.run, fit.account, fit.evaluation
     account = replace(account, extremes=account.extremes_for(fit.plan))
     inference = diagnostics = root = kept = None
@@ -61,11 +64,18 @@ def assess(fit: Fit) -> Model:
         inference=inference,
         diagnostics=diagnostics,
         kept=kept,
-        level_counts=account.level_counts,
+        level_counts=_level_counts(fit),
         reach=None if account.extremes is None or sparse else reach_of(account.extremes),
         relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbing else (),
         absorbed=fit.absorbing.absorbed if fit.absorbing else None,
     )
+
+
+def _level_counts(fit: Fit) -> dict[str, tuple[int, ...]]:
+    counts = dict(fit.account.level_counts)
+    for name, levels in emptied_levels(fit).items():
+        counts[name] = tuple(rows * (level not in levels) for level, rows in enumerate(counts[name]))
+    return counts
 
 
 def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Plan, account: Account) -> KeptSummary:
@@ -82,6 +92,12 @@ def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Pla
 
 def _variation(fit: Fit) -> Variation:
     problem, absorbing, summary = fit.problem, fit.absorbing, fit.problem.summary
+    if isinstance(problem.loss, Likelihood):
+        targets, deviance, null = problem.likelihood.targets, fit.run.squares, null_deviance(problem)
+        log_likelihood = -(deviance / 2 + targets.lowest + targets.constant)
+        null *= null > _DATA_ROUNDING * abs(targets.lowest)  # or else the target is constant
+        figures = deviance, null, null, problem.scaling.centered, log_likelihood
+        return Variation(summary.rows, summary.weight, *figures, least_squares=False, likelihood=True)
     squares, exact, least_squares = fit.run.squares, _is_exact(fit), problem.loss.quadratic
     explainable = problem.total_squares if summary.moments.spread[TARGET] > 0 else 0.0
     log_weights = getattr(summary, "log_weights", 0.0)

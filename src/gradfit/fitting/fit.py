@@ -64,6 +64,11 @@ class Absorbing(Struct, frozen=True):
     aliases: list[Alias]  # the terms that they determine together with earlier terms
 
 
+def rest_of(problem: Problem, run: Run) -> Problem:
+    """The problem that the run solved, which lacks any separated rows."""
+    return problem if run.separation is None else run.separation.rest(problem)
+
+
 class Fit(Struct, frozen=True):
     problem: Problem
     run: Run

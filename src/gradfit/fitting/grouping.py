@@ -10,7 +10,8 @@ from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.fitting.absorbing import check_width
 from gradfit.fitting.assess import assess, kept_summary
-from gradfit.fitting.fit import Account, Fit
+from gradfit.fitting.fit import Account, Fit, rest_of
+from gradfit.fitting.targets import check_targets
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, quoted
 from gradfit.model.extrapolation import reach_of
@@ -25,7 +26,7 @@ from gradfit.passes.stream import LocalStream
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.solvers.groups import StackedFits, Tile, descend_together
-from gradfit.solvers.inputs import checked_summary, problem_for, with_own_intercept
+from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.solve import solve
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
@@ -96,8 +97,8 @@ class Summaries(Struct, frozen=True):
 
 def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     prepared = source.prepare(repeatedly=True)
-    checked_summary(prepared)
     check_width(prepared, "by")
+    check_targets(source, prepared.plan, problem_for(prepared, options))
     plan, (block, rows) = prepared.plan, prepared.keyed()
     key, levels = rows.levels(plan.by)
     grouped, whole = GroupedRows.of(block, key, rows.threads), Account.of(source, prepared)
@@ -116,7 +117,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     if isinstance(example, str):
         raise InputError(f"No group can be fitted. The first is {quoted(levels.spelled(0))}: {example}")
 
-    used = len(block) - int(key.counts[[*failures]].sum())
+    used = int(key.counts[stacked].sum()) + sum(model.quality.rows_used for model in apart.values())
     quality = Quality(whole.rows_read, used, None, plan.intercept, None, False, whole.weighted)
     no_line = Line(0.0, np.zeros(plan.width), np.zeros(plan.width), 0.0)
     shared = Model(no_line, quality, example.descent, example.objective, plan, whole.notes)
@@ -149,7 +150,11 @@ def _fit_alone(grouped: GroupedRows, accounts: Accounts, plan: Plan, options: Op
         prepared = with_own_intercept(Prepared(plan, in_memory(block, 1), summaries, rows, [], block), options)
         problem = problem_for(prepared, options)
         run = solve(problem, options.descent)
-        model = assess(Fit(problem, run, prepared.plan, options.descent, options.evaluation, accounts.of_group(group)))
+        model = assess(
+            Fit(
+                rest_of(problem, run), run, prepared.plan, options.descent, options.evaluation, accounts.of_group(group)
+            )
+        )
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):

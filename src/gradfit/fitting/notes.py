@@ -1,14 +1,17 @@
 """The notes on how to read a fit."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from gradfit.certificates.rank import Alias
+from gradfit.descent.losses import Likelihood
 from gradfit.fitting.fit import Fit
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.passes.roles import TARGET, TERMS
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
@@ -16,7 +19,34 @@ _MANY_LEVELS = 300
 
 
 def notes_on(fit: Fit, quality: Quality) -> tuple[Note, ...]:
-    return *fit.account.notes, *_on_columns(fit), *_on_the_run(fit), *_on_the_target(fit, quality)
+    return *fit.account.notes, *_on_separation(fit), *_on_columns(fit), *_on_the_run(fit), *_on_the_target(fit, quality)
+
+
+def _on_separation(fit: Fit) -> Iterator[Note]:
+    if (separation := fit.run.separation) is None:
+        return
+    plan, emptied = fit.plan, emptied_levels(fit)
+    names = [f"{name}[{plan.levels[name][level]}]" for name, levels in emptied.items() for level in levels]
+    names += [plan.names[term] for term in separation.terms if plan.categories[term] not in emptied]
+    message = (
+        f"Set aside {counted(separation.rows, 'row')} that {listed(map(quoted, names))} can predict perfectly. For "
+        f"such separated rows no finite coefficient is best, so new rows like them get no prediction. A penalty, such "
+        f"as {option('l2', 0.01)}, keeps them."
+    )
+    yield Note("separated-rows", message, warn=True)
+
+
+def emptied_levels(fit: Fit) -> dict[str, list[int]]:
+    """The levels, of categories that are terms by themselves, all of whose rows were set aside as separated."""
+    if fit.run.separation is None:
+        return {}
+    found, plan, shares = {}, fit.plan, fit.problem.summary.moments.mean_with()[TERMS]
+    for name, counts in fit.account.level_counts.items():
+        own = shares[[category == name for category in plan.categories]]
+        own = np.append(1 - own.sum(), own)[-len(counts) :]  # the baseline has the rest
+        if name in plan.categories and (levels := np.flatnonzero((own < 1e-12) & (np.array(counts) > 0)).tolist()):
+            found[name] = levels
+    return found
 
 
 def _on_columns(fit: Fit) -> Iterator[Note]:
@@ -70,10 +100,11 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
 def _lacking_baselines(fit: Fit) -> Iterator[Note]:
     """In a group without the baseline, a level's coefficient keeps its name but is not comparable with others'."""
     plan = fit.plan
-    for name in (name for name, rows in fit.account.level_counts.items() if not rows[0]):
+    emptied, whose = emptied_levels(fit), "the" if fit.run.separation else "this group's"
+    for name in (name for name, rows in fit.account.level_counts.items() if not rows[0] or 0 in emptied.get(name, ())):
         if stand_ins := [alias.index - 1 for alias in fit.aliases if plan.categories[alias.index - 1] == name]:
             baseline, instead = quoted(f"{name}[{plan.levels[name][0]}]"), quoted(plan.names[max(stand_ins)])
-            message = f"No row has the baseline {baseline}, so this group's levels are measured against {instead}."
+            message = f"No row has the baseline {baseline}, so {whose} levels are measured against {instead}."
             yield Note("lacks-baseline", message, warn=True)
 
 
@@ -118,11 +149,28 @@ def _on_the_target(fit: Fit, quality: Quality) -> Iterator[Note]:
             "On real data, this means that the target leaked into the features."
         )
         yield Note("exact-fit", message, warn=True)
+    if plan.classes:
+        zero, one = map(quoted, plan.classes)
+        yield Note("classes", f"In {_target(plan)}, {one} counts as 1 and {zero} as 0. {option('positive')} chooses.")
+    if isinstance(problem.loss, Likelihood):
+        return
+    if _is_binary(fit):
+        logistic = option("loss", "logistic")
+        yield Note("binary-target", f"The target is 0 or 1. For predictions that are probabilities, use {logistic}.")
     if not quality.centered:
         yield Note("uncentered-r-squared", "Without an intercept, R² is uncentered: it compares the fit with zero.")
     if isinstance(plan.target, Call):
         message = f"The coefficients and R² are on the scale of {_target(plan)}. {_way_back(plan)}"
         yield Note("transformed-target", message)
+
+
+def _is_binary(fit: Fit) -> bool:
+    """Only then is the variance p(1 − p), short of a coincidence, which the sample would show."""
+    moments, sample = fit.problem.summary.moments, fit.account.sample
+    share = moments.center[TARGET] + moments.sums[TARGET] / moments.weight
+    if not (0 < share < 1 and math.isclose(moments.spread[TARGET] ** 2, share * (1 - share))):
+        return False
+    return sample is None or bool(np.isin(sample.kept.y, (0, 1)).all())
 
 
 def _target(plan: Plan) -> str:

@@ -3,7 +3,8 @@
 from gradfit.errors import ConvergenceError
 from gradfit.fitting import validation
 from gradfit.fitting.assess import assess
-from gradfit.fitting.fit import Account, Fit
+from gradfit.fitting.fit import Account, Fit, rest_of
+from gradfit.fitting.targets import check_targets
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note
 from gradfit.model.model import Model
@@ -37,6 +38,7 @@ def fit_model(
     prepared = source.prepare(training, folds, options.needs_rows, job)
     prepared = with_own_intercept(prepared, options)
     problem, path = problem_for(prepared, options), None
+    check_targets(source, prepared.plan, problem)
     if objective.searched:
         path = validation.search_strength(problem, prepared, folds)
         problem = problem.with_strength(float(path.strengths[path.best]))
@@ -49,8 +51,10 @@ def fit_model(
         evaluation = replace(evaluation, diagnostics=True)
 
     account = Account.of(source, prepared, *_search_notes(path), held_out=holdout is not None)
-    fit = Fit(problem, run, prepared.plan, options.descent, evaluation, account, searched=objective.searched)
-    detached = _detached(problem, account.sample)
+    fit = Fit(
+        rest_of(problem, run), run, prepared.plan, options.descent, evaluation, account, searched=objective.searched
+    )
+    detached = _detached(fit.problem, account.sample)
     workings = Workings(
         run, account.sample, path, None if problem.route == "matrix-free" else detached, options, source.paths
     )
@@ -83,7 +87,9 @@ def _detached(problem: Problem, sample: Sample | None) -> Problem:
     """The problem without its ties to the caller's data: its summary and, if they are few, a copy of its rows."""
     if problem.whole is None or not problem.small:
         return problem.with_rows(None)
-    return problem.with_rows(sample.kept if sample and len(sample.kept) == sample.rows else problem.whole.copy())
+    return problem.with_rows(
+        sample.kept if sample and len(sample.kept) == sample.rows == len(problem.whole) else problem.whole.copy()
+    )
 
 
 def _search_notes(path: PenaltyPath | None) -> list[Note]:

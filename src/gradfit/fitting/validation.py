@@ -7,12 +7,13 @@ import numpy as np
 
 from gradfit.arrays import Mask
 from gradfit.errors import ConvergenceError, InputError
+from gradfit.fitting.fit import rest_of
 from gradfit.messages import Note, counted, option
 from gradfit.model.model import Model, Score
+from gradfit.model.relations import relations_of, undetermined
 from gradfit.model.score import Errors, Scored, score_block, score_columns, score_of
 from gradfit.model.unseen import averaging_model
-from gradfit.objectives.scaling import Line
-from gradfit.options import Options
+from gradfit.options import DescentOptions, Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key
 from gradfit.passes.moments import Moments
@@ -23,7 +24,6 @@ from gradfit.routes import Job
 from gradfit.solvers.inputs import problem_for, with_own_intercept
 from gradfit.solvers.path import PenaltyPath, search
 from gradfit.solvers.problems import Problem
-from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import descending, solve
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.source import Prepared, Source, in_memory, merge_summaries
@@ -113,7 +113,8 @@ def held_out(source: Source, training: Prepared, model: Model, select: Select) -
     plan = training.plan
     if plan.missing == "fill":
         plan = replace(plan, fills={name: total / count for name, (count, total) in training.observed.items()})
-    model = replace(model, plan=plan, level_counts=training.level_counts, relations=(), kept=None)
+    relations = model.relations if model.objective.is_likelihood else ()  # rows like separated ones have no mean
+    model = replace(model, plan=plan, level_counts=training.level_counts, relations=relations, kept=None)
     return _scored(source, model, select, averaging=True)
 
 
@@ -148,10 +149,12 @@ def search_strength(problem: Problem, prepared: Prepared, folds: Folds) -> Penal
         return search(problem, ((training, held) for _, training, held in _splits(problem, prepared, folds)))
 
 
-def _line(run: Run, fold: int) -> Line:
-    if run.failure is not None:
+def _refitted(model: Model, problem: Problem, descent: DescentOptions, fold: int) -> Model:
+    """Enough of a fold's model to score with."""
+    if (run := solve(problem, descent)).failure is not None:
         raise ConvergenceError(f"Without fold {fold + 1}: {run.failure}")
-    return run.line
+    relations = () if run.separation is None else relations_of(rest_of(problem, run))
+    return replace(model, line=run.line, relations=relations, kept=None)
 
 
 def cross_validate(
@@ -166,13 +169,13 @@ def cross_validate(
         if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
             own = source.prepare(select + folds.select(fold, False), job=Job.of(options, prefers_summary=True))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
-            line = _line(solve(problem_for(with_own_intercept(own, options), options), descent), fold)
-            parts.append(held_out(source, own, replace(model, line=line), select + folds.select(fold, True)))
-        elif isinstance(plan.target, str):
-            errors = Errors.from_summary(held.summary, _line(solve(training, options.descent), fold))
+            refitted = _refitted(model, problem_for(with_own_intercept(own, options), options), descent, fold)
+            parts.append(held_out(source, own, refitted, select + folds.select(fold, True)))
+        elif isinstance(plan.target, str) and plan.offset is None and not model.objective.is_likelihood:
+            errors = Errors.from_summary(held.summary, _refitted(model, training, options.descent, fold).line)
             parts.append(Scored(modelled=errors, own=errors))
-        else:  # errors in the target's own units are not in the summary
-            models[fold] = replace(model, line=_line(solve(training, options.descent), fold), kept=None)
+        else:  # these errors are not in the summary
+            models[fold] = _refitted(model, training, options.descent, fold)
     if models:
         of = partial(_scored_by_fold, models=models, folds=folds)
         parts.append(prepared.rows.map(of).reduce(Scored.merge))
@@ -182,7 +185,8 @@ def cross_validate(
 
 def _scored_by_fold(block: Block, models: dict[int, Model], folds: Folds) -> Scored | None:
     numbers = folds.of(block)
-    parts = (score_block(own, model) for fold, model in models.items() if (own := block.where(numbers == fold)))
+    held = ((model, block.where(numbers == fold)) for fold, model in models.items())
+    parts = (score_block(own, model, undetermined(model, own.x)) for model, own in held if own)
     return merge_pairwise(parts, Scored.merge)
 
 

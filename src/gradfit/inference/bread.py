@@ -1,19 +1,23 @@
 """The outside of the sandwich: a fit's inverse Hessian, which for a robust loss is estimated from the residuals."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
 from gradfit.arrays import Floats, Number
-from gradfit.descent.losses import Loss, Quantile
+from gradfit.descent.losses import SQUARED, Likelihood, Loss, Quantile
 from gradfit.messages import Note
 from gradfit.objectives.factor import InverseFactor
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.band import Curvatures
+from gradfit.passes.block import Block
+from gradfit.passes.likelihood import predictions
 from gradfit.passes.median import median, sizes_of
 from gradfit.passes.scores import Scores
+from gradfit.passes.stream import Stream
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
@@ -52,7 +56,12 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     """If the rows are `independent`, only the squares of their scores matter, and not their signs."""
     scaling, summary, loss, factor = problem.scaling, problem.summary, run.optimum.loss, factor_of(problem)
     total, unit, unclear = summary.weight, scaling.y_scale, factor.norm > _CLEAR
-    if not loss.quadratic:
+    theta = run.optimum.point.theta * scaling.units
+    if isinstance(loss, Likelihood):  # whose `rows_for_scores` hold their residuals already
+        if run.optimum.factor is None:
+            raise Withheld("the rows that carry any information leave some coefficient all but undetermined")
+        loss, factor, theta = SQUARED, run.optimum.factor, 0 * theta
+    elif not loss.quadratic:
         objective = replace(problem.on_rows(problem.penalty, precise=unclear), loss=loss)
         loss, factor = _robust_bread(problem, run, objective)
         if independent and isinstance(loss, Quantile):
@@ -61,8 +70,19 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     matrix = np.zeros((problem.size, factor.matrix.shape[1]))
     matrix[factor.chosen] = factor.matrix
     matrix *= (scaling.inverse_scale / math.sqrt(total))[:, None]
-    theta = run.optimum.point.theta * scaling.units
     return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear)
+
+
+def rows_for_scores(problem: Problem, run: Run) -> Stream[Block] | None:
+    """A likelihood's score is that of least squares on the residual ℓ′."""
+    if problem.rows is None or not isinstance(problem.loss, Likelihood):
+        return problem.rows
+    eta_of = partial(predictions, **problem.scaling.for_pass(run.optimum.point.theta))
+    return problem.rows.map(partial(_with_derivatives, eta_of=eta_of, loss=problem.loss))
+
+
+def _with_derivatives(block: Block, eta_of: Callable[[Block], Floats], loss: Loss) -> Block:
+    return replace(block, y=-loss.derivative(eta_of(block), block.y), offset=None)
 
 
 def _robust_bread(problem: Problem, run: Run, objective: RowObjective, widening: int = 1) -> tuple[Loss, InverseFactor]:

@@ -17,6 +17,9 @@ class Quality(Struct, frozen=True):
     rmse: float | None
     exact: bool
     weighted: bool = False
+    deviance: float | None = None  # these three, of a likelihood
+    null_deviance: float | None = None
+    log_likelihood: float | None = None
 
 
 class Inference(Struct, frozen=True):
@@ -24,9 +27,9 @@ class Inference(Struct, frozen=True):
     confidence: float
     std_errors: Floats  # intercept first; NaN for a term that has none
     residual_df: int
-    test_df: int  # for t and F: one less than the fewest clusters, if there are clusters
+    test_df: int | None  # for t and F: with clusters, one less than the fewest. None for a likelihood's z and χ².
     model_df: int
-    residual_sd: float | None  # this, adjusted R², AIC and BIC are only for least squares
+    residual_sd: float | None  # this and adjusted R² are only for least squares
     adjusted_r_squared: float | None
     f_statistic: float | None
     aic: float | None
@@ -40,7 +43,7 @@ class Variation(Struct, frozen=True):
 
     rows: int
     weight: float
-    squares: float  # Σ w r²
+    squares: float  # Σ w r², or the deviance
     total: float  # the same with no terms and no fixed effects; 0 for a constant target
     explainable: float  # the same with no terms, but with any fixed effects
     centered: bool
@@ -48,14 +51,17 @@ class Variation(Struct, frozen=True):
     least_squares: bool = True
     exact: bool = False
     absorbed: int = 0  # the parameters of any fixed effects
+    likelihood: bool = False
 
     @property
     def r_squared(self) -> float | None:
         return share_explained(self.squares, self.total)
 
     def quality(self, rows_read: int, weighted: bool) -> Quality:
-        rmse = finite(math.sqrt(self.squares / self.weight))
-        return Quality(rows_read or self.rows, self.rows, self.r_squared, self.centered, rmse, self.exact, weighted)
+        rmse = None if self.likelihood else finite(math.sqrt(self.squares / self.weight))
+        deviances = map(finite, (self.squares, self.total, self.log_likelihood)) if self.likelihood else ()
+        figures = self.r_squared, self.centered, rmse, self.exact, weighted
+        return Quality(rows_read or self.rows, self.rows, *figures, *deviances)
 
     def freedom(self, fitted: int) -> int:
         """The residual degrees of freedom, with this many coefficients."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, length
 from gradfit.descent.losses import Loss
-from gradfit.inference.bread import WITHOUT_ROWS, Withheld, factor_of, scores_of
+from gradfit.inference.bread import WITHOUT_ROWS, Withheld, factor_of, rows_for_scores, scores_of
 from gradfit.inference.covariance import covariance
 from gradfit.inference.figures import Diagnostics, Inference, InfluentialRow, Variation
 from gradfit.inference.tests import errors_of, wald
@@ -64,21 +64,27 @@ def infer(
         raise Withheld(reason)
     scaling, summary, chosen = problem.scaling, problem.summary, factor_of(problem).chosen
     assert isinstance(summary, Summary)
-    kind = "hc1" if options.std_errors == "classical" and not variation.least_squares else options.std_errors
+    robust_loss = not (variation.least_squares or variation.likelihood)
+    kind = "hc1" if options.std_errors == "classical" and robust_loss else options.std_errors
     if kind != "classical" and problem.rows is None:
         raise Withheld(WITHOUT_ROWS)
     scores = scores_of(problem, run, independent=kind not in ("hac", "cluster"))
     freedom = variation.freedom(len(chosen)) + (variation.absorbed - in_clusters) * (kind == "cluster")
     sigma = variation.residual_sd(len(chosen))
-    typical = sigma if variation.least_squares or variation.exact else _typical_score(scores.loss, summary)
-    found = covariance(kind, scores, problem.rows, summary.rows, freedom, typical, options.lags, timeline)
+    typical = _typical_score(scores.loss, summary) if robust_loss and not variation.exact else sigma
+    if variation.likelihood:  # it has no variance to estimate, and its clusters take only the factor G ÷ (G − 1)
+        typical = 1.0 if kind == "classical" else sigma
+        freedom = summary.rows - 1 if kind == "cluster" else freedom
+    found = covariance(
+        kind, scores, rows_for_scores(problem, run), summary.rows, freedom, typical, options.lags, timeline
+    )
 
     root, slopes = found.root / scaling.inverse_scale[:, None], chosen[int(scaling.centered) :]
     errors, notes, robust = _errors(problem, root), found.notes, dict[str, Any]()
-    if kind != "classical":
+    if kind != "classical" or variation.likelihood:
         tested = sigma and len(slopes) and variation.explainable
         f = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale) if tested else None
-        robust = {"kind": kind, "f_statistic": f, "test_df": found.test_df}
+        robust = {"kind": kind, "f_statistic": f, "test_df": None if variation.likelihood else found.test_df}
         robust |= {"clusters": found.clusters, "lags": found.lags}
         if sigma and (vanished := errors == 0).any():
             errors[vanished], notes = np.nan, (*notes, _VANISHED)

@@ -11,6 +11,7 @@ from gradfit.inference.tests import tests_of
 from gradfit.messages import option
 from gradfit.model.model import KeptSummary, Model
 from gradfit.objectives.scaling import Scaling
+from gradfit.records import replace
 from gradfit.terms.plan import INTERCEPT
 
 
@@ -45,14 +46,21 @@ def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Fl
 
 def coefficient_columns(model: Model) -> dict[str, Any]:
     """NaN stands for a figure that is withheld."""
-    values, inference = model.line.parameters, model.inference
-    figures = [np.full(len(values), np.nan)] * 5
-    if inference is not None:
-        tests = tests_of(values, inference)
-        figures = [inference.std_errors, tests.t, tests.p, tests.lower, tests.upper]
-    columns: dict[str, Any] = {"term": [INTERCEPT, *model.plan.names], "coefficient": values}
-    columns |= dict(zip(("std_error", "t", "p", "lower", "upper"), figures, strict=True))
+    inference, values = model.inference, model.line.parameters
+    columns = {"term": [INTERCEPT, *model.plan.names]} | figures_of(model, values, inference and inference.std_errors)
     return {name: column[not model.plan.intercept :] for name, column in columns.items()}
+
+
+@np.errstate(over="ignore")
+def figures_of(model: Model, values: Floats, errors: Floats | None) -> dict[str, Any]:
+    """For these coefficients of this model, or for a row of them from each of several that are alike."""
+    figures = [np.full(values.shape, np.nan)] * 5
+    if model.inference is not None and errors is not None:
+        tests = tests_of(values, replace(model.inference, std_errors=errors))
+        figures = [errors, tests.t, tests.p, tests.lower, tests.upper]
+    likelihood = model.objective.is_likelihood
+    names = "coefficient", "std_error", "z" if likelihood else "t", "p", "lower", "upper", *["ratio"] * likelihood
+    return dict(zip(names, [values, *figures, *([np.exp(values)] if likelihood else [])], strict=True))
 
 
 def standardized(model: Model, combinations: Floats) -> Floats:

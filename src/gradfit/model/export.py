@@ -6,9 +6,9 @@ from msgspec.structs import asdict
 
 from gradfit.arrays import finite
 from gradfit.inference.tests import tests_of
+from gradfit.model.coefficients import coefficient_columns
 from gradfit.model.model import Model
 from gradfit.terms.expressions import name_of
-from gradfit.terms.plan import INTERCEPT
 
 
 def to_dict(model: Model) -> dict[str, Any]:
@@ -48,25 +48,22 @@ def _inference(model: Model) -> dict[str, Any]:
     inference = model.inference
     if inference is None:
         return dict.fromkeys(("inference", "std_errors", *figures, "f_p"))
-    tests = tests_of(model.line.parameters, inference)
-    columns = {
-        "std_error": inference.std_errors,
-        "t": tests.t,
-        "p": tests.p,
-        "lower": tests.lower,
-        "upper": tests.upper,
-    }
-    table = {
-        name: {key: finite(column[place]) for key, column in columns.items()}
-        for place, name in enumerate([INTERCEPT, *model.plan.names])
-        if place or model.plan.intercept
-    }
+    columns = coefficient_columns(model)
+    terms, _ = columns.pop("term"), columns.pop("coefficient")
+    table = {name: {key: finite(column[place]) for key, column in columns.items()} for place, name in enumerate(terms)}
     named = {figure: getattr(inference, figure) for figure in figures} | {"clusters": list(inference.clusters)}
-    return {"inference": table, "std_errors": inference.kind, **named, "f_p": tests.f_p}
+    return {
+        "inference": table,
+        "std_errors": inference.kind,
+        **named,
+        "f_p": tests_of(model.line.parameters, inference).f_p,
+    }
 
 
 def _on_request(model: Model) -> dict[str, Any]:
     parts: dict[str, Any] = {}
+    if model.objective.is_likelihood:
+        parts |= {name: getattr(model.quality, name) for name in ("deviance", "null_deviance", "log_likelihood")}
     if (absorbed := model.absorbed) is not None:
         names = [effects.levels.name for effects in absorbed.effects]
         parts["within_r_squared"] = absorbed.within_r_squared

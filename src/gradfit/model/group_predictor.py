@@ -6,7 +6,7 @@ from gradfit.arrays import Floats, Mask, Matrix
 from gradfit.messages import option, quoted
 from gradfit.model.extrapolation import outside
 from gradfit.model.groups import Groups
-from gradfit.model.predict import in_own_units
+from gradfit.model.predict import expected
 from gradfit.model.predictor import Predictor
 from gradfit.model.relations import undetermined
 from gradfit.options import Options
@@ -24,12 +24,12 @@ class GroupPredictor(Predictor):
         self._delicate = [*groups.failures, *(group for group, model in groups.apart.items() if model.relations)]
 
     def _values(
-        self, columns: Columns, x: Matrix, weights: Floats | None, exempt: Mask | None
+        self, columns: Columns, x: Matrix, weights: Floats | None, offset: Floats | None, exempt: Mask | None
     ) -> tuple[Floats, dict[int, str], Mask | None]:
         groups, plan, x = self._groups, self.model.plan, dense(x)
         places, problems = groups.levels.find(columns, plan)
         slopes, center, level = (part.take(places, axis=0) for part in groups.lines)
-        values = level + np.einsum("ij,ij->i", x - center, slopes)
+        values = level + np.einsum("ij,ij->i", x - center, slopes) + (0.0 if offset is None else offset)
 
         rows = np.flatnonzero(np.isin(places, self._delicate) & (places != UNSEEN))
         rows = rows[np.argsort(places[rows], kind="stable")]
@@ -41,4 +41,4 @@ class GroupPredictor(Predictor):
             else:
                 problems |= {int(own[row]): why for row, why in undetermined(groups.apart[group], x[own]).items()}
         reach = self.model.reach if groups.reach is None else groups.reach.take(places, axis=0)
-        return in_own_units(plan, values)[:, None], problems, outside(plan, reach, x)
+        return expected(self.model, values)[:, None], problems, outside(plan, reach, x)

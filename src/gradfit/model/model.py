@@ -6,13 +6,14 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 
 from gradfit.arrays import Floats, finite
-from gradfit.descent.losses import Loss, loss_named
+from gradfit.descent.losses import Likelihood, Loss, loss_named
 from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.objectives.scaling import Line
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.summary import Summary
+from gradfit.records import cached_property
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
@@ -36,7 +37,7 @@ class Descent(Struct, frozen=True):
     standardized_parameters: tuple[float | None, ...] | None = None  # of a textbook run on standardized columns
 
 
-class Criterion(Struct, frozen=True):
+class Criterion(Struct, frozen=True, dict=True):
     """The loss, the penalties and the bounds that the fit minimized."""
 
     loss: str
@@ -64,9 +65,13 @@ class Criterion(Struct, frozen=True):
             searched,
         )
 
-    @property
+    @cached_property
     def loss_function(self) -> Loss:
         return loss_named(self.loss, self)
+
+    @property
+    def is_likelihood(self) -> bool:
+        return isinstance(self.loss_function, Likelihood)
 
     @property
     def penalized(self) -> bool:
@@ -86,6 +91,10 @@ class Score:
     transformed_r_squared: float | None = None
     transformed_rmse: float | None = None
     rows_averaged: int = 0  # scored with a category's mean effect, for a level that the training rows lacked
+    mean_deviance: float | None = None  # of a likelihood, whose `r_squared` is the share of the deviance explained
+    log_loss: float | None = None  # these three, of a logistic fit
+    accuracy: float | None = None
+    auc: float | None = None
 
 
 class KeptSummary(Struct, frozen=True):

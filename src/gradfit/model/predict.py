@@ -61,6 +61,11 @@ def in_own_units(plan: Plan, values: Floats) -> Floats:
     return invert(plan.target, values) if invertible(plan.target) else values
 
 
+def expected(model: Model, eta: Floats) -> Floats:
+    """From linear predictions to the target's own units: through any link, and back from any transformation."""
+    return in_own_units(model.plan, model.objective.loss_function.mean(eta))
+
+
 @np.errstate(all="ignore")
 def predictions(
     model: Model,
@@ -73,22 +78,25 @@ def predictions(
     """In the target's own units: a column of predictions and, with an `interval`, the lower and the upper ends."""
     values = fitted(model.line, x) if offsets is None else fitted(model.line, x) + offsets
     if interval is None:
-        return in_own_units(model.plan, values)[:, None]
+        return expected(model, values)[:, None]
     inference, kept, root = inference_for(model, "an interval")
     scale, center = np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
     parts = _without_targets(x).shifted(center)
     errors = np.concatenate([errors_of(z[:, :-1] / scale, root) for _, z in parts])
     if interval == "prediction":
         if inference.residual_sd is None:
+            advice = (
+                "" if model.objective.is_likelihood else "; for a range of new values, fit a low and a high quantile"
+            )
             raise InputError(
                 f"A prediction interval needs least squares. A {model.objective.loss} fit has "
-                f"{option('interval', 'confidence')}; for a range of new values, fit a low and a high quantile."
+                f"{option('interval', 'confidence')}{advice}."
             )
         errors = np.hypot(errors, inference.residual_sd / (1.0 if weights is None else np.sqrt(weights)))
     if not model.quality.exact and inference.kind != "classical":
         errors[errors == 0] = np.nan
     reach = critical_value(inference, confidence or inference.confidence) * errors
-    ends = in_own_units(model.plan, np.column_stack([values - reach, values + reach]))
+    ends = expected(model, np.column_stack([values - reach, values + reach]))
     falling = ends[:, 0] > ends[:, 1]
     ends[falling] = ends[falling, ::-1]
-    return np.column_stack([in_own_units(model.plan, values), ends])
+    return np.column_stack([expected(model, values), ends])

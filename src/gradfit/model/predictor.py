@@ -17,7 +17,7 @@ from gradfit.model.coefficients import inference_for, refuse_if_absorbed
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
-from gradfit.model.relations import offsets_of
+from gradfit.model.relations import effects_of
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.conflicts import refuse
@@ -30,15 +30,17 @@ from gradfit.sources.arrays import check_features
 from gradfit.sources.frames import NoSuchColumn, NumericFrame
 from gradfit.sources.opening import READING, matching_columns, reading_for
 from gradfit.sources.scans import columns_of, respelled, types_in
+from gradfit.sources.targets import outcomes, with_outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Views, typed, weights_expression
-from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty
+from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, offset_of
 from gradfit.terms.expressions import Expression, columns_in, invertible
+from gradfit.terms.plan import OFFSET
 
 if TYPE_CHECKING:
     import polars as pl
 
-PREDICT_OPTIONS = ("confidence", "weights", "unseen", "compiled", *REREADING)
+PREDICT_OPTIONS = ("confidence", "weights", "offset", "unseen", "compiled", *REREADING)
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
@@ -59,14 +61,29 @@ class Remarks:
         return Remarks(self.problems, self.far_rows + other.far_rows, self.far_terms + other.far_terms)
 
 
+def with_offset(model: Model, options: Options) -> Model:
+    """For new rows, the option `offset` takes the place of the columns that the model's offset is made of."""
+    if options.model.offset is None:
+        if model.plan.offset == OFFSET:
+            raise InputError(f"The model's offset was given as an array, so new rows need {option('offset')} too.")
+        return model
+    if model.plan.offset is None:
+        raise InputError(f"{option('offset')} does not apply: the model was fitted without one.")
+    if isinstance(options.model.offset, str):
+        raise InputError(f"For new rows, {option('offset')} takes numbers. Without it, their own columns give it.")
+    return replace(model, plan=replace(model.plan, offset=OFFSET))
+
+
 class Predictor:
     """Predicts batch by batch, and keeps count of the rows that it could not."""
 
     def __init__(self, model: Model, options: Options, interval: str | None, residuals: bool = False) -> None:
         """With `residuals`, a table's rows get one more column, last: their target less their prediction."""
+        model = with_offset(model, options)
         self.model = averaging_model(model) if options.prediction.unseen == "average" else model
         self.options, self.interval = options, interval
         self.targets = columns_in(model.plan.target) if residuals else []
+        self._offsets = numbers.vector(0.0 if (given := options.model.offset) is None else given, "offset", None)
         self.notes: list[Note] = []
         self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
         if interval is not None:
@@ -125,21 +142,26 @@ class Predictor:
         return weights_expression(given, table) or table.resolve(given)
 
     def _values(
-        self, columns: Columns, x: Matrix, weights: Floats | None, exempt: Mask | None
+        self, columns: Columns, x: Matrix, weights: Floats | None, offset: Floats | None, exempt: Mask | None
     ) -> tuple[Floats, dict[int, str], Mask | None]:
         """The predictions, the reason for each row that the model does not determine, and the cells far outside."""
         model, options = self.model, self.options
         far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
-        offsets, problems = offsets_of(model, columns, x, exempt, options.prediction.unseen == "average")
+        effects, problems = effects_of(model, columns, x, exempt, options.prediction.unseen == "average")
         confidence = options.evaluation.confidence if "confidence" in options.given else None
-        return predictions(model, x, self.interval, confidence, weights, offsets), problems, far
+        return (
+            predictions(model, x, self.interval, confidence, weights, offset if effects is None else effects),
+            problems,
+            far,
+        )
 
     @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns)
+        offset = offset_of(model.plan, columns, faults)
         exempt = faulty(faults, len(columns)) if faults else None
-        values, problems, far = self._values(columns, x, None if weights is None else weights[rows], exempt)
+        values, problems, far = self._values(columns, x, None if weights is None else weights[rows], offset, exempt)
         out[rows] = values
         for fault in faults:
             if fault.kind != "averaged":
@@ -162,6 +184,9 @@ class Predictor:
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
         most = max(64, _SPAN_CELLS // (1 + entries_per_row(plan, columns.matrix)))
         most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
+        if plan.offset == OFFSET:
+            offsets = self._offsets.take(columns.numbers, mode="clip")
+            columns = replace(columns, named={**columns.named, OFFSET: offsets})
         if weights is not None:
             numbers.check_length(len(weights) if len(weights) > 1 else len(columns), "weights", len(columns))
             weights = np.broadcast_to(weights, len(columns))
@@ -193,6 +218,7 @@ class Predictor:
         if not x.shape[0]:
             return np.empty((0, 3 if self.interval else 1))
         check_features(plan, x)
+        self._check_offsets(x.shape[0])
         columns = Columns(
             {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
         )
@@ -214,7 +240,8 @@ class Predictor:
             return None
         with suppress(NoSuchColumn):
             if (frame := NumericFrame.of(data)) is not None:
-                columns = frame.select(plan.features, self.targets, plan.keys)
+                columns = frame.select(plan.features, [*self.targets, *plan.offset_columns], plan.keys)
+                self._check_offsets(len(columns))
                 values, remarks = self._of_columns(columns, None, Remarks())
                 if not remarks.problems:
                     self._count(columns, remarks)
@@ -224,7 +251,8 @@ class Predictor:
     def _with_residuals(self, columns: Columns, values: Floats) -> Floats:
         if not self.targets:
             return values
-        target = self.model.plan.target
+        target, classes = self.model.plan.target, self.model.plan.classes
+        columns = with_outcomes(columns, str(target), classes) if classes else columns
         actual = computed(self.targets[0] if invertible(target) else target, columns, [])
         return np.column_stack([values, np.where(np.isfinite(actual), actual, np.nan) - values[:, 0]])
 
@@ -237,7 +265,8 @@ class Predictor:
         weighing = [] if weights is None or isinstance(weights, np.ndarray) else [weights]
         uses = [*weighing, *([where.tree] if where else [])]
         spellings = matching_columns(table, plan, [*plan.inputs, *self.targets])
-        known = respelled({name: plan.type_of(name) for name in spellings}, spellings)
+        labelled = dict.fromkeys(self.targets if plan.classes else (), tables.ColumnType("label"))
+        known = respelled({name: plan.type_of(name) for name in spellings} | labelled, spellings)
         names = [*known, *(name for use in uses for name in columns_in(use))]
         types = types_in(table, names, known, Views.of(uses), {})
         self.notes += table.notes
@@ -265,6 +294,11 @@ class Predictor:
             yield raw, self._with_residuals(columns, values), remarks.problems
         if isinstance(weights, np.ndarray) and len(weights) > 1:
             numbers.check_length(len(weights), "weights", read)
+        self._check_offsets(read)
+
+    def _check_offsets(self, rows: int) -> None:
+        if len(self._offsets) != 1:
+            numbers.check_length(len(self._offsets), "offset", rows)
 
     def frames(self, table: "tables.Table") -> Iterator["pl.DataFrame"]:
         """The input's rows with the new columns, which never take the name of an old one."""
@@ -287,7 +321,7 @@ def predict(predictor: Predictor, data: Any) -> Floats:
     if hasattr(type(data), "dask"):
         raise InputError("predict takes data in memory. On a Dask collection, pass it to map_partitions or map_blocks.")
     data = pairing.broadcast(pairing.as_named_row(data, predictor.model.plan))
-    pairing.check_indexes(data, {"weights": predictor.options.model.weights})
+    pairing.check_indexes(data, {"weights": predictor.options.model.weights, "offset": predictor.options.model.offset})
     if isinstance(data, np.ndarray) or not tables.is_table(data):
         values = predictor.of_array(data)
     elif (numeric := predictor.of_numeric_frame(data)) is not None:
@@ -307,4 +341,4 @@ def residuals(predictor: Predictor, data: Any, y: Any) -> Floats:
     refuse(predictor.options, ("where",), "needs the target in the table, and not beside it")
     pairing.check_indexes(data, {"y": y})
     predicted = predict(predictor, data)
-    return numbers.vector(y, "y", len(predicted)) - predicted
+    return numbers.vector(outcomes(y, predictor.options, predictor.model.plan)[0], "y", len(predicted)) - predicted

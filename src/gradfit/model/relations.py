@@ -83,14 +83,16 @@ def undetermined(model: Model, x: Matrix, exempt: Mask | None = None, shares: Nu
     rows = _breaks(x, _mixture(model.relations, x.shape[1]))
     rows = rows if exempt is None else rows[~exempt[rows]]
     suspects = x[rows].tocsc() if is_sparse(x) else x[rows]
+    separated = len(rows) and any(note.code == "separated-rows" for note in model.notes)
     for relation in model.relations if len(rows) else ():
         why = f"the relation by which {quoted(model.plan.names[relation.terms[0]])} was left out"
+        why += ", once the separated rows were set aside" * separated
         broken = rows[_breaks(dense(suspects[:, list(relation.terms)]), relation)]
         found = dict.fromkeys(broken.tolist(), _UNDETERMINED + why) | found
     return found
 
 
-def offsets_of(
+def effects_of(
     model: Model, columns: Columns, x: Matrix, exempt: Mask | None, averaging: bool
 ) -> tuple[Floats | None, dict[int, str]]:
     """What fixed effects add to each row's line, and the reason for each row that has no prediction."""

@@ -1,25 +1,30 @@
-"""R², RMSE and MAE on rows that the model may not have seen."""
+"""R², RMSE, MAE and a likelihood's own figures, on rows that the model may not have seen."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, finite
+from gradfit.arrays import Floats, Mask, finite
+from gradfit.descent.losses import Likelihood, Logistic, Loss
 from gradfit.errors import InputError
-from gradfit.messages import option
+from gradfit.messages import option, quoted
+from gradfit.model.deviance import Deviances
 from gradfit.model.model import Model, Score
 from gradfit.model.predict import fitted, in_own_units
-from gradfit.model.relations import offsets_of
+from gradfit.model.relations import effects_of
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments
 from gradfit.passes.stream import merge_pairwise
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
-from gradfit.sources.encoder import Encoder
+from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
+from gradfit.terms.plan import Plan
 
 
 class Errors(Struct, frozen=True):
@@ -62,11 +67,13 @@ class Scored(Struct, frozen=True):
     averaged: int = 0
     modelled: Errors | None = None  # on the model's scale
     own: Errors | None = None  # in the target's own units
+    deviances: Deviances | None = None
 
     def merge(self, other: "Scored") -> "Scored":
         modelled = merge_pairwise([self.modelled, other.modelled], Errors.merge)
         own = merge_pairwise([self.own, other.own], Errors.merge)
-        return Scored(self.rows + other.rows, self.averaged + other.averaged, modelled, own)
+        deviances = merge_pairwise([self.deviances, other.deviances], Deviances.merge)
+        return Scored(self.rows + other.rows, self.averaged + other.averaged, modelled, own, deviances)
 
     @property
     def finite(self) -> bool:
@@ -74,32 +81,55 @@ class Scored(Struct, frozen=True):
 
 
 @np.errstate(all="ignore")
-def score_block(block: Block, model: Model) -> Scored:
-    plan, rows = model.plan, len(block)
-    values = fitted(model.line, block.x) + (0.0 if block.offset is None else block.offset)
+def score_block(block: Block | None, model: Model, problems: Iterable[int] = ()) -> Scored:
+    """`problems` are the places of rows that have no prediction."""
+    if block is None or (problems and (block := block.where(_others(len(block), problems))) is None):
+        return Scored()
+    plan, loss = model.plan, model.objective.loss_function
+    eta = fitted(model.line, block.x) + (0.0 if block.offset is None else block.offset)
+    deviances = Deviances.of(block, eta, loss) if isinstance(loss, Likelihood) else None
+    values = loss.mean(eta)
     if not isinstance(plan.target, Call):
         errors = Errors.of(block, block.y, values)
-        return Scored(rows, 0, errors, errors)
+        return Scored(modelled=errors, own=errors, deviances=deviances)
     predictions = in_own_units(plan, values)
     if (sound := block.where(usable := np.isfinite(predictions))) is None:
-        return Scored(rows)
+        return Scored()
     own = Errors.of(sound, in_own_units(plan, sound.y), predictions[usable])
-    return Scored(rows, 0, Errors.of(sound, sound.y, values[usable]), own)
+    return Scored(modelled=Errors.of(sound, sound.y, values[usable]), own=own, deviances=deviances)
+
+
+def _others(count: int, places: Iterable[int]) -> Mask:
+    mask = np.ones(count, dtype=bool)
+    mask[list(places)] = False
+    return mask
+
+
+def scorable(columns: Columns, plan: Plan, weights: str | None, loss: Loss) -> Encoded:
+    """Raises an error for a target that the loss does not allow."""
+    encoded = Encoder(plan, weights).for_scoring(columns)
+    if isinstance(loss, Likelihood) and (block := encoded.block) and (refused := ~loss.allows(block.y)).any():
+        row = int(refused.argmax())
+        hint = f" Name the value that counts as 1 with {option('positive')}." * isinstance(loss, Logistic)
+        raise InputError(
+            f"The target {quoted(name_of(plan.target))} is {block.y[row]:g} in "
+            f"{columns.place(columns.numbers == block.numbers[row])}, and for a {loss.name} fit it must be "
+            f"{loss.targets}.{hint}"
+        )
+    return encoded
 
 
 def score_columns(columns: Columns, model: Model, weights: str | None, averaging: bool) -> Scored:
     """With `averaging`, the model is one that gives a new level the mean effect."""
-    rows, block, unseen = Encoder(model.plan, weights).for_scoring(columns)
-    if block is not None:
-        if model.absorbed is not None:
-            columns = columns.where(np.isin(columns.numbers, block.numbers))
-        offsets, problems = offsets_of(model, columns, block.x, unseen, averaging)
-        known = np.ones(len(block), dtype=bool)
-        known[list(problems)] = False
-        block = replace(block, offset=offsets).where(known)
+    rows, block, unseen = scorable(columns, model.plan, weights, model.objective.loss_function)
     if block is None:
         return Scored(rows)
-    return replace(score_block(block, model), rows=rows, averaged=0 if unseen is None else int(unseen[known].sum()))
+    if model.absorbed is not None:
+        columns = columns.where(np.isin(columns.numbers, block.numbers))
+    effects, problems = effects_of(model, columns, block.x, unseen, averaging)
+    scored = score_block(block if effects is None else replace(block, offset=effects), model, problems)
+    averaged = 0 if unseen is None else int(unseen[_others(len(block), problems)].sum())
+    return replace(scored, rows=rows, averaged=averaged)
 
 
 def score_of(model: Model, scored: Scored) -> Score:
@@ -113,7 +143,7 @@ def score_of(model: Model, scored: Scored) -> Score:
     if not scored.finite:
         raise InputError("The errors on these rows are too large to square. Check the rows for an extreme value.")
     transformed = isinstance(plan.target, Call) and invertible(plan.target)
-    return Score(
+    score = Score(
         own.r_squared(centered),
         own.rmse,
         finite(own.sizes / own.target.weight),
@@ -126,3 +156,5 @@ def score_of(model: Model, scored: Scored) -> Score:
         modelled.rmse if transformed else None,
         scored.averaged,
     )
+    loss: Any = model.objective.loss_function
+    return score if scored.deviances is None else replace(score, **scored.deviances.figures(loss))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from gradfit.descent.losses import ResidualLoss
+from gradfit.descent.losses import LOSSES, Likelihood, Logistic, ResidualLoss
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
@@ -135,6 +135,9 @@ class Options:
         changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
         if ("l1" in given or "l2" in given) and "learning_rate" in given and not given.get("standardize"):
             changed["objective"] = {"penalty_scale": "raw"}  # a textbook run penalizes what it descends on
+        loss = LOSSES.get(given.get("loss", ""))
+        if loss and issubclass(loss, Likelihood) and loss is not Logistic:  # real counts are overdispersed
+            changed.setdefault("evaluation", {"std_errors": "hc1"})
         for name, value in given.items():
             changed.setdefault(_GROUP_OF[name], {})[name] = value
         groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}

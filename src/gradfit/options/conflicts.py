@@ -41,6 +41,8 @@ def check_conflicts(options: Options) -> None:
         _check_descent(options)
     if not options.given.isdisjoint(_OBJECTIVE):
         _check_objective(options)
+    if options.objective.loss != "logistic":
+        refuse(options, ("positive",), f"applies only with {option('loss', 'logistic')}")
     _check_evaluation(options)
 
 
@@ -59,7 +61,7 @@ def _check_absorb(options: Options) -> None:
     refuse(options, (*textbook, *_TEXTBOOK_SETTINGS, "shuffle"), f"{lead}, which needs the automatic descent")
     penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
     robust = ["loss"] * (not objective.loss_class.quadratic)
-    refuse(options, (*penalties, *robust), f"{lead}, which needs plain least squares")
+    refuse(options, (*penalties, *robust, "offset"), f"{lead}, which needs plain least squares")
     refuse(options, ("holdout", "folds"), f"{lead}: rows that are held out often have levels that the others lack")
     refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
     refuse(options, ["intercept"] * (not options.model.intercept), f"{lead}: the effects include an intercept")
@@ -127,13 +129,17 @@ def _check_evaluation(options: Options) -> None:
         refuse(options, ("std_errors", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
         if not (evaluation.folds or evaluation.holdout or objective.searched):
             refuse(options, ("cluster",), f"{reason}, or else {option('folds')} or {option('holdout')} to keep whole")
-        if not objective.loss_class.quadratic and evaluation.keep_summary:
+        robust = issubclass(objective.loss_class, ResidualLoss) and not objective.loss_class.quadratic
+        if robust and evaluation.keep_summary:
             refuse(options, ("keep_summary",), f"has nothing to keep with {option('loss', objective.loss)} and {cause}")
     elif not objective.loss_class.quadratic:
         reason = f"cannot be combined with {option('loss', objective.loss)}: it needs least squares"
         refuse(options, ["diagnostics"] * evaluation.diagnostics, reason)
-        if evaluation.std_errors in ("classical", "hc2", "hc3"):
-            refuse(options, ("std_errors",), f"{evaluation.std_errors} {reason}. Use hc1, hac or cluster")
+        kinds = [*["classical"] * (not issubclass(objective.loss_class, ResidualLoss)), "hc1", "hac", "cluster"]
+        if evaluation.std_errors not in kinds:
+            refuse(
+                options, ("std_errors",), f"{evaluation.std_errors} {reason}. Use {', '.join(kinds[:-1])} or cluster"
+            )
     if evaluation.std_errors != "hac":
         refuse(options, ("lags",), f"applies only with {option('std_errors', 'hac')}")
     if evaluation.std_errors == "cluster" and evaluation.cluster is None:

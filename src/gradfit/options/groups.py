@@ -29,6 +29,8 @@ class ModelOptions:
     degree: int = _option(whole(1, limits.DEGREE), "N", "Add the powers of each numeric feature up to N.", 1)
     intercept: bool = _option(switch, "", "Fit an intercept (the default).", True)
     weights: Any = _option(values.column, "NAME", "A column of precision weights, or an expression such as 1/sd^2.")
+    offset: Any = _option(values.column, "NAME", "A column or an expression, such as log(years), whose slope is 1.")
+    positive: str | None = _option(text, "LABEL", "For a logistic fit: which of the target's two labels counts as 1.")
     baseline: tuple[tuple[str, str], ...] = _option(
         values.levels, "LEVELS", "The level that a category's others are measured against, as in zone=south.", ()
     )

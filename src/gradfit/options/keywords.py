@@ -31,6 +31,8 @@ class ModelKeywords(TypedDict, total=False):
     degree: int | None
     intercept: bool | None
     weights: str | ArrayLike | None
+    offset: str | ArrayLike | None
+    positive: str | int | None
     baseline: str | Mapping[str, Any] | None
     missing: Literal["auto", "drop", "fill", "error"] | None
 
@@ -139,6 +141,7 @@ class CheckKeywords(ReadingKeywords, total=False):
     formula: str | int | None
     degree: int | None
     intercept: bool | None
+    positive: str | int | None
     baseline: str | Mapping[str, Any] | None
     missing: Literal["auto", "drop", "fill", "error"] | None
 
@@ -168,17 +171,17 @@ class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=Fa
 class PredictKeywords(RereadingKeywords, PredictionKeywords, total=False):
     confidence: float | None
     weights: str | ArrayLike | None
+    offset: str | ArrayLike | None
     compiled: bool | None
 
 
 class ResidualsKeywords(RereadingKeywords, PredictionKeywords, total=False):
-    pass
+    offset: str | ArrayLike | None
 
 
-class ScoreKeywords(RereadingKeywords, PredictionKeywords, total=False):
+class ScoreKeywords(RereadingKeywords, PredictionKeywords, MachinesKeywords, total=False):
     weights: str | ArrayLike | None
-    threads: int | None
-    dask: Any
+    offset: str | ArrayLike | None
 
 
 class UpdateKeywords(RereadingKeywords, MachinesKeywords, total=False):

@@ -26,10 +26,11 @@ from gradfit.sources.keys import Keys
 from gradfit.sources.pairing import name_of
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select
+from gradfit.sources.targets import outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extents import Extent, extents_of, merged_extents
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import OFFSET, Plan
 from gradfit.terms.planning import check_width, weightless_rows
 
 _TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", *names_in("panel", "reading"))
@@ -122,13 +123,16 @@ def array_source(data: Any, y: Any, options: Options, threads: int, client: Any,
         raise InputError("Arrays need a target: fit(X, y). A path or a data frame can name one with target=.")
     refuse(options, _TABULAR, "applies to tables, and X is an array. Pass a path or a data frame")
     weights, clusters = options.model.weights, [*by_role(options.evaluation.cluster).values()]
-    if any(isinstance(values, str) for values in (weights, *clusters)):
-        raise InputError(f"With arrays, {option('weights')} and {option('cluster')} are arrays too, not names.")
+    offset = options.model.offset
+    if any(isinstance(values, str) for values in (weights, offset, *clusters)):
+        raise InputError(
+            f"With arrays, {option('weights')}, {option('offset')} and {option('cluster')} are arrays too, not names."
+        )
     columns: Columns | Stream[Columns]
     if hasattr(data, "dask"):
         x = dask_matrix(data)
-        plan = _plan(data, y, x, options, trained)
-        columns = array_chunks([x, y, weights, *clusters], partial(_columns, plan), client)
+        plan, y = _plan(data, y, x, options, trained)
+        columns = array_chunks([x, y, weights, offset, *clusters], partial(_columns, plan), client)
     else:
         refuse(options, ("dask",), "applies to files and Dask collections, and X is in memory")
         x = numbers.feature_matrix(data)
@@ -136,25 +140,29 @@ def array_source(data: Any, y: Any, options: Options, threads: int, client: Any,
             raise InputError("X and y have no rows.")
         if options.model.degree > 1 and is_sparse(x):
             raise InputError(f"{option('degree')} cannot be combined with a sparse matrix. Add the powers to it.")
-        plan = _plan(data, y, x, options, trained)
+        plan, y = _plan(data, y, x, options, trained)
         clusters = [numbers.cluster_codes(way, x.shape[0]) for way in clusters]
-        columns = _columns(plan, x, y, weights, *clusters, start=0)
+        columns = _columns(plan, x, y, weights, offset, *clusters, start=0)
     weighing = None if weights is None else _weights_name(plan)
     return ArraySource(plan, columns, x.shape[0], weighing, threads, compiled=options.machines.compiled)
 
 
-def _plan(data: Any, y: Any, x: Any, options: Options, trained: Plan | None) -> Plan:
+def _plan(data: Any, y: Any, x: Any, options: Options, trained: Plan | None) -> tuple[Plan, Any]:
+    """With y as numbers."""
+    targets, classes = outcomes(y, options, trained)
     if trained is not None:
         check_features(trained, x)
         if len(columns_in(trained.target)) > 1:
             raise InputError("This model's target is made of several columns, so it needs a table that has them.")
-        return trained
+        return trained, targets
     if (width := x.shape[1]) == 0:
         raise InputError("X has no columns.")
     check_width(width * options.model.degree)
     names, target = (_name(data, "x"),) if width == 1 else _numbered(width), _name(y, "y")
     target = unused_name("target", names) if target in names else target
-    return Plan.of_numbers(names, target, options.model.degree, options.model.intercept)
+    plan = Plan.of_numbers(names, target, options.model.degree, options.model.intercept)
+    offset = None if options.model.offset is None else OFFSET
+    return replace(plan, offset=offset, classes=classes) if offset or classes else plan, targets
 
 
 @lru_cache(maxsize=8)
@@ -174,17 +182,21 @@ def check_features(plan: Plan, x: Any) -> None:
     """An array's columns stand for the plan's features, in their order."""
     if plan.keys or len(plan.numbers) < len(plan.features) or plan.levels:
         raise InputError("This model has categories, so it needs named columns: a data frame, a dict or a file.")
+    if plan.offset_columns:
+        raise InputError(f"This model's offset is made of columns, so with an array it needs {option('offset')}.")
     if x.shape[1] != len(plan.features):
         raise InputError(
             f"The model has {counted(len(plan.features), 'feature')}, and X has {counted(x.shape[1], 'column')}."
         )
 
 
-def _columns(plan: Plan, x: Any, y: Any, weights: Any, *clusters: Any, start: int) -> Columns:
+def _columns(plan: Plan, x: Any, y: Any, weights: Any, offset: Any, *clusters: Any, start: int) -> Columns:
     named = {columns_in(plan.target)[0]: numbers.vector(y, "y", x.shape[0])}
     if weights is not None:
         named[_weights_name(plan)] = weights = numbers.vector(weights, "weights", x.shape[0])
         numbers.check_weights(weights, start)
+    if offset is not None:
+        named[OFFSET] = numbers.vector(offset, "offset", x.shape[0])
     rows = range(start, start + x.shape[0])
     columns = Columns(named, rows, matrix=x, features=plan.features, clusters=keys_of(clusters))
     if not plan.plain or not isinstance(plan.target, str):  # a function would hide the cell that is at fault

@@ -42,10 +42,10 @@ def dask_matrix(data: Any) -> Any:
 
 
 def array_chunks(arrays: list[Any], columns: Callable[..., Columns], client: Any) -> Stream[Columns]:
-    """Of X, y, the weights and the clusters. `columns` takes a chunk of each, and the position of its first row."""
+    """Of X, y, the weights, the offset and the clusters. `columns` takes a chunk of each, and where it starts."""
     x, *others = arrays
     chunks = [x.to_delayed().ravel()]
-    for role, values in zip(("y", "weights", "cluster", "cluster"), others, strict=False):
+    for role, values in zip(("y", "weights", "offset", "cluster", "cluster"), others, strict=False):
         if values is None:
             chunks.append([None] * len(chunks[0]))
         else:

@@ -10,7 +10,7 @@ from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.passes.block import Block
 from gradfit.terms.columns import Columns
-from gradfit.terms.encode import Fault, computed, design_matrix, faulty
+from gradfit.terms.encode import Fault, computed, design_matrix, faulty, offset_of
 from gradfit.terms.plan import Plan
 from gradfit.terms.tally import usable
 
@@ -41,7 +41,7 @@ class Encoder(Struct, frozen=True):
         block, faults = self._block(columns)
         if not faults:
             return block
-        unplanned = faulty([fault for fault in faults if fault.kind != "undefined"], len(block))
+        unplanned = faulty([fault for fault in faults if fault.kind not in ("undefined", "offset")], len(block))
         for fault in faults:
             if (rows := fault.rows & ~unplanned).any():
                 raise Fault(fault.kind, rows, fault.of).error(columns)
@@ -59,5 +59,6 @@ class Encoder(Struct, frozen=True):
     def _block(self, columns: Columns) -> tuple[Block, list[Fault]]:
         x, faults = design_matrix(self.plan, columns)
         y = np.ascontiguousarray(computed(self.plan.target, columns, faults))
+        offset = offset_of(self.plan, columns, faults)
         weights = None if self.weights is None else np.ascontiguousarray(columns[self.weights])
-        return Block(x, y, columns.positions, weights, columns.clusters, self.compiled), faults
+        return Block(x, y, columns.positions, weights, columns.clusters, self.compiled, offset), faults

@@ -23,10 +23,11 @@ from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import Source
 from gradfit.sources.tables import TableSource
+from gradfit.sources.targets import Classes, outcomes
 from gradfit.terms.conditions import Condition, weights_expression
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import OFFSET, Plan
 from gradfit.terms.planning import check_names, plan_of_numbers
 from gradfit.terms.request import Request, read_request
 from gradfit.terms.roles import doubts, named_like_id
@@ -58,6 +59,7 @@ def open_source(
 ) -> Iterator[Source]:
     """With a `trained` plan, the data are further rows for that model."""
     given = {"y": y, "weights": options.model.weights, **clusters.by_role(options.evaluation.cluster)}
+    given["offset"] = None if isinstance(options.model.offset, str) else options.model.offset
     given = {role: value for role, value in given.items() if value is not None}
     pairing.check_indexes(data, given)
     with ExitStack() as stack:
@@ -75,7 +77,7 @@ def open_source(
         if y is not None:
             refuse(options, ("target", "formula"), "names the target, and so does y. Use one of them")
         if trained is None and options.model.features is None:
-            given |= pairing.own_names(data, given)
+            given |= pairing.own_names(data, {role: values for role, values in given.items() if role != "offset"})
         source = None
         with suppress(NoSuchColumn):
             source = _numeric_frame(data, given, options, threads, trained)
@@ -95,16 +97,21 @@ def _request(
         for role, value in given.items()
         if isinstance(value, str)
     }
-    beside = {}
+    beside, classes = {}, Classes()
     for role in [role for role in given if role not in names]:
         own = pairing.name_of(given[role]) if role == "y" else None
         if role == "y" and trained is not None:
             names[role] = columns_in(trained.target)[0]
+        elif role == "offset":
+            names[role] = OFFSET
         elif isinstance(given[role], pairing.InPlaceOf):
             names[role], given = given[role].name, given | {role: given[role].values}
         else:
             names[role] = unused_name(own or role, {*table.columns, *names.values()})
-        beside[names[role]] = role, given[role]
+        values = given[role]
+        if role == "y":
+            values, classes = outcomes(values, options, trained)
+        beside[names[role]] = role, values
     if trained is not None:
         request = Request.for_plan(trained, names.get("weights"))
     else:
@@ -113,14 +120,14 @@ def _request(
     if weights_of is not None or where is not None:
         condition = None if where is None else Condition.of(where, table)
         request = replace(request, weights_of=weights_of, where=condition)
-    return request, beside
+    return replace(request, classes=classes), beside
 
 
 def _numeric_frame(
     data: Any, given: dict[str, Any], options: Options, threads: int, trained: Plan | None
 ) -> Source | None:
     """The frame as arrays, if it has only numbers, none of them missing, and no column whose role is in doubt."""
-    if options.given.intersection((*READING, "dask")) or (trained is not None and not trained.numeric):
+    if options.given.intersection((*READING, "dask", "positive")) or (trained is not None and not trained.numeric):
         return None
     if (frame := NumericFrame.of(data)) is None:
         return None

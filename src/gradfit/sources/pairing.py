@@ -69,7 +69,9 @@ def _column_names(data: Any) -> list[Any]:
 
 def _with_values(data: Any, values: Any) -> str | None:
     """The frame's column that holds these values. Only one whose first cell agrees is compared."""
-    if (library := frame_library(data)) is None or not 0 < len(cells := numbers.vector(values, "y", None)) == len(data):
+    if (library := frame_library(data)) is None or np.asarray(values).dtype.kind not in "fiub":
+        return None
+    if not 0 < len(cells := numbers.vector(values, "y", None)) == len(data):
         return None
     if library == "pandas":
         first = data.iloc[0].tolist()
@@ -101,7 +103,7 @@ def _monotone(column: Any, given: Any) -> bool:
 
 
 def as_column(role: str, values: Any) -> Any:
-    """y, the weights or the clusters, checked, as one more column of a table."""
+    """y, the weights, the offset or the clusters, checked, as one more column of a table."""
     if role.endswith("cluster"):
         return numbers.cluster_codes(values, None).astype(float)
     column = numbers.vector(values, role, None)

@@ -1,6 +1,8 @@
 """Rows from a table: a small one is held in memory, and a large one is read afresh for each pass."""
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -22,6 +24,7 @@ from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select, select_rows
+from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
@@ -52,15 +55,45 @@ class TableSource(Source):
         fixed |= dict.fromkeys(set(request.weighing) - views.labels - fixed.keys(), ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
+        self._classes = Classes()  # of a target that is read as labels
+        if not request.classes and (options.model.positive or (request.trained and request.trained.classes)):
+            if not isinstance(request.target, str):
+                refuse(options, ("positive",), "needs a target that is one column")
+            fixed[str(request.target)] = ColumnType("label")
+            views.numbers.discard(str(request.target))
         if request.keys and request.trained is None and isinstance(scan, LocalScan):
             scan.hold = True
         self._types = self._rereading(lambda: scan.types(list(dict.fromkeys([*names, *tested])), fixed, views))
         scan.where = request.where
+        if self._has_classes(target := request.target):
+            trained = request.trained
+            self._classes = trained.classes if trained else self._rereading(lambda: self._classes_of(str(target)))
+            self._request = replace(request, classes=self._classes)
+
+    def _has_classes(self, target: Expression) -> bool:
+        if not isinstance(target, str) or target not in self._types:
+            return False
+        column, trained = self._types[target], self._request.trained
+        if trained is not None:
+            return bool(trained.classes)
+        return self._options.objective.loss == "logistic" and column.is_category and not column.boolean
+
+    def _classes_of(self, name: str) -> Classes:
+        """The first rows nearly always show both. A third is refused when it is met."""
+        self._types[name] = ColumnType("label", levels=self._types[name].levels)
+        counts = self.selected(None, ()).map(partial(counts_in, name=name))
+        if len(found := counts.head().fold(operator.add) or Counter()) != 2 or self._scan.small:
+            found = counts.fold(operator.add) or Counter()
+        return classes_of(name, found, self._types[name].levels, self._options)
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
             for name in Views.of([self._request.target]).numbers:
-                if name in self._types and self._types[name].kind == "label":
+                if (
+                    name in self._types
+                    and self._types[name].kind == "label"
+                    and not self._has_classes(self._request.target)
+                ):
                     self._types[name] = self._as_target(name, self._types[name])
             try:
                 return attempt()
@@ -79,7 +112,9 @@ class TableSource(Source):
         labels = self._scan.spans({name: column}, 1000).head().map(partial(_some_labels, name=name))
         raise InputError(
             f"The target must be a number, and {quoted(name)} holds labels such as "
-            f"{listed(map(quoted, labels.fold(lambda first, _: first) or []))}. Code them as numbers, such as 0 and 1; "
+            f"{listed(map(quoted, labels.fold(lambda first, _: first) or []))}. For two labels, use "
+            f"{option('loss', 'logistic')}. "
+            f"Code them as numbers, such as 0 and 1; "
             f"name those that mean missing with {option('na')}; or choose another {option('target')}."
         )
 
@@ -88,6 +123,8 @@ class TableSource(Source):
 
     def spans(self, most: int) -> Stream[Columns]:
         spans, request = self._scan.spans(self._types, most), self._request
+        if self._classes:
+            spans = spans.map(partial(with_outcomes, name=str(request.target), classes=self._classes))
         if request.weights_of is not None:
             expression = typed(request.weights_of, self._types)
             spans = spans.map(partial(_with_weights, name=str(request.weights), expression=expression))

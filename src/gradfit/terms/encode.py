@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.errors import InputError
-from gradfit.messages import listed, quoted
+from gradfit.messages import listed, option, quoted
 from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
@@ -21,7 +21,7 @@ from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
 class Fault(Struct, frozen=True):
     """Rows that the plan cannot encode as they are, because of one column or expression."""
 
-    kind: str  # "missing", "unseen", "averaged" (an unseen level, taken as the average one) or "undefined"
+    kind: str  # "missing", "unseen", "averaged" (an unseen level, taken as the average one), "undefined" or "offset"
     rows: Mask
     of: Expression
 
@@ -38,6 +38,8 @@ class Fault(Struct, frozen=True):
         hint = (
             " For a column with zeros, use log1p()." if isinstance(self.of, Call) and self.of.function == "log" else ""
         )
+        if self.kind == "offset":
+            hint = f" Every row needs an offset. Leave such rows out with {option('where')}."
         return InputError(
             f"{quoted(name_of(self.of))} is not a finite number in {given.place(self.rows)}, where {cells}.{hint}"
         )
@@ -91,6 +93,15 @@ def _filled(plan: Plan, given: Columns, faults: list[Fault]) -> Columns:
         if name in labels and plan.missing == "fill":
             labels[name] = given.labels_of(name).filled(MISSING_LEVEL)
     return replace(given, named=named, labels=labels) if given.gaps and plan.missing == "fill" else given
+
+
+def offset_of(plan: Plan, columns: Columns, faults: list[Fault]) -> Floats | None:
+    if plan.offset is None:
+        return None
+    values = np.ascontiguousarray(evaluate(plan.offset, columns))
+    if not (finite := np.isfinite(values)).all():
+        faults.append(Fault("offset", ~finite, plan.offset))
+    return values
 
 
 def computed(expression: Expression, columns: Columns, faults: list[Fault]) -> Floats:

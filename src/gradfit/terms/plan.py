@@ -16,6 +16,7 @@ from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 
 INTERCEPT = "(Intercept)"
+OFFSET = "(offset)"  # the column of an offset that is given as an array
 MISSING_LEVEL = "(missing)"
 AVERAGE_LEVEL = "\0"  # stands for any level that the training rows lacked; no saved plan has it
 
@@ -56,6 +57,8 @@ class Plan(Struct, frozen=True, dict=True):
     baselines: dict[str, str] = {}  # those that the user chose
     absorbed: tuple[tuple[str, ...], ...] = ()  # the column, or the combination of them, of each set of fixed effects
     by: tuple[str, ...] = ()
+    offset: Expression | None = None
+    classes: tuple[str, ...] = ()  # if the target is two labels: those that count as 0 and as 1
 
     @classmethod
     @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here
@@ -92,7 +95,11 @@ class Plan(Struct, frozen=True, dict=True):
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
-        return tuple(dict.fromkeys(self.features + self.keys))
+        return tuple(dict.fromkeys(self.features + self.keys + self.offset_columns))
+
+    @property
+    def offset_columns(self) -> tuple[str, ...]:
+        return () if self.offset is None or self.offset == OFFSET else tuple(columns_in(self.offset))
 
     @cached_property
     def plain(self) -> bool:
@@ -103,7 +110,7 @@ class Plan(Struct, frozen=True, dict=True):
     def numeric(self) -> bool:
         """Whether every column is a plain number, with no code that means missing, and no mean to keep for its gaps."""
         return (
-            not self.na
+            not (self.na or self.classes)
             and self.missing != "fill"
             and all(column.kind == "number" and not (column.unit or column.labelled) for column in self.types.values())
         )

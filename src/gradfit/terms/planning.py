@@ -71,12 +71,19 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
     if request.degree > 1:
         check_width(len(products) * request.degree)
         products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
-    terms, target, reading = _coded(products, request, types), typed(request.target, types), request.reading
+    terms, target, reading = (
+        _coded(products, request, types),
+        typed(request.target, {} if request.classes else types),
+        request.reading,
+    )
+    offset = None if request.offset is None else typed(request.offset, types)
     return Plan(
         target,
         terms,
         request.intercept,
-        _types_in_use(Views.of([target, *(f.in_formula for term in terms for f in term)]), request, types)
+        _types_in_use(
+            Views.of([target, offset or 0.0, *(f.in_formula for term in terms for f in term)]), request, types
+        )
         if types
         else {},
         {},
@@ -92,6 +99,8 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
         baselines=request.baseline,
         absorbed=request.absorbed,
         by=request.by,
+        offset=offset,
+        classes=request.classes,
     )
 
 

@@ -10,11 +10,11 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.options import Options, ReadingOptions
 from gradfit.options.values import split_at
-from gradfit.terms.conditions import Condition, Views
+from gradfit.terms.conditions import Condition, Views, weights_expression
 from gradfit.terms.expressions import Call, Expression, columns_in
 from gradfit.terms.formula import Product, arithmetic, calls, expand, wrapped_in
 from gradfit.terms.parser import DOT, parse, resolver
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import OFFSET, Plan
 
 if TYPE_CHECKING:
     from gradfit.tables import Table
@@ -45,13 +45,25 @@ class Request(Struct, frozen=True):
     baseline: dict[str, str] = {}
     absorbed: tuple[Combination, ...] = ()
     by: tuple[str, ...] = ()
+    offset: Expression | None = None
+    classes: tuple[str, ...] = ()  # those of a target that was given as labels, beside the table
     determined: tuple[frozenset[str], ...] = ()  # for each set of effects, the features that are constant in its levels
 
     @classmethod
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
         columns = Call("+", plan.features), (), frozenset(plan.features), frozenset[str](), frozenset[str]()
         rules = plan.intercept, 1, plan.missing, plan.label_case
-        return cls(plan.target, *columns, *rules, weights, (), ReadingOptions(), trained=plan, absorbed=plan.absorbed)
+        return cls(
+            plan.target,
+            *columns,
+            *rules,
+            weights,
+            (),
+            ReadingOptions(),
+            trained=plan,
+            absorbed=plan.absorbed,
+            offset=plan.offset,
+        )
 
     def products(self, others: Sequence[str], categories: Container[str] = ()) -> list[Product]:
         if self.right == DOT:
@@ -67,14 +79,16 @@ class Request(Struct, frozen=True):
         """What the uses of the columns take them for. A feature's bare name takes its column as it comes."""
         factors = (factor for term in self.products(()) for factor in term if isinstance(factor, Call))
         weights = [self.weights_of or self.weights] if self.weights else []
-        views = Views.of([self.target, *factors, *weights, *([self.where.tree] if self.where else [])])
+        views = Views.of(
+            [self.target, self.offset or 0.0, *factors, *weights, *([self.where.tree] if self.where else [])]
+        )
         views.labels.update(self.ids if self.trained is None else ())
         return views
 
     @property
     def is_arithmetic(self) -> bool:
         """Whether the target and the terms take only numbers, and so need no tally to be planned."""
-        return not Views.of([self.target, self.right]).labels
+        return not Views.of([self.target, self.right, self.offset or 0.0]).labels
 
     @property
     def ids(self) -> list[str]:
@@ -84,7 +98,7 @@ class Request(Struct, frozen=True):
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *self.weighing, *self.ids]
+        return [*columns_in(self.target), *self.weighing, *self.ids, *columns_in(self.offset or 0.0)]
 
     @property
     def keys(self) -> list[str]:
@@ -110,7 +124,11 @@ def read_request(
     absorbed = combinations_in(options.panel.absorb, table)
     by = tuple(dict.fromkeys(map(table.resolve, options.panel.by)))
     keys = {name for names in (*absorbed, by) for name in names}
-    excluded = {*map(table.resolve, model.exclude), *table.index, weights, *clusters, *keys}
+    offset = model.offset if model.offset is None else OFFSET
+    if isinstance(model.offset, str):
+        offset = weights_expression(model.offset, table) or table.resolve(model.offset)
+    taken = {*table.index, weights, *clusters, *keys, *columns_in(offset or 0.0)}
+    excluded = {*map(table.resolve, model.exclude), *taken}
     # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
     weighing = {*columns_in(weights_of or 0.0)}
     if len(set(table.columns) - excluded - weighing) < 2 - (target is not None):
@@ -123,7 +141,7 @@ def read_request(
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
     else:
-        left = target or _target(table, model.target, {weights, *weighing, *clusters, *keys, *table.index})
+        left = target or _target(table, model.target, taken | weighing)
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
     wrapped = wrapped_in(right)
     excluded |= wrapped
@@ -158,6 +176,7 @@ def read_request(
         baseline=baseline,
         absorbed=absorbed,
         by=by,
+        offset=offset,
     )
 
 

@@ -62,8 +62,12 @@ def coefficient_table(model: Model, shown: Indexes, caption: str = "") -> Table:
         tail = 50 * (1 - model.inference.confidence)
         tests = [list(columns)[3], "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]  # t or z comes first
         header += ["Std. error", *([] if model.quality.exact else tests)]
-    rows = [_row(*(column[place] for column in columns.values())) for place in shown - (not model.plan.intercept)]
-    return Table(header, [row[: len(header)] for row in rows], caption)
+    places, ratios = shown - (not model.plan.intercept), columns.pop("ratio", None)
+    rows = [_row(*(column[place] for column in columns.values()))[: len(header)] for place in places]
+    if ratios is not None:
+        header.append("Odds ratio" if model.objective.loss == "logistic" else "Rate ratio")
+        rows = [[*row, number(ratios[place], 4)] for row, place in zip(rows, places, strict=True)]
+    return Table(header, rows, caption)
 
 
 def _row(term: str, value: float, error: float, t: float, p: float, lower: float, upper: float) -> list[str]:
@@ -80,7 +84,7 @@ def _digits(value: float, error: float) -> int:
 def rounding_miss(model: Model, digits: int) -> float:
     """By how much a prediction amid the data would be off. 0 unless large terms cancel, so that the miss would show."""
     line = model.line
-    typical = model.quality.rmse or 0.0
+    typical = model.quality.rmse or float(model.objective.is_likelihood)
     terms = np.append(1.0, line.center)
     with np.errstate(all="ignore"):
         if not _CANCELLING * (abs(line.level) + typical) < np.abs(terms * line.parameters).sum() < np.inf:

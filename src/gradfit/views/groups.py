@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, unused_name
+from gradfit.model.coefficients import figures_of
 from gradfit.model.groups import Groups
-from gradfit.records import replace
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT
 from gradfit.views.layout.document import Document, Notes, Table
@@ -17,29 +16,25 @@ from gradfit.views.printout import rows_words
 
 _MOST_GROUPS = 30
 _MOST_TERMS = 6
-_FIGURES = ("coefficient", "std_error", "t", "p", "lower", "upper")
 
 
-def _figures(groups: Groups) -> tuple[Floats, Floats]:
-    """`_FIGURES` for each group and parameter, and each group's R². NaN where there is none."""
-    stack, size = groups.stack, groups.shared.plan.width + 1
-    figures, r_squared = np.full((len(_FIGURES), len(groups.levels), size), np.nan), np.full(len(groups.levels), np.nan)
+def _figures(groups: Groups) -> tuple[dict[str, Floats], Floats]:
+    """The figures of each group's parameters, and each group's R². NaN where there is none."""
+    stack, count, plan = groups.stack, len(groups.levels), groups.shared.plan
+    figures = figures_of(groups.shared, np.full((count, plan.width + 1), np.nan), None)
+    figures, r_squared = {name: own.copy() for name, own in figures.items()}, np.full(count, np.nan)
     r_squared[groups.stacked] = 1 - stack.squares / stack.total_squares
-    figures[0, groups.stacked] = stack.parameters
-    models = [([group], model) for group, model in groups.apart.items()]
+    found: list[tuple[Any, dict[str, Floats]]] = []
     for group, model in groups.apart.items():
-        figures[0, group], r_squared[group] = model.line.parameters, model.quality.r_squared
-        figures[1, group] = model.inference and model.inference.std_errors
-    if groups.std_errors is not None:
-        figures[1, groups.stacked] = stack.std_errors
-        for rows in np.unique(groups.rows[groups.stacked]):  # groups of one size share their t distribution
-            alike = groups.stacked[groups.rows[groups.stacked] == rows]
-            models.append((alike.tolist(), groups.model(alike[0])))
-    for places, model in models:
-        if model.inference is not None:
-            tests = tests_of(figures[0, places], replace(model.inference, std_errors=figures[1, places]))
-            figures[2:, places] = tests.t, tests.p, tests.lower, tests.upper
-    return figures[:, :, int(not groups.shared.plan.intercept) :], r_squared
+        r_squared[group] = model.quality.r_squared
+        found.append((group, figures_of(model, model.line.parameters, model.inference and model.inference.std_errors)))
+    for rows in np.unique(sizes := groups.rows[groups.stacked]):  # groups of one size share their t distribution
+        places = groups.stacked[alike := sizes == rows]
+        found.append((places, figures_of(groups.model(places[0]), stack.parameters[alike], stack.std_errors[alike])))
+    for places, own in found:
+        for name, values in own.items():
+            figures[name][places] = values
+    return {name: values[:, int(not plan.intercept) :] for name, values in figures.items()}, r_squared
 
 
 def _terms(groups: Groups) -> list[str]:
@@ -55,7 +50,7 @@ def group_columns(groups: Groups) -> dict[str, Any]:
         return [value for value in values for _ in terms]
 
     columns: dict[str, Any] = {"term": terms * count}
-    columns |= {name: values.ravel() for name, values in zip(_FIGURES, figures, strict=True)}
+    columns |= {name: values.ravel() for name, values in figures.items()}
     columns["rows"], columns["r_squared"] = groups.rows.astype(int).repeat(len(terms)), r_squared.repeat(len(terms))
     columns["problem"] = repeated(list(map(groups.problems.get, range(count))))
     keys = zip(groups.levels.columns, groups.levels.labels, strict=True)

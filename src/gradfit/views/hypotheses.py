@@ -11,7 +11,7 @@ from gradfit.model.model import Model
 from gradfit.views.layout.document import Document, Lines
 from gradfit.views.layout.shown import Shown
 from gradfit.views.numbers import number, probability
-from gradfit.views.printout import errors_kind
+from gradfit.views.printout import errors_kind, statistic_words
 from gradfit.views.tabular import Tabular
 
 
@@ -24,7 +24,7 @@ class HypothesisTest(Shown, WaldTest):
     def _document(self) -> Document:
         lines = [
             f"Test of {listed(self.restrictions)}",
-            f"F({self.df}, {self.test_df}) {number(self.f, 5)}, p {probability(self.p)}",
+            f"{statistic_words(self.f, self.df, self.test_df)}, p {probability(self.p)}",
         ]
         if self.estimate is not None:
             interval = f"{100 * self.confidence:.4g}% interval {number(self.lower)} to {number(self.upper)}"
@@ -35,7 +35,9 @@ class HypothesisTest(Shown, WaldTest):
 def anova(model: Model) -> Tabular:
     columns, inference = anova_columns(model), model.inference
     assert inference is not None
-    caption = f"Type II tests, against {counted(inference.test_df, 'degree')} of freedom."
+    caption = "Type II Wald tests. F times its degrees of freedom is χ²."
+    if inference.test_df is not None:
+        caption = f"Type II tests, against {counted(inference.test_df, 'degree')} of freedom."
     if inference.residual_sd is not None:
         caption += f" The residual sum of squares is {number(inference.residual_sd**2 * inference.residual_df)}."
     if inference.kind != "classical":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gradfit.descent.losses import Huber, Quantile
+from gradfit.descent.losses import Quantile
 from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import Inference
 from gradfit.inference.tests import tests_of
@@ -22,8 +22,9 @@ _MOST_STANDARDIZED = 21
 _AFTER_THE_TABLE = (
     *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
     *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
-    *("transformed-target", "inference-withheld", "vanishing-errors", "indefinite-covariance"),
+    *("transformed-target", "inference-withheld", "vanishing-errors", "indefinite-covariance", "binary-target"),
 )
+_METHODS = {"huber": "Huber regression", "logistic": "logistic regression", "poisson": "Poisson regression"}
 _ASKING_FOR_ERRORS = {"std_errors", "cluster", "confidence", "diagnostics"}
 
 
@@ -76,7 +77,7 @@ def _method(model: Model) -> str:
         return "penalized least squares" if model.objective.l1 or model.objective.l2 else "least squares"
     if isinstance(loss, Quantile):
         return f"quantile {loss.quantile}"
-    return "Huber regression" if isinstance(loss, Huber) else f"regression with the {loss.name} loss"
+    return _METHODS.get(loss.name, f"regression with the {loss.name} loss")
 
 
 def model_kind(model: Model) -> str:
@@ -93,7 +94,7 @@ def cost_words(model: Model) -> str:
 
 def errors_kind(inference: Inference, briefly: bool = False) -> str:
     if inference.kind == "cluster":
-        counts = " and ".join(f"{count:,}" for count in inference.clusters or [inference.test_df + 1])
+        counts = " and ".join(f"{count:,}" for count in inference.clusters or [(inference.test_df or 0) + 1])
         return f"{counts} clusters" if briefly else f"cluster-robust, over {counts} clusters"
     if inference.kind == "hac":
         return f"Newey-West, with {counted(inference.lags or 0, 'lag')}"
@@ -108,20 +109,30 @@ def _share(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.6f}" if value > -1e4 else number(value)
 
 
+def statistic_words(f: float | None, df: int, test_df: int | None) -> str:
+    return f"χ²({df}) {number(f and f * df, 5)}" if test_df is None else f"F({df}, {test_df}) {number(f, 5)}"
+
+
 def _quality(model: Model) -> Iterator[str]:
     quality = model.quality
     inference = None if quality.exact else model.inference
     scale = "" if isinstance(model.plan.target, str) else f" of {name_of(model.plan.target)}"
     r_squared = f"{r_squared_name(quality.centered)}{scale} {_share(quality.r_squared)}"
-    if inference is None or inference.residual_sd is None:
+    if model.objective.is_likelihood:
+        yield (
+            f"Deviance {number(quality.deviance)}, null deviance {number(quality.null_deviance)}, share explained "
+            f"{_share(quality.r_squared)}; log-likelihood {number(quality.log_likelihood)}"
+        )
+    elif inference is None or inference.residual_sd is None:
         yield f"{r_squared}, RMSE {number(0.0 if quality.exact else quality.rmse)}"
     else:
         yield (
             f"{r_squared}, adjusted {_share(inference.adjusted_r_squared)}, residual standard deviation "
             f"{number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
         )
+    if inference is not None and inference.aic is not None:
         criteria = f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"
-        test = f"F({inference.model_df}, {inference.test_df}) {number(inference.f_statistic, 5)}"
+        test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
         p = tests_of(model.line.parameters, inference).f_p
         yield criteria if p is None else f"{test}, p {probability(p)}; {criteria}"
     if inference is not None and (inference.kind != "classical" or inference.residual_sd is None):
@@ -145,6 +156,11 @@ def _absorbed(model: Model) -> Iterator[str]:
 def score_line(score: Score) -> str:
     label = r_squared_name(score.centered)
     text = f"{label} {_share(score.r_squared)}, RMSE {number(score.rmse)}"
+    if score.mean_deviance is not None:
+        fit = f"Mean deviance {number(score.mean_deviance)}"
+        if score.log_loss is not None:
+            fit = f"Log loss {number(score.log_loss)}, accuracy {number(score.accuracy, 4)}, AUC {_share(score.auc)}"
+        text = f"{fit}, deviance {text}"
     text += "" if score.mae is None else f", MAE {number(score.mae)}"
     text += f" on {counted(score.rows_used, 'row')} of {score.scale}"
     if score.transformed_scale is not None:

@@ -124,6 +124,7 @@ _USUAL = {"Fit": "Least squares", "Standard errors": "classical"}  # not worth a
 def _facts(model: Model, selection: Selection) -> dict[str, str]:
     quality = model.quality
     inference = model.inference
+    likelihood = model.objective.is_likelihood
     within = None if model.absorbed is None else model.absorbed.within_r_squared
     adjusted = None if inference is None else inference.adjusted_r_squared
     return {
@@ -133,7 +134,8 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         "Fixed effects": ", ".join(selection.label(":".join(names)) for names in model.plan.absorbed),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
-        r_squared_name(quality.centered): _share(quality.r_squared),
+        "Deviance explained" if likelihood else r_squared_name(quality.centered): _share(quality.r_squared),
+        "Log-likelihood": _share(quality.log_likelihood),
         "Adjusted R²": _share(adjusted),
         "Within R²": _share(within),
         **_held_out("Holdout", model.holdout),
@@ -145,6 +147,8 @@ def _held_out(name: str, score: Score | None) -> dict[str, str]:
     """Scores are in the units of the target's column, so those of `price` and of `log(price)` share their rows."""
     if score is None:
         return {}
+    if score.mean_deviance is not None:
+        return {f"{name} mean deviance": number(score.mean_deviance, 4), f"{name} AUC": _share(score.auc)}
     return {
         f"{name} {r_squared_name(score.centered)} of {score.scale}": _share(score.r_squared),
         f"{name} RMSE of {score.scale}": number(score.rmse, 4),

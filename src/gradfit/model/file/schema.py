@@ -52,6 +52,7 @@ class SavedColumnType(Struct):
     unit: str | None = None
     first_year: int | None = None
     labelled: bool = False
+    plain: bool = True
 
 
 class SavedPlan(Struct):
@@ -72,6 +73,8 @@ class SavedPlan(Struct):
     absorbed: tuple[tuple[str, ...], ...] = ()
     by: tuple[str, ...] = ()
     baselines: dict[str, str] = {}
+    offset: SavedExpression | None = None
+    classes: tuple[str, ...] = ()
 
 
 class SavedQuality(Struct):
@@ -82,6 +85,9 @@ class SavedQuality(Struct):
     rmse: float | None
     exact: bool
     weighted: bool
+    deviance: Size | None = None
+    null_deviance: Size | None = None
+    log_likelihood: float | None = None
 
 
 class SavedDescent(Struct):
@@ -126,7 +132,7 @@ class SavedInference(Struct):
     confidence: Share
     std_errors: GappedVector
     residual_df: PositiveCount
-    test_df: PositiveCount
+    test_df: PositiveCount | None
     model_df: Count
     residual_sd: Spread | None
     adjusted_r_squared: float | None
@@ -148,7 +154,11 @@ class SavedScore(Struct):
     transformed_scale: str | None
     transformed_r_squared: float | None
     transformed_rmse: float | None = None
-    rows_averaged: int = 0
+    rows_averaged: Count = 0
+    mean_deviance: float | None = None
+    log_loss: float | None = None
+    accuracy: float | None = None
+    auc: float | None = None
 
 
 class SavedInfluentialRow(Struct):
