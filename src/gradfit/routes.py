@@ -5,8 +5,10 @@ A route changes the speed, and never the answer: tests/solvers/test_routes.py se
 
 from typing import Literal, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 
+from gradfit.descent.penalty import Penalty
 from gradfit.options import ObjectiveOptions, Options
 
 Route: TypeAlias = Literal["summary", "rows", "matrix-free"]
@@ -23,6 +25,10 @@ LITERAL_CELLS = 5000  # a textbook step on the rows is as quick as on the summar
 COSTLY_QR = 1e8  # rows × terms²: from here a QR pass takes longer than eigenvectors and a check of them
 WOODBURY_ROWS = 2000  # the products of so many rows are factored in the time of a few dozen passes
 WOODBURY_CELLS = 30_000_000  # the most that sparse rows are filled in for that: 240 MB
+SLIGHT_RIDGE = (
+    1e-4  # of a column's variance: under less, conjugate gradients need about as many steps as there are rows
+)
+MOST_SUSPECTS = 500  # columns that a matrix-free fit gives a QR pass, to find which of them are collinear
 SAMPLE_ROWS_A_TERM = 30  # with so many, a sample's Hessian makes each gradient step gain about a digit
 SAMPLED_CELLS = 200_000  # on a smaller table, Newton steps make fewer calls and are quicker
 
@@ -63,10 +69,12 @@ class Shape(Struct, frozen=True):
         sample = max(SAMPLE_ROWS_A_TERM * (self.terms + 1), rows // 32)
         return sample if 3 * sample <= rows and not self.fits_in(SAMPLED_CELLS) else 0
 
-    @property
-    def suits_woodbury(self) -> bool:
-        few_rows = self.rows is not None and self.rows <= WOODBURY_ROWS
-        return self.in_memory and few_rows and (not self.sparse or self.fits_in(WOODBURY_CELLS))
+    def suits_woodbury(self, penalty: Penalty) -> bool:
+        """On sparse rows conjugate gradients are quicker, unless the ridge of many columns is slight."""
+        if not (penalty.ridged and self.in_memory and self.rows and self.rows <= WOODBURY_ROWS):
+            return False
+        slight = np.count_nonzero(penalty.l2[penalty.movable] <= SLIGHT_RIDGE)
+        return not self.sparse or (self.fits_in(WOODBURY_CELLS) and bool(slight > self.rows / 10))
 
 
 class Job(Struct, frozen=True):

@@ -2,14 +2,34 @@
 
 import numpy as np
 
-from gradfit.arrays import Floats, length
+from gradfit.arrays import Floats, Indexes, length
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.loop import Point, descend
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.on_rows import RowObjective
+from gradfit.passes.sample import uniform
 
 _STEPS = 20_000
 _GAIN = 1e-13
+_UNRECOVERED = 1e-6  # of a probe whose entries are about 1
+
+
+def _probe(objective: RowObjective) -> Floats:
+    return 1 + uniform(np.arange(len(objective.penalty.movable)), 0)
+
+
+def flat_terms(objective: RowObjective) -> Indexes:
+    """Those that take part in a flat direction, counted from 0 without the intercept."""
+    return np.flatnonzero(np.abs(flat_part(objective, _probe(objective))[1:]) > _UNRECOVERED)
+
+
+def copied_terms(objective: RowObjective) -> Indexes:
+    """Those whose product with a random prediction is another's, up to its sign."""
+    movable = np.flatnonzero(objective.penalty.movable[1:])
+    products = np.abs(objective.times(_probe(objective))[1:])[movable]
+    order = np.argsort(products)
+    close = np.flatnonzero(np.diff(products[order]) <= 1e-10 * products[order][1:])
+    return movable[np.union1d(order[close], order[close + 1])]
 
 
 def flat_part(objective: RowObjective, direction: Floats) -> Floats:

@@ -89,17 +89,6 @@ def cholesky(matrix: Floats) -> Floats | None:
         return None
 
 
-def substitute(triangle: Floats, right: Floats) -> Floats:
-    """The x with RᵀRx = `right`, by blocks. For one vector that is far less work than the inverse."""
-    x = right.copy()
-    blocks = [slice(start, start + 32) for start in range(0, len(right), 32)]
-    for rows in blocks:
-        x[rows] = np.linalg.solve(triangle[rows, rows].T, x[rows] - x[: rows.start] @ triangle[: rows.start, rows])
-    for rows in reversed(blocks):
-        x[rows] = np.linalg.solve(triangle[rows, rows], x[rows] - triangle[rows, rows.stop :] @ x[rows.stop :])
-    return x
-
-
 def _inverse(triangle: Floats) -> Floats:
     """Of an upper triangle, in place and by halves. SciPy's routine would bring a second pool of BLAS threads."""
     half = len(triangle) // 2

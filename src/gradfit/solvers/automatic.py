@@ -17,7 +17,7 @@ from gradfit.solvers.huber import huber
 from gradfit.solvers.least_squares import least_squares
 from gradfit.solvers.likelihood import maximum_likelihood
 from gradfit.solvers.matrix_free import matrix_free
-from gradfit.solvers.problems import Problem, SummaryProblem
+from gradfit.solvers.problems import MatrixFreeProblem, Problem, SummaryProblem
 from gradfit.solvers.quantile import quantile
 from gradfit.solvers.robust import RobustDescent, smooth_loss
 from gradfit.solvers.solution import Run, Separation, Solution
@@ -33,8 +33,9 @@ def find_optimum(problem: Problem, start: Floats | None = None, recorder: Record
     if isinstance(problem.loss, Likelihood):
         return maximum_likelihood(problem, start, recorder)
     start = np.zeros(problem.size) if start is None else start
-    if not isinstance(problem, SummaryProblem):
+    if isinstance(problem, MatrixFreeProblem):
         return matrix_free(problem, start, recorder)
+    assert isinstance(problem, SummaryProblem)
     design = problem.design
     if problem.loss.quadratic:
         return least_squares(problem, design, start, recorder)

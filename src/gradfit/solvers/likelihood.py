@@ -132,7 +132,7 @@ class _Descent:
         self._problem = problem
         self._recorder = recorder
         design = problem.design if isinstance(problem, SummaryProblem) else None
-        self.objective = problem.likelihood.under(design.penalty if design else problem.restrictions)
+        self.objective = problem.likelihood.under(problem.ranked_penalty)
         self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
         self.may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
         self.least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature

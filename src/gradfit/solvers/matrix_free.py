@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from gradfit.arrays import Floats, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_estimate, ridge_bound
@@ -13,35 +11,37 @@ from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point, Reason, descend
 from gradfit.descent.quadratic import Quadratic
-from gradfit.objectives.factor import cholesky, substitute
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
-from gradfit.passes.block import Block
+from gradfit.objectives.woodbury import Woodbury
 from gradfit.records import replace
 from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
-from gradfit.solvers.problems import Problem
-from gradfit.solvers.quadratic import BestMove, refine
+from gradfit.solvers.problems import MatrixFreeProblem
+from gradfit.solvers.quadratic import BestMove, newton_steps, refine
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.working_set import head_start, working_set_move
 
 _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
 _CAUTION = 100  # the least curvature seen so far may be well above the least there is
-_MOST_ROWS = 2000  # for Newton steps through the products of the rows
-_SLIGHT_RIDGE = 1e-4
-_MOST_FILLED = 30_000_000  # under such a ridge, they repay filling in so many sparse cells
 
 
-def matrix_free(problem: Problem, start: Floats, recorder: Recorder) -> Solution:
-    penalty = problem.restrictions
+def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -> Solution:
+    penalty = problem.ranked_penalty
     objective = problem.on_rows(penalty)
     start = penalty.within(start)
     if penalty.smooth:
-        rounds = _ConjugateRounds(objective, problem.tolerance, recorder)
-        if (move := _row_products_move(objective, problem.whole, recorder)) is not None:
+        rounds = _ConjugateRounds(objective, problem.tolerance, recorder, problem.rank.least_curvature)
+        move: BestMove = rounds.best_move
+        if (
+            problem.whole
+            and problem.shape.suits_woodbury(penalty)
+            and (hessian := Woodbury.of(objective, problem.whole))
+        ):
+            move = partial(newton_steps, hessian=hessian, penalty=penalty, recorder=recorder)
             for _ in range(2):  # the identity cancels a few digits, which a second step wins back
                 start = start + move(objective.at(start))[0]
-        solution = refine(objective, start, move or rounds.best_move, rounds.certify)
+        solution = refine(objective, start, move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
@@ -60,7 +60,7 @@ class _ConjugateRounds:
     objective: RowObjective
     tolerance: float
     recorder: Recorder
-    least_curvature: float = 1.0
+    least_curvature: float
     rounds: int = 0
 
     def best_move(self, point: MeasuredPoint) -> tuple[Floats, Reason]:
@@ -78,7 +78,7 @@ class _ConjugateRounds:
         rule = ConjugateGradients(1 / (1 + penalty.l2))
         end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, finished, self.recorder.moves_from(point))
         self.least_curvature = min(self.least_curvature, end.state.least_curvature)
-        self.rounds = self.rounds + 1
+        self.rounds += 1
         return end.point.theta, end.reason
 
     def certify(self, point: MeasuredPoint) -> Certificate:
@@ -89,36 +89,3 @@ class _ConjugateRounds:
             return ridge_bound(point, penalty, scaling, self.tolerance)
         slope = scaling.stretch * length(penalty.subgradient(point))
         return distance_estimate(slope, self.least_curvature / _CAUTION, scaling.size(point.theta), self.tolerance)
-
-
-def _row_products_move(objective: RowObjective, rows: Block | None, recorder: Recorder) -> BestMove | None:
-    """Newton steps for a ridge with fewer rows than terms, by Woodbury's identity.
-
-    Let Z be the standardized rows, with each column divided by the root of its ridge. In those units the Hessian is
-    I + ZᵀZ, and its inverse is I − Zᵀ(I + ZZᵀ)⁻¹Z, whose matrix has only a row for each of the table's.
-    """
-    penalty = objective.penalty
-    scaling = objective.scaling
-    if not penalty.ridged or rows is None or len(rows) > _MOST_ROWS:
-        return None
-    if rows.sparse and (len(rows) * rows.width > _MOST_FILLED or np.median(penalty.l2) > _SLIGHT_RIDGE):
-        return None
-    scale = np.divide(penalty.movable[1:], np.sqrt(penalty.l2[1:]), out=np.zeros(rows.width), where=penalty.movable[1:])
-    z = (rows.x.toarray() if rows.sparse else rows.x) - scaling.x_center
-    z *= scale / scaling.x_scale / math.sqrt(objective.weight)
-    if rows.weights is not None:
-        z *= np.sqrt(rows.weights)[:, None]
-    products = z @ z.T
-    products.flat[:: len(z) + 1] += 1.0
-    if (triangle := cholesky(products)) is None:  # the ridge is lost in the rounding
-        return None
-
-    def best_move(point: MeasuredPoint) -> tuple[Floats, Reason]:
-        gradient = penalty.subgradient(point)
-        slopes = gradient[1:] * scale
-        slopes = (substitute(triangle, z @ slopes) @ z - slopes) * scale
-        move = np.append(-gradient[0], slopes)  # centering leaves the intercept on its own
-        recorder.add_newton_step(Point(point.theta + move, point.cost + move.dot(gradient) / 2, move))
-        return move, Reason.FINISHED
-
-    return best_move

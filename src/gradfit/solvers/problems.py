@@ -6,9 +6,10 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.certificates.flat import copied_terms, flat_terms
 from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import SQUARED, Likelihood, Loss, ResidualLoss
 from gradfit.descent.penalty import Penalty
@@ -23,9 +24,9 @@ from gradfit.passes.moments import Moments
 from gradfit.passes.roles import TARGET
 from gradfit.passes.root import rooted, rooted_by_relations
 from gradfit.passes.stream import LocalStream, Stream
-from gradfit.passes.summary import Summary
+from gradfit.passes.summary import Summary, summarize
 from gradfit.records import cached_property, replace
-from gradfit.routes import Route, Shape
+from gradfit.routes import MOST_SUSPECTS, Route, Shape
 from gradfit.solvers.design import Design
 
 ILL_CONDITIONED = 3e3  # past this ‖T‖, cross-products keep too few digits for rank and standard errors
@@ -61,6 +62,32 @@ class Problem(Struct, frozen=True, dict=True):
     def aliases(self) -> tuple[Alias, ...]:
         """The terms that are left out, since earlier ones determine them."""
         return ()
+
+    @property
+    def entangled(self) -> Indexes:
+        """Terms that the data cannot tell apart, and of which none is left out."""
+        return np.zeros(0, dtype=np.int64)
+
+    @property
+    def ranked_penalty(self) -> Penalty:
+        """The `restrictions`, with the aliases held at zero too."""
+        return self.restrictions.holding(np.isin(np.arange(self.size), [alias.index for alias in self.aliases]))
+
+    @property
+    def _drops_copies(self) -> bool:
+        """A lasso on standardized columns gains nothing from a second copy of one."""
+        return self.objective.penalty_scale == "standard" and not (self.penalty.ridged or self.penalty.bounded)
+
+    def _among(self, terms: Indexes) -> tuple[list[Alias], Design]:
+        """The aliases among these terms, by a QR pass over their columns alone; and the design of those."""
+        assert self.rows is not None
+        rows = self.rows.map(partial(Block.columns, chosen=terms))
+        order = None if self.precedence is None else np.argsort(np.argsort(self.precedence)[terms])
+        summary = rows.map(summarize).reduce(Summary.merge)
+        objective = replace(self.objective, loss=SQUARED.name)
+        design = SummaryProblem(summary, rows, self.scaling.centered, objective, precedence=order).rooted_design
+        places = np.append(0, terms + 1)
+        return [Alias(int(places[a.index]), places[a.parents], a.shares) for a in design.aliases], design
 
     @property
     def best_summary(self) -> Summary | Moments:
@@ -181,11 +208,16 @@ class Problem(Struct, frozen=True, dict=True):
         return Targets(*self.rows.map(partial(Targets.of, loss=self.loss)).reduce(np.add).tolist())
 
 
+class Rank(Struct, frozen=True):
+    aliases: tuple[Alias, ...] = ()
+    entangled: Indexes = field(default_factory=partial(np.zeros, 0, np.int64))
+    least_curvature: float = 1.0  # of the terms that were looked into
+
+
 class MatrixFreeProblem(Problem, frozen=True):
     """Every step is a pass over the rows."""
 
     summary: Moments
-    design = None
 
     @property
     def route(self) -> Route:
@@ -194,6 +226,30 @@ class MatrixFreeProblem(Problem, frozen=True):
     @property
     def squared_loss(self) -> RowObjective:
         return replace(self.on_rows(Penalty.none(self.size)), loss=SQUARED)
+
+    @property
+    def aliases(self) -> tuple[Alias, ...]:
+        return self.rank.aliases
+
+    @property
+    def entangled(self) -> Indexes:
+        return self.rank.entangled
+
+    @cached_property
+    def rank(self) -> Rank:
+        """Passes find which terms are suspect. Those are then judged as they would be in a narrow table."""
+        penalty = self.restrictions
+        objective = replace(self.squared_loss, penalty=Penalty.none(self.size).holding(self.scaling.fixed))
+        if penalty.absent and np.count_nonzero(penalty.movable) <= self.summary.rows:
+            suspects = flat_terms(objective)
+        elif not penalty.smooth and self._drops_copies:
+            suspects = copied_terms(objective)
+        else:  # a ridge, or the shortest of many fits, determines every term
+            return Rank()
+        if not 0 < len(suspects) <= MOST_SUSPECTS:
+            return Rank(entangled=suspects) if penalty.absent else Rank()
+        aliases, design = self._among(suspects)
+        return Rank(tuple(aliases), least_curvature=min(design.whitener.norm**-2, 1.0) if penalty.absent else 1.0)
 
 
 class SummaryProblem(Problem, frozen=True):
@@ -215,6 +271,10 @@ class SummaryProblem(Problem, frozen=True):
     def aliases(self) -> tuple[Alias, ...]:
         return self.design.aliases
 
+    @property
+    def ranked_penalty(self) -> Penalty:
+        return self.design.penalty
+
     @cached_property
     def design(self) -> Design:
         """It takes a QR pass over the rows only if cross-products lose too many digits."""
@@ -224,7 +284,7 @@ class SummaryProblem(Problem, frozen=True):
         if self.rows is None:
             return design
         if not design.penalty.smooth:  # only the columns that end up in use must be told apart
-            return self._without_copies(design, self.rows)
+            return self._without_copies(design)
         if self._is_well_conditioned(design):
             return design
         shortcut = self.shape.qr_is_costly and design.penalty.absent and not self.to_be_updated
@@ -249,19 +309,12 @@ class SummaryProblem(Problem, frozen=True):
         order = np.arange(self.size) if self.precedence is None else np.append(0, self.precedence + 1)
         return design.ranked(self.scaling, order, copies_are_equal=self.objective.penalty_scale == "standard")
 
-    def _without_copies(self, design: Design, rows: Stream[Block]) -> Design:
+    def _without_copies(self, design: Design) -> Design:
         """The QR pass takes only the columns whose correlation with another is about ±1."""
-        if self.objective.penalty_scale != "standard" or design.penalty.ridged or design.penalty.bounded:
+        if not self._drops_copies:
             return design
         suspects = np.flatnonzero(np.count_nonzero(np.abs(design.hessian.matrix[1:]) > 1 - 1e-8, axis=1) > 1)
-        if not len(suspects):
-            return design
-        rows = rows.map(partial(Block.columns, chosen=suspects))
-        order = None if self.precedence is None else np.argsort(np.argsort(self.precedence)[suspects])
-        narrow = replace(self, summary=design.summary.columns(suspects), rows=rows, whole=None, precedence=order)
-        places = np.append(0, suspects + 1)
-        aliases = narrow.rooted_design.aliases
-        return design.without([Alias(int(places[a.index]), places[a.parents], a.shares) for a in aliases])
+        return design.without(self._among(suspects)[0]) if len(suspects) else design
 
     def summary_for_updates(self) -> Summary:
         """With its root if that is cheap, since an update has no rows to refine on."""

@@ -13,7 +13,7 @@ from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Outcome, Point, Reason, Rule, descend
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.proximal import ProximalGradient
-from gradfit.descent.quadratic import Quadratic
+from gradfit.descent.quadratic import Invertible, Quadratic
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
@@ -30,21 +30,26 @@ def best_move(
 ) -> tuple[Floats, Reason]:
     """The move from `point`, and why the last rule ended."""
     quadratic = Quadratic(point, hessian, penalty)
-    record = recorder.moves_from(point)
-    move = quadratic.origin
-    goal = 4 * UNIT * quadratic.slope(quadratic.origin)
+    if newton_only:
+        return newton_steps(point, hessian, penalty, recorder)
+    theta, reason = _gradient_steps(quadratic, _within_rounding(quadratic), recorder.moves_from(point))
+    return (theta, reason) if reason == Reason.FINISHED else newton_steps(point, hessian, penalty, recorder, theta)
 
-    def finished(move: Point) -> bool:
-        return quadratic.slope(move) <= goal
 
-    if goal and not newton_only:
-        theta, reason = _gradient_steps(quadratic, finished, record)
-        if reason == Reason.FINISHED:
-            return theta, reason
-        move = quadratic.at(theta)
-    end = descend(quadratic, ActiveSetNewton(), move, 100 + 10 * len(point.theta), finished, record)
+def newton_steps(
+    point: Point, hessian: Invertible, penalty: Penalty, recorder: Recorder, so_far: Floats | None = None
+) -> tuple[Floats, Reason]:
+    quadratic = Quadratic(point, hessian, penalty)
+    move = quadratic.origin if so_far is None else quadratic.at(so_far)
+    budget = 100 + 10 * len(point.theta)
+    end = descend(quadratic, ActiveSetNewton(), move, budget, _within_rounding(quadratic), recorder.moves_from(point))
     recorder.newton_steps += end.steps
     return end.point.theta, end.reason
+
+
+def _within_rounding(quadratic: Quadratic[Any]) -> Callable[[Point], bool]:
+    goal = 4 * UNIT * quadratic.slope(quadratic.origin)
+    return lambda move: quadratic.slope(move) <= goal
 
 
 def _gradient_steps(
