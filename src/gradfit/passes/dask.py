@@ -1,8 +1,10 @@
 """Streams on Dask. Workers run the same stages as threads do, and only merged results come back."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from typing import Any, Self, TypeVar, cast
 
 from msgspec import Struct
@@ -95,6 +97,18 @@ def environment_restored() -> Iterator[None]:
 
 
 @contextmanager
+def _script_not_rerun() -> Iterator[None]:
+    """A new process imports the script again unless its name is `__main__`. Without a guard, it would start a fit."""
+    script = sys.modules["__main__"]
+    spec = getattr(script, "__spec__", None)
+    script.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        script.__spec__ = spec
+
+
+@contextmanager
 def connected(address: Any, threads: int) -> Iterator[Any]:
     """A client for `address`: a scheduler's address, "local" for a cluster of our own, or a client already."""
     try:
@@ -108,7 +122,8 @@ def connected(address: Any, threads: int) -> Iterator[Any]:
             settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
             settings["scheduler_kwargs"] = {"dashboard": False}
             stack.enter_context(environment_restored())
-            address = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **settings))
+            with _script_not_rerun():
+                address = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **settings))
         try:
             if not isinstance(client, Client):
                 client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
