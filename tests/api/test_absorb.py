@@ -47,7 +47,9 @@ def test_newey_west_errors_and_the_criteria_are_those_of_the_dummies():
 
     model = smf.ols("y ~ a + b + C(firm) + C(year)", TABLE)
     truth = model.fit(cov_type="HAC", cov_kwds={"maxlags": 3, "use_correction": True})
-    found = gradfit.fit(TABLE, "y ~ a + b | firm + year", std_errors="hac", lags=3).model.inference
+    found = gradfit.fit(
+        TABLE.reset_index(names="row"), "y ~ a + b | firm + year", std_errors="hac", lags=3, time="row"
+    ).model.inference
     np.testing.assert_allclose(found.std_errors[1:], truth.bse[["a", "b"]], rtol=1e-9)
     assert (found.aic, found.bic, found.adjusted_r_squared) == pytest.approx((truth.aic, truth.bic, truth.rsquared_adj))
 

@@ -44,6 +44,7 @@ def check_conflicts(options: Options) -> None:
     if options.objective.loss != "logistic":
         refuse(options, ("positive",), f"applies only with {option('loss', 'logistic')}")
     _check_evaluation(options)
+    _check_time(options)
 
 
 def _check_by(options: Options) -> None:
@@ -92,7 +93,8 @@ def _check_descent(options: Options) -> None:
     evaluation = options.evaluation
     seeded_holdout = evaluation.holdout is not None and not evaluation.holdout[1]
     shuffled = descent.batch_size and descent.shuffle
-    if not (shuffled or seeded_holdout or evaluation.folds or options.objective.searched):
+    seeded_folds = (evaluation.folds or options.objective.searched) and evaluation.time is None
+    if not (shuffled or seeded_holdout or seeded_folds):
         users = listed(map(option, ("batch_size", "folds", "holdout")))
         refuse(options, ("seed",), f"does not apply, since nothing in this run is random. It serves {users} shares")
 
@@ -148,3 +150,17 @@ def _check_evaluation(options: Options) -> None:
         )
     if evaluation.std_errors != "cluster":
         refuse(options, ("cluster",), f"applies only with {option('std_errors', 'cluster')}")
+
+
+def _check_time(options: Options) -> None:
+    evaluation, hac = options.evaluation, option("std_errors", "hac")
+    if not (evaluation.needs_time or evaluation.folds or options.objective.searched or evaluation.diagnostics):
+        users = f"{hac}, {option('folds')}, {option('diagnostics')} or a holdout of the last rows"
+        refuse(options, ("time",), f"applies only with {users}, such as {option('holdout', 'last:0.2')}")
+    if evaluation.time is None:
+        refuse(options, ("panel",), f"applies only with {option('time')}")
+        if evaluation.std_errors == "hac" and options.panel.absorb:
+            raise InputError(
+                f"With fixed effects, {hac} cannot take the order of the rows for that of time. Name the column that "
+                f"orders them with {option('time')}, and in a panel the column of its units with {option('panel')}."
+            )

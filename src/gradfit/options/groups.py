@@ -128,7 +128,9 @@ class EvaluationOptions:
         "classical (default), hc1, hc2, hc3, hac (Newey-West) or cluster.",
         "classical",
     )
-    lags: int | None = _option(whole(0), "N", "For hac: how many rows apart errors may be correlated.")
+    lags: int | None = _option(whole(0), "N", "For hac: how many periods apart errors may be correlated.")
+    time: str | None = _option(text, "NAME", "The column that orders the rows: for hac, a last holdout, and folds.")
+    panel: str | None = _option(text, "NAME", "With time: the column of units, within which hac counts its lags.")
     cluster: Any = _option(values.column, "NAMES", "The column, or two, that groups rows for cluster-robust errors.")
     confidence: float = _option(values.share, "LEVEL", "The level of intervals. Default: 0.95.", 0.95)
     holdout: tuple[float, bool] | None = _option(
@@ -137,6 +139,15 @@ class EvaluationOptions:
     folds: int | None = _option(whole(2, limits.FOLDS), "K", "Cross-validate in K folds.")
     diagnostics: bool = _option(switch, "", "Add variance inflation, Durbin-Watson and Cook's distance.", False)
     keep_summary: bool = _option(switch, "", "Save the cross-products, for update and for intervals.", False)
+
+    @property
+    def holds_out_the_last(self) -> bool:
+        return self.holdout is not None and self.holdout[1]
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether the result rests on which rows came first."""
+        return self.std_errors == "hac" or self.holds_out_the_last
 
 
 @dataclass(frozen=True)

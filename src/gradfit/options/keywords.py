@@ -73,6 +73,8 @@ class ObjectiveKeywords(TypedDict, total=False):
 class EvaluationKeywords(TypedDict, total=False):
     std_errors: Literal["classical", "hc1", "hc2", "hc3", "hac", "cluster"] | None
     lags: int | None
+    time: str | int | None
+    panel: str | int | None
     cluster: str | ArrayLike | None
     confidence: float | None
     holdout: float | str | None

@@ -33,7 +33,7 @@ from gradfit.terms.extents import Extent, extents_of, merged_extents
 from gradfit.terms.plan import OFFSET, Plan
 from gradfit.terms.planning import check_width, weightless_rows
 
-_TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", *names_in("panel", "reading"))
+_TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", "time", *names_in("panel", "reading"))
 
 
 @dataclass
@@ -73,7 +73,7 @@ class ArraySource(Source):
             usable = Encoder(self.plan, self.weights).usable(self.data)
             if len(usable):
                 keys = Keys.of([usable], self.plan, self.threads)
-                in_use = usable if keys.in_use is None else usable.where(keys.uses(usable))
+                in_use = usable if keys.in_use is None else _without_keys(usable, self.plan).where(keys.uses(usable))
                 notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
                 source = replace(self, data=in_use, rows=len(in_use), notes=(), keys=keys)
                 prepared = source.prepare(select, folds, True, job)
@@ -116,6 +116,12 @@ class ArraySource(Source):
             return {}
         usable = self.selected(self.plan, select).map(Encoder(self.plan, self.weights).usable)
         return usable.map(partial(extents_of, names=hidden, weights=self.weights)).fold(merged_extents) or {}
+
+
+def _without_keys(columns: Columns, plan: Plan) -> Columns:
+    """Once they have codes, keys that are no features need not be copied with the rows."""
+    idle = set(plan.keys) - {*plan.features, *columns_in(plan.offset or 0.0), plan.weights}
+    return replace(columns, named={name: columns.named[name] for name in columns.named if name not in idle}, labels={})
 
 
 def array_source(data: Any, y: Any, options: Options, threads: int, client: Any, trained: Plan | None) -> Source:

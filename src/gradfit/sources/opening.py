@@ -129,7 +129,7 @@ def _numeric_frame(
     """The frame as arrays, if it has only numbers, none of them missing, and no column whose role is in doubt."""
     if options.given.intersection((*READING, "dask", "positive")) or (trained is not None and not trained.numeric):
         return None
-    if (frame := NumericFrame.of(data)) is None:
+    if options.evaluation.needs_time or options.evaluation.time or (frame := NumericFrame.of(data)) is None:
         return None
     request, beside = _request(frame, given, options, trained)
     if request.weights_of is not None or request.missing == "fill" or any(map(named_like_id, request.others)):

@@ -4,6 +4,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import ONE_FOLD, Folds, Select, select_rows
 from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
+from gradfit.sources.timeline import check_order, read_timeline
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
@@ -69,6 +71,30 @@ class TableSource(Source):
             trained = request.trained
             self._classes = trained.classes if trained else self._rereading(lambda: self._classes_of(str(target)))
             self._request = replace(request, classes=self._classes)
+        if request.time is not None:
+            self.count()
+            self.timeline = self._rereading(lambda: read_timeline(self.selected(None, ()), request, self._types))
+        elif options.evaluation.needs_time:
+            self._check_order()
+
+    def _check_order(self) -> None:
+        """Against every column of dates, and one that is named year, whether the model uses it or not."""
+        table, types = self._scan.table, None
+        names, notes = list(table.columns), list(table.notes)
+        while types is None:
+            try:
+                types = self._scan.types(names, {}, Views(set(), set()))
+            except UnreadableColumn as error:  # it says nothing of the order
+                names.remove(error.column)
+        dated = {
+            name: replace(column, labelled=name in self._types)
+            for name, column in types.items()
+            if column.kind == "date" or (column.kind == "number" and name == table.find("year"))
+        }
+        if dated:
+            with suppress(Reread, UnreadableColumn):
+                check_order(self._scan.spans(self._types | dated, 2**62), list(dated), self._options)
+        table.notes[:] = notes  # nothing is to be said of columns that the model does not use
 
     def _has_classes(self, target: Expression) -> bool:
         if not isinstance(target, str) or target not in self._types:

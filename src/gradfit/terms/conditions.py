@@ -101,13 +101,16 @@ def _days(text: str | None) -> float | None:
     return None
 
 
-def weights_expression(text: str, table: Any) -> Expression | None:
-    """Weights such as 1/sd^2. None if the text is a column's name, or looks like nothing else."""
+def weights_expression(text: str, table: Any, name: str = "weights") -> Expression | None:
+    """Weights such as 1/sd^2, or the like for the option of this `name`.
+
+    None if the text is a column's name, or looks like nothing else.
+    """
     if table.find(text) is not None or not re.search(r"[/^*+(`<>=]", text):
         return None
-    expression = arithmetic(parse_expression(text, resolver(table), option("weights")))
+    expression = arithmetic(parse_expression(text, resolver(table), option(name)))
     if not columns_in(expression):
-        raise InputError(f"{option('weights')} must name a column, as in 1/sd^2. Got {quoted(text)}.")
+        raise InputError(f"{option(name)} must name a column, as in 1/sd^2. Got {quoted(text)}.")
     return expression
 
 

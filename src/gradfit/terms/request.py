@@ -46,6 +46,8 @@ class Request(Struct, frozen=True):
     absorbed: tuple[Combination, ...] = ()
     by: tuple[str, ...] = ()
     offset: Expression | None = None
+    time: Expression | None = None
+    panel: str | None = None
     classes: tuple[str, ...] = ()  # those of a target that was given as labels, beside the table
     determined: tuple[frozenset[str], ...] = ()  # for each set of effects, the features that are constant in its levels
 
@@ -82,6 +84,7 @@ class Request(Struct, frozen=True):
         views = Views.of(
             [self.target, self.offset or 0.0, *factors, *weights, *([self.where.tree] if self.where else [])]
         )
+        views.numbers.update(columns_in(self.time or 0.0))
         views.labels.update(self.ids if self.trained is None else ())
         return views
 
@@ -93,12 +96,13 @@ class Request(Struct, frozen=True):
     @property
     def ids(self) -> list[str]:
         """The columns whose labels sort the rows, without being terms."""
-        return [*self.clusters, *self.keys]
+        return [*self.clusters, *self.keys, *filter(None, [self.panel])]
 
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        return [*columns_in(self.target), *self.weighing, *self.ids, *columns_in(self.offset or 0.0)]
+        beside = columns_in(Call("+", (self.offset or 0.0, self.time or 0.0)))
+        return [*columns_in(self.target), *self.weighing, *self.ids, *beside]
 
     @property
     def keys(self) -> list[str]:
@@ -126,8 +130,9 @@ def read_request(
     keys = {name for names in (*absorbed, by) for name in names}
     offset = model.offset if model.offset is None else OFFSET
     if isinstance(model.offset, str):
-        offset = weights_expression(model.offset, table) or table.resolve(model.offset)
-    taken = {*table.index, weights, *clusters, *keys, *columns_in(offset or 0.0)}
+        offset = weights_expression(model.offset, table, "offset") or table.resolve(model.offset)
+    time, panel = options.evaluation.time, options.evaluation.panel and table.resolve(options.evaluation.panel)
+    taken = {*table.index, weights, panel, *clusters, *keys, *columns_in(offset or 0.0)}
     excluded = {*map(table.resolve, model.exclude), *taken}
     # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
     weighing = {*columns_in(weights_of or 0.0)}
@@ -177,6 +182,8 @@ def read_request(
         absorbed=absorbed,
         by=by,
         offset=offset,
+        time=time and (weights_expression(time, table, "time") or table.resolve(time)),
+        panel=panel,
     )
 
 
