@@ -38,7 +38,7 @@ def _optimum(x: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
 def _ours(*data: Any, **options: Any) -> Callable[[], np.ndarray]:
     def fit() -> np.ndarray:
         result = gradfit.fit(*data, **options)
-        assert result.std_errors is not None
+        assert result.model.inference is not None
         return result.coefficients
 
     return fit

@@ -2,12 +2,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from oracle import correlated, parameters
 from pytest import approx
 from scipy.optimize import root
 
 import gradfit
-from gradfit.descent.losses import LOSSES, Huber, Quantile, ResidualLoss, Squared
+from gradfit.descent.losses import LOSSES, Huber, Likelihood, Logistic, Poisson, Quantile, ResidualLoss, Squared
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,30 @@ class LogCosh(ResidualLoss):
 
     def curvature(self, eta, y=0.0):
         return 1 - np.tanh(eta - y) ** 2
+
+
+@dataclass(frozen=True)
+class Gamma(Likelihood):
+    name = "gamma"
+    targets = "a positive number"
+
+    def mean(self, eta):
+        return np.exp(eta)
+
+    def start(self, y):
+        return np.log(y)
+
+    def allows(self, y):
+        return y > 0
+
+    def varying(self, eta, y):
+        return y * np.exp(-eta) + eta
+
+    def derivative(self, eta, y):
+        return 1 - y * np.exp(-eta)
+
+    def curvature(self, eta, y):
+        return y * np.exp(-eta)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -54,3 +79,26 @@ def test_the_derivative_and_the_curvature_are_those_of_the_value(loss):
 def test_the_conjugate_is_the_most_that_a_line_can_exceed_the_loss_by(loss):
     r, slopes = np.linspace(-5, 5, 10_001), np.array([-0.7, 0, 0.15])
     assert loss.conjugate(slopes) == approx((np.outer(slopes, r) - loss.value(r)).max(axis=1), abs=1e-6)
+
+
+@pytest.mark.parametrize("loss", [Logistic(), Poisson(), Gamma()], ids=str)
+def test_a_likelihood_has_the_derivatives_of_its_value_and_is_lowest_at_its_start(loss):
+    eta, y, h = np.random.default_rng(0).uniform(-4, 4, 200), np.linspace(0.01, 0.99, 200), 1e-6
+    assert loss.derivative(eta, y) == approx((loss.value(eta + h, y) - loss.value(eta - h, y)) / (2 * h), abs=1e-7)
+    slope = (loss.derivative(eta + h, y) - loss.derivative(eta - h, y)) / (2 * h)
+    assert loss.curvature(eta, y) == approx(slope, abs=1e-7)
+    assert loss.mean(loss.start(y)) == approx(y) and loss.derivative(loss.start(y), y) == approx(0 * y, abs=1e-12)
+
+
+@pytest.mark.parametrize("rows", [80, 60_000])
+def test_a_new_likelihood_needs_only_its_class_and_its_registration(monkeypatch, rows):
+    monkeypatch.setitem(LOSSES, Gamma.name, Gamma)
+    random = np.random.default_rng(0)
+    x, eta = correlated(random, rows, 3)
+    y = random.gamma(2, np.exp(eta / 3))
+    result = gradfit.fit(x, y, loss="gamma")
+    expected = sm.GLM(y, sm.add_constant(x), sm.families.Gamma(sm.families.links.Log())).fit(
+        rtol=1e-12, tol_criterion="params", atol=0
+    )
+    assert parameters(result) == approx(expected.params, rel=1e-8)
+    assert (result.status, result.to_dict()["error_kind"]) == ("converged", "bound")

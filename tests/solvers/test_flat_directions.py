@@ -24,6 +24,15 @@ def test_twins_in_a_wide_sparse_table_get_the_warning_of_a_narrow_one(apart):
     assert wide.coefficients[:2] == approx([1, 0], abs=1e-9)
 
 
+def test_too_many_terms_for_a_factor_are_named_all_the_same(monkeypatch):
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 5)
+    monkeypatch.setattr("gradfit.solvers.problems.MOST_SUSPECTS", 5)
+    random = np.random.default_rng(0)
+    x = sparse.csr_array(np.column_stack([random.normal(size=80), np.eye(8)[np.arange(80) % 8]]))
+    result = gradfit.fit(x, random.normal(size=80))
+    assert [f"'{term}'" in note(result, "collinear-column") for term in result.terms] == [False] + [True] * 8
+
+
 def test_no_fit_with_near_twins_is_called_converged_wrongly_and_in_silence(monkeypatch):
     monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 2)
     random, outcomes = np.random.default_rng(0), set()

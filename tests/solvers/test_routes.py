@@ -18,6 +18,7 @@ OBJECTIVES = [
     {"l2": 1e-5, "penalty_scale": "raw"},
     {"l1": 0.05},
     {"l1": 0.02, "l2": 0.05},
+    {"loss": "logistic"},
     {"loss": "logistic", "l1": 0.01},
     {"loss": "poisson", "l2": 0.1},
 ]

@@ -249,3 +249,14 @@ def test_a_long_history_is_thinned_evenly_and_keeps_its_ends(monkeypatch):
     assert list(result.history.step) == [*range(0, 1003, 16), 1003]
     assert np.array_equal(result.history.parameters, full.parameters[result.history.step])
     assert "history-thinned" in codes(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"standardize": True, "spread": "sample"}], ids=str)
+def test_a_ridge_penalizes_the_parameters_that_the_run_descends_on(options):
+    x, y = np.array([1.0, 2, 4]), np.array([2.0, 4, 7])
+    spread = x.std(ddof="spread" in options) if options else 1
+    z, b, w = (x - x.mean()) / spread if options else x, 0, 0
+    for _ in range(20):
+        errors = b + w * z - y
+        b, w = b - 0.1 * errors.mean(), w - 0.1 * ((errors * z).mean() + 0.3 * w)
+    assert gradfit.fit(x, y, learning_rate=0.1, steps=20, l2=0.3, **options).coefficients == approx([w / spread])

@@ -12,6 +12,7 @@ from gradfit.fitting.fit import Fit
 from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.roles import TARGET, TERMS
+from gradfit.solvers.automatic import no_optimum
 from gradfit.terms.expressions import Call, columns_in, invertible, name_of
 from gradfit.terms.plan import Plan
 
@@ -76,6 +77,9 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         given = ", given the fixed effects" if fit.absorbing else ""
         message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
+    if entangled := listed(quoted(plan.names[term]) for term in problem.entangled):
+        message = f"The data cannot tell {entangled} apart, so their coefficients are one of many equally good sets."
+        yield Note("collinear-column", message, warn=True)
 
     if problem.route == "matrix-free" and (
         large := [name for name, own in plan.levels.items() if len(own) > _MANY_LEVELS]
@@ -123,7 +127,9 @@ def _parents(plan: Plan, alias: Alias) -> str:
 
 def _on_the_run(fit: Fit) -> Iterator[Note]:
     run = fit.run
-    if run.status == "stopped":
+    if run.status == "stopped" and run.optimum.separation is not None:
+        yield Note("no-optimum", no_optimum(fit.problem, run.optimum.separation).replace("\n", " "), warn=True)
+    elif run.status == "stopped":
         message = (
             f"After the steps that were asked for, the coefficients are {run.error:.2g} from the optimum, in "
             "standardized units."
