@@ -97,8 +97,8 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
     own = _own_run(workings, given)
     if plain and run.status == "converged" and own.converged_at is None:
         own = replace(own, converged_at=runner.converged_at(run.history))
-    # A likelihood's limit is that of its sharpest curve, and it takes far more to unsettle a run.
-    shares = _SHARES_OF_THE_LIMIT * (1 if loss.quadratic else np.geomspace(5, 20, len(_SHARES_OF_THE_LIMIT)))
+    # A likelihood's limit is that of its sharpest curve, and it takes more to unsettle a run.
+    shares = _SHARES_OF_THE_LIMIT * (1 if loss.quadratic else np.geomspace(1, 4, len(_SHARES_OF_THE_LIMIT)))
     scenes = [_rates(model.plan, workings, each, shares) for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(shares * runner.stable_limit / rate)).argmin())

@@ -109,10 +109,10 @@ function trails(runs, step, coordinates, marked) {
 const rowMarker = (rows) => ({ color: BLUE, opacity: 0.75, size: rows > 400 ? 4 : rows > 60 ? 6 : 9 });
 
 function drawBoundary(element, scene, run, step) {
-  const { x, y, classes: [no, yes], remark } = scene.fit, marker = rowMarker(no[0].length + yes[0].length);
+  const { x, y, classes: [no, yes], names, remark } = scene.fit, marker = rowMarker(no[0].length + yes[0].length);
   const pieces = run.heights[frameAt(run, step)].map((piece) => curve(...piece, { color: RED, width: 2.5 }));
   return plot(element, [dots(...yes, marker), dots(...no, { ...marker, color: AMBER, symbol: "x" }), ...pieces], {
-    title: "Decision boundary", remark, key: [["●", BLUE, "1"], ["✖", AMBER, "0"]], x, y,
+    title: "Decision boundary", remark, key: [["●", BLUE, names[1]], ["✖", AMBER, names[0]]], x, y,
     description: `At ${scene.stepWord} ${step}. The line is where the probability is 0.5.`,
   });
 }

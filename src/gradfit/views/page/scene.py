@@ -79,6 +79,7 @@ def _plane_chart(fit: PlotData, plane: Plane, most_rows: int) -> tuple[dict[str,
         "x": _axis(plane.names[0], box[:, 0]),
         "y": _axis(plane.names[1], box[:, 1]),
         "remark": _share_shown(fit, shown),
+        "names": fit.classes,
         "classes": [_points(plane.rows[shown][fit.rows.y[shown] == value], box) for value in (0, 1)],
     }
     return described, lambda history: list(map(pieces, history))

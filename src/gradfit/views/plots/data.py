@@ -97,7 +97,12 @@ class PlotData(Struct, frozen=True, dict=True):
 
     @property
     def target(self) -> str:
-        return label(name_of(self.model.plan.target))
+        """Of two labels, what is drawn is whether it is the one that counts as 1."""
+        return self.classes[1] if self.model.plan.classes else label(name_of(self.model.plan.target))
+
+    @property
+    def classes(self) -> list[str]:
+        return [label(f"{name_of(self.model.plan.target)} = {name}") for name in self.model.plan.classes or "01"]
 
     def term(self, index: int) -> str:
         return label(self.model.plan.names[index])

@@ -36,7 +36,7 @@ def _classes(axes: Axes, fit: PlotData, plane: Plane, title: str) -> list[tuple[
     entries: list[tuple[Artist, str]] = []
     for value, colour, marker in ((1, BLUE, "o"), (0, AMBER, "X")):
         dots = scatter(axes, *plane.rows[fit.rows.y == value].T, colour=colour, among=len(fit.rows) // 3, marker=marker)
-        entries.append((dots, f"{fit.target} = {value}"))
+        entries.append((dots, fit.classes[value]))
     finish(axes, title, *plane.names, remark=fit.sampling)
     axes.set(xlim=plane.grid[0, 0, [0, -1]], ylim=plane.grid[1, [0, -1], 0])
     return entries
@@ -50,7 +50,8 @@ def points(axes: Axes, fit: PlotData) -> None:
     if x is None and len(strongest := fit.by_effect[:_CANDIDATES]):
         # A category's column of zeros and ones makes a poor axis.
         index = next((i for i in strongest if len(np.unique(fit.column(i))) > 2), strongest[0])
-        title, name, x = f"Data: 1 of {fit.model.plan.width:,} terms", fit.axis(index), fit.column(index)
+        title += f": 1 of {fit.model.plan.width:,} terms" * (fit.model.plan.width > 1)
+        name, x = fit.axis(index), fit.column(index)
     elif x is None:
         name, x = "row", fit.rows.numbers.astype(float) + 1
     scatter(axes, x, fit.rows.y)
@@ -123,7 +124,8 @@ def _equation(fit: PlotData) -> str:
         f"{number(slope, digits)} {fit.term(place)}" for place, slope in enumerate(model.line.slopes[:9]) if slope
     ]
     parts = [*[number(model.line.intercept, digits)] * model.plan.intercept, *slopes]
-    text = f"{fit.target} = {_MEANS.get(fit.loss.name, '{}').format(signed_sum(parts or ['0']))}"
+    left = f"P({fit.classes[1]})" if fit.two_classes else fit.target
+    text = f"{left} = {_MEANS.get(fit.loss.name, '{}').format(signed_sum(parts or ['0']))}"
     return text if len(text) <= _LONGEST_EQUATION and model.plan.width <= 9 else "fitted"
 
 
