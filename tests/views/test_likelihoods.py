@@ -103,3 +103,12 @@ def test_the_reports_rates_descend_on_the_fits_own_loss(loss, visit, tmp_path, m
     page.fill("#step", "50")
     assert page.inner_html("#fit .scatterlayer") != before and "least squares" not in page.inner_text("main")
     assert ("Decision boundary" in page.text_content("#fit")) == (loss == "logistic")
+
+
+def test_rows_that_were_set_aside_are_not_drawn(tmp_path):
+    table = {"g": list("aaabbbccc"), "x": [1, 2, 3] * 3, "y": [0, 0, 0, 1, 3, 4, 2, 2, 7]}
+    with pytest.warns(gradfit.GradfitWarning):
+        result = gradfit.fit(table, "y ~ x + g", loss="poisson")
+    axes = panel(result, "fit")
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["b", "c"]
+    assert axes.lines[1].get_ydata() == approx(result.predict({"x": axes.lines[1].get_xdata(), "g": "c"}))

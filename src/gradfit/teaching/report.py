@@ -19,7 +19,6 @@ from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
 from gradfit.teaching.working import work
 from gradfit.teaching.worksheet.lesson import lesson
-from gradfit.terms.plan import Plan
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.shown import Shown
 from gradfit.views.page.report import Sliders, report_page
@@ -99,7 +98,7 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
         own = replace(own, converged_at=runner.converged_at(run.history))
     # A likelihood's limit is that of its sharpest curve, and it takes more to unsettle a run.
     shares = _SHARES_OF_THE_LIMIT * (1 if loss.quadratic else np.geomspace(1, 4, len(_SHARES_OF_THE_LIMIT)))
-    scenes = [_rates(model.plan, workings, each, shares) for each in runners]
+    scenes = [_rates(fit, workings, each, shares) for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(shares * runner.stable_limit / rate)).argmin())
     scenes[side].recordings[rung] = own if plain else Recording(*runner.trial("gd", rate))
@@ -132,10 +131,11 @@ def _aim(runner: Runner) -> str:
     return "plain least squares" if runner.cost.loss.quadratic else f"the plain {runner.cost.loss.name} loss"
 
 
-def _rates(plan: Plan, workings: Workings, runner: Runner, shares: Floats) -> Scene:
+def _rates(own: PlotData, workings: Workings, runner: Runner, shares: Floats) -> Scene:
     recordings = [Recording(*runner.trial("gd", runner.rate_at(share))) for share in shares]
-    run = recordings[0].run
-    fit = plot_data(runner.model(run, plan), replace(workings, run=run, problem=runner.cost.problem))
+    run = min((each.run for each in recordings), key=lambda run: run.cost)
+    fit = plot_data(runner.model(run, own.model.plan), replace(workings, run=run, problem=runner.cost.problem))
+    fit = replace(fit, sample=own.sample)
     return Scene(fit, recordings, run.standardized, runner.theta)
 
 

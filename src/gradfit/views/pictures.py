@@ -119,6 +119,8 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
         )
     problem = workings.problem
     rows = None if workings.sample is None else workings.sample.drawn
+    if rows is not None and (separation := workings.run.separation) is not None:
+        rows = separation.kept(rows)
     fit = PlotData(model, workings.run.history, rows, path=workings.path)
     if problem is not None:
         summary = problem.summary if isinstance(problem.summary, Summary) else None
@@ -126,10 +128,10 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
     if model.descent.status == "converged" and (problem is None or model.descent.optimizer == "auto"):
         return replace(fit, optimum=model.line.parameters, optimal_cost=model.descent.cost)
     found = workings.run.optimum  # by which the run was judged
-    if problem is None or found.separation is not None:
+    if problem is None:
         return fit
-    lowest = found.point.cost * fit.cost_factor * problem.cost_unit
-    return replace(fit, optimum=found.line(problem).parameters, optimal_cost=lowest)
+    optimum = None if found.separation else found.line(problem).parameters
+    return replace(fit, optimum=optimum, optimal_cost=found.point.cost * fit.cost_factor * problem.cost_unit)
 
 
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":

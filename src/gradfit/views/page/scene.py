@@ -23,6 +23,11 @@ class Recording(Struct, frozen=True):
     converged_at: int | None
     own: bool = False  # the run of the fit that the page is about
 
+    @property
+    def calm(self) -> bool:
+        costs = self.run.history.cost
+        return not self.run.diverged and (self.own or costs.max() <= costs[0])
+
 
 class Scene(Struct, frozen=True):
     """Runs from one start, on one cost."""
@@ -33,12 +38,10 @@ class Scene(Struct, frozen=True):
     theta: Callable[[Floats], Floats] | None = None  # an intercept and slopes → the coordinates that were descended in
 
     def in_view(self) -> History:
-        """The steps that the charts must have room for. A divergent run soon leaves any chart."""
-        runs = [recording.run for recording in self.recordings]
-        parts = [
-            steps_at(run.history, thinned(len(run.history.step), _PATH_POINTS)) for run in runs if not run.diverged
-        ]
-        parts = parts or [steps_at(run.history, slice(4)) for run in runs]
+        """The steps that the charts must have room for. A run that swings about may leave them."""
+        calm = [each.run.history for each in self.recordings if each.calm]
+        parts = [steps_at(history, thinned(len(history.step), _PATH_POINTS)) for history in calm]
+        parts = parts or [steps_at(each.run.history, slice(4)) for each in self.recordings]
         return History(*map(np.concatenate, zip(*((h.step, h.cost, h.parameters) for h in parts), strict=True)))
 
 

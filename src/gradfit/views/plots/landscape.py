@@ -168,7 +168,7 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
     mostly = f": mostly {fit.term(leader - 1) if leader else 'the intercept'}" * bool(steepest[leader] ** 2 > 0.8)
     names = f"steepest direction{mostly}", "all other directions"
     contours = [radius * _CIRCLE for radius in np.sqrt(levels)]
-    remark = "distance² = cost above " + ("the best step's" if fit.optimum is None else "the lowest")
+    remark = "distance² = cost above the lowest"
     return Landscape(names, contours, fit.lowest_cost + levels, np.zeros(2), place, remark, circular=True)
 
 

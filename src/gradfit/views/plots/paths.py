@@ -69,7 +69,7 @@ def surface(axes: Any, fit: PlotData) -> None:
     if not len(ground.costs):
         raise InputError("The panel 'surface' needs two parameters, and this model has one. 'contours' draws its cost.")
     axes.computed_zorder = False  # or the surface would hide the path inside it
-    mesh = ground.mesh(_RINGS_OF_THE_SURFACE, fit.lowest_cost)
+    mesh = ground.mesh(_RINGS_OF_THE_SURFACE, history.cost.min() if fit.optimum is None else fit.lowest_cost)
     axes.plot_surface(*mesh, cmap="Blues_r", alpha=0.45, rstride=1, cstride=2, linewidth=0)
     for ring in mesh.transpose(1, 0, 2)[1:]:
         axes.plot(*ring, color=_CONTOUR, linewidth=0.6)
