@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, everyday, files, objectives, panels, playground, standard_errors, sweep
+from benchmarks import arrays, everyday, files, marking, objectives, panels, playground, standard_errors, sweep
 from benchmarks.timing import TARGETS, THOROUGH
 from gradfit.passes.threads import allowed_cpus
 
@@ -46,6 +46,7 @@ BENCHMARKS = {
     "more-panels": lambda: panels.fixed_effects(("map", "towns"), (1_000_000,)),
     "groups": panels.groups,
     "playground": playground.drag,
+    "check": marking.marking,
 }
 SLOW = {"growth": files.growth}  # run only if they are named, or with THOROUGH=1
 _LIBRARIES = "numpy numba polars pandas scikit-learn statsmodels glum fereg skglm celer dask dask-ml"

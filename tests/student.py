@@ -81,3 +81,18 @@ CODES = {
     "swapped-columns": "swapped-columns",
     "row-by-row": "row-by-row",
 }
+
+
+def textbook(x, y, rate, steps, l2=0.0, momentum=0.0, batch_size=None, shuffle=False, loss="squared", rounded=float):
+    """The parameters after each step of a right loop, with batches in row order. `rounded` is applied after each."""
+    x, y = np.column_stack([np.ones(len(y)), x]), np.array(y, float)
+    mean = {"squared": lambda z: z, "logistic": lambda z: 1 / (1 + np.exp(-z)), "poisson": np.exp}[loss]
+    batches = [slice(first, first + (batch_size or len(y))) for first in range(0, len(y), batch_size or len(y))]
+    theta, velocity, rows = np.zeros(x.shape[1]), 0.0, []
+    for step in range(steps):
+        batch = batches[step % len(batches)]
+        gradient = (mean(x[batch] @ theta) - y[batch]) @ x[batch] / len(y[batch]) + l2 * np.append(0, theta[1:])
+        velocity = momentum * velocity + gradient
+        theta = np.array([rounded(value) for value in (theta - rate * velocity).tolist()])
+        rows.append(theta)
+    return np.array(rows)

@@ -59,7 +59,7 @@ def test_explain_follows_a_run_until_it_overflows():
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda: gradfit.explain(X, Y, l2=1), "l2 does not apply"),
+        (lambda: gradfit.explain(X, Y, l1=1), "l1 does not apply"),
         (lambda: gradfit.explain(X, Y, optimizer="adam"), "optimizer does not apply"),
         (lambda: gradfit.explain(X, Y, steps=5001), "At most 5,000 steps"),
         (lambda: gradfit.explain(X, Y, matrix="yes"), "True or False"),

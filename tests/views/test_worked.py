@@ -50,6 +50,8 @@ def value_of(expression):
         *({}, {"weights": [1, 3, 2, 0.5]}, {"intercept": False}, {"standardize": True, "start": [1, -2, 3]}),
         {"batch_size": 3, "weights": [1, 3, 2, 0.5], "start": [-1, 2, 3], "notation": "wb"},
         {"batch_size": 2, "standardize": True, "spread": "sample", "notation": "beta"},
+        {"l2": 0.3, "momentum": 0.5, "start": [1, -2, 3]},
+        {"l2": 0.3, "momentum": 0.5, "batch_size": 3, "weights": [1, 3, 2, 0.5], "notation": "wb"},
     ],
 )
 def test_the_written_arithmetic_is_true(cost, options):

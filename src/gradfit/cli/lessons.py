@@ -39,6 +39,8 @@ _BY_HAND = {
 @click.option("--matrix", is_flag=True, help="Also show each step as matrix products.")
 @click.option("--notation", metavar="NAME", default="theta", help="theta (default), beta or wb.")
 @click.option("--exercise", is_flag=True, help="Write questions first, and the answers after them.")
+@click.option("--answers/--no-answers", default=True, help="--no-answers writes an exercise without its answers.")
+@click.option("--digits", metavar="N", help="Decimals to show. Default: eight.")
 @click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
 @flags(
     lessons.EXPLAIN_OPTIONS,
@@ -46,6 +48,7 @@ _BY_HAND = {
     epochs="With --batch-size: work this many passes over the rows.",
     learning_rate="The learning rate. Default: a round, stable one.",
     standardize="Standardize the columns first. Default: no.",
+    **_BY_HAND,
 )
 def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
     """Work steps of gradient descent by hand, with the numbers of DATA."""

@@ -115,6 +115,8 @@ def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[O
         refuse(options, ("loss",), "quantile has no runs to compare: its kink needs the automatic descent")
     if options.descent.standardize is None:
         options = replace(options, descent=replace(options.descent, standardize=bool(names and not rates)))
+    if not options.descent.standardize and "penalty_scale" not in options.given:  # as `fit` does with a rate
+        options = replace(options, objective=replace(options.objective, penalty_scale="raw"))
     # β is for the optimizers that have one, and an error only if none of them does.
     served = {"momentum"} if {"momentum", "nesterov", "adam"} & {*names} else set()
     for name in names or ["gd"]:
@@ -169,5 +171,5 @@ def _table_of(trials: Trials) -> Document:
     return [
         Notes([note.message for note in model.notes], title),
         Table([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials]),
-        Lines(key),
+        Lines(key if trials.has_optimum else []),
     ]

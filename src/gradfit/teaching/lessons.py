@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, finite
+from gradfit.descent.losses import Loss
 from gradfit.model.model import Model
 from gradfit.solvers.solution import Run
 from gradfit.terms.expressions import name_of
@@ -39,22 +39,32 @@ class WorkedStep(Struct, frozen=True):
     epoch: int | None  # of a step on a mini-batch
     rows: WorkedRows
     theta: Floats
-    predictions: Floats  # of the rows that are shown
+    linear: Floats  # of the rows that are shown, as the next three are
+    predictions: Floats
     residuals: Floats
-    squares: float  # Σ u²
+    row_costs: Floats  # u², or a likelihood's loss
+    total: float  # of those
+    strength: float  # λ
     cost: float
     sums: Floats  # Σ u, then Σ u xⱼ
     gradient: Floats
+    velocity_before: Floats
+    velocity: Floats  # without momentum, the gradient
     step_sizes: Floats
     updated: Floats
 
 
 class Working(Struct, frozen=True):
-    """A run of plain gradient descent, with all that it takes to follow it by hand."""
+    """A run of gradient descent, with all that it takes to follow it by hand."""
 
     model: Model
     run: Run
     rows: WorkedRows
+    loss: Loss
+    cost_name: str
+    l2: float
+    penalized: list[int]  # the parameters that it applies to
+    momentum: float
     batches: Batching | None
     spread: str
     origin: Floats
@@ -63,7 +73,8 @@ class Working(Struct, frozen=True):
     rate: float
     rate_given: bool
     start: Floats
-    best: Floats  # θ at the optimum
+    start_as_given: tuple[Floats, Floats] | None  # in the table's units; and the start that would make θ those numbers
+    best: Floats | None  # θ at the optimum, if there is one
     lowest_cost: float
     steps: list[WorkedStep]
     costs: Floats  # over all the rows, at the start and after each step
@@ -75,9 +86,20 @@ class Working(Struct, frozen=True):
     def parameters(self) -> range:
         return range(self.first, len(self.start))
 
-    @np.errstate(over="ignore")
+    def setting(self) -> dict[str, Any]:
+        """What an exercise gives."""
+        used = slice(self.first, None)
+        weights = None if self.rows.weights is None else self.rows.weights.tolist()
+        return {
+            **_subject(self.model),
+            "parameter_names": [INTERCEPT, *self.model.plan.names][used],
+            "first_rows": {"x": self.rows.x.tolist(), "y": self.rows.y.tolist(), "weights": weights},
+            "start": _numbers(self.start[used]),
+            "learning_rate": self.rate,
+        }
+
     def to_dict(self) -> dict[str, Any]:
-        model, used = self.model, slice(self.first, None)
+        model, used, squared = self.model, slice(self.first, None), self.loss.quadratic
         steps = [
             {
                 "step": step.number,
@@ -85,34 +107,34 @@ class Working(Struct, frozen=True):
                 "parameters": _numbers(step.theta[used]),
                 "predictions": _numbers(step.predictions),
                 "residuals": _numbers(step.residuals),
-                "squared_residuals": _numbers(step.residuals**2),
-                "sum_of_squares": finite(step.squares),
+                "squared_residuals" if squared else "losses": _numbers(step.row_costs),
+                "sum_of_squares" if squared else "sum_of_losses": finite(step.total),
                 "cost": finite(step.cost),
                 "gradient": _numbers(step.gradient[used]),
+                **({"velocity": _numbers(step.velocity[used])} if self.momentum else {}),
                 "step_sizes": _numbers(step.step_sizes[used]),
                 "updated": _numbers(step.updated[used]),
             }
             for step in self.steps
         ]
-        weights = None if self.rows.weights is None else self.rows.weights.tolist()
+        squares = {
+            "total_sum_of_squares": finite(self.total_squares),
+            "residual_sum_of_squares": finite(self.run.squares),
+        }
         return {
-            **_subject(model),
-            "parameter_names": [INTERCEPT, *model.plan.names][used],
-            "first_rows": {"x": self.rows.x.tolist(), "y": self.rows.y.tolist(), "weights": weights},
-            "start": _numbers(self.start[used]),
+            **self.setting(),
             "steps": steps,
             **_outcome(self.run),
             "intercept": finite(self.run.line.intercept),
             "coefficients": dict(zip(model.plan.names, _numbers(self.run.line.slopes), strict=True)),
-            "total_sum_of_squares": finite(self.total_squares),
-            "residual_sum_of_squares": finite(self.run.squares),
+            **(squares if squared else {}),
             "r_squared": model.quality.r_squared,
         }
 
 
 class Trial(NamedTuple):
     run: Run
-    converged_at: int | None  # the first step within the tolerance, in a run that converged
+    converged_at: int | None  # the step from which it stays within the tolerance, in a run that converged
 
 
 class Trials(Struct, frozen=True):
@@ -122,12 +144,17 @@ class Trials(Struct, frozen=True):
     lowest_cost: float
     trials: list[Trial]
 
+    @property
+    def has_optimum(self) -> bool:
+        return self.trials[0].run.optimum.separation is None
+
     def to_dict(self) -> dict[str, Any]:
         runs = [
             {"steps": trial.run.steps, **_outcome(trial.run), "converged_at": trial.converged_at}
             for trial in self.trials
         ]
-        return {**_subject(self.model), "lowest_cost": finite(self.lowest_cost), "runs": runs}
+        lowest = finite(self.lowest_cost) if self.has_optimum else None
+        return {**_subject(self.model), "lowest_cost": lowest, "runs": runs}
 
 
 def _numbers(values: Floats) -> list[float | None]:

@@ -15,6 +15,7 @@ from gradfit.messages import Note
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions
 from gradfit.records import replace
+from gradfit.solvers.automatic import no_optimum
 from gradfit.solvers.inputs import start_for
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
@@ -67,6 +68,13 @@ class Runner(Struct, frozen=True):
         cost = self.cost
         return cost.optimum.point.cost * cost.factor * cost.problem.cost_unit
 
+    @property
+    def separation_notes(self) -> list[Note]:
+        """Why the steps would never end, if there is no optimum."""
+        if (separation := self.cost.optimum.separation) is None:
+            return []
+        return [Note("no-optimum", no_optimum(self.cost.problem, separation).replace("\n", " "))]
+
     def theta(self, parameters: Floats) -> Floats:
         """An intercept and slopes, in the coordinates that these runs descend in."""
         return self.cost.theta(parameters)
@@ -96,16 +104,17 @@ class Runner(Struct, frozen=True):
         return Trial(run, self.converged_at(run.history) if run.status == "converged" else None)
 
     def converged_at(self, history: History) -> int:
-        """The first step within the tolerance, of a run that converged."""
-        cost = self.cost
-        certificates = (cost.certificate(cost.at(cost.theta(parameters))) for parameters in history.parameters)
-        within = (step for step, certificate in zip(history.step, certificates, strict=True) if certificate.converged)
-        return int(next(within, history.step[-1]))
+        """The step from which a run that converged stays within the tolerance. Momentum may pass through earlier."""
+        cost, row = self.cost, len(history.step) - 1
+        while row and cost.certificate(cost.at(cost.theta(history.parameters[row - 1]))).converged:
+            row -= 1
+        return int(history.step[row])
 
     def model(self, run: Run, plan: Plan) -> Model:
         """The run as a model, with only the notes about its columns: a lesson says for itself how the run went."""
         model = assess(Fit(self.cost.problem, run, plan, self.options))
-        return replace(model, notes=tuple(note for note in model.notes if note.code in _COLUMN_NOTES))
+        notes = [note for note in model.notes if note.code in _COLUMN_NOTES]
+        return replace(model, notes=(*notes, *self.separation_notes))
 
 
 def with_account(model: Model, rows_read: int, notes: list[Note]) -> Model:

@@ -1,19 +1,19 @@
 """Running the loop for a lesson, and keeping what it passes through."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from msgspec import Struct
 
-from gradfit.arrays import Indexes
+from gradfit.arrays import Floats, Indexes
+from gradfit.descent import rules
 from gradfit.descent.loop import Objective, Point, Reason, descend
-from gradfit.descent.rules import gd
 from gradfit.messages import counted, option
 from gradfit.passes.block import Block
 from gradfit.passes.sample import HEAD_ROWS
 from gradfit.records import replace
-from gradfit.solvers.batches import MiniBatch, batches_of
+from gradfit.solvers.batches import batches_of
+from gradfit.solvers.inputs import start_for
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import STILL_RISING
 from gradfit.teaching.lessons import Batching, WorkedRows, WorkedStep, Working
@@ -22,23 +22,33 @@ from gradfit.terms.plan import Plan
 
 MOST_STEPS = 5000
 _ROWS_OF_A_LONG_TABLE = 5
+_Taken = tuple[int | None, WorkedRows, Point]  # a step's epoch and rows, with the cost and the gradient over them
 
 
+@np.errstate(all="ignore")
 def work(runner: Runner, plan: Plan, rows: Block) -> Working:
-    """Take `options.steps` steps of gradient descent. `rows` are the first ones or, for mini-batches, all."""
+    """Take `options.steps` steps of gd or momentum. `rows` are the first ones or, for mini-batches, all."""
     cost, options, problem = runner.cost, runner.options, runner.cost.problem
     rate = options.learning_rate or runner.round_rate
+    momentum = options.momentum if options.optimizer == "momentum" else 0.0
     table = _shown(runner, rows, np.arange(len(rows)), problem.summary.rows, problem.summary.weight)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if options.batch_size is None:
-            run, points, steps = _on_all_rows(runner, rate, table)
-        else:
-            run, points, steps = _on_batches(runner, rate, rows, options.batch_size)
-        last_residuals = points[-1].theta[0] + table.x @ points[-1].theta[1:] - table.y
+    taken: list[_Taken] = []
+    if options.batch_size is None:
+        points: list[Point] = []
+        run = runner.run(options.optimizer, rate, points.append, overshoot=math.inf)
+        taken += [(None, table, point) for point in points[:-1]]
+    else:
+        run, points = _on_batches(runner, _BatchByBatch(runner, rows, rate, momentum, taken))
+    given = start_for(problem, options)
     return Working(
         model=runner.model(run, plan),
         run=run,
         rows=table,
+        loss=cost.loss,
+        cost_name=options.cost,
+        l2=float(problem.objective.l2),
+        penalized=[] if cost.penalty is None else np.flatnonzero(cost.penalty.l2).tolist(),
+        momentum=momentum,
         batches=None if options.batch_size is None else Batching(min(options.batch_size, len(rows)), options.shuffle),
         spread=options.spread,
         origin=cost.origin[:-1],
@@ -47,11 +57,12 @@ def work(runner: Runner, plan: Plan, rows: Block) -> Working:
         rate=rate,
         rate_given=options.learning_rate is not None,
         start=points[0].theta,
-        best=runner.theta(runner.optimum),
+        start_as_given=None if given is None else (given, cost.parameters(given)),
+        best=None if cost.optimum.separation else runner.theta(runner.optimum),
         lowest_cost=runner.lowest_cost,
-        steps=steps,
+        steps=list(_steps(runner, rate, momentum, taken, points[1:])),
         costs=np.array([point.cost for point in points]),
-        last_residuals=last_residuals,
+        last_residuals=points[-1].theta[0] + table.x @ points[-1].theta[1:] - table.y,
         target_mean=float(problem.summary.moments.mean_with()[-1]),
         total_squares=problem.total_squares,
     )
@@ -66,67 +77,80 @@ def _shown(runner: Runner, rows: Block, chosen: Indexes, count: int, weight: flo
     )
 
 
-def _step(
-    runner: Runner, rate: float, number: int, epoch: int | None, rows: WorkedRows, at: Point, after: Point
-) -> WorkedStep:
-    """`at` has the cost and the gradient over these rows."""
-    share = runner.cost.problem.cost_factor(runner.options.cost, rows.weight) / rows.weight
-    predictions = at.theta[0] + rows.x @ at.theta[1:]
-    return WorkedStep(
-        number=number,
-        epoch=epoch,
-        rows=rows,
-        theta=at.theta,
-        predictions=predictions,
-        residuals=predictions - rows.y,
-        squares=2 * at.cost / share,
-        cost=at.cost,
-        sums=at.gradient / share,
-        gradient=at.gradient,
-        step_sizes=rate * at.gradient,
-        updated=after.theta,
-    )
+def _ridge(runner: Runner, rows: WorkedRows) -> Floats:
+    """Each parameter's λ, in the cost of these rows."""
+    cost = runner.cost
+    if cost.penalty is None:
+        return np.zeros(cost.problem.size)
+    return cost.penalty.l2 * cost.problem.cost_factor(cost.name, rows.weight) / cost.factor
 
 
-def _on_all_rows(runner: Runner, rate: float, table: WorkedRows) -> tuple[Run, list[Point], list[WorkedStep]]:
-    points: list[Point] = []
-    run = runner.run("gd", rate, points.append, overshoot=math.inf)
-    steps = [_step(runner, rate, n, None, table, points[n - 1], points[n]) for n in range(1, len(points))]
-    return run, points, steps
+def _steps(
+    runner: Runner, rate: float, momentum: float, taken: list[_Taken], after: Iterable[Point]
+) -> Iterator[WorkedStep]:
+    loss, velocity = runner.cost.loss, np.zeros(runner.cost.problem.size)
+    doubled = 2 if loss.quadratic else 1  # a lesson adds up u², which is twice the loss
+    for number, ((epoch, rows, at), updated) in enumerate(zip(taken, after, strict=False), 1):
+        factor = runner.cost.problem.cost_factor(runner.options.cost, rows.weight)
+        ridge = _ridge(runner, rows) * at.theta
+        linear = at.theta[0] + rows.x @ at.theta[1:]
+        before = velocity
+        _, velocity = rules.momentum(at.theta, at.gradient, before, rate, momentum)
+        yield WorkedStep(
+            number=number,
+            epoch=epoch,
+            rows=rows,
+            theta=at.theta,
+            linear=linear,
+            predictions=loss.mean(linear),
+            residuals=loss.derivative(linear, rows.y),
+            row_costs=doubled * loss.value(linear, rows.y),
+            total=doubled * (at.cost - float(ridge @ at.theta) / 2) * rows.weight / factor,
+            strength=float(runner.cost.problem.objective.l2) * factor,
+            cost=at.cost,
+            sums=(at.gradient - ridge) * rows.weight / factor,
+            gradient=at.gradient,
+            velocity_before=before,
+            velocity=velocity,
+            step_sizes=rate * velocity,
+            updated=updated.theta,
+        )
 
 
-_Taken = tuple[MiniBatch, Point]  # a batch, with its cost and gradient
+class _BatchByBatch:
+    """A rule whose every step follows the gradient of the next batch, and adds it to `taken`."""
+
+    def __init__(self, runner: Runner, rows: Block, rate: float, momentum: float, taken: list[_Taken]) -> None:
+        self._runner = runner
+        self._rows = rows
+        self._batches = batches_of(runner.cost, rows, runner.options.batch_size or 1, runner.options)
+        self._momentum = momentum
+        self._taken = taken
+        self.rate = rate
+
+    def start(self, point: Point) -> Floats:
+        return np.zeros_like(point.theta)
+
+    def step(self, objective: Objective, point: Point, velocity: Floats) -> tuple[Point, Floats]:
+        batch = next(self._batches)
+        rows = _shown(self._runner, self._rows, batch.rows, len(batch.rows), batch.weight)
+        at, ridge = batch.objective.at(point.theta), _ridge(self._runner, rows) * point.theta
+        at = Point(at.theta, at.cost + float(ridge @ at.theta) / 2, at.gradient + ridge)
+        self._taken.append((batch.epoch, rows, at))
+        theta, velocity = rules.momentum(at.theta, at.gradient, velocity, self.rate, self._momentum)
+        return objective.at(theta), velocity
 
 
-class _BatchByBatch(Struct, frozen=True):
-    """A rule whose every step follows the gradient of the next batch. Its state is the list of those."""
-
-    batches: Iterator[MiniBatch]
-    rate: float
-
-    def start(self, point: Point) -> list[_Taken]:
-        return []
-
-    def step(self, objective: Objective, point: Point, state: list[_Taken]) -> tuple[Point, list[_Taken]]:
-        on_batch = (batch := next(self.batches)).objective.at(point.theta)
-        state.append((batch, on_batch))
-        return objective.at(gd(point.theta, on_batch.gradient, self.rate)), state
-
-
-def _on_batches(runner: Runner, rate: float, rows: Block, size: int) -> tuple[Run, list[Point], list[WorkedStep]]:
-    cost, options = runner.cost, runner.options
-    points, rule = [cost.at(runner.start)], _BatchByBatch(batches_of(cost, rows, size, options), rate)
-    end = descend(cost.objective, rule, points[0], options.steps or 0, record=points.append)
-    steps = [
-        _step(runner, rate, n, batch.epoch, _shown(runner, rows, batch.rows, len(batch.rows), batch.weight), at, after)
-        for n, ((batch, at), after) in enumerate(zip(end.state, points[1:], strict=False), 1)
-    ]
-    run = runner.judged(end.point.theta, rate)
+def _on_batches(runner: Runner, rule: _BatchByBatch) -> tuple[Run, list[Point]]:
+    cost = runner.cost
+    points = [cost.at(runner.start)]
+    end = descend(cost.objective, rule, points[0], runner.options.steps or 0, record=points.append)
+    run = runner.judged(end.point.theta, rule.rate)
     if end.reason == Reason.DIVERGED or run.cost > STILL_RISING * max(points[0].cost, cost.at(0 * runner.start).cost):
         failure = (
             f"Diverged: the cost rose from {points[0].cost:.4g} to {run.cost:.4g} in {counted(end.steps, 'step')}.\n"
-            f"The learning rate {rate:g} is too large for these batches.\n"
+            f"The learning rate {rule.rate:g} is too large for these batches.\n"
             f"Use a smaller rate, or leave out {option('learning_rate')}."
         )
         run = replace(run, diverged=True, failure=failure)
-    return run, points, steps
+    return run, points

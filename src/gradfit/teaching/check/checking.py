@@ -12,10 +12,14 @@ from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.options.values import one_of, text
+from gradfit.solvers.inputs import problem_for
+from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
+from gradfit.sources.source import Prepared
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import VERDICTS, Finding, Subject, Verdict
 from gradfit.teaching.rows import all_rows, prepared_by_hand, read_by_hand
+from gradfit.teaching.runs import Runner
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Notes, Table
 from gradfit.views.layout.shown import Shown
@@ -166,23 +170,25 @@ def _subject(name: str, labels: object) -> Subject:
 
 
 def _mark(task: Assignment, name: str, given: Any) -> Finding:
-    from gradfit.teaching.check.parameters import Marker
+    from gradfit.teaching.check.marker import Marker
+    from gradfit.teaching.check.parameters import check_run
     from gradfit.teaching.check.submission import read_submission
 
     submission = read_submission(task, name, given)
-    return Marker(task, _subject(name, submission.labels)).check(submission)
+    return check_run(Marker(task, _subject(name, submission.labels)), submission)
 
 
 def _mark_class(task: Assignment, name: str, table: Any, student: str) -> dict[str, Finding]:
     """One student's unreadable rows do not stop the others' marks."""
-    from gradfit.teaching.check.parameters import Marker
+    from gradfit.teaching.check.marker import Marker
+    from gradfit.teaching.check.parameters import check_run
     from gradfit.teaching.check.submission import from_columns, read_class
 
     marker, findings, faults = cache(lambda subject: Marker(task, subject)), {}, []
     for who, columns in read_class(name, table, student).items():
         try:
             submission = from_columns(task, name, columns)
-            findings[who] = marker(_subject(name, submission.labels)).check(submission)
+            findings[who] = check_run(marker(_subject(name, submission.labels)), submission)
         except InputError as fault:
             faults.append(fault)
             findings[who] = Finding(_subject(name, columns), None, [], [str(fault)], undecided=True)
@@ -191,11 +197,20 @@ def _mark_class(task: Assignment, name: str, table: Any, student: str) -> dict[s
     return findings
 
 
+def _about_separation(prepared: Prepared, options: Options) -> list[Note]:
+    if options.objective.loss_class.quadratic:
+        return []
+    problem = problem_for(prepared, options)
+    with descending(problem):
+        return Runner.of(problem, options.descent).separation_notes
+
+
 def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tuple[Assignment, str, list[Note]]:
     """The task, a sentence that states it, and the notes on the table."""
     with open_source(data, y, options) as source:
         prepared = prepared_by_hand(source, "checked", repeatedly=True)
         rows, plan, descent = all_rows(prepared, "checked"), prepared.plan, options.descent
+        notes = [*prepared.notes, *_about_separation(prepared, options)]
     ones = np.flatnonzero((rows.x == 1).all(axis=0))[:1].tolist()
     slopes = [place for place in range(plan.width) if place not in ones]
     added_ones, order = plan.intercept and not ones, list(range(1, len(slopes) + 1))
@@ -223,4 +238,4 @@ def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tupl
         f"a start at {', '.join(f'{value:g}' for value in descent.start or ()) if start.any() else 'zero'}",
     ]
     columns = " on standardized columns" * bool(descent.standardize)
-    return task, f"Gradient descent for {name_of(plan.target)}{columns}, with {listed(settings)}.", prepared.notes
+    return task, f"Gradient descent for {name_of(plan.target)}{columns}, with {listed(settings)}.", notes

@@ -148,12 +148,14 @@ def _compare(search: Search, thetas: Floats, calls: Floats, thorough: bool) -> F
         fits = agreeing(loops).all(axis=(1, 2)) | agreeing(loops, reordered=True).all(axis=(1, 2))
         return [loops[place] for place in np.flatnonzero(fits)]
 
-    if (close := agreeing(search.right[:1])[0]).all():
+    # A gradient is that of the parameters that it is given, whatever units a run may report in.
+    close = agreeing(tuple(loop for loop in search.right if loop.reported is search.slots.right.reported))
+    if close.all(axis=(1, 2)).any():
         return Finding(search.subject, None, [], [f"It returned the right numbers at {len(returned)} values of theta."])
     expected = _returned_by(search, search.right[:1], thetas, previous, False)[0]
     ratios = (returned * expected).sum(axis=0) / (expected**2).sum(axis=0)
     loops = search.further(fitting, np.inf, ratios, confirmed=True) if thorough else fitting(search.usual)
-    probe, place = np.argwhere(~close)[0]
+    probe, place = np.argwhere(~close[0])[0]
     name = "the cost" if search.of_costs else f"the derivative for {search.task.names[place]}"
     got, right, theta = returned[probe, place], expected[probe, place], thetas[probe, search.task.order].tolist()
     difference = Difference(name, float(got), float(right), theta=theta, factor=float(got / right))

@@ -13,7 +13,7 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.loop import Point
-from gradfit.descent.losses import LOSSES
+from gradfit.descent.losses import Likelihood, Logistic
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Cause
 from gradfit.teaching.check.lines import ALL, INTERCEPT, SLOPES, Line
@@ -40,6 +40,7 @@ class Loop(Struct, frozen=True, eq=False):
     most_steps: int = 2**62
     cost_times: float = 1.0
     cost_has_ridge: bool = True
+    cost_has_constant: bool = True  # a likelihood's, such as log y!
     causes: tuple[Cause, ...] = ()
 
 
@@ -47,7 +48,7 @@ _State = tuple[int, Floats]  # the steps taken, and the velocity
 _FUNCTIONS: dict[str, Any] = {
     "exp": np.exp,
     "log": np.log,
-    "sigmoid": lambda z: LOSSES["logistic"]().mean(z),
+    "sigmoid": Logistic().mean,
     "first": lambda terms: terms[..., :1],
     "mean": lambda terms: terms.mean(axis=-1, keepdims=True),
     "flip": lambda values: values[:, :, ::-1],
@@ -82,6 +83,7 @@ class SideBySide:
         self._y = each("y").swapaxes(2, 3)
         self.origin, self.times, self._ridge, self._beta = map(each, ("start", "times", "ridge", "beta"))
         self._cost_times, self._cost_ridge = each("cost_times"), each("cost_has_ridge") * self._ridge
+        self._has_constant = each("cost_has_constant")
         self._running = each("running")
         self._rates: Any = task.rate * self.times
         self._turns = [each("turns") == turn for turn in range(int(self._shared.turns.max()) + 1)]
@@ -135,7 +137,11 @@ class SideBySide:
 
     def costs(self, theta: Floats) -> Floats:
         known, rows = self._predicted(theta, ALL), len(self._task.y)
-        factor, losses = self._task.factor(rows), self._task.loss.value(known["z"], known["y"])
+        factor, loss = self._task.factor(rows), self._task.loss
+        if isinstance(loss, Likelihood):
+            losses = loss.varying(known["z"], known["y"]) + self._has_constant * loss.constant(self._task.y)
+        else:
+            losses = loss.value(known["z"], known["y"])
         cost = self._filled("J", factor * np.sum(losses, -1, keepdims=True), known)
         if self._task.l2:
             cost += factor * rows * np.sum(self._cost_ridge * theta**2, 2, keepdims=True) / 2

@@ -97,8 +97,9 @@ def _sums(slots: Slots) -> Iterator[Choice]:
         yield wrong_choice(
             "derivative", "skipped-row", *words, f"gradient = (sum(error * X) - {end}(error * X)){divided}"
         )
-    words = "Your sums run over as many rows as there are features.", "Loop over range(m), where m = len(y)."
-    yield wrong_choice("derivative", "skipped-row", *words, f"gradient = sum(error * X * (i < n)){divided}")
+    if 1 < len(task.terms) < task.batch_size:
+        words = "Your sums run over as many rows as there are features.", "Loop over range(m), where m = len(y)."
+        yield wrong_choice("derivative", "skipped-row", *words, f"gradient = sum(error * X * (i < n)){divided}")
     fix = "For each slope, multiply every residual by that row's x before adding: sum((prediction - y) * x)."
     description = "A slope's derivative adds up the bare residuals, as the intercept's does."
     yield wrong_choice("derivative", "missing-feature-factor", description, fix, f"dw = sum(error){divided}")
@@ -116,7 +117,7 @@ def _errors(slots: Slots) -> Iterator[Choice]:
     for scope, prediction in zip(slots.scopes, ("0", "sum(w * x)", "b"), strict=False):
         words = f"Each step first sets {scope.whose} back to zero.", "Set the start once, before the loop."
         update = f"{scope.parameter} = -rate * {scope.derivative}"
-        yield wrong_choice("prediction", "restarted", *words, f"z = {prediction}", update)
+        yield wrong_choice("start", "restarted", *words, f"z = {prediction}", update)
     fix = f"For the linear prediction z, the error in a derivative is {mean} - y, with its sign."
     for description, wrong in {
         "Your derivatives use the squared error.": f"({mean} - y) ** 2",

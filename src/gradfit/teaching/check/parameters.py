@@ -1,33 +1,27 @@
 """The verdict on a run: a student's parameters or costs, beside those of the right loop and of wrong ones."""
 
-import math
 from collections.abc import Iterator
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask
-from gradfit.descent import rules
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DIGITS, SINGLE_DRIFT
-from gradfit.teaching.check.findings import Cause, Difference, Finding, Subject
+from gradfit.teaching.check.findings import Cause, Difference, Finding
 from gradfit.teaching.check.loops import Loop
+from gradfit.teaching.check.marker import FIRST_STEPS, STEPS_BY_HAND, Marker
 from gradfit.teaching.check.mistakes import step_count
-from gradfit.teaching.check.replay import replay, seconds_to_step
-from gradfit.teaching.check.search import Loops, Search
+from gradfit.teaching.check.search import Loops
 from gradfit.teaching.check.submission import Submission
 
 MOST_STEPS = 1_000_000
-_FIRST_STEPS = 3  # every usual mistake shows by then, and few wrong loops fit so many rows of a history
-_STEPS_BY_HAND = 20
-_OVERFLOWED = 1e290  # a loop's own sums overflow a little before its parameters do
 _FEW_DIGITS = 2
 _SINGLE_ROUNDING = 2.0**-23
-_SECONDS_FOR_THE_UNUSUAL = 0.25
 _OVERFLOW_TELLS_NOTHING = "Numbers that have overflowed cannot show what a loop does. Check its first step or two."
 _BY_HAND = "They differ from the exact ones by no more than rounding after each step can cause."
 _IN_FLOAT32 = "They differ from the exact ones by no more than float32 arithmetic can cause."
@@ -46,84 +40,12 @@ class _Allowance(Struct, frozen=True):
     remark: str = ""
 
 
-class Marker:
-    """Checks answers of one kind. It remembers what it has replayed, so that a class pays for each loop once."""
-
-    def __init__(self, task: Assignment, subject: Subject) -> None:
-        if task.options.learning_rate is None:
-            raise InputError(f"To check a run, give the {option('learning_rate')} that your loop uses.")
-        self.task, self.search, self.right = task, (search := Search(task, subject)), search.slots.right
-        self.rounded = tuple(replace(self.right, decimals=decimals, linear=False) for decimals in range(2, 7))
-        self.printed = lru_cache(64)(self._printed)
-        sizes = np.linalg.norm(self.right.x, axis=1) @ self.right.reported
-        self._sizes = np.ones(1) if search.of_costs else sizes
-
-    def check(self, given: Submission) -> Finding:
-        with np.errstate(all="ignore"):
-            finding = _Answer(self, given).finding()
-        return replace(finding, remarks=given.remarks + finding.remarks)
-
-    def _printed(self, loops: Loops, steps: tuple[int, ...], unusual: bool = False) -> tuple[Floats, Mask]:
-        seconds = min(max(15 * seconds_to_step(self.task, max(steps)), 2.0), 20.0)
-        if not loops[0].causes:
-            seconds = math.inf
-        seconds = _SECONDS_FOR_THE_UNUSUAL if unusual else seconds
-        return replay(self.task, loops, np.array(steps), self.search.of_costs, seconds)
-
-    def agreeing(self, expected: Floats, got: Floats, absolute: Floats | float, relative: float) -> Mask:
-        # A parameter that should be zero is left with the rounding of the others.
-        others = np.nan_to_num(np.abs(expected * self._sizes).max(axis=-1, keepdims=True) / self._sizes, posinf=0.0)
-        near = np.abs(got - expected) <= absolute + relative * (np.abs(expected) + 1e-3 * others)
-        overflowed = [~(np.abs(values).max(axis=-1, keepdims=True) < _OVERFLOWED) for values in (got, expected)]
-        return np.asarray((near & np.isfinite(expected)) | (overflowed[0] & overflowed[1]))
-
-    def name(self, place: int) -> str:
-        return "the cost" if self.search.of_costs else self.task.names[place]
-
-    @cached_property
-    def onsets(self) -> dict[Loop, Difference]:
-        """Where each usual wrong loop first departs from the right one. On some tables, some never do."""
-        steps = tuple(range(1, min(self.task.steps_in_an_epoch, 1000) + _FIRST_STEPS))
-        expected, (printed, ran) = self.printed((self.right,), steps)[0][0], self.printed(self.search.usual, steps)
-        apart = ~self.agreeing(expected, printed, 0.0, 1e-12)
-        return {
-            loop: Difference(
-                self.name(place), float(printed[number, row, place]), float(expected[row, place]), steps[row]
-            )
-            for number, loop in enumerate(self.search.usual)
-            for row, place in np.argwhere(apart[number] & ran[number])[:1]
-        }
-
-    @cached_property
-    def growth(self) -> Floats:
-        """[n, i, j]: the most that parameter j is off after n steps, if each step leaves parameter i off by 1."""
-        nudge = 1e-6
-        nudged = (replace(self.right, start=self.right.start + nudge * axis) for axis in self.right.reported.T)
-        printed, _ = self.printed((self.right, *nudged), tuple(range(_STEPS_BY_HAND)))
-        carried = np.abs(printed[1:] - printed[0]).swapaxes(0, 1) / nudge
-        return np.concatenate([carried[:1], carried.cumsum(axis=0)])
-
-    def divergence(self) -> list[Cause]:
-        task, x, rows = self.task, self.right.x, len(self.task.y)
-        if not task.loss.quadratic or task.steps_in_an_epoch > 1:
-            return []
-        curvature = np.linalg.eigvalsh(task.factor(rows) * (x @ x.T + rows * np.diag(self.right.ridge)))[-1]
-        limit = rules.stable_limit(task.rule, float(curvature), task.options.momentum)
-        if limit is None or task.rate <= limit:
-            return []
-        description = (
-            f"The learning rate {task.rate:g} is above this table's stable limit, {limit:.4g}. Even in a right loop, "
-            "each step then overshoots by more than the last."
-        )
-        correction = f"Use a rate below {limit:.4g}, such as {limit / 2:.1g}, or standardize the columns."
-        return [Cause("diverged", description, correction)]
-
-
 def _countings(task: Assignment, labels: Indexes | None) -> Indexes:
     """A row for each way in which the given rows may stand for steps."""
     if labels is not None:
-        # A row 0 may be the start, or what the first update left; and a row may be a step, or an epoch.
-        countings = [(labels + extra) * each for each in {1, task.steps_in_an_epoch} for extra in (0, 1)]
+        # Row 0 may be what the first update left, and row 1 what it began with. A row may be a step, or an epoch.
+        extras = (0, 1, -1) if labels[0] > 0 and len(labels) > 1 else (0, 1)
+        countings = [(labels + extra) * each for each in sorted({1, task.steps_in_an_epoch}) for extra in extras]
     elif task.steps is not None:
         countings = [np.array([task.steps])]
     else:
@@ -133,14 +55,23 @@ def _countings(task: Assignment, labels: Indexes | None) -> Indexes:
     return np.array(countings)
 
 
+@np.errstate(all="ignore")
+def check_run(marker: Marker, given: Submission) -> Finding:
+    finding = _Answer(marker, given).finding()
+    return replace(finding, remarks=given.remarks + finding.remarks)
+
+
 class _Answer:
     """One student's numbers."""
 
     def __init__(self, marker: Marker, given: Submission) -> None:
-        self._marker, self._search, self._labels = marker, marker.search, given.labels
-        self._start = marker.printed((marker.right,), (0,))[0][0, 0]
+        self._marker = marker
+        self._search = marker.search
+        self._labels = given.labels
+        self._start = marker.expected(0)[0]
         self._digits = given.digits.exact_if_at(self._start)
-        self._got, self._countings = given.digits.values, _countings(marker.task, given.labels)
+        self._got = given.digits.values
+        self._countings = _countings(marker.task, given.labels)
 
     def _printed(self, loops: Loops, rows: slice = slice(None), unusual: bool = False) -> tuple[Floats, Mask]:
         """As [loop, counting, row, number]."""
@@ -151,12 +82,12 @@ class _Answer:
     def _fitting(self, loops: Loops, allowed: _Allowance, unusual: bool = False) -> dict[Loop, int]:
         """The loops that print the given numbers, each with the counting by which it does."""
         found: dict[Loop, int] = {}
-        for rows in (slice(_FIRST_STEPS), slice(None))[: 1 + (len(self._got) > _FIRST_STEPS)]:
+        for rows in (slice(FIRST_STEPS), slice(None))[: 1 + (len(self._got) > FIRST_STEPS)]:
             if loops:
                 printed, ran = self._printed(loops, rows, unusual and not found)
                 close = self._marker.agreeing(printed, self._got[rows], allowed.absolute[rows], allowed.relative)
-                fits = np.argwhere(close.all(axis=(2, 3)) & ran[:, None]).tolist()
-                found = {loops[place]: counting for place, counting in fits}
+                fits = close.all(axis=(2, 3)) & ran[:, None]
+                found = {loops[place]: int(fits[place].argmax()) for place in np.flatnonzero(fits.any(axis=1))}
                 loops = tuple(found)
         return found
 
@@ -173,7 +104,7 @@ class _Answer:
         digits, marker, task = self._digits, self._marker, self._marker.task
         if digits.significant >= SINGLE_DIGITS or digits.single:
             return []
-        if self._countings.max() <= _STEPS_BY_HAND and not self._search.of_costs:
+        if self._countings.max() <= STEPS_BY_HAND and not self._search.of_costs:
             growth = marker.growth[self._countings].max(axis=0)
             # The predictions and the derivatives may have been rounded too.
             errors = 1 + task.factor(len(task.y)) * np.abs(marker.right.x).sum(axis=1) @ marker.right.reported
@@ -217,13 +148,17 @@ class _Answer:
         remarks = [f"To the digits given, these are the right numbers {span}. {remark}".strip()]
         onsets = {loop: marker.onsets[loop].step or 0 for loop in also_fitting if loop in marker.onsets}
         if rivals := [loop for loop, step in onsets.items() if step <= last]:
-            advice = "Give more digits" if last <= _FIRST_STEPS else "Give steps 1 and 2, to six digits"
+            advice = "Give more digits" if last <= FIRST_STEPS else "Give steps 1 and 2, to six digits"
             remarks.append(
                 f"But some wrong loops give the same digits: {_codes(rivals)}. {advice}, to tell them apart."
             )
         elif onsets:
             remarks.append(f"Some mistakes show only at a later step: {_codes(list(onsets))}. Check one of those too.")
         found = replace(found, remarks=remarks, undecided=bool(rivals))
+        # Whoever counts from 1 has no row for what the update after it left.
+        labels = self._labels
+        if labels is not None and first == labels[0] + 1 and (labels[0] == 1 or (labels[0] and len(labels) == 1)):
+            wanted = int(labels[-1])
         # A log of every hundredth step, or of the cost before each update, ends short of the last.
         spacing = int(np.diff(steps).max(initial=1))
         if wanted is None or 0 <= wanted - last <= (spacing if spacing > 1 or self._search.of_costs else 0):
@@ -265,7 +200,9 @@ class _Answer:
         if search.of_costs:
             ratios = got[0] / self._start
         else:
-            ratios = (got[row] - self._start) / (marker.printed((marker.right,), (1,))[0][0, 0] - self._start)
+            ratios = (got[row] - self._start) / (marker.expected(1)[0] - self._start)
+        if self._countings[0, row] > 1:  # only the first step shows the factor itself
+            ratios = ratios[:0]
         allowances = list(self._allowances())
         for allowed in (allowances[0], allowances[-1]):
             relative = np.maximum(allowed.absolute / np.abs(got), allowed.relative)[moved]
@@ -273,17 +210,11 @@ class _Answer:
             fitting = partial(self._fitting, allowed=allowed, unusual=True)
             if found := search.further(fitting, digits, ratios, confirmed=moved.sum() > 1):
                 return found
-        if (
-            search.subject == "history"
-            and len(got) > 1
-            and self._countings[0, 0] <= 1
-            and self._digits.significant > _FEW_DIGITS
-        ):
-            loop = replace(
-                search.slots.starting_at(got[0]).made_in(marker.right), extra_steps=-int(self._countings[0, 0])
-            )
-            return list(self._fitting((loop,), allowances[-1]))
-        return []
+        first = int(self._countings[0, 0])
+        if search.subject != "history" or len(got) < 2 or first > 1 or self._digits.significant <= _FEW_DIGITS:
+            return []
+        elsewhere = search.slots.starting_at(got[0]).made_in(marker.right)
+        return list(self._fitting((replace(elsewhere, extra_steps=-first),), allowances[-1]))
 
     def _first_difference(self) -> Difference:
         """Under the way of counting by which the numbers stay right for longest."""

@@ -28,6 +28,11 @@ _SPARE_DIGITS = 3  # an unusual cause is believed if chance would give it to one
 _ROUND_FACTORS = 100  # the numbers of two digits, any of which a factor that is solved for might come to
 
 
+def _worth_trying(pair: Loop) -> bool:
+    """Of two lines for one quantity, only one would count. Row by row, wrong lines would take most of the time."""
+    return len({line.quantity for line in pair.lines}) == len(pair.lines) and not (pair.by_row and pair.lines)
+
+
 class Search:
     """The loops to try for one kind of answer, from the likeliest. A class's answers share them."""
 
@@ -53,8 +58,7 @@ class Search:
     def _pairs(self, choices: list[Choice]) -> Loops:
         pairs = combinations(zip(choices, self.singles(choices), strict=True), 2)
         both = (second.made_in(loop) for (first, loop), (second, _) in pairs if first.slot != second.slot)
-        # Row by row, each wrong line is worked out m times in a step, which would take most of the search's time.
-        return tuple(loop for loop in both if not (loop.by_row and loop.lines))
+        return tuple(filter(_worth_trying, both))
 
     @cached_property
     def rare(self) -> Loops:

@@ -106,6 +106,8 @@ class Slots:
 
     def conventions(self) -> Iterator[Choice]:
         """On standardized columns, either kind of units is right, for the start and for the answer."""
+        if self.task.loss.name == "poisson":  # and many courses leave log y! out of the cost
+            yield Choice("cost", None, {"cost_has_constant": False})
         if self.task.options.standardize:
             if self.task.start.any():
                 yield Choice("start", None, {"start": self.task.start})

@@ -17,16 +17,17 @@ def tables(label: str, rows: list[str], columns: dict[str, list[str]]) -> Iterat
         yield Table([label, *map(symbol, names)], [list(row) for row in cells])
 
 
-def figure(value: float) -> str:
-    """To eight decimals, but with six to ten significant digits, and no trailing zeros."""
+def figure(value: float, decimals: int | None = None) -> str:
+    """Without trailing zeros. By default to eight decimals, but with six to ten significant digits."""
     if not math.isfinite(value):
         return "-∞" if value < 0 else "∞"
+    if decimals is not None:
+        return number(round(float(value), decimals) + 0.0, 15)
     return number(value, min(max(9 + math.floor(math.log10(abs(value) or 1)), 6), 10))
 
 
-def operand(value: float) -> str:
-    """A figure that can follow an operator."""
-    text = figure(value)
+def bracketed(text: str) -> str:
+    """A figure, so that it can follow an operator."""
     return f"({text})" if text.startswith("-") else text
 
 

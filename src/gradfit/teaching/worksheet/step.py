@@ -1,25 +1,13 @@
-"""The arithmetic of one step, number by number and as matrix products."""
+"""The arithmetic of one step, number by number."""
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from gradfit.arrays import Floats
 from gradfit.messages import listed
 from gradfit.teaching.lessons import WorkedRows, WorkedStep, Working
-from gradfit.teaching.worksheet.figures import figure, indexed, operand
-from gradfit.teaching.worksheet.formulas import derivation
+from gradfit.teaching.worksheet.figures import bracketed, figure, indexed
+from gradfit.teaching.worksheet.formulas import LINKS, derivation
 from gradfit.teaching.worksheet.notation import Notation
-from gradfit.views.layout.document import (
-    Equations,
-    Grid,
-    Heading,
-    Matrices,
-    Part,
-    Prose,
-    Table,
-    symbol,
-)
+from gradfit.views.layout.document import Equations, Heading, Part, Prose, Table, symbol
 
 _TERMS_OF_A_LONG_SUM = 3
 
@@ -37,118 +25,121 @@ def batch_words(rows: WorkedRows) -> str:
     return f"row{'s' * (rows.count > 1)} {listed(numbers)}"
 
 
-def _scaled(factor: str, terms: str, total: float, value: float) -> list[str]:
+def _scaled(factor: str, terms: str, total: str, penalty: str, value: str) -> list[str]:
     """The sum written out, then its total, then the value; but no line twice, as a batch of one row would have."""
-    if not factor:
-        return [terms, figure(value)]
-    written = f"({terms})" if " + " in terms else terms
-    return [*dict.fromkeys([f"{factor}{written}", f"{factor}{operand(total)}"]), figure(value)]
+    written = f"({terms})" if factor and " + " in terms else terms
+    totalled = [f"{factor}{bracketed(total)}{penalty}"] * bool(factor or penalty)
+    return [*dict.fromkeys([f"{factor}{written}{penalty}", *totalled]), value]
+
+
+def _label(step: WorkedStep, heading: str, words: str) -> list[Part]:
+    return [Heading(heading, 3), Prose(words)] if step.number == 1 else [Prose(f"{heading}:")]
 
 
 def arithmetic(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    first, used, residuals, rows = step.number == 1, working.parameters, step.residuals, step.rows
-    cost_factor, slope_factor = notation.factors(rows)
-    with np.errstate(over="ignore"):
-        squares = residuals**2
-
-    def label(heading: str, words: str) -> list[Part]:
-        return [Heading(heading, 3), Prose(words)] if first else [Prose(f"{heading}:")]
-
     if step.epoch is not None:
-        yield Prose(f"This step of epoch {step.epoch:,} takes {batch_words(rows)}.")
-    yield from label(
-        "Predictions and residuals",
-        f"Put each row into ${notation.predictor}$. Its residual $u$ is prediction minus target.",
-    )
-    yield Equations(
-        [
-            [indexed(notation.predictor, number), _prediction(notation, step, row), figure(step.predictions[row])]
-            for row, number in enumerate(rows.numbers if notation.in_full else rows.numbers[:1])
-        ]
-    )
-    yield _residual_table(notation, step, squares)
-    yield from label("The cost" if step.epoch is None else "The batch's cost", "Put the squared residuals into $J$.")
-    terms = _scaled(cost_factor, written_sum(rows, map(figure, squares)), step.squares, step.cost)
-    yield Equations([["J", f"{notation.cost_factor}{notation.sum}u²", *terms]])
-    if first:
+        yield Prose(f"This step of epoch {step.epoch:,} takes {batch_words(step.rows)}.")
+    yield from _predictions(working, notation, step)
+    yield from _cost(working, notation, step)
+    if step.number == 1:
         yield from derivation(working, notation)
-    yield from label("The values of the derivatives", "Put the residuals in. Together, these values are the gradient.")
-    chains = []
-    for j in used:
-        products = [operand(u) + (f"×{operand(rows.x[i, j - 1])}" if j else "") for i, u in enumerate(residuals)]
-        terms = _scaled(slope_factor, written_sum(rows, products), step.sums[j], step.gradient[j])
-        formula = f"{notation.slope_factor}{notation.sum}u{notation.times_term(j)}"
-        chains.append([notation.partial("J", j), formula, *terms])
+    yield from _derivatives(working, notation, step)
+    yield from _updates(working, notation, step)
+
+
+def _predictions(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+    rows, link, chains = step.rows, LINKS.get(working.loss.name), []
+    into = f"${notation.predictor}$" if link is None else f"$z$, and that into ${notation.predictor}$"
+    words = f"Put each row into {into}. Its residual $u$ is prediction minus target."
+    yield from _label(step, "Predictions and residuals", words)
+    for row, number in enumerate(rows.numbers if notation.in_full else rows.numbers[:1]):
+        terms = [
+            notation.operand(step.theta[j]) + (f"×{bracketed(notation.x(rows.x[row, j - 1]))}" if j else "")
+            for j in notation.order
+        ]
+        written = " + ".join(terms if notation.order[0] else [notation.figure(step.theta[0]), *terms[1:]])
+        if link is not None:
+            z = notation.figure(step.linear[row])
+            chains.append([indexed("z", number), written, z])
+            written = link.mean.format(z=z, minus_z=notation.figure(-step.linear[row]))
+        chains.append([indexed(notation.predictor, number), written, notation.figure(step.predictions[row])])
     yield Equations(chains)
-    yield from label("The step sizes", "Multiply each derivative by the learning rate $α$.")
-    rate, sizes = figure(working.rate), step.step_sizes
-    yield Equations(
-        [[f"α × {notation.partial('J', j)}", f"{rate} × {operand(step.gradient[j])}", figure(sizes[j])] for j in used]
-    )
-    yield from label(
-        "The updated parameters",
-        "The gradient points uphill, so subtract each step size. All the parameters change at once.",
-    )
-    updates = [[f"{figure(step.theta[j])} - {operand(sizes[j])}", figure(step.updated[j])] for j in used]
-    yield Equations([[notation.parameter(j), *update] for j, update in zip(used, updates, strict=True)], "←")
-
-
-def _prediction(notation: Notation, step: WorkedStep, row: int) -> str:
-    terms = [
-        f"{operand(step.theta[j])}×{operand(step.rows.x[row, j - 1])}" if j else operand(step.theta[j])
-        for j in notation.order
-    ]
-    return " + ".join(terms if notation.order[0] else [figure(step.theta[0]), *terms[1:]])
-
-
-def _residual_table(notation: Notation, step: WorkedStep, squares: Floats) -> Table:
-    rows, model = step.rows, notation.model
-    columns = {model: step.predictions, "y": rows.y, f"u = {model} - y": step.residuals, "u²": squares}
+    model, name = notation.model, notation.row_cost
+    columns = {
+        model: map(notation.figure, step.predictions),
+        "y": map(figure, rows.y),
+        f"u = {model} - y": map(notation.figure, step.residuals),
+        name: map(notation.figure, step.row_costs),
+    }
     if rows.weights is not None:
-        columns[f"{notation.weight} × u²"] = rows.weights * squares
-    lines = [[str(row), *map(figure, values)] for row, *values in zip(rows.numbers, *columns.values(), strict=True)]
+        columns[f"{notation.weight} × {name}"] = map(notation.figure, rows.weights * step.row_costs)
+    lines = [[str(row), *values] for row, *values in zip(rows.numbers, *columns.values(), strict=True)]
     blanks = [""] * (len(columns) - 1)
     lines += [["...", *blanks, "..."]] * rows.abridged
-    lines += [[f"Sum of {rows.count:,}", *blanks, figure(step.squares)]] * (rows.count > 1)
-    return Table(["Row", *map(symbol, columns)], lines)
+    lines += [[f"Sum of {rows.count:,}", *blanks, notation.figure(step.total)]] * (rows.count > 1)
+    yield Table(["Row", *map(symbol, columns)], lines)
 
 
-def _column(values: Floats) -> Grid:
-    return [[figure(value)] for value in values]
+def written_penalty(notation: Notation, step: WorkedStep) -> str:
+    squares = " + ".join(f"{notation.operand(step.theta[j])}²" for j in notation.penalized)
+    return f" + {figure(step.strength)}/2 × ({squares})" * bool(squares)
 
 
-def _by_row(rows: WorkedRows, values: Floats) -> Grid:
-    grid = [[figure(value) for value in row] for row in values.reshape(len(values), -1)]
-    return grid + [["⋮"] * len(grid[0])] * rows.abridged
+def _cost(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+    rows, link = step.rows, LINKS.get(working.loss.name)
+    words = "Put the squared residuals into $J$."
+    if link is not None:
+        words = "The table has each row's loss $L$. Here is how the first is found. Put them all into $J$."
+    yield from _label(step, "The cost" if step.epoch is None else "The batch's cost", words)
+    terms = written_sum(rows, map(notation.operand, step.row_costs))
+    total, value = notation.figure(step.total), notation.figure(step.cost)
+    sides = _scaled(notation.factors(rows)[0], terms, total, written_penalty(notation, step), value)
+    chains = [["J", f"{notation.cost_factor}{notation.sum}{notation.row_cost}{notation.penalty}", *sides]]
+    if link is not None and step.number == 1:
+        written = link.row_cost.format(h=notation.figure(step.predictions[0]), y=figure(rows.y[0]))
+        chains.insert(0, [indexed("L", rows.numbers[0]), written, notation.figure(step.row_costs[0])])
+    yield Equations(chains)
 
 
-def _transposed(grid: Grid) -> Grid:
-    return [[cell.replace("⋮", "⋯") for cell in column] for column in zip(*grid, strict=True)]
+def _derivatives(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+    rows, chains = step.rows, []
+    words = "Put the residuals in. Together, these values are the gradient."
+    yield from _label(step, "The values of the derivatives", words)
+    for j in working.parameters:
+        products = [
+            notation.operand(u) + (f"×{bracketed(notation.x(rows.x[row, j - 1]))}" if j else "")
+            for row, u in enumerate(step.residuals)
+        ]
+        ridge = f" + {figure(step.strength)} × {notation.operand(step.theta[j])}" * (j in notation.penalized)
+        total, value = notation.figure(step.sums[j]), notation.figure(step.gradient[j])
+        sides = _scaled(notation.factors(rows)[1], written_sum(rows, products), total, ridge, value)
+        chains.append([notation.partial("J", j), notation.derivative(j, "u"), *sides])
+    yield Equations(chains)
 
 
-def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    used, rows, vector = slice(working.first, None), step.rows, notation.vector
-    x = _by_row(rows, np.column_stack([np.ones(len(rows.x)), rows.x])[:, used])
-    theta, gradient, u = _column(step.theta[used]), _column(step.gradient[used]), _by_row(rows, step.residuals)
-    weighted, name = u, "u"
-    if rows.weights is not None:
-        weighted, name = _by_row(rows, rows.weights * step.residuals), f"({notation.weight} ⊙ u)"
-    if step.number == 1:
-        yield Heading("The same step with matrices", 3)
-        whole = "table" if step.epoch is None else "batch"
-        ones = f" Its first column is all ones, so that ${notation.parameter(0)}$ is multiplied like the others."
-        entries = f" ${name[1:-1]}$ is each residual times its weight." * notation.weighted
-        yield Prose(
-            f"The vector ${vector}$ holds the parameters. The matrix $X$ has a row for each row of the {whole}."
-            f"{ones * (not working.first)}{entries}"
+def _updates(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+    used, operand = working.parameters, notation.operand
+    followed = {j: indexed(notation.velocity, j) if working.momentum else notation.partial("J", j) for j in used}
+    if working.momentum:
+        words = (
+            f"Each velocity starts at 0. It keeps the share ${notation.momentum}$ of itself, and adds the derivative."
         )
-    else:
-        yield Prose("With matrices:")
-    cost_factor, slope_factor = notation.factors(rows)
-    yield Matrices([["u"], [f"X{vector} - y"], [x, theta, "-", _by_row(rows, rows.y)], [u]])
-    numbers: list[str | Grid] = [cost_factor, _transposed(u), weighted]
-    yield Matrices([["J"], [f"{notation.cost_factor}uᵀ{name}"], numbers, [figure(step.cost)]])
-    numbers = [slope_factor, _transposed(x), weighted]
-    yield Matrices([["∇J"], [f"{notation.slope_factor}Xᵀ{name}"], numbers, [gradient]])
-    update: list[str | Grid] = [theta, f"- {figure(working.rate)} ×", gradient]
-    yield Matrices([[f"{vector} ← {vector} - α∇J"], update, [_column(step.updated[used])]])
+        yield from _label(step, "The velocities", words)
+        kept = [f"{figure(working.momentum)} × {operand(velocity)}" for velocity in step.velocity_before]
+        yield Equations(
+            [
+                [followed[j], f"{kept[j]} + {operand(step.gradient[j])}", notation.figure(step.velocity[j])]
+                for j in used
+            ],
+            "←",
+        )
+    what = "velocity" if working.momentum else "derivative"
+    yield from _label(step, "The step sizes", f"Multiply each {what} by the learning rate $α$.")
+    rate, sizes = figure(working.rate), step.step_sizes
+    yield Equations(
+        [[f"α × {followed[j]}", f"{rate} × {operand(step.velocity[j])}", notation.figure(sizes[j])] for j in used]
+    )
+    words = "The gradient points uphill, so subtract each step size. All the parameters change at once."
+    yield from _label(step, "The updated parameters", words)
+    moves = [f"{notation.figure(theta)} - {operand(size)}" for theta, size in zip(step.theta, sizes, strict=True)]
+    yield Equations([[notation.parameter(j), moves[j], notation.figure(step.updated[j])] for j in used], "←")

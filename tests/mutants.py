@@ -6,6 +6,8 @@ from itertools import islice
 
 import numpy as np
 
+import gradfit
+
 ONE_FEATURE = [1.3, 2.1, 0.4, 3.2, 2.6, 1.8, 0.9]
 TWO_FEATURES = np.column_stack([ONE_FEATURE, [0.7, -1.1, 1.9, 0.3, -0.6, 1.2, 2.4]])
 AMOUNTS = [3.1, 4.9, 1.7, 7.4, 5.3, 4.6, 2.2]
@@ -140,6 +142,48 @@ def statement_moved(node, names):
 RULES = (operator_changed, factor_dropped, name_swapped, statement_moved)
 
 
+def constant_changed(node, names):
+    if isinstance(node, ast.Constant):
+        yield from (ast.Constant(node.value + change) for change in (1, -1))
+
+
+def statement_dropped_repeated_or_exchanged(node, names):
+    body = node.body if isinstance(node, ast.For | ast.FunctionDef) else []
+    for at, statement in enumerate(body):
+        yield changed(node, body=[*body[:at], *body[at + 1 :]])
+        yield changed(node, body=[*body[:at], statement, *body[at:]])
+        yield changed(node, body=[*body[:at], *body[at + 1 : at + 2], statement, *body[at + 2 :]])
+
+
+def expression_wrapped(node, names):
+    if isinstance(node, ast.Assign | ast.AugAssign):
+        for wrapper in ("-({})", "abs({})", "({}) ** 2", "2 * ({})", "({}) / m"):
+            yield changed(node, value=ast.parse(wrapper.format(ast.unparse(node.value)), mode="eval").body)
+
+
+def off_by_one(node, names):
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name):
+        yield from (changed(node, slice=ast.parse(index, mode="eval").body) for index in ("0", f"{node.slice.id} - 1"))
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in ("m", "n"):
+        yield from (ast.BinOp(node, operator(), ast.Constant(1)) for operator in (ast.Add, ast.Sub))
+
+
+def regrouped(node, names):
+    """Operands exchanged, a bracket moved, or whole-number division."""
+    if isinstance(node, ast.BinOp):
+        yield changed(node, left=node.right, right=node.left)
+        if isinstance(left := node.left, ast.BinOp):
+            yield changed(left, right=changed(node, left=left.right))
+        if isinstance(right := node.right, ast.BinOp):
+            yield changed(right, left=changed(node, right=right.left))
+        if isinstance(node.op, ast.Div):
+            yield changed(node, op=ast.FloorDiv())
+
+
+# These were written after the slots, which are not to be fitted to them: they estimate the share of unforeseen slips.
+HELD_OUT_RULES = (constant_changed, statement_dropped_repeated_or_exchanged, expression_wrapped, off_by_one, regrouped)
+
+
 def six_steps(source, arguments):
     """None, if the program fails or does not give six rows of numbers."""
     try:
@@ -169,8 +213,6 @@ def mutants(style, rules):
 
 def marked(style, rules, written=repr):
     """Each mutant's source, with its diagnosis."""
-    import gradfit
-
     found, (*_, table, options) = mutants(style, rules), STYLES[style]
     rows = [
         [who, step, *map(written, row)]
