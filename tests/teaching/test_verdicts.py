@@ -33,7 +33,7 @@ def test_the_first_steps_numbers_do_not_pass_for_the_last(write):
 
 def test_a_row_is_the_step_that_it_is_labelled_or_the_start_of_that_step():
     assert on_p({"step": 1, "b": 0.398, "w": 1.1644}).verdict == "unexplained"
-    assert on_p(got_history={"step": [1, 2], "b": [0.398, 0.471096], "w": [1.1644, 1.379632]}).causes == ["step-count"]
+    assert on_p(got_history={"step": [1, 2], "b": [0.398, 0.471104], "w": [1.1644, 1.379632]}).causes == ["step-count"]
     assert on_p(got_history={"step": [1, 2, 3], "b": [0, 0.26, 0.398], "w": [0, 0.76, 1.1644]}).verdict == "match"
     assert on_p(got_costs="epoch 1: loss 69.0000\nepoch 2: loss 19.5788\n", steps=2).verdict == "match"
 
@@ -121,6 +121,7 @@ def descend(x, y, rate):
         ({"rate * ": "0.003 * "}, ["wrong-rate"]),
         ({"/ m": "* (1 / 2 * m)"}, ["wrong-factor"]),
         ({"x[i] + b": "x[i]"}, ["wrong-prediction"]),
+        ({"x[i] + b": "(x[i] + b)"}, ["wrong-prediction"]),
         ({"x[i] + b": "x[i] - b"}, ["wrong-prediction"]),
         ({"b - rate * db": "b - rate * dw", "w - rate * dw": "w - rate * db"}, ["swapped-gradients"]),
         ({"w * x[i] + b - y": "before[i] - y"}, ["stale-predictions"]),

@@ -32,6 +32,11 @@ class Line(Struct, frozen=True, eq=False):
     part: slice
     formula: CodeType
 
+    @property
+    def remembers(self) -> bool:
+        """Whether it may use what the step before left behind."""
+        return not {"gradient", "db", "dw"}.isdisjoint(self.formula.co_names)
+
 
 @lru_cache(4096)
 def line_of(text: str) -> Line:

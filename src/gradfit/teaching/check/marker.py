@@ -19,8 +19,13 @@ from gradfit.teaching.check.search import Loops, Search
 FIRST_STEPS = 3  # every usual mistake shows by then, and few wrong loops fit so many rows of a history
 STEPS_BY_HAND = 20
 _OVERFLOWED = 1e290  # a loop's own sums overflow a little before its parameters do
+_TIMES_THE_RIGHT_LOOP = 25
 _SECONDS_FOR_THE_USUAL = (2.0, 20.0)  # at least, and at most
 _SECONDS_FOR_THE_UNUSUAL = 0.25
+
+
+def overflowed(rows: Floats) -> Mask:
+    return np.asarray(~(np.abs(rows).max(axis=-1, keepdims=True) < _OVERFLOWED))
 
 
 class Marker:
@@ -41,8 +46,11 @@ class Marker:
         """Right loops are always run. The usual wrong ones may take some multiple of their time."""
         if unusual:
             seconds = _SECONDS_FOR_THE_UNUSUAL
-        elif loops[0].causes:
-            seconds = float(np.clip(15 * seconds_to_step(self.task, max(steps)), *_SECONDS_FOR_THE_USUAL))
+        elif loops[0].causes or loops[0].decimals:
+            passes = min(max(steps), 100) if self.task.loss.quadratic else max(steps)  # linear loops jump
+            seconds = float(
+                np.clip(_TIMES_THE_RIGHT_LOOP * seconds_to_step(self.task, passes), *_SECONDS_FOR_THE_USUAL)
+            )
         else:
             seconds = math.inf
         return replay(self.task, loops, np.array(steps), self.search.of_costs, seconds)
@@ -54,8 +62,7 @@ class Marker:
         # A parameter that should be zero is left with the rounding of the others.
         others = np.nan_to_num(np.abs(expected * self._sizes).max(axis=-1, keepdims=True) / self._sizes, posinf=0.0)
         near = np.abs(got - expected) <= absolute + relative * (np.abs(expected) + 1e-3 * others)
-        overflowed = [~(np.abs(values).max(axis=-1, keepdims=True) < _OVERFLOWED) for values in (got, expected)]
-        return np.asarray((near & np.isfinite(expected)) | (overflowed[0] & overflowed[1]))
+        return np.asarray((near & np.isfinite(expected)) | (overflowed(got) & overflowed(expected)))
 
     def name(self, place: int) -> str:
         return "the cost" if self.search.of_costs else self.task.names[place]

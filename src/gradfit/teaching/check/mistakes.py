@@ -112,6 +112,8 @@ def _errors(slots: Slots) -> Iterator[Choice]:
     fix = "The prediction is sum(w * x) + b, with the parameters as they are at that step."
     if slots.task.intercept:
         yield wrong_choice("prediction", "wrong-prediction", "Your prediction leaves out b.", fix, "z = sum(w * x)")
+        description = "Your prediction has a misplaced bracket: w * (x + b)."
+        yield wrong_choice("prediction", "wrong-prediction", description, fix, "z = sum(w * (x + b))", linear=False)
     description = "Your predictions are made once, before the loop, so they never change."
     yield wrong_choice("prediction", "stale-predictions", description, fix, "z = sum(start * X)")
     for scope, prediction in zip(slots.scopes, ("0", "sum(w * x)", "b"), strict=False):

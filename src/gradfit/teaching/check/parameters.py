@@ -14,7 +14,7 @@ from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DIGITS, SINGLE_DRIFT
 from gradfit.teaching.check.findings import Cause, Difference, Finding
 from gradfit.teaching.check.loops import Loop
-from gradfit.teaching.check.marker import FIRST_STEPS, STEPS_BY_HAND, Marker
+from gradfit.teaching.check.marker import FIRST_STEPS, STEPS_BY_HAND, Marker, overflowed
 from gradfit.teaching.check.mistakes import step_count
 from gradfit.teaching.check.search import Loops
 from gradfit.teaching.check.submission import Submission
@@ -44,7 +44,7 @@ def _countings(task: Assignment, labels: Indexes | None) -> Indexes:
     """A row for each way in which the given rows may stand for steps."""
     if labels is not None:
         # Row 0 may be what the first update left, and row 1 what it began with. A row may be a step, or an epoch.
-        extras = (0, 1, -1) if labels[0] > 0 and len(labels) > 1 else (0, 1)
+        extras = (0, 1) if labels[0] == 0 else (0, 1, -1) if len(labels) > 1 else (0,)
         countings = [(labels + extra) * each for each in sorted({1, task.steps_in_an_epoch}) for extra in extras]
     elif task.steps is not None:
         countings = [np.array([task.steps])]
@@ -71,6 +71,7 @@ class _Answer:
         self._start = marker.expected(0)[0]
         self._digits = given.digits.exact_if_at(self._start)
         self._got = given.digits.values
+        self._overflowed = overflowed(self._got).all()
         self._countings = _countings(marker.task, given.labels)
 
     def _printed(self, loops: Loops, rows: slice = slice(None), unusual: bool = False) -> tuple[Floats, Mask]:
@@ -94,8 +95,9 @@ class _Answer:
     def _as_printed(self) -> Iterator[_Allowance]:
         digits = self._digits
         # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
-        if digits.significant > _FEW_DIGITS:
-            yield _Allowance(digits.as_a_set)
+        as_a_set = _Allowance(digits.as_a_set)
+        if digits.significant > _FEW_DIGITS or self._fitting(self._search.right, as_a_set):
+            yield as_a_set
         yield _Allowance(digits.as_written)
 
     @cached_property
@@ -112,7 +114,12 @@ class _Answer:
             each_step = (digits.as_a_set, coarsest * (1 + 1.5 * task.rate * errors))
             return [_Allowance(np.einsum("ri,rij->rj", half, growth), remark=_BY_HAND) for half in each_step]
         # Over many steps that bound would cover wrong loops too, so the rounding is replayed.
-        countings = self._fitting(marker.rounded, _Allowance(digits.as_written)).values()
+        rounded = marker.rounded
+        if not self._search.of_costs:
+            rounded = tuple(
+                loop for loop in rounded if np.allclose(self._got.round(loop.decimals or 0), self._got, 1e-12, 0)
+            )[:1]
+        countings = self._fitting(rounded, _Allowance(digits.as_written)).values()
         exact = self._printed((marker.right,))[0][0]
         return [_Allowance(np.abs(self._got - exact[way]) + digits.as_written, remark=_BY_HAND) for way in countings]
 
@@ -142,7 +149,7 @@ class _Answer:
     def _of_right_numbers(self, steps: Indexes, also_fitting: list[Loop], remark: str) -> Finding:
         marker, wanted, first, last = self._marker, self._marker.task.steps, int(steps[0]), int(steps[-1])
         found = Finding(self._search.subject, None, marker.divergence())
-        if not np.isfinite(self._got).any():  # every loop that overflows ends alike
+        if self._overflowed:  # every loop that overflows ends alike
             return replace(found, remarks=[_OVERFLOW_TELLS_NOTHING], undecided=True)
         span = f"after {counted(last, 'step')}" if first == last else f"from step {first:,} to step {last:,}"
         remarks = [f"To the digits given, these are the right numbers {span}. {remark}".strip()]
@@ -157,7 +164,7 @@ class _Answer:
         found = replace(found, remarks=remarks, undecided=bool(rivals))
         # Whoever counts from 1 has no row for what the update after it left.
         labels = self._labels
-        if labels is not None and first == labels[0] + 1 and (labels[0] == 1 or (labels[0] and len(labels) == 1)):
+        if labels is not None and (labels[0], first) == (1, 2):
             wanted = int(labels[-1])
         # A log of every hundredth step, or of the cost before each update, ends short of the last.
         spacing = int(np.diff(steps).max(initial=1))
@@ -170,7 +177,7 @@ class _Answer:
 
     def _of_wrong_numbers(self, loops: list[Loop]) -> Finding:
         found = Finding(self._search.subject, self._first_difference(), [])
-        if not np.isfinite(self._got).any():
+        if self._overflowed:
             suspects = f" It would with some mistakes: {_codes(loops)}." if loops else ""
             return replace(
                 found, remarks=[f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]

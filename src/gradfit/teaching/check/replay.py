@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit import progress
 from gradfit.arrays import Floats, Indexes, Mask
+from gradfit.descent import rules
 from gradfit.descent.loop import Point, descend
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.loops import Loop, SideBySide
@@ -39,22 +40,22 @@ def replay(task: Assignment, loops: Sequence[Loop], steps: Indexes, costs: bool,
     printed, ran = np.full((len(loops), len(steps), 1 if costs else task.size), np.nan), np.zeros(len(loops), bool)
     shifts = np.array([[loop.extra_steps, loop.most_steps] for loop in loops]).reshape(-1, 2)
     own_steps = np.clip(steps + shifts[:, :1], 0, shifts[:, 1:])
-    needed, probes = np.unique(own_steps), 3 * len(task.x) + 1
+    needed = np.unique(own_steps)
     last, kinds = int(needed.max(initial=0)), defaultdict(list)
-    may_jump = task.loss.quadratic and task.steps_in_an_epoch == 1 and last > probes
+    may_jump = task.loss.quadratic and task.steps_in_an_epoch == 1 and last > 3 * len(task.x)
     for place, loop in enumerate(loops):
-        kinds[may_jump and loop.linear, loop.by_row, int(loop.turns.max()), loop.batch_size, loop.decimals].append(
-            place
-        )
-    for (jumps, by_row, last_turn, size, _), places in kinds.items():
+        remembers = task.rule != rules.GD or any(line.remembers for line in loop.lines)
+        axes = len(task.x) * (3 if remembers else 1) * (may_jump and loop.linear)
+        kinds[axes, loop.by_row, int(loop.turns.max()), loop.batch_size, loop.decimals].append(place)
+    for (axes, by_row, last_turn, size, _), places in kinds.items():
         lines = len({line for place in places for line in loops[place].lines})
-        calls = (1 if jumps else last) * (size if by_row else last_turn + 1)
-        cells = (probes if jumps else last) * (last_turn + 1) * len(places) * len(task.x) * size
+        calls = (1 if axes else last) * (size if by_row else last_turn + 1)
+        cells = (axes or last) * (last_turn + 1) * len(places) * len(task.x) * size
         if calls * (_SECONDS_FOR_A_STEP + lines * _SECONDS_FOR_A_LINE) + cells * _SECONDS_FOR_A_CELL > seconds:
             continue
-        for part in in_parts(task, places, probes if jumps else 1):
+        for part in in_parts(task, places, axes + 1):
             together = SideBySide(task, [loops[place] for place in part])
-            thetas = _by_jumps(together, needed) if jumps else _by_steps(together, needed)
+            thetas = _by_jumps(together, needed, axes) if axes else _by_steps(together, needed)
             thetas = np.take_along_axis(thetas, np.searchsorted(needed, own_steps[part])[:, :, None, None], 1)
             if costs:
                 spans = in_parts(task, range(len(steps)), len(part))
@@ -79,13 +80,17 @@ def _by_steps(loops: SideBySide, steps: Indexes) -> Floats:
     return np.hstack(kept)
 
 
-def _by_jumps(loops: SideBySide, steps: Indexes) -> Floats:
-    """A linear step is a matrix on (θ, gradient, velocity, 1). One step from each axis finds it; n are its power."""
+def _by_jumps(loops: SideBySide, steps: Indexes, axes: int) -> Floats:
+    """A linear step is a matrix on (θ, gradient, velocity, 1), of which the first `axes` and the last matter.
+
+    One step from each axis finds that matrix, and n steps are its power.
+    """
     number, _, size, _ = loops.origin.shape
-    axes = np.tile(_FAR * np.eye(3 * size + 1, 3 * size)[:, :, None], (number, 1, 1, 1))
-    theta, gradient, velocity = np.split(axes, 3, axis=2)
+    probes = np.tile(_FAR * np.eye(axes + 1, axes) @ np.eye(axes, 3 * size), (number, 1, 1))[..., None]
+    theta, gradient, velocity = np.split(probes, 3, axis=2)
     point, (_, velocity) = loops.step(None, Point(theta, 0.0, gradient), (0, velocity))
-    matrix = np.concatenate([point.theta, point.gradient, velocity, np.ones_like(theta[:, :, :1])], 2)[..., 0]
+    reached = np.concatenate([point.theta, point.gradient, velocity], axis=2)[:, :, :axes, 0]
+    matrix = np.pad(reached, [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
     matrix[:, :-1] = (matrix[:, :-1] - matrix[:, -1:]) / _FAR
     state = np.zeros_like(matrix[:, :1])
     state[..., :size] = loops.origin[..., 0]

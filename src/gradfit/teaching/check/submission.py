@@ -14,6 +14,7 @@ from gradfit.arrays import Indexes
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted, suggestion
 from gradfit.options import ReadingOptions
+from gradfit.records import replace
 from gradfit.teaching.check import columns as meanings
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import MOST_NUMBERS, Digits, read_digits
@@ -24,7 +25,9 @@ _MOST_PRINTED_BYTES = 40 * MOST_NUMBERS
 _NUMBER = r"[-+−]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
 _ONE_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _LABELLED = re.compile(rf"(?<![\w/.])([^\W\d][\w/]*)[ \t:=]+(\[[^]a-z]*(?:[enaif][^]a-z]*)*]|{_NUMBER})", re.IGNORECASE)
-_PRINTED = re.compile(r"\s*\[[][\d\s,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
+_NUMPY_REPR = re.compile(r"(?:np\.float\d+|array)\(([^()]*)\)")
+_BRACKETED = re.compile(r"(?:^(\d+)[ \t:]*)?[\[(]([^][()]+)[])]", re.MULTILINE)  # after the step, if that is printed
+_PRINTED = re.compile(r"[\s\d:]*[\[(][][()\d\s:,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
 
 
 class Submission(Struct, frozen=True):
@@ -49,14 +52,17 @@ def read_submission(task: Assignment, name: str, given: Any) -> Submission:
     is_text = isinstance(given, str) and (name == "got" or "\n" in given or _only_numbers(given))
     if is_text or isinstance(given, str | Path):
         text = given if is_text else _text_of(Path(given))
+        text = _NUMPY_REPR.sub(r"\1", text)
         if logged := _logged(text):
             return from_columns(task, name, logged)
         if _PRINTED.fullmatch(text) and name != "got_costs":
-            return _from_numbers(task, name, [_split(row) for row in re.findall(r"\[([^][]+)]", text)])
+            counts, rows = zip(*_BRACKETED.findall(text) or [("", "")], strict=True)
+            submission = _from_numbers(task, name, list(map(_split, rows)))
+            return replace(submission, labels=_counts(list(counts))) if all(counts) else submission
         if is_text:
             return _from_numbers(task, name, _split(text))
         return from_columns(task, name, _cells(given, name))
-    if labelled := _labelled(given):
+    if labelled := _labelled(given, task.size):
         return from_columns(task, name, labelled)
     if not isinstance(given, list | tuple) and np.ndim(given) != 1 and tables.is_table(given):
         return from_columns(task, name, _cells(given, name))
@@ -101,9 +107,9 @@ def _logged(text: str) -> Columns:
     """Lines such as `epoch 1: w = 0.65, b = 0.058`, if most lines with a digit have the same labels."""
     lines = [line for line in text.splitlines() if re.search(r"\d", line)]
     rows = [
-        _spread({label: _split(numbers.split("/")[0]) for label, numbers in _LABELLED.findall(line)})
+        _spread({label: _split(numbers.split("/")[0]) for label, numbers in labelled})
         for line in lines
-        if re.search("[:=]", line)
+        if len(labelled := _LABELLED.findall(line)) > 1 or re.search("[:=]", line)
     ]
     for labels, count in Counter(map(tuple, rows)).most_common(1):
         if 2 * count > len(lines):
@@ -111,17 +117,18 @@ def _logged(text: str) -> Columns:
     return {}
 
 
-def _labelled(given: Any) -> Columns:
+def _labelled(given: Any, size: int) -> Columns:
     """A dict or a series of parameters, or a list of them. A dict of equally long lists is a table."""
-    rows = [_by_label(row) for row in given] if isinstance(given, list | tuple) else [_by_label(given)]
+    rows = [_by_label(row, size) for row in given] if isinstance(given, list | tuple) else [_by_label(given, size)]
     return {label: [row.get(label) for row in rows] for label in rows[0]} if rows and all(rows) else {}
 
 
-def _by_label(row: Any) -> dict[str, Any]:
+def _by_label(row: Any, size: int) -> dict[str, Any]:
     if not hasattr(row, "keys") or not all(isinstance(label, str) for label in row.keys()):  # noqa: SIM118
         return {}
     cells = {label: _flat(row[label]) for label in row.keys()}  # noqa: SIM118
-    return _spread(cells) if min(map(len, cells.values()), default=0) == 1 else {}
+    lengths = list(map(len, cells.values()))
+    return _spread(cells) if 1 in lengths or lengths == [size] else {}
 
 
 def _flat(item: Any) -> list[Any]:
