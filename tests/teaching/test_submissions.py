@@ -74,6 +74,12 @@ def test_logs_and_sheets_are_read_as_they_are_written(write, header, line, every
         assert (found.verdict, found.causes) == ("explained" if causes else "match", causes)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_log_is_read_as_any_shell_saves_it(tmp_path, encoding):
+    (path := tmp_path / "log.txt").write_bytes("".join(f"θ0 = {b}, θ1 = {w}\r\n" for b, w in RIGHT).encode(encoding))
+    assert checked(got_history=path).verdict == "match"
+
+
 def test_a_list_of_costs_is_checked_from_the_start_or_from_step_one(write, command):
     costs = [cost_at(*row) for row in RIGHT]
     for given in (costs, [cost_at(0, 0), *costs[:-1]], np.float32(costs), pd.Series(costs)):

@@ -150,7 +150,7 @@ def test_a_cost_without_its_square_is_named():
 
 def test_a_strange_factor_is_believed_only_if_further_numbers_confirm_it():
     steps = history(X, Y, 0.01 * 1.2345, 4)
-    assert "1.2345 times as large" in words(on_p(steps, cost="half-mse"))
+    assert "off by a factor of 1.2345" in words(on_p(steps, cost="half-mse"))
     alone = on_p([0.26 * 1.2345, 0.76 * 1.777], steps=1)
     assert alone.verdict == "unexplained" and "It has moved 1.2345 times as far" in words(alone)
     assert alone.to_dict()["findings"][0]["first_difference"]["factor"] == pytest.approx(1.2345)

@@ -104,7 +104,12 @@ class SideBySide:
             return right
         rows = known["y"].shape[-1]
         ones = np.ones((1, 1, 1, rows))
-        names = _FUNCTIONS | {"m": rows, "n": len(self._task.terms), "i": ones.cumsum(-1) - 1, "rate": self._task.rate}
+        names = _FUNCTIONS | {
+            "m": np.float64(rows),
+            "n": len(self._task.terms),
+            "i": ones.cumsum(-1) - 1,
+            "rate": self._task.rate,
+        }
         # A prediction adds over the features. Otherwise, a term that is the same in every row counts m times.
         names["sum"] = lambda terms: (terms if np.shape(terms)[3:] == (rows,) else terms * ones) @ ones.swapaxes(2, 3)
         names["last"] = lambda terms: (terms * ones)[..., -1:]

@@ -152,11 +152,9 @@ class Slots:
 
     def with_factors(self, times: Floats) -> Choice:
         """`times` multiplies each derivative, in the student's order."""
-        each = ", and ".join(
-            f"{f:.6g} times as large for {name}" for f, name in zip(times, self.task.names, strict=True)
-        )
-        how = f"{times[0]:.6g} times as large" if len({*times}) == 1 else each
-        description = f"Your sums are right, but the factor before them is not: it is {how} as it should be."
+        each = listed(f"{factor:.6g} for {name}" for factor, name in zip(times, self.task.names, strict=True))
+        how = f"{times[0]:.6g}" if len({*times}) == 1 else each
+        description = f"Your sums are right, but the factor before them, or the rate, is off by a factor of {how}."
         return self.other_factor("wrong-factor", description, self.right.reported @ times)
 
     def with_cost_factor(self, times: float) -> Choice:

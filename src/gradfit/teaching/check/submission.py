@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from charset_normalizer import from_path
 from msgspec import Struct
 
 from gradfit import tables
@@ -91,7 +92,9 @@ def _only_numbers(text: str) -> bool:
 
 def _text_of(path: Path) -> str:
     readable = path.is_file() and path.stat().st_size <= _MOST_PRINTED_BYTES
-    return path.read_text("utf-8-sig", "replace") if readable else ""
+    return (
+        str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "") if readable else ""
+    )
 
 
 def _spread(labelled: Mapping[Any, list[Any]]) -> dict[str, Any]:

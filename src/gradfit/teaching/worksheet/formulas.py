@@ -59,7 +59,10 @@ def functions(working: Working, notation: Notation) -> Iterator[Part]:
         strength = working.steps[0].strength if working.steps else working.l2
         scaled = f", which is l2 times this cost's factor of {strength / working.l2:g}" * (strength != working.l2)
         spared = " The intercept has none." * (not working.first)
-        yield Prose(f"The last term is a penalty on large slopes, of strength $λ = {strength:.10g}${scaled}.{spared}")
+        yield Prose(
+            f"The term with $λ$ is a penalty on large slopes. It is added once, after the sum over the rows.{spared} "
+            f"Its strength is $λ = {strength:.10g}${scaled}."
+        )
     yield Heading("The prediction function")
     linear = model if link is None else "z"
     if link is None:
@@ -101,7 +104,7 @@ def derivation(working: Working, notation: Notation) -> Iterator[Part]:
     remark = " The 2 cancels the half." * working.cost_name.startswith("half")
     if link is not None:
         remark = " They have the same form as in linear regression: only the prediction differs."
-    penalty = " The penalty adds $λ$ times the slope." * bool(notation.penalized)
+    penalty = " After the sum, the penalty adds $λ$ times the slope." * bool(notation.penalized)
     yield Prose(f"Merge the two.{remark}{penalty} These formulas serve every step.")
     yield Equations(
         [[partial("J", j), f"{outer}{outside} × {inner[j]}{notation.ridge(j)}", notation.derivative(j)] for j in used]

@@ -60,12 +60,11 @@ def start(working: Working, notation: Notation) -> Iterator[Part]:
             f"To start at {given} on those, give {option('start', meant)}."
         )
     if working.momentum:
-        velocity, beta = notation.velocity, notation.momentum
+        vector, velocity, beta = notation.vector, notation.velocity, notation.momentum
         yield Prose(
-            f"The steps have momentum ${beta} = {figure(working.momentum)}$. Each parameter has a velocity, which "
-            f"starts at 0: first ${velocity} ← {beta}{velocity} + ∇J$, and then ${notation.vector} ← {notation.vector} "
-            f"- α{velocity}$."
+            f"The steps have momentum ${beta} = {figure(working.momentum)}$. The velocity ${velocity}$ starts at 0."
         )
+        yield Equations([[velocity, f"{beta}{velocity} + ∇J"], [vector, f"{vector} - α{velocity}"]], "←")
     yield Prose(f"The learning rate is $α = {figure(working.rate)}$. {_about_the_rate(working)}".strip())
 
 
