@@ -40,8 +40,16 @@ def test_worked_steps_are_those_of_a_plain_loop(loss, options):
 
 
 @each_loss
-def test_the_written_arithmetic_is_true(loss):
-    options = {"loss": loss, "learning_rate": 0.01, "start": [0.3, -0.2], "l2": 0.5, "weights": X % 3 + 1}
+@pytest.mark.parametrize("cost", ["half-mse", "ssr"])
+def test_the_written_arithmetic_is_true(loss, cost):
+    options = {
+        "loss": loss,
+        "cost": cost,
+        "learning_rate": 0.001,
+        "start": [0.3, -0.2],
+        "l2": 0.5,
+        "weights": X % 3 + 1,
+    }
     text, checked = str(gradfit.explain(X, TARGETS[loss], steps=2, **options)), 0
     names = {"exp": math.exp, "ln": math.log, "factorial": math.factorial}
     for line in re.findall("^    .*", re.sub(r"\n +(?=[=+])", " ", text), re.MULTILINE):
@@ -116,8 +124,6 @@ def test_positive_says_which_label_is_one(positive, y):
 @pytest.mark.parametrize(
     "lesson", [gradfit.explain, gradfit.compare, lambda *t, **o: gradfit.check(*t, gradient=len, **o)]
 )
-def test_a_target_or_a_cost_that_the_loss_cannot_take_is_refused(lesson):
+def test_a_target_that_the_loss_cannot_take_is_refused(lesson):
     with pytest.raises(InputError, match="0 or 1"):
         lesson(X, TARGETS["poisson"], loss="logistic")
-    with pytest.raises(InputError, match="cost"):
-        lesson(X, TARGETS["logistic"], loss="logistic", cost="ssr")

@@ -16,11 +16,12 @@ from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
 from gradfit.records import replace
-from gradfit.solvers.inputs import problem_for, with_own_intercept
+from gradfit.solvers.inputs import with_own_intercept
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.sources.source import Source
 from gradfit.teaching.lessons import Trial, Trials
+from gradfit.teaching.rows import checked_problem
 from gradfit.teaching.runs import Runner, with_account
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Lines, Notes, Table
@@ -131,7 +132,7 @@ def compare_source(source: Source, options: Options, rates: list[float], names: 
         shared = replace(shared, steps=_STEPS)
     options = replace(options, descent=replace(shared, optimizer="gd"))
     prepared = with_own_intercept(source.prepare(repeatedly=options.needs_rows), options)
-    problem = problem_for(prepared, options)
+    problem = checked_problem(source, prepared, options)
     with descending(problem):
         runner = Runner.of(problem, shared)
         if not rates and not names:

@@ -8,11 +8,11 @@ from gradfit.options import names_in, read_value
 from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import one_of, switch, whole
 from gradfit.records import replace
-from gradfit.solvers.inputs import problem_for, with_own_intercept
+from gradfit.solvers.inputs import with_own_intercept
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.lessons import Working
-from gradfit.teaching.rows import all_rows, prepared_by_hand, read_by_hand
+from gradfit.teaching.rows import all_rows, checked_problem, prepared_by_hand, read_by_hand
 from gradfit.teaching.runs import Runner, with_account
 from gradfit.teaching.working import MOST_STEPS, work
 from gradfit.teaching.worksheet.lesson import Style, lesson, questions_of
@@ -102,7 +102,7 @@ def explain(
     _check_steps(descent.steps or descent.epochs or 0)
     with open_source(data, y, read) as source:
         prepared = with_own_intercept(prepared_by_hand(source, _DONE, read.needs_rows), read)
-        problem = problem_for(prepared, read)
+        problem = checked_problem(source, prepared, read)
         assert prepared.summaries is not None and prepared.summaries.sample is not None
         rows = all_rows(prepared, f"{_DONE} in batches") if descent.batch_size else prepared.summaries.sample.head
         if descent.steps is None:

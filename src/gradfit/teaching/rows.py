@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.errors import InputError
+from gradfit.fitting.targets import check_targets
 from gradfit.messages import option
 from gradfit.options import Options
 from gradfit.options.conflicts import check_conflicts
 from gradfit.passes.block import Block, joined
 from gradfit.passes.stream import LocalStream
 from gradfit.records import replace
-from gradfit.solvers.inputs import checked_summary
+from gradfit.solvers.inputs import checked_summary, problem_for
+from gradfit.solvers.problems import Problem
 from gradfit.sources.source import Prepared, Source
 from gradfit.terms.matrix import dense
 
@@ -51,6 +53,12 @@ def prepared_by_hand(source: Source, done: str, repeatedly: bool = False) -> Pre
             f"Choose a few columns with {option('features')}."
         )
     return prepared
+
+
+def checked_problem(source: Source, prepared: Prepared, options: Options) -> Problem:
+    problem = problem_for(prepared, options)
+    check_targets(source, prepared.plan, problem)
+    return problem
 
 
 def all_rows(prepared: Prepared, done: str) -> Block:

@@ -12,13 +12,12 @@ from gradfit.options import Options, names_in, read_value
 from gradfit.options.conflicts import refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.options.values import one_of, text
-from gradfit.solvers.inputs import problem_for
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.sources.source import Prepared
+from gradfit.sources.source import Prepared, Source
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import VERDICTS, Finding, Subject, Verdict
-from gradfit.teaching.rows import all_rows, prepared_by_hand, read_by_hand
+from gradfit.teaching.rows import all_rows, checked_problem, prepared_by_hand, read_by_hand
 from gradfit.teaching.runs import Runner
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Notes, Table
@@ -197,10 +196,10 @@ def _mark_class(task: Assignment, name: str, table: Any, student: str) -> dict[s
     return findings
 
 
-def _about_separation(prepared: Prepared, options: Options) -> list[Note]:
+def _about_separation(source: Source, prepared: Prepared, options: Options) -> list[Note]:
     if options.objective.loss_class.quadratic:
         return []
-    problem = problem_for(prepared, options)
+    problem = checked_problem(source, prepared, options)
     with descending(problem):
         return Runner.of(problem, options.descent).separation_notes
 
@@ -210,7 +209,7 @@ def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tupl
     with open_source(data, y, options) as source:
         prepared = prepared_by_hand(source, "checked", repeatedly=True)
         rows, plan, descent = all_rows(prepared, "checked"), prepared.plan, options.descent
-        notes = [*prepared.notes, *_about_separation(prepared, options)]
+        notes = [*prepared.notes, *_about_separation(source, prepared, options)]
     ones = np.flatnonzero((rows.x == 1).all(axis=0))[:1].tolist()
     slopes = [place for place in range(plan.width) if place not in ones]
     added_ones, order = plan.intercept and not ones, list(range(1, len(slopes) + 1))

@@ -10,7 +10,6 @@ _COSTS = {
     "ssr": ("the sum of the squared residuals", "", "2 × "),
     "half-ssr": ("half the sum of the squared residuals", "1/2 × ", ""),
 }
-_OF_A_LIKELIHOOD = ("the mean negative log-likelihood", "1/{m} × ", "1/{m} × ")
 # For each notation: the letters of the parameters, the prediction, a row's weight, and the momentum.
 _LETTERS = {"theta": ("θ", "h", "w", "β"), "beta": ("β", "ŷ", "w", "γ"), "wb": ("w", "f", "v", "β")}
 _TERMS_IN_FULL = 4
@@ -34,7 +33,11 @@ class Notation:
         self.total_weight = self.weight.upper()
         self.squared = working.loss.quadratic
         self.row_cost = "u²" if self.squared else "L"
-        self.cost_words, *self._factors = _COSTS[working.cost_name] if self.squared else _OF_A_LIKELIHOOD
+        self.cost_words, *self._factors = _COSTS[working.cost_name]
+        if not self.squared:  # there is no square, whose 2 would change the factor
+            self._factors[0] = self._factors[1]
+            mean = "the mean" if working.cost_name == "half-mse" else "a multiple of the"
+            self.cost_words = f"{mean} negative log-likelihood"
         size = self.total_weight if self.weighted else "m"
         self.cost_factor, self.slope_factor = (text.format(m=size, times="") for text in self._factors)
         used = working.parameters
