@@ -111,7 +111,7 @@ class FitKeywords(
     absorb: str | int | Iterable[str | int] | None
 
 
-class ExplainKeywords(ModelKeywords, ReadingKeywords, total=False):
+class ExplainKeywords(ReadingKeywords, total=False):
     learning_rate: float | None
     cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
     start: ArrayLike | None
@@ -121,6 +121,20 @@ class ExplainKeywords(ModelKeywords, ReadingKeywords, total=False):
     epochs: int | None
     shuffle: bool | None
     seed: int | None
+    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
+    momentum: float | None
+    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
+    l2: float | Literal["cv"] | None
+    target: str | int | None
+    features: str | float | Iterable[str | float] | None
+    exclude: str | float | Iterable[str | float] | None
+    formula: str | int | None
+    degree: int | None
+    intercept: bool | None
+    weights: str | ArrayLike | None
+    positive: str | int | None
+    baseline: str | Mapping[str, Any] | None
+    missing: Literal["auto", "drop", "fill", "error"] | None
 
 
 class CheckKeywords(ReadingKeywords, total=False):
