@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, everyday, files, marking, objectives, panels, playground, standard_errors, sweep
+from benchmarks import arrays, everyday, files, marking, objectives, panels, playground, standard_errors, sweep, terms
 from benchmarks.timing import TARGETS, THOROUGH
 from gradfit.passes.threads import allowed_cpus
 
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "sweep": sweep.sweep,
     "frames": everyday.frames,
     "categories": everyday.categories,
+    "terms": terms.calendar_and_splines,
     "tall": lambda: arrays.dense(5_000_000, 20, 4),
     "medium": lambda: arrays.dense(500_000, 200, 2),
     "wide": lambda: arrays.dense(50_000, 2000, 1.7),

@@ -1,6 +1,7 @@
 """The prediction along one column, with the others at their means."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,18 @@ from gradfit.model.coefficients import refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.unseen import averaging_model
+from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, faulty
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.expressions import columns_in, label_tests, name_of
 from gradfit.terms.extents import Extent
-from gradfit.terms.plan import AVERAGE_LEVEL
+from gradfit.terms.plan import AVERAGE_LEVEL, Factor
 
 _POINTS = 21
+_OTHER_LABEL = "(other)"
+_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]+")
 _DAY = np.timedelta64(1, "D")
 
 
@@ -37,26 +41,48 @@ def extent_of(model: Model, name: str, wanted: str) -> Extent:
 
 
 def along(model: Model, column: str, values: Any, interval: str | None, weights: Floats | None = None) -> Floats:
-    """What `predictions` gives at these values of the column. A category's mean is its levels in their shares."""
+    """What `predictions` gives at these values of the column.
+
+    A category's mean is its levels in their shares, and so is that of a condition on a label.
+    """
     plan, count = model.plan, len(values)
-    others = (name for name in plan.numbers if name != column)
+    others = {name: of for name, of in plan.measured.items() if column not in columns_in(of)}
     named = {name: np.full(count, extent_of(model, name, "effects").mean) for name in others}
-    labels = {name: Labels.of([AVERAGE_LEVEL] * count) for name in plan.levels}
-    if column in plan.levels:
+    averaged = (name for name, of in plan.groupings.items() if column not in columns_in(of))
+    labels = dict.fromkeys(averaged, Labels.of([AVERAGE_LEVEL] * count)) if plan.levels else {}
+    if levels_along(model, column):
         labels[column] = Labels.of(values)
-    if column in plan.numbers:
+    if column in plan.measured:
         named[column] = np.array(values, dtype=float)
     model = averaging_model(model)
-    columns = Columns(named, range(count), labels=labels)
-    x, faults = design_matrix(model.plan, columns)
+    held = {Factor(of): Factor(name) for name, of in others.items()}
+    terms = tuple(tuple(held.get(factor, factor) for factor in term) for term in plan.terms)
+    x, faults = design_matrix(replace(model.plan, terms=terms), Columns(named, range(count), labels=labels))
     found = predictions(model, x, interval, None, weights)
     found[faulty(faults, len(values))] = np.nan
     return found if interval else np.column_stack([found, np.full((len(values), 2), np.nan)])
 
 
+def levels_along(model: Model, column: str) -> list[str]:
+    """A category's levels, or the labels that conditions name and one for the rest. Numbers have none."""
+    plan = model.plan
+    if column in plan.levels:
+        counts = model.level_counts.get(column)  # a group may lack some levels
+        return [level for place, level in enumerate(plan.levels[column]) if not counts or counts[place]]
+    if plan.type_of(column).kind != "label":
+        return []
+    tests = (test for term in plan.terms for factor in term for test in label_tests(factor.of))
+    return [*dict.fromkeys(label for name, label in tests if name == column), _OTHER_LABEL]
+
+
 def obstacle(model: Model, column: str) -> str | None:
     """Why the column cannot be varied alone."""
     plan = model.plan
+    for of in {factor.of for term in plan.terms for factor in term if column in columns_in(factor.of)}:
+        if any(name != column for name, _ in label_tests(of)):
+            return f"{quoted(name_of(of))} also needs another column's label. Write it as an interaction"
+    if column in plan.measured and not all(map(_NUMBER.fullmatch, levels_along(model, column))):
+        return "the model takes both its labels and its numbers"
     if not model.relations:
         return None
     owners = [term for term in plan.terms for _ in range(plan.width_of(term))]
@@ -80,7 +106,7 @@ def _days(values: Any) -> Any:
 def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, Any]:
     refuse_if_absorbed(model, "a column's effects", "use predict, or fixed_effects for those of the levels")
     plan = model.plan
-    if column not in plan.features:
+    if column not in (*plan.features, *plan.levels):
         raise InputError(
             f"The model has no column {quoted(column)}.{suggestion(str(column), plan.features)} "
             f"It uses {listed(map(quoted, plan.features), 20)}."
@@ -89,11 +115,10 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
         raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
     summary_for(model, "effects")
     dated = plan.type_of(column).kind == "date"
-    if column in plan.levels:
+    if levels := levels_along(model, column):
         if values is not None:
             raise InputError(f"{option('values')} applies to a column of numbers, and {quoted(column)} is a category.")
-        counts = model.level_counts.get(column)  # a group may lack some levels
-        values = [level for place, level in enumerate(plan.levels[column]) if not counts or counts[place]]
+        values = levels
     elif values is None:
         extent = extent_of(model, column, "effects")
         values = np.unique(np.linspace(extent.low, extent.high, _POINTS))

@@ -121,10 +121,12 @@ def anova_columns(model: Model) -> dict[str, Any]:
     would lose without the term.
     """
     inference, kept, root = _testable(model, "an analysis of variance")
-    terms = model.plan.terms
+    terms: dict[str, list[int]] = {}
+    for term, columns in zip(model.plan.terms, term_places(model.plan), strict=True):
+        terms.setdefault(term_name(term), []).extend(columns)
     slopes = np.append(0.0, model.line.slopes * kept.scale)
-    spans = [np.array(span, dtype=np.int64) for span in term_places(model.plan)]
-    factors = [{(factor.of, factor.kind == "missing") for factor in term} for term in terms]
+    spans = [np.array(span, dtype=np.int64) for span in terms.values()]
+    factors = list({term_name(term): {term_name((f,)) for f in term} for term in model.plan.terms}.values())
     products = [(each, span) for each, span in zip(factors, spans, strict=True) if len(each) > 1]
     unit_root, flat = _geometry(model, inference, kept)
     f, squares = np.full((2, len(terms)), np.nan)
@@ -141,7 +143,7 @@ def anova_columns(model: Model) -> dict[str, Any]:
         if inference.residual_sd is not None:
             squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], len(added))
     p = np.array([f_tail(value, count, inference.test_df) for value, count in zip(f, df.tolist(), strict=True)])
-    return {"term": list(map(term_name, terms)), "sum_squares": squares * df, "df": df, "f": f, "p": p}
+    return {"term": list(terms), "sum_squares": squares * df, "df": df, "f": f, "p": p}
 
 
 def _geometry(model: Model, inference: Inference, kept: KeptSummary) -> tuple[Floats, Floats]:

@@ -47,12 +47,16 @@ class Accounts(Struct, frozen=True):
     @classmethod
     def of(cls, source: Source, plan: Plan, grouped: GroupedRows, whole: Account) -> "Accounts":
         """What the terms do not show takes a design of its own: each level, and each feature that is no term."""
-        hidden = [name for name in whole.extents if name in plan.features and name not in plan.bare]
-        factors = [*map(Factor, hidden), *(Factor(plan.groupings[name], "all-levels") for name in plan.levels)]
+        hidden = [name for name in whole.extents if name in plan.measured and name not in plan.bare]
+        factors = [
+            *(Factor(plan.measured[name]) for name in hidden),
+            *(Factor(plan.groupings[name], "all-levels") for name in plan.levels),
+        ]
         extremes = grouped.extremes(grouped.block.x, plan.numeric_places)
         if not factors:
             return cls(whole, extremes, {}, {})
-        plan = replace(plan, terms=tuple((factor,) for factor in factors))
+        fills = {name: whole.extents[name].mean for name in hidden} | plan.fills
+        plan = replace(plan, terms=tuple((factor,) for factor in factors), fills=fills)
         blocks = source.selected(plan, ()).map(Encoder(plan, source.weights).for_fitting)
         assert isinstance(blocks, LocalStream)
         block = joined(list(blocks))

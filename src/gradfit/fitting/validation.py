@@ -166,7 +166,7 @@ def cross_validate(
     rows = 0
     for fold, training, held in _splits(problem, prepared, folds):
         rows += held.summary.rows
-        if plan.missing == "fill" or fold in apart or not isinstance(held.summary, Summary):
+        if plan.missing == "fill" or plan.has_splines or fold in apart or not isinstance(held.summary, Summary):
             own = source.prepare(select + folds.select(fold, False), job=Job.of(options, prefers_summary=True))
             descent = replace(options.descent, start=None) if own.plan.names != plan.names else options.descent
             refitted = _refitted(model, problem_for(with_own_intercept(own, options), options), descent, fold)

@@ -14,6 +14,7 @@ from gradfit.passes.keys import Key, combined
 from gradfit.records import cached_property
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import in_single_precision
 from gradfit.terms.levels import UNSEEN
 from gradfit.terms.plan import Plan
 
@@ -21,6 +22,7 @@ __all__ = ["UNSEEN", "Levels"]
 
 Label = int | str
 _SECONDS_A_DAY = 86_400
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?")
 
 
 class Levels(Struct, frozen=True, dict=True):
@@ -106,7 +108,11 @@ class Levels(Struct, frozen=True, dict=True):
 def _loose(key: Any, label_case: str | None) -> Any:
     if isinstance(key, tuple):
         return tuple(_loose(label, label_case) for label in key)
-    label = (key if isinstance(key, str) else str(key).removesuffix(".0")).removesuffix(" 00:00:00")
+    if isinstance(key, float) and not key.is_integer() and in_single_precision(float(str(np.float32(key)))) == key:
+        key = np.float32(key)
+    label = key if isinstance(key, str) else str(key).removesuffix(".0")
+    if moment := _MOMENT.fullmatch(label):
+        label = f"{moment[1]} {moment[2]}{(moment[3] or '').rstrip('.0')}".removesuffix(" 00:00:00")
     return label.casefold() if _may_fold(label, label_case) else label
 
 

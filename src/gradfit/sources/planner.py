@@ -3,23 +3,26 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from typing import Any
 
 from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
-from gradfit.passes.stream import Stream, merge_pairwise
+from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.records import replace
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
+from gradfit.sources.knots import knots_of
 from gradfit.sources.source import FoldSummaries
 from gradfit.sources.splits import Folds
 from gradfit.tables import ColumnType
 from gradfit.terms import planning
 from gradfit.terms.columns import Columns
+from gradfit.terms.expressions import Call, Expression
 from gradfit.terms.extend import Observed, extended, observed_in
 from gradfit.terms.parser import DOT
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import Factor, Plan
 from gradfit.terms.request import Request
 from gradfit.terms.roles import EMPTY, DistinctRows, left_out, may_be_no_feature, may_determine
 from gradfit.terms.tally import Tally, tally
@@ -58,6 +61,8 @@ class Planner(Struct, frozen=True):
     request: Request
     types: Mapping[str, ColumnType]
     observed: Observed | None
+    rows: Stream[Columns]  # all that are selected, from which splines take their knots
+    knots: dict[Any, tuple[Expression, ...]] = {}
 
     def _judged(self) -> dict[str, ColumnType]:
         """The columns that nobody named, which may turn out to be no features."""
@@ -84,7 +89,18 @@ class Planner(Struct, frozen=True):
         if (rule := planning.missing_rule(self.request, counts)) != draft.outline.missing:
             return self._draft(reasons, rule)
         plan, notes = planning.completed(draft.outline, counts)
-        return Draft(reasons, draft.outline, plan if counts.used else None, notes)
+        return Draft(reasons, draft.outline, self._with_knots(plan) if counts.used else None, notes)
+
+    def _with_knots(self, plan: Plan) -> Plan:
+        def placed(factor: Factor) -> Factor:
+            if not isinstance(spline := factor.of, Call) or spline.function != "spline":
+                return factor
+            key = str(spline), plan.features, plan.missing  # the last two decide which rows are usable
+            if key not in self.knots:
+                self.knots[key] = knots_of(spline, self.rows.map(Encoder(plan, self.request.weights).usable))
+            return Factor(Call("spline", (*spline.arguments[:3], *self.knots[key])))
+
+        return replace(plan, terms=tuple(tuple(map(placed, term)) for term in plan.terms)) if plan.has_splines else plan
 
     def count(self, spans: Stream[Columns], draft: Draft) -> tuple[Draft, Tally | None]:
         """Tally the rows, without summarizing them, until the outline no longer changes."""
@@ -124,7 +140,8 @@ class Planner(Struct, frozen=True):
             planner = replace(self, request=replace(self.request, determined=tuple(absorbs)))
             draft = planner._draft(draft.left_out, plan.missing)
         counts = reduce(Tally.merge, map(self.tallying(draft), rows))
-        return planning.completed(draft.outline, counts)[0], counts
+        planner = replace(self, rows=LocalStream(items=rows), knots={})
+        return planner._with_knots(planning.completed(draft.outline, counts)[0]), counts
 
     def row_label(self, plan: Plan, counts: Tally, head: Stream[Columns], spans: Stream[Columns]) -> str | None:
         """A category that determines every other feature, as a sample's name does its measurements."""

@@ -172,7 +172,7 @@ class TableSource(Source):
 
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
-        planner = Planner(request, self._types, self._observed)
+        planner = Planner(request, self._types, self._observed, spans)
         head, summaries = spans.head(), None
         draft, tally = planner.count(spans if small else head, planner.first_draft())
         if not small:

@@ -1,7 +1,7 @@
 """Some rows of a table or an array, by column name."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Struct
@@ -54,12 +54,13 @@ class Columns(Struct, frozen=True, dict=True):
         return self.labels[name] if name in self.labels else self._numbers(name)
 
     def labels_of(self, name: str) -> Labels:
-        if name not in self._coded:
-            self._coded[name] = joined([self.stored_labels(name)])
-        return self._coded[name]
+        if name not in self.worked_out:
+            self.worked_out[name] = joined([self.stored_labels(name)])
+        return cast(Labels, self.worked_out[name])
 
     @cached_property
-    def _coded(self) -> dict[str, Labels]:
+    def worked_out(self) -> dict[Any, Any]:
+        """Views of these rows that took work to make, and will be asked for again."""
         return {}
 
     def side_by_side(self, names: Sequence[str]) -> Floats:

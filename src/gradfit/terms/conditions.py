@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -15,9 +14,10 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.records import replace
 from gradfit.tables import ColumnType
+from gradfit.tables.kinds import CLOCK, NUMBER
+from gradfit.terms import calendar
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import (
-    EPOCH,
     Call,
     Expression,
     column_test,
@@ -52,9 +52,10 @@ class Views(Struct, frozen=True):
         _, constant = column_test(tree) or ("", 0.0)
         label = label_in(constant)
         matches = label is not None and tree.function in ("==", "!=")
-        if tree.function == "C" or matches or is_long_integer(constant):
+        wraps = tree.function == "C" and isinstance(tree.arguments[0], str)
+        if wraps or matches or is_long_integer(constant):
             self.labels.update(columns_in(tree))
-        if tree.function != "C" and not (matches and _days(label) is None):
+        if not wraps and not (matches and calendar.days_of(label) is None):
             for argument in tree.arguments:
                 self._add(argument)
 
@@ -68,6 +69,8 @@ def typed(tree: Expression, types: Types) -> Expression:
         )
     if not isinstance(tree, Call):
         return tree
+    if tree.function in calendar.PARTS:
+        _check_dated(tree, types)
     if (test := column_test(tree)) is not None and test[0] in types:
         name, constant = test
         if (text := label_in(constant)) is not None:
@@ -78,9 +81,18 @@ def typed(tree: Expression, types: Types) -> Expression:
     return Call(tree.function, tuple(typed(argument, types) for argument in tree.arguments))
 
 
+def _check_dated(part: Call, types: Types) -> None:
+    columns = [types.get(name, NUMBER) for name in columns_in(part)]
+    if not any(own.kind in ("date", "empty") or (own.unit, part.function) == (CLOCK, "hour") for own in columns):
+        raise InputError(
+            f"{quoted(str(part))} needs a column of dates. Use {option('date_format')} if they are written in an "
+            "unusual way, or C() if the column holds that part of a date already."
+        )
+
+
 def _typed_text(name: str, column: ColumnType, text: str, ordered: bool) -> Expression:
     label = Call(f"'{text}'", ())
-    if column.kind in ("date", "empty") and (days := _days(text)) is not None:
+    if column.kind in ("date", "empty") and (days := calendar.days_of(text)) is not None:
         return Call("date", (days,))
     if column.kind == "date" and not column.category:
         raise InputError(f"{quoted(name)} holds dates, so compare it with one in quotes, as in '2024-01-31'.")
@@ -91,14 +103,6 @@ def _typed_text(name: str, column: ColumnType, text: str, ordered: bool) -> Expr
     with suppress(ValueError):
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     raise InputError(f"Cannot compare {quoted(name)} with {quoted(text)}: it holds numbers, not labels.")
-
-
-def _days(text: str | None) -> float | None:
-    """Since 1970-01-01, if the text is a date with its year first. A time with a zone is taken in UTC."""
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text or "")
-        return ((moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment) - EPOCH) / timedelta(days=1)
-    return None
 
 
 def weights_expression(text: str, table: Any, name: str = "weights") -> Expression | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import Any, TypeAlias
@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
-from gradfit import tables
+from gradfit import limits, tables
 from gradfit.arrays import Floats
+from gradfit.terms import bases, calendar
 
 
 class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One without arguments is a constant that no float could stand for: a label in quotes, or a very long integer."""
+    """One without arguments is a constant that a float would not do for: a label in quotes, a long integer, or π."""
 
     function: str
     arguments: "tuple[str | float | Call, ...]"
@@ -26,9 +27,11 @@ class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 Expression: TypeAlias = str | float | Call
-EPOCH = datetime(1970, 1, 1)
 _LONG_INTEGER = re.compile("-?[0-9]{16,300}")
-_HALF_MICROSECOND = 0.5e-6 / 86_400  # in days
+PI = Call("pi", ())
+# Each curve of such a family is a term, whose arguments are x, the curve's number from 0, the size that the formula
+# asks for, and then the period or the knots. The first and the last knot are the ends of the training rows' range.
+BASES = ("fourier", "spline")
 
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -40,6 +43,11 @@ def _not(value: Any) -> Any:
     return 1 - np.abs(np.sign(value))
 
 
+def _remainder(left: Any, right: Any) -> Any:
+    """With the sign of the divisor, and worked out as SQL and spreadsheets can."""
+    return left - right * np.floor(np.divide(left, right))
+
+
 def _and(left: Any, right: Any) -> Any:
     return np.where((left == 0) | (right == 0), 0.0, np.abs(np.sign(left) * np.sign(right)))
 
@@ -47,6 +55,7 @@ def _and(left: Any, right: Any) -> Any:
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     **{"log": np.log, "log10": np.log10, "log2": np.log2, "log1p": np.log1p, "sqrt": np.sqrt, "exp": np.exp},
     **{"expm1": np.expm1, "abs": np.abs, "sin": np.sin, "cos": np.cos, "-": np.negative, "!": _not},
+    **{"floor": np.floor, **calendar.PARTS},
     "date": np.positive,  # it marks a number of days as one that was written as a date
 }
 COMPARISONS = {
@@ -54,7 +63,15 @@ COMPARISONS = {
     **{"==": np.equal, "!=": np.not_equal},
 }
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power},
+    **{
+        "+": np.add,
+        "*": np.multiply,
+        "/": np.divide,
+        "^": np.power,
+        "%": _remainder,
+        "min": np.minimum,
+        "max": np.maximum,
+    },
     **{sign: _comparison(test) for sign, test in COMPARISONS.items()},
     **{"&": _and, "|": lambda left, right: _not(_and(_not(left), _not(right)))},
 }
@@ -69,7 +86,7 @@ _INVERSES: dict[str, Callable[[Expression], Expression]] = {
     "-": lambda value: Call("-", (value,)),
 }
 _ARITHMETIC = ("+", "*", "/", "^")
-_PRECEDENCE = {"|": 1, "&": 2, "!": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "*": 6, "/": 6, "-": 7, "^": 8}
+_PRECEDENCE = {"|": 1, "&": 2, "!": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "*": 6, "/": 6, "%": 6, "-": 7, "^": 8}
 
 
 def columns_in(expression: Expression) -> list[str]:
@@ -96,15 +113,50 @@ def column_test(expression: Expression) -> tuple[str, Expression] | None:
     return None
 
 
+def label_tests(expression: Expression) -> list[tuple[str, str]]:
+    """Each column that it compares with a label, and that label."""
+    if (test := column_test(expression)) and (label := label_in(test[1])) is not None:
+        return [(test[0], label)]
+    return [test for part in expression.arguments for test in label_tests(part)] if isinstance(expression, Call) else []
+
+
 def well_formed(expression: Expression, depth: int) -> bool:
     """Whether it nests no deeper than `depth`, and calls only known functions with the right number of arguments."""
-    if not isinstance(expression, Call) or is_long_integer(expression):
+    if not isinstance(expression, Call) or is_long_integer(expression) or expression == PI:
         return True
     function, count = expression.function, len(expression.arguments)
     if function in ("==", "!=") and count == 2 and (test := column_test(expression)) and label_in(test[1]) is not None:
         return True
-    known = count == 1 if function in FUNCTIONS else function in OPERATORS and (count == 2 or function in "+*&|")
+    if function in BASES:
+        return count > 3 and _is_curve(expression) and depth > 0 and well_formed(expression.arguments[0], depth - 1)
+    several = function in ("+", "*", "&", "|", "min", "max")
+    known = count == 1 if function in FUNCTIONS else function in OPERATORS and (count == 2 or several)
     return known and count > 0 and depth > 0 and all(well_formed(part, depth - 1) for part in expression.arguments)
+
+
+def _is_curve(basis: Call) -> bool:
+    if not all(well_formed(part, 1) and not columns_in(part) for part in basis.arguments[1:]):
+        return False
+    number, _, shape = curve_of(basis)
+    if basis.function == "fourier":
+        return len(shape) == 1 and shape[0] > 0
+    return 0 <= number < len(shape) - 1 < limits.CURVES + 1 and bool(np.all(np.diff(shape) > 0))
+
+
+def curve_of(basis: Call) -> tuple[int, int, tuple[float, ...]]:
+    """Its number, the size that the formula asks for, and the period or the knots."""
+    number, size, *shape = (float(evaluate(part, {})) for part in basis.arguments[1:])
+    return int(number), int(size), tuple(shape)
+
+
+def _curve(basis: Call, columns: Any) -> Any:
+    of, (number, _, shape) = basis.arguments[0], curve_of(basis)
+    if basis.function == "fourier":
+        return bases.wave(evaluate(of, columns), number, *shape)
+    splines = getattr(columns, "worked_out", {})  # a spline's curves come all at once
+    if (of, shape) not in splines:
+        splines[of, shape] = bases.natural_splines(evaluate(of, columns), shape)
+    return splines[of, shape][number]
 
 
 @np.errstate(all="ignore")
@@ -113,7 +165,9 @@ def evaluate(expression: Expression, columns: Any) -> Any:
     if not isinstance(expression, Call):
         return columns[expression] if isinstance(expression, str) else expression
     if not expression.arguments:
-        return float(expression.function)
+        return np.pi if expression == PI else float(expression.function)
+    if expression.function in BASES:
+        return _curve(expression, columns)
     if (test := column_test(expression)) is not None:
         difference = _difference(columns, *test)
         sides = (difference, 0.0) if expression.arguments[0] == test[0] else (0.0, difference)
@@ -136,7 +190,7 @@ def _difference(columns: Any, name: str, constant: Expression) -> Any:
         with suppress(ArithmeticError):  # with a unit or a thousands mark, it is no id
             difference[ties] = labels.mapped([float(Decimal(own) - int(str(constant))) for own in labels.texts], 0.0)
     elif isinstance(constant, Call) and constant.function == "date":
-        difference[np.abs(difference) < _HALF_MICROSECOND] = 0.0
+        difference[np.abs(difference) < calendar.HALF_MICROSECOND] = 0.0
     elif (single := in_single_precision(value)) is not None:
         difference[cells == single] = 0.0
     return difference
@@ -189,6 +243,14 @@ def invert(expression: Expression, values: Floats) -> Floats:
     return values
 
 
+def curve_name(expression: Expression) -> str:
+    """What tells one curve of a family from the others, as in `[2]` or `[cos1]`. Nothing, for any other expression."""
+    if not isinstance(expression, Call) or expression.function not in BASES:
+        return ""
+    number = curve_of(expression)[0]
+    return f"[{number + 1}]" if expression.function == "spline" else f"[{('sin', 'cos')[number % 2]}{number // 2 + 1}]"
+
+
 def name_of(expression: Expression) -> str:
     """`area`, `area^2`, `log(area)`, `I(price/area)`."""
     arithmetic = isinstance(expression, Call) and expression.function in _PRECEDENCE.keys() - {"^"}
@@ -203,9 +265,14 @@ def written(expression: Expression, around: int = 0) -> str:
     if not arguments:
         return function
     if function == "date":
-        return f"'{EPOCH + timedelta(days=evaluate(expression, {}))}'".replace(" 00:00:00'", "'")
+        return f"'{calendar.EPOCH + timedelta(days=evaluate(expression, {}))}'".replace(" 00:00:00'", "'")
+    if function == "fourier":
+        arguments = arguments[0], arguments[3], arguments[2]
+    elif function == "spline":
+        size = written(arguments[2]) if arguments[2] else f"knots=[{', '.join(map(written, arguments[4:-1]))}]"
+        arguments = arguments[0], size
     if function not in _PRECEDENCE:
-        return f"{function}({written(arguments[0])})"
+        return f"{function}({', '.join(map(written, arguments))})"
     binding = _PRECEDENCE[function]
     parts = [written(argument, _PRECEDENCE[{"-": "+", "!": "^"}.get(function, function)]) for argument in arguments]
     sign = f" {function} " if binding < _PRECEDENCE["+"] else function

@@ -1,12 +1,14 @@
 """What the right side of a formula means: the terms that it lists, as in R, except that x^2 is the square."""
 
+import math
 from collections.abc import Container, Sequence
 from itertools import product
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import quoted
-from gradfit.terms.expressions import Call, Expression, column_test, columns_in, label_in, written
+from gradfit.messages import listed, quoted
+from gradfit.terms import calendar
+from gradfit.terms.expressions import BASES, Call, Expression, column_test, columns_in, evaluate, label_in, written
 from gradfit.terms.parser import DOT
 
 Product = tuple[Expression, ...]
@@ -31,7 +33,7 @@ def expand(
 
 def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) -> _Terms:
     if not isinstance(tree, Call) or tree.function not in ("+", "*", ":"):
-        named = others if tree == DOT else [_factor(tree)]
+        named = others if tree == DOT else _factors(tree)
         factors = (Call("C", (factor,)) if factor in categories else factor for factor in named)
         return {frozenset([factor]): (factor,) for factor in factors}
     terms: _Terms = {}
@@ -56,18 +58,57 @@ def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) 
     return terms
 
 
-def _factor(tree: Expression) -> Expression:
-    if isinstance(tree, Call) and tree.function == "C":
-        if not isinstance(tree.arguments[0], str):
-            raise InputError("C() takes the name of one column.")
-        return tree
+def _factors(tree: Expression) -> list[Expression]:
+    if not isinstance(tree, Call) or tree.function not in (*BASES, *calendar.LEVELS, "C"):
+        return [_number(tree)]
+    if not columns_in(of := arithmetic(tree.arguments[0])):
+        raise InputError(f"{tree.function}() takes the name of a column. A name that is a number goes in backticks.")
+    if tree.function not in BASES:
+        return [Call("C", (of if tree.function == "C" else arithmetic(tree),))]
+    size, shape = (_waves if tree.function == "fourier" else _spline)(tree.arguments[1:])
+    count = 2 * size if tree.function == "fourier" else size or len(shape) - 1
+    if count > limits.CURVES:
+        raise InputError(f"{tree.function}() would have {count:,} terms, and the limit is {limits.CURVES:,}.")
+    return [Call(tree.function, (of, float(number), float(size), *shape)) for number in range(count)]
+
+
+def _constant(tree: Expression) -> float:
+    """NaN if it is none."""
+    return math.nan if columns_in(tree) else float(evaluate(arithmetic(tree), {}))
+
+
+def _waves(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
+    period, pairs = map(_constant, settings) if len(settings) == 2 else (0.0, 0.0)
+    if not (0 < period < math.inf and pairs >= 1 and pairs.is_integer()):
+        raise InputError("fourier() takes a column, a period and a number of pairs, as in fourier(day, 365.25, 3).")
+    return int(pairs), [period]
+
+
+def _spline(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
+    """The size is 0 if the knots are named. The two outer knots hold the places of those that the rows will give."""
+    if len(settings) == 1 and isinstance(named := settings[0], Call) and named.function == "knots":
+        dates = (calendar.days_of(label_in(knot)) for knot in named.arguments)
+        knots = [
+            _constant(k) if days is None else Call("date", (days,))
+            for k, days in zip(named.arguments, dates, strict=True)
+        ]
+        return 0, [0.0, *knots, 0.0]
+    size = _constant(settings[0]) if len(settings) == 1 else 0.0
+    if not (size >= 1 and size.is_integer()):
+        raise InputError(
+            "spline() takes a number of terms or its knots, as in spline(x, 4) or spline(x, knots=[20, 40])."
+        )
+    return int(size), [0.0, 0.0]
+
+
+def _number(tree: Expression) -> Expression:
     factor = arithmetic(tree)
     if not columns_in(factor):
         raise InputError(
             f"The formula has the number {written(factor)} as a term. Arithmetic goes inside I(), as in I(2*x), "
             "and a name that is a number goes in backticks."
         )
-    if isinstance(tree, Call) and tree.function in "/-":
+    if isinstance(tree, Call) and tree.function in "/-%":
         raise InputError(f"For arithmetic in a formula, write {quoted(f'I({written(factor)})')}.")
     base = tree.arguments[0] if isinstance(tree, Call) and tree.function == "^" else None
     if isinstance(base, Call) and base.function in "+*" and columns_in(base) != columns_in(base)[:1]:
@@ -81,14 +122,29 @@ def arithmetic(tree: Expression) -> Expression:
     """The tree as plain arithmetic, as it is read inside I() or a function, and on the left side."""
     if not isinstance(tree, Call) or ((test := column_test(tree)) and label_in(test[1]) is not None):
         return tree
+    if tree.function in ("==", "!="):
+        tree = Call(tree.function, tuple(map(_calendar_number, tree.arguments, tree.arguments[::-1])))
     if (label := label_in(tree)) is not None:
         raise InputError(
             f"{quoted(label)} is text, which can only be compared with a column. A column's name goes in backticks."
         )
-    if tree.function in (".", ":", "C"):
-        raise InputError(f"{quoted(tree.function.replace('C', 'C()'))} cannot be part of a target or of arithmetic.")
+    if tree.function in (".", ":", "C", "knots", *BASES):
+        raise InputError(
+            f"{quoted(tree.function + '()' * tree.function.isalpha())} cannot be part of a target or of arithmetic."
+        )
     arguments = tuple(map(arithmetic, tree.arguments))
     return arguments[0] if tree.function == "I" else Call(tree.function, arguments)
+
+
+def _calendar_number(side: Expression, other: Expression) -> Expression:
+    """In weekday(day) == 'Sat', the name stands for its number."""
+    if (label := label_in(side)) is None or not isinstance(other, Call) or other.function not in calendar.LEVELS:
+        return side
+    names = calendar.LEVELS[other.function]
+    for number, name in names.items():
+        if label[:3].lower() == name.lower():
+            return float(number)
+    raise InputError(f"{other.function}() has no level {quoted(label)}. Its levels are {listed(names.values(), 24)}.")
 
 
 def calls(tree: Expression, function: str) -> list[Call]:
@@ -100,4 +156,4 @@ def calls(tree: Expression, function: str) -> list[Call]:
 
 def wrapped_in(right: Expression) -> set[str]:
     """The columns that stand in C()."""
-    return {name for call in calls(right, "C") for name in columns_in(call)}
+    return {of for call in calls(right, "C") if isinstance(of := call.arguments[0], str)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -9,20 +10,33 @@ from gradfit import tables
 from gradfit.arrays import Indexes
 from gradfit.messages import Note
 from gradfit.tables import Labels
+from gradfit.terms import calendar
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Expression
+from gradfit.terms.expressions import Call, Expression, evaluate
 from gradfit.terms.plan import MISSING_LEVEL, Plan
 
 UNSEEN = -1
 
 
 def category_labels(columns: Columns, of: Expression) -> Labels:
-    return columns.labels_of(str(of))
+    """Of a column, or of an expression such as month(day), unless `columns` has labels in its place."""
+    if isinstance(of, str) or str(of) in columns.labels:
+        return columns.labels_of(str(of))
+    if of not in columns.worked_out:
+        values = evaluate(of, columns)
+        labels = Labels.of(np.where(np.isfinite(values), values, np.nan))
+        names = calendar_levels(of)
+        columns.worked_out[of] = labels.renamed([names[int(own)] for own in labels.texts]) if names else labels
+    return cast(Labels, columns.worked_out[of])
+
+
+def calendar_levels(of: Expression) -> dict[int, str]:
+    return calendar.LEVELS.get(of.function, {}) if isinstance(of, Call) else {}
 
 
 def levels_of(name: str, counts: Mapping[str, int], plan: Plan) -> tuple[tuple[str, ...], list[Note]]:
     """In their declared order, or else sorted: as numbers, if they all are. A chosen baseline comes first."""
-    declared = plan.type_of(name).levels
+    declared = plan.type_of(name).levels or tuple(calendar_levels(plan.groupings[name]).values())
     spellings, notes = tables.merge_spellings(name, counts, plan.case_of(name))
     distinct = set(spellings.values())
     rest = sorted(distinct - {MISSING_LEVEL, *declared})

@@ -7,14 +7,16 @@ from typing import Any
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import listed, on_command_line, option, quoted
-from gradfit.terms.expressions import COMPARISONS, FUNCTIONS, Call, Expression, is_long_integer
+from gradfit.terms.expressions import BASES, COMPARISONS, FUNCTIONS, PI, Call, Expression, is_long_integer
 
 DOT = Call(".", ())
-CONSTANTS: dict[str, Expression] = {"true": 1.0, "false": 0.0}
-_CALLS = (*(name for name in FUNCTIONS if name[0].isalpha() and name != "date"), "C", "I")
+CONSTANTS: dict[str, Expression] = {"true": 1.0, "false": 0.0, "pi": PI, "np.pi": PI}
+_CALLS = (*(name for name in FUNCTIONS if name[0].isalpha() and name != "date"), "min", "max", *BASES, "C", "I")
 _HABITS = {
     **dict.fromkeys(["factor", "as.factor"], "C(name) takes a column as a category."),
     **dict.fromkeys(["poly", "power", "pow", "square"], "Powers are written x + x^2."),
+    **dict.fromkeys(["ns", "bs", "cr", "rcs", "s"], "A natural cubic spline is written spline(x, 4)."),
+    **dict.fromkeys(["pmin", "pmax", "minimum", "maximum"], "min(a, b) and max(a, b) work row by row."),
     "ln": "The natural logarithm is log.",
     "Q": "A name with spaces or signs in it goes in backticks.",
 }
@@ -73,7 +75,7 @@ def _joined(operator: str, parts: list[Expression]) -> Expression:
 
 
 class _Reader:
-    """Recursive descent. From loose to tight: | & ! then comparisons, + −, * /, :, a sign, and ^.
+    """Recursive descent. From loose to tight: | & ! then comparisons, + −, * / %, :, a sign, and ^.
 
     In a formula, conditions stand only in brackets.
     """
@@ -162,10 +164,10 @@ class _Reader:
 
     def _product(self, depth: int) -> Expression:
         parts = [self._interaction(depth)]
-        while sign := self._take("*", "/"):
-            depth += sign == "/"
+        while sign := self._take("*", "/", "%"):
+            depth += sign != "*"
             part = self._interaction(depth)
-            parts = [*parts, part] if sign == "*" else [Call("/", (_joined("*", parts), part))]
+            parts = [*parts, part] if sign == "*" else [Call(sign, (_joined("*", parts), part))]
         return _joined("*", parts)
 
     def _interaction(self, depth: int) -> Expression:
@@ -208,7 +210,21 @@ class _Reader:
                 f"A formula has no function {quoted(text)}. It knows {listed(_CALLS)}. "
                 "A name with brackets in it goes in backticks."
             )
-        return Call(function, (self._bracketed(depth),))
+        arguments = [self.either(depth + 1)]
+        while function in ("min", "max", *BASES) and self._take(","):
+            arguments.append(self._setting(depth + 1))
+        self.expect(")")
+        if len(arguments) == 1 and function in ("min", "max"):
+            raise InputError(f"{function}() takes two values or more, as in {function}(x, 0), and works row by row.")
+        return Call(function, tuple(arguments))
+
+    def _setting(self, depth: int) -> Expression:
+        """A further argument of a function. Those of `spline` may have a name: df=4, or knots=[20, 40]."""
+        if name := self._take("df", "knots"):
+            if self._take("="):
+                return self.sum(depth) if name == "df" else Call("knots", tuple(self._choices(depth)))
+            self._next -= 1
+        return self.either(depth)
 
     def _bracketed(self, depth: int) -> Expression:
         inside = self.either(depth + 1)

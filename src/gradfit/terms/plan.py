@@ -13,7 +13,7 @@ from gradfit import tables
 from gradfit.arrays import Floats, Indexes
 from gradfit.records import cached_property
 from gradfit.tables import ColumnType
-from gradfit.terms.expressions import Call, Expression, columns_in, name_of
+from gradfit.terms.expressions import Call, Expression, columns_in, curve_name, label_tests, name_of
 
 INTERCEPT = "(Intercept)"
 OFFSET = "(offset)"  # the column of an offset that is given as an array
@@ -81,6 +81,18 @@ class Plan(Struct, frozen=True, dict=True):
     def numbers(self) -> tuple[str, ...]:
         """The operands that are numbers or dates, and not labels in a condition."""
         return tuple(name for name in self.operands if name not in self.types or self.types[name].kind != "label")
+
+    @cached_property
+    def measured(self) -> dict[str, Expression]:
+        """What has a mean and a range in the training rows: each number or date, and each factor that tests a label."""
+        factors = [factor for term in self.terms for factor in term if isinstance(factor.of, Call)]
+        inside = (name for factor in factors for name in columns_in(factor.of) if self.type_of(name).kind != "label")
+        tests = {name_of(f.of): f.of for f in factors if not f.categorical and label_tests(f.of)}
+        return {name: name for name in (*self.numbers, *inside)} | tests
+
+    @cached_property
+    def has_splines(self) -> bool:
+        return any(isinstance(f.of, Call) and f.of.function == "spline" for term in self.terms for f in term)
 
     @cached_property
     def groupings(self) -> dict[str, Expression]:
@@ -236,11 +248,11 @@ def powers(name: str, degree: int) -> list[Expression]:
 
 
 def term_name(term: Term) -> str:
-    """As the formula has it, without levels."""
-    return ":".join(str(factor.of) if factor.categorical else _name(factor, None) for factor in term)
+    """As the formula has it, without levels. The curves of a spline, or of Fourier terms, share it."""
+    return ":".join(str(f.of) if f.categorical or curve_name(f.of) else _name(f, None) for f in term)
 
 
 def _name(factor: Factor, level: str | None) -> str:
     if factor.kind == "number":
-        return name_of(factor.of)
+        return name_of(factor.of) + curve_name(factor.of)
     return f"{factor.of}[{'missing' if level is None else level}]"

@@ -49,7 +49,7 @@ def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
 
 
 def check_baselines(request: Request, plan: Plan) -> None:
-    reduced = {factor.of for term in plan.terms for factor in term if factor.kind == "category"}
+    reduced = {str(factor.of) for term in plan.terms for factor in term if factor.kind == "category"}
     for name, label in request.baseline.items():
         if name not in plan.levels:
             raise InputError(f"{option('baseline')} names {quoted(name)}, which is not one of the model's features.")

@@ -10,6 +10,7 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.options import Options, ReadingOptions
 from gradfit.options.values import split_at
+from gradfit.terms import calendar
 from gradfit.terms.conditions import Condition, Views, weights_expression
 from gradfit.terms.expressions import Call, Expression, columns_in
 from gradfit.terms.formula import Product, arithmetic, calls, expand, wrapped_in
@@ -91,6 +92,8 @@ class Request(Struct, frozen=True):
     @property
     def is_arithmetic(self) -> bool:
         """Whether the target and the terms take only numbers, and so need no tally to be planned."""
+        if any(calls(self.right, function) for function in ("C", "spline", *calendar.PARTS)):
+            return False
         return not Views.of([self.target, self.right, self.offset or 0.0]).labels
 
     @property
@@ -124,7 +127,6 @@ def read_request(
 ) -> Request:
     """`target` is the name of a column that was given apart from the table, if one was."""
     model, reading = options.model, options.reading
-    baseline = {table.resolve(name): level for name, level in model.baseline}
     absorbed = combinations_in(options.panel.absorb, table)
     by = tuple(dict.fromkeys(map(table.resolve, options.panel.by)))
     keys = {name for names in (*absorbed, by) for name in names}
@@ -152,6 +154,8 @@ def read_request(
     excluded |= wrapped
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     products, intercept = expand(right, ())
+    wrapped |= {str(f.arguments[0]) for term in products for f in term if isinstance(f, Call) and f.function == "C"}
+    baseline = {name if name in wrapped else table.resolve(name): level for name, level in model.baseline}
     if intercept and not model.intercept:
         raise InputError(f"The formula asks for an intercept, and {option('intercept', False)} for none.")
     used = frozenset(name for term in products for factor in term for name in columns_in(factor))

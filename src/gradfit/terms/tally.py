@@ -10,9 +10,10 @@ from gradfit import limits
 from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
+from gradfit.records import replace
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.extents import Extent, extents_of
 from gradfit.terms.levels import category_labels, words_among
 from gradfit.terms.plan import MISSING_LEVEL, Plan
@@ -116,10 +117,15 @@ def tally(whole: Columns, request: Request, plan: Plan, doubtful: list[str]) -> 
         {name: words_among(own) if isinstance(own, Labels) else Counter() for name, own in clusters.items()},
         len(used),
         {name: _counter(name, category_labels(used, of)) for name, of in plan.groupings.items()},
-        extents_of(used, plan.numbers, request.weights),
+        extents_of(_with_tests(used, plan), list(plan.measured), request.weights),
         whole.notes,
         whole.passed_over,
     )
+
+
+def _with_tests(columns: Columns, plan: Plan) -> Columns:
+    tests = {name: evaluate(of, columns) for name, of in plan.measured.items() if not isinstance(of, str)}
+    return replace(columns, named={**columns.named, **tests}, gapped=[*columns.gapped, *tests]) if tests else columns
 
 
 def _counter(name: str, labels: Labels) -> Counter[str]:

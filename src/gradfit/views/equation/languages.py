@@ -4,6 +4,7 @@ A language is a table of forms. Each gives an operand or a condition, and those 
 
     value, days            a cell as a number, or a date as days since 1970-01-01
     no-value, no-days      whether the cell is anything that those two might misread
+    year, month            of a number of days; cell-year and cell-month, if there, take them straight from a cell
     text                   a cell as text without its padding; "" if it is empty
     loose-text             the same in lower case, and without rarer padding
     has-point              whether such a text has a point in it
@@ -32,6 +33,9 @@ _FUNCTIONS = {name: f"{name.upper()}({{}})" for name in ("log10", "sqrt", "exp",
     "==": "({} = {})",
     "!=": "({} <> {})",
     "not": "NOT({})",
+    "min": "MIN({},{})",
+    "max": "MAX({},{})",
+    "%": "MOD({},{})",
 }
 
 
@@ -73,6 +77,10 @@ def _enclosed(text: str, mark: str, language: str) -> str:
 # Databases share no patterns and no functions for dates, and SQLite casts any text to a number. So a cell is taken
 # apart as text: $t is all of it, and $y, $m and $d are the year, month and day of an ISO date.
 _SQL_CELLS = {
+    "cell-year": "(1e0*$y)",
+    "cell-month": "(1e0*$m)",
+    "year": "(FLOOR((4*$julian + 3)/1461e0) + FLOOR($march/10e0))",
+    "month": "(CAST($march + 2 AS INTEGER) % 12 + 1e0)",
     "text": "COALESCE($t, '')",
     "loose-text": "LOWER(TRIM(COALESCE($t, ''), ' \t\N{NO-BREAK SPACE}'))",
     # Digits at both ends, one sign, one point, and nothing else between them but an exponent.
@@ -100,6 +108,9 @@ _SQL_CELLS = {
     ),
 }
 _SQL_PARTS = {
+    "$march": "FLOOR((5*FLOOR(CAST(4*$julian + 3 AS BIGINT) % 1461/4e0) + 2)/153e0)",  # months since March
+    "$julian": "(FLOOR({0}) + 719468 + $century - FLOOR($century/4e0))",  # days, as if no century lacked its leap day
+    "$century": "FLOOR((4*(FLOOR({0}) + 719468) + 3)/146097e0)",
     "$early": "(CASE WHEN $m < 3 THEN 1 ELSE 0 END)",
     "$shape": "REPLACE(" * 10 + "SUBSTR($t, 1, 19), 'T', ' ')" + "".join(f", '{n}', '0')" for n in range(1, 10)),
     "$digits": "'0123456789'",
@@ -123,6 +134,9 @@ class Sql(Language):
         **_FUNCTIONS,
         **{name: _spelled_out(form) for name, form in _SQL_CELLS.items()},
         "value": "CAST({} AS DOUBLE PRECISION)",
+        "min": "(CASE WHEN {0} < {1} THEN {0} ELSE {1} END)",
+        "max": "(CASE WHEN {0} > {1} THEN {0} ELSE {1} END)",
+        "%": "({0} - {1}*FLOOR({0}/{1}))",
         "if": "(CASE WHEN {} THEN {} ELSE {} END)",
         "either": "(CASE WHEN {} THEN TRUE ELSE {} END)",
         "both": "(CASE WHEN {} THEN {} ELSE FALSE END)",
@@ -150,6 +164,10 @@ class Excel(Language):
 
     forms: ClassVar = _FUNCTIONS | {
         "floor": "INT({})",
+        "year": "YEAR(INT({}) + DATE(1970,1,1))",
+        "month": "MONTH(INT({}) + DATE(1970,1,1))",
+        "cell-year": "YEAR(INT({}))",
+        "cell-month": "MONTH(INT({}))",
         "value": "{}",
         "no-value": "OR(ISTEXT({0}),NOT(ISNUMBER({0})))",
         "days": "({} - DATE(1970,1,1))",
@@ -210,6 +228,11 @@ class Python(Language):
     forms: ClassVar = {
         **{name: f"math.{name}({{}})" for name in _FUNCTIONS if name.isalnum()},
         "abs": "abs({})",
+        "min": "min({}, {})",
+        "max": "max({}, {})",
+        "%": "({0} - {1}*math.floor({0}/{1}))",
+        "year": "datetime.date.fromordinal(math.floor({}) + 719163).year",
+        "month": "datetime.date.fromordinal(math.floor({}) + 719163).month",
         "^": "({} ** {})",
         "-": "(-{})",
         "not": "(not {})",

@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from gradfit.analysis.effects import along, extent_of, obstacle
+from gradfit.analysis.effects import along, extent_of, levels_along, obstacle
 from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
 from gradfit.model.coefficients import summary_for
@@ -25,7 +25,13 @@ _POINTS = 128
 
 def columns_to_show(fit: PlotData) -> list[str]:
     summary_for(fit.model, "effects")
-    if not (names := [name for name in fit.model.plan.features if obstacle(fit.model, name) is None]):
+    if not (
+        names := [
+            name
+            for name in dict.fromkeys([*fit.model.plan.features, *fit.model.plan.levels])
+            if obstacle(fit.model, name) is None
+        ]
+    ):
         raise InputError("No column of this model has an effect that the data determine apart from the others.")
     return names[:_MOST_EFFECTS]
 
@@ -34,8 +40,7 @@ def effect(axes: Axes, fit: PlotData, column: str) -> None:
     model = fit.model
     plan = model.plan
     interval = "confidence" if model.inference else None
-    if column in plan.levels:
-        levels = list(plan.levels[column])
+    if levels := levels_along(model, column):
         named_intervals(axes, list(map(label, levels)), along(model, column, levels, interval))
     else:
         extent = extent_of(model, column, "effects")
@@ -47,7 +52,7 @@ def effect(axes: Axes, fit: PlotData, column: str) -> None:
     names = label(column), f"predicted {target}"
     remarks = ["others at their means"] * (len(plan.features) > 1)
     remarks += [f"{100 * model.inference.confidence:.4g}% intervals"] if model.inference else []
-    across, up = names[::-1] if column in plan.levels else names
+    across, up = names[::-1] if levels else names
     finish(axes, f"Effect of {label(column)}", across, up, ", ".join(remarks))
     if plan.type_of(column).kind == "date":  # Matplotlib also counts days from 1970
         axes.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
