@@ -11,7 +11,7 @@ from oracle import Exact, correlated
 from pytest import approx
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -19,10 +19,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gradfit
-from gradfit.sklearn import GradientDescentRegressor
+from gradfit.sklearn import GradientDescentClassifier, GradientDescentRegressor
 
 
-@parametrize_with_checks([GradientDescentRegressor(), GradientDescentRegressor(l1=0.01, l2=0.01)])
+@parametrize_with_checks(
+    [
+        GradientDescentRegressor(),
+        GradientDescentRegressor(l1=0.01, l2=0.01),
+        GradientDescentClassifier(),
+        GradientDescentRegressor(loss="poisson"),
+    ]
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -213,3 +220,22 @@ def test_among_equal_fits_the_estimator_takes_the_shortest(rows, intercept, ones
     model = GradientDescentRegressor(fit_intercept=intercept).fit(x, y)
     assert model.coef_ == approx(np.linalg.pinv(shifted, 1e-10) @ y, abs=1e-8)
     assert model.intercept_ == approx((y.mean() - x.mean(axis=0) @ model.coef_) * intercept, abs=1e-8)
+
+
+def test_the_classifier_and_the_poisson_regressor_match_scikit_learn_s_without_a_penalty():
+    draw = np.random.default_rng(9)
+    x = draw.normal(size=(200, 3))
+    counts, exact = draw.poisson(np.exp(x[:, 0] / 2)), {"solver": "newton-cholesky", "tol": 1e-12}
+    labels = np.where(counts > 0, "some", "none")
+    ours, peer = GradientDescentClassifier().fit(x, labels), LogisticRegression(C=np.inf, **exact).fit(x, labels)
+    assert ours.coef_ == approx(peer.coef_, rel=1e-8) and list(ours.predict(x)) == list(peer.predict(x))
+    assert ours.predict_proba(x) == approx(peer.predict_proba(x), rel=1e-8)
+    expected = PoissonRegressor(alpha=0, **exact).fit(x, counts).predict(x)
+    assert GradientDescentRegressor(loss="poisson").fit(x, counts).predict(x) == approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("x", [[1, 2, 3, 4, 5, 6], [1, 2, 3, 3, 5, 6]], ids=["complete", "partial"])
+def test_on_separable_classes_the_classifier_warns_and_still_predicts(x):
+    with pytest.warns(ConvergenceWarning, match="perfectly"):
+        model = GradientDescentClassifier().fit(np.array(x)[:, None], list("aaabbb"))
+    assert model.predict_proba([[1], [6]])[:, 1] == approx([0, 1], abs=1e-6)

@@ -1,4 +1,4 @@
-"""gradfit as a scikit-learn regressor. It needs the `sklearn` extra."""
+"""gradfit as a scikit-learn regressor and classifier. They need the `sklearn` extra."""
 
 import threading
 import warnings
@@ -8,21 +8,23 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit.api.fitting import fit_source
+from gradfit.api.result import Result
 from gradfit.arrays import Floats, is_sparse
-from gradfit.descent.losses import SQUARED
-from gradfit.errors import InputError
+from gradfit.descent.losses import LOSSES, SQUARED, Logistic
+from gradfit.errors import ConvergenceError, InputError
 from gradfit.fitting.updating import fit_summary, merged, summary_of
 from gradfit.messages import Note, warn
 from gradfit.model.predict import fitted
 from gradfit.model.relations import shortest
 from gradfit.objectives.scaling import Line
-from gradfit.options import Options
+from gradfit.options import EvaluationOptions, Options
 from gradfit.options.conflicts import fit_options
 from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream, Stream
@@ -36,6 +38,12 @@ from gradfit.sources.opening import open_source
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 _CHECKED_CELLS = 2**18
 _SOLVING = threading.RLock()
+_LINKED = ("logistic", "poisson")
+_SLIGHT_RIDGE = 1e-6
+_SEPARATED = (
+    "A line predicts some rows perfectly, so no finite coefficients are best. Give l2 to choose among them. "
+    f"Until then, the automatic descent takes l2={_SLIGHT_RIDGE:g}."
+)
 _SHORTEST = Note(
     "shortest", "The columns are collinear, so many fits are equally good. This one has the shortest coef_.", warn=True
 )
@@ -75,7 +83,84 @@ def _defaults(kind: type) -> dict[str, Any]:
     return dict(kind().get_params())
 
 
-class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+def _fitted(X: Any, y: Any, options: Options) -> Result:
+    with open_source(X, y, options) as source:
+        return fit_source(source, options)
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """What the regressor and the classifier share."""
+
+    def _options(self, sample_weight: Any, rows: int, **given: Any) -> Options:
+        for name, default in _defaults(type(self)).items():
+            if type(value := getattr(self, name)) is not type(default) or value != default:
+                given[name] = value
+        given["intercept"] = given.pop("fit_intercept", None)
+        given["weights"] = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+        given["penalty_scale"] = self.penalty_scale if self.l1 or self.l2 else None
+        if isinstance(self.bounds, dict):
+            places = {name: place for place, name in enumerate(getattr(self, "feature_names_in_", ()))}
+            given["bounds"] = {places.get(term, term): ends for term, ends in self.bounds.items()}
+        return fit_options(given)
+
+    @contextmanager
+    def _whole_or_not_at_all(self) -> Iterator[None]:
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _validated(self, X: Any, y: Any, reset: bool, ordinary: bool, least_rows: int = 1) -> Any:
+        if ordinary and not reset and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
+            return X, y
+        if ordinary and len(y) >= least_rows:
+            return validate_data(self, X, y, reset=reset, skip_check_array=True)
+        return validate_data(
+            self, X, y, reset=reset, y_numeric=is_regressor(self), ensure_min_samples=least_rows, **_ACCEPTED
+        )
+
+    def _fit(self, X: Any, y: Any, options: Options) -> None:
+        """Separated rows leave no optimum. A slight ridge gives one that predicts them all but perfectly."""
+        try:
+            result = _fitted(X, y, options)
+        except ConvergenceError as error:
+            if (result := error.result).status != "no-optimum":
+                raise
+        assert result.workings is not None
+        if result.status == "no-optimum" or result.workings.run.separation is not None:
+            warnings.warn(_SEPARATED, ConvergenceWarning, stacklevel=3)
+            if options.descent.automatic:
+                result = _fitted(X, y, replace(options, objective=replace(options.objective, l2=_SLIGHT_RIDGE)))
+        assert result.workings is not None
+        notes, problem, objective = result.outline.notes, result.workings.problem, result.outline.objective
+        self._summary, self._plan = problem and problem.best_summary, result.outline.plan
+        self.l1_, self.l2_ = objective.l1, objective.l2
+        if self._keep(problem, result.workings.run):
+            notes = _SHORTEST, *(note for note in notes if note.code not in ("collinear-column", "minimum-norm"))
+        warn(notes)
+
+    def _keep(self, problem: Problem | None, run: Run) -> bool:
+        """Returns whether other coefficients fit as well."""
+        short = problem and shortest(problem, run)
+        parameters = run.line.parameters if short is None else short
+        vars(self).update(coef_=parameters[1:], intercept_=float(parameters[0]), error_bound_=run.error)
+        vars(self).update(n_iter_=run.steps, loss_curve_=run.history.cost, _unsolved=None)
+        return short is not None
+
+    def _linear(self, X: Any) -> Floats:
+        check_is_fitted(self, "coef_")
+        X, intercept = validate_data(self, X, reset=False, **_ACCEPTED), float(np.ravel(self.intercept_)[0])
+        return fitted(Line(intercept, np.ravel(self.coef_), np.zeros(X.shape[1]), intercept), X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear regression by gradient descent, with nothing to tune.
 
     The parameters are the options of `gradfit.fit`, except that `intercept` is called `fit_intercept`.
@@ -115,59 +200,15 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
         self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
         self.compiled = compiled
 
-    def _options(self, sample_weight: Any, rows: int) -> Options:
-        defaults = _defaults(GradientDescentRegressor)
-        given = {name: value for name, default in defaults.items() if (value := getattr(self, name)) is not default}
-        given["intercept"] = given.pop("fit_intercept", None)
-        given["weights"] = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-        if self.optimizer == "auto":
-            given["optimizer"] = None
-        if "penalty_scale" in given:
-            given.setdefault("l2", 0.0)
-        if isinstance(self.bounds, dict):
-            places = {name: place for place, name in enumerate(getattr(self, "feature_names_in_", ()))}
-            given["bounds"] = {places.get(term, term): ends for term, ends in self.bounds.items()}
-        return fit_options(given)
-
-    @contextmanager
-    def _whole_or_not_at_all(self) -> Iterator[None]:
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def _validated(self, X: Any, y: Any, reset: bool, ordinary: bool, least_rows: int = 1) -> Any:
-        if ordinary and not reset and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
-            return X, y
-        if ordinary and len(y) >= least_rows:
-            return validate_data(self, X, y, reset=reset, skip_check_array=True)
-        return validate_data(self, X, y, reset=reset, y_numeric=True, ensure_min_samples=least_rows, **_ACCEPTED)
-
-    def _keep(self, problem: Problem | None, run: Run) -> bool:
-        """Returns whether other coefficients fit as well."""
-        short = problem and shortest(problem, run)
-        parameters = run.line.parameters if short is None else short
-        vars(self).update(coef_=parameters[1:], intercept_=float(parameters[0]), error_bound_=run.error)
-        vars(self).update(n_iter_=run.steps, loss_curve_=run.history.cost, _unsolved=None)
-        return short is not None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._whole_or_not_at_all():
             X, y = self._validated(X, y, reset=True, ordinary=_ordinary(X, y), least_rows=2)
             options = self._options(sample_weight, len(y))
-            if X.shape[1] >= MANY_TERMS and _has_summary(self):  # partial_fit may follow
-                options = replace(options, evaluation=replace(options.evaluation, keep_summary=True))
-            with open_source(X, y, options) as source:
-                result = fit_source(source, options)
-        assert result.workings is not None
-        notes, problem, objective = result.outline.notes, result.workings.problem, result.outline.objective
-        self._summary, self._plan = problem and problem.best_summary, result.outline.plan
-        self.l1_, self.l2_ = objective.l1, objective.l2
-        if self._keep(problem, result.workings.run):
-            notes = _SHORTEST, *(note for note in notes if note.code not in ("collinear-column", "minimum-norm"))
-        warn(notes)
+            # partial_fit may follow. Nothing asks for standard errors, so no pass is spent on robust ones.
+            keep_summary = X.shape[1] >= MANY_TERMS and _has_summary(self)
+            if keep_summary or self.loss != SQUARED.name:
+                options = replace(options, evaluation=EvaluationOptions(keep_summary=keep_summary))
+            self._fit(X, y, options)
         return self
 
     @available_if(_has_summary)  # type: ignore[untyped-decorator]
@@ -214,11 +255,67 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):  # type: ignore[m
             return vars(self)
 
     def predict(self, X: Any) -> Floats:
-        check_is_fitted(self, "coef_")
-        X = validate_data(self, X, reset=False, **_ACCEPTED)
-        return fitted(Line(self.intercept_, self.coef_, np.zeros(X.shape[1]), self.intercept_), X)
+        return np.asarray(LOSSES[self.loss]().mean(self._linear(X)) if self.loss in _LINKED else self._linear(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.target_tags.positive_only = self.loss in _LINKED
+        return tags
+
+
+class GradientDescentClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Logistic regression for two classes, with nothing to tune and no penalty unless one is given.
+
+    The parameters and attributes are those of `GradientDescentRegressor`. `coef_` has one row, for `classes_[1]`.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        l1: float | str = 0.0,
+        l2: float | str = 0.0,
+        penalty_scale: str = "standard",
+        nonnegative: bool = False,
+        bounds: Any = None,
+        optimizer: str = "auto",
+        learning_rate: float | None = None,
+        steps: int | None = None,
+        tolerance: float | None = None,
+        compiled: bool | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.l1, self.l2, self.penalty_scale = l1, l2, penalty_scale
+        self.nonnegative, self.bounds = nonnegative, bounds
+        self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
+        self.compiled = compiled
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._whole_or_not_at_all():
+            X, y = self._validated(X, y, reset=True, ordinary=_ordinary(X, y), least_rows=2)
+            self.classes_ = unique_labels(y)
+            if len(self.classes_) != 2:
+                found = f"y has {len(self.classes_)} class{'es' * (len(self.classes_) > 1)}"
+                raise InputError(f"Only binary classification is supported, and {found}.")
+            self._fit(X, y == self.classes_[1], self._options(sample_weight, len(y), loss=Logistic.name))
+            self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of `classes_[1]`."""
+        return self._linear(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.asarray(Logistic().mean(np.outer(self._linear(X), [-1, 1])))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return np.asarray(-np.logaddexp(0, np.outer(self._linear(X), [1, -1])))
+
+    def predict(self, X: Any) -> Any:
+        second = self._linear(X) > 0
+        return self.classes_.take(second)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
         return tags

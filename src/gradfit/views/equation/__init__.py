@@ -11,6 +11,7 @@ from gradfit.model.model import Model
 from gradfit.model.unseen import averaging_model
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import OFFSET
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
 from gradfit.views.equation.writer import Writer, signed_sum, unread_columns
 
@@ -34,13 +35,25 @@ def equation(
             for slope, name in zip(model.line.slopes.tolist(), model.plan.names, strict=True)
             if slope
         )
-        parts = [*[repr(model.line.intercept)] * model.plan.intercept, *terms]
-        return f"{plain(name_of(model.plan.target))} = {signed_sum(parts or ['0'])}", []
-    header = model.plan.features if columns is None else list(map(str, read_value("columns", columns, values.items)))
+        offset = [] if model.plan.offset is None else [plain(name_of(model.plan.offset))]
+        parts = [*[repr(model.line.intercept)] * model.plan.intercept, *terms, *offset]
+        return f"{plain(_left_side(model))} = {signed_sum(parts or ['0'])}", []
+    if model.plan.offset == OFFSET:
+        raise InputError(
+            f"An expression cannot read an offset that was given as an array. Name it with {option('offset')}."
+        )
+    header = model.plan.inputs if columns is None else list(map(str, read_value("columns", columns, values.items)))
     language: Language = Excel(header) if format == "excel" else Sql() if format == "sql" else Python()
     if unseen is not None and read_value("unseen", unseen, values.one_of("blank", "average")) == "average":
         model = averaging_model(model)
     return Writer(model, language).prediction(), list(map(_unread, unread_columns(model.plan)))
+
+
+def _left_side(model: Model) -> str:
+    target, classes = name_of(model.plan.target), model.plan.classes
+    if model.objective.loss == "logistic":
+        return f"logit(P({target} = {classes[1] if classes else 1}))"
+    return f"log(E[{target}])" if model.objective.is_likelihood else target
 
 
 def _unread(name: str) -> Note:
