@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from gradfit.analysis.calibration import inverse_predictions
 from gradfit.analysis.effects import effect_columns
 from gradfit.analysis.hypotheses import wald_test
+from gradfit.analysis.marginal import marginal_effects
 from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.errors import InputError
@@ -16,7 +17,7 @@ from gradfit.fitting import updating, validation
 from gradfit.fitting.assess import assess, outline
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
-from gradfit.messages import Note, option, warn
+from gradfit.messages import Note, counted, on_command_line, option, warn
 from gradfit.model import coefficients, export, file
 from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
@@ -192,12 +193,24 @@ class Result(Shown):
 
     def effects(self, column: str, values: Any = None) -> Tabular:
         """Predictions over a column's range or levels, or at these `values`, with the others at their means."""
-        model = self.model
-        columns, inference = effect_columns(model, column, values), model.inference
-        interval = (
-            f"{100 * inference.confidence:.4g}% confidence intervals." if inference else coefficients.withheld(model)
-        )
-        return Tabular(columns, f"Any other columns are at their means. {interval}")
+        offset = "" if self.model.plan.offset is None else ", and the offset is 0"
+        caption = f"Any other columns are at their means{offset}. {self._intervals()}"
+        return Tabular(effect_columns(self.model, column, values), caption)
+
+    def marginal_effects(self, data: Any, **options: Unpack[ResidualsKeywords]) -> Tabular:
+        """Each feature's effect on the prediction, averaged over these rows: effect, std_error, lower and upper.
+
+        That of a number is per unit, through any powers and interactions. That of a level is against the baseline.
+        """
+        columns, rows, notes = marginal_effects(self.model, data, Options.read(options, RESIDUAL_OPTIONS))
+        warn(notes)
+        words = [f"Averages over {counted(rows, 'row')}.", self._intervals()]
+        return Tabular(columns, " ".join(words + [note.message for note in notes] * on_command_line()))
+
+    def _intervals(self) -> str:
+        if (inference := self.model.inference) is None:
+            return coefficients.withheld(self.model)
+        return f"{100 * inference.confidence:.4g}% confidence intervals."
 
     def invert(self, values: Any, weights: Any = None) -> Floats:
         """For a model of one numeric column: where the line and its prediction band give each of these target values.
@@ -240,7 +253,10 @@ class Result(Shown):
         return values
 
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> ScoreResult:
-        """R², RMSE and MAE on a table that has the target column, or on arrays X and y."""
+        """R², RMSE and MAE on a table that has the target column, or on arrays X and y.
+
+        A logistic or Poisson fit adds `mean_deviance`, and a logistic one `log_loss`, `accuracy` and `auc`.
+        """
         read = Options.read(options, SCORE_OPTIONS)
         model = predicting.with_offset(self.model, read)
         with open_source(data, y, read, model.plan) as source:

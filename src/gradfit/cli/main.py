@@ -42,7 +42,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[models.demo, models.fit, predict, models.score, models.update],
+    commands=[models.demo, models.fit, predict, models.score, models.marginal_effects, models.update],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="\b\nExamples:\n  gradfit demo\n  gradfit fit houses.csv --target price --save model.json\n"
     "  gradfit predict model.json new.csv",

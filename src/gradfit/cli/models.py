@@ -9,7 +9,7 @@ import click
 
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_by_group, fit_source
-from gradfit.api.result import SCORE_OPTIONS, load
+from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
@@ -144,8 +144,18 @@ def _refuse(asked: dict[str, Any], reason: str) -> None:
 @json_flag
 @flags(SCORE_OPTIONS)
 def score(model: str, data: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Measure R², RMSE and MAE on the rows of DATA."""
+    """Measure R², RMSE, MAE and any deviance on the rows of DATA."""
     show(load(model).score(list(data), **given), as_json)
+
+
+@click.command("marginal-effects", epilog=examples("marginal-effects model.json rows.csv"))
+@click.argument("model")
+@data_argument
+@json_flag
+@flags(RESIDUAL_OPTIONS)
+def marginal_effects(model: str, data: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Average each feature's effect on the prediction over the rows of DATA."""
+    show(load(model).marginal_effects(list(data), **given), as_json)
 
 
 @click.command(epilog=examples("update model.json july.csv --save july-model.json"))

@@ -157,7 +157,8 @@ def _on_the_target(fit: Fit, quality: Quality) -> Iterator[Note]:
         yield Note("exact-fit", message, warn=True)
     if plan.classes:
         zero, one = map(quoted, plan.classes)
-        yield Note("classes", f"In {_target(plan)}, {one} counts as 1 and {zero} as 0. {option('positive')} chooses.")
+        swap = option("positive", plan.classes[0])
+        yield Note("classes", f"In {_target(plan)}, {one} counts as 1 and {zero} as 0. {swap} swaps them.")
     if isinstance(problem.loss, Likelihood):
         return
     if _is_binary(fit):

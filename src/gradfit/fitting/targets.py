@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent.losses import Likelihood
+from gradfit.descent.losses import Likelihood, Logistic
 from gradfit.errors import InputError
 from gradfit.messages import quoted
 from gradfit.model.score import scorable
@@ -29,9 +29,10 @@ def check_targets(source: Source, plan: Plan, problem: Problem) -> None:
         )
     if ends.min() == ends.max() and np.isinf(loss.start(ends[0])):
         only = quoted(plan.classes[int(ends[0])]) if plan.classes else f"{ends[0]:g}"
+        needed = "both classes" if isinstance(loss, Logistic) else "some other value"
         raise InputError(
             f"The target {quoted(name_of(plan.target))} is {only} in every row in use, and a {loss.name} fit needs "
-            "some rows with another value."
+            f"{needed}."
         )
 
 

@@ -10,8 +10,9 @@ from gradfit.model.coefficients import refuse_if_absorbed
 from gradfit.model.model import Model
 from gradfit.model.unseen import averaging_model
 from gradfit.options import read_value, values
-from gradfit.terms.expressions import name_of
-from gradfit.terms.plan import OFFSET
+from gradfit.records import replace
+from gradfit.terms.expressions import Call, invertible, name_of
+from gradfit.terms.plan import OFFSET, Factor
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
 from gradfit.views.equation.writer import Writer, signed_sum, unread_columns
 
@@ -46,7 +47,22 @@ def equation(
     language: Language = Excel(header) if format == "excel" else Sql() if format == "sql" else Python()
     if unseen is not None and read_value("unseen", unseen, values.one_of("blank", "average")) == "average":
         model = averaging_model(model)
+    model = _as_a_line(model)
     return Writer(model, language).prediction(), list(map(_unread, unread_columns(model.plan)))
+
+
+def _as_a_line(model: Model) -> Model:
+    """An offset is one more term, with the slope 1, and a link is one more transformation of the target."""
+    plan, line = model.plan, model.line
+    if plan.offset is not None:
+        plan = replace(plan, terms=(*plan.terms, (Factor(plan.offset),)))
+        line = replace(line, slopes=np.append(line.slopes, 1.0), center=np.append(line.center, 0.0))
+    if model.objective.is_likelihood:
+        mean = plan.target if invertible(plan.target) else "mean"
+        odds_against = Call("+", (Call("/", (1.0, mean)), -1.0))
+        logistic = model.objective.loss == "logistic"
+        plan = replace(plan, target=Call("-", (Call("log", (odds_against,)),)) if logistic else Call("log", (mean,)))
+    return replace(model, plan=plan, line=line)
 
 
 def _left_side(model: Model) -> str:
