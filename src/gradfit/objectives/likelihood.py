@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from gradfit.arrays import UNIT, Floats, length
+from gradfit.arrays import UNIT, Floats, Number, length
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
@@ -79,24 +80,32 @@ class LikelihoodObjective(Struct, frozen=True):
         return curvature if curvature > 0 else 1.0
 
     def at(self, theta: Floats) -> CurvedPoint:
-        scaling = self.scaling
-        hessian = None
-        if self.measures:
-            totals, rounding, *summary = self.rows.map(self._measuring(theta)).reduce(_merged)
-            totals = totals.around(scaling.x_center) if self.precise else totals
-            noise, residual_noise = self._noise(totals, rounding, theta)
-            hessian = self.hessian_of(summary[0]) if summary else None
-        else:
-            of = partial(likelihood_totals, **scaling.for_pass(theta), loss=self.loss)
+        share = self.scaling.inverse_scale / self.weight
+        if not self.measures:
+            of = partial(likelihood_totals, **self.scaling.for_pass(theta), loss=self.loss)
             totals = self.rows.map(of).reduce(RowTotals.merge)
-            noise, residual_noise = np.full(len(theta), np.inf), math.inf
-        gradient = totals.gradient * scaling.inverse_scale / self.weight
-        noise += 8 * UNIT * np.abs(gradient)
-        point = CurvedPoint(theta, *self._costs(totals.loss, gradient), noise, residual_noise, hessian=hessian)
-        return point.penalized(self.penalty)
+            return self._point(theta, totals.loss, totals.gradient * share, None)
+        sums, rounding, *summary = self.rows.map(self._measuring(theta)).reduce(_merged)
+        totals = sums.around(self.scaling.x_center) if self.precise else sums
+        gradient = totals.gradient * share
+        noise, residual_noise = self._noise(totals, rounding, theta)
+        hessian = self.hessian_of(summary[0]) if summary else None
+        return self._point(theta, totals.loss, gradient, hessian, noise + 8 * UNIT * np.abs(gradient), residual_noise)
 
-    def _costs(self, varying: float, gradient: Floats) -> tuple[float, Floats, float]:
-        return (varying + self.targets.constant) / self.weight, gradient, self.deviance(varying)
+    def _point(
+        self,
+        z: Floats,
+        varying: float,
+        gradient: Floats,
+        hessian: Hessian | None,
+        noise: Number = math.inf,
+        residual_noise: float = math.inf,
+    ) -> CurvedPoint:
+        """From figures of the loss alone."""
+        cost = float(varying + self.targets.constant) / self.weight
+        hessian = hessian and hessian.under(self.penalty)
+        point = CurvedPoint(z, cost, gradient, self.deviance(varying), noise, residual_noise, hessian=hessian)
+        return point.penalized(self.penalty)
 
     def deviance(self, varying: float) -> float:
         """From the sum of that part of the loss."""
@@ -111,9 +120,8 @@ class LikelihoodObjective(Struct, frozen=True):
         at_zero = self.loss.derivative(z[0], 0.0)
         per_target = (self.loss.derivative(z[0], mean) - at_zero) / mean
         gradient = at_zero * squares.hessian.matrix[0] + per_target * squares.cross
-        costs = self._costs(self.weight * self.loss.varying(z[0], mean), gradient)
-        hessian = squares.hessian.scaled(self.loss.curvature(z[0], mean)).under(self.penalty)
-        return CurvedPoint(z, *costs, np.zeros(len(z)), math.inf, hessian=hessian).penalized(self.penalty)
+        hessian = squares.hessian.scaled(self.loss.curvature(z[0], mean))
+        return self._point(z, self.weight * self.loss.varying(z[0], mean), gradient, hessian)
 
     def _measuring(self, z: Floats) -> Callable[[Block], _Parts]:
         if self.precise:
@@ -138,7 +146,7 @@ class LikelihoodObjective(Struct, frozen=True):
         return of_sums + plain, float(of_eta) * math.sqrt(rounding.most_curvature) + whitened
 
     def hessian_of(self, curved_rows: Summary) -> Hessian:
-        return SummaryObjective.of(curved_rows, self.scaling, self.weight).hessian.under(self.penalty)
+        return SummaryObjective.of(curved_rows, self.scaling, self.weight).hessian
 
     def curved_rows(self, z: Floats) -> Stream[Block]:
         return self.rows.map(partial(_curved, eta_of=partial(predictions, **self.scaling.for_pass(z)), loss=self.loss))
@@ -161,6 +169,30 @@ class LikelihoodObjective(Struct, frozen=True):
 
     def under(self, penalty: Penalty) -> "LikelihoodObjective":
         return replace(self, penalty=penalty)
+
+
+class SmallLikelihood(LikelihoodObjective, frozen=True, kw_only=True):
+    """For rows so few that the calls of a pass take longer than its sums. Each point has its Hessian, unmeasured."""
+
+    block: Block
+    columns: Floats  # standardized, after a row of ones
+
+    @classmethod
+    def of(cls, objective: LikelihoodObjective, block: Block) -> "SmallLikelihood":
+        columns = np.ones((block.width + 1, len(block)))
+        np.subtract(block.x.T, objective.scaling.x_center[:, None], out=columns[1:])
+        columns *= objective.scaling.inverse_scale[:, None]
+        return cls(*astuple(objective), block=block, columns=columns)
+
+    def at(self, theta: Floats) -> CurvedPoint:
+        block = self.block
+        eta = theta.dot(self.columns)
+        if block.offset is not None:
+            eta += block.offset
+        total = block.weighted(self.loss.varying(eta, block.y)).sum()
+        gradient = self.columns.dot(block.weighted(self.loss.derivative(eta, block.y))) / self.weight
+        matrix = (self.columns * block.weighted(self.loss.curvature(eta, block.y))).dot(self.columns.T) / self.weight
+        return self._point(theta, total, gradient, Hessian(matrix, np.sqrt(matrix.diagonal()), len(block) * UNIT))
 
 
 def _curved(block: Block, eta_of: Callable[[Block], Floats], loss: Likelihood) -> Block:

@@ -23,7 +23,7 @@ from gradfit.descent.penalty import Penalty
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.quasi_newton import QuasiNewton
 from gradfit.objectives.hessian import Hessian
-from gradfit.objectives.likelihood import CurvedPoint, LikelihoodObjective
+from gradfit.objectives.likelihood import CurvedPoint, LikelihoodObjective, SmallLikelihood
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import row_lengths
 from gradfit.passes.sample import uniform
@@ -48,16 +48,14 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
     descent = _Descent(problem, recorder)
     matrix_free = problem.route == "matrix-free"
     longest = _longest_row(problem)
-    point = descent.first_point(start)
     accuracy = min(problem.tolerance, 1e-9) / 4
-    if descent.sample is not None:
-        z, finished = descent.gradient_steps(descent.sample, point, accuracy)
-        point = descent.measuring.at(z)
-        if finished:
-            recorder.add(point)
+    z, last_step_pending = descent.approach(start, accuracy)
+    point = descent.measuring.at(z)
+    if last_step_pending or recorder.steps < 0:
+        recorder.add(point)
     for _ in range(_ROUNDS):
-        point, reason = descent.newton_steps(point, accuracy)
         objective = descent.measuring
+        point, reason = descent.newton_steps(objective, point, accuracy)
         certificate = likelihood_bound(objective, point, longest, problem.tolerance)
         if certificate.converged:
             break
@@ -84,16 +82,14 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
 def likelihood_path(problem: Problem, strengths: Floats, accuracy: float) -> Iterator[Floats]:
     """The fit at each strength, from the last. Nothing is certified."""
     descent = _Descent(problem.with_strength(strengths[0]), Recorder(problem.size))
-    z = descent.objective.flat_line
+    z = None
     for strength in strengths:
         penalty = problem.with_strength(strength).restrictions
         descent.objective = descent.objective.under(penalty)
-        descent.measuring = descent.measuring.under(penalty)
-        finished = False
-        if descent.sample is not None:
-            z, finished = descent.gradient_steps(descent.sample, descent.objective.at(z), accuracy)
+        z, finished = descent.approach(z, accuracy)
         if not finished:
-            z = descent.newton_steps(descent.measuring.at(z), accuracy)[0].theta
+            objective = descent.measuring.under(penalty)
+            z = descent.newton_steps(objective, objective.at(z), accuracy)[0].theta
         yield z
 
 
@@ -102,9 +98,8 @@ def null_deviance(problem: Problem) -> float:
     objective = problem.likelihood
     if not objective.has_offset:
         level = objective.flat_line[0] * problem.scaling.centered
-        return objective.deviance(
-            objective.weight * objective.loss.varying(level, objective.targets.y / objective.weight)
-        )
+        mean = objective.targets.y / objective.weight
+        return objective.deviance(objective.weight * objective.loss.varying(level, mean))
     slopes = np.arange(problem.size) > 0
     objective = objective.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
 
@@ -136,21 +131,34 @@ class _Descent:
         self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
         self.may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
         self.least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
-        self.sample = None
         self._squares = design.objective if design else None
-        if design and problem.whole is not None and (rows := problem.shape.sample_rows):
-            self.sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+        self._sample = None
+        if design and problem.whole is not None:
+            if rows := problem.shape.sample_rows:
+                self._sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+            elif problem.small and not problem.whole.sparse:
+                self.objective = SmallLikelihood.of(self.objective, problem.whole)
 
-    def first_point(self, start: Floats | None) -> CurvedPoint:
-        objective = self.measuring if self.sample is None else self.objective
-        point = (
-            objective.at_flat_line(self._squares) if start is None else objective.at(objective.penalty.within(start))
-        )
-        self._recorder.add(point)
-        return point
+    def approach(self, start: Floats | None, accuracy: float) -> tuple[Floats, bool]:
+        """By steps that count no rounding, and so are quick.
 
-    def gradient_steps(self, sample: "_Sample", first: CurvedPoint, accuracy: float) -> tuple[Floats, bool]:
-        """Where they lead, and whether that should be the optimum. If so, the last step is yet to be evaluated."""
+        Where they lead, and whether that should be the optimum. If so, the last step is yet to be evaluated.
+        """
+        objective = self.objective
+        z = objective.flat_line if start is None else objective.penalty.within(start)
+        if self._sample is None and not isinstance(objective, SmallLikelihood):
+            return z, False
+        first = objective.at_flat_line(self._squares) if start is None else objective.at(z)
+        self._recorder.add(first)
+        if self._sample is not None:
+            return self._gradient_steps(self._sample, first, accuracy)
+        point, reason = self.newton_steps(objective, first, math.sqrt(accuracy))  # the next step squares the error
+        if reason != Reason.FINISHED:
+            return point.theta, False
+        self._recorder.newton_steps += 1
+        return objective.penalty.moved(point.theta, self._newton_move(point)), True
+
+    def _gradient_steps(self, sample: "_Sample", first: CurvedPoint, accuracy: float) -> tuple[Floats, bool]:
         hessians: list[Hessian] = []
         distances = [math.inf]
 
@@ -172,15 +180,16 @@ class _Descent:
         penalty = self.objective.penalty
         return penalty.moved(end.point.theta, end.state.move(end.point, penalty)), True
 
-    def newton_steps(self, first: CurvedPoint, accuracy: float) -> tuple[CurvedPoint, Reason]:
+    def newton_steps(
+        self, objective: LikelihoodObjective, first: CurvedPoint, accuracy: float
+    ) -> tuple[CurvedPoint, Reason]:
         def finished(point: CurvedPoint) -> bool:
             return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, 0.01)
 
-        objective = self.measuring
-        record = self._recorder.add_newton_step
-        end = descend(objective, Newton(self._newton_move), first, _NEWTON_STEPS, finished, record)
-        measured = end.point.residual_noise < math.inf  # the flat line may not be
-        return end.point if measured else objective.at(end.point.theta), end.reason
+        end = descend(
+            objective, Newton(self._newton_move), first, _NEWTON_STEPS, finished, self._recorder.add_newton_step
+        )
+        return end.point, end.reason
 
     def _newton_move(self, point: CurvedPoint) -> Floats:
         """Without a Hessian, by conjugate gradients or on a working set, as for least squares."""
@@ -217,10 +226,10 @@ class _Descent:
 
     def is_near_rounding(self, point: CurvedPoint, share: float) -> bool:
         """Whether no entry of the gradient is above that share of the most that rounding could make it."""
+        if math.isinf(point.residual_noise):  # it was not measured
+            return False
         noise = point.noise + point.residual_noise * math.sqrt(self.objective.typical_curvature)
-        return point.residual_noise < math.inf and bool(
-            (np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all()
-        )
+        return bool((np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all())
 
 
 class _Sample:
@@ -234,8 +243,7 @@ class _Sample:
         stride = len(whole) // count
         firsts = np.arange(count) * stride
         rows = whole.take(firsts + (uniform(firsts, 0) * stride).astype(np.int64))
-        none = Penalty.none(len(products))
-        self._objective = replace(objective, rows=LocalStream(items=[rows]), weight=rows.weight, penalty=none)
+        self._objective = replace(objective, rows=LocalStream(items=[rows]), weight=rows.weight)
         self._products = products
         own = self._mixed(summarize_around(rows, objective.scaling.center))
         ridge = 1e-8 * np.eye(len(products))  # for collinear columns
