@@ -17,7 +17,7 @@ def table(request):
         return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "g": list("pqr") * 30, "y": y})
     target = {"insurance.csv": "charges", "penguins.csv": "body_mass_g", "Advertising.csv": "Sales"}[request.param]
     frame = pd.read_csv(request.getfixturevalue("public") / "real" / request.param).dropna().reset_index(drop=True)
-    return frame.loc[:, ~frame.columns.str.startswith("Unnamed")].rename(columns={target: "y"})
+    return frame.loc[:, ~frame.columns.str.startswith("Unnamed")].rename(columns={target: "y", "year": "season"})
 
 
 def design_of(table, result):
