@@ -11,7 +11,7 @@ from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.notes import emptied_levels, notes_on
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Variation, gaussian_likelihood
-from gradfit.inference.standard_errors import diagnose, infer
+from gradfit.inference.standard_errors import Inferred, diagnose, infer
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.model.relations import relations_of
@@ -43,8 +43,7 @@ def assess(fit: Fit) -> Model:
     inference = diagnostics = root = kept = None
     with descending(problem):
         try:
-            in_clusters = fit.absorbing.in_clusters if fit.absorbing else 0
-            inference, root, remarks = infer(problem, run, variation, evaluation, in_clusters, account.timeline)
+            inference, root, remarks = inferred(fit, variation)
             diagnostics = diagnose(problem, run, variation.exact, account.timeline) if evaluation.diagnostics else None
         except Withheld as reason:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
@@ -68,7 +67,14 @@ def assess(fit: Fit) -> Model:
         reach=None if account.extremes is None or sparse else reach_of(account.extremes),
         relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbing else (),
         absorbed=fit.absorbing.absorbed if fit.absorbing else None,
+        instruments=fit.instrumenting.instruments if fit.instrumenting else None,
     )
+
+
+def inferred(fit: Fit, variation: Variation | None = None) -> Inferred:
+    """Raises `Withheld` if standard errors would mislead."""
+    in_clusters = fit.absorbing.in_clusters if fit.absorbing else 0
+    return infer(fit.problem, fit.run, variation or _variation(fit), fit.evaluation, in_clusters, fit.account.timeline)
 
 
 def _level_counts(fit: Fit) -> dict[str, tuple[int, ...]]:
@@ -100,15 +106,17 @@ def _variation(fit: Fit) -> Variation:
         return Variation(summary.rows, summary.weight, *figures, least_squares=False, likelihood=True)
     squares, exact, least_squares = fit.run.squares, _is_exact(fit), problem.loss.quadratic
     explainable = problem.total_squares if summary.moments.spread[TARGET] > 0 else 0.0
+    altered = absorbing or fit.instrumenting
+    gaussian = least_squares and not exact and not fit.instrumenting
     log_weights = getattr(summary, "log_weights", 0.0)
     return Variation(
         rows=summary.rows,
         weight=summary.weight,
         squares=squares,
-        total=absorbing.total_squares if absorbing else explainable,
+        total=altered.total_squares if altered else explainable,
         explainable=explainable,
         centered=bool(absorbing) or problem.scaling.centered,
-        log_likelihood=gaussian_likelihood(squares, summary.rows, log_weights) if least_squares and not exact else None,
+        log_likelihood=gaussian_likelihood(squares, summary.rows, log_weights) if gaussian else None,
         least_squares=least_squares,
         exact=exact,
         absorbed=absorbing.absorbed.parameters if absorbing else 0,

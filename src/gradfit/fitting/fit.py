@@ -9,6 +9,7 @@ from gradfit.certificates.rank import Alias
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.model.extrapolation import extremes_of
+from gradfit.model.instruments import Instruments
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.extremes import widest
 from gradfit.passes.sample import Sample
@@ -69,6 +70,13 @@ def rest_of(problem: Problem, run: Run) -> Problem:
     return problem if run.separation is None else run.separation.rest(problem)
 
 
+class Instrumenting(Struct, frozen=True):
+    """The fit is a second stage, whose terms and target are not the table's own."""
+
+    instruments: Instruments
+    total_squares: float  # of the target as it was
+
+
 class Fit(Struct, frozen=True):
     problem: Problem
     run: Run
@@ -78,6 +86,7 @@ class Fit(Struct, frozen=True):
     account: Account = Account()
     absorbing: Absorbing | None = None
     searched: str | None = None  # the penalty whose strength was cross-validated
+    instrumenting: Instrumenting | None = None
 
     @property
     def aliases(self) -> list[Alias]:

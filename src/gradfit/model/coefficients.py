@@ -20,6 +20,13 @@ def withheld(model: Model) -> str:
     return next((note.message for note in model.notes if note.code == "inference-withheld"), "")
 
 
+def refuse_if_instrumented(model: Model, wanted: str) -> None:
+    if model.instruments is not None:
+        raise InputError(
+            f"A model with instruments cannot give {wanted}: it keeps neither its rows nor its instruments."
+        )
+
+
 def refuse_if_absorbed(model: Model, wanted: str, why: str = "it would leave out the fixed effects") -> None:
     if model.absorbed is not None:
         raise InputError(f"A model with {option('absorb')} cannot give {wanted}: {why}.")
@@ -86,7 +93,7 @@ def standardized_parameters(model: Model) -> Floats | None:
     """The prediction at the columns' means, and then each slope times its column's spread."""
     if (held := model.descent.standardized_parameters) is not None:
         return np.array(held, float)
-    if model.kept is None or model.absorbed is not None:  # whose summary is of the demeaned columns
+    if model.kept is None or model.absorbed or model.instruments:  # whose summary is of other columns
         return None
     scaling, line = Scaling.of(model.kept.summary.moments, model.plan.intercept), model.line
     level = line.level + (scaling.x_center - line.center) @ line.slopes

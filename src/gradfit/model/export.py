@@ -72,6 +72,13 @@ def _on_request(model: Model) -> dict[str, Any]:
             "components": [{"of": [names[at] for at in c.pair], "count": c.count} for c in absorbed.components],
             **{name: getattr(absorbed, name) for name in ("parameters", "singletons", "steps", "preconditioner")},
         }
+    if (instruments := model.instruments) is not None:
+        test = {"statistic": instruments.overidentification, "df": instruments.surplus}
+        parts["instruments"] = {
+            "names": list(instruments.names),
+            "first_stage": {term: {"f": f, "p": instruments.p_of(f)} for term, f in instruments.first_stage.items()},
+            "overidentification": test | {"p": instruments.overidentification_p} if instruments.surplus else None,
+        }
     if model.holdout is not None:
         parts["holdout"] = vars(model.holdout).copy()
     if model.cross_validation is not None:

@@ -10,6 +10,7 @@ from gradfit.descent.losses import Likelihood, Loss, loss_named
 from gradfit.inference.figures import Diagnostics, Inference, Quality
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
+from gradfit.model.instruments import Instruments
 from gradfit.objectives.scaling import Line
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.summary import Summary
@@ -137,3 +138,4 @@ class Model(Struct, frozen=True):
     reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside
     relations: tuple[Relation, ...] = ()
     absorbed: Absorbed | None = None
+    instruments: Instruments | None = None

@@ -9,7 +9,7 @@ from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs, replacing
 from gradfit.fitting.workings import Workings
 from gradfit.messages import listed, option, quoted
-from gradfit.model.coefficients import refuse_if_absorbed
+from gradfit.model.coefficients import refuse_if_absorbed, refuse_if_instrumented
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
@@ -140,6 +140,7 @@ def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
     if of_the_model_alone(panels):
         return draw(model, None, ["coefficients"])
     refuse_if_absorbed(model, "this plot", no_rows_to_draw())
+    refuse_if_instrumented(model, "any plot but the panel 'coefficients'")
     fit = plot_data(model, workings)
     return draw(fit.model, fit, choose_panels(panels, fit.sample is not None, fit.path is not None))
 

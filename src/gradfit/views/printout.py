@@ -22,7 +22,14 @@ _MOST_STANDARDIZED = 21
 _AFTER_THE_TABLE = (
     *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
     *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
-    *("transformed-target", "inference-withheld", "vanishing-errors", "indefinite-covariance", "binary-target"),
+    *(
+        "transformed-target",
+        "inference-withheld",
+        "vanishing-errors",
+        "indefinite-covariance",
+        "weak-instruments",
+        "binary-target",
+    ),
 )
 _METHODS = {"huber": "Huber regression", "logistic": "logistic regression", "poisson": "Poisson regression"}
 _ASKING_FOR_ERRORS = {"std_errors", "cluster", "confidence", "diagnostics"}
@@ -48,7 +55,7 @@ def opening(model: Model) -> Notes:
 
 
 def figures(model: Model) -> Lines:
-    sections = _quality, _absorbed, _validation, _objective, _descent
+    sections = _quality, _instruments, _absorbed, _validation, _objective, _descent
     return Lines([line for section in sections for line in section(model)])
 
 
@@ -73,6 +80,8 @@ def _method(model: Model) -> str:
     loss = model.objective.loss_function
     if model.descent.status != "converged":
         return "gradient descent"
+    if model.instruments is not None:
+        return "two-stage least squares"
     if loss.quadratic:
         return "penalized least squares" if model.objective.l1 or model.objective.l2 else "least squares"
     if isinstance(loss, Quantile):
@@ -130,13 +139,28 @@ def _quality(model: Model) -> Iterator[str]:
             f"{r_squared}, adjusted {_share(inference.adjusted_r_squared)}, residual standard deviation "
             f"{number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
         )
-    if inference is not None and inference.aic is not None:
-        criteria = f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"
-        test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
-        p = tests_of(model.line.parameters, inference).f_p
-        yield criteria if p is None else f"{test}, p {probability(p)}; {criteria}"
+    if inference is not None and (inference.aic is not None or model.instruments):
+        tests = [] if inference.aic is None else [f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"]
+        if (p := tests_of(model.line.parameters, inference).f_p) is not None:
+            test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
+            tests.insert(0, f"{test}, p {probability(p)}")
+        yield from ["; ".join(tests)] * bool(tests)
     if inference is not None and (inference.kind != "classical" or inference.residual_sd is None):
         yield f"Standard errors are {errors_kind(inference)}"
+
+
+def _instruments(model: Model) -> Iterator[str]:
+    if (found := model.instruments) is None:
+        return
+    yield f"Instruments: {listed(found.names)}"
+    for term, f in found.first_stage.items():
+        test = statistic_words(f, len(found.names), found.test_df)
+        p = found.p_of(f)
+        yield f"First stage of {term}: " + ("F is undefined" if p is None else f"{test}, p {probability(p)}")
+    if (p := found.overidentification_p) is not None and model.inference is not None:
+        name = "Sargan" if model.inference.kind == "classical" else "Hansen's J"
+        test = f"χ²({found.surplus}) {number(found.overidentification, 5)}"
+        yield f"Overidentification ({name}): {test}, p {probability(p)}"
 
 
 def _absorbed(model: Model) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Several models in one table, as papers print them."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -132,6 +133,7 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         "Fit": model_kind(model),
         "Weights": (model.plan.weights or "yes") if quality.weighted else "",
         "Fixed effects": ", ".join(selection.label(":".join(names)) for names in model.plan.absorbed),
+        **_instruments(model, selection),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
         "Deviance explained" if likelihood else r_squared_name(quality.centered): _share(quality.r_squared),
@@ -140,6 +142,16 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         "Within R²": _share(within),
         **_held_out("Holdout", model.holdout),
         **_held_out(f"{model.folds}-fold", model.cross_validation),
+    }
+
+
+def _instruments(model: Model, selection: Selection) -> dict[str, str]:
+    names, strengths = (
+        ((), {}) if model.instruments is None else (model.instruments.names, model.instruments.first_stage)
+    )
+    return {
+        "Instruments": ", ".join(map(selection.label, dict.fromkeys(re.sub(r"\[.*?]", "", name) for name in names))),
+        **{f"First-stage F of {selection.label(term)}": number(f, 4) for term, f in strengths.items()},
     }
 
 

@@ -48,6 +48,12 @@ def check_model(model: Model, names: list[str]) -> None:
         )
     effects = () if model.absorbed is None else model.absorbed.effects
     require(model.plan.absorbed == tuple(own.levels.columns for own in effects), "its effects are not its plan's")
+    if (instruments := model.instruments) is not None:
+        counts = (
+            instruments.surplus >= (instruments.overidentification is not None)
+            and 0 < (instruments.test_df or 1) < 2**62
+        )
+        require(counts and instruments.first_stage.keys() <= set(names), "its instruments do not match its terms")
     if model.absorbed is not None:
         _check_absorbed(model.absorbed, width)
     if model.kept is not None:
