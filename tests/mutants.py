@@ -220,5 +220,5 @@ def marked(style, rules, written=repr):
         for step, row in enumerate(steps.tolist(), 1)
     ]
     sheet = dict(zip(["who", "step", "theta0", "theta1", "theta2"], map(list, zip(*rows, strict=True)), strict=False))
-    marks = gradfit.check(*table, got_history=sheet, student="who", learning_rate=RATE, **options)
+    marks = gradfit.check(*table, got_history=sheet, student="who", learning_rate=RATE, steps=6, **options)
     return dict(zip(found, marks.diagnoses.values(), strict=True))

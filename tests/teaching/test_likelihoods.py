@@ -68,6 +68,13 @@ def test_the_chain_rule_goes_through_the_sigmoid_in_every_format():
     assert lesson.to_latex().isascii() and "sigmoid" in lesson._repr_html_()
 
 
+def test_no_step_is_worked_with_an_offset_left_out(tmp_path):
+    with pytest.raises(InputError, match="offset does not apply"):
+        gradfit.explain(X, TARGETS["poisson"], loss="poisson", offset=np.log(X))
+    gradfit.fit(X, TARGETS["poisson"], loss="poisson", offset=np.log(X)).report(tmp_path / "fit.html")
+    assert "since the model has an offset" in (tmp_path / "fit.html").read_text()
+
+
 def test_a_step_that_raises_the_cost_is_pointed_out():
     assert "Step 1 overshoots" in words(gradfit.explain(X, TARGETS["logistic"], loss="logistic", learning_rate=0.5))
 

@@ -59,6 +59,8 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
             sliders, worked = _lesson(fit, workings, problem, workings.options.descent)
     if model.plan.width > MOST_TERMS:
         gaps.append(f"No step is worked by hand, since the model has more than {MOST_TERMS} terms.")
+    elif model.plan.offset is not None:
+        gaps.append("No step is worked by hand, since the model has an offset.")
     panels = choose_panels(None, fit.sample is not None, fit.path is not None)
     return report_page(fit, panels, sliders, worked, gaps, analyses).encode()
 
@@ -83,7 +85,7 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
     same_cost = loss == fit.loss and not model.objective.penalized
     steady = not given.batch_size and given.schedule in (None, "constant")
     plain = same_cost and run.optimizer == "gd" and steady
-    by_hand = model.plan.width <= MOST_TERMS
+    by_hand = model.plan.width <= MOST_TERMS and model.plan.offset is None
     wanted = run.steps if plain and not run.diverged else _STEPS
     products = problem.size**2 if loss.quadratic else _ROW_PRODUCTS * problem.size * problem.summary.rows
     steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / products)))

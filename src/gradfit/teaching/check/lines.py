@@ -8,40 +8,74 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
+from gradfit.arrays import Floats
+from gradfit.descent.losses import Logistic
+
 INTERCEPT, SLOPES, ALL = slice(0, 1), slice(1, None), slice(None)
-# For each name that a line may set: the quantity, and which parameters' part of it.
-_TARGETS = {
-    "z": ("z", ALL),
-    "error": ("error", ALL),
-    "db": ("gradient", INTERCEPT),
-    "dw": ("gradient", SLOPES),
-    "gradient": ("gradient", ALL),
+# For each variable: the quantity, and which parameters' part of it.
+_VARIABLES = {
+    **{name: (name, ALL) for name in ("X", "y", "z", "error", "gradient", "gradient_sum", "theta", "start", "J")},
+    "x": ("X", SLOPES),
     "b": ("theta", INTERCEPT),
     "w": ("theta", SLOPES),
-    "theta": ("theta", ALL),
-    "J": ("J", ALL),
+    "db": ("gradient", INTERCEPT),
+    "dw": ("gradient", SLOPES),
+    "db_sum": ("gradient_sum", INTERCEPT),
+    "dw_sum": ("gradient_sum", SLOPES),
 }
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
 class Line(Struct, frozen=True, eq=False):
-    quantity: str
+    quantity: str  # that it sets
     part: slice
     formula: CodeType
+    reads: list[tuple[str, str, slice]]  # each variable, with its quantity and its part
 
     @property
     def remembers(self) -> bool:
         """Whether it may use what the step before left behind."""
-        return not {"gradient", "db", "dw"}.isdisjoint(self.formula.co_names)
+        return any(quantity == "gradient" for _, quantity, _ in self.reads)
 
 
 @lru_cache(4096)
 def line_of(text: str) -> Line:
-    target, formula = text.split(" = ")
-    return Line(*_TARGETS[target], compile(formula, text, "eval"))
+    target, written = text.split(" = ")
+    formula = compile(written, text, "eval")
+    reads = [(name, *_VARIABLES[name]) for name in formula.co_names if name in _VARIABLES]
+    return Line(*_VARIABLES[target], formula, reads)
+
+
+@lru_cache(16)
+def vocabulary(rows: int, features: int, rate: float, in_prediction: bool) -> dict[str, Any]:
+    """The constants and the functions of a line. An array's last two axes are the parameter and the row."""
+    ones = np.ones((1, 1, 1, rows))
+
+    def over_rows(terms: Floats) -> Floats:
+        """A term that is the same in every row counts m times."""
+        return (terms if np.shape(terms)[3:] == (rows,) else terms * ones) @ ones.swapaxes(2, 3)
+
+    return {
+        "m": np.float64(rows),
+        "n": features,
+        "i": ones.cumsum(-1) - 1,
+        "rate": rate,
+        "exp": np.exp,
+        "log": np.log,
+        "sigmoid": Logistic().mean,
+        "sum": (lambda terms: np.add.reduce(terms * ones, 2, keepdims=True)) if in_prediction else over_rows,
+        "mean": lambda terms: over_rows(terms) / rows,
+        "first": lambda terms: terms[..., :1],
+        "last": lambda terms: (terms * ones[..., :1])[..., -1:],
+        "flip": lambda values: values[:, :, ::-1],
+        # The sum, if it is divided by m after each term.
+        "shrinking": lambda terms: terms @ (1 / rows) ** np.arange(rows, 0, -1)[:, None],
+    }
 
 
 @lru_cache(256)

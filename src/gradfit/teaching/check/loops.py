@@ -13,10 +13,10 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.loop import Point
-from gradfit.descent.losses import Likelihood, Logistic
+from gradfit.descent.losses import Likelihood
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Cause
-from gradfit.teaching.check.lines import ALL, INTERCEPT, SLOPES, Line
+from gradfit.teaching.check.lines import ALL, INTERCEPT, Line, vocabulary
 
 
 class Loop(Struct, frozen=True, eq=False):
@@ -45,26 +45,6 @@ class Loop(Struct, frozen=True, eq=False):
 
 
 _State = tuple[int, Floats]  # the steps taken, and the velocity
-_FUNCTIONS: dict[str, Any] = {
-    "exp": np.exp,
-    "log": np.log,
-    "sigmoid": Logistic().mean,
-    "first": lambda terms: terms[..., :1],
-    "mean": lambda terms: terms.mean(axis=-1, keepdims=True),
-    "flip": lambda values: values[:, :, ::-1],
-    # The sum, if it is divided by m after each term.
-    "shrinking": lambda terms: terms @ (1 / terms.shape[-1]) ** np.arange(terms.shape[-1], 0, -1)[:, None],
-}
-# Names for a part of a quantity.
-_PARTS = {
-    "x": ("X", SLOPES),
-    "b": ("theta", INTERCEPT),
-    "w": ("theta", SLOPES),
-    "db": ("gradient", INTERCEPT),
-    "dw": ("gradient", SLOPES),
-    "db_sum": ("gradient_sum", INTERCEPT),
-    "dw_sum": ("gradient_sum", SLOPES),
-}
 
 
 class SideBySide:
@@ -78,11 +58,13 @@ class SideBySide:
         def each(field: str) -> Floats:
             return np.array([getattr(loop, field) for loop in loops], float).reshape(len(loops), 1, -1, 1)
 
-        self._task, self._shared = task, loops[0]
+        self._task = task
+        self._shared = loops[0]
         self._x = np.array([loop.x for loop in loops])[:, None]
         self._y = each("y").swapaxes(2, 3)
         self.origin, self.times, self._ridge, self._beta = map(each, ("start", "times", "ridge", "beta"))
-        self._cost_times, self._cost_ridge = each("cost_times"), each("cost_has_ridge") * self._ridge
+        self._cost_times = each("cost_times")
+        self._cost_ridge = each("cost_has_ridge") * self._ridge
         self._has_constant = each("cost_has_constant")
         self._running = each("running")
         self._rates: Any = task.rate * self.times
@@ -102,22 +84,9 @@ class SideBySide:
         """The right values, overwritten for each loop that has a wrong line for them."""
         if quantity not in self._wrong:
             return right
-        rows = known["y"].shape[-1]
-        ones = np.ones((1, 1, 1, rows))
-        names = _FUNCTIONS | {
-            "m": np.float64(rows),
-            "n": len(self._task.terms),
-            "i": ones.cumsum(-1) - 1,
-            "rate": self._task.rate,
-        }
-        # A prediction adds over the features. Otherwise, a term that is the same in every row counts m times.
-        names["sum"] = lambda terms: (terms if np.shape(terms)[3:] == (rows,) else terms * ones) @ ones.swapaxes(2, 3)
-        names["last"] = lambda terms: (terms * ones)[..., -1:]
-        if quantity == "z":
-            names["sum"] = lambda terms: np.add.reduce(terms * ones, 2, keepdims=True)
-        known = known | {name: known[whole][:, :, part] for name, (whole, part) in _PARTS.items() if whole in known}
+        names = vocabulary(known["y"].shape[-1], len(self._task.terms), self._task.rate, quantity == "z")
         for line, loops in self._wrong[quantity]:
-            own = {name: known[name][loops] for name in line.formula.co_names if name in known}
+            own = {name: known[whole][loops, :, part] for name, whole, part in line.reads}
             value = eval(line.formula, names, own)
             # Of several slopes or features, a line for one number takes the first.
             one = line.part is INTERCEPT or right.shape[2] == 1
