@@ -102,7 +102,7 @@ def test_awkward_text_is_split_as_the_csv_module_splits_it(saved, small_blocks):
     ("name", "rows", "kinds", "column", "first"),
     [
         ("Advertising.csv", 200, (5, 0, 0), "Sales", 22.1),
-        ("AmesHousing.csv", 2930, (39, 43, 0), "Bldg Type", "1Fam"),
+        ("AmesHousing.csv", 2930, (37, 45, 0), "Bldg Type", "1Fam"),
         ("Auto.csv", 397, (8, 1, 0), "horsepower", 130),
         ("SeoulBikeData.csv", 8760, (10, 3, 1), "Date", day(2017, 12, 1)),
         ("auto-mpg.data", 398, (8, 1, 0), "column_9", "chevrolet chevelle malibu"),

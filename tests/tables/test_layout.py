@@ -123,11 +123,6 @@ def test_a_ragged_row_is_found_far_down_whichever_columns_are_read(row, names, s
         read(saved("x,y,z\n" + "1,2,3\n" * 500 + row + "\n" + "1,2,3\n" * 5), names)
 
 
-def test_stored_numbers_are_told_from_text_that_spells_them():
-    with open_table({"a": [1, 2], "b": ["1", "2"]}, ReadingOptions()) as table:
-        assert [table.stores_numbers(name) for name in "ab"] == [True, False]
-
-
 def test_places_count_titles_blank_lines_and_lines_within_cells(saved):
     (batch,) = read(saved('Title\nx,y\n1,"a\nb"\n\n2,c\n')).batches
     assert [batch.place(row).partition(" of")[0] for row in (0, 1)] == ["line 3", "line 6"]

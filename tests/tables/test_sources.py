@@ -55,7 +55,7 @@ frame = pd.DataFrame({
     "t": pd.to_datetime(["1970-01-02 07:00+01:00", None]), "o": [1.125, "?"], "w": pd.to_timedelta(["36h", None]),
 })
 with open_table(frame, ReadingOptions()) as table:
-    print(table.columns[0], next(table.batches(table.types(table.columns))).frame.rows())
+    print(table.columns[0], next(table.batches(table.types(table.columns))).frame[list(table.columns)].rows())
 """
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert printed.stdout == f"0 {[(1.0, 'a', '20', 'true', 1.25, 1.125, 1.5), (None,) * 7]}\n", printed.stderr
@@ -304,7 +304,7 @@ def test_a_small_file_is_parsed_once(tmp_path, monkeypatch):
     monkeypatch.setattr(pl, "read_csv", lambda *given, **options: parses.append(1) or read_csv(*given, **options))
     with open_table(path, ReadingOptions()) as table:
         (batch,) = table.batches(table.types(table.columns))
-    assert batch.frame.rows() == [(1.5, 2, "north"), (2.25, None, "south"), (-3, 7, "north")]
+    assert batch.frame[list(table.columns)].rows() == [(1.5, 2, "north"), (2.25, None, "south"), (-3, 7, "north")]
     assert len(parses) == 1
 
 

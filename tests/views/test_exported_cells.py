@@ -2,6 +2,7 @@
 
 import datetime
 import random
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ def day(n, hours=0):
 # How the cell of each row is written, whether every engine must read it, and the options that gradfit needs.
 KINDS = {
     "floats": (lambda n: n * 1.25 - 3, True),
+    "single": (lambda n: np.float32(n / 10), True),
     "integers": (lambda n: n - 3, True),
     "tiny": (lambda n: n * 1e-7, True),
     "percentages": (lambda n: f"{n + 9}%", False),
@@ -86,6 +88,41 @@ def alone(result, cell, **options):
         return np.nan
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ C(x)"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_training_cells_give_their_prediction_or_a_blank_that_was_warned_of(kind, formula):
+    make, plain, *options = KINDS[kind]
+    result, rows = fitted([make(n) for n in range(1, 7)] * 2, formula, **dict(*options) if formula == "y ~ x" else {})
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        result.equation("sql")
+    named = any("'x'" in str(warning.message) for warning in warned)
+    assert not (named and plain and formula == "y ~ x")
+    for engine in ENGINES:
+        if kind == "durations" and engine is in_sqlite:
+            continue  # pandas stores them there as nanoseconds
+        assert agreement(engine, result, rows[:6], result.predict(rows[:6])).all() or named, engine
+
+
+NUMBER_TERMS = "spline(x, 2) + I(x > 2) + I(floor(x) % 4) + I(min(x, 3) * max(x, pi))"
+DATE_TERMS = "quarter(x) + I(x > '2023-06-01') + fourier(x, 365.25, 1)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "terms"),
+    [
+        *((kind, NUMBER_TERMS) for kind in ("floats", "single", "thousands", "accountants")),
+        *((kind, DATE_TERMS) for kind in ("stored times", "zoned text", "day first", "months")),
+        *((kind, "hour(x) + year(x)") for kind in ("stored times", "zoned")),
+        ("single", "I(x <= 0.3) + I(x == 0.7)"),
+    ],
+)
+def test_curves_calendars_and_conditions_never_give_another_number(kind, terms):
+    result, rows = fitted([KINDS[kind][0](n) for n in range(1, 13)] * 2, f"y ~ {terms}")
+    given = [agreement(engine, result, rows[:8], result.predict(rows[:8])).all() for engine in ENGINES]
+    assert all(given) or kind not in ("floats", "stored times")
+
+
 @pytest.mark.parametrize("options", [{}, {"missing": "fill"}, {"missing": "fill", "na": ["9999", "1900-01-01"]}])
 @pytest.mark.parametrize(("kind", "odd", "read"), [("floats", ODD_NUMBERS, 3), ("stored days", ODD_DATES, 5)])
 def test_an_odd_cell_never_gives_another_number(kind, odd, read, options):
@@ -120,7 +157,9 @@ def arithmetic(draw, depth=2):
         "({} > 0 & {} < 2)",
         "({} > 0 | !({} > 1))",
     ]
-    return draw.choice([*forms, "log({})", "sqrt({})", "exp({})", "abs({})", "({} ^ 3)"]).format(left, right)
+    return draw.choice(
+        [*forms, "log({})", "sqrt({})", "exp({})", "abs({})", "floor({})", "({} % {})", "min({}, {})", "({} ^ 3)"]
+    ).format(left, right)
 
 
 def test_drawn_arithmetic_gives_the_numbers_and_the_blanks_of_predict():

@@ -70,8 +70,8 @@ def _as_typed(level: str) -> list[str]:
 
 
 def _have_other_spellings(labels: Iterable[str]) -> bool:
-    """Dates, times, durations and very small numbers are stored, and each program spells them in its own way."""
-    return any(re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:|-?P(T|\d+D)|-?[\d.]+e|-?0\.0000", label) for label in labels)
+    """Dates, times, durations and fractions are stored, and each program spells them in its own way."""
+    return any(re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:|-?P(T|\d+D)|-?[\d.]+e|-?\d+\.\d+$", label) for label in labels)
 
 
 def _days_among(words: Iterable[str]) -> list[float]:
