@@ -127,9 +127,9 @@ def evident_type(first: Sequence[str]) -> pl.DataType:
 
 def are_padded_codes(cells: pl.Series) -> bool:
     """Whether these are all digits, and some start with a zero that no measurement would have, as 02139 does."""
-    if cells.dtype != pl.String or not cells.str.contains("^0[0-9]{2,}$").any():
+    if cells.dtype != pl.String or re.search("[0-9].*[a-z]|[a-z].*[0-9]", cells[0] or ""):  # as many labels do
         return False
-    return bool(present_values(cells).str.contains("^[0-9]+$").all())
+    return cells.str.contains("^0[0-9]{2,}$").any() and bool(present_values(cells).str.contains("^[0-9]+$").all())
 
 
 def may_be_padded_codes(cells: pl.Series) -> bool:

@@ -23,6 +23,7 @@ from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.formats import text
 from gradfit.tables.formats.fields import (
     NO_SEPARATOR,
+    SEPARATORS,
     align_header,
     find_separator,
     is_well_quoted,
@@ -36,7 +37,7 @@ from gradfit.tables.totals import TOTAL_WORD
 
 # Python's lists of fields take many times the room of the text.
 _LINES_AT_ONCE = 2**16
-_ORDINARY_LINES = 64  # enough to find the layout, if there is nothing special in it
+_ORDINARY_LINES = 21  # enough to find the layout, if there is nothing special in it
 _FIRST_CELLS = 20
 _WHOLE_SAMPLES = 4  # a file of so few samples is its own sample, and so is parsed only once
 
@@ -66,23 +67,24 @@ class Delimited(RawTable):
         self.size = file.unpacked_size()
         self.skip = reading.skip_rows or 0
         lines, notes = self._head()
+        given = reading.separator
         declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?', lines[0], re.IGNORECASE) if lines else None
         if declared and declared[1].isascii() and declared[1] not in '"\r':
-            lines, self.skip = lines[1:], self.skip + 1
-            self.separator = reading.separator or declared[1]
-        else:
-            self.separator = reading.separator or find_separator(lines, reading.decimal, expected)
-        lines = without_comment_quotes(lines)
-        for count in (_ORDINARY_LINES, len(lines)) if _continues_alike(lines, self.separator) else (len(lines),):
-            records = list(split_records(lines[:count], self.separator))
+            del lines[0]
+            self.skip += 1
+            given = given or declared[1]
+        for count in (_ORDINARY_LINES, HEAD_ROWS) if _continues_alike(lines, given or SEPARATORS) else (HEAD_ROWS,):
+            self.separator = given or find_separator(lines[:count], reading.decimal, expected)
+            head = without_comment_quotes(lines[:count])
+            records = list(split_records(head, self.separator))
             rows = [fields for _, _, fields in records]
-            align_header(rows, lines, self.separator)
+            align_header(rows, head, self.separator)
             layout = find_layout(rows, self.name, reading, expected)
-            if layout.is_ordinary:
+            if layout.is_ordinary and _continues_alike(lines, self.separator):
                 break
         if layout.first_row:
             start, stop, _ = records[layout.first_row - 1]
-            if stop > len(lines) or (stop > start + 1 and not is_well_quoted(lines[start:stop], self.separator)):
+            if stop > len(head) or (stop > start + 1 and not is_well_quoted(head[start:stop], self.separator)):
                 raise self._unclosed(self.skip + start + 1)
             self.skip += stop
         self.fields = layout.fields
@@ -102,12 +104,12 @@ class Delimited(RawTable):
     def _head(self) -> tuple[list[str], tuple[Note, ...]]:
         lines: list[str] = []
         notes: tuple[Note, ...] = ()
-        for block in self.file.blocks(text.SAMPLE_BYTES, self.skip):
-            lines += [line.decode() for line in block.data.split(b"\n", HEAD_ROWS)[:-1]]
+        for block in self.file.blocks(text.SAMPLE_BYTES // 8, self.skip):
+            lines += block.data.decode().split("\n", HEAD_ROWS)[:-1]
             notes += block.notes
-            if len(lines) >= 5:
+            if len(lines) >= HEAD_ROWS or (len(lines) >= 5 and sum(map(len, lines)) >= text.SAMPLE_BYTES // 2):
                 break
-        return lines, notes
+        return lines[:HEAD_ROWS], notes
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         positions = {name: index for index, name in enumerate(self.schema)}
@@ -116,10 +118,10 @@ class Delimited(RawTable):
         line = 0
         aside = _Aside()
         for block, chunk in self._attempts(wanted, parse_as, small):
-            mentions = self._mentions(block.data)
             if chunk is not None and not held and not aside.apart:
-                yield replace(chunk, share=block.share, notes=block.notes, mentions=mentions)
+                yield replace(chunk, share=block.share, notes=block.notes)
                 continue
+            mentions = self._mentions(block.data)
             line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
             for at in range(0, len(lines), _LINES_AT_ONCE):
                 held += lines[at : at + _LINES_AT_ONCE]
@@ -193,7 +195,7 @@ class Delimited(RawTable):
         parsed = dict(zip(columns, frame.get_columns(), strict=True))
         cells = {name: parsed[index].alias("") for name, index in wanted.items()}
         _, _, last_row = next(split_records([final], self.separator))
-        return Chunk(cells, self.file.places(block.line), lines, last_row=last_row)
+        return Chunk(cells, self.file.places(block.line), lines, last_row=last_row, mentions=self._mentions(data))
 
     def _mentions(self, data: bytes) -> list[str]:
         if not any(letter in data for letter in b"oOmM"):  # each word for a total has one, and no number does
@@ -325,10 +327,11 @@ class Delimited(RawTable):
         return start + len(before)
 
 
-def _continues_alike(lines: Sequence[str], separator: str) -> bool:
-    """Whether the lines are many, and the first and the last of them have the same number of separators."""
-    counts = {line.count(separator) for line in (*lines[:_ORDINARY_LINES], *lines[-_FIRST_CELLS:])}
-    return len(lines) > _ORDINARY_LINES and len(counts) == 1 and counts != {0}
+def _continues_alike(lines: Sequence[str], separators: str) -> bool:
+    """Whether the lines are many, and the first and the last of them have the same number of some separator."""
+    ends = [*lines[: 3 * _ORDINARY_LINES], *lines[-_ORDINARY_LINES:]]
+    present = (separator for separator in separators if len(lines) > _ORDINARY_LINES and separator in lines[0])
+    return any(len({line.count(separator) for line in ends}) == 1 for separator in present)
 
 
 def _only(data: bytes, kept: bytes) -> bytes:

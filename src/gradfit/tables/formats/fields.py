@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 
 from gradfit import limits
 from gradfit.tables.cells.missing import PADDING
@@ -105,8 +105,9 @@ def _read_remarks(rows: list[list[str]]) -> None:
 def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence[str]) -> str:
     """The separator that cuts the most lines into the same number of sensible fields."""
     titled = len(expected) > 1 or (len(lines) > 1 and not lines[1].strip(PADDING))
-    lines = [line for line in lines if line.strip(PADDING)]
-    lines = [line for line in lines if not is_comment([line]) and not _COMMENT_MARK.match(line.lstrip())] or lines
+    filled = [line for line in lines if line.strip(PADDING)]
+    rows = (line for line in filled if not is_comment([line]) and not _COMMENT_MARK.match(line.lstrip()))
+    lines = list(islice(rows, 100)) or filled
     lines = lines[: max(5, min(100, 2**16 // (len(lines[-1]) if lines else 1)))]
     whole = [line.strip(PADDING) for line in lines]
     if len(expected) == 1 and name_key(expected[0]) in (name_key(line.strip('"')) for line in whole[:10]):
@@ -126,7 +127,7 @@ def find_separator(lines: Sequence[str], decimal: str | None, expected: Sequence
 
 
 def _score(lines: Sequence[str], separator: str) -> float:
-    if not any(separator in line for line in lines):
+    if separator not in "".join(lines):
         return 0
     rows = [fields for _, _, fields in split_records(lines, separator)]
     widths = Counter(len(row) for row in rows if len(row) > 1)

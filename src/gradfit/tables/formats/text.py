@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -48,18 +49,24 @@ class TextFile(Struct, frozen=True):
 
     def unpacked_size(self) -> int:
         """The size in bytes. That of gzip data is estimated from its first piece."""
-        data, share, _ = next(self._pieces(SAMPLE_BYTES))
-        return round(len(data) / share) if self.compressed else self.path.stat().st_size
+        if not self.compressed:
+            return self.path.stat().st_size
+        data, share, _ = next(self._pieces([SAMPLE_BYTES]))
+        return round(len(data) / share)
 
     def read(self, size: int) -> bytes:
         """The first `size` bytes, or a few more."""
-        return next(self._pieces(size))[0]
+        return next(self._pieces([size]))[0]
 
     def blocks(self, size: int, skip: int = 0) -> Iterator[Lines]:
         """The lines after the first `skip`, about `size` bytes at a time."""
-        line, encoding, decoder, rest = 1, self.encoding, None, b""
-        for data, share, last in self._pieces(size):
-            notes: tuple[Note, ...] = ()
+        line = 1
+        encoding = self.encoding
+        decoder = None
+        rest = b""
+        notes: tuple[Note, ...] = ()
+        # A header is read by itself, which saves copying the block to cut it off.
+        for data, share, last in self._pieces(chain([0] * min(skip, 10), repeat(size))):
             # ASCII reads the same in UTF-8 and cp1252, so the choice waits for the first block that tells them apart.
             if encoding is None and not data.isascii():
                 encoding = self._detect_encoding(data if last else _to_line_end(data))
@@ -79,16 +86,16 @@ class TextFile(Struct, frozen=True):
             if skipped < lines:
                 data = data.split(b"\n", skipped)[-1] if skipped else data
                 yield Lines(data, line + skipped, lines - skipped, share, notes)
+                notes = ()
             line += lines
 
-    def _pieces(self, size: int) -> Iterator[tuple[bytes, float, bool]]:
-        """Bytes as they are stored, the share of the file read so far, and whether they are the last."""
+    def _pieces(self, sizes: Iterable[int]) -> Iterator[tuple[bytes, float, bool]]:
+        """The stored bytes, each size of them run on to a line's end; the share read; and whether they are the last."""
         try:
             stop = self.stop or self.path.stat().st_size
             with self.path.open("rb") as file, gzip.open(file) if self.compressed else nullcontext(file) as stream:
                 file.seek(self.start)
-                last = False
-                while not last:
+                for size in sizes:
                     if self.compressed:
                         data = stream.read(size) + stream.readline(2**16)
                         last = not stream.peek(1)
@@ -101,6 +108,8 @@ class TextFile(Struct, frozen=True):
                         data = file.read(length)
                         last = len(data) < length or at + length == stop
                     yield data, (file.tell() - self.start) / max(stop - self.start, 1), last
+                    if last:
+                        return
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"Cannot read {self.name}: the gzip data is truncated or damaged ({error}).") from None
         except OSError as error:
