@@ -47,7 +47,8 @@ class Comparison(Shown):
     """Runs side by side. Print it for their table."""
 
     def __init__(self, trials: Trials, inputs: tuple[Path, ...]) -> None:
-        self.trials, self._inputs = trials, inputs
+        self.trials = trials
+        self._inputs = inputs
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """The cost curves. With a path that ends in .png, .svg or .pdf, they are also written there."""

@@ -89,7 +89,8 @@ def explain(
     [-26.0, -76.0]
     """
     read = read_by_hand({**options, "steps": steps}, EXPLAIN_OPTIONS)
-    descent, answers = read.descent, read_value("answers", answers, switch)
+    descent = read.descent
+    answers = read_value("answers", answers, switch)
     style = Style(
         read_value("matrix", matrix, switch),
         read_value("notation", notation, one_of("theta", "beta", "wb")),

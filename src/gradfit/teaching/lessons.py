@@ -99,7 +99,9 @@ class Working(Struct, frozen=True):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        model, used, squared = self.model, slice(self.first, None), self.loss.quadratic
+        model = self.model
+        used = slice(self.first, None)
+        squared = self.loss.quadratic
         steps = [
             {
                 "step": step.number,

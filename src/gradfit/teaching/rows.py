@@ -26,7 +26,9 @@ MOST_CELLS = 500_000  # where the rows themselves are needed, and not only their
 def read_by_hand(keywords: Mapping[str, Any], allowed: tuple[str, ...]) -> Options:
     """Gradient descent, with momentum if that is given. It penalizes the parameters that it descends on."""
     options = Options.read(keywords, allowed)
-    descent, objective, given = options.descent, options.objective, options.given
+    descent = options.descent
+    objective = options.objective
+    given = options.given
     optimizer = descent.optimizer if "optimizer" in given else "momentum" if "momentum" in given else "gd"
     if optimizer not in ("gd", "momentum"):
         raise InputError(f"This {option('optimizer')} does not apply to steps by hand. Use gd or momentum.")
@@ -62,7 +64,8 @@ def checked_problem(source: Source, prepared: Prepared, options: Options) -> Pro
 
 
 def all_rows(prepared: Prepared, done: str) -> Block:
-    count, most = checked_summary(prepared).rows, MOST_CELLS // (prepared.plan.width + 1)
+    count = checked_summary(prepared).rows
+    most = MOST_CELLS // (prepared.plan.width + 1)
     if count > most:
         raise InputError(
             f"At most {most:,} rows of this width can be {done}, and there are {count:,}. Pass a part of them."

@@ -105,7 +105,8 @@ class Runner(Struct, frozen=True):
 
     def converged_at(self, history: History) -> int:
         """The step from which a run that converged stays within the tolerance. Momentum may pass through earlier."""
-        cost, row = self.cost, len(history.step) - 1
+        cost = self.cost
+        row = len(history.step) - 1
         while row and cost.certificate(cost.at(cost.theta(history.parameters[row - 1]))).converged:
             row -= 1
         return int(history.step[row])

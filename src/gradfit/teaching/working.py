@@ -28,7 +28,9 @@ _Taken = tuple[int | None, WorkedRows, Point]  # a step's epoch and rows, with t
 @np.errstate(all="ignore")
 def work(runner: Runner, plan: Plan, rows: Block) -> Working:
     """Take `options.steps` steps of gd or momentum. `rows` are the first ones or, for mini-batches, all."""
-    cost, options, problem = runner.cost, runner.options, runner.cost.problem
+    cost = runner.cost
+    options = runner.options
+    problem = runner.cost.problem
     rate = options.learning_rate or runner.round_rate
     momentum = options.momentum if options.optimizer == "momentum" else 0.0
     table = _shown(runner, rows, np.arange(len(rows)), problem.summary.rows, problem.summary.weight)
@@ -88,7 +90,8 @@ def _ridge(runner: Runner, rows: WorkedRows) -> Floats:
 def _steps(
     runner: Runner, rate: float, momentum: float, taken: list[_Taken], after: Iterable[Point]
 ) -> Iterator[WorkedStep]:
-    loss, velocity = runner.cost.loss, np.zeros(runner.cost.problem.size)
+    loss = runner.cost.loss
+    velocity = np.zeros(runner.cost.problem.size)
     doubled = 2 if loss.quadratic else 1  # a lesson adds up u², which is twice the loss
     for number, ((epoch, rows, at), updated) in enumerate(zip(taken, after, strict=False), 1):
         factor = runner.cost.problem.cost_factor(runner.options.cost, rows.weight)
@@ -134,7 +137,8 @@ class _BatchByBatch:
     def step(self, objective: Objective, point: Point, velocity: Floats) -> tuple[Point, Floats]:
         batch = next(self._batches)
         rows = _shown(self._runner, self._rows, batch.rows, len(batch.rows), batch.weight)
-        at, ridge = batch.objective.at(point.theta), _ridge(self._runner, rows) * point.theta
+        at = batch.objective.at(point.theta)
+        ridge = _ridge(self._runner, rows) * point.theta
         at = Point(at.theta, at.cost + float(ridge @ at.theta) / 2, at.gradient + ridge)
         self._taken.append((batch.epoch, rows, at))
         theta, velocity = rules.momentum(at.theta, at.gradient, velocity, self.rate, self._momentum)

@@ -37,7 +37,9 @@ class Diagnosis(Shown):
     """What `check` found. Print it for the causes, the first number that differs, and the correction."""
 
     def __init__(self, setting: str, notes: list[Note], findings: list[Finding]) -> None:
-        self._setting, self.notes, self.findings = setting, notes, findings
+        self._setting = setting
+        self.notes = notes
+        self.findings = findings
 
     @property
     def verdict(self) -> Verdict:
@@ -68,7 +70,9 @@ class Marks(Tabular):
 
     def __init__(self, setting: str, notes: list[Note], findings: dict[str, Finding]) -> None:
         self.diagnoses = {who: Diagnosis(setting, notes, [finding]) for who, finding in findings.items()}
-        self._setting, self.notes, each = setting, notes, self.diagnoses.values()
+        self._setting = setting
+        self.notes = notes
+        each = self.diagnoses.values()
         super().__init__(
             {"student": list(findings), "verdict": [d.verdict for d in each], "causes": [d.causes for d in each]}
         )
@@ -133,10 +137,8 @@ def check(  # type: ignore[misc]
     """
     from gradfit.teaching.check.functions import Shapes, check_function
 
-    read, notation = (
-        read_by_hand(options, CHECK_OPTIONS),
-        read_value("notation", notation, one_of("theta", "beta", "wb")),
-    )
+    read = read_by_hand(options, CHECK_OPTIONS)
+    notation = read_value("notation", notation, one_of("theta", "beta", "wb"))
     refuse(read, ["shuffle"] * read.descent.shuffle, "cannot be checked, since your random order is not known")
     runs = {"got": got, "got_history": got_history, "got_costs": got_costs}
     runs = {name: given for name, given in runs.items() if given is not None}
@@ -183,7 +185,9 @@ def _mark_class(task: Assignment, name: str, table: Any, student: str) -> dict[s
     from gradfit.teaching.check.parameters import check_run
     from gradfit.teaching.check.submission import from_columns, read_class
 
-    marker, findings, faults = cache(lambda subject: Marker(task, subject)), {}, []
+    marker = cache(lambda subject: Marker(task, subject))
+    findings = {}
+    faults = []
     for who, columns in read_class(name, table, student).items():
         try:
             submission = from_columns(task, name, columns)
@@ -208,11 +212,14 @@ def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tupl
     """The task, a sentence that states it, and the notes on the table."""
     with open_source(data, y, options) as source:
         prepared = prepared_by_hand(source, "checked", repeatedly=True)
-        rows, plan, descent = all_rows(prepared, "checked"), prepared.plan, options.descent
+        rows = all_rows(prepared, "checked")
+        plan = prepared.plan
+        descent = options.descent
         notes = [*prepared.notes, *_about_separation(source, prepared, options)]
     ones = np.flatnonzero((rows.x == 1).all(axis=0))[:1].tolist()
     slopes = [place for place in range(plan.width) if place not in ones]
-    added_ones, order = plan.intercept and not ones, list(range(1, len(slopes) + 1))
+    added_ones = plan.intercept and not ones
+    order = list(range(1, len(slopes) + 1))
     if plan.intercept or ones:
         order.insert(ones[0] if ones else 0, 0)
     start = np.zeros(len(slopes) + 1)
@@ -223,9 +230,11 @@ def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tupl
         start[order] = descent.start
     if slopes_first:
         order.sort(key=lambda place: place == 0)
-    x, terms = np.vstack([np.full(len(rows), float(0 in order)), rows.x.T[slopes]]), [plan.names[j] for j in slopes]
+    x = np.vstack([np.full(len(rows), float(0 in order)), rows.x.T[slopes]])
+    terms = [plan.names[j] for j in slopes]
     names = [f"the slope of {quoted(terms[place - 1])}" if place else "the intercept" for place in order]
-    loss, l2 = options.objective.loss_function, float(options.objective.l2)
+    loss = options.objective.loss_function
+    l2 = float(options.objective.l2)
     task = Assignment(x, rows.y, terms, order, names, added_ones, start, loss, l2, descent)
     settings = [
         f"{len(rows):,} of {counted(prepared.rows_read, 'row')}",

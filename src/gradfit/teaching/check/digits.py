@@ -17,7 +17,8 @@ MOST_NUMBERS = 200_000
 _FULL_PRECISION = 14  # digits: a number with so many was not rounded for print
 SINGLE_DIGITS = 9  # the most that a float32 prints with
 # How far two right loops can drift apart by rounding, relative to their parameters.
-DOUBLE_DRIFT, SINGLE_DRIFT = 1e-9, 1e-4
+DOUBLE_DRIFT = 1e-9
+SINGLE_DRIFT = 1e-4
 
 
 class Digits(Struct, frozen=True):

@@ -33,9 +33,13 @@ def check_function(task: Assignment, shapes: Shapes, role: _Role, function: Call
     """Some functions want a column of ones in X, and others add the intercept themselves. Both are tried."""
     if not callable(function):
         raise InputError(f"{role} must be a function of (X, y, theta) or of (X, y, w, b). Got {quoted(function)}.")
-    search, apart = Search(task, role), _takes(function, 4) and not _takes(function, 3)
-    right, y = search.slots.right, task.y.reshape(-1, *[1] * (shapes.y - 1))
-    thetas, readings, failures = _probes(task, right), [], []
+    search = Search(task, role)
+    apart = _takes(function, 4) and not _takes(function, 3)
+    right = search.slots.right
+    y = task.y.reshape(-1, *[1] * (shapes.y - 1))
+    thetas = _probes(task, right)
+    readings = []
+    failures = []
     for x in _layouts(task, right, shapes, apart):
         if apart:
             calls = [{"X": x, "y": y, "w": theta[1:] if x.ndim == 2 else theta[1], "b": theta[0]} for theta in thetas]
@@ -119,7 +123,8 @@ def _call(task: Assignment, role: _Role, function: Callable[..., Any], arguments
 
 def _returned_by(search: Search, loops: Loops, thetas: Floats, previous: Floats, reordered: bool) -> Floats:
     """As [loop, θ, number]. A loop that reports in another order may also take θ in that order: `reordered`."""
-    task, values = search.task, []
+    task = search.task
+    values = []
     for part in in_parts(task, range(len(loops)), len(thetas)):
         together = SideBySide(task, [loops[place] for place in part])
         reported = np.array([loops[place].reported for place in part])
@@ -135,7 +140,9 @@ def _returned_by(search: Search, loops: Loops, thetas: Floats, previous: Floats,
 
 @np.errstate(all="ignore")
 def _compare(search: Search, thetas: Floats, calls: Floats, thorough: bool) -> Finding:
-    thetas, previous, returned = thetas[1:], calls[:-1], calls[1:]
+    thetas = thetas[1:]
+    previous = calls[:-1]
+    returned = calls[1:]
     drift = SINGLE_DRIFT if all_float32(returned) else DOUBLE_DRIFT
 
     def agreeing(loops: Loops, reordered: bool = False) -> Any:
@@ -157,7 +164,9 @@ def _compare(search: Search, thetas: Floats, calls: Floats, thorough: bool) -> F
     loops = search.further(fitting, np.inf, ratios, confirmed=True) if thorough else fitting(search.usual)
     probe, place = np.argwhere(~close[0])[0]
     name = "the cost" if search.of_costs else f"the derivative for {search.task.names[place]}"
-    got, right, theta = returned[probe, place], expected[probe, place], thetas[probe, search.task.order].tolist()
+    got = returned[probe, place]
+    right = expected[probe, place]
+    theta = thetas[probe, search.task.order].tolist()
     difference = Difference(name, float(got), float(right), theta=theta, factor=float(got / right))
     causes = list(dict.fromkeys(cause for loop in loops for cause in loop.causes))
     return Finding(search.subject, difference, causes, together=thorough)

@@ -16,7 +16,9 @@ from msgspec import Struct
 from gradfit.arrays import Floats
 from gradfit.descent.losses import Logistic
 
-INTERCEPT, SLOPES, ALL = slice(0, 1), slice(1, None), slice(None)
+INTERCEPT = slice(0, 1)
+SLOPES = slice(1, None)
+ALL = slice(None)
 # For each variable: the quantity, and which parameters' part of it.
 _VARIABLES = {
     **{name: (name, ALL) for name in ("X", "y", "z", "error", "gradient", "gradient_sum", "theta", "start", "J")},
@@ -99,7 +101,9 @@ def _slips(node: ast.expr, names: list[str], in_sums: list[str]) -> Iterator[str
             yield _bracketed(operand)
             yield from (f"-({wrong})" for wrong in _slips(operand, names, in_sums))
         case ast.BinOp(left, operator, right):
-            a, sign, b = _bracketed(left), _OPERATORS[type(operator)], _bracketed(right)
+            a = _bracketed(left)
+            sign = _OPERATORS[type(operator)]
+            b = _bracketed(right)
             yield from (a, b, f"{b} {sign} {a}", *(f"{a} {other} {b}" for other in "+-*/"))
             yield from (f"{a} {sign} {ast.unparse(right)}", f"{ast.unparse(left)} {sign} {b}")
             if isinstance(right, ast.BinOp):

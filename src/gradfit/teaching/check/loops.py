@@ -110,8 +110,10 @@ class SideBySide:
         return known | {"gradient": gradient, "gradient_sum": gradient / factor}
 
     def costs(self, theta: Floats) -> Floats:
-        known, rows = self._predicted(theta, ALL), len(self._task.y)
-        factor, loss = self._task.factor(rows), self._task.loss
+        known = self._predicted(theta, ALL)
+        rows = len(self._task.y)
+        factor = self._task.factor(rows)
+        loss = self._task.loss
         if isinstance(loss, Likelihood):
             losses = loss.varying(known["z"], known["y"]) + self._has_constant * loss.constant(self._task.y)
         else:
@@ -122,7 +124,8 @@ class SideBySide:
         return self._cost_times * cost
 
     def _updated(self, known: dict[str, Floats], velocity: Floats) -> tuple[Floats, Floats, Floats]:
-        theta, gradient = known["theta"], known["gradient"]
+        theta = known["theta"]
+        gradient = known["gradient"]
         beta: Any = self._beta
         moved, velocity, _ = rules.update(self._task.rule, theta, gradient, velocity, 0.0, self._rates, beta, 0.0, 1)
         moved = self._filled("theta", np.asarray(moved), known)
@@ -134,9 +137,11 @@ class SideBySide:
 
     def step(self, objective: None, point: Point, state: _State) -> tuple[Point, _State]:
         taken, velocity = state
-        size, count = self._shared.batch_size, len(self._task.y)
+        size = self._shared.batch_size
+        count = len(self._task.y)
         first = taken % -(-count // size) * size
-        theta, gradient = point.theta, point.gradient
+        theta = point.theta
+        gradient = point.gradient
         if self._shared.by_row:
             gradient = np.zeros_like(gradient)
             for row in range(count):

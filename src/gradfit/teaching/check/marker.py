@@ -92,7 +92,9 @@ class Marker:
         return np.concatenate([carried[:1], carried.cumsum(axis=0)])
 
     def divergence(self) -> list[Cause]:
-        task, x, rows = self.task, self.right.x, len(self.task.y)
+        task = self.task
+        x = self.right.x
+        rows = len(self.task.y)
         if not task.loss.quadratic or task.steps_in_an_epoch > 1:
             return []
         curvature = np.linalg.eigvalsh(task.factor(rows) * (x @ x.T + rows * np.diag(self.right.ridge)))[-1]

@@ -30,7 +30,8 @@ def _factors(slots: Slots) -> Iterator[Choice]:
 
 
 def _all_factors(slots: Slots) -> Iterator[Choice]:
-    task, m = slots.task, slots.task.batch_size
+    task = slots.task
+    m = slots.task.batch_size
     own = task.factor(m)
     for name in COSTS if task.loss.quadratic else ():
         description = f"You use the cost {name}, whose derivatives are sum(error * x){AFTER_THE_SUM[name][0]}."
@@ -71,9 +72,12 @@ def _all_factors(slots: Slots) -> Iterator[Choice]:
 
 
 def _sums(slots: Slots) -> Iterator[Choice]:
-    task, divided = slots.task, slots.divided
+    task = slots.task
+    divided = slots.divided
     for scope in slots.scopes:
-        left, term, sums = scope.derivative, f"error{scope.times_x}", f"The sum for {scope.whose}"
+        left = scope.derivative
+        term = f"error{scope.times_x}"
+        sums = f"The sum for {scope.whose}"
         words = (
             f"{sums} holds only the last row's term.",
             "Add each row's term with +=, inside the loop over the rows.",
@@ -142,7 +146,9 @@ def _errors(slots: Slots) -> Iterator[Choice]:
 
 
 def _data(slots: Slots) -> Iterator[Choice]:
-    task, x, y = slots.task, slots.task.x, slots.task.y
+    task = slots.task
+    x = slots.task.x
+    y = slots.task.y
     wanted = task.options.spread if task.options.standardize else None
 
     def scaled(table: Assignment) -> Floats:
@@ -176,7 +182,8 @@ def _data(slots: Slots) -> Iterator[Choice]:
 
     back = "To compare in the table's units, divide each slope by its column's scale, and shift the intercept back."
     for lost, spread in enumerate(("population", "sample")):
-        columns, how = task.standardizing(spread) @ x, f"standardized columns, with the {spread} standard deviation"
+        columns = task.standardizing(spread) @ x
+        how = f"standardized columns, with the {spread} standard deviation"
         if spread != wanted:
             flags = f"{option('standardize', True)} and {option('spread', spread)}"
             yield on(columns, how, f"If that is meant, nothing is wrong: check with {flags}. {back}")
@@ -191,7 +198,8 @@ def _data(slots: Slots) -> Iterator[Choice]:
 
 
 def _order(slots: Slots) -> Iterator[Choice]:
-    task, places = slots.task, np.arange(slots.size)
+    task = slots.task
+    places = np.arange(slots.size)
     orders = [places > 0, places == 0, places, (places - 1) % slots.size, places[::-1]]
     for turns in dict.fromkeys(tuple(order.astype(int)) for order in orders):
         if len({turns[place] for place in task.order}) > 1:
@@ -218,7 +226,8 @@ def _order(slots: Slots) -> Iterator[Choice]:
 
 
 def _reports(slots: Slots) -> Iterator[Choice]:
-    task, slopes = slots.task, list(range(1, slots.size))
+    task = slots.task
+    slopes = list(range(1, slots.size))
     ones = [0] * task.intercept
     for order in dict.fromkeys(map(tuple, [slopes + ones, ones + slopes, task.order[::-1]])):
         if list(order) != task.order:
@@ -237,7 +246,9 @@ def _reports(slots: Slots) -> Iterator[Choice]:
 
 
 def _costs(slots: Slots) -> Iterator[Choice]:
-    task, m, fix = slots.task, len(slots.task.y), f"The cost is {slots.cost}, for the linear prediction z."
+    task = slots.task
+    m = len(slots.task.y)
+    fix = f"The cost is {slots.cost}, for the linear prediction z."
     yield slots.with_cost_factor(m * m if "m" in slots.divided else m)
     if not task.loss.quadratic:
         yield wrong_choice("cost", "wrong-cost", "Your cost has the wrong sign.", fix, cost_times=-1.0)
@@ -261,7 +272,9 @@ def _costs(slots: Slots) -> Iterator[Choice]:
 
 def _extensions(slots: Slots) -> Iterator[Choice]:
     """The slots of a loop with a penalty, momentum or mini-batches."""
-    task, ridge, m = slots.task, slots.right.ridge, len(slots.task.y)
+    task = slots.task
+    ridge = slots.right.ridge
+    m = len(slots.task.y)
     if task.l2:
         strength = task.l2 * task.factor(m) * m
         fix = f"Add {strength:g} times each slope to its derivative, and nothing to the intercept's."

@@ -103,7 +103,9 @@ class _Answer:
     @cached_property
     def _by_hand(self) -> list[_Allowance]:
         """For work that was rounded at each step."""
-        digits, marker, task = self._digits, self._marker, self._marker.task
+        digits = self._digits
+        marker = self._marker
+        task = self._marker.task
         if digits.significant >= SINGLE_DIGITS or digits.single:
             return []
         if self._countings.max() <= STEPS_BY_HAND and not self._search.of_costs:
@@ -137,7 +139,8 @@ class _Answer:
     def finding(self) -> Finding:
         search = self._search
         for allowed in self._allowances():
-            right, wrong = self._fitting(search.right, allowed), self._fitting(search.usual, allowed)
+            right = self._fitting(search.right, allowed)
+            wrong = self._fitting(search.usual, allowed)
             if wrong and not right and self._by_hand:
                 right = self._fitting(search.right, allowed := self._by_hand[-1])
             if right:
@@ -147,7 +150,10 @@ class _Answer:
         return self._of_wrong_numbers(list(wrong))
 
     def _of_right_numbers(self, steps: Indexes, also_fitting: list[Loop], remark: str) -> Finding:
-        marker, wanted, first, last = self._marker, self._marker.task.steps, int(steps[0]), int(steps[-1])
+        marker = self._marker
+        wanted = self._marker.task.steps
+        first = int(steps[0])
+        last = int(steps[-1])
         found = Finding(self._search.subject, None, marker.divergence())
         if self._overflowed:  # every loop that overflows ends alike
             return replace(found, remarks=[_OVERFLOW_TELLS_NOTHING], undecided=True)
@@ -182,7 +188,8 @@ class _Answer:
             return replace(
                 found, remarks=[f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]
             )
-        history, start = self._search.subject == "history", self._start
+        history = self._search.subject == "history"
+        start = self._start
         if not loops and history and len(self._got) > 1 and (self._got == self._got[0]).all():
             return replace(found, causes=[_NOT_COPIED])
         causes = []
@@ -201,7 +208,9 @@ class _Answer:
         return replace(found, causes=list(dict.fromkeys(causes)), remarks=remarks, together=not loops)
 
     def _unusual(self) -> list[Loop]:
-        search, got, marker = self._search, self._got, self._marker
+        search = self._search
+        got = self._got
+        marker = self._marker
         moved = (got != self._start).any(axis=1)
         row = int(moved.argmax())
         if search.of_costs:
@@ -225,7 +234,8 @@ class _Answer:
 
     def _first_difference(self) -> Difference:
         """Under the way of counting by which the numbers stay right for longest."""
-        expected, digits = self._printed((self._marker.right,))[0][0], self._digits
+        expected = self._printed((self._marker.right,))[0][0]
+        digits = self._digits
         apart = ~self._marker.agreeing(
             expected, self._got, digits.as_a_set, SINGLE_DRIFT if digits.single else DOUBLE_DRIFT
         )
@@ -233,7 +243,8 @@ class _Answer:
         way = max(range(len(rows)), key=lambda way: (rows[way], self._countings[way, 0] == 1))
         row = rows[way]
         place = int(apart[way, row].argmax())
-        got, right = float(self._got[row, place]), float(expected[way, row, place])
+        got = float(self._got[row, place])
+        right = float(expected[way, row, place])
         before = 0.0 if self._search.of_costs else (expected[way, row - 1] if row else self._start)[place]
         factor = float(np.divide(got - before, right - before))
         return Difference(self._marker.name(place), got, right, int(self._countings[way, row]), factor=factor)

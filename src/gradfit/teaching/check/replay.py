@@ -15,7 +15,9 @@ from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.loops import Loop, SideBySide
 
 # What is tried depends on an estimate of its time, and not on a clock, so that a verdict repeats.
-_SECONDS_FOR_A_STEP, _SECONDS_FOR_A_LINE, _SECONDS_FOR_A_CELL = 4e-5, 5e-6, 6e-9
+_SECONDS_FOR_A_STEP = 4e-5
+_SECONDS_FOR_A_LINE = 5e-6
+_SECONDS_FOR_A_CELL = 6e-9
 _CELLS_AT_ONCE = 500_000
 _FAR = 2.0**100  # so far from zero that a step's constant part cannot round its linear part
 
@@ -37,11 +39,13 @@ def replay(task: Assignment, loops: Sequence[Loop], steps: Indexes, costs: bool,
 
     Loops of one kind are run together, unless they would take more than `seconds`.
     """
-    printed, ran = np.full((len(loops), len(steps), 1 if costs else task.size), np.nan), np.zeros(len(loops), bool)
+    printed = np.full((len(loops), len(steps), 1 if costs else task.size), np.nan)
+    ran = np.zeros(len(loops), bool)
     shifts = np.array([[loop.extra_steps, loop.most_steps] for loop in loops]).reshape(-1, 2)
     own_steps = np.clip(steps + shifts[:, :1], 0, shifts[:, 1:])
     needed = np.unique(own_steps)
-    last, kinds = int(needed.max(initial=0)), defaultdict(list)
+    last = int(needed.max(initial=0))
+    kinds = defaultdict(list)
     may_jump = task.loss.quadratic and task.steps_in_an_epoch == 1 and last > 3 * len(task.x)
     for place, loop in enumerate(loops):
         remembers = task.rule != rules.GD or any(line.remembers for line in loop.lines)
@@ -67,7 +71,10 @@ def replay(task: Assignment, loops: Sequence[Loop], steps: Indexes, costs: bool,
 
 
 def _by_steps(loops: SideBySide, steps: Indexes) -> Floats:
-    wanted, last, counter, kept = set(steps.tolist()), int(steps[-1]), count(), []
+    wanted = set(steps.tolist())
+    last = int(steps[-1])
+    counter = count()
+    kept = []
 
     def record(point: Point) -> None:
         if (taken := next(counter)) in wanted:
@@ -95,7 +102,8 @@ def _by_jumps(loops: SideBySide, steps: Indexes, axes: int) -> Floats:
     state = np.zeros_like(matrix[:, :1])
     state[..., :size] = loops.origin[..., 0]
     state[..., -1] = 1.0
-    power, kept = cache(lambda gap: np.linalg.matrix_power(matrix, gap)), []
+    power = cache(lambda gap: np.linalg.matrix_power(matrix, gap))
+    kept = []
     for gap in np.diff(steps, prepend=0).tolist():
         state = state @ power(gap)
         kept.append(state[:, :, :size, None])

@@ -37,7 +37,9 @@ class Search:
     """The loops to try for one kind of answer, from the likeliest. A class's answers share them."""
 
     def __init__(self, task: Assignment, subject: Subject) -> None:
-        self.task, self.subject, self.slots = task, subject, Slots(task)
+        self.task = task
+        self.subject = subject
+        self.slots = Slots(task)
         self.of_costs = subject in ("costs", "cost_function")
         self._conventions = self._seen(self.slots.conventions())
         self._usual = self._seen(usual(self.slots))

@@ -80,7 +80,8 @@ class Slots:
     """The choices for one assignment."""
 
     def __init__(self, task: Assignment) -> None:
-        self.task, self.size = task, len(task.x)
+        self.task = task
+        self.size = len(task.x)
         self.scopes = _SCOPES if task.intercept and task.terms else _SCOPES[:1]
         self.divided, after_squares = AFTER_THE_SUM[task.options.cost]
         self.mean = _MEANS[task.loss.name][0]
@@ -115,15 +116,19 @@ class Slots:
 
     def _forms(self) -> Iterator[tuple[str, str, str, str]]:
         """Each line's slot, its right text, a form in which students write it, and the names that they have at hand."""
-        prediction, error = "z = sum(w * x) + b", f"error = {_MEANS[self.task.loss.name][1]} - y"
+        prediction = "z = sum(w * x) + b"
+        error = f"error = {_MEANS[self.task.loss.name][1]} - y"
         yield "prediction", prediction, prediction, "b w x y i"
         yield "error", error, error, "z b w x y i"
         yield "cost", self.cost, self.cost, ""
         for scope in self.scopes:
-            theta, gradient, divided = scope.parameter, scope.derivative, self.divided
+            theta = scope.parameter
+            gradient = scope.derivative
+            divided = self.divided
             # After the loop over the rows, its variables keep their last values.
             names = "theta gradient" if scope.part is ALL else "b w db dw last(error) m-1"
-            term, inline = f"error{scope.times_x}", f"({self.mean} - y){scope.times_x}"
+            term = f"error{scope.times_x}"
+            inline = f"({self.mean} - y){scope.times_x}"
             for total in (f"sum({term})", f"sum({inline})", f"({gradient} + last({term}))"):
                 yield "derivative", f"{gradient} = sum({term}){divided}", f"{gradient} = {total}{divided}", names
             if self.task.rule == rules.GD:
@@ -133,7 +138,8 @@ class Slots:
 
     def rare(self) -> Iterator[Choice]:
         """Any one slip in any line, and any round learning rate."""
-        task, seen = self.task, set()
+        task = self.task
+        seen = set()
         for slot, right, form, names in self._forms() if task.terms else ():
             rows = "z y" if slot == "cost" else "error z y X" if form.startswith("gradient") else "error z y x i"
             for wrong in slips(form, f"{names} m n rate", rows * (slot in ("cost", "derivative"))):

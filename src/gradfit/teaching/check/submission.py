@@ -74,7 +74,8 @@ def read_class(name: str, given: Any, student: str) -> dict[str, Columns]:
     """Each student's rows, in the order in which the students first appear."""
     if not isinstance(given, str | Path) and not tables.is_table(given):
         raise InputError(f"With {option('student')}, {option(name)} is a file or a table, with a column of names.")
-    columns, rows = _cells(given, name, student), defaultdict(list)
+    columns = _cells(given, name, student)
+    rows = defaultdict(list)
     for row, who in enumerate(columns.pop(student)):
         if who is None:
             raise InputError(f"{option(name)} names no student in row {row + 1:,} of the column {quoted(student)}.")
@@ -160,7 +161,8 @@ def _from_numbers(task: Assignment, name: str, got: Any) -> Submission:
 def from_columns(task: Assignment, name: str, columns: Columns) -> Submission:
     """A column for each parameter, or for the cost; and, if the student likes, one for the step and any others."""
     size = 1 if name == "got_costs" else task.size
-    names, labels = [label for label, cells in columns.items() if any(cell is not None for cell in cells)], None
+    names = [label for label, cells in columns.items() if any(cell is not None for cell in cells)]
+    labels = None
     for place, label in enumerate(list(names)):
         # A parameter's column, too, may be named t, or hold whole numbers.
         by_name = meanings.STEP_WORD.fullmatch(label) and label not in task.terms
@@ -170,7 +172,8 @@ def from_columns(task: Assignment, name: str, columns: Columns) -> Submission:
             labels = counts
             names.remove(label)
     if name == "got_costs":
-        used, remarks = list(filter(meanings.COST_NAME.fullmatch, names))[:1] or names, []
+        used = list(filter(meanings.COST_NAME.fullmatch, names))[:1] or names
+        remarks = []
     else:
         used = meanings.parameter_columns(task, names)
         remarks = meanings.not_compared([label for label in names if label not in used])

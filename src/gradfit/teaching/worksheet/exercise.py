@@ -40,7 +40,8 @@ def questions(working: Working, notation: Notation, worked: int) -> Iterator[Que
 
 
 def _of_a_step(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Question]:
-    used, rows = working.parameters, step.rows
+    used = working.parameters
+    rows = step.rows
     opening = f"Step {step.number:,}" + ("" if step.epoch is None else f", on {batch_words(rows)}")
     residuals = [(indexed("u", row), notation.figure(u)) for row, u in zip(rows.numbers, step.residuals, strict=True)]
     which = f"the first {len(residuals)} residuals" if rows.abridged else "each residual"

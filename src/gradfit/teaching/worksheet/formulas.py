@@ -44,7 +44,8 @@ LINKS = {
 
 
 def functions(working: Working, notation: Notation) -> Iterator[Part]:
-    link, model = LINKS.get(working.loss.name), notation.model
+    link = LINKS.get(working.loss.name)
+    model = notation.model
     yield Heading("The cost function")
     weights = f", each counted by its weight ${notation.weight}$" * notation.weighted
     named = f" ({working.cost_name})" if link is None else ". Each row has a loss $L$"
@@ -76,11 +77,16 @@ def functions(working: Working, notation: Notation) -> Iterator[Part]:
 
 
 def derivation(working: Working, notation: Notation) -> Iterator[Part]:
-    used, partial, link = working.parameters, notation.partial, LINKS.get(working.loss.name)
+    used = working.parameters
+    partial = notation.partial
+    link = LINKS.get(working.loss.name)
     outer = f"{notation.cost_factor}{notation.sum}"
     yield Heading("The partial derivatives, by the chain rule", 3)
     if link is None:
-        inside, expression, minus_y, outside = "u", f"{notation.prediction} - y", " - 0", "2u"
+        inside = "u"
+        expression = f"{notation.prediction} - y"
+        minus_y = " - 0"
+        outside = "2u"
         yield Prose(
             "Name the residual $u$. The cost is then a function of $u$, and $u$ is a function of the parameters."
         )
@@ -90,7 +96,10 @@ def derivation(working: Working, notation: Notation) -> Iterator[Part]:
         )
         yield Equations([[partial("J", j), f"{outer}2u × {partial('u', j)}{notation.ridge(j)}"] for j in used])
     else:
-        inside, expression, minus_y, outside = "z", notation.prediction, "", "u"
+        inside = "z"
+        expression = notation.prediction
+        minus_y = ""
+        outside = "u"
         yield from _through_the_link(link, notation, used)
     yield Prose(
         f"Simplify. Each parameter stands in one term of ${inside}$. The other terms are constants, and give 0."
@@ -112,7 +121,8 @@ def derivation(working: Working, notation: Notation) -> Iterator[Part]:
 
 
 def _through_the_link(link: Link, notation: Notation, used: range) -> Iterator[Part]:
-    h, partial = notation.predictor, notation.partial
+    h = notation.predictor
+    partial = notation.partial
     yield Prose(
         f"A row's loss $L$ is a function of its prediction ${h}$, which is a function of $z$, which is a function of "
         "the parameters. The chain rule multiplies the three derivatives."

@@ -42,7 +42,9 @@ def questions_of(working: Working, style: Style) -> list[Question]:
 
 def lesson(working: Working, style: Style = _PLAIN) -> Document:
     """In an exercise, the setting is followed by questions, and the steps come last, among the answers."""
-    model, symbols, worked = working.model, Notation(working, style.notation, style.digits), _worked(working)
+    model = working.model
+    symbols = Notation(working, style.notation, style.digits)
+    worked = _worked(working)
     parts: Document = [Heading(f"Gradient descent by hand, for {name_of(model.plan.target)}: {rows_words(model)}", 1)]
     parts += [Notes([note.message for note in model.notes])]
     if style.digits is not None:

@@ -17,7 +17,9 @@ def _transposed(grid: Grid) -> Grid:
 
 
 def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    used, rows, vector = slice(working.first, None), step.rows, notation.vector
+    used = slice(working.first, None)
+    rows = step.rows
+    vector = notation.vector
 
     def column(values: Floats) -> Grid:
         return [[notation.figure(value)] for value in values[used]]
@@ -27,10 +29,14 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
         return grid + [["⋮"] * len(grid[0])] * rows.abridged
 
     x = by_row(np.column_stack([np.ones(len(rows.x)), rows.x])[:, used], notation.x)
-    theta, gradient, u = column(step.theta), column(step.gradient), by_row(step.residuals)
-    weighted, name = u, "u"
+    theta = column(step.theta)
+    gradient = column(step.gradient)
+    u = by_row(step.residuals)
+    weighted = u
+    name = "u"
     if rows.weights is not None:
-        weighted, name = by_row(rows.weights * step.residuals), f"({notation.weight} ⊙ u)"
+        weighted = by_row(rows.weights * step.residuals)
+        name = f"({notation.weight} ⊙ u)"
     if step.number == 1:
         yield Heading("The same step with matrices", 3)
         whole = "table" if step.epoch is None else "batch"

@@ -26,7 +26,8 @@ _MOST_TABULATED = 30
 
 def later_steps(working: Working, notation: Notation, worked: int) -> Iterator[Part]:
     """A line for each step after those that were worked or, of many, for the first and for round numbers."""
-    rest, last = working.steps[worked:], len(working.steps)
+    rest = working.steps[worked:]
+    last = len(working.steps)
     if not rest:
         return
     yield Heading(f"Steps {worked + 1:,} to {last:,}")
@@ -47,7 +48,8 @@ def later_steps(working: Working, notation: Notation, worked: int) -> Iterator[P
 
 
 def outcome(working: Working, notation: Notation) -> Iterator[Part]:
-    run, steps = working.run, working.steps
+    run = working.run
+    steps = working.steps
     yield Heading(f"After {counted(len(steps), 'step')}")
     if working.batches is not None:
         yield Prose("Here $J$ is the cost over all the rows.")
@@ -94,7 +96,8 @@ def outcome(working: Working, notation: Notation) -> Iterator[Part]:
 def _overshoot(working: Working, notation: Notation, optimum: Floats) -> Iterator[Part]:
     """The first step that carries a parameter past its best value, to farther away than it was."""
     for step in working.steps:
-        before, after = step.theta - optimum, step.updated - optimum
+        before = step.theta - optimum
+        after = step.updated - optimum
         crossed = np.flatnonzero((np.sign(before) == -np.sign(after)) & (np.abs(after) > np.abs(before)))
         if len(crossed):
             j = int(crossed[np.abs(step.step_sizes[crossed]).argmax()])
@@ -108,7 +111,10 @@ def _overshoot(working: Working, notation: Notation, optimum: Floats) -> Iterato
 
 
 def r_squared(working: Working, notation: Notation) -> Iterator[Part]:
-    quality, rows, total, left = working.model.quality, working.rows, working.total_squares, working.run.squares
+    quality = working.model.quality
+    rows = working.rows
+    total = working.total_squares
+    left = working.run.squares
     yield Heading("R²")
     if quality.centered:
         mean = notation.operand(working.target_mean)

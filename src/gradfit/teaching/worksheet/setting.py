@@ -19,7 +19,8 @@ from gradfit.views.numbers import number
 
 
 def data(working: Working, notation: Notation) -> Iterator[Part]:
-    plan, rows = working.model.plan, working.rows
+    plan = working.model.plan
+    rows = working.rows
     symbols = [notation.term(j + 1) for j in range(plan.width)]
     legend = [[name, symbol(letter)] for name, letter in zip(plan.names, symbols, strict=True)]
     legend.append([name_of(plan.target), symbol("y")])
@@ -45,7 +46,8 @@ def data(working: Working, notation: Notation) -> Iterator[Part]:
 
 
 def start(working: Working, notation: Notation) -> Iterator[Part]:
-    first, second = notation.parameter(1), notation.parameter(2)
+    first = notation.parameter(1)
+    second = notation.parameter(2)
     intercept = "The model has no intercept" if working.first else f"${notation.parameter(0)}$ is the intercept"
     slopes = ["", f", and ${first}$ is the slope", f", and ${first}$, ${second}$ and so on are the slopes"]
     yield Heading("The starting parameters")
@@ -60,7 +62,9 @@ def start(working: Working, notation: Notation) -> Iterator[Part]:
             f"To start at {given} on those, give {option('start', meant)}."
         )
     if working.momentum:
-        vector, velocity, beta = notation.vector, notation.velocity, notation.momentum
+        vector = notation.vector
+        velocity = notation.velocity
+        beta = notation.momentum
         yield Prose(
             f"The steps have momentum ${beta} = {figure(working.momentum)}$. The velocity ${velocity}$ starts at 0."
         )

@@ -48,7 +48,9 @@ def arithmetic(working: Working, notation: Notation, step: WorkedStep) -> Iterat
 
 
 def _predictions(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    rows, link, chains = step.rows, LINKS.get(working.loss.name), []
+    rows = step.rows
+    link = LINKS.get(working.loss.name)
+    chains = []
     into = f"${notation.predictor}$" if link is None else f"$z$, and that into ${notation.predictor}$"
     words = f"Put each row into {into}. Its residual $u$ is prediction minus target."
     yield from _label(step, "Predictions and residuals", words)
@@ -64,7 +66,8 @@ def _predictions(working: Working, notation: Notation, step: WorkedStep) -> Iter
             written = link.mean.format(z=z, minus_z=notation.figure(-step.linear[row]))
         chains.append([indexed(notation.predictor, number), written, notation.figure(step.predictions[row])])
     yield Equations(chains)
-    model, name = notation.model, notation.row_cost
+    model = notation.model
+    name = notation.row_cost
     columns = {
         model: map(notation.figure, step.predictions),
         "y": map(figure, rows.y),
@@ -86,13 +89,15 @@ def written_penalty(notation: Notation, step: WorkedStep) -> str:
 
 
 def _cost(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    rows, link = step.rows, LINKS.get(working.loss.name)
+    rows = step.rows
+    link = LINKS.get(working.loss.name)
     words = "Put the squared residuals into $J$."
     if link is not None:
         words = "The table has each row's loss $L$. Here is how the first is found. Put them all into $J$."
     yield from _label(step, "The cost" if step.epoch is None else "The batch's cost", words)
     terms = written_sum(rows, map(notation.operand, step.row_costs))
-    total, value = notation.figure(step.total), notation.figure(step.cost)
+    total = notation.figure(step.total)
+    value = notation.figure(step.cost)
     sides = _scaled(notation.factors(rows)[0], terms, total, written_penalty(notation, step), value)
     chains = [["J", f"{notation.cost_factor}{notation.sum}{notation.row_cost}{notation.penalty}", *sides]]
     if link is not None and step.number == 1:
@@ -102,7 +107,8 @@ def _cost(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Pa
 
 
 def _derivatives(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    rows, chains = step.rows, []
+    rows = step.rows
+    chains = []
     words = "Put the residuals in. Together, these values are the gradient."
     yield from _label(step, "The values of the derivatives", words)
     for j in working.parameters:
@@ -111,14 +117,16 @@ def _derivatives(working: Working, notation: Notation, step: WorkedStep) -> Iter
             for row, u in enumerate(step.residuals)
         ]
         ridge = f" + {figure(step.strength)} × {notation.operand(step.theta[j])}" * (j in notation.penalized)
-        total, value = notation.figure(step.sums[j]), notation.figure(step.gradient[j])
+        total = notation.figure(step.sums[j])
+        value = notation.figure(step.gradient[j])
         sides = _scaled(notation.factors(rows)[1], written_sum(rows, products), total, ridge, value)
         chains.append([notation.partial("J", j), notation.derivative(j, "u"), *sides])
     yield Equations(chains)
 
 
 def _updates(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    used, operand = working.parameters, notation.operand
+    used = working.parameters
+    operand = notation.operand
     followed = {j: indexed(notation.velocity, j) if working.momentum else notation.partial("J", j) for j in used}
     if working.momentum:
         words = (
@@ -135,7 +143,8 @@ def _updates(working: Working, notation: Notation, step: WorkedStep) -> Iterator
         )
     what = "velocity" if working.momentum else "derivative"
     yield from _label(step, "The step sizes", f"Multiply each {what} by the learning rate $α$.")
-    rate, sizes = figure(working.rate), step.step_sizes
+    rate = figure(working.rate)
+    sizes = step.step_sizes
     yield Equations(
         [[f"α × {followed[j]}", f"{rate} × {operand(step.velocity[j])}", notation.figure(sizes[j])] for j in used]
     )
