@@ -118,6 +118,12 @@ class Result(Shown):
         return {own.levels.name: dict(zip(own.levels.keys, own.values.tolist(), strict=True)) for own in effects}
 
     @property
+    def first_stage(self) -> Tabular | None:
+        """With instruments: a row for each endogenous term, with their F in its first stage, and its df and p."""
+        instruments = self.model.instruments
+        return None if instruments is None else Tabular(instruments.first_stage_columns())
+
+    @property
     def status(self) -> str:
         return self.outline.descent.status
 
@@ -267,6 +273,7 @@ class Result(Shown):
 
     def update(self, data: Any, y: Any = None, **options: Unpack[UpdateKeywords]) -> "Result":
         """A new result, equal to a fit on the old rows and these. A loaded model needs `keep_summary` for it."""
+        coefficients.refuse_if_instrumented(self.model, "an update")
         coefficients.refuse_if_absorbed(self.model, "an update", "its fixed effects need all the rows. Fit it again")
         kept, read = updating.check_updatable(self.model), Options.read(options, updating.UPDATE_OPTIONS)
         if read.model.weights is None and kept.weighted:
@@ -315,6 +322,7 @@ class Result(Shown):
 
     def animate(self, path: PathLike) -> None:
         """Write a GIF of the descent: the fit, the path over the contours and the cost, step by step."""
+        coefficients.refuse_if_instrumented(self.model, "an animation")
         coefficients.refuse_if_absorbed(self.model, "an animation", _NO_ROWS)
         pictures.check_animation(path, self._inputs, self.workings is None or self.workings.sample is not None)
         pictures.write(pictures.gif(self.model, self.workings), path)
@@ -323,6 +331,7 @@ class Result(Shown):
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
         from gradfit.teaching.report import report
 
+        coefficients.refuse_if_instrumented(self.model, "a report")
         coefficients.refuse_if_absorbed(self.model, "a report", _NO_ROWS)
         pictures.check_report(path, self._inputs)
         pictures.write(report(self.model, self.workings), path)

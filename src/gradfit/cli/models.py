@@ -80,9 +80,9 @@ def fit(
     if options.panel.by:
         of_one = {"history": history, "plot": plot, "report": report, "animate": animate, "test": tests, "anova": anova}
         _refuse(of_one, "--by. Fit one group at a time, with --where")
-    if options.panel.absorb:
+    if options.panel.absorb or options.instrumented:
         of_rows = {"plot": plot and not pictures.of_the_model_alone(panels), "report": report, "animate": animate}
-        _refuse(of_rows, f"--absorb: {pictures.no_rows_to_draw()}")
+        _refuse(of_rows, f"{'--absorb' if options.panel.absorb else 'instruments'}: {pictures.no_rows_to_draw()}")
     pictures.check_plot(plot)
     pictures.check_report(report)
     pictures.check_animation(animate)

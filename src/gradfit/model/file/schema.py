@@ -244,6 +244,13 @@ class SavedAbsorbed(Struct):
     determined: Vector | None
 
 
+class SavedInstruments(Struct):
+    names: tuple[str, ...]
+    first_stage: dict[str, Size | None]
+    test_df: PositiveCount | None
+    overidentification: Size | None
+
+
 class SavedModel(SavedHeading):
     """A prediction is level + Σ coefficient × (term − center), plus any fixed effects."""
 
@@ -266,6 +273,7 @@ class SavedModel(SavedHeading):
     reach: Rows | None = None
     relations: tuple[SavedRelation, ...] = ()
     absorbed: SavedAbsorbed | None = None
+    instruments: SavedInstruments | None = None
 
 
 class SavedStackedFits(Struct):
