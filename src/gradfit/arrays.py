@@ -18,7 +18,6 @@ __all__ = [
     "finite",
     "is_sparse",
     "length",
-    "sparse_rows",
     "sparse_view",
 ]
 
@@ -42,10 +41,3 @@ def sparse_view(values: Floats, columns: Indexes, starts: Indexes, width: int) -
     view = csr_array((len(starts) - 1, width), dtype=values.dtype)
     view.data, view.indices, view.indptr = values, columns, starts
     return view
-
-
-def sparse_rows(x: Matrix, rows: slice) -> Matrix:
-    """A run of a CSR array's rows, which SciPy's own slicing would copy."""
-    start, stop, _ = rows.indices(x.shape[0])
-    first, last = x.indptr[start], x.indptr[stop]
-    return sparse_view(x.data[first:last], x.indices[first:last], x.indptr[start : stop + 1] - first, x.shape[1])

@@ -1,16 +1,22 @@
 """Every pass gives on a block of codes what plain algebra gives on its dummies."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from scipy.sparse import csr_array
 
 import gradfit
+from gradfit.descent.losses import SQUARED
 from gradfit.passes.block import Block, joined
 from gradfit.passes.gradient import longest_row, row_totals
 from gradfit.passes.moments import measure
+from gradfit.passes.precise import precise_totals
 from gradfit.passes.summary import summarize
+from gradfit.records import replace
 from gradfit.terms.matrix import Category, Coded, dense
 
 ROWS = 300
@@ -20,6 +26,7 @@ ROWS = 300
 def pair(request, monkeypatch):
     """A coded block, in several runs, and its matrix written out by hand."""
     monkeypatch.setattr("gradfit.terms.matrix._RUN", 64)
+    monkeypatch.setattr("gradfit.passes.products._worth_filling_in", lambda block: False)
     random = np.random.default_rng(0)
     a, b, (u, v, y) = random.integers(3, size=ROWS), random.integers(2, size=ROWS), random.normal(3, 1, (3, ROWS))
     categories = (
@@ -35,7 +42,6 @@ def pair(request, monkeypatch):
 
 def test_rows_and_columns_are_those_of_the_dummies(pair):
     block, x = pair
-    assert np.array_equal(block.x.tocsr().toarray(), x)
     assert np.array_equal(dense(joined([block.take(np.arange(9)), block.span(9, ROWS).copy()]).x), x)
     for chosen in ([6, 0], [4, 0, 2], [1]):
         assert np.array_equal(dense(block.columns(np.array(chosen)).x), x[:, chosen])
@@ -58,6 +64,17 @@ def test_the_gradient_is_that_of_the_dummies(pair):
     residuals = z @ theta - (block.y - center[-1])
     assert row_totals(block, center, theta).gradient == approx(block.weighted(residuals) @ z)
     assert longest_row(block, center, np.ones(7)) == approx(block.weighted((z * z).sum(axis=1)).max())
+
+
+@pytest.mark.parametrize("coded", [True, False])
+def test_the_precise_gradient_of_stored_entries_has_thirty_digits(pair, coded):
+    block, x = pair
+    theta = np.random.default_rng(1).normal(size=8) * 10.0 ** np.arange(-4, 4)
+    totals = precise_totals(block if coded else replace(block, x=csr_array(x)), theta, 0 * theta, SQUARED)
+    exact = np.vectorize(Fraction)
+    z = exact(np.column_stack([np.ones(ROWS), x]))
+    gradient = (exact(block.weighted(np.ones(ROWS))) * (z @ exact(theta) - exact(block.y))) @ z
+    assert np.abs((exact(totals.high) + exact(totals.low)) / gradient - 1).max() < 1e-29
 
 
 @pytest.mark.parametrize("kind", ["hc1", "hc3", "cluster"])

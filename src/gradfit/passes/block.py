@@ -10,7 +10,7 @@ from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.passes import compiled
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property, replace
-from gradfit.terms.matrix import Coded, dense, end_to_end, full_columns, minus, rows_of
+from gradfit.terms.matrix import Coded, dense, end_to_end, minus, rows_of
 
 LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
@@ -77,7 +77,7 @@ class Block(Struct, frozen=True, dict=True):
 
     @cached_property
     def _full(self) -> Mask:
-        return full_columns(self.x)
+        return np.asarray(self.x.full_columns() if self.coded else self.depths == len(self))
 
     @cached_property
     def depths(self) -> Indexes:

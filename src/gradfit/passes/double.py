@@ -1,10 +1,13 @@
 """Double-double arithmetic: a number is a pair (high, low) of floats, which carries about 32 digits.
 
-Every function works on whole arrays, and compiles for one element. None may be compiled with `fastmath`, which would
+Every function works on whole arrays, and all but the sums compile for one element.
+ None may be compiled with `fastmath`, which would
 simplify the rounding errors away.
 """
 
-from gradfit.arrays import Number
+import numpy as np
+
+from gradfit.arrays import Indexes, Number
 
 Pair = tuple[Number, Number]
 
@@ -50,3 +53,17 @@ def total(high: Number, low: Number) -> Pair:
             pairs[0][0], pairs[1][0] = add(pairs[0][0], pairs[1][0], high[-1], low[-1])
         high, low = pairs
     return high[0], low[0]
+
+
+def totals_by(places: Indexes, count: int, high: Number, low: Number) -> Pair:
+    """The sum in each of `count` places (Rump, Ogita and Oishi, 2008).
+
+    Adding a large number and taking it off again leaves a value's leading bits, and those add up with no rounding.
+    """
+    sums: Pair = 0.0, 0.0
+    for _ in range(2):
+        large = 4 * np.bincount(places, np.abs(high), count)[places]
+        leading = (high + large) - large
+        high = high - leading
+        sums = add(*sums, np.bincount(places, leading, count), 0.0)
+    return add(*sums, np.bincount(places, high + low, count), 0.0)

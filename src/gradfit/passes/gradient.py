@@ -9,7 +9,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.terms.matrix import squared
 
-_PAIRWISE_DEPTH = 40  # of NumPy's own sums
+_PAIRWISE_DEPTH = 36  # of NumPy's own sums
 
 
 class RowTotals(Struct, frozen=True):
@@ -48,8 +48,8 @@ def row_totals(
     depth: Number
     gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, loss)
     gradient[1:] -= offsets * gradient[0]
-    if block.coded:  # a rare level's sum is short, and the bound is most sensitive to those
-        depth = np.append(0, block.depths) + len(block) // block.x.run + _PAIRWISE_DEPTH
+    if block.sparse and target:  # a rare column's sum is short, and the bound is most sensitive to those
+        depth = np.append(0, block.depths) + (len(block) // block.x.run if block.coded else 0) + _PAIRWISE_DEPTH
     return RowTotals(gradient, *sums_of(block, r, loss), depth, np.abs(offsets))
 
 
@@ -77,6 +77,7 @@ def _pass(
         x, rest = block.x, (r, block.weights, slopes, loss and as_record(loss), gradient)
         if block.sparse:
             kernels.sparse_gradient(x.data, x.indices, x.indptr, shift if shift.any() else None, *rest)
+            gradient[0] = block.weighted(loss.derivative(r)).sum() if loss else 0.0
         else:
             depth = kernels.dense_gradient(x, shift, *rest)
     else:

@@ -12,9 +12,9 @@ from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, split_center
 from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
 from gradfit.records import replace
+from gradfit.terms.matrix import SHORT_RUN, in_runs
 
 _ROWS_AT_ONCE = 2**14  # so that the loss's intermediate arrays stay in the cache
-_RUN = 256  # rows in one sum, whose rounding grows with their number
 _LEAST_CURVATURE = 1e-200  # a summary whose weights were all zero would have no mean
 _FAR_OFF = 1e4  # |ℓ′| ÷ ℓ″, of a row whose prediction is badly wrong
 
@@ -97,7 +97,7 @@ def likelihood_totals(
         derivatives = loss.derivative(eta, part.y)
         weighted = part.weighted(derivatives)
         gradient[0] += weighted.sum()
-        gradient[1:] += _in_runs(weighted, x)
+        gradient[1:] += in_runs(weighted, x)
         total += part.weighted(loss.varying(eta, part.y)).sum()
         squares += weighted.dot(derivatives)
         depth += 1
@@ -105,15 +105,6 @@ def likelihood_totals(
             etas.append(eta)
     gradient[1:] -= offsets * gradient[0]
     return RowTotals(gradient, float(total), float(squares), depth, np.abs(offsets))
-
-
-def _in_runs(values: Floats, x: Matrix) -> Floats:
-    """values @ x"""
-    whole = len(values) - len(values) % _RUN
-    if not (whole and isinstance(x, np.ndarray) and x.size):
-        return np.asarray(values @ x)
-    runs = values[:whole].reshape(-1, 1, _RUN) @ x[:whole].reshape(-1, _RUN, x.shape[1])
-    return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
 
 
 def measured_totals(
@@ -126,7 +117,7 @@ def measured_totals(
     rows = curved(block, eta, loss)
     assert rows.weights is not None
     most = (rows.weights if block.weights is None else rows.weights / block.weights).max()
-    depths = block.depths if block.sparse else min(len(block), _RUN)
+    depths = block.depths if block.sparse else min(len(block), SHORT_RUN)
     return totals, Rounding(depths, float(most), float(np.abs(eta).max())), rows
 
 

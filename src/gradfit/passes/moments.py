@@ -67,7 +67,7 @@ def near_mean(block: Block) -> Floats:
     stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
     x, y, center = block.x[::stride], block.net_y[::stride], np.empty(block.width + 1)
     ones = np.ones(len(y))
-    center[TERMS], center[TARGET] = ones @ x, ones.dot(y)
+    center[TERMS], center[TARGET] = ones @ x, np.add.reduce(y)
     center /= len(y)
     return block.without_fill(center)
 

@@ -9,6 +9,9 @@ from gradfit.passes import double
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import RowTotals, sums_of
 from gradfit.passes.roles import PARAMETERS
+from gradfit.terms.matrix import entries
+
+_CACHED_ENTRIES = 2**15
 
 
 class PreciseTotals(Struct, frozen=True):
@@ -45,29 +48,41 @@ def precise_totals(block: Block, high: Floats, low: Floats, loss: ResidualLoss) 
 
 def _sums(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[double.Pair, Floats, int]:
     """Partial sums of the gradient, a row for each; the residuals; and the depth."""
-    # NumPy fills in the zeros of a sparse one.
-    if not block.repays("precise", 2e-8 * len(block) * block.width / max(block.x.size, 1)):
-        parts = [_with_numpy(part, z, high, low, loss) for part, z in block.shifted(np.zeros(block.width + 1))]
-        highs, lows, residuals = zip(*parts, strict=True)
-        return (np.array(highs), np.array(lows)), np.concatenate(residuals), 4 * len(block).bit_length()
-    from gradfit.passes.compiled import kernels
-    from gradfit.passes.compiled.losses import as_record
+    if not block.sparse and block.repays("precise", 2e-8):
+        from gradfit.passes.compiled import kernels
+        from gradfit.passes.compiled.losses import as_record
 
-    x, rest = (
-        block.x.tocsr() if block.sparse else block.x,
-        (block.net_y, block.weighted(np.ones(len(block))), high, low, as_record(loss)),
-    )
-    sums, r = (
-        kernels.sparse_precise(x.data, x.indices, x.indptr, *rest) if block.sparse else kernels.dense_precise(x, *rest)
-    )
-    return sums, r, len(block) // len(sums[0]) + 16
+        weights = block.weighted(np.ones(len(block)))
+        sums, r = kernels.dense_precise(block.x, block.net_y, weights, high, low, as_record(loss))
+        return sums, r, len(block) // len(sums[0]) + 16
+    depth = 4 * len(block).bit_length()
+    if block.sparse:
+        rows = 1 + len(block) * max(_CACHED_ENTRIES, block.width) // (block.x.size + 1)
+        parts = [_on_entries(part, high, low, loss) for part in block.spans(rows)]
+        depth += min(rows, len(block))
+    else:
+        parts = [_on_cells(part, z, high, low, loss) for part, z in block.shifted(np.zeros(block.width + 1))]
+    highs, lows, residuals = zip(*parts, strict=True)
+    return (np.array(highs), np.array(lows)), np.concatenate(residuals), depth
 
 
-def _with_numpy(
-    block: Block, z: Floats, high: Floats, low: Floats, loss: ResidualLoss
-) -> tuple[Floats, Floats, Floats]:
+def _slopes(block: Block, r: Floats, r_low: Floats, loss: ResidualLoss) -> double.Pair:
+    """w ρ′(r)"""
+    slopes = loss.derivative(r), loss.curvature(r) * r_low
+    return slopes if block.weights is None else double.times(*slopes, block.weights)
+
+
+def _on_cells(block: Block, z: Floats, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[Floats, Floats, Floats]:
     r, r_low = double.total(*double.times(np.append(high, -1.0)[:, None], np.append(low, 0.0)[:, None], z.T))
-    slope, slope_low = loss.derivative(r), loss.curvature(r) * r_low
-    if block.weights is not None:
-        slope, slope_low = double.times(slope, slope_low, block.weights)
+    slope, slope_low = _slopes(block, r, r_low, loss)
     return *double.total(*double.times(slope[:, None], slope_low[:, None], z[:, PARAMETERS])), r
+
+
+def _on_entries(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[Floats, Floats, Floats]:
+    rows, columns, values = entries(block.x)
+    explained = double.totals_by(rows, len(block), *double.times(high[1:][columns], low[1:][columns], values))
+    r, r_low = double.add(*explained, *double.add(high[0], low[0], -block.net_y, 0.0))
+    slope, slope_low = _slopes(block, r, r_low, loss)
+    sums = double.totals_by(columns, block.width, *double.times(slope[rows], slope_low[rows], values))
+    first = double.total(slope, slope_low)
+    return np.append(first[0], sums[0]), np.append(first[1], sums[1]), r

@@ -19,18 +19,22 @@ _NARROW = 32  # up to here BLAS's general product is faster than its symmetric o
 
 def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
     """The center must be `without_fill`. Any `extremes` are widened on the way."""
-    if block.coded:
-        return _by_code(block, center, extremes)
+    if block.sparse:
+        on_entries = _by_code if block.coded else _in_place
+        return (_of_a_copy if _worth_filling_in(block) else on_entries)(block, center, extremes)
     if block.tiled("products"):
         from gradfit.passes.compiled import kernels
 
         return kernels.products(block.x, block.net_y, block.weights, center, extremes)
-    in_place = not _worth_filling_in(block) if block.sparse else block.unshifted and not center[TERMS].any()
-    return (_in_place if in_place else _of_a_copy)(block, center, extremes)
+    return (_in_place if block.unshifted and not center[TERMS].any() else _of_a_copy)(block, center, extremes)
 
 
 def _worth_filling_in(block: Block) -> bool:
-    """Whether BLAS on the zeros too is quicker than SciPy on the entries. The figures are rough nanoseconds."""
+    """Whether BLAS on the zeros too is quicker than work on the entries alone. The figures are rough nanoseconds."""
+    if block.coded:
+        numbers, categories = len(block.x.places), len(block.x.categories)
+        on_dummies = len(block) * (block.width - numbers) * (1.5 + (block.width + numbers) / 70)
+        return bool(on_dummies < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
     cells, entries = len(block) * block.width, block.x.size
     return bool(cells * (2 + block.width / 70) < 3e5 + entries * (30 + 6 * entries / len(block)))
 
@@ -48,7 +52,7 @@ def _gram(z: Floats, rows: int) -> Floats:
         if whole < len(z):
             gram[skipped:] += left[whole:].T @ z[whole:]
     if skipped:
-        gram[0, 0], gram[0, 1:] = z[:, 0].dot(z[:, 0]), gram[1:, 0]
+        gram[0, 0], gram[0, 1:] = np.einsum("i,i", z[:, 0], z[:, 0]), gram[1:, 0]
     return gram
 
 
@@ -112,5 +116,5 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     products = half[:-1, :-1] + half[:-1, :-1].T
     products[numeric[:, None], numeric] = among_numbers
     if len(block) > depth:
-        depth = max(depth, int(np.delete(block.depths, block.x.places).max(initial=0)) + len(block) // block.x.run + 1)
+        depth = max(depth, int(block.depths.max()) + len(block) // block.x.run + 1)
     return products, depth

@@ -165,7 +165,7 @@ def _sums_by(block: Block, center: Floats, slopes: Floats, places: Indexes, coun
         sums[:, 1:] -= np.outer(numeric[:, 0], center[TERMS])
         sums[:, np.append(0, x.places + 1)] = numeric
     elif block.tiled("cluster sums"):
-        from gradfit.passes.compiled import scores as kernels
+        from gradfit.passes.compiled import kernels
 
         kernels.add_by_place(sums, places, block.x, center, slopes)
     else:

@@ -6,10 +6,11 @@ from typing import Any, cast
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_rows
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.messages import Note
 from gradfit.records import cached_property, replace
 from gradfit.tables.cells.codes import Labels, joined
+from gradfit.terms.matrix import rows_of
 
 
 def row_number(row: int) -> str:
@@ -129,17 +130,10 @@ class Columns(Struct, frozen=True, dict=True):
 
     def _at(self, chosen: slice | Indexes, rows: range | Indexes) -> "Columns":
         named = {name: column[chosen] for name, column in self.named.items()}
-        matrix = None if self.matrix is None else _rows_of(self.matrix, chosen)
+        matrix = None if self.matrix is None else rows_of(self.matrix, chosen)
         clusters = None if self.clusters is None else self.clusters[chosen]
         labels = {name: column[chosen] for name, column in self.labels.items()}
         return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters)
-
-
-def _rows_of(matrix: Matrix, chosen: slice | Indexes) -> Matrix:
-    if isinstance(chosen, slice):
-        return matrix[chosen] if isinstance(matrix, np.ndarray) else sparse_rows(matrix, chosen)
-    by_column = isinstance(matrix, np.ndarray) and matrix.strides[0] <= matrix.strides[1]
-    return matrix.T.take(chosen, axis=1).T if by_column else matrix[chosen]
 
 
 def gaps_in(cells: Labels | Any) -> Mask | None:

@@ -14,7 +14,7 @@ from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
 from gradfit.terms.levels import UNSEEN, category_labels, level_codes
-from gradfit.terms.matrix import Category, Coded, dense
+from gradfit.terms.matrix import Category, Coded
 from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
 
 
@@ -54,7 +54,7 @@ def entries_per_row(plan: Plan, matrix: Matrix | None = None) -> int:
     return int(matrix.size // matrix.shape[0]) if plan.plain and matrix is not None and matrix.size else len(plan.terms)
 
 
-def design_matrix(plan: Plan, given: Columns, sparse: bool = True) -> tuple[Matrix, list[Fault]]:
+def design_matrix(plan: Plan, given: Columns) -> tuple[Matrix, list[Fault]]:
     """The matrix, and what is wrong with any of its rows. Unless that is "averaged", their entries mean nothing."""
     if plan.plain and not given.gaps:
         as_given = given.matrix is not None and given.features == plan.features
@@ -79,7 +79,7 @@ def design_matrix(plan: Plan, given: Columns, sparse: bool = True) -> tuple[Matr
         places = [plan.starts[index] for index in plan.bare.values()]
         x = given.side_by_side(list(plan.bare))
     matrix = Coded(x, np.array(places, dtype=np.int64), tuple(categories), plan.width) if categories else x
-    return matrix if sparse else dense(matrix), [fault for fault in faults if fault.rows.any()]
+    return matrix, [fault for fault in faults if fault.rows.any()]
 
 
 def _filled(plan: Plan, given: Columns, faults: list[Fault]) -> Columns:

@@ -16,6 +16,7 @@ from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.records import replace
 
 _RUN = 2**14
+SHORT_RUN = 256  # rows in one sum of numbers, whose rounding grows with their count
 
 
 class Category(Struct, frozen=True):
@@ -70,10 +71,18 @@ class Coded(Struct, frozen=True):
         cells = math.prod(sorted(len(category.columns) for category in self.categories)[-2:])
         return _RUN * (1 + cells // (4 * _RUN))
 
+    def full_columns(self) -> Mask:
+        """Those that have an entry in every row."""
+        full = np.zeros(self.width + 1, dtype=bool)
+        full[self.places] = True
+        for codes, columns, _ in map(astuple, self.categories):
+            full[columns[codes[0]]] = not np.count_nonzero(codes != codes[0])
+        return full[:-1]
+
     def depths(self) -> Indexes:
         """The most entries that each column has in any run. The rounding of their sum grows with that."""
         rows, run = len(self.numbers), self.run
-        depths = np.full(self.width + 1, min(rows, run))
+        depths = np.full(self.width + 1, min(rows, SHORT_RUN) + min(rows, run) // SHORT_RUN)
         for codes, columns, _ in map(astuple, self.categories):
             counts = [np.bincount(codes[at : at + run], minlength=len(columns)) for at in range(0, rows, run)]
             depths[columns] = np.max(counts, axis=0)
@@ -91,7 +100,7 @@ class Coded(Struct, frozen=True):
         if values.ndim > 1:
             return np.array([line @ self for line in values])
         total = np.zeros(self.width + 1)
-        total[self.places] = values @ self.numbers
+        total[self.places] = in_runs(values, self.numbers)
         for category in self.categories:
             total[category.columns] = category.sums(values)
         return total[:-1]
@@ -99,10 +108,11 @@ class Coded(Struct, frozen=True):
     def __getitem__(self, index: Any) -> Matrix:
         if isinstance(index, tuple):
             return self[index[0]]._of_columns(np.arange(self.width)[index[1]])
+        index = np.flatnonzero(index) if getattr(index, "dtype", None) == np.bool_ else index
         categories = tuple(
             Category(c.codes[index], c.columns, None if c.values is None else c.values[index]) for c in self.categories
         )
-        return Coded(self.numbers[index], self.places, categories, self.width)
+        return Coded(rows_of(self.numbers, index), self.places, categories, self.width)
 
     def _of_columns(self, chosen: Indexes) -> Matrix:
         moved = np.full(self.width + 1, -1)
@@ -131,15 +141,6 @@ class Coded(Struct, frozen=True):
             cells[category.columns[category.codes], rows] = 1.0 if category.values is None else category.values
         return np.asarray(cells[:-1].T, order=order)
 
-    def tocsr(self) -> Matrix:
-        ones = np.ones(len(self.numbers))
-        values = np.column_stack([self.numbers, *(category.times(ones) for category in self.categories)])
-        columns = np.column_stack(
-            [np.tile(self.places, (len(ones), 1)), *(c.columns[c.codes] for c in self.categories)]
-        )
-        stored = columns >= 0
-        return sparse_view(values[stored], columns[stored], np.append(0, stored.sum(axis=1).cumsum()), self.width)
-
 
 def dense(x: Matrix) -> Floats:
     return x if isinstance(x, np.ndarray) else x.toarray()
@@ -148,7 +149,11 @@ def dense(x: Matrix) -> Floats:
 def rows_of(x: Matrix, rows: slice | Indexes) -> Matrix:
     """`x[rows]` by the quickest way. A slice shares the memory of x."""
     if isinstance(x, np.ndarray):
-        return x.take(rows, axis=0) if x.flags.c_contiguous and not isinstance(rows, slice) else x[rows]
+        if isinstance(rows, slice):
+            return x[rows]
+        if x.flags.c_contiguous:
+            return x.take(rows, axis=0)
+        return x.T.take(rows, axis=1).T if x.flags.f_contiguous else x[rows]
     if isinstance(x, Coded) or not isinstance(rows, slice):
         return x[rows]
     start, stop, _ = rows.indices(x.shape[0])
@@ -172,15 +177,15 @@ def end_to_end(parts: Sequence[Any]) -> Any:
     return vstack(parts, format="csr")
 
 
-def full_columns(x: Matrix) -> Mask:
-    """Those of a sparse or coded matrix that store an entry for every row."""
+def entries(x: Matrix) -> tuple[Indexes, Indexes, Floats]:
+    """The row, the column and the value of each that a sparse or coded matrix stores."""
+    rows = np.arange(x.shape[0])
     if not isinstance(x, Coded):
-        return np.asarray(np.bincount(x.indices, minlength=x.shape[1]) == x.shape[0])
-    full = np.zeros(x.width + 1, dtype=bool)
-    full[x.places] = True
-    for category in x.categories:
-        full[category.columns[category.codes[0]]] = not np.count_nonzero(category.codes != category.codes[0])
-    return full[:-1]
+        return rows.repeat(np.diff(x.indptr)), x.indices, x.data.astype(float)
+    values = np.vstack([x.numbers.T, *(category.times(np.ones(len(rows))) for category in x.categories)])
+    columns = np.vstack([x.places[:, None] + 0 * rows, *(c.columns[c.codes] for c in x.categories)])
+    stored = columns >= 0
+    return stored.nonzero()[1], columns[stored], values[stored]
 
 
 def minus(x: Matrix, center: Floats) -> Matrix:
@@ -202,6 +207,15 @@ def squared(x: Matrix) -> Matrix:
     if isinstance(x, Coded):
         return x.each(np.square)
     return np.square(x) if isinstance(x, np.ndarray) else x.power(2)
+
+
+def in_runs(values: Floats, x: Matrix) -> Floats:
+    """values @ x, with less rounding."""
+    whole = len(values) - len(values) % SHORT_RUN
+    if not (whole and isinstance(x, np.ndarray) and x.size):
+        return np.asarray(values @ x)
+    runs = values[:whole].reshape(-1, 1, SHORT_RUN) @ x[:whole].reshape(-1, SHORT_RUN, x.shape[1])
+    return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
 
 
 def times_each(x: Matrix, lines: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Matrix
+from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.passes import double
 from gradfit.passes.compiled.compiler import kernel, prefetch, share, turn_square
 from gradfit.passes.compiled.losses import curvature, derivative
@@ -164,7 +164,8 @@ def sparse_gradient(
     loss: Any,
     gradient: Floats,
 ) -> None:
-    sums, total = gradient[1:], 0.0
+    """As `dense_gradient`, but for the intercept's entry."""
+    sums = gradient[1:]
     for i in range(len(residuals)):
         entries = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))  # unsigned, so no test for negative indexes
         residual = residuals[i]
@@ -174,11 +175,9 @@ def sparse_gradient(
         residuals[i] = residual
         if loss is not None:
             weighted = derivative(loss, residual) * (1.0 if weights is None else weights[i])
-            total += weighted
             for entry in entries:
                 j = np.uint64(indices[entry])
                 sums[j] += (data[entry] if shift is None else data[entry] - shift[j]) * weighted
-    gradient[0] = total
 
 
 @kernel(reorder=False)
@@ -217,20 +216,10 @@ def dense_precise(
 
 
 @kernel(reorder=False)
-def sparse_precise(
-    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats, high: Floats, low: Floats, loss: Any
-) -> tuple[tuple[Floats, Floats], Floats]:
-    sums_high, sums_low, residuals = np.zeros((1, len(high))), np.zeros((1, len(high))), np.empty(len(y))
-    for i in range(len(y)):
-        r_high, r_low = add(high[0], low[0], -y[i], 0.0)
-        for entry in range(starts[i], starts[i + 1]):
-            product, error = times(high[1 + indices[entry]], low[1 + indices[entry]], np.float64(data[entry]))
-            r_high, r_low = add(r_high, r_low, product, error)
-        residuals[i] = r_high
-        r_high, r_low = _precise_slope(loss, r_high, r_low, weights[i])
-        sums_high[0, 0], sums_low[0, 0] = add(sums_high[0, 0], sums_low[0, 0], r_high, r_low)
-        for entry in range(starts[i], starts[i + 1]):
-            j = 1 + indices[entry]
-            product, error = times(r_high, r_low, np.float64(data[entry]))
-            sums_high[0, j], sums_low[0, j] = add(sums_high[0, j], sums_low[0, j], product, error)
-    return (sums_high, sums_low), residuals
+def add_by_place(sums: Floats, places: Indexes, x: Matrix, center: Floats, slopes: Floats) -> None:
+    """sums[places[i]] += slopes[i] × [1, x[i] − center]"""
+    for i in range(len(slopes)):
+        total, slope = sums[places[i]], slopes[i]
+        total[0] += slope
+        for j in range(x.shape[1]):
+            total[1 + j] += slope * (x[i, j] - center[j])
