@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
@@ -79,7 +79,7 @@ def _has_summary(estimator: "GradientDescentRegressor") -> bool:
 
 
 @cache
-def _defaults(kind: type) -> dict[str, Any]:
+def _defaults(kind: Any) -> dict[str, Any]:
     return dict(kind().get_params())
 
 
@@ -91,8 +91,12 @@ def _fitted(X: Any, y: Any, options: Options) -> Result:
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share."""
 
+    coef_: Any
+    intercept_: Any
+    _summary: Any  # of the rows so far; None if the table was too wide for one
+
     def _options(self, sample_weight: Any, rows: int, **given: Any) -> Options:
-        for name, default in _defaults(type(self)).items():
+        for name, default in _defaults(cast(Any, type(self))).items():
             if type(value := getattr(self, name)) is not type(default) or value != default:
                 given[name] = value
         given["intercept"] = given.pop("fit_intercept", None)
@@ -105,7 +109,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _whole_or_not_at_all(self) -> Iterator[None]:
-        before = vars(self).copy()
+        before = self.__dict__.copy()
         try:
             yield
         except BaseException:
@@ -113,7 +117,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise
 
     def _validated(self, X: Any, y: Any, reset: bool, ordinary: bool, least_rows: int = 1) -> Any:
-        if ordinary and not reset and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
+        if ordinary and not reset and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in self.__dict__:
             return X, y
         if ordinary and len(y) >= least_rows:
             return validate_data(self, X, y, reset=reset, skip_check_array=True)
@@ -143,10 +147,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, problem: Problem | None, run: Run) -> bool:
         """Returns whether other coefficients fit as well."""
-        short = problem and shortest(problem, run)
+        short = None if problem is None else shortest(problem, run)
         parameters = run.line.parameters if short is None else short
-        vars(self).update(coef_=parameters[1:], intercept_=float(parameters[0]), error_bound_=run.error)
-        vars(self).update(n_iter_=run.steps, loss_curve_=run.history.cost, _unsolved=None)
+        self.__dict__.update(coef_=parameters[1:], intercept_=float(parameters[0]), error_bound_=run.error)
+        self.__dict__.update(n_iter_=run.steps, loss_curve_=run.history.cost, _unsolved=None)
         return short is not None
 
     def _linear(self, X: Any) -> Floats:
@@ -217,8 +221,8 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
 
         Only their summary is kept. The descent waits until the model is next looked at, and then serves every batch.
         """
-        old, ordinary = vars(self).get("_summary"), _ordinary(X, y)
-        if old is None and "_summary" in vars(self):
+        old, ordinary = self.__dict__.get("_summary"), _ordinary(X, y)
+        if old is None and "_summary" in self.__dict__:
             raise InputError(
                 "partial_fit needs a summary, and fit keeps none for so wide a table. Use fit on all the rows."
             )
@@ -240,19 +244,19 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
 
     def _add(self, new: Summary, rows: Stream[Block], options: Options) -> None:
         with _SOLVING:
-            self._summary = merged(vars(self).get("_summary"), new, rows, options.model.intercept)
+            self._summary = merged(self.__dict__.get("_summary"), new, rows, options.model.intercept)
             self._unsolved = options.model.intercept, options.objective, options.descent
             self.l1_, self.l2_ = float(options.objective.l1), float(options.objective.l2)
 
     def _solved(self) -> dict[str, Any]:
         with _SOLVING:
-            if (settings := vars(self).get("_unsolved")) is not None:
+            if (settings := self.__dict__.get("_unsolved")) is not None:
                 intercept, objective, descent = settings
                 fit = fit_summary(self._summary, replace(self._plan, intercept=intercept), objective, descent)
                 self._keep(fit.problem, fit.run)
                 if fit.run.failure is not None:
                     warnings.warn(fit.run.failure, ConvergenceWarning, stacklevel=3)
-            return vars(self)
+            return self.__dict__
 
     def predict(self, X: Any) -> Floats:
         return np.asarray(LOSSES[self.loss]().mean(self._linear(X)) if self.loss in _LINKED else self._linear(X))

@@ -15,6 +15,7 @@ from sklearn import metrics
 import gradfit
 from gradfit import ConvergenceError, GradfitWarning, InputError
 from gradfit.sources.splits import fold_of
+from gradfit.tables.table import Table
 
 X, Y = list(range(1, 9)), np.array([0, 0, 1, 0, 1, 0, 1, 1])
 SMALL = [-2.6733796, 0.5940844]
@@ -300,3 +301,19 @@ def test_the_public_tables_give_their_published_values(public):
     x = np.column_stack([a**i * b**j for i in range(7) for j in range(7 - i) if i + j])
     chips = gradfit.fit(x, y, loss="logistic", l2=1 / 118, penalty_scale="raw")
     assert (chips.intercept, chips.score(x, y).accuracy) == approx((1.272740, 0.830508), abs=2e-6)
+
+
+def test_a_large_file_that_fits_in_memory_is_parsed_once(tmp_path, monkeypatch):
+    TABLE.assign(y=np.where(TABLE.y, "yes", "no")).to_csv(tmp_path / "t.csv", index=False)
+    monkeypatch.setattr("gradfit.tables.raw.SMALL_BYTES", 0)
+    batches, ends = Table.batches, []
+
+    def counted(*arguments):
+        yield from batches(*arguments)
+        ends.append(arguments)
+
+    monkeypatch.setattr(Table, "batches", counted)
+    assert parameters(fit("logistic", tmp_path / "t.csv", holdout=40)) == approx(
+        peer("logistic", TABLE[:200]).params.iloc[ORDER]
+    )
+    assert len(ends) == 1

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import tables
-from gradfit.analysis.effects import obstacle
+from gradfit.analysis.effects import levels_along, obstacle
 from gradfit.arrays import Floats, Matrix, Number
 from gradfit.errors import InputError
 from gradfit.inference.tests import critical_value, errors_of
@@ -22,13 +22,14 @@ from gradfit.model.predict import expected, fitted
 from gradfit.model.predictor import Predictor, Remarks, predict
 from gradfit.options import Options
 from gradfit.records import replace
+from gradfit.terms import calendar
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix, offset_of
 from gradfit.terms.expressions import COMPARISONS, Call, Expression, columns_in
 from gradfit.terms.plan import Plan
 
 _STEP = 1e-4  # of a number's typical size. The curve's bend and the rounding then each cost about eight digits.
-_JUMPING = {*COMPARISONS, "&", "|", "!", "floor", "%", "year"}
+_JUMPING = {*COMPARISONS, "&", "|", "!", "floor", "%", *calendar.PARTS}
 
 
 def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[str, Any], int, list[Note]]:
@@ -61,10 +62,9 @@ def _contrasts(model: Model) -> Iterator[tuple[str, tuple[str, str] | None]]:
     constant = {plan.names[relation.terms[0]] for relation in model.relations if len(relation.terms) == 1}
     for name in (name for name in plan.features if obstacle(model, name) is None):
         uses = [factor for factor in factors if name in columns_in(factor.of)]
-        if all(factor.categorical and factor.of == name for factor in uses):
-            counts = model.level_counts.get(name)
-            baseline, *others = (level for at, level in enumerate(plan.levels[name]) if not counts or counts[at])
-            yield from ((name, (level, baseline)) for level in others)
+        if name not in plan.numbers and (levels := levels_along(model, name)):
+            baseline = levels.pop(0 if name in plan.levels else -1)
+            yield from ((name, (level, baseline)) for level in levels)
         elif not any(factor.categorical or _jumps(factor.of, name) for factor in uses):
             yield from [(name, None)] * (name not in constant)
 

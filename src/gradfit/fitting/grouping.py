@@ -133,7 +133,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
         stack,
         apart,
         failures,
-        example.inference and example.inference.kind,
+        None if example.inference is None else example.inference.kind,
         example.notes if len(stacked) else (),
         reach_of(accounts.extremes),
         accounts.level_counts,

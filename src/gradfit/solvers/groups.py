@@ -1,14 +1,17 @@
 """Least squares, plain or under a ridge, for many small groups, which descend together as stacked arrays."""
 
+from typing import Any
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from gradfit import limits
-from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.arrays import UNIT, Floats, Indexes, Number
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.stacked import stacked_bounds, stacked_inverses
 from gradfit.descent.loop import Point, descend
+from gradfit.descent.losses import SQUARED
 from gradfit.descent.stacked import StackedConjugateGradients, StackedQuadratics
 from gradfit.options import Options
 from gradfit.passes.groups import GroupedRows, StackedSummaries
@@ -103,10 +106,10 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     reach = np.vecdot(sizes[:, TERMS], np.abs(z)) + sizes[:, TARGET]
     sizes[:, TERMS] *= np.sqrt(1 + l2 + ridge)
     inverses = stacked_inverses(objective.hessians, 16 * UNIT)
-    error = stacked_bounds(z, gradients, inverses, sizes, rounding, (kept_means / scales)[:, TERMS])
+    error: Number = stacked_bounds(z, gradients, inverses, sizes, rounding, (kept_means / scales)[:, TERMS])
     penalty = np.vecdot(ridge * z, z)
     unexplained = products[:, TARGET, TARGET] + np.vecdot(z, gradients - objective.cross) - penalty
-    sound = varying & Certificate(error, "bound", options.descent.tolerance or 1e-9).converged  # type: ignore[arg-type]
+    sound: Any = varying & Certificate(error, "bound", options.descent.tolerance or SQUARED.tolerance).converged
     sound &= rounding * reach**2 < SQUARES_ACCURACY * unexplained
 
     # The covariance is σ²H⁻¹, or the sandwich H⁻¹MH⁻¹. Under a ridge there is none.

@@ -21,7 +21,7 @@ from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
 from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import Source
+from gradfit.sources.source import HELD_CELLS, Source
 from gradfit.sources.tables import TableSource
 from gradfit.sources.targets import Classes, outcomes
 from gradfit.terms.conditions import Condition, weights_expression
@@ -174,7 +174,9 @@ def _scan(
         return DaskScan(table, partitions, client, reading, spellings), request
     if client is None:
         arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
-        return LocalScan(table, threads, arrays, spellings), request
+        # Past 20 bytes for each cell that there is room for, a file will hardly fit.
+        many_passes = options.needs_rows and table.paths and table.size < 20 * HELD_CELLS
+        return LocalScan(table, threads, arrays, spellings, room=HELD_CELLS if many_passes else 0), request
     if beside or not table.paths:
         raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
     return DaskScan(

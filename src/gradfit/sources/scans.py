@@ -62,6 +62,7 @@ class LocalScan:
     spellings: Spellings = field(default_factory=dict)
     where: Condition | None = None
     hold: bool = False  # the columns in use stay in memory, however large they are
+    room: int = 0  # a large table of up to so many cells stays in memory too, once it has been read to its end
     _held: tuple[Types, list[Columns]] | None = None
 
     @property
@@ -77,14 +78,28 @@ class LocalScan:
 
     def spans(self, types: Types, most: int) -> Stream[Columns]:
         """At most `most` rows at a time."""
-        if self.small and (self._held is None or self._held[0] != types):
+        if self._held is not None and self._held[0] != types:
+            self._held = None
+        if self.small and self._held is None:
             self._held = dict(types), list(self._read(types))
 
         def spans() -> Iterator[Columns]:
-            for columns in self._read(types) if self._held is None else self._held[1]:
+            for columns in self._keeping(types) if self._held is None else self._held[1]:
                 yield from columns.spans(most)
 
         return LocalStream(items=list(spans()) if self.small else spans, threads=self.threads)
+
+    def _keeping(self, types: Types) -> Iterator[Columns]:
+        kept, cells = list[Columns](), 0
+        for columns in self._read(types):
+            cells += len(columns) * len(types)
+            if cells > self.room:
+                self.room, kept = 0, []
+            else:
+                kept.append(columns)
+            yield columns
+        if self.room:
+            self._held = dict(types), kept
 
     def _read(self, types: Types) -> Iterator[Columns]:
         return self._batches(types) if self.where is None else self.where.kept(self._batches(types), types)

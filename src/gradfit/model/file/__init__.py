@@ -1,6 +1,7 @@
 """The model file: versioned JSON, with no code and no training rows in it."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -46,7 +47,8 @@ def load_either(path: PathLike) -> Model | Groups:
                 "Upgrade gradfit."
             )
         migrate(document, version)
-        return from_schema(msgspec.convert(document, SavedGroups if "stack" in document else SavedModel))
+        kind: Any = SavedGroups if "stack" in document else SavedModel
+        return from_schema(msgspec.convert(document, kind))
     except InputError:
         raise
     except OSError as error:
