@@ -95,10 +95,12 @@ def failures(seed):
         if run.status == "converged":
             problem = run.separation.rest(problem) if run.separation else problem
             assert problem.whole.numbers.tolist() == np.flatnonzero(kept).tolist(), case
-            used = problem.design.penalty.movable[1:]
-            if run.certificate.kind == "bound" and used.any():
+            used = problem.ranked_penalty.movable[1:]
+            if 0 < used.sum() < kept.sum() and (run.certificate.kind == "bound" or not penalty):
                 rows = x[kept], y[kept], None if weights is None else weights[kept]
-                assert distance(*rows, loss, run.line, used, **penalty) <= run.error, case
+                assert distance(*rows, loss, run.line, used, **penalty) <= (
+                    run.error if run.certificate.kind == "bound" else 1e-9
+                ), case
         elif run.status != "no-optimum":
             failed.append((*case, run.failure))
     return failed
@@ -106,3 +108,8 @@ def failures(seed):
 
 def test_no_bound_is_short_and_the_rows_set_aside_are_those_that_a_linear_program_finds():
     assert len(failures(0)) <= 1
+
+
+def test_the_same_holds_without_a_summary_though_near_twins_may_fail(monkeypatch):
+    monkeypatch.setattr("gradfit.routes.SUMMARY_WIDTH", 0)
+    assert sum(kind != "twins" for kind, *_ in failures(1)) <= 2

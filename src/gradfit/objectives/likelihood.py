@@ -56,7 +56,8 @@ class LikelihoodObjective(Struct, frozen=True):
     targets: Targets
     measures: bool = False  # each point also knows its rounding, without which nothing can be certified
     with_hessian: bool = False  # and its Hessian, from the same pass
-    precise: bool = False  # in double-double arithmetic, and the Hessian with its root
+    precise: bool = False  # in double-double arithmetic
+    with_root: bool = False  # of the Hessian, from a QR factorization
 
     @property
     def has_offset(self) -> bool:
@@ -130,7 +131,7 @@ class LikelihoodObjective(Struct, frozen=True):
         else:
             totals = partial(measured_totals, **self.scaling.for_pass(z), loss=self.loss)
         center = self.scaling.center if self.with_hessian else None
-        return partial(_measured, totals_of=totals, center=center, root=self.precise)
+        return partial(_measured, totals_of=totals, center=center, root=self.with_root)
 
     def _noise(self, totals: RowTotals, rounding: Rounding, z: Floats) -> tuple[Floats, float]:
         """The most that rounding can have changed each entry of the gradient; and, besides that, √(gᵀH⁻¹g)."""

@@ -60,7 +60,7 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
         if certificate.converged:
             break
         last_resort = objective.precise and reason != Reason.OUT_OF_STEPS
-        if math.isinf(certificate.error):
+        if math.isinf(certificate.error) or (matrix_free and last_resort):  # a ridge may be too slight for a bound
             many_optima = descent.may_have_many_optima and reason != Reason.OUT_OF_STEPS
             settled = math.inf if (last_resort or many_optima) and not matrix_free else _SETTLED
             if plane := find_separation(objective, point.theta, settled, matrix_free):
@@ -70,8 +70,10 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
         if last_resort and accuracy < UNIT:
             break
         if reason != Reason.OUT_OF_STEPS:
-            rounding_shows = reason == Reason.STALLED or descent.is_near_rounding(point, 100)
-            descent.measuring = replace(objective, precise=objective.precise or rounding_shows)
+            if reason == Reason.STALLED or descent.is_near_rounding(point, 100):
+                descent.measuring = replace(
+                    objective, precise=True, with_root=objective.with_root or _needs_a_root(point, objective)
+                )
             point = descent.measuring.at(point.theta)
             accuracy /= 1000
     hessian = point.hessian
@@ -111,6 +113,11 @@ def null_deviance(problem: Problem) -> float:
         return length(objective.penalty.subgradient(point)) <= 1e-9 * objective.typical_curvature
 
     return descend(objective, Newton(move), objective.at(objective.flat_line), 100, finished).point.squares
+
+
+def _needs_a_root(point: CurvedPoint, objective: LikelihoodObjective) -> bool:
+    factor = point.hessian and point.hessian.factor(objective.penalty.free(point.theta))
+    return factor is None or factor.slack > 1e-4
 
 
 def _longest_row(problem: Problem) -> float:
@@ -184,7 +191,9 @@ class _Descent:
         self, objective: LikelihoodObjective, first: CurvedPoint, accuracy: float
     ) -> tuple[CurvedPoint, Reason]:
         def finished(point: CurvedPoint) -> bool:
-            return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, 0.01)
+            # Rounding is far below its worst case, and more so the more terms there are.
+            share = 0.01 if point.hessian else 1e-4
+            return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, share)
 
         end = descend(
             objective, Newton(self._newton_move), first, _NEWTON_STEPS, finished, self._recorder.add_newton_step
