@@ -125,6 +125,8 @@ def test_positive_says_which_label_is_one(positive, y):
     rows = textbook(X, y, 0.1, 3, loss="logistic")
     assert gradfit.check(table, got=rows, learning_rate=0.1, **options).verdict == "match"
     assert gradfit.explain(table, learning_rate=0.1, **options).to_dict()["steps"][-1]["updated"] == approx(rows[-1])
+    assert f"'{positive}' counts as 1" in words(gradfit.explain(table, **options))
+    assert f"'{positive}' as 1" in words(gradfit.check(table, got=rows, learning_rate=0.1, **options))
     assert gradfit.compare(table, None, [0.1], **options).to_dict()["runs"][0]["status"] == "stopped"
 
 

@@ -119,6 +119,13 @@ def test_functions_of_w_and_b_may_return_either_first():
         gradfit.check(X, Y, gradient=lambda x, y, w, b: w.missing)
 
 
+def test_a_sheets_index_and_ids_are_not_taken_for_steps():
+    histories = pd.DataFrame(np.vstack([RIGHT[:3], RIGHT[:3]]), columns=["b", "w"]).assign(name=list("AAABBB"))
+    assert checked(got_history=histories.reset_index(), student="name")["verdict"] == ["match"] * 2
+    finals = pd.DataFrame([RIGHT[2], RIGHT[2]], columns=["b", "w"]).assign(name=list("AB"), n=[7, 8])
+    assert checked(got_history=finals, student="name", steps=3)["verdict"] == ["match"] * 2
+
+
 def test_a_class_is_marked_from_one_file(write, command):
     answers = {"Ada": RIGHT, "=Bo\x1b": WRONG, "007": RIGHT * [1, 1.37] + 0.01}
     lines = [

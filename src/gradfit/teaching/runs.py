@@ -24,7 +24,7 @@ from gradfit.solvers.textbook_cost import TextbookCost
 from gradfit.teaching.lessons import Trial
 from gradfit.terms.plan import Plan
 
-_COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column")
+_COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column", "classes")
 _OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
 
 

@@ -239,6 +239,7 @@ def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tupl
     settings = [
         f"{len(rows):,} of {counted(prepared.rows_read, 'row')}",
         f"the cost {descent.cost}" if loss.quadratic else f"the {loss.name} loss",
+        *[f"{quoted(label)} as 1" for label in plan.classes[1:]],
         *[f"l2 at {l2:g}"] * bool(l2),
         *[f"the learning rate {task.rate:g}"] * bool(descent.learning_rate),
         *[f"momentum {descent.momentum:g}"] * (descent.optimizer != "gd"),

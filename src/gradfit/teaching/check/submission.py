@@ -80,7 +80,18 @@ def read_class(name: str, given: Any, student: str) -> dict[str, Columns]:
         if who is None:
             raise InputError(f"{option(name)} names no student in row {row + 1:,} of the column {quoted(student)}.")
         rows[str(who)].append(row)
+    if len(rows) > 1:  # a column that counts on from one student to the next is the table's index
+        columns = {
+            label: cells
+            for label, cells in columns.items()
+            if label != next(iter(columns)) or meanings.STEP_WORD.fullmatch(label) or not _is_index(cells)
+        }
     return {who: {label: [cells[row] for row in own] for label, cells in columns.items()} for who, own in rows.items()}
+
+
+def _is_index(cells: list[Any]) -> bool:
+    counts = _counts(cells)
+    return counts is not None and counts[0] <= 1 and counts[-1] - counts[0] == len(cells) - 1
 
 
 def _split(numbers: str) -> list[str]:
@@ -166,8 +177,8 @@ def from_columns(task: Assignment, name: str, columns: Columns) -> Submission:
     for place, label in enumerate(list(names)):
         # A parameter's column, too, may be named t, or hold whole numbers.
         by_name = meanings.STEP_WORD.fullmatch(label) and label not in task.terms
-        by_place = place == 0 and len(columns[label]) > 1 and not meanings.INTERCEPT_NAME.fullmatch(label)
-        likely = by_name or (len(names) > size and (by_place or meanings.STEP_LETTER.fullmatch(label)))
+        hinted = meanings.STEP_LETTER.fullmatch(label) or (place == 0 and not meanings.INTERCEPT_NAME.fullmatch(label))
+        likely = by_name or (hinted and len(names) > size and len(columns[label]) > 1)
         if likely and (counts := _counts(columns[label])) is not None:
             labels = counts
             names.remove(label)
