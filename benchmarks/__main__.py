@@ -8,7 +8,19 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import arrays, everyday, files, marking, objectives, panels, playground, standard_errors, sweep, terms
+from benchmarks import (
+    arrays,
+    everyday,
+    files,
+    likelihoods,
+    marking,
+    objectives,
+    panels,
+    playground,
+    standard_errors,
+    sweep,
+    terms,
+)
 from benchmarks.timing import TARGETS, THOROUGH
 from gradfit.passes.threads import allowed_cpus
 
