@@ -14,9 +14,10 @@ import polars as pl
 import skglm
 import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
+from linearmodels import IV2SLS
 from scipy import sparse
 from sklearn import linear_model as sk
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
 import gradfit
 from benchmarks.timing import Calls, table
@@ -39,6 +40,7 @@ class Data:
     wild: bool = False
     folder: Path | None = None
     seed: int = 0
+    loss: str | None = None  # logistic or poisson, for a target of classes or counts
 
     def __str__(self) -> str:
         categories = f", categories of {' and '.join(map(str, self.levels))} levels" if self.levels else ""
@@ -49,18 +51,26 @@ class Data:
         if self.container == "sparse":
             random = np.random.default_rng(self.seed)
             x = sparse.random_array((self.rows, self.columns), density=min(0.3, 10 / self.columns), rng=random)
-            return x.tocsr(), x @ random.normal(size=self.columns) + random.normal(size=self.rows)
+            return x.tocsr(), self._drawn(x @ random.normal(size=self.columns) + random.normal(size=self.rows))
         x, y = table(self.rows, self.columns, 20 if self.penalized else None, self.wild, self.seed)
         x = x / x.std(axis=0) if self.penalized else x
         order, kind = "F" if "F order" in self.container else "C", np.float32 if self.container == "float32" else float
-        return np.asarray(x, kind, order), y
+        return np.asarray(x, kind, order), self._drawn(y)
+
+    def _drawn(self, y: np.ndarray) -> np.ndarray:
+        if self.loss is None:
+            return y
+        random, eta = np.random.default_rng(self.seed + 1), (y - y.mean()) / y.std()
+        return 1.0 * (
+            random.logistic(size=len(y)) < eta if self.loss == "logistic" else random.poisson(np.exp(eta / 2))
+        )
 
     @cached_property
     def table(self) -> Any:
         (x, y), random = self.arrays, np.random.default_rng(self.seed)
         codes = [random.permutation(self.rows) % count for count in self.levels]
         labels = {f"g{j}": pl.Series(code).cast(str).str.zfill(2) + "th" for j, code in enumerate(codes)}
-        frame = pl.DataFrame(x, orient="row").with_columns(**labels, y=y + sum(map(np.sin, codes)))
+        frame = pl.DataFrame(x, orient="row").with_columns(**labels, y=y if self.loss else y + sum(map(np.sin, codes)))
         if self.container == "pandas, categorical":
             return frame.to_pandas().astype(dict.fromkeys(labels, "category"))
         if self.container in ("pandas", "Polars"):
@@ -134,13 +144,16 @@ def _glum(data: Data, **options: Any) -> Calls:
     return {"glum": lambda: peer.fit(*data.for_glum()).coef_}
 
 
-def _fereg(data: Data, fit: Any = fereg.feols, after: str = "", **options: Any) -> Calls:
-    """It takes only tables. A formula of thousands of terms is more than its parser can nest."""
-    if not data.tabular or data.columns > 200 or data.rows * sum(data.levels) > _MOST_DUMMIES:
+def _formula(data: Data, skipped: int = 0, categories: bool = True) -> str:
+    return f"y ~ {' + '.join([*(f'column_{j}' for j in range(skipped, data.columns)), *data.categories * categories])}"
+
+
+def _fereg(data: Data, formula: str | None = None, fit: Any = fereg.feols, **options: Any) -> Calls:
+    """It takes only tables. On hundreds of columns it is far behind."""
+    if not data.tabular or data.columns > 200 or (not formula and data.rows * sum(data.levels) > _MOST_DUMMIES):
         return {}
-    formula = f"y ~ {' + '.join([*(f'column_{j}' for j in range(data.columns)), *data.categories])}{after}"
     lean = {"lean": True, "copy_data": False, "store_data": False}
-    return {"fereg": lambda: fit(formula, data.frame(), **lean, **options).coef().to_numpy()[1:]}
+    return {"fereg": lambda: fit(formula or _formula(data), data.frame(), **lean, **options).coef().to_numpy()[1:]}
 
 
 def _with_categories(data: Data, **options: Any) -> Calls:
@@ -246,3 +259,44 @@ def partial_fit(data: Data, calls: int = 100) -> Job:
         return estimator.coef_
 
     return partial(run, GradientDescentRegressor), {"SGDRegressor": partial(run, sk.SGDRegressor)}
+
+
+def _with_errors(data: Data, *formula: str, **options: Any) -> Callable[[], Any]:
+    if formula:
+        return lambda: gradfit.fit(data.table, *formula, **options).model.inference
+    return lambda: data.fit(**options).model.inference
+
+
+def logistic(data: Data) -> Job:
+    peers = {solver: sk.LogisticRegression(C=np.inf, solver=solver) for solver in ("newton-cholesky", "lbfgs")}
+    return _with_errors(data, loss="logistic"), _fitted(data, **peers) | _glum(data, family="binomial")
+
+
+def poisson(data: Data) -> Job:
+    peers = {solver: sk.PoissonRegressor(alpha=0, solver=solver) for solver in ("newton-cholesky", "lbfgs")}
+    others = _glum(data, family="poisson") | _fereg(data, fit=fereg.fepois)
+    return _with_errors(data, loss="poisson"), _fitted(data, **peers) | others
+
+
+def instruments(data: Data) -> Job:
+    def by_linearmodels() -> Any:
+        y, x = _with_ones(data)
+        return IV2SLS(y, np.delete(x, [1, 2], axis=1), x[:, 1], x[:, 2]).fit(cov_type="unadjusted").std_errors
+
+    formula = f"{_formula(data, skipped=2)} | column_0 ~ column_1"
+    return _with_errors(data, formula), _fereg(data, formula) | {"linearmodels": by_linearmodels}
+
+
+def splines(data: Data) -> Job:
+    def peer() -> Any:
+        x, y = map(np.asarray, data.for_peers())
+        curve = SplineTransformer(3, knots="quantile", include_bias=False).fit_transform(x[:, :1])
+        return sk.Ridge(0, solver="cholesky").fit(np.hstack([curve, x[:, 1:]]), y)
+
+    formula = f"{_formula(data, skipped=1)} + spline(column_0, 4)"
+    return lambda: gradfit.fit(data.table, formula).coefficients, {"scikit-learn": peer}
+
+
+def fixed_effects(data: Data) -> Job:
+    formula = f"{_formula(data, categories=False)} | {' + '.join(data.categories)}"
+    return _with_errors(data, formula), _fereg(data, formula)
