@@ -18,8 +18,9 @@ from gradfit.model.coefficients import refuse_if_absorbed, withheld
 from gradfit.model.model import Model
 from gradfit.model.predict import on_its_own_scale
 from gradfit.sources import numbers
-from gradfit.terms.expressions import columns_in, evaluate, invertible
+from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.extents import Extent
+from gradfit.terms.inverse import invertible
 
 _INSIDE, _OUTSIDE, _FARTHEST = 1025, 256, 1e12  # points within the column's range, and up to so many ranges beyond
 _HALVINGS = 54

@@ -15,7 +15,7 @@ from gradfit.model.coefficients import inference_for, standardized
 from gradfit.model.model import KeptSummary, Model
 from gradfit.passes.root import rooted_without_rows
 from gradfit.passes.summary import stack_roots
-from gradfit.terms.plan import INTERCEPT, term_name
+from gradfit.terms.plan import INTERCEPT, Factor, Plan, term_name
 from gradfit.terms.restrictions import Restriction, restrictions, term_places
 
 _REDUNDANT = 1e-12
@@ -121,12 +121,14 @@ def anova_columns(model: Model) -> dict[str, Any]:
     would lose without the term.
     """
     inference, kept, root = _testable(model, "an analysis of variance")
-    terms: dict[str, list[int]] = {}
+    terms: dict[tuple[str, ...], list[int]] = {}  # the curves of a spline are one term
+    factors = []
     for term, columns in zip(model.plan.terms, term_places(model.plan), strict=True):
-        terms.setdefault(term_name(term), []).extend(columns)
+        if (names := tuple(_factor_name(factor, model.plan) for factor in term)) not in terms:
+            factors.append({term_name((factor,)) for factor in term})
+        terms.setdefault(names, []).extend(columns)
     slopes = np.append(0.0, model.line.slopes * kept.scale)
     spans = [np.array(span, dtype=np.int64) for span in terms.values()]
-    factors = list({term_name(term): {term_name((f,)) for f in term} for term in model.plan.terms}.values())
     products = [(each, span) for each, span in zip(factors, spans, strict=True) if len(each) > 1]
     unit_root, flat = _geometry(model, inference, kept)
     f, squares = np.full((2, len(terms)), np.nan)
@@ -143,7 +145,12 @@ def anova_columns(model: Model) -> dict[str, Any]:
         if inference.residual_sd is not None:
             squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], len(added))
     p = np.array([f_tail(value, count, inference.test_df) for value, count in zip(f, df.tolist(), strict=True)])
-    return {"term": list(terms), "sum_squares": squares * df, "df": df, "f": f, "p": p}
+    return {"term": list(map(":".join, terms)), "sum_squares": squares * df, "df": df, "f": f, "p": p}
+
+
+def _factor_name(factor: Factor, plan: Plan) -> str:
+    """A category keeps its `C()` if the column is used as a number too."""
+    return f"C({factor.of})" if factor.categorical and factor.of in plan.numbers else term_name((factor,))
 
 
 def _geometry(model: Model, inference: Inference, kept: KeptSummary) -> tuple[Floats, Floats]:

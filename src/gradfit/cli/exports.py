@@ -14,7 +14,8 @@ from gradfit.cli.parameters import REPEATABLE, examples, json_flag, show
 from gradfit.errors import InputError
 from gradfit.messages import listed, plain, quoted, unused_name
 from gradfit.options import read_value, values
-from gradfit.terms.expressions import columns_in, invertible, name_of
+from gradfit.terms.expressions import columns_in, name_of
+from gradfit.terms.inverse import invertible
 from gradfit.views.equation import FORMATS, equation
 from gradfit.views.tabular import Tabular
 

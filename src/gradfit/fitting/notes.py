@@ -13,7 +13,8 @@ from gradfit.inference.figures import Quality
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.solvers.automatic import no_optimum
-from gradfit.terms.expressions import Call, columns_in, invertible, name_of
+from gradfit.terms.expressions import Call, columns_in, name_of
+from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import Plan
 
 _MANY_LEVELS = 300
@@ -186,7 +187,7 @@ def _target(plan: Plan) -> str:
 
 def _way_back(plan: Plan) -> str:
     if not invertible(plan.target):
-        return "So are the predictions, since it is not a function of one column."
+        return "So are the predictions, since it cannot be turned back into one column."
     column = columns_in(plan.target)[0]
     inverses = {"log": "exp(ŷ)", "log1p": "exp(ŷ) − 1", "log10": "10^ŷ", "log2": "2^ŷ", "sqrt": "ŷ²", "exp": "log(ŷ)"}
     how = next((text for name, text in inverses.items() if plan.target == Call(name, (column,))), "its inverse at ŷ")

@@ -104,6 +104,8 @@ def _options_of(saved: Criterion) -> ObjectiveOptions:
 def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
     kept, prepared = check_updatable(model), source.prepare(job=Job(needs_summary=True))
     old, plan = kept.summary, prepared.plan
+    if plan.target != model.plan.target:
+        raise InputError("This model cannot be updated: under its even power, the new targets have the other sign.")
     if plan.missing == "fill" and prepared.observed.keys() != kept.observed.keys():
         raise InputError("This model fills gaps, so its new rows must be a table, not an array.")
     if plan != model.plan and plan.width <= SUMMARY_WIDTH:

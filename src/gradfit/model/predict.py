@@ -11,7 +11,8 @@ from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.records import replace
-from gradfit.terms.expressions import invert, invertible, name_of
+from gradfit.terms.expressions import name_of
+from gradfit.terms.inverse import invert, invert_band, invertible
 from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 
@@ -96,7 +97,8 @@ def predictions(
     if not model.quality.exact and inference.kind != "classical":
         errors[errors == 0] = np.nan
     reach = critical_value(inference, confidence or inference.confidence) * errors
-    ends = expected(model, np.column_stack([values - reach, values + reach]))
-    falling = ends[:, 0] > ends[:, 1]
-    ends[falling] = ends[falling, ::-1]
-    return np.column_stack([expected(model, values), ends])
+    band = model.objective.loss_function.mean(np.column_stack([values, values - reach, values + reach]))
+    if invertible(model.plan.target):
+        band = invert_band(model.plan.target, band)
+    band[:, 1:].sort()
+    return band

@@ -34,7 +34,8 @@ from gradfit.sources.targets import outcomes, with_outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Views, typed, weights_expression
 from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, offset_of
-from gradfit.terms.expressions import Expression, columns_in, invertible
+from gradfit.terms.expressions import Expression, columns_in
+from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import OFFSET
 
 if TYPE_CHECKING:
@@ -172,7 +173,7 @@ class Predictor:
             sound = np.isfinite(x[blank] @ np.zeros(x.shape[1])) | (not model.plan.plain)
             whys = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
             remarks.add(blank, first, whys.tolist())
-            out[rows] = np.where(np.isfinite(values), values, np.nan)
+            out[rows] = np.where(blank[:, None], np.nan, values)
         if far is not None:
             far[[row - first for row in remarks.problems]] = False
             remarks.far_rows = int(far.any(axis=1).sum())

@@ -23,7 +23,8 @@ from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Call, columns_in, invertible, name_of
+from gradfit.terms.expressions import Call, columns_in, name_of
+from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import Plan
 
 

@@ -17,7 +17,7 @@ from gradfit.passes.block import LARGE_CELLS, joined
 from gradfit.passes.sample import Sample, kept_whole
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
-from gradfit.routes import PLAIN, Job, Shape, choose_route
+from gradfit.routes import Job, Shape, choose_route
 from gradfit.sources import numbers
 from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
@@ -25,7 +25,7 @@ from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.pairing import name_of
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
-from gradfit.sources.splits import ONE_FOLD, Folds, Select
+from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
@@ -62,13 +62,7 @@ class ArraySource(Source):
     def check_finite(self) -> None:
         self.selected(self.plan, ()).map(partial(check_cells, plan=self.plan)).fold(lambda first, _: first)
 
-    def prepare(
-        self,
-        select: Select = (),
-        folds: Folds = ONE_FOLD,
-        repeatedly: bool = False,
-        job: Job = PLAIN,
-    ) -> Prepared:
+    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared:
         if self.plan.keys and self.keys is None and isinstance(self.data, Columns):
             usable = Encoder(self.plan, self.weights).usable(self.data)
             if len(usable):
@@ -76,7 +70,7 @@ class ArraySource(Source):
                 in_use = usable if keys.in_use is None else _without_keys(usable, self.plan).where(keys.uses(usable))
                 notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
                 source = replace(self, data=in_use, rows=len(in_use), notes=(), keys=keys)
-                prepared = source.prepare(select, folds, True, job)
+                prepared = source._prepare(select, folds, True, job)
                 return replace(prepared, rows_read=self.rows, notes=[*notes, *self.notes, *keys.notes], keys=keys)
         plan, data, matrix, whole = self.plan, self.data, self.matrix, None
         sparse = is_sparse(matrix)

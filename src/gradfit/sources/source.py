@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Matrix
+from gradfit.arrays import Floats, Matrix
 from gradfit.messages import Note
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, measure
@@ -22,8 +23,10 @@ from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import entries_per_row
+from gradfit.terms.expressions import Expression, evaluate
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
+from gradfit.terms.inverse import even_base, with_sign
 from gradfit.terms.plan import Plan
 
 HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
@@ -85,6 +88,12 @@ def in_memory(whole: Block, threads: int) -> LocalStream[Block]:
     return LocalStream(items=whole.split(), threads=threads)
 
 
+def _range_of(expression: Expression, columns: Columns) -> Floats:
+    """The lowest value, and minus the highest."""
+    values = evaluate(expression, columns)
+    return np.array([values.min(initial=np.inf), -values.max(initial=-np.inf)])
+
+
 class Source(ABC):
     paths: tuple[Path, ...] = ()
     local = True  # the rows are in, or pass through, this process
@@ -97,7 +106,6 @@ class Source(ABC):
     def count(self) -> int:
         """The number of rows. From then on, their positions are exact."""
 
-    @abstractmethod
     def prepare(
         self,
         select: Select = (),
@@ -109,6 +117,16 @@ class Source(ABC):
 
         `repeatedly`: many passes will follow. The `job` helps to choose between a summary and moments alone.
         """
+        prepared = self._prepare(select, folds, repeatedly, job)
+        plan = prepared.plan
+        if prepared.summaries is None or (base := even_base(plan.target)) is None:
+            return prepared
+        usable = self.selected(plan, select).map(Encoder(plan, self.weights).usable)
+        values = usable.map(partial(_range_of, base)).reduce(np.minimum)
+        return replace(prepared, plan=replace(plan, target=with_sign(plan.target, base, values[0], -values[1])))
+
+    @abstractmethod
+    def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared: ...
 
     @abstractmethod
     def spans(self, most: int) -> Stream[Columns]:

@@ -16,7 +16,7 @@ from gradfit.options.conflicts import refuse
 from gradfit.passes.block import LARGE_CELLS, joined
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
-from gradfit.routes import PLAIN, Job, Shape, choose_route
+from gradfit.routes import Job, Shape, choose_route
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
@@ -24,7 +24,7 @@ from gradfit.sources.keys import Keys
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
-from gradfit.sources.splits import ONE_FOLD, Folds, Select, select_rows
+from gradfit.sources.splits import Folds, Select, select_rows
 from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
 from gradfit.sources.timeline import check_order, read_timeline
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
@@ -161,16 +161,10 @@ class TableSource(Source):
         compiled = bool(self.compiled) if self.paths and one_pass else self.compiled
         return Encoder(plan, self.weights, self._request.clusters, compiled)
 
-    def prepare(
-        self,
-        select: Select = (),
-        folds: Folds = ONE_FOLD,
-        repeatedly: bool = False,
-        job: Job = PLAIN,
-    ) -> Prepared:
-        return self._rereading(lambda: self._prepare(select, folds, repeatedly, job))
-
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared:
+        return self._rereading(lambda: self._survey(select, folds, repeatedly, job))
+
+    def _survey(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared:
         request, small, spans = self._request, self._scan.small, self.selected(None, select)
         planner = Planner(request, self._types, self._observed, spans)
         head, summaries = spans.head(), None
@@ -185,7 +179,7 @@ class TableSource(Source):
         if not self._planned and (label := planner.row_label(plan, tally, head, spans)) is not None:
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
-            return self._prepare(select, folds, repeatedly, job)
+            return self._survey(select, folds, repeatedly, job)
         keys, used = None, tally
         if plan.keys and request.trained is None:
             assert isinstance(spans, LocalStream)

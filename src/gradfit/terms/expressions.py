@@ -1,7 +1,7 @@
 """Arithmetic on columns, as data: a column's name, a number, or one of a fixed list of functions. No code is run."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from gradfit import limits, tables
-from gradfit.arrays import Floats
 from gradfit.terms import bases, calendar
 
 
@@ -75,17 +74,6 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     **{sign: _comparison(test) for sign, test in COMPARISONS.items()},
     **{"&": _and, "|": lambda left, right: _not(_and(_not(left), _not(right)))},
 }
-_INVERSES: dict[str, Callable[[Expression], Expression]] = {
-    "log": lambda value: Call("exp", (value,)),
-    "log10": lambda value: Call("^", (10.0, value)),
-    "log2": lambda value: Call("^", (2.0, value)),
-    "log1p": lambda value: Call("expm1", (value,)),
-    "sqrt": lambda value: Call("*", (Call(">", (value, 0.0)), Call("^", (value, 2.0)))),
-    "exp": lambda value: Call("log", (value,)),
-    "expm1": lambda value: Call("log1p", (value,)),
-    "-": lambda value: Call("-", (value,)),
-}
-_ARITHMETIC = ("+", "*", "/", "^")
 _PRECEDENCE = {"|": 1, "&": 2, "!": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "*": 6, "/": 6, "%": 6, "-": 7, "^": 8}
 
 
@@ -200,47 +188,6 @@ def in_single_precision(value: float) -> float | None:
     """What a float32 cell holds for this number, if that has so many digits that no one would mean it for itself."""
     single = np.float32(value)
     return float(single) if float(str(single)) == value and float(f"{float(single):.11g}") != float(single) else None
-
-
-def invertible(expression: Expression) -> bool:
-    """Whether one column appears in it, once, and every function on the way to it can be undone."""
-    if not isinstance(expression, Call):
-        return isinstance(expression, str)
-    variable = [argument for argument in expression.arguments if columns_in(argument)]
-    return expression.function in (*_INVERSES, *_ARITHMETIC) and len(variable) == 1 and invertible(variable[0])
-
-
-def undoing(expression: Expression, value: Expression) -> Iterator[Expression]:
-    """The steps from an invertible expression to its column. In each, `value` stands for what the one before gave."""
-    while isinstance(expression, Call):
-        place = next(place for place, argument in enumerate(expression.arguments) if columns_in(argument))
-        yield _undone(expression, place, value)
-        expression = expression.arguments[place]
-
-
-def _undone(expression: Call, place: int, value: Expression) -> Expression:
-    """The argument at `place`, in terms of the expression's value."""
-    function, arguments = expression.function, expression.arguments
-    if function in FUNCTIONS:
-        return _INVERSES[function](value)
-    rest = float(evaluate(Call(function, arguments[:place] + arguments[place + 1 :]), {}))
-    if function == "^" and place == 0:
-        power = Call("/", (1.0, rest))
-        sign = Call("+", (Call(">", (value, 0.0)), Call("-", (Call("<", (value, 0.0)),))))
-        odd_root = Call("*", (sign, Call("^", (Call("abs", (value,)), power))))
-        return odd_root if rest % 2 == 1 else Call("^", (value, power))
-    if function == "^":
-        return Call("/", (Call("log", (value,)), Call("log", (rest,))))
-    if function == "/":
-        return Call("*", (value, rest)) if place == 0 else Call("/", (rest, value))
-    return Call("+", (value, -rest)) if function == "+" else Call("/", (value, rest))
-
-
-def invert(expression: Expression, values: Floats) -> Floats:
-    """The column's values at which an invertible expression has these values."""
-    for step in undoing(expression, "value"):
-        values = evaluate(step, {"value": values})
-    return values
 
 
 def curve_name(expression: Expression) -> str:

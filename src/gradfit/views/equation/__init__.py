@@ -11,7 +11,8 @@ from gradfit.model.model import Model
 from gradfit.model.unseen import averaging_model
 from gradfit.options import read_value, values
 from gradfit.records import replace
-from gradfit.terms.expressions import Call, invertible, name_of
+from gradfit.terms.expressions import Call, name_of
+from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import OFFSET, Factor
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
 from gradfit.views.equation.writer import Writer, signed_sum, unread_columns

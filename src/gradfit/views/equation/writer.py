@@ -27,11 +27,10 @@ from gradfit.terms.expressions import (
     curve_of,
     evaluate,
     in_single_precision,
-    invertible,
     is_long_integer,
     label_in,
-    undoing,
 )
+from gradfit.terms.inverse import invertible, undoing
 from gradfit.terms.levels import calendar_levels
 from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Factor, Plan
 from gradfit.views.equation.languages import Language

@@ -13,7 +13,8 @@ from gradfit.model.predict import fitted
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import design_matrix
-from gradfit.terms.expressions import columns_in, invert, invertible
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.inverse import invert, invertible
 from gradfit.terms.matrix import dense
 from gradfit.terms.restrictions import term_places
 from gradfit.views.plots.canvas import BLUE, COLOURS, finish, named_intervals, scatter
