@@ -1,5 +1,6 @@
 """A spline's knots: exact quantiles of the training rows, which need not fit in memory."""
 
+import math
 from functools import partial
 from itertools import pairwise
 
@@ -52,6 +53,13 @@ def _merged(first: list[Window], second: list[Window]) -> list[Window]:
     return [(a[0] + b[0], np.concatenate([a[1], b[1]])) for a, b in zip(first, second, strict=True)]
 
 
+def _between(ordered: Floats, rank: float) -> float:
+    """The value of a rank that need not be whole. Beyond the ends, it is theirs."""
+    whole = math.floor(rank)
+    before, after = ordered.take([whole, whole + 1], mode="clip")
+    return float(before + (after - before) * (rank - whole))
+
+
 def quantiles(values: Stream[Floats], parts: int) -> list[float]:
     """The least value, those that cut them into equal parts, and the largest. Empty if there are no values.
 
@@ -62,14 +70,14 @@ def quantiles(values: Stream[Floats], parts: int) -> list[float]:
         return []
     known, ranks = np.sort(sketch.values), np.arange(1, parts) * (sketch.count - 1) / parts
     if not sketch.slack:
-        return [known[0], *np.interp(ranks, np.arange(len(known)), known), sketch.largest]
+        return [known[0], *(_between(known, rank) for rank in ranks), sketch.largest]
     padded, reach = np.append(known, sketch.largest), np.array([-1, 1]) * (sketch.slack + 2 * sketch.step)
     ends = [padded.take((int(rank) + reach) // sketch.step, mode="clip") for rank in ranks]
     found = []
     for rank, (low, high), (below, inside) in zip(
         ranks, ends, values.map(partial(_windows, ends=ends)).reduce(_merged), strict=True
     ):
-        found.append(np.interp(rank, np.arange(below - 1, below + len(inside) + 1), [low, *np.sort(inside), high]))
+        found.append(_between(np.concatenate([[low], np.sort(inside), [high]]), rank - below + 1))
     return [known[0], *found, sketch.largest]
 
 

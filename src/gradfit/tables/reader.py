@@ -21,7 +21,7 @@ from gradfit.tables.cells.inference import (
     infer_type,
     may_be_padded_codes,
 )
-from gradfit.tables.cells.missing import evaluate, is_text, present, present_values
+from gradfit.tables.cells.missing import distinct_of, evaluate, is_text, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
     NOT_A_DATE,
@@ -38,6 +38,7 @@ from gradfit.tables.styles import Styles
 from gradfit.tables.totals import Totals
 
 _USUAL = {"number": r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$", "date": r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+Z?)?)?$"}
+_CODES = ColumnType("label", category=True)  # digits that would have passed for numbers
 _NUMPY_TYPES = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Float32, pl.Float64}
 
 
@@ -90,8 +91,11 @@ class Reader:
         if name in self.reading.numeric:
             found = self.with_numbers(name, infer_type(cells, self.reading), cells)
             return NUMBER if found.kind == "label" else replace(found, levels=(), labelled=False, category=False)
-        found = infer_type(cells, self.reading, name in self.reading.categorical or are_padded_codes(cells))
-        return replace(found, tentative=True) if found == NUMBER and may_be_padded_codes(cells) else found
+        if (found := infer_type(cells, self.reading, name in self.reading.categorical)) != NUMBER:
+            return found
+        if are_padded_codes(cells):
+            return _CODES
+        return replace(found, tentative=True) if may_be_padded_codes(cells) else found
 
     def with_numbers(self, name: str, column: ColumnType, cells: pl.Series) -> ColumnType:
         """A category's type for a use that takes it as numbers or dates. Unchanged, if its cells are neither."""
@@ -357,12 +361,8 @@ class Reader:
 
 
 def _with_distinct(chunk: Chunk, names: Sequence[str]) -> Chunk:
-    texts = {name: chunk.cells(name) for name in names if chunk.height and is_text(chunk.columns[name].dtype)}
-    distinct = {
-        name: cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else cells.unique()
-        for name, cells in texts.items()
-    }
-    return replace(chunk, distinct=distinct)
+    texts = (name for name in names if chunk.height and is_text(chunk.columns[name].dtype))
+    return replace(chunk, distinct={name: distinct_of(chunk.columns[name]) for name in texts})
 
 
 def _hundredths(values: pl.Series) -> pl.Series:

@@ -15,7 +15,6 @@ from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.inference import are_padded_codes
 from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, is_small, name_key
@@ -118,7 +117,7 @@ class Table:
             if sample is not None:
                 types |= {name: reader.infer(name, sample.cells(name)) for name in unknown}
                 for name in unknown:
-                    if types[name].kind == "label" and name not in numbers and are_padded_codes(sample.cells(name)):
+                    if types[name].category and name not in numbers:
                         advice = f"Use {option('numeric', name)} if they are numbers."
                         self._note(
                             Note("codes", f"Read column {quoted(name)} as codes, since some start with 0. {advice}")

@@ -14,7 +14,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.records import replace
 from gradfit.tables.cells import numbers, units
-from gradfit.tables.cells.missing import is_text, present
+from gradfit.tables.cells.missing import FEW_CELLS, as_text, distinct_of, is_text, present
 from gradfit.tables.kinds import ColumnType
 from gradfit.tables.raw import Chunk, RawTable
 
@@ -173,15 +173,20 @@ def _starts_blank(chunk: Chunk, raw: RawTable) -> bool:
     return cells[-1] in (None, "") if cells.dtype == pl.String else cells[-1:].has_nulls()
 
 
+def _searched(cells: pl.Series) -> pl.Series:
+    """A long column of text is searched sooner than its distinct cells are found."""
+    return cells if cells.dtype == pl.String and len(cells) > 10 * FEW_CELLS else distinct_of(cells)
+
+
 def _mentions(chunk: Chunk) -> bool:
     """Whether a cell may be the label of a total."""
     found = chunk.mentions
     if found is None:
-        texts = [chunk.distinct.get(name, cells) for name, cells in chunk.columns.items() if is_text(cells.dtype)]
-        if not texts:
-            return False
-        text = pl.concat([cells if cells.dtype == pl.String else cells.unique().cast(pl.String) for cells in texts])
-        found = text.filter(text.str.contains(TOTAL_WORD)).unique().to_list()
+        found = []
+        for name, cells in chunk.columns.items():
+            if is_text(cells.dtype):
+                text = as_text(chunk.distinct[name] if name in chunk.distinct else _searched(cells))
+                found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > FEW_CELLS else text).to_list()
     return any(re.search(_POSSIBLE, cell.strip()) for cell in found)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.arrays import Floats
 
-_CACHED_CELLS = 2**16
+_CACHED_CELLS = 2**15
 
 
 def wave(x: Any, number: int, period: float) -> Any:
@@ -42,7 +42,13 @@ def natural_splines(x: Any, knots: tuple[float, ...]) -> Floats:
     values = np.empty((len(weights), len(flat)))
     for first in range(0, len(flat), step):
         part = flat[first : first + step]
-        t = np.clip((part - starts) / widths, 0, 1)
-        ramps = np.vstack([np.minimum(part - knots[0], 0), np.maximum(part - knots[-1], 0), t, t * t, t * t * t])
-        values[:, first : first + step] = weights @ ramps
+        ramps = np.empty((weights.shape[1], len(part)))
+        t, square, cube = np.split(ramps[2:], 3)
+        np.minimum(part - knots[0], 0, out=ramps[0])
+        np.maximum(part - knots[-1], 0, out=ramps[1])
+        np.subtract(part, starts, out=t)
+        t *= 1 / widths
+        np.multiply(t.clip(0, 1, out=t), t, out=square)
+        np.multiply(square, t, out=cube)
+        np.matmul(weights, ramps, out=values[:, first : first + step])
     return values.reshape(len(weights), *np.shape(x))

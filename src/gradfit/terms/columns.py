@@ -31,7 +31,7 @@ class Columns(Struct, frozen=True, dict=True):
     features: tuple[str, ...] = ()  # their names
     clusters: Any = None  # a key for each row
     passed_over: int = 0  # rows near these that `where` left out
-    labels: Mapping[str, Any] = {}  # `Labels`, or an array of numbers that are their own labels
+    labels: dict[str, Any] = {}  # `Labels`, or an array of numbers that are their own labels
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -132,7 +132,8 @@ class Columns(Struct, frozen=True, dict=True):
         named = {name: column[chosen] for name, column in self.named.items()}
         matrix = None if self.matrix is None else rows_of(self.matrix, chosen)
         clusters = None if self.clusters is None else self.clusters[chosen]
-        labels = {name: column[chosen] for name, column in self.labels.items()}
+        coded = {name: view for name, view in self.worked_out.items() if isinstance(view, Labels)}
+        labels = {name: column[chosen] for name, column in (self.labels | coded).items()}
         return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from gradfit import tables
 from gradfit.arrays import Indexes
 from gradfit.messages import Note
 from gradfit.tables import Labels
+from gradfit.tables.cells.codes import GAP
 from gradfit.terms import calendar
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, evaluate
@@ -20,14 +20,17 @@ UNSEEN = -1
 
 def category_labels(columns: Columns, of: Expression) -> Labels:
     """Of a column, or of an expression such as month(day), unless `columns` has labels in its place."""
-    if isinstance(of, str) or str(of) in columns.labels:
-        return columns.labels_of(str(of))
-    if of not in columns.worked_out:
+    name = str(of)
+    if not isinstance(of, str) and name not in columns.labels and name not in columns.worked_out:
         values = evaluate(of, columns)
-        labels = Labels.of(np.where(np.isfinite(values), values, np.nan))
-        names = calendar_levels(of)
-        columns.worked_out[of] = labels.renamed([names[int(own)] for own in labels.texts]) if names else labels
-    return cast(Labels, columns.worked_out[of])
+        if names := calendar_levels(of):
+            import polars as pl
+
+            labels = Labels(np.fmax(values - min(names), GAP).astype(np.int64), pl.Series(list(names.values())))
+        else:
+            labels = Labels.of(np.where(np.isfinite(values), values, np.nan))
+        columns.worked_out[name] = labels
+    return columns.labels_of(name)
 
 
 def calendar_levels(of: Expression) -> dict[int, str]:
@@ -68,7 +71,7 @@ def level_codes(plan: Plan, name: str, columns: Columns) -> Indexes:
     codes = list(map(code, labels.texts))
     if labels.gaps is None and codes == list(range(len(codes))):
         return labels.codes
-    return np.asarray(labels.mapped(codes, code(MISSING_LEVEL)))
+    return np.asarray(labels.mapped(codes, known.get(MISSING_LEVEL, UNSEEN)))
 
 
 def words_among(ids: Labels) -> Counter[str]:

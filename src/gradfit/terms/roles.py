@@ -45,23 +45,24 @@ class Census(Struct, frozen=True):
     def of(cls, columns: Columns, name: str) -> "Census":
         import polars as pl
 
-        if labels := not columns.is_numeric(name):
-            own = columns.labels_of(name)
-            distinct, counts = own.series.filter(own.counts > 0), own.counts[own.counts > 0]
-        else:
-            counts, values = factorized(columns[name][~np.isnan(columns[name])])[1:]
-            distinct = pl.Series(values)
-        hashes = distinct.hash().to_numpy()
+        if not columns.is_numeric(name):
+            labels = columns.labels_of(name)
+            occurs = labels.counts > 0
+            return cls._lowest(labels.series.hash().to_numpy()[occurs], labels.counts[occurs], False, True, False)
+        _, counts, values = factorized(columns[name][~np.isnan(columns[name])])
+        whole, rounded = not (values % 1).any(), bool((np.abs(values) >= 2.0**53).any())
+        return cls._lowest(pl.Series(values).hash().to_numpy(), counts, whole, False, rounded)
+
+    @classmethod
+    def _lowest(cls, hashes: Any, counts: Indexes, *traits: bool) -> "Census":
         lowest = hashes.argsort()[:_MOST_HASHES]
-        whole = not labels and bool((distinct == distinct.floor()).all())
-        rounded = not labels and bool((distinct.abs() >= 2.0**53).any())
-        return cls(hashes[lowest], counts[lowest], whole, labels, rounded)
+        return cls(hashes[lowest], counts[lowest], *traits)
 
     def merge(self, other: "Census") -> "Census":
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
         whole, rounded = self.whole_numbers and other.whole_numbers, self.rounded or other.rounded
-        return Census(hashes[:_MOST_HASHES], counts[:_MOST_HASHES], whole, self.labels, rounded)
+        return Census._lowest(hashes, counts, whole, self.labels, rounded)
 
 
 @lru_cache(maxsize=4096)

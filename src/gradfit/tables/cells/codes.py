@@ -25,17 +25,16 @@ class Labels(Struct, frozen=True, dict=True):
             return cls._of_numbers(cells)
         import polars as pl
 
-        from gradfit.tables.cells.missing import as_text, without_nulls
+        from gradfit.tables.cells.missing import as_text, distinct_of
 
         cells = cells if isinstance(cells, pl.Series) else pl.Series(cells)
+        distinct = distinct_of(cells) if distinct is None else distinct
         if isinstance(cells.dtype, pl.Enum):
-            distinct, codes = cells.dtype.categories, cells.to_physical()
+            codes = cells.to_physical()
+        elif cells.dtype in (pl.String, pl.Categorical, pl.Null):
+            codes = cells.cast(pl.Enum(as_text(distinct))).to_physical()
         else:
-            distinct = without_nulls(cells.unique() if distinct is None else distinct)
-            if cells.dtype in (pl.String, pl.Categorical, pl.Null):
-                codes = cells.cast(pl.Enum(as_text(distinct))).to_physical()
-            else:
-                codes = cells.replace_strict(distinct, np.arange(len(distinct)), default=None, return_dtype=pl.Int64)
+            codes = cells.replace_strict(distinct, np.arange(len(distinct)), default=None, return_dtype=pl.Int64)
         codes = codes.cast(pl.Int64).fill_null(GAP) if codes.has_nulls() else codes
         return cls(codes.to_numpy().astype(np.int64, copy=False), as_text(distinct))
 

@@ -10,8 +10,10 @@ from msgspec import Struct
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
+    FEW_CELLS,
     GAP_MARKS,
     MISSING_AMONG_VALUES,
+    distinct_of,
     evaluate,
     present,
     present_values,
@@ -24,6 +26,7 @@ _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers
 _TRUTH = {"true", "false"}
 _DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)++")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
+_WORD = re.compile(rf"(?!true$|false$|inf|.*{dates.MONTH}.*[0-9])[a-z](?:[\w -]*\w)?")
 # Labels such as A1 and B2 are none of these, and are spared the weighing of one kind against another.
 _MAY_BE_VALUE = (
     pl.first().str.contains(f"^(?:{numbers.SHAPE}|{dates.SHAPE}|{dates.MONTH_SHAPE}|[0-9]+:[0-9.]+)$")
@@ -54,7 +57,9 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    distinct = cells.unique() if dtype == pl.String else None
+    distinct = distinct_of(cells) if dtype == pl.String else None
+    if distinct is not None and not (reading.na or reading.date_format or categorical) and _are_words(distinct):
+        return ColumnType("label", tentative=len(cells) - cells.null_count() >= 100 and len(distinct) <= 2)
     # Most labels repeat, and are tidy as they are.
     tidy = distinct is not None and present(distinct, reading.na, not_na=reading.not_na).equals(distinct)
     text = without_nulls(cells if as_is or tidy else present(cells, reading.na, not_na=reading.not_na))
@@ -73,7 +78,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=None if dtype.is_numeric() else CLOCK)
-    distinct = without_nulls(distinct) if tidy and distinct is not None else text.unique()
+    distinct = distinct if tidy and distinct is not None else text.unique()
     if distinct.str.contains("[0-9]").any() and evaluate(distinct, _MAY_BE_VALUE).any():
         written = present_values(text).drop_nulls()
         if dates.are_minutes(written):
@@ -86,6 +91,13 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
     return ColumnType("label", tentative=len(text) >= 100 and len(distinct) <= 2)
+
+
+def _are_words(distinct: pl.Series) -> bool:
+    """Whether these are a few labels that could be nothing else. Most categories are, and need no more study."""
+    return 0 < len(distinct) <= FEW_CELLS and all(
+        _WORD.fullmatch(word) and word not in MISSING_AMONG_VALUES for word in map(str.lower, distinct.to_list())
+    )
 
 
 def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:

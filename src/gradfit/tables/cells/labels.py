@@ -13,13 +13,13 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
 from gradfit.tables.cells.codes import Labels
-from gradfit.tables.cells.missing import MISSING, evaluate, present
+from gradfit.tables.cells.missing import MISSING, any_contains, evaluate, present
 
 # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
 _NORMAL = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
 _SPELLED = pl.when(_NORMAL.str.contains("^(?i:true|false)$")).then(_NORMAL.str.to_lowercase()).otherwise(_NORMAL)
 # Most labels have nothing that trimming or those rules could change, and are spared them.
-_UNTIDY = r"[^ -~]|^ | $|[.,]0+$|^(?i-u:true|false)$"
+_UNTIDY = r"[^ -~]|^ | $|[.,]0+$|^(?i:true|false)$"
 
 
 def respelled(labels: Labels, na: Sequence[str], declared: Sequence[str] = ()) -> Labels:
@@ -28,7 +28,7 @@ def respelled(labels: Labels, na: Sequence[str], declared: Sequence[str] = ()) -
     A `declared` label stays as it is written, and is missing only if the user says so.
     """
     written = labels.series
-    if not na and not written.str.contains(_UNTIDY).any() and set(MISSING).isdisjoint(labels.texts):
+    if not na and not any_contains(written, _UNTIDY) and set(MISSING).isdisjoint(labels.texts):
         return labels
     names = _spelled(present(written, na, not_na=set(declared)))
     if declared:
@@ -50,7 +50,7 @@ def _spelled(text: pl.Series) -> pl.Series:
 @lru_cache(maxsize=4)  # every batch of a column asks
 def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     """Spelled like any other labels, unless that would make two of them one."""
-    if not dtype.categories.str.contains(_UNTIDY).any():
+    if not any_contains(dtype.categories, _UNTIDY):
         return tuple(dtype.categories.to_list())
     spelled = _spelled(present(dtype.categories, not_na=MISSING))
     return tuple(spelled if spelled.is_unique().all() else dtype.categories)

@@ -1,5 +1,6 @@
 """Padding, and the cells that mean "missing"."""
 
+import re
 from collections.abc import Container, Sequence
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ GAP_MARKS = (
 )
 # Among labels, Na is sodium and Nan is a name. Among numbers and dates they can only be gaps.
 MISSING_AMONG_VALUES = frozenset(word.lower() for word in MISSING + GAP_MARKS)
+FEW_CELLS = 200  # Python searches so many in less time than Polars takes to start
 _TEXT = pl.String, pl.Categorical, pl.Enum
 _OPAQUE = pl.Binary, pl.Object, pl.BaseExtension
 _TRIMMED = pl.first().str.strip_chars(PADDING)
@@ -58,6 +60,18 @@ def present_values(cells: pl.Series, na: Sequence[str] = ()) -> pl.Series:
     missing = _TRIMMED.is_in([word.strip(PADDING) for word in ("", *na)])
     missing |= _TRIMMED.str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
     return evaluate(as_text(cells), pl.when(~missing).then(_TRIMMED))
+
+
+def distinct_of(cells: pl.Series) -> pl.Series:
+    """Without nulls. Of an Enum, all its levels, whether or not they occur."""
+    return cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else without_nulls(cells.unique())
+
+
+def any_contains(text: pl.Series, pattern: str) -> bool:
+    """The pattern must mean the same to Python and to Polars."""
+    if len(text) > FEW_CELLS:
+        return bool(text.str.contains(pattern).any())
+    return any(map(re.compile(pattern).search, without_nulls(text).to_list()))
 
 
 def without_nulls(cells: pl.Series) -> pl.Series:

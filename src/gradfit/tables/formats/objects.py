@@ -126,7 +126,7 @@ def _from_arrow(values: Any, declared: bool = False) -> pl.Series:
 
 def category(levels: pl.Series, codes: pl.Series) -> pl.Series:
     levels = as_text(levels)
-    return levels.cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True))).gather(codes)
+    return levels.cast(pl.Enum([level for level in dict.fromkeys(levels.to_list()) if level is not None])).gather(codes)
 
 
 def _from_pandas(values: Any) -> pl.Series:
@@ -134,7 +134,9 @@ def _from_pandas(values: Any) -> pl.Series:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(values.to_numpy())
     if dtype.name == "category":
-        codes = pl.Series(np.asarray(values.array.codes, dtype=np.int64)).replace(-1, None)
+        stored = values.array.codes
+        codes = pl.Series(stored.astype(np.uint32))
+        codes = codes.scatter(np.flatnonzero(stored < 0), None) if stored.min(initial=0) < 0 else codes
         return category(_from_pandas(dtype.categories), codes)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(values.array.__arrow_array__())
