@@ -283,7 +283,7 @@ def test_what_cannot_combine_with_it_is_refused_by_name(options):
         (lambda result: result.predict(TABLE[["a", "b"]]), "needs the columns 'worker'"),
         (lambda _: gradfit.explain(TABLE, formula=FORMULA), "only to fit"),
         (lambda _: gradfit.fit(TABLE, FORMULA, absorb="state"), "Use one of them"),
-        (lambda _: gradfit.fit(TABLE, "y ~ a | firm | b ~ w"), "Instruments"),
+        (lambda _: gradfit.fit(TABLE, "y ~ a | firm | year"), "come the fixed effects"),
         (lambda _: gradfit.fit(TABLE, "y ~ a | firm[b]"), "columns and their combinations"),
         (lambda _: gradfit.fit(TABLE, "y ~ a |"), "columns and their combinations"),
         (lambda _: gradfit.fit(TABLE, "y ~ a | frim"), "Did you mean 'firm'"),

@@ -142,7 +142,7 @@ def anova_columns(model: Model) -> dict[str, Any]:
             continue
         contrasts = np.vstack([wider, added])
         f[index] = wald(contrasts @ slopes[places], contrasts @ root[places], len(added))
-        if inference.residual_sd is not None:
+        if inference.residual_sd is not None and model.instruments is None:
             squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], len(added))
     p = np.array([f_tail(value, count, inference.test_df) for value, count in zip(f, df.tolist(), strict=True)])
     return {"term": list(map(":".join, terms)), "sum_squares": squares * df, "df": df, "f": f, "p": p}

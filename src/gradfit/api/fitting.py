@@ -66,6 +66,10 @@ def fit_source(source: Source, options: Options, for_report: bool = False) -> Re
         from gradfit.fitting.absorbing import fit_absorbed
 
         model, workings, failure = fit_absorbed(source, options)
+    elif options.instrumented:
+        from gradfit.fitting.instruments import fit_instrumented
+
+        model, workings, failure = fit_instrumented(source, options)
     else:
         model, workings, failure = fit_model(source, options, for_report)
     result = Result(model, workings, options.evaluation.keep_summary)

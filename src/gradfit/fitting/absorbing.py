@@ -9,6 +9,7 @@ from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Absorbing, Account, Fit
+from gradfit.fitting.instruments import instrumented
 from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import share_explained
 from gradfit.messages import option, quoted
@@ -18,15 +19,17 @@ from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key
 from gradfit.passes.moments import Moments
-from gradfit.passes.roles import TARGET, TERMS
+from gradfit.passes.roles import TARGET
 from gradfit.passes.sample import uniform
 from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.routes import SPARSE_SUMMARY_WIDTH
 from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
 from gradfit.solvers.inputs import checked_summary, precedence_for
+from gradfit.solvers.two_stage import Stage, TwoStages
 from gradfit.sources.levels import Levels
 from gradfit.sources.source import Prepared, Source
+from gradfit.terms.plan import Plan
 
 
 def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
@@ -38,8 +41,12 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     keys, levels = zip(*map(rows.levels, plan.absorbed), strict=True)
     with blas_threads(1):  # the threads take a column each
         descent = AbsorbedDescent(block, keys, rows.threads, in_place=rows.in_use is not None)
-        found = descent.solve(options.descent, precedence_for(plan))
-        absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons)
+        found = descent.solve(options.descent, _precedence(plan))
+        within_squares = found.problem.total_squares
+        stages = TwoStages(found.problem, plan, options.descent.cost) if plan.stage_terms else None
+        if stages is not None:
+            found = _of_second_stage(found, stages.second)
+        absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons, within_squares)
     absorbing = Absorbing(
         absorbed,
         moments.weight * float(moments.spread[TARGET]) ** 2,
@@ -48,12 +55,28 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     )
     account = Account.of(source, prepared)
     fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
-    model = assess(fit)
-    if (
-        model.kept is not None and found.with_aliases
-    ):  # tests compare models, in which an alias may stand for its parents
+    model = assess(fit if stages is None else instrumented(fit, stages, within_squares))
+    if model.kept and found.with_aliases:  # tests compare models, in which an alias may stand for its parents
         model = replace(model, kept=replace(model.kept, summary=found.with_aliases))
     return model, Workings(found.run, inputs=source.paths), found.run.failure
+
+
+def _precedence(plan: Plan) -> Indexes | None:
+    """Endogenous terms are left aside: an instrument that equals one is perfect, and no alias."""
+    if not plan.stage_terms:
+        return precedence_for(plan)
+    exogenous, _, instruments = plan.stages
+    return np.append(plan.precedence[plan.precedence < len(exogenous)], instruments)
+
+
+def _of_second_stage(found: Slopes, second: Stage) -> Slopes:
+    """The fit on all the columns, instruments too, has shown whether they are demeaned well enough."""
+    run = second.run
+    if found.run.failure is not None:
+        run = replace(run, certificate=found.run.certificate, failure=found.run.failure)
+    return Slopes(
+        second.problem, run, found.scaling, [alias for alias in found.aliases if alias.index < second.problem.size]
+    )
 
 
 def check_width(prepared: Prepared, name: str) -> None:
@@ -78,8 +101,9 @@ def _absorbed(
     levels: tuple[Levels, ...],
     moments: Moments,
     dropped: int,
+    within_squares: float,
 ) -> Absorbed:
-    values = descent.effects_of(np.append(-found.run.line.slopes, 1.0))
+    values = descent.effects_of(-found.run.line.slopes, target=1.0)
     mixture = _left_out_mixture(found, moments)
     null = descent.null_effects()
     components = {pair: descent.components(*pair) for pair in combinations(range(len(keys)), 2)}
@@ -90,7 +114,7 @@ def _absorbed(
     null = null if null and max(np.abs(own).max() for own in null) > SLACK / len(keys) else None
     if mixture is not None or null:
         mixture = np.zeros(len(found.run.line.slopes)) if mixture is None else mixture
-        shares = descent.effects_of(np.append(mixture, 0.0))
+        shares = descent.effects_of(mixture, target=0.0)
         shares = list(map(np.add, shares, null)) if null else shares
     means = [float(key.counts @ own) / len(key.codes) for key, own in zip(keys, values, strict=True)]
     apart = tuple(
@@ -100,7 +124,7 @@ def _absorbed(
     )
     rows = [key.counts.astype(float) if apart else None for key in keys]
     effects = tuple(map(FixedEffects, levels, values, means, shares, rows))
-    within_r_squared = share_explained(found.run.squares, found.problem.total_squares)
+    within_r_squared = share_explained(found.run.squares, within_squares)
     steps = max(column.steps for column in descent.columns)
     preconditioner = descent.demeaning.preconditioner.name if descent.demeaning.elimination.firms else None
     return Absorbed(effects, apart, descent.rank, dropped, within_r_squared, steps, preconditioner, mixture)
@@ -115,12 +139,12 @@ def _move_to_first(first: Floats, later: Floats, components: tuple[Indexes, ...]
 
 def _left_out_mixture(found: Slopes, moments: Moments) -> Floats | None:
     """One random mixture of the relations by which terms were left out. A row that breaks any of them breaks it."""
-    scaling = found.scaling
-    if not (scaling.constant.any() or found.aliases):
+    scaling, terms = found.scaling, np.arange(len(found.run.line.slopes))
+    if not (scaling.constant[terms].any() or found.aliases):
         return None
-    spreads = np.where(moments.spread > 0, moments.spread, 1.0)[TERMS]
-    shares = 1 + uniform(np.arange(len(spreads)), 0)
-    mixture = np.where(scaling.constant, shares / spreads, 0.0)
+    spreads = np.where(moments.spread > 0, moments.spread, 1.0)[terms]
+    shares = 1 + uniform(terms, 0)
+    mixture = np.where(scaling.constant[terms], shares / spreads, 0.0)
     for alias in found.aliases:
         term, parents = alias.index - 1, alias.parents[1:] - 1
         mixture[term] += shares[term] / scaling.x_scale[term]

@@ -1,5 +1,6 @@
 """The options of a run: read and checked once, then passed around frozen."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -48,6 +49,7 @@ GROUPS: dict[str, Any] = {
 FIELDS = {field.name: field for group in GROUPS.values() for field in fields(group)}
 _GROUP_OF = {field.name: key for key, group in GROUPS.items() for field in fields(group)}
 _DEFAULTS = {key: group() for key, group in GROUPS.items()}
+_FOREIGN_INSTRUMENTS = r"(?<=[ +~])(?:\(([\w +]+?) ?= ?([^\W\d][\w +]*)\)|\[([^]~]+?) ?~ ?([^]]+)])"
 
 
 def names_in(*groups: str) -> tuple[str, ...]:
@@ -67,20 +69,34 @@ def read_value(name: str, value: Any, read: Reader) -> Any:
 
 
 def _split_formula(given: Mapping[str, Any], allowed: tuple[str, ...]) -> dict[str, Any]:
-    """What follows the bar in `y ~ x | worker + firm` is the option `absorb`."""
+    """In `y ~ x | worker + firm | d ~ z`, the middle part is the option `absorb`. The others stay in the formula."""
     formula, *rest = split_at("|", given["formula"])
+    _refuse_foreign_instruments(formula, rest)
     if not rest:
         return {}
-    if "absorb" not in allowed:
-        raise InputError("The formula has fixed effects after '|', and they apply only to fit. Leave them out.")
-    if "absorb" in given:
-        raise InputError(f"The formula has fixed effects after '|', and {option('absorb')} has more. Use one of them.")
-    if len(rest) > 1 or "~" not in formula or len(split_at("~", rest[0])) > 1:
+    first_stage = [rest.pop()] if len(split_at("~", rest[-1])) > 1 else []
+    if len(rest) > 1 or "~" not in formula or any(len(split_at("~", part)) > 1 for part in rest):
         raise InputError(
-            "A formula takes one '|', with the fixed effects after it, as in 'y ~ x | worker + firm'. "
-            "Instruments are not supported, and a condition with '|' goes inside I()."
+            "After a '|' come the fixed effects, and any instruments come last, as in 'y ~ x | worker + firm | d ~ z'. "
+            "A condition with '|' goes inside I()."
         )
-    return {"formula": formula, "absorb": (rest[0].strip(),)}
+    if "absorb" not in allowed:
+        parts = "fixed effects" if rest else "instruments"
+        raise InputError(f"The formula has {parts} after '|', and they apply only to fit. Leave them out.")
+    if rest and "absorb" in given:
+        raise InputError(f"The formula has fixed effects after '|', and {option('absorb')} has more. Use one of them.")
+    return {"formula": "|".join([formula, *first_stage])} | ({"absorb": (rest[0].strip(),)} if rest else {})
+
+
+def _refuse_foreign_instruments(formula: str, rest: list[str]) -> None:
+    """Stata's (d = z) would be read as a condition."""
+    if found := re.search(_FOREIGN_INSTRUMENTS, formula):
+        others = formula[: found.start()].rstrip(" +") + formula[found.end() :]
+        parts = re.sub(r"~\s*$", "~ 1", others), *rest, " ~ ".join(filter(None, found.groups()))
+        raise InputError(
+            f"Instruments go after a '|', as in {quoted(' | '.join(part.strip() for part in parts))}. "
+            "To test whether two columns are equal, write ==."
+        )
 
 
 @dataclass(frozen=True)
@@ -94,6 +110,11 @@ class Options:
     reading: ReadingOptions
     machines: MachineOptions
     given: frozenset[str]
+
+    @property
+    def instrumented(self) -> bool:
+        formula = self.model.formula or ""
+        return "|" in formula and len(split_at("|", formula)) > 1
 
     @property
     def needs_rows(self) -> bool:
@@ -130,7 +151,7 @@ class Options:
                 given[name] = read_value(name, value, FIELDS[name].metadata["read"])
         if not given:
             return _NONE_GIVEN
-        if "|" in given.get("formula", ""):
+        if "formula" in given:
             given |= _split_formula(given, allowed)
         changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
         if ("l1" in given or "l2" in given) and "learning_rate" in given and not given.get("standardize"):

@@ -33,6 +33,8 @@ def check_conflicts(options: Options) -> None:
         refuse(
             options, ("target", "features", "degree"), f"cannot be combined with {option('formula')}, which says it all"
         )
+    if options.instrumented:
+        _check_instruments(options)
     if options.panel.by:
         _check_by(options)
     if options.panel.absorb:
@@ -57,16 +59,30 @@ def _check_by(options: Options) -> None:
 
 
 def _check_absorb(options: Options) -> None:
-    objective, evaluation, lead = options.objective, options.evaluation, f"cannot be combined with {option('absorb')}"
-    textbook = ("learning_rate", "batch_size", "start", *["optimizer"] * (options.descent.optimizer != "auto"))
-    refuse(options, (*textbook, *_TEXTBOOK_SETTINGS, "shuffle"), f"{lead}, which needs the automatic descent")
-    penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
-    robust = ["loss"] * (not objective.loss_class.quadratic)
-    refuse(options, (*penalties, *robust, "offset"), f"{lead}, which needs plain least squares")
+    lead = f"cannot be combined with {option('absorb')}"
+    _check_plain_least_squares(options, lead)
     refuse(options, ("holdout", "folds"), f"{lead}: rows that are held out often have levels that the others lack")
     refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
     refuse(options, ["intercept"] * (not options.model.intercept), f"{lead}: the effects include an intercept")
-    unknown = f"{lead}, which does not find each row's leverage"
+
+
+def _check_instruments(options: Options) -> None:
+    lead = "cannot be combined with instruments"
+    _check_plain_least_squares(options, lead)
+    refuse(options, ("holdout", "folds"), f"{lead}, whose aim is an effect and not the best prediction")
+    refuse(options, ("by",), f"{lead}. Fit one group at a time, with {option('where')}")
+    refuse(options, ["missing"] * (options.model.missing == "fill"), f"'fill' {lead}, whose gaps no mean can stand for")
+
+
+def _check_plain_least_squares(options: Options, lead: str) -> None:
+    """Fixed effects and instruments both alter the columns before the descent."""
+    objective, evaluation = options.objective, options.evaluation
+    textbook = ("learning_rate", "batch_size", "start", *["optimizer"] * (options.descent.optimizer != "auto"))
+    refuse(options, (*textbook, *_TEXTBOOK_SETTINGS, "shuffle"), f"{lead}: the fit needs the automatic descent")
+    penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
+    robust = ["loss"] * (not objective.loss_class.quadratic)
+    refuse(options, (*penalties, *robust, "offset"), f"{lead}: the fit needs plain least squares")
+    unknown = f"{lead}: the fit does not find each row's leverage"
     refuse(options, ["diagnostics"] * evaluation.diagnostics, unknown)
     if evaluation.std_errors in ("hc2", "hc3"):
         raise InputError(f"{option('std_errors', evaluation.std_errors)} {unknown}. Use {option('std_errors', 'hc1')}.")

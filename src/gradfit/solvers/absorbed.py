@@ -99,8 +99,9 @@ class AbsorbedDescent:
             problem = self._problem(options)
         return Slopes(problem, self._run(problem, options), scaling, aliases, whole)
 
-    def effects_of(self, shares: Floats) -> list[Floats]:
-        """For each key, the effects of this mixture of the terms and the target."""
+    def effects_of(self, terms: Floats, target: float) -> list[Floats]:
+        """For each key, the effects of this mixture of the first terms and the target."""
+        shares = np.concatenate([terms, np.zeros(self._block.width - len(terms)), [target]])
         return [shares @ np.array([column.effects[place] for column in self.columns]) for place in self._places]
 
     def components(self, first: int, second: int) -> tuple[Indexes, ...]:

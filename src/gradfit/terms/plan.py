@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Indexes
-from gradfit.records import cached_property
+from gradfit.records import cached_property, replace
 from gradfit.tables import ColumnType
 from gradfit.terms.expressions import Call, Expression, columns_in, curve_name, label_tests, name_of
 
@@ -59,6 +59,7 @@ class Plan(Struct, frozen=True, dict=True):
     by: tuple[str, ...] = ()
     offset: Expression | None = None
     classes: tuple[str, ...] = ()  # if the target is two labels: those that count as 0 and as 1
+    stage_terms: tuple[int, ...] = ()  # until it is fitted with instruments: so many are exogenous, then endogenous
 
     @classmethod
     @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here
@@ -167,6 +168,21 @@ class Plan(Struct, frozen=True, dict=True):
         ]
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
         return np.argsort(np.repeat([ranks[key] for key in keys], widths), kind="stable")
+
+    @property
+    def stages(self) -> list[Indexes]:
+        """The columns of the exogenous terms, of the endogenous ones, and of the instruments."""
+        return np.split(np.arange(self.width), [self.starts[count] for count in accumulate(self.stage_terms)])
+
+    def without_instruments(self) -> "Plan":
+        plan = replace(self, terms=self.terms[: sum(self.stage_terms)], stage_terms=())
+        used = {*plan.inputs, *plan.groupings, *columns_in(plan.target)}
+        return replace(
+            plan,
+            types={name: column for name, column in self.types.items() if name in used},
+            levels={name: self.levels[name] for name in plan.groupings},
+            baselines={name: level for name, level in self.baselines.items() if name in used},
+        )
 
     def identities(self) -> Floats:
         """Rows v for which v · (1, x) = 0 whatever the data: a category's levels add up to the term without it."""

@@ -11,7 +11,7 @@ from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.conditions import Types, Views, typed
 from gradfit.terms.expressions import Call, Expression, columns_in, name_of
-from gradfit.terms.formula import Product
+from gradfit.terms.formula import Product, expand
 from gradfit.terms.levels import level_named, levels_of
 from gradfit.terms.plan import INTERCEPT, MISSING_LEVEL, Factor, Plan, Term, powers
 from gradfit.terms.request import Request
@@ -67,7 +67,9 @@ def check_baselines(request: Request, plan: Plan) -> None:
 
 def outline(request: Request, others: Sequence[str], types: Types, rule: str) -> Plan:
     """The plan in which the dot stands for `others`, but for what only the rows can tell: its levels and fills."""
-    products = request.products(others, {name for name, column in types.items() if column.is_category})
+    categories = {name for name, column in types.items() if column.is_category}
+    products = request.products(others, categories)
+    counts = tuple(len(expand(part, others, categories)[0]) for part in request.stages[:2])
     if request.degree > 1:
         check_width(len(products) * request.degree)
         products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
@@ -76,6 +78,8 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
         typed(request.target, {} if request.classes else types),
         request.reading,
     )
+    if counts:  # the model's own categories are coded as if there were no instruments
+        terms = _coded(products[: sum(counts)], request, types) + terms[sum(counts) :]
     offset = None if request.offset is None else typed(request.offset, types)
     return Plan(
         target,
@@ -101,6 +105,7 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
         by=request.by,
         offset=offset,
         classes=request.classes,
+        stage_terms=counts,
     )
 
 

@@ -1,6 +1,7 @@
 """What the user asked to be modelled, in the table's own column names."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from gradfit.options import Options, ReadingOptions
 from gradfit.options.values import split_at
 from gradfit.terms import calendar
 from gradfit.terms.conditions import Condition, Views, weights_expression
-from gradfit.terms.expressions import Call, Expression, columns_in
+from gradfit.terms.expressions import Call, Expression, columns_in, name_of
 from gradfit.terms.formula import Product, arithmetic, calls, expand, wrapped_in
 from gradfit.terms.parser import DOT, parse, resolver
 from gradfit.terms.plan import OFFSET, Plan
@@ -49,6 +50,7 @@ class Request(Struct, frozen=True):
     offset: Expression | None = None
     time: Expression | None = None
     panel: str | None = None
+    stages: tuple[Expression, ...] = ()  # the parts of `right`: exogenous terms, endogenous ones and instruments
     classes: tuple[str, ...] = ()  # those of a target that was given as labels, beside the table
     determined: tuple[frozenset[str], ...] = ()  # for each set of effects, the features that are constant in its levels
 
@@ -71,7 +73,7 @@ class Request(Struct, frozen=True):
     def products(self, others: Sequence[str], categories: Container[str] = ()) -> list[Product]:
         if self.right == DOT:
             return [(Call("C", (name,)) if name in categories else name,) for name in others]
-        return expand(self.right, others, categories)[0]
+        return [term for part in self.stages or [self.right] for term in expand(part, others, categories)[0]]
 
     def features(self, others: Sequence[str]) -> tuple[str, ...]:
         """The columns that the terms are made of, when the dot stands for `others`."""
@@ -142,8 +144,14 @@ def read_request(
         weighing = set()
     excluded |= weighing
     left: Expression
+    stages: tuple[Expression, ...] = ()
     if model.formula is not None:
-        tree, right = parse(model.formula, resolver(table))
+        own, *first_stage = split_at("|", model.formula) if options.instrumented else [model.formula]
+        tree, right = parse(own, resolver(table))
+        if first_stage:
+            stages = _checked_stages(right, *parse(first_stage[0], resolver(table)))
+            right = Call("+", stages)
+            excluded |= {name for part in stages[1:] for name in columns_in(part)}
         left = arithmetic(tree)
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
@@ -153,7 +161,8 @@ def read_request(
     wrapped = wrapped_in(right)
     excluded |= wrapped
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
-    products, intercept = expand(right, ())
+    parts = [expand(part, ()) for part in stages or [right]]
+    products, intercept = [term for terms, _ in parts for term in terms], parts[0][1]
     wrapped |= {str(f.arguments[0]) for term in products for f in term if isinstance(f, Call) and f.function == "C"}
     baseline = {name if name in wrapped else table.resolve(name): level for name, level in model.baseline}
     if intercept and not model.intercept:
@@ -175,7 +184,7 @@ def read_request(
         table.unnamed,
         bool(absorbed) or (model.intercept and intercept is not False),  # the effects include one
         model.degree,
-        model.missing or ("auto" if automatic else "drop"),
+        "drop" if stages and model.missing != "error" else model.missing or ("auto" if automatic else "drop"),
         reading.label_case,
         weights,
         clusters,
@@ -188,7 +197,23 @@ def read_request(
         offset=offset,
         time=time and (weights_expression(time, table, "time") or table.resolve(time)),
         panel=panel,
+        stages=stages,
     )
+
+
+def _checked_stages(*stages: Expression) -> tuple[Expression, ...]:
+    parts = [expand(part, ()) for part in stages]
+    if any(calls(part, ".") for part in stages[1:]) or any(not terms or one is not None for terms, one in parts[1:]):
+        raise InputError(
+            "Both sides of the last '~' must name their terms, with no dot, 0 or 1, as in 'y ~ x | d ~ z'."
+        )
+    for term, count in Counter(frozenset(term) for terms, _ in parts for term in terms).items():
+        if count > 1:
+            raise InputError(
+                f"{quoted(':'.join(sorted(map(name_of, term))))} stands in two parts of the formula. "
+                "In 'y ~ x | d ~ z', x is its own instrument, and z is an instrument for d."
+            )
+    return stages
 
 
 def _target(table: "Table", named: str | None, taken: set[str | None]) -> str:
