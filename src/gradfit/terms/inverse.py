@@ -60,6 +60,8 @@ def _undone(call: Call, place: int, value: Expression) -> Expression:
 
 def _base(value: Expression, exponent: float) -> Expression:
     power = Call("/", (1.0, exponent))
+    if exponent % 2 == 1 and exponent < 0:
+        return _base(Call("/", (1.0, value)), -exponent)
     if exponent % 2 == 1:
         sign = Call("+", (Call(">", (value, 0.0)), Call("-", (Call("<", (value, 0.0)),))))
         return Call("*", (sign, Call("^", (Call("abs", (value,)), power))))
