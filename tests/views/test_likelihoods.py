@@ -103,6 +103,7 @@ def test_the_reports_rates_descend_on_the_fits_own_loss(loss, visit, tmp_path, m
     page.fill("#step", "50")
     assert page.inner_html("#fit .scatterlayer") != before and "least squares" not in page.inner_text("main")
     assert ("Decision boundary" in page.text_content("#fit")) == (loss == "logistic")
+    assert "squared residuals" not in page.inner_text("#lesson")
 
 
 def test_rows_that_were_set_aside_are_not_drawn(tmp_path):

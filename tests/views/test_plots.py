@@ -228,3 +228,13 @@ def test_the_contours_of_a_larger_model_are_drawn_as_circles():
     (axes,) = figure.axes
     width, height = np.ptp(axes.transData.transform(axes.lines[0].get_xydata()), axis=0)
     assert width == pytest.approx(height, rel=1e-3)
+
+
+def test_a_spline_is_drawn_as_a_curve_through_its_rows_and_a_wave_as_predicted_against_actual():
+    table = {"x": X**3, "y": np.sin(X)}
+    result = gradfit.fit(table, "y ~ spline(x, 4)")
+    axes = panel(result, "fit")
+    x, heights = axes.lines[0].get_data()
+    assert axes.get_xlabel() == "x" and heights == pytest.approx(result.predict({"x": x}))
+    assert axes.collections[0].get_offsets().data == pytest.approx(np.column_stack([X**3, np.sin(X)]), abs=1e-6)
+    assert panel(gradfit.fit(table, "y ~ fourier(x, 100, 2)"), "fit").get_xlabel() == "actual y"

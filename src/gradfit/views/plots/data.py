@@ -22,6 +22,7 @@ from gradfit.views.printout import cost_words
 
 _LONGEST_LABEL = 40
 _CURVE_POINTS = 64
+_PROBES = 2000
 
 
 def label(name: str) -> str:
@@ -108,8 +109,10 @@ class PlotData(Struct, frozen=True, dict=True):
         return label(self.model.plan.names[index])
 
     def axis(self, index: int) -> str:
-        dated = self.model.plan.type_of(self.model.plan.names[index]).kind == "date"
-        return self.term(index) + " (days since 1970)" * dated
+        return self.axis_of(self.model.plan.names[index])
+
+    def axis_of(self, name: str) -> str:
+        return label(name) + " (days since 1970)" * (self.model.plan.type_of(name).kind == "date")
 
     @property
     def sampling(self) -> str:
@@ -158,12 +161,28 @@ class PlotData(Struct, frozen=True, dict=True):
     def terms_at(self, axes: list[int], values: list[Floats]) -> Floats:
         """The model's terms, where those at the places `axes` have these values."""
         plan = self.model.plan
-        given = dict(zip((plan.names[place] for place in axes), values, strict=True))
-        if tuple(given) == plan.features:
-            return dense(design_matrix(plan, Columns(given, range(len(values[0]))))[0])
+        if tuple(plan.names[place] for place in axes) == plan.features:
+            return self._terms_of(values)
         terms = np.repeat(dense(self.rows.x[:1]).astype(float), len(values[0]), axis=0)
         terms[:, axes] = np.transpose(values)
         return terms
+
+    def _terms_of(self, features: list[Floats]) -> Floats:
+        columns = Columns(dict(zip(self.model.plan.features, features, strict=True)), range(len(features[0])))
+        return dense(design_matrix(self.model.plan, columns)[0])
+
+    def _feature_behind(self) -> Floats | None:
+        """The rows hold only terms. A lone feature is found again if it is a mixture of them, as a spline's is."""
+        plan = self.model.plan
+        kept = self.model.kept
+        if len(plan.features) != 1 or plan.levels or self.rows.offset is not None or kept is None:
+            return None
+        if (extent := kept.extents.get(plan.features[0])) is None:
+            return None
+        grid = np.linspace(extent.low, extent.high, _PROBES)
+        mixture = np.linalg.lstsq(np.column_stack([np.ones(_PROBES), np.nan_to_num(self._terms_of([grid]))]), grid)[0]
+        x: Floats = self.rows.x @ mixture[1:] + mixture[0]
+        return x if np.allclose(self._terms_of([x]), dense(self.rows.x), atol=1e-6) else None
 
     @cached_property
     def chart(self) -> Chart:
@@ -173,6 +192,9 @@ class PlotData(Struct, frozen=True, dict=True):
             straight = self.loss.quadratic and self.model.plan.width == 1 and self.model.inference is None
             grid = np.linspace(x.min(), x.max(), 2 if straight else _CURVE_POINTS)
             return Chart(self.axis(axes[0]), self.target, grid, self.terms_at(axes, [grid]), x)
+        if (feature := self._feature_behind()) is not None:
+            grid = np.linspace(feature.min(), feature.max(), _CURVE_POINTS)
+            return Chart(self.axis_of(self.model.plan.features[0]), self.target, grid, self._terms_of([grid]), feature)
         if self.two_classes:
             spread = y + np.random.default_rng(0).uniform(-0.3, 0.3, len(y))
             return Chart(f"actual {self.target}: 0 or 1, spread out", "predicted probability", spread, self.rows.x)

@@ -26,13 +26,8 @@ _POINTS = 128
 
 def columns_to_show(fit: PlotData) -> list[str]:
     summary_for(fit.model, "effects")
-    if not (
-        names := [
-            name
-            for name in dict.fromkeys([*fit.model.plan.features, *fit.model.plan.levels])
-            if obstacle(fit.model, name) is None
-        ]
-    ):
+    columns = dict.fromkeys([*fit.model.plan.features, *fit.model.plan.levels])
+    if not (names := [name for name in columns if obstacle(fit.model, name) is None]):
         raise InputError("No column of this model has an effect that the data determine apart from the others.")
     return names[:_MOST_EFFECTS]
 
