@@ -36,8 +36,11 @@ class MeanLoss:
 
     def at(self, theta: Floats) -> Point:
         eta = self._predictions(theta)
-        total = self._weighted(self.loss.value(eta, self.y)).sum()
-        slopes = self._weighted(self.loss.derivative(eta, self.y))
+        derivatives = self.loss.derivative(eta, self.y)
+        slopes = self._weighted(derivatives)
+        total = (
+            slopes.dot(derivatives) / 2 if self.loss.quadratic else self._weighted(self.loss.value(eta, self.y)).sum()
+        )
         return Point(theta, float(total) * self._share, slopes.dot(self.x) * self._share)
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
@@ -45,7 +48,8 @@ class MeanLoss:
         return np.asarray((curvatures * self.x.dot(direction)).dot(self.x) * self._share)
 
     def _predictions(self, theta: Floats) -> Floats:
-        return np.asarray(self.x.dot(theta) if self.offset is None else self.x.dot(theta) + self.offset)
+        eta: Floats = self.x.dot(theta)
+        return eta if self.offset is None else eta + self.offset
 
     def _weighted(self, terms: Floats) -> Floats:
         return terms if self.weights is None else terms * self.weights

@@ -118,8 +118,7 @@ class RowObjective(Struct, frozen=True, dict=True):
         return self.band(point, partial(damped_curvatures, loss=self.loss, damping=damping)).hessian.under(self.penalty)
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
-        if not self.loss.quadratic:
-            return self.hessian(self.at(point.theta), 0.0).times(direction)
+        """Of the squared loss, which bounds that of any other."""
         return self.times(direction)
 
     def gradients(self, z: Floats) -> Floats:
