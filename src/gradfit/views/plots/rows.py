@@ -35,9 +35,10 @@ def _titled(fit: PlotData, title: str) -> str:
 def _classes(axes: Axes, fit: PlotData, plane: Plane, title: str) -> list[tuple[Artist, str]]:
     entries: list[tuple[Artist, str]] = []
     for value, colour, marker in ((1, BLUE, "o"), (0, AMBER, "X")):
-        dots = scatter(axes, *plane.rows[fit.rows.y == value].T, colour=colour, among=len(fit.rows) // 3, marker=marker)
+        across, up = plane.rows[fit.rows.y == value].T
+        dots = scatter(axes, across, up, colour, len(fit.rows) // 3, marker)
         entries.append((dots, fit.classes[value]))
-    finish(axes, title, *plane.names, remark=fit.sampling)
+    finish(axes, title, *plane.names, fit.sampling)
     axes.set(xlim=plane.grid[0, 0, [0, -1]], ylim=plane.grid[1, [0, -1], 0])
     return entries
 
