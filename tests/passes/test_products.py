@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.sparse import csr_array
 
 from gradfit.passes.block import Block
 from gradfit.passes.moments import measure
@@ -22,3 +23,15 @@ def test_a_summary_has_the_covariances_and_the_extremes_of_its_rows(width, mean,
     assert summary.moved(cells.mean(axis=0)).products[1:, 1:] / rows == approx(np.cov(cells.T, ddof=0), abs=1e-12)
     for moments in (summary.moments, measure(block)):
         assert np.array_equal(moments.extremes, [x.min(axis=0), x.max(axis=0)])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_rows_of_any_length_and_order_give_the_dense_products(monkeypatch, weighted):
+    monkeypatch.setattr("gradfit.passes.products._worth_filling_in", lambda block: False)
+    random = np.random.default_rng(0)
+    starts = np.append(0, random.choice([0, 1, 2, 7, 90], 400).cumsum())
+    x = csr_array((random.normal(size=starts[-1]), random.integers(30, size=starts[-1]), starts), (400, 30))
+    block = Block(x, random.normal(size=400), range(400), random.uniform(1, 5, 400) if weighted else None)
+    summary = summarize(block)
+    z = np.column_stack([np.ones(400), np.column_stack([x.toarray(), block.y]) - summary.center])
+    assert summary.products == approx(block.weighted(z.T) @ z, abs=1e-9)

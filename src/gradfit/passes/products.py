@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Matrix
 from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
-from gradfit.terms.matrix import dense, minus
+from gradfit.terms.matrix import minus
 
 Products = tuple[Floats, int]  # and the most additions that any one term goes through
 _SHIFTED_CELLS = 2**16
@@ -36,7 +36,7 @@ def _worth_filling_in(block: Block) -> bool:
         on_dummies = len(block) * (block.width - numbers) * (1.5 + (block.width + numbers) / 70)
         return bool(on_dummies < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
     cells, entries = len(block) * block.width, block.x.size
-    return bool(cells * (2 + block.width / 70) < 3e5 + entries * (30 + 6 * entries / len(block)))
+    return bool(cells * (2 + block.width / 70) < 5e5 + entries * (15 + 2 * entries / len(block)))
 
 
 def _gram(z: Floats, rows: int) -> Floats:
@@ -71,7 +71,7 @@ def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Product
 def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products:
     """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
     size = block.width + 2
-    rows = max(4096, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
+    rows = max(2**13, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
     products, with_ends = np.zeros((size, size)), np.zeros((2, size))
     for part in block.spans(rows):
         x = minus(part.x, center[TERMS]) if part.sparse else part.x
@@ -80,13 +80,31 @@ def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products
         with_ends[:, 1:TARGET] += weighted @ x
         with_ends[:, :: size - 1] += weighted @ ends.T
         if part.sparse:
-            products[1:TARGET, 1:TARGET] += dense(x.T @ (x if part.weights is None else x.multiply(weighted[:1].T)))
+            products[1:TARGET, 1:TARGET] += _by_pairs(x, part.weights)
         else:
             products[1:TARGET, 1:TARGET] += _gram(x, max(1024, rows // 4) if size <= _NARROW else rows)
             widen(extremes, x)
     products[[0, TARGET]] = with_ends
     products[:, [0, TARGET]] = with_ends.T
     return products, min(rows, len(block)) + len(block) // rows + 1
+
+
+def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
+    """xᵀWx for a CSR array, from each pair of entries in a row. Rows of one length are taken together."""
+    width, lengths = x.shape[1], np.diff(x.indptr)
+    half = np.zeros(width * width)
+    for length in np.flatnonzero(np.bincount(lengths)[1:]) + 1:
+        alike, (first, second) = np.flatnonzero(lengths == length), np.tri(length, k=-1).nonzero()
+        for start in range(0, len(alike), step := 1 + _SHIFTED_CELLS // length**2):
+            rows = alike[start : start + step]
+            entries = np.arange(length)[:, None] + x.indptr[rows]
+            columns, values = x.indices[entries].astype(np.int64), x.data[entries]
+            weighted = values if weights is None else values * weights[rows]
+            np.add.at(half, columns.ravel() * (width + 1), (weighted * values / 2).ravel())
+            np.add.at(
+                half, ((columns * width)[first] + columns[second]).ravel(), (weighted[first] * values[second]).ravel()
+            )
+    return half.reshape(width, width) + half.reshape(width, width).T
 
 
 def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
