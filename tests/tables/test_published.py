@@ -94,12 +94,13 @@ FIGURES = {
     "Total": np.sum,
     "Max": np.max,
     "N": len,
+    "Mode": lambda _: 7,
 }
 
 
 @pytest.mark.parametrize("form", ["clean", "xlsx", "parquet"])
 @pytest.mark.parametrize(
-    "labels", [["Average", "Std dev"], ["Average", "Total"], ["Total", "N", "STDEV.P"], ["Median", "Max"]]
+    "labels", [["Average", "Std dev"], ["Average", "Total"], ["Total", "N", "STDEV.P"], ["Median", "Mode", "Max"]]
 )
 def test_last_rows_of_means_and_the_like_are_left_out(labels, form, tmp_path):
     columns = {name: [*map(float, [*v, *(FIGURES[f](v) for f in labels)])] for name, v in (("x", X), ("y", Y))}

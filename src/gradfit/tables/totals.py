@@ -36,6 +36,7 @@ _STATISTICS = {
     "most": "max(imum)?",
     "range": "range",
     "count": "count|n",
+    "other": "mode|iqr|skew(ness)?|kurtosis|cv",
 }
 _STATISTIC = rf"(?i)^(?:{'|'.join(_STATISTICS.values())})[.:]?$"
 _COLUMNS_CHECKED = 20
@@ -224,6 +225,7 @@ class _Moments:
             "most": [self._most],
             "range": [self._most - self._least],
             "count": [count],
+            "other": [],
         }
         name = next(name for name, words in _STATISTICS.items() if re.fullmatch(f"(?i)({words})[.:]?", row.label))
         return any(
@@ -294,7 +296,10 @@ class _Survey:
             moments.add(values[done:at])
             row = row_at(at)
             if is_statistic[at]:
-                adds_up = moments.rows > 2 and row.label not in self._levels and moments.are_in(row)
+                below_another = (
+                    0 < done == at and is_statistic[at - 1]
+                )  # which leaves no doubt, however it was worked out
+                adds_up = below_another or (moments.rows > 2 and row.label not in self._levels and moments.are_in(row))
             else:
                 fewest = 1 if row.sure or self.sums else 2
                 starts = (sums for count, sums in reversed(self._starts.items()) if moments.rows - count >= fewest)

@@ -9,10 +9,9 @@ import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import polars as pl
-from msgspec import Struct
 
 from gradfit import limits
 from gradfit.errors import InputError
@@ -30,7 +29,8 @@ from gradfit.tables.formats.fields import (
     split_records,
     without_comment_quotes,
 )
-from gradfit.tables.formats.layout import HEAD_ROWS, LONG_WORD, find_layout, is_footnote, is_note, skipped_notes
+from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
+from gradfit.tables.formats.surroundings import LONG_WORD, Surroundings
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
 from gradfit.tables.raw import Chunk, ParseAs, RawTable, enlargement
 from gradfit.tables.totals import TOTAL_WORD
@@ -40,22 +40,6 @@ _LINES_AT_ONCE = 2**16
 _ORDINARY_LINES = 21  # enough to find the layout, if there is nothing special in it
 _FIRST_CELLS = 20
 _WHOLE_SAMPLES = 4  # a file of so few samples is its own sample, and so is parsed only once
-
-
-class _Aside(Struct):
-    """What one reading has met that is no row of the table."""
-
-    lines: int = 0  # of notes
-    blanks: int = 0
-    remarks: int = 0
-    apart: int = 0  # the line of the first blank or note since the last row, if there has been one
-    ending: Note | None = None
-
-    def notes(self, name: str) -> tuple[Note, ...]:
-        blanks = Note("blank-rows", f"Skipped {counted(self.blanks, 'row')} of bare separators in {name}.")
-        remarks = Note("remarks", f"Passed over the words that end {counted(self.remarks, 'row')} of {name}.")
-        found = (skipped_notes(self.lines, name), blanks, remarks)
-        return tuple(compress(found, (self.lines, self.blanks, self.remarks)))
 
 
 class Delimited(RawTable):
@@ -91,15 +75,14 @@ class Delimited(RawTable):
         self.layout = layout
         self.notes = notes + layout.notes
         self.header_rows = layout.header_rows
-        self.has_header = bool(layout.header_rows or reading.names)
+        self.has_header = layout.has_header
         self.assumes_point = self.separator == NO_SEPARATOR
-        self._head_has_rows = any("".join(row).strip(PADDING) for row in rows[layout.first_row :])
         self.name_columns(layout.header, [pl.String()] * len(layout.header))
         first = [row for row in rows[layout.first_row :][:_FIRST_CELLS] if len(row) == self.fields]
         self.first_cells = list(zip(*first, strict=True))
 
     def has_rows(self) -> bool:
-        return self._head_has_rows or super().has_rows()
+        return any("".join(cells).strip(PADDING) for cells in self.first_cells) or super().has_rows()
 
     def _head(self) -> tuple[list[str], tuple[Note, ...]]:
         lines: list[str] = []
@@ -116,26 +99,28 @@ class Delimited(RawTable):
         wanted = {name: positions[name] for name in names}
         held: list[str] = []
         line = 0
-        aside = _Aside()
+        around = Surroundings(self.layout, self.reaches_end)
         for block, chunk in self._attempts(wanted, parse_as, small):
-            if chunk is not None and not held and not aside.apart:
+            if chunk is not None and not held and not around.apart:
                 yield replace(chunk, share=block.share, notes=block.notes)
                 continue
+            line = block.line - len(held)
+            lines = block.data.decode().split("\n")[:-1]
             mentions = self._mentions(block.data)
-            line, lines = block.line - len(held), block.data.decode().split("\n")[:-1]
             for at in range(0, len(lines), _LINES_AT_ONCE):
                 held += lines[at : at + _LINES_AT_ONCE]
-                chunk, done = self._irregular_chunk(held, line, wanted, aside)
-                held, line = held[done:], line + done
-                if sum(map(len, held)) > limits.LINE_BYTES and not aside.ending:
-                    raise self._unclosed(line)
+                chunk, done = self._irregular_chunk(held, line, wanted, around)
+                del held[:done]
+                line += done
                 yield replace(chunk, share=block.share, notes=() if at else block.notes, mentions=mentions)
-                if aside.ending:
-                    yield Chunk({}, self.file.places(line), 0, 1.0, (aside.ending, *aside.notes(self.name)))
+                if around.ending:
+                    yield Chunk({}, chunk.places, 0, 1.0, around.notes(self.name))
                     return
+                if sum(map(len, held)) > limits.LINE_BYTES:
+                    raise self._unclosed(line)
         if any('"' in unread for unread in held):
             raise self._unclosed(line)
-        if notes := aside.notes(self.name):
+        if notes := around.notes(self.name):
             yield Chunk({}, self.file.places(line), 0, 1.0, notes)
 
     def _attempts(
@@ -165,7 +150,9 @@ class Delimited(RawTable):
 
     def _regular_chunk(self, block: Lines, wanted: dict[str, int], dtypes: dict[int, pl.DataType]) -> Chunk | None:
         """The block, if each of its lines is one full row."""
-        data, lines, separator = block.data, block.lines, self.separator.encode()
+        data = block.data
+        lines = block.lines
+        separator = self.separator.encode()
         if len(self.schema) > 1 and data.endswith((b"\n\n", b"\n\r\n")):
             # Blank lines end so many files that they should not cost the last block its speed.
             data = data.rstrip(b"\r\n") + b"\n"
@@ -229,12 +216,15 @@ class Delimited(RawTable):
         outline = re.sub(rb'"[^"\n]*"', b"", _only(data, separator + b'"\n').replace(b'""', b""))
         return outline == (separator * (self.fields - 1) + b"\n") * lines
 
-    def _irregular_chunk(self, lines: list[str], line: int, wanted: dict[str, int], aside: _Aside) -> tuple[Chunk, int]:
-        """The rows, and how many lines are dealt with. The lines that are no rows are counted in `aside`."""
+    def _irregular_chunk(
+        self, lines: list[str], line: int, wanted: dict[str, int], around: Surroundings
+    ) -> tuple[Chunk, int]:
+        """The rows, and how many lines are dealt with."""
         width = len(self.schema)
         rows: list[list[str]] = []
         steps: list[int] = []
         done = 0
+        places = self.file.places(line)
         for start, stop, fields in split_records(lines, self.separator):
             if stop > len(lines):
                 break
@@ -246,35 +236,18 @@ class Delimited(RawTable):
                 rows += [[""]] * (start - done)
                 steps += range(done, start)
             done = stop
-            filled = sum(bool(cell.strip(PADDING)) for cell in fields)
-            misfit = len(fields) < width or bool("".join(fields[width:]).strip(PADDING))
-            if width > 1 and not filled:
-                aside.blanks += len(fields) > 1
-                aside.apart = aside.apart or line + start
-            elif width > 1 and self._is_note(lines[start], fields, misfit, bool(aside.apart)):
-                aside.lines += 1
-                aside.apart = aside.apart or line + start
-            elif aside.apart and self.layout.heads_another(fields):
-                places = self.file.places(line)
-                aside.ending = self.layout.stop_at(places, int(places.numbers(1)[0]) + start, self.reaches_end)
-                kept = bisect(steps, aside.apart - line)  # without its title
-                del rows[kept:], steps[kept:]
-                break
-            elif misfit and not (width > 1 and self.layout.has_remark(fields)):
+            role = around.role(fields, lines[start], places, start)
+            if role == "misfit":
                 raise self._ragged(line + start, fields, lines[start])
-            else:
-                aside.remarks += misfit
-                aside.apart = aside.apart if filled == 1 else 0
+            if role == "row":
                 rows.append(fields)
                 steps.append(start)
+            elif around.ending:
+                kept = bisect(steps, around.apart - line)  # without the next table's title
+                del rows[kept:], steps[kept:]
+                break
         columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
-        places = self.file.places(line, steps)
-        return Chunk(columns, places, len(rows), last_row=rows[-1] if rows else ()), done
-
-    def _is_note(self, line: str, fields: list[str], misfit: bool, apart: bool) -> bool:
-        if not misfit:
-            return not fields[-1] and is_footnote(fields, self.layout.margin)
-        return is_note(line, fields) or (apart and len(fields) == 1 and fields[0].strip(PADDING).isalpha())
+        return Chunk(columns, replace(places, steps=steps), len(rows), last_row=rows[-1] if rows else ()), done
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

@@ -141,11 +141,7 @@ def _score(lines: Sequence[str], separator: str) -> float:
         return 0
     if separator == " " and not any(is_value(cell) for row in regular for cell in row):
         return 0
-    return weights[width] * sum(0.6 if _has_miscut(row) else 1 for row in regular) / len(lines)
-
-
-def _has_miscut(row: Sequence[str]) -> bool:
-    return _ANY_SEPARATOR.search("".join(row)) is not None and any(map(_is_miscut, row))
+    return weights[width] * sum(0.6 if any(map(_is_miscut, row)) else 1 for row in regular) / len(lines)
 
 
 def _is_miscut(cell: str) -> bool:

@@ -14,7 +14,7 @@ from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.missing import MISSING_AMONG_VALUES, PADDING
-from gradfit.tables.raw import Places, check_width, name_key
+from gradfit.tables.raw import check_width, name_key
 
 Row = Sequence[str]
 HEAD_ROWS = 1000
@@ -23,10 +23,6 @@ _BOUND = re.compile(r"(?i)[<>≤≥] ?[.\d]|[-+]?inf(inity)?$")  # data, though 
 _VALUE = f"{numbers.SHAPE}|{dates.SHAPE}"  # slow to compile, and most files never need it
 _DECIMALS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\0)++")  # as most columns are, and quick to match all at once
 _DIGIT = re.compile(r"\d")
-# A comment, a ruled line, or the character with which DOS ends a file.
-_NOTE_MARK = re.compile(r"(#+|//|%+)( |$)|[-=+|_*~]{3,}$|\x1a")
-# Any footnote has one, and a date or a measurement hardly ever does.
-LONG_WORD = "[A-Za-z]{4}"
 
 
 class Layout(Struct, frozen=True):
@@ -40,28 +36,9 @@ class Layout(Struct, frozen=True):
     reading: ReadingOptions
     notes: tuple[Note, ...]
 
-    def has_remark(self, row: Row) -> bool:
-        """Whether a row runs past the table only by some words after its last number, such as `Provisional`."""
-        width = len(self.header)
-        extra = list(filter(None, trimmed(row[width:])))
-        worded = all(_is_word(cell) and not _DIGIT.search(cell) for cell in extra)
-        return bool(extra) and worded and width - 1 in self.valued and not _is_word(row[width - 1].strip(PADDING))
-
-    def heads_another(self, row: Row) -> bool:
-        """Whether a row that stands apart from those above it is the header of a second table."""
-        row = trimmed(row)
-        named = any(_is_word(cell) for index, cell in enumerate(row) if index in self.valued)
-        return ((named and _is_heading(row)) or row == self.header) and set(self.reading.na).isdisjoint(row)
-
-    def stop_at(self, places: Places, number: int, may_stop: bool = True) -> Note:
-        """Whoever has said where the table starts means that one alone. Anyone else is asked."""
-        place = places.at(number)
-        if self.reading.skip_rows is None or not may_stop:
-            raise InputError(
-                f"A second table starts at {place}. Use {option('skip_rows', self.reading.skip_rows or 0)} "
-                f"to take the first alone, or {option('skip_rows', number - 1)} to take the second."
-            )
-        return Note("second-table", f"Stopped at {place}, where a second table starts.", warn=True)
+    @property
+    def has_header(self) -> bool:
+        return bool(self.header_rows or self.reading.names)
 
     @property
     def is_ordinary(self) -> bool:
@@ -78,45 +55,23 @@ def is_value(cell: str) -> bool:
 
 
 def trimmed(row: Row) -> Row:
-    text = "".join(row)
-    return row if text.isascii() and text.isprintable() and " " not in text else [cell.strip(PADDING) for cell in row]
+    return [cell.strip(PADDING) for cell in row]
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_AMONG_VALUES and not is_value(cell)
 
 
-def _is_heading(row: Row) -> bool:
+def is_heading(row: Row) -> bool:
     return sum(map(bool, row)) > 1 and not any(map(is_value, row))
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row) and row[0].startswith(("#", "//")) and _is_word(row[0])
-
-
-def is_note(line: str, cells: Row) -> bool:
-    """Whether a line that does not fit the table is a comment or a sentence, rather than a row that lacks cells."""
-    line = line.strip(PADDING).lstrip('"')
-    if _NOTE_MARK.match(line):
-        return True
-    cells = [text for cell in cells if (text := cell.strip(PADDING))]
-    spaced = " " in line and all(f" {cell}" in line for cell in cells[1:])  # as a comma in a sentence is
-    return spaced and (re.match(r"[^\W\d]+: ", line) is not None or not any(map(is_value, cells)))
-
-
-def is_footnote(row: Row, margin: int | None) -> bool:
-    """Whether a row of full width has only a note, in the margin."""
-    if margin is None or len(row) <= margin or "".join([*row[:margin], *row[margin + 1 :]]).strip(PADDING):
-        return False
-    return is_note(row[margin], [row[margin]]) and re.search(LONG_WORD, row[margin]) is not None
-
-
-def skipped_notes(count: int, name: str) -> Note:
-    return Note("note-lines", f"Skipped {counted(count, 'line')} of notes among or below the rows of {name}.")
+    return bool(row) and row[0].startswith(("#", "//")) and is_word(row[0])
 
 
 def _is_remark(row: Row) -> bool:
-    return row[0].startswith("# ") or (not any(row[1:]) and _is_word(row[0]))
+    return row[0].startswith("# ") or (not any(row[1:]) and is_word(row[0]))
 
 
 def find_layout(rows: Sequence[Row], name: str, reading: ReadingOptions, expected: Sequence[str]) -> Layout:
@@ -195,7 +150,7 @@ def _first_table(rows: list[Row]) -> list[Row]:
     """The rows above the first heading that follows values and a blank row."""
     start = next((index for index, row in enumerate(rows) if any(map(is_value, row))), len(rows))
     gap = next((index for index in range(start, len(rows)) if not any(rows[index])), len(rows))
-    return rows[:gap] if any(map(_is_heading, rows[gap : gap + 4])) else rows
+    return rows[:gap] if any(map(is_heading, rows[gap : gap + 4])) else rows
 
 
 def _with_subheadings(names: Row, below: Row) -> list[str]:
@@ -234,7 +189,7 @@ class _Head:
         return any(map(is_value, cells)) and sum(map(is_value, cells)) >= sum(map(self._is_name, cells))
 
     def _is_name(self, cell: str) -> bool:
-        return _is_word(cell) and cell not in self.na
+        return is_word(cell) and cell not in self.na
 
     def _over_values(self, row: Row) -> list[str]:
         return [row[index] for index in self.valued if index < len(row)]
@@ -307,7 +262,7 @@ class _Head:
     def _is_detail(self, index: int) -> bool:
         """Whether a row like `Exported,2024-01-31` has a header soon below it, and so is not data."""
         row = self.rows[index]
-        if sum(map(bool, row)) > 2 or not _is_word(row[0]):
+        if sum(map(bool, row)) > 2 or not is_word(row[0]):
             return False
         return any(
             self._heads_table(self.rows[later])
@@ -319,11 +274,11 @@ class _Head:
 
     def _is_title(self, row: Row) -> bool:
         alone = sum(map(bool, row)) == 1 and self._breadth(row) < self.used
-        return alone and any(map(_is_word, row[: self.first_used + 1]))
+        return alone and any(map(is_word, row[: self.first_used + 1]))
 
     def is_header(self, top: int, expected: Sequence[str]) -> bool:
         row = self.rows[top]
-        named = set(map(name_key, expected)) & set(map(name_key, filter(_is_word, row)))
+        named = set(map(name_key, expected)) & set(map(name_key, filter(is_word, row)))
         if named or (expected and set(expected) <= set(row)):
             return True
         if not self.valued:

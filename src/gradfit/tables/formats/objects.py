@@ -20,7 +20,6 @@ from gradfit.tables.raw import Places, RawTable, check_width
 
 # pandas and Dask store an index that has no name under such a one. It is no column, as it was none in the data frame.
 NAMELESS_INDEX = "^(__index_level_[0-9]+__|__null_dask_index__)$"
-_SHORT_ROWS = 5000
 _NUMBER = int | float | Decimal | np.integer | np.floating
 
 
@@ -38,7 +37,7 @@ def raw_frame(data: Any, file: str | None = None) -> RawTable:
         named = [(name, _from_arrow(values, True) if name in categories else values) for name, values in named]
     elif library == "pandas" or isinstance(data, Mapping):
         check_width(len(data.keys()), "the table")
-        named = _pandas_columns(data) if library == "pandas" else list(data.items())
+        named = list(data.items())
     else:
         named = columns_of(data)
     # pandas gives this name to a column that had none in its file.
@@ -59,18 +58,6 @@ def pandas_layout(metadata: Mapping[str, Any]) -> tuple[frozenset[str], dict[str
     index = frozenset(name for name in metadata.get("index_columns", ()) if isinstance(name, str))
     categories = (column for column in metadata.get("columns", ()) if column["pandas_type"] == "categorical")
     return index, {column.get("field_name"): column["metadata"]["num_categories"] for column in categories}
-
-
-def _pandas_columns(data: Any) -> list[tuple[Any, Any]]:
-    """pandas takes as long to hand over one column as to copy thousands of cells, so short ones are taken together."""
-    if len(data) > _SHORT_ROWS or data.shape[1] < 8:
-        return list(data.items())
-    dtypes = data.dtypes.tolist()
-    taken: dict[int, Any] = {}
-    for kind in {dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "iuf"}:
-        places = [place for place, dtype in enumerate(dtypes) if dtype is kind]
-        taken.update(zip(places, np.ascontiguousarray(data.iloc[:, places].to_numpy().T), strict=True))
-    return [(name, taken[at] if at in taken else data.iloc[:, at]) for at, name in enumerate(data.columns.tolist())]
 
 
 def columns_of(records: Sequence[Any], name: str = "the table") -> list[tuple[Any, list[Any]]]:

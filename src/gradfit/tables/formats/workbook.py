@@ -4,7 +4,6 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -16,12 +15,14 @@ import polars as pl
 from gradfit.errors import InputError
 from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
+from gradfit.records import replace
 from gradfit.tables.cells import dates
 from gradfit.tables.cells.missing import PADDING
 from gradfit.tables.cells.numbers import spell
 from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
-from gradfit.tables.formats.layout import HEAD_ROWS, Layout, find_layout, is_footnote, skipped_notes
+from gradfit.tables.formats.layout import HEAD_ROWS, Layout, find_layout
+from gradfit.tables.formats.surroundings import Surroundings
 from gradfit.tables.raw import Places, check_held, choose_sheet, first_line
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
@@ -60,13 +61,13 @@ class Sheet(InMemory):
         layout = find_layout(head, self.name, reading, expected)
         self.notes = layout.notes
         self.header_rows = layout.header_rows
-        self.has_header = bool(layout.header_rows or reading.names)
+        self.has_header = layout.has_header
         if reading.sheet is None and len(titles) > 1:
             message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {len(titles)}."
             self.notes += (Note("other-sheets", message),)
 
         first = skip + layout.first_row
-        rows, width = self._extent(self._first_table(text.slice(first), layout, first), layout)
+        rows, width = self._extent(text.slice(first), layout, Places("row", self.name, first + 1))
         stored = first + np.array(rows, dtype=np.intp)
         columns = []
         for index in range(width):
@@ -83,35 +84,25 @@ class Sheet(InMemory):
         names = [list(self.schema)[index] for index in uncomputed]
         self.remarks |= {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
 
-    def _first_table(self, body: pl.DataFrame, layout: Layout, above: int) -> pl.DataFrame:
-        counts = _filled(body).sum_horizontal().to_numpy()
-        for before, after in pairwise(np.flatnonzero(counts > 1).tolist()):
-            if (
-                after > before + 1
-                and not counts[before:after].all()
-                and layout.heads_another(body[after].fill_null("").row(0))
-            ):
-                self.notes += (layout.stop_at(Places("row", self.name), above + after + 1),)
-                return body.head(before + int(counts[before:].argmin()))
-        return body
-
-    def _extent(self, body: pl.DataFrame, layout: Layout) -> tuple[list[int], int]:
+    def _extent(self, body: pl.DataFrame, layout: Layout, places: Places) -> tuple[list[int], int]:
         """Which of the rows below the header hold data, and how many columns they take."""
-        filled = _filled(body)
+        filled = body.select(pl.all().str.strip_chars(PADDING).fill_null("") != "").to_numpy()
+        counts = filled.sum(axis=1)
+        kept = counts > 0
+        # Only a row with one cell or none, or the row after it, may be something other than data.
+        sparse = counts < 2
+        doubtful = np.flatnonzero(sparse | np.roll(sparse, 1))
+        around = Surroundings(replace(layout, header=layout.header + [""] * (body.width - len(layout.header))))
+        for row, cells in zip(doubtful.tolist(), body[doubtful].fill_null("").iter_rows(), strict=True):
+            kept[row] &= around.role(cells if kept[row] else [], "", places, row) == "row"
+            if around.ending:
+                kept[around.apart - places.first :] = False
+                break
+        self.notes += around.notes(self.name)
         # A column that has no name and starts below the head is still a column.
-        width = max([len(layout.header), *(index for index, cells in enumerate(filled, 1) if cells.any())])
-        counts = filled.sum_horizontal()
-        lone = (counts == 1).arg_true()
-        lone_cells = body[lone].fill_null("").iter_rows()
-        footnotes = {row for row, cells in zip(lone, lone_cells, strict=True) if is_footnote(cells, layout.margin)}
-        if footnotes:
-            self.notes += (skipped_notes(len(footnotes), self.name),)
-        rows = [row for row in (counts > 0).arg_true() if row not in footnotes]
+        width = max([len(layout.header), *(np.flatnonzero(filled[kept].any(axis=0)) + 1).tolist()])
+        rows = np.flatnonzero(kept).tolist()
         return list(range(rows[-1] + 1)) if width == 1 and rows else rows, width
-
-
-def _filled(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select(pl.all().str.strip_chars(PADDING).fill_null("") != "")
 
 
 def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, list[str], xlsx.SheetFacts]:
