@@ -317,3 +317,19 @@ def test_a_large_file_that_fits_in_memory_is_parsed_once(tmp_path, monkeypatch):
         peer("logistic", TABLE[:200]).params.iloc[ORDER]
     )
     assert len(ends) == 1
+
+
+def test_a_two_by_two_table_has_woolf_s_error_for_its_odds_ratio():
+    found = gradfit.fit({"g": ["a", "b"], "y": [0.2, 0.5]}, loss="logistic", weights=[10, 20]).to_pandas().loc["g[b]"]
+    assert (found.ratio, found.std_error) == approx((4, (1 / 2 + 1 / 8 + 1 / 10 + 1 / 10) ** 0.5))
+
+
+def test_a_series_of_labels_may_have_gaps():
+    y = pd.Series([*np.array(["no", "yes"])[Y], None], name="passed")
+    assert parameters(gradfit.fit(pd.DataFrame({"x": [*X, 9]}), y, loss="logistic")) == approx(SMALL)
+
+
+def test_groups_take_an_offset_as_an_array_too():
+    logs, named = np.log(TABLE.years), gradfit.fit(TABLE, "n ~ x", loss="poisson", by="g", offset="log(years)")
+    given = gradfit.fit(TABLE, "n ~ x", loss="poisson", by="g", offset=logs)
+    assert given.predict(TABLE, offset=logs) == approx(named.predict(TABLE))

@@ -176,3 +176,10 @@ def test_an_exact_fit_names_the_features_that_leak(rows):
     row = result.to_dict()["inference"]["a"]
     assert (row["std_error"], row["t"], row["p"]) == (0, None, None)
     assert "exact-fit" not in codes(gradfit.fit(np.column_stack([a, c]), a + c + 1e-11 * b))
+
+
+def test_a_report_has_the_variance_inflation_of_a_table_too_large_to_keep(tmp_path):
+    x = np.random.default_rng(0).normal(size=(80_000, 3)).cumsum(axis=1)
+    gradfit.fit(x[:, :2], x[:, 2]).report(path := tmp_path / "fit.html")
+    inflation = 1 / (1 - np.corrcoef(x.T)[0, 1] ** 2)
+    assert all(words in path.read_text("utf-8") for words in ("Variance inflation", f">{inflation:.4g}<"))

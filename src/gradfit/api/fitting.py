@@ -50,7 +50,7 @@ def fit(data: Any, y: Any = None, *, by: Any = None, **options: Unpack[FitKeywor
     read = fit_options({**options, "by": by})
     with open_source(data, y, read) as source:
         result = fit_by_group(source, read) if read.panel.by else fit_source(source, read)
-    warn(result.outline.notes if isinstance(result, Result) else result.notes)
+    warn(result.first_notes if isinstance(result, Result) else result.notes)
     return result
 
 

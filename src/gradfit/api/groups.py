@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from gradfit.api.result import Result
+from gradfit.api.result import RESIDUAL_OPTIONS, Result
 from gradfit.arrays import Floats
 from gradfit.files import PathLike, check_outputs
 from gradfit.fitting.grouping import Summaries
@@ -13,8 +13,8 @@ from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
 from gradfit.model.predictor import predict
-from gradfit.options import REREADING, Options
-from gradfit.options.keywords import RereadingKeywords
+from gradfit.options import Options
+from gradfit.options.keywords import ResidualsKeywords
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.expressions import name_of
 from gradfit.views.groups import group_columns, groups_document
@@ -85,9 +85,9 @@ class GroupedResult(Shown, Mapping[Any, Result]):
             "notes": [{"code": note.code, "message": note.message} for note in shared.notes],
         }
 
-    def predict(self, data: Any, **options: Unpack[RereadingKeywords]) -> Floats:
+    def predict(self, data: Any, **options: Unpack[ResidualsKeywords]) -> Floats:
         """Each row by its own group's fit; NaN, with a warning, for a row that cannot have a prediction."""
-        predictor = GroupPredictor(self.groups, Options.read(options, REREADING))
+        predictor = GroupPredictor(self.groups, Options.read(options, RESIDUAL_OPTIONS))
         values = predict(predictor, data)
         warn(predictor.warnings)
         return values

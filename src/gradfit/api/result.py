@@ -14,7 +14,7 @@ from gradfit.descent.history import History
 from gradfit.errors import InputError
 from gradfit.files import PathLike, check_outputs
 from gradfit.fitting import updating, validation
-from gradfit.fitting.assess import assess, outline
+from gradfit.fitting.assess import assess, first_notes, outline
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, counted, on_command_line, option, warn
@@ -63,7 +63,16 @@ class Result(Shown):
 
     def __init__(self, model: Model | Fit, workings: Workings | None = None, keep_summary: bool = False) -> None:
         self.workings, self._keep_summary, self._fitted = workings, keep_summary, model
-        self.outline = outline(model) if isinstance(model, Fit) else model
+        self._line = model.run.line if isinstance(model, Fit) else model.line
+
+    @cached_property
+    def outline(self) -> Model:
+        return outline(self._fitted) if isinstance(self._fitted, Fit) else self._fitted
+
+    @property
+    def first_notes(self) -> tuple[Note, ...]:
+        """Every note that warns is among them."""
+        return first_notes(self._fitted) if isinstance(self._fitted, Fit) else self._fitted.notes
 
     @cached_property
     def model(self) -> Model:
@@ -71,11 +80,11 @@ class Result(Shown):
 
     @property
     def intercept(self) -> float:
-        return self.outline.line.intercept
+        return self._line.intercept
 
     @property
     def coefficients(self) -> Floats:
-        return self.outline.line.slopes.copy()
+        return self._line.slopes.copy()
 
     @property
     def standardized_parameters(self) -> Floats | None:

@@ -52,12 +52,11 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
         moments.weight * float(moments.spread[TARGET]) ** 2,
         _counted_in_clusters(keys, block, descent.rank),
         found.aliases,
+        found.with_aliases,
     )
     account = Account.of(source, prepared)
     fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
     model = assess(fit if stages is None else instrumented(fit, stages, within_squares))
-    if model.kept and found.with_aliases:  # tests compare models, in which an alias may stand for its parents
-        model = replace(model, kept=replace(model.kept, summary=found.with_aliases))
     return model, Workings(found.run, inputs=source.paths), found.run.failure
 
 

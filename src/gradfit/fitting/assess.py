@@ -12,6 +12,7 @@ from gradfit.fitting.notes import emptied_levels, notes_on
 from gradfit.inference.bread import Withheld
 from gradfit.inference.figures import Variation, gaussian_likelihood
 from gradfit.inference.standard_errors import Inferred, diagnose, infer
+from gradfit.messages import Note
 from gradfit.model.extrapolation import reach_of
 from gradfit.model.model import Criterion, Descent, KeptSummary, Model
 from gradfit.model.relations import relations_of
@@ -27,11 +28,17 @@ from gradfit.terms.plan import Plan
 _DATA_ROUNDING = 16 * UNIT
 
 
+def first_notes(fit: Fit) -> tuple[Note, ...]:
+    """Those of the outline, which take less time than the rest of it."""
+    return notes_on(fit, _variation(fit))
+
+
 def outline(fit: Fit, variation: Variation | None = None) -> Model:
     """What is known at once: the coefficients, the descent, and every note that warns."""
-    quality = (variation or _variation(fit)).quality(fit.account.rows_read, fit.account.weighted)
+    variation = variation or _variation(fit)
+    quality = variation.quality(fit.account.rows_read, fit.account.weighted)
     criterion = Criterion.of(fit.problem.objective, fit.run.optimum.loss, fit.searched)
-    return Model(fit.run.line, quality, _descent(fit), criterion, fit.plan, notes_on(fit, quality))
+    return Model(fit.run.line, quality, _descent(fit), criterion, fit.plan, notes_on(fit, variation))
 
 
 def assess(fit: Fit) -> Model:
@@ -49,6 +56,7 @@ def assess(fit: Fit) -> Model:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
         if isinstance(problem, SummaryProblem):
             summary = problem.summary_for_updates() if evaluation.keep_summary else problem.design.summary
+            summary = (fit.absorbing and fit.absorbing.with_aliases) or summary
             kept = kept_summary(summary, problem.scaling.x_scale, root, fit.plan, account)
 
     line = run.line
@@ -87,9 +95,7 @@ def _level_counts(fit: Fit) -> dict[str, tuple[int, ...]]:
 def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Plan, account: Account) -> KeptSummary:
     extents = dict(account.extents)
     if account.extremes is not None and not plan.absorbed:  # a feature that is a term has the term's extent
-        figures = zip(
-            summary.moments.mean_with()[plan.numeric_places].tolist(), *account.extremes.tolist(), strict=True
-        )
+        figures = np.vstack([summary.moments.mean_with()[plan.numeric_places], account.extremes]).T.tolist()
         of_terms = dict(zip(plan.numeric_places, figures, strict=True))
         extents |= {name: Extent(summary.weight, *of_terms[plan.starts[term]]) for name, term in plan.bare.items()}
     weighted = summary.weight != summary.rows or bool(summary.log_weights)

@@ -13,6 +13,7 @@ from gradfit.model.instruments import Instruments
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.extremes import widest
 from gradfit.passes.sample import Sample
+from gradfit.passes.summary import Summary
 from gradfit.passes.timeline import Timeline
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
@@ -63,6 +64,7 @@ class Absorbing(Struct, frozen=True):
     total_squares: float  # of the target as it was, around its mean
     in_clusters: int  # how many of their parameters clustered errors count
     aliases: list[Alias]  # the terms that they determine together with earlier terms
+    with_aliases: Summary | None  # for tests, which compare models in which an alias may stand for its parents
 
 
 def rest_of(problem: Problem, run: Run) -> Problem:

@@ -124,7 +124,8 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     used = int(key.counts[stacked].sum()) + sum(model.quality.rows_used for model in apart.values())
     quality = Quality(whole.rows_read, used, None, plan.intercept, None, False, whole.weighted)
     no_line = Line(0.0, np.zeros(plan.width), np.zeros(plan.width), 0.0)
-    shared = Model(no_line, quality, example.descent, example.objective, plan, whole.notes)
+    classes = (note for note in example.notes if note.code == "classes")
+    shared = Model(no_line, quality, example.descent, example.objective, plan, (*whole.notes, *classes))
     groups = Groups(
         shared,
         levels,
@@ -134,7 +135,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
         apart,
         failures,
         None if example.inference is None else example.inference.kind,
-        example.notes if len(stacked) else (),
+        tuple(note for note in example.notes if len(stacked) and note.code != "binary-target"),
         reach_of(accounts.extremes),
         accounts.level_counts,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import Likelihood
 from gradfit.fitting.fit import Fit
-from gradfit.inference.figures import Quality
+from gradfit.inference.figures import Variation
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.solvers.automatic import no_optimum
@@ -20,8 +20,11 @@ from gradfit.terms.plan import Plan
 _MANY_LEVELS = 300
 
 
-def notes_on(fit: Fit, quality: Quality) -> tuple[Note, ...]:
-    return *fit.account.notes, *_on_separation(fit), *_on_columns(fit), *_on_the_run(fit), *_on_the_target(fit, quality)
+def notes_on(fit: Fit, variation: Variation) -> tuple[Note, ...]:
+    notes = fit.account.notes
+    if any(0 in levels for levels in emptied_levels(fit).values()):  # another note names what took the baseline's place
+        notes = tuple(note for note in notes if note.code != "baselines")
+    return *notes, *_on_separation(fit), *_on_columns(fit), *_on_the_run(fit), *_on_the_target(fit, variation)
 
 
 def _on_separation(fit: Fit) -> Iterator[Note]:
@@ -140,14 +143,14 @@ def _on_the_run(fit: Fit) -> Iterator[Note]:
         yield Note("history-thinned", f"To save memory, the history keeps one step in {run.recorder.stride:,}.")
 
 
-def _on_the_target(fit: Fit, quality: Quality) -> Iterator[Note]:
+def _on_the_target(fit: Fit, variation: Variation) -> Iterator[Note]:
     problem, plan, absorbing = fit.problem, fit.plan, fit.absorbing
     if fit.run.failure is None and absorbing and absorbing.absorbed.within_r_squared is None:
         message = f"The fixed effects determine the target {_target(plan)}, so within R² is undefined."
         yield Note("constant-target", message, warn=True)
-    elif fit.run.failure is None and quality.r_squared is None:
+    elif fit.run.failure is None and variation.r_squared is None:
         yield Note("constant-target", f"The target {_target(plan)} is constant, so R² is undefined.", warn=True)
-    elif quality.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:
+    elif variation.exact and np.count_nonzero(~problem.scaling.fixed) < problem.summary.rows:
         sizes = np.abs(fit.run.optimum.point.theta[1:])
         involved = listed(quoted(plan.names[term]) for term in np.flatnonzero(sizes > 1e-8 * sizes.max(initial=0.0)))
         message = (
@@ -165,7 +168,7 @@ def _on_the_target(fit: Fit, quality: Quality) -> Iterator[Note]:
     if _is_binary(fit):
         logistic = option("loss", "logistic")
         yield Note("binary-target", f"The target is 0 or 1. For predictions that are probabilities, use {logistic}.")
-    if not quality.centered:
+    if not variation.centered:
         yield Note("uncentered-r-squared", "Without an intercept, R² is uncentered: it compares the fit with zero.")
     if isinstance(plan.target, Call):
         message = f"The coefficients and R² are on the scale of {_target(plan)}. {_way_back(plan)}"

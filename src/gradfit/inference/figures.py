@@ -72,7 +72,8 @@ class Variation(Struct, frozen=True):
 
     def inference(self, confidence: float, std_errors: Floats, fitted: int, slopes: int, **robust: Any) -> Inference:
         """With classical errors. Another kind brings the fields that differ, such as its `kind` and its F."""
-        freedom, sigma = self.freedom(fitted), self.residual_sd(fitted)
+        freedom = self.freedom(fitted)
+        sigma = self.residual_sd(fitted) if self.least_squares else None
         adjusted = f = aic = bic = None
         if self.least_squares and self.r_squared is not None:
             adjusted = 1 - (1 - self.r_squared) * (self.rows - self.centered) / freedom
@@ -81,7 +82,7 @@ class Variation(Struct, frozen=True):
         if self.log_likelihood is not None:
             aic = 2 * (self.rows - freedom) - 2 * self.log_likelihood
             bic = math.log(self.rows) * (self.rows - freedom) - 2 * self.log_likelihood
-        figures = sigma if self.least_squares else None, adjusted, f, aic, bic
+        figures = sigma, adjusted, f, aic, bic
         return replace(Inference("classical", confidence, std_errors, freedom, freedom, slopes, *figures), **robust)
 
 

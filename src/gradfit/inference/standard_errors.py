@@ -33,7 +33,7 @@ class Inferred(NamedTuple):
     notes: tuple[Note, ...]
 
 
-def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None:
+def _reason_to_withhold(problem: Problem, run: Run, absorbed: int, needs_residuals: bool) -> str | None:
     """Why standard errors, and all that is built on them, would mislead."""
     if run.status != "converged":
         return "they hold only at the optimum"
@@ -41,7 +41,7 @@ def _reason_to_withhold(problem: Problem, run: Run, absorbed: int) -> str | None
         return "a penalty or a bound biases the coefficients, and the usual formulas do not hold"
     if not isinstance(problem, SummaryProblem):
         return "a matrix-free fit has no summary to take them from"
-    if np.count_nonzero(problem.design.penalty.movable) + absorbed >= problem.summary.rows:
+    if np.count_nonzero(problem.design.penalty.movable) + absorbed + needs_residuals > problem.summary.rows:
         return "there are no residual degrees of freedom, with no more rows than coefficients"
     if run.optimizer == "auto":
         return None
@@ -60,7 +60,8 @@ def infer(
     timeline: Timeline | None,
 ) -> Inferred:
     """Raises `Withheld` if the figures would mislead. Clusters count only `in_clusters` of the absorbed parameters."""
-    if (reason := _reason_to_withhold(problem, run, variation.absorbed)) is not None:
+    known_variance = variation.likelihood and options.std_errors == "classical"
+    if (reason := _reason_to_withhold(problem, run, variation.absorbed, not known_variance)) is not None:
         raise Withheld(reason)
     scaling, summary, chosen = problem.scaling, problem.summary, factor_of(problem).chosen
     assert isinstance(summary, Summary)
@@ -70,11 +71,10 @@ def infer(
         raise Withheld(WITHOUT_ROWS)
     scores = scores_of(problem, run, independent=kind not in ("hac", "cluster"))
     freedom = variation.freedom(len(chosen)) + (variation.absorbed - in_clusters) * (kind == "cluster")
-    sigma = variation.residual_sd(len(chosen))
+    sigma = 1.0 if known_variance else variation.residual_sd(len(chosen))
     typical = _typical_score(scores.loss, summary) if robust_loss and not variation.exact else sigma
-    if variation.likelihood:  # it has no variance to estimate, and its clusters take only the factor G ÷ (G − 1)
-        typical = 1.0 if kind == "classical" else sigma
-        freedom = summary.rows - 1 if kind == "cluster" else freedom
+    if variation.likelihood and kind == "cluster":  # as in Stata, which leaves only the factor G ÷ (G − 1)
+        freedom = summary.rows - 1
     found = covariance(
         kind, scores, rows_for_scores(problem, run), summary.rows, freedom, typical, options.lags, timeline
     )
@@ -86,7 +86,7 @@ def infer(
         f = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale) if tested else None
         robust = {"kind": kind, "f_statistic": f, "test_df": None if variation.likelihood else found.test_df}
         robust |= {"clusters": found.clusters, "lags": found.lags}
-        if sigma and (vanished := errors == 0).any():
+        if not variation.exact and (vanished := errors == 0).any():
             errors[vanished], notes = np.nan, (*notes, _VANISHED)
     return Inferred(variation.inference(options.confidence, errors, len(chosen), len(slopes), **robust), root, notes)
 
@@ -113,9 +113,8 @@ def diagnose(problem: Problem, run: Run, exact: bool, timeline: Timeline | None)
     factor, unit = factor_of(problem), problem.scaling.y_scale
     inflation = np.full(problem.size, np.nan)
     inflation[factor.chosen] = factor.row_lengths**2
-    if exact:
+    if exact or problem.rows is None:
         return Diagnostics(inflation[1:], None, ())
-    assert problem.rows is not None
     rows = problem.rows.map(partial(influence, scores=scores_of(problem, run), unit=unit)).reduce(Influence.merge)
     squares, fitted = run.squares / unit**2, len(factor.chosen)
     per_distance = fitted * squares / (problem.summary.rows - fitted)

@@ -53,16 +53,16 @@ def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Fl
 
 def coefficient_columns(model: Model) -> dict[str, Any]:
     """NaN stands for a figure that is withheld."""
-    inference, values = model.inference, model.line.parameters
-    columns = {"term": [INTERCEPT, *model.plan.names]} | figures_of(model, values, inference and inference.std_errors)
+    columns = {"term": [INTERCEPT, *model.plan.names]} | figures_of(model, model.line.parameters)
     return {name: column[not model.plan.intercept :] for name, column in columns.items()}
 
 
 @np.errstate(over="ignore")
-def figures_of(model: Model, values: Floats, errors: Floats | None) -> dict[str, Any]:
+def figures_of(model: Model, values: Floats, errors: Floats | None = None) -> dict[str, Any]:
     """For these coefficients of this model, or for a row of them from each of several that are alike."""
     figures = [np.full(values.shape, np.nan)] * 5
-    if model.inference is not None and errors is not None:
+    if model.inference is not None:
+        errors = model.inference.std_errors if errors is None else errors
         tests = tests_of(values, replace(model.inference, std_errors=errors))
         figures = [errors, tests.t, tests.p, tests.lower, tests.upper]
     likelihood = model.objective.is_likelihood

@@ -24,7 +24,7 @@ class Ranking(Struct, frozen=True):
     @classmethod
     def of(cls, etas: Floats, ones: Floats, zeros: Floats) -> "Ranking":
         etas, places = np.unique(etas, return_inverse=True)
-        return cls(etas, np.bincount(places, ones), np.bincount(places, zeros))
+        return cls(etas, *(np.bincount(places, own).astype(float) for own in (ones, zeros)))
 
     def merge(self, other: "Ranking") -> "Ranking":
         etas = np.append(self.etas, other.etas)

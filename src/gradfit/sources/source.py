@@ -18,7 +18,7 @@ from gradfit.passes.summary import Summary, summarize
 from gradfit.passes.timeline import Timeline
 from gradfit.records import replace
 from gradfit.routes import PLAIN, SUMMARY_WIDTH, Job
-from gradfit.sources.encoder import Encoded, Encoder
+from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
@@ -138,10 +138,6 @@ class Source(ABC):
     def selected(self, plan: Plan | None, select: Select) -> Stream[Columns]:
         spans = self.spans(_SPAN_CELLS if plan is None else span_rows(plan, self.matrix))
         return spans.map(partial(select_rows, select=select)) if select else spans
-
-    def encoded(self, plan: Plan, select: Select = ()) -> Stream[Encoded]:
-        """The selected rows under a given plan, to be scored."""
-        return self.selected(plan, select).map(Encoder(plan, self.weights, compiled=self.compiled).for_scoring)
 
     def clusters(self) -> Clusters:
         self.count()

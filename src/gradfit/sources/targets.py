@@ -72,4 +72,5 @@ def outcomes(y: Any, options: Options, trained: Plan | None) -> tuple[Any, Class
     labels = labels.renamed(labels.series.replace(["nan", "None", "<NA>"], None))
     declared = list(map(str, getattr(getattr(y, "dtype", None), "categories", ())))
     classes = classes or classes_of("y", labels.counter(), declared, options)
-    return with_outcomes(Columns({}, range(len(cells)), labels={"y": labels}), "y", classes)["y"], classes
+    values = with_outcomes(Columns({}, range(len(cells)), labels={"y": labels}), "y", classes)["y"]
+    return type(labels.series)(values) if hasattr(y, "name") else values, classes  # a series may have gaps

@@ -43,10 +43,10 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
     worked: Document = []
     gaps = []
     if model.diagnostics is None and model.inference is not None and fit.loss.quadratic:
-        if problem is not None and problem.rows is not None:
+        if problem is not None:
             fit = replace(fit, model=_diagnosed(fit.model, problem))
-        else:
-            gaps.append(f"Diagnostics need all the rows. For them, fit with {option('diagnostics', True)}.")
+        if problem is None or problem.rows is None:
+            gaps.append(f"Influential rows need all the rows. For them, fit with {option('diagnostics', True)}.")
     fit = replace(fit, model=for_its_reader(fit.model, workings))
     if workings.sample is None or workings.options is None:
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")

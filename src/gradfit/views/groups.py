@@ -21,13 +21,13 @@ _MOST_TERMS = 6
 def _figures(groups: Groups) -> tuple[dict[str, Floats], Floats]:
     """The figures of each group's parameters, and each group's R². NaN where there is none."""
     stack, count, plan = groups.stack, len(groups.levels), groups.shared.plan
-    figures = figures_of(groups.shared, np.full((count, plan.width + 1), np.nan), None)
+    figures = figures_of(groups.shared, np.full((count, plan.width + 1), np.nan))
     figures, r_squared = {name: own.copy() for name, own in figures.items()}, np.full(count, np.nan)
     r_squared[groups.stacked] = 1 - stack.squares / stack.total_squares
     found: list[tuple[Any, dict[str, Floats]]] = []
     for group, model in groups.apart.items():
         r_squared[group] = model.quality.r_squared
-        found.append((group, figures_of(model, model.line.parameters, model.inference and model.inference.std_errors)))
+        found.append((group, figures_of(model, model.line.parameters)))
     for rows in np.unique(sizes := groups.rows[groups.stacked]):  # groups of one size share their t distribution
         places = groups.stacked[alike := sizes == rows]
         found.append((places, figures_of(groups.model(places[0]), stack.parameters[alike], stack.std_errors[alike])))

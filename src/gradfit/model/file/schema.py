@@ -131,7 +131,7 @@ class SavedInference(Struct):
     kind: str
     confidence: Share
     std_errors: GappedVector
-    residual_df: PositiveCount
+    residual_df: Count
     test_df: PositiveCount | None
     model_df: Count
     residual_sd: Spread | None
