@@ -62,7 +62,8 @@ def coefficient_table(model: Model, shown: Indexes, caption: str = "") -> Table:
         tail = 50 * (1 - model.inference.confidence)
         tests = [list(columns)[3], "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]  # t or z comes first
         header += ["Std. error", *([] if model.quality.exact else tests)]
-    places, ratios = shown - (not model.plan.intercept), columns.pop("ratio", None)
+    places = shown - (not model.plan.intercept)
+    ratios = columns.pop("ratio", None)
     rows = [_row(*(column[place] for column in columns.values()))[: len(header)] for place in places]
     if ratios is not None:
         header.append("Odds ratio" if model.objective.loss == "logistic" else "Rate ratio")

@@ -33,7 +33,8 @@ class HypothesisTest(Shown, WaldTest):
 
 
 def anova(model: Model) -> Tabular:
-    columns, inference = anova_columns(model), model.inference
+    columns = anova_columns(model)
+    inference = model.inference
     assert inference is not None
     caption = "Type II Wald tests. F times its degrees of freedom is χ²."
     if inference.test_df is not None:

@@ -136,10 +136,11 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         **_instruments(model, selection),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
-        "Deviance explained" if likelihood else r_squared_name(quality.centered): _share(quality.r_squared),
-        "Log-likelihood": _share(quality.log_likelihood),
+        r_squared_name(quality.centered): _share(None if likelihood else quality.r_squared),
         "Adjusted R²": _share(adjusted),
         "Within R²": _share(within),
+        "Deviance explained": _share(quality.r_squared if likelihood else None),
+        "Log-likelihood": _share(quality.log_likelihood),
         **_held_out("Holdout", model.holdout),
         **_held_out(f"{model.folds}-fold", model.cross_validation),
     }

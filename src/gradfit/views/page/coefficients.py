@@ -23,7 +23,8 @@ def ranked_terms(fit: PlotData) -> tuple[Table, list[str]]:
     is_zero = (slopes == 0) & (model.objective.penalized or model.descent.optimizer == "auto")
     nonzero = order[~is_zero[order]]
     places = np.append(0, nonzero[:_MOST_TERMS] + 1)[not model.plan.intercept :]
-    caption = "A term's effect is its coefficient times its standard deviation." * ranked
+    scale = f"the linear prediction of {fit.target}" if model.objective.is_likelihood else fit.target
+    caption = f"A term's effect is the change in {scale} for one standard deviation of the term." * ranked
     if len(nonzero) > _MOST_TERMS:
         caption += f" {_MOST_TERMS:,} of the {len(nonzero):,} terms that are not 0 are shown. The JSON has all."
     table = coefficient_table(model, places, caption)

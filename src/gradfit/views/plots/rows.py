@@ -47,7 +47,8 @@ def points(axes: Axes, fit: PlotData) -> None:
     if plane := Plane.of(fit):
         legend_below(axes, _classes(axes, fit, plane, "Data"))
         return
-    title, name, x = "Data", fit.chart.across, fit.chart.x
+    title = "Data"
+    name, x = fit.chart.across, fit.chart.x
     if x is None and len(strongest := fit.by_effect[:_CANDIDATES]):
         # A category's column of zeros and ones makes a poor axis.
         index = next((i for i in strongest if len(np.unique(fit.column(i))) > 2), strongest[0])
