@@ -39,6 +39,7 @@ NUMBERS = {
     "year(day)": lambda rows: rows.day.dt.year,
 }
 CATEGORIES = {"g": "g", "h": "h", "C(year)": "year", "C(dose)": "dose", "C(id)": "id", "quarter(day)": "quarter"}
+INSTRUMENTS = ["q", "q^2"]  # for the term d
 CURVES = ("spline(z, 3)", "fourier(day, 365.25, 1)")
 TERMS = [
     *([name] for name in (*NUMBERS, *CATEGORIES, *CURVES)),
@@ -52,6 +53,7 @@ TERMS = [
     ["C(dose)", "z", "z:dose"],
     ["x", "x:C(year)"],
 ]
+NUMBERS |= {"d": lambda rows: rows.d, "q": lambda rows: rows.q, "q^2": lambda rows: rows.q**2}
 CONDITIONS = {
     "x > 2": lambda rows: rows.x > 2,
     "year != 2002": lambda rows: rows.year != 2002,
@@ -88,7 +90,12 @@ class Draw:
 
     @property
     def formula(self):
-        return f"{self.target} ~ {' + '.join(self.terms)}{'' if self.intercept else ' - 1'}"
+        right = " + ".join(term for term in self.terms if term != "d") + " - 1" * (not self.intercept)
+        return f"{self.target} ~ {right}" + f" | d ~ {' + '.join(INSTRUMENTS)}" * self.instrumented
+
+    @property
+    def instrumented(self):
+        return "d" in self.terms
 
     @property
     def penalized(self):
@@ -139,6 +146,8 @@ def _table(random, count, key, container):
     signal = 0.3 * rows.x + np.log(rows.z) + 0.5 * levels + 0.4 * codes + 0.1 * rows.site
     rows["y"] = 4 + signal + random.normal(size=count) * (0.3 + rows.z / 9)
     rows["y"] = rows.y.clip(lower=0.5)
+    rows["q"] = random.normal(size=count)
+    rows["d"] = rows.q + (rows.y - signal) / 2 + random.normal(size=count)
     rows["tick"] = rows.sample(frac=1, random_state=random).groupby("site").cumcount()
     if container in TEXT_FILES:  # text has no float32
         rows = rows.astype(dict.fromkeys(rows.select_dtypes("float32"), str))
@@ -166,7 +175,7 @@ def draw(seed):
         rows.loc[3, "h"] = "t" if chance(0.5) else "u"
     if chance(0.2):  # an empty cell
         rows.loc[(rows.g == "high") & (rows.h == "u"), "h"] = "v"
-    for name in ("x", "g", "id", "y"):
+    for name in ("x", "g", "id", "y", "q"):
         if chance(0.25):
             rows.loc[random.random(len(rows)) < 0.05, name] = None
     if chance(0.3):
@@ -213,6 +222,8 @@ def draw(seed):
             options["baseline"] = {"year": 2003}
     if options.keys() & {"l1", "l2"} or options.get("loss") in ("huber", "quantile"):  # the reference goes by name
         terms = [term for term in terms if not term.startswith(CURVES)] or ["z"]
+    if chance(0.01 if options.keys() & {"l1", "l2", "loss", "by", "offset"} else 0.25):
+        terms.append("d")
     target = "log(y)" if chance(0.15) and options.get("loss") not in MEANS else "y"
     intercept = not chance(0.15) or bool(options.keys() & {"absorb", "baseline"})
     return Draw(rows[:count], rows[count:], key, container, target, terms, intercept, kept[:count], options)

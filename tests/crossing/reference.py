@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from crossing.draws import CATEGORIES, CURVES, KEYS, MEANS, NUMBERS
+from crossing.draws import CATEGORIES, CURVES, INSTRUMENTS, KEYS, MEANS, NUMBERS
 from scipy import optimize, stats
 
 
 def columns_of(text):
-    return set(re.findall(r"\b(x|z|y|year|dose|day|g|h|id|site)\b(?!\()", text))
+    return set(re.findall(r"\b(x|z|y|d|q|year|dose|day|g|h|id|site)\b(?!\()", text))
 
 
 def basis_of(matrix):
@@ -144,21 +144,28 @@ class Reference:
         return np.where(missed[:, None] < 1e-7, found, np.nan)
 
     def estimates(self, weighted):
-        """The coefficients of these columns, which are weighted, with their covariance and a test's degrees of freedom."""
+        """The coefficients of these columns, which are weighted, with their covariance and degrees of freedom."""
         x, offset, loss = weighted / self.root[:, None], self.offset(self.rows), self.draw.loss
         count, freedom = len(x), len(x) - self.rank
         if loss in MEANS:
             family = sm.families.Binomial() if loss == "logistic" else sm.families.Poisson()
             fit = sm.GLM(self.y, x, family, offset, var_weights=self.w).fit(tol=1e-13)
             curvatures = family.variance(fit.mu)
+            residuals, variance = fit.resid_response, 1.0
         else:
+            actual = x
+            if self.draw.instrumented:
+                exogenous = self.span([*self.draw.terms[:-1], *INSTRUMENTS])
+                x = exogenous @ (exogenous.T @ weighted) / self.root[:, None]
             fit, curvatures = sm.WLS(self.y - offset, x, self.w).fit(), 1.0
+            residuals = self.y - offset - actual @ fit.params
+            variance = self.w @ residuals**2 / freedom
         bread = np.linalg.inv(x.T * (self.w * curvatures) @ x)
-        scores = x * (self.w * (fit.resid_response if loss in MEANS else fit.resid))[:, None]
+        scores = x * (self.w * residuals)[:, None]
         default = "cluster" if "cluster" in self.draw.options else "hc1" if loss == "poisson" else "classical"
         match kind := self.draw.options.get("std_errors", default):
             case "classical":
-                covariance = bread * fit.scale
+                covariance = bread * variance
             case "hc2" | "hc3":
                 covariance = getattr(fit, f"cov_{kind.upper()}")
             case "hc1":

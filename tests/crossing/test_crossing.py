@@ -6,6 +6,7 @@
 import datetime
 import math
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def close(expected, rel=1e-6):
 def is_refused(case):
     """The combinations that panels.md and objectives.md list."""
     errors = case.options.get("std_errors")
-    if "absorb" in case.options:
+    if "absorb" in case.options or case.instrumented:
         return bool(case.options.keys() & {"l1", "l2", "loss", "by", "offset"}) or errors in ("hc2", "hc3")
     return (case.penalized and errors is not None) or (case.loss != "squared" and errors in ("hc2", "hc3"))
 
@@ -82,6 +83,7 @@ def only(case, name):
 def can_update(case):
     return (
         case.loss == "squared"
+        and not case.instrumented
         and not case.options.keys() & {"absorb", "by", "std_errors", "cluster"}
         and "spline" not in case.formula
     )
@@ -149,7 +151,8 @@ def check_coefficients(result, reference):
     errors = np.sqrt(np.abs(covariance.diagonal()[: len(table)])) / sizes
     assert table.coefficient.to_numpy() == close(coefficients[: len(table)] / sizes)
     assert table.std_error.fillna(0).to_numpy() == approx(errors, rel=1e-5, abs=1e-5)
-    if reference.draw.intercept and not reference.draw.options.keys() & {"loss", "offset"}:
+    case = reference.draw
+    if case.intercept and not (case.instrumented or case.options.keys() & {"loss", "offset"}):
         total = reference.w @ (reference.y - np.average(reference.y, weights=reference.w)) ** 2
         assert result.r_squared == close(1 - reference.squares()[0] / total)
 
@@ -161,14 +164,15 @@ def check_tests(result, reference):
         return
     factors = {term: {CATEGORIES.get(name, name) for name in term.split(":")} for term in case.terms}
     assert len(table) == len(case.terms)
-    for term, (_, found) in zip(sorted(case.terms, key=lambda term: term.count(":")), table.iterrows(), strict=True):
+    for term in case.terms:
+        found = table.loc[term if term in table.index else re.sub(r"C\((\w+)\)", r"\1", term)]
         others = [other for other in case.terms if other != term and not factors[term] < factors[other]]
         without, lower = reference.squares(others)
         within, higher = reference.squares([*others, term])
         assert found.df == higher - lower
         if not found.df:
             continue
-        if case.loss == "squared":
+        if case.loss == "squared" and not case.instrumented:
             assert found.sum_squares == close(without - within, 1e-5)
         if len(others) == len(case.terms) - 1 and np.isfinite(found.f):
             assert found.f == close(wald(reference, others), 1e-5)
@@ -218,8 +222,8 @@ def check_score(result, case, expected, folder):
 
 def check_equation(result, case, expected):
     code = compile(result.equation("python"), "equation", "eval")
-    rows = case.new_rows.astype({name: str for name in case.new_rows.select_dtypes("float32")})
-    rows = rows.astype({name: float for name in case.new_rows.select_dtypes("float32")})
+    rows = case.new_rows.astype(dict.fromkeys(case.new_rows.select_dtypes("float32"), str))
+    rows = rows.astype(dict.fromkeys(case.new_rows.select_dtypes("float32"), float))
     cells = [
         {name: None if pd.isna(cell) else cell for name, cell in row.items()}
         for row in rows.astype(object).to_dict("records")
