@@ -58,7 +58,7 @@ class Series(Struct, frozen=True):
     def with_gaps(self, lags: int) -> Iterator[Floats]:
         """A few periods at a time, with zeros for those that have no row. No gap need be longer than the lags."""
         places = np.append(0, np.minimum(self.steps, lags + 1).cumsum())
-        size = max(_CELLS_AT_ONCE // self.values.shape[1], 4 * lags, 1)
+        size = max(_CELLS_AT_ONCE // (1 + self.values.shape[1]), 4 * lags, 1)
         for start in range(0, places[-1] + 1, size):
             rows = slice(*np.searchsorted(places, [start, start + size]))
             filled = np.zeros((size, self.values.shape[1]))
