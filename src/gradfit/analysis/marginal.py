@@ -87,8 +87,8 @@ class _Averaging(Predictor):
         self.sums.clear()  # of an attempt to take a data frame as arrays
         return super().open(data)
 
-    def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
-        remarks = super()._of_span(columns, first, weights, out)
+    def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
+        remarks = super()._of_span(columns, first, out)
         columns = columns.where(~np.isin(first + np.arange(len(columns)), list(remarks.problems)))
         if len(columns):
             plan = self.model.plan

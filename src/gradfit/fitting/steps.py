@@ -44,9 +44,8 @@ def fit_model(
         problem = problem.with_strength(float(path.strengths[path.best]))
     run = solve(problem, options.descent)
     if run.failure is not None and problem.route == "matrix-free" and _could_have_summary(problem, job):
-        return fit_model(
-            source, options, for_report, prefers_summary=True
-        )  # a factor of the summary crosses any valley
+        # A factor of the summary crosses any valley.
+        return fit_model(source, options, for_report, prefers_summary=True)
     if for_report and not objective.penalized and problem.loss.quadratic:
         evaluation = replace(evaluation, diagnostics=True)
 

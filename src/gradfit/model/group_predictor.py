@@ -24,7 +24,7 @@ class GroupPredictor(Predictor):
         self._delicate = [*groups.failures, *(group for group, model in groups.apart.items() if model.relations)]
 
     def _values(
-        self, columns: Columns, x: Matrix, weights: Floats | None, offset: Floats | None, exempt: Mask | None
+        self, columns: Columns, x: Matrix, offset: Floats | None, exempt: Mask | None
     ) -> tuple[Floats, dict[int, str], Mask | None]:
         groups, plan, x = self._groups, self.model.plan, dense(x)
         places, problems = groups.levels.find(columns, plan)

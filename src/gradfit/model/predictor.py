@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 PREDICT_OPTIONS = ("confidence", "weights", "offset", "unseen", "compiled", *REREADING)
+_WEIGHTS = "(weights)"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
@@ -84,7 +85,9 @@ class Predictor:
         self.model = averaging_model(model) if options.prediction.unseen == "average" else model
         self.options, self.interval = options, interval
         self.targets = columns_in(model.plan.target) if residuals else []
-        self._offsets = numbers.vector(0.0 if (given := options.model.offset) is None else given, "offset", None)
+        self._beside: dict[str, Floats] = {}  # columns that were given as an array, or as one number for every row
+        if options.model.offset is not None:
+            self._beside[OFFSET] = numbers.vector(options.model.offset, "offset", None)
         self.notes: list[Note] = []
         self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
         if interval is not None:
@@ -118,8 +121,8 @@ class Predictor:
             notes.append(Note("extrapolation", message, warn=True))
         return notes
 
-    def _weights(self, table: "tables.Table | None") -> Expression | Floats | None:
-        """Of the new rows, for a prediction interval: a column, an expression, or the values."""
+    def _weights(self, table: "tables.Table | None") -> Expression | None:
+        """Of the new rows, for a prediction interval: a column or an expression. Numbers are kept beside the rows."""
         given, own = self.options.model.weights, self.model.plan.weights
         if self.interval != "prediction" or (given is None and not self.model.quality.weighted):
             return None
@@ -136,33 +139,31 @@ class Predictor:
             with suppress(ValueError):
                 given = float(given)
         if not isinstance(given, str):
-            numbers.check_weights(weights := numbers.vector(given, "weights", None))
-            return weights
+            self._beside[_WEIGHTS] = numbers.vector(given, "weights", None)
+            numbers.check_weights(self._beside[_WEIGHTS])
+            return None
         if table is None:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
         return weights_expression(given, table) or table.resolve(given)
 
     def _values(
-        self, columns: Columns, x: Matrix, weights: Floats | None, offset: Floats | None, exempt: Mask | None
+        self, columns: Columns, x: Matrix, offset: Floats | None, exempt: Mask | None
     ) -> tuple[Floats, dict[int, str], Mask | None]:
         """The predictions, the reason for each row that the model does not determine, and the cells far outside."""
         model, options = self.model, self.options
         far = outside(model.plan, model.reach, x)  # first, since it is quick enough to hide the wait for memory
         effects, problems = effects_of(model, columns, x, exempt, options.prediction.unseen == "average")
         confidence = options.evaluation.confidence if "confidence" in options.given else None
-        return (
-            predictions(model, x, self.interval, confidence, weights, offset if effects is None else effects),
-            problems,
-            far,
-        )
+        offsets = offset if effects is None else effects
+        return predictions(model, x, self.interval, confidence, columns.named.get(_WEIGHTS), offsets), problems, far
 
     @np.errstate(all="ignore")
-    def _of_span(self, columns: Columns, first: int, weights: Floats | None, out: Floats) -> Remarks:
+    def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
         model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
         x, faults = design_matrix(model.plan, columns)
         offset = offset_of(model.plan, columns, faults)
         exempt = faulty(faults, len(columns)) if faults else None
-        values, problems, far = self._values(columns, x, None if weights is None else weights[rows], offset, exempt)
+        values, problems, far = self._values(columns, x, offset, exempt)
         out[rows] = values
         for fault in faults:
             if fault.kind != "averaged":
@@ -180,25 +181,23 @@ class Predictor:
             remarks.far_terms = +Counter(dict(enumerate(far.sum(axis=0).tolist())))
         return remarks
 
-    def _of_columns(self, columns: Columns, weights: Floats | None, remarks: Remarks) -> tuple[Floats, Remarks]:
+    def _of_columns(self, columns: Columns, remarks: Remarks) -> tuple[Floats, Remarks]:
         """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
         most = max(64, _SPAN_CELLS // (1 + entries_per_row(plan, columns.matrix)))
         most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
-        if plan.offset == OFFSET:
-            offsets = self._offsets.take(columns.numbers, mode="clip")
-            columns = replace(columns, named={**columns.named, OFFSET: offsets})
-        if weights is not None:
-            numbers.check_length(len(weights) if len(weights) > 1 else len(columns), "weights", len(columns))
-            weights = np.broadcast_to(weights, len(columns))
+        for name, given in self._beside.items():  # whose length is checked once that of the table is known
+            if not len(given):
+                self._check_lengths(len(columns))
+            columns = _with_column(columns, name, given.take(columns.numbers, mode="clip"))
         spans = LocalStream[tuple[int, Columns]](
             items=list(enumerate(columns.spans(most))), threads=allowed_cpus() if len(columns) > most else 1
         )
-        found = spans.map(lambda span: self._of_span(span[1], span[0] * most, weights, values)).fold(Remarks.merge)
+        found = spans.map(lambda span: self._of_span(span[1], span[0] * most, values)).fold(Remarks.merge)
         remarks = found if found and not remarks.problems else remarks.merge(found or Remarks())
         if remarks.problems:
             values[list(remarks.problems)] = np.nan
-        if weights is not None:
+        if (weights := columns.named.get(_WEIGHTS)) is not None:
             remarks.add(unweighted := ~(weights > 0), 0, "its interval needs a weight above zero")
             values[unweighted, 1:] = np.nan
         return values, remarks
@@ -219,13 +218,12 @@ class Predictor:
         if not x.shape[0]:
             return np.empty((0, 3 if self.interval else 1))
         check_features(plan, x)
-        self._check_offsets(x.shape[0])
+        self._weights(None)
+        self._check_lengths(x.shape[0])
         columns = Columns(
             {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
         )
-        weights = self._weights(None)
-        assert weights is None or isinstance(weights, np.ndarray)
-        values, remarks = self._of_columns(columns, weights, Remarks())
+        values, remarks = self._of_columns(columns, Remarks())
         self._count(columns, remarks)
         return values
 
@@ -242,8 +240,8 @@ class Predictor:
         with suppress(NoSuchColumn):
             if (frame := NumericFrame.of(data)) is not None:
                 columns = frame.select(plan.features, [*self.targets, *plan.offset_columns], plan.keys)
-                self._check_offsets(len(columns))
-                values, remarks = self._of_columns(columns, None, Remarks())
+                self._check_lengths(len(columns))
+                values, remarks = self._of_columns(columns, Remarks())
                 if not remarks.problems:
                     self._count(columns, remarks)
                     return self._with_residuals(columns, values)
@@ -263,8 +261,7 @@ class Predictor:
         """For each batch: its rows as they were read, if wanted; their predictions; and the reason for each blank."""
         plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
         where = None if text is None else Condition.of(text, table)
-        weighing = [] if weights is None or isinstance(weights, np.ndarray) else [weights]
-        uses = [*weighing, *([where.tree] if where else [])]
+        uses = [use for use in (weights, None if where is None else where.tree) if use is not None]
         spellings = matching_columns(table, plan, [*plan.inputs, *self.targets])
         labelled = dict.fromkeys(self.targets if plan.classes else (), tables.ColumnType("label"))
         known = respelled({name: plan.type_of(name) for name in spellings} | labelled, spellings)
@@ -282,24 +279,17 @@ class Predictor:
                 raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
             if problems.null_count() < len(columns):
                 remarks.add(problems.is_not_null().to_numpy(), 0, problems.drop_nulls().to_list())
-            own = (
-                weights
-                if weights is None or isinstance(weights, np.ndarray)
-                else computed(typed(weights, types), as_spelled, [])
-            )
-            if isinstance(weights, np.ndarray) and len(weights) > 1:
-                own = weights.take(columns.numbers, mode="clip")
-            values, remarks = self._of_columns(columns, own, remarks)
+            if weights is not None:
+                columns = _with_column(columns, _WEIGHTS, computed(typed(weights, types), as_spelled, []))
+            values, remarks = self._of_columns(columns, remarks)
             self._count(columns, remarks)
             self.notes += batch.notes
             yield raw, self._with_residuals(columns, values), remarks.problems
-        if isinstance(weights, np.ndarray) and len(weights) > 1:
-            numbers.check_length(len(weights), "weights", read)
-        self._check_offsets(read)
+        self._check_lengths(read)
 
-    def _check_offsets(self, rows: int) -> None:
-        if len(self._offsets) != 1:
-            numbers.check_length(len(self._offsets), "offset", rows)
+    def _check_lengths(self, rows: int) -> None:
+        for name, given in self._beside.items():
+            numbers.check_length(rows if len(given) == 1 else len(given), name.strip("()"), rows)
 
     def frames(self, table: "tables.Table") -> Iterator["pl.DataFrame"]:
         """The input's rows with the new columns, which never take the name of an old one."""
@@ -316,6 +306,10 @@ class Predictor:
                 reasons = reasons.scatter(rows, [problems[row] for row in rows])
             columns = [*(pl.Series(np.ascontiguousarray(column), nan_to_null=True) for column in values.T), reasons]
             yield raw.with_columns(column.alias(name) for name, column in zip(names, columns, strict=True))
+
+
+def _with_column(columns: Columns, name: str, values: Floats) -> Columns:
+    return replace(columns, named={**columns.named, name: values})
 
 
 def predict(predictor: Predictor, data: Any) -> Floats:

@@ -132,7 +132,7 @@ def read_request(
     absorbed = combinations_in(options.panel.absorb, table)
     by = tuple(dict.fromkeys(map(table.resolve, options.panel.by)))
     keys = {name for names in (*absorbed, by) for name in names}
-    offset = model.offset if model.offset is None else OFFSET
+    offset: Expression | None = None if model.offset is None else OFFSET
     if isinstance(model.offset, str):
         offset = weights_expression(model.offset, table, "offset") or table.resolve(model.offset)
     time, panel = options.evaluation.time, options.evaluation.panel and table.resolve(options.evaluation.panel)
