@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 import gradfit
-from benchmarks.timing import far_behind, race, target
+from benchmarks.timing import far_behind, race, target, time_peers
 
 YEARS = 10
 KEYS = ["worker", "firm", "year"]
@@ -209,11 +209,11 @@ def groups(count: int = 10_000, rows: int = 100, features: int = 5) -> None:
         query = frame.lazy().group_by("group").agg(fit).sort("group")
         return lambda: query.collect()["coefficients"].struct.unnest()[names].to_numpy()
 
-    def by_gradfit(data):
-        return lambda: gradfit.fit(data, target="y", by="group").groups.lines[0]
+    def by_gradfit(data, **options):
+        return lambda: gradfit.fit(data, target="y", by="group", **options).groups.lines[0]
 
     truth = looped()
-    race(
+    times = race(
         f"{count:,} groups of {rows} × {features}",
         3,
         by_gradfit(table),
@@ -221,3 +221,6 @@ def groups(count: int = 10_000, rows: int = 100, features: int = 5) -> None:
         lambda slopes: float(np.abs(slopes - truth).max()),
         beside={"gradfit, rows shuffled": by_gradfit(table.sample(frac=1, random_state=0))},
     )
+    others = {"hc1": {"std_errors": "hc1"}, "a ridge": {"l2": 0.1}, "no intercept": {"intercept": False}}
+    for name, seconds, _ in time_peers({name: by_gradfit(table, **options) for name, options in others.items()}):
+        target(f"The same groups with {name}, over the plain fit", seconds / times["gradfit"], 3, most=True)

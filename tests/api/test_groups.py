@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from oracle import Exact
 
 import gradfit
 from gradfit import GradfitWarning, InputError
@@ -232,3 +233,17 @@ def test_the_effects_of_a_category_are_of_the_levels_that_the_group_has():
     found, alone = gradfit.fit(table, "y ~ b + zone", by="shop")[0], gradfit.fit(table[table.shop == 0], "y ~ b + zone")
     for column in ("zone", "b"):
         pd.testing.assert_frame_equal(found.effects(column).to_pandas(), alone.effects(column).to_pandas())
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l2", [0, 1e-3])
+def test_no_bound_in_the_stack_is_short(intercept, l2):
+    draw, shop = np.random.default_rng(1), np.arange(400) // 10
+    a = draw.normal(size=400) + 10 ** draw.uniform(-1, 2, 40)[shop]
+    b = (a + draw.normal(size=400) * 10 ** draw.uniform(-1.5, 0, 40)[shop]) * 10 ** draw.uniform(-3, 3, 40)[shop]
+    table = pd.DataFrame({"shop": shop, "a": a, "b": b, "y": a + draw.normal(size=400), "w": draw.lognormal(size=400)})
+    fits = gradfit.fit(table, "y ~ a + b", by="shop", weights="w", intercept=intercept, l2=l2, penalty_scale="raw")
+    assert len(fits.groups.stacked) > 10
+    for own, rows in table.groupby("shop"):
+        exact = Exact(rows[["a", "b"]], rows.y, rows.w, intercept, l2)
+        assert exact.error(fits[own].intercept, fits[own].coefficients) <= fits[own].error_bound <= 1e-9

@@ -97,7 +97,7 @@ def predictions(
     if not model.quality.exact and inference.kind != "classical":
         errors[errors == 0] = np.nan
     reach = critical_value(inference, confidence or inference.confidence) * errors
-    band = model.objective.loss_function.mean(np.column_stack([values, values - reach, values + reach]))
+    band: Floats = model.objective.loss_function.mean(np.column_stack([values, values - reach, values + reach]))
     if invertible(model.plan.target):
         band = invert_band(model.plan.target, band)
     band[:, 1:].sort()
