@@ -33,14 +33,14 @@ def _worth_filling_in(block: Block) -> bool:
     """Whether BLAS on the zeros too is quicker than work on the entries alone. The figures are rough nanoseconds."""
     if block.coded:
         numbers, categories = len(block.x.places), len(block.x.categories)
-        on_dummies = len(block) * (block.width - numbers) * (1.5 + (block.width + numbers) / 70)
+        on_dummies = len(block) * (4 * categories + (block.width - numbers) * (1.5 + (block.width + numbers) / 70))
         return bool(on_dummies < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
     cells, entries = len(block) * block.width, block.x.size
     return bool(cells * (2 + block.width / 70) < 5e5 + entries * (15 + 2 * entries / len(block)))
 
 
-def _gram(z: Floats, rows: int) -> Floats:
-    """zᵀz, summed in runs of so many rows. One call takes them all, so that threads do not queue between them."""
+def _gram(z: Floats, rows: int, corner: float | None = None) -> Floats:
+    """zᵀz, whose first entry may be known, in runs of so many rows. One call takes them all, to spare the threads."""
     whole, skipped = len(z) - len(z) % rows, int(z.shape[1] <= _NARROW)
     left = z[:, skipped:]
     gram = np.empty((z.shape[1],) * 2)
@@ -52,7 +52,8 @@ def _gram(z: Floats, rows: int) -> Floats:
         if whole < len(z):
             gram[skipped:] += left[whole:].T @ z[whole:]
     if skipped:
-        gram[0, 0], gram[0, 1:] = np.einsum("i,i", z[:, 0], z[:, 0]), gram[1:, 0]
+        gram[0, 0] = np.einsum("i,i", z[:, 0], z[:, 0]) if corner is None else corner
+        gram[0, 1:] = gram[1:, 0]
     return gram
 
 
@@ -64,7 +65,7 @@ def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Product
         widen(extremes, part.x)
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
-        products += _gram(z, rows)
+        products += _gram(z, rows, part.weight)
     return products, min(rows, len(block)) + len(block) // rows + 1
 
 

@@ -138,7 +138,8 @@ class Coded(Struct, frozen=True):
         cells, rows = np.zeros((self.width + 1, len(self.numbers))), np.arange(len(self.numbers))
         cells[self.places] = self.numbers.T
         for category in self.categories:
-            cells[category.columns[category.codes], rows] = 1.0 if category.values is None else category.values
+            places = (category.columns * len(rows)).take(category.codes) + rows
+            cells.reshape(-1)[places] = 1.0 if category.values is None else category.values
         return np.asarray(cells[:-1].T, order=order)
 
 
