@@ -3,8 +3,11 @@
 import platform
 import sys
 import time
+import traceback
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 
 from threadpoolctl import threadpool_info
 
@@ -33,6 +36,7 @@ BENCHMARKS = {
     "wide-penalties": everyday.wide_penalties,
     "first-fit": everyday.first_fit,
     "sweep": sweep.sweep,
+    "newer-sweep": sweep.newer_sweep,
     "frames": everyday.frames,
     "categories": everyday.categories,
     "terms": terms.calendar_and_splines,
@@ -68,6 +72,13 @@ BENCHMARKS = {
 SLOW = {"growth": files.growth}  # run only if they are named, or with THOROUGH=1
 _LIBRARIES = "numpy numba polars pandas scikit-learn statsmodels glum fereg skglm celer dask dask-ml"
 
+
+def _run(name: str) -> list[str]:
+    (BENCHMARKS | SLOW)[name]()
+    sys.stdout.flush()
+    return TARGETS
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     known = BENCHMARKS | SLOW
@@ -75,9 +86,16 @@ if __name__ == "__main__":
         sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(known)}.")
     blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
     print(f"{allowed_cpus()} CPUs, BLAS kernels {', '.join(blas)}, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split()))
+    print(", ".join(f"{name} {version(name)}" for name in _LIBRARIES.split()), flush=True)
+    targets = []
     for name in sys.argv[1:] or (known if THOROUGH else BENCHMARKS):
         start = time.perf_counter()
-        known[name]()
+        # Each has a process of its own, so that no row gains from the kernels that earlier work has earned.
+        with ProcessPoolExecutor(1, get_context("fork")) as process:
+            try:
+                targets += process.submit(_run, name).result()
+            except Exception:
+                traceback.print_exc()
+                targets.append(f"| {name} | failed | | NO |")
         print(f"\n({name} took {time.perf_counter() - start:.0f} s)", flush=True)
-    print("\n| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", *TARGETS, sep="\n")
+    print("\n| Work | Measured | Target | Met |\n| --- | --- | --- | --- |", *targets, sep="\n")

@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 import numpy as np
-from sklearn.linear_model import Lasso, LinearRegression, Ridge
+from sklearn.linear_model import Lasso, Ridge
 
 import gradfit
 from benchmarks import jobs
@@ -80,7 +80,7 @@ def frames() -> None:
 
 
 def categories() -> None:
-    """The error is that of the numeric columns' slopes, against scikit-learn on dummies."""
+    """The error is that of the numeric columns' slopes."""
     shapes = {
         (500, (5,)): 1,
         (20_000, (10, 20, 30)): 2,
@@ -90,8 +90,7 @@ def categories() -> None:
     for (rows, levels), wanted in shapes.items():
         for container in ("pandas, categorical", "pandas"):
             data = Data(rows, 4, container, levels)
-            truth = LinearRegression(tol=1e-14).fit(*data.with_sparse_dummies()).coef_[:4]
-            error = _against(data, truth)
+            error = _against(data, data.slopes_beside_dummies())
             race(str(data), wanted, *jobs.least_squares(data), lambda slopes, error=error: error(slopes[:4]))
 
 

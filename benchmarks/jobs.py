@@ -107,10 +107,16 @@ class Data:
         kinds = {name: pl.Enum(frame[name].unique().sort()) for name in self.categories}
         return frame.drop("y").cast(kinds).to_pandas(), frame["y"].to_numpy()
 
-    def with_sparse_dummies(self) -> tuple[Any, Any]:
-        x, frame = self.arrays[0], self.frame()
-        dummies = OneHotEncoder(drop="first").fit_transform(frame[self.categories])
-        return sparse.hstack([x, dummies], format="csr"), frame["y"]
+    def slopes_beside_dummies(self) -> np.ndarray:
+        """Of the numeric columns of a pandas frame, by the normal equations and one correction."""
+        x, y = self.arrays[0], self.table["y"].to_numpy()
+        dummies = OneHotEncoder(drop="first").fit_transform(
+            self.table[self.categories].astype("category").apply(_codes)
+        )
+        z = sparse.hstack([x - x.mean(axis=0), np.ones((len(y), 1)), dummies], format="csr")
+        products = (z.T @ z).toarray()
+        theta = np.linalg.solve(products, y @ z)
+        return (theta + np.linalg.solve(products, (y - z @ theta) @ z))[: self.columns]
 
     def for_peers(self) -> tuple[Any, Any]:
         """X and y. Reading a file and coding its categories are part of a peer's work."""
@@ -129,6 +135,10 @@ class Data:
         """A twentieth of the l1 at which every slope is zero."""
         x, y = self.arrays
         return float(np.abs((y - y.mean()) @ x).max()) / self.rows / 20
+
+
+def _codes(column: pd.Series) -> pd.Series:
+    return column.cat.codes
 
 
 Job = tuple[Callable[[], Any], Calls]

@@ -18,5 +18,7 @@ def repays(kind: Hashable, seconds: float, choice: bool | None = None) -> bool:
     """Whether to use the kernel for this kind of work, on which it would save `seconds`. The user may have chosen."""
     if seconds < LEAST_SECONDS or os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
         return False
+    if choice is not None:
+        return choice
     _forgone[kind] += seconds
-    return _forgone[kind] >= LOADING_SECONDS if choice is None else choice
+    return _forgone[kind] >= LOADING_SECONDS
