@@ -182,7 +182,7 @@ def test_the_model_predicts_tests_and_exports_without_its_instruments(result):
     row, table = {"a": 1.0, "b": 2.0, "d1": 3.0, "d2": -1.0}, result.to_pandas()
     prediction, lower, _ = result.predict(row, interval="confidence")[0]
     x = np.array([1, *row.values()])
-    assert prediction == pytest.approx(table.coefficient @ x) == eval(result.equation("python"), row.copy())
+    assert prediction == pytest.approx(table.coefficient @ x) == eval(result.equation("python"), {"row": row})
     assert prediction - lower == pytest.approx(stats.t.ppf(0.975, len(TABLE) - 5) * np.sqrt(x @ result.covariance @ x))
     assert result.test("d1 = 1").f == pytest.approx(((table.coefficient.d1 - 1) / table.std_error.d1) ** 2)
     assert result.to_dict()["f_statistic"] == pytest.approx(result.test("a = 0, b = 0, d1 = 0, d2 = 0").f)
@@ -203,6 +203,10 @@ def test_the_printout_the_table_and_the_saved_model_tell_of_the_instruments(resu
     assert run(["fit", data, "--formula", FORMULA, "--json", "--save", model := str(tmp_path / "m.json")]) == 0
     assert json.loads(capsys.readouterr().out)["instruments"] == gradfit.load(model).to_dict()["instruments"]
     assert gradfit.load(model).first_stage["f"] == pytest.approx(result.first_stage["f"])
+
+
+def test_a_condition_with_one_sign_is_not_taken_for_instruments():
+    assert len(gradfit.fit(CODED, "y ~ a + (up = true) + (year = 2001) + I(1 + (firm = worker))").terms) == 4
 
 
 def test_a_weak_instrument_is_warned_of():

@@ -25,11 +25,9 @@ from gradfit.passes.threads import blas_threads
 from gradfit.records import replace
 from gradfit.routes import SPARSE_SUMMARY_WIDTH
 from gradfit.solvers.absorbed import AbsorbedDescent, Slopes
-from gradfit.solvers.inputs import checked_summary, precedence_for
-from gradfit.solvers.two_stage import Stage, TwoStages
+from gradfit.solvers.inputs import checked_summary
 from gradfit.sources.levels import Levels
 from gradfit.sources.source import Prepared, Source
-from gradfit.terms.plan import Plan
 
 
 def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
@@ -41,12 +39,8 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     keys, levels = zip(*map(rows.levels, plan.absorbed), strict=True)
     with blas_threads(1):  # the threads take a column each
         descent = AbsorbedDescent(block, keys, rows.threads, in_place=rows.in_use is not None)
-        found = descent.solve(options.descent, _precedence(plan))
-        within_squares = found.problem.total_squares
-        stages = TwoStages(found.problem, plan, options.descent.cost) if plan.stage_terms else None
-        if stages is not None:
-            found = _of_second_stage(found, stages.second)
-        absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons, within_squares)
+        found = descent.solve(options.descent, plan)
+        absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons)
     absorbing = Absorbing(
         absorbed,
         moments.weight * float(moments.spread[TARGET]) ** 2,
@@ -56,26 +50,8 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
     )
     account = Account.of(source, prepared)
     fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
-    model = assess(fit if stages is None else instrumented(fit, stages, within_squares))
+    model = assess(fit if found.stages is None else instrumented(fit, found.stages, found.total_squares))
     return model, Workings(found.run, inputs=source.paths), found.run.failure
-
-
-def _precedence(plan: Plan) -> Indexes | None:
-    """Endogenous terms are left aside: an instrument that equals one is perfect, and no alias."""
-    if not plan.stage_terms:
-        return precedence_for(plan)
-    exogenous, _, instruments = plan.stages
-    return np.append(plan.precedence[plan.precedence < len(exogenous)], instruments)
-
-
-def _of_second_stage(found: Slopes, second: Stage) -> Slopes:
-    """The fit on all the columns, instruments too, has shown whether they are demeaned well enough."""
-    run = second.run
-    if found.run.failure is not None:
-        run = replace(run, certificate=found.run.certificate, failure=found.run.failure)
-    return Slopes(
-        second.problem, run, found.scaling, [alias for alias in found.aliases if alias.index < second.problem.size]
-    )
 
 
 def check_width(prepared: Prepared, name: str) -> None:
@@ -100,7 +76,6 @@ def _absorbed(
     levels: tuple[Levels, ...],
     moments: Moments,
     dropped: int,
-    within_squares: float,
 ) -> Absorbed:
     values = descent.effects_of(-found.run.line.slopes, target=1.0)
     mixture = _left_out_mixture(found, moments)
@@ -123,7 +98,7 @@ def _absorbed(
     )
     rows = [key.counts.astype(float) if apart else None for key in keys]
     effects = tuple(map(FixedEffects, levels, values, means, shares, rows))
-    within_r_squared = share_explained(found.run.squares, within_squares)
+    within_r_squared = share_explained(found.run.squares, found.total_squares)
     steps = max(column.steps for column in descent.columns)
     preconditioner = descent.demeaning.preconditioner.name if descent.demeaning.elimination.firms else None
     return Absorbed(effects, apart, descent.rank, dropped, within_r_squared, steps, preconditioner, mixture)

@@ -95,7 +95,7 @@ def _overidentification(fit: Fit, stages: TwoStages) -> float | None:
     f = wald(contrasts @ stage.run.line.slopes[places], contrasts @ found.root[places + 1])
     clusters = min(found.clusters, default=rows)
     small_sample_factor = clusters / (clusters - 1) * (rows - 1) / rows  # which the covariance has, and J has not
-    return None if f is None else f * len(contrasts) * small_sample_factor
+    return None if f is None or clusters <= len(places) else f * len(contrasts) * small_sample_factor
 
 
 def _weakness(found: Instruments) -> Iterator[Note]:

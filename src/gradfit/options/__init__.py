@@ -49,7 +49,9 @@ GROUPS: dict[str, Any] = {
 FIELDS = {field.name: field for group in GROUPS.values() for field in fields(group)}
 _GROUP_OF = {field.name: key for key, group in GROUPS.items() for field in fields(group)}
 _DEFAULTS = {key: group() for key, group in GROUPS.items()}
-_FOREIGN_INSTRUMENTS = r"(?<=[ +~])(?:\(([\w +]+?) ?= ?([^\W\d][\w +]*)\)|\[([^]~]+?) ?~ ?([^]]+)])"
+_FOREIGN_INSTRUMENTS = (
+    r"(?<=[ +~])(?:\(([\w +]+?) ?= ?(?!(?i: *true|false)\b)([^\W\d][\w +]*)\)|\[([^]~]+?) ?~ ?([^]]+)])"
+)
 
 
 def names_in(*groups: str) -> tuple[str, ...]:
@@ -90,7 +92,8 @@ def _split_formula(given: Mapping[str, Any], allowed: tuple[str, ...]) -> dict[s
 
 def _refuse_foreign_instruments(formula: str, rest: list[str]) -> None:
     """Stata's (d = z) would be read as a condition."""
-    if found := re.search(_FOREIGN_INSTRUMENTS, formula):
+    found = re.search(_FOREIGN_INSTRUMENTS, formula)
+    if found and formula.count("(", 0, found.start()) == formula.count(")", 0, found.start()):
         others = formula[: found.start()].rstrip(" +") + formula[found.end() :]
         parts = re.sub(r"~\s*$", "~ 1", others), *rest, " ~ ".join(filter(None, found.groups()))
         raise InputError(

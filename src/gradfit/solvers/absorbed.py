@@ -29,7 +29,9 @@ from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.demeaning import Demeaning, largest_size
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solution import Run
+from gradfit.solvers.two_stage import TwoStages
 from gradfit.sources.source import in_memory
+from gradfit.terms.plan import Plan
 
 _ROUNDS = 6
 _ACCURACY = 1e-8  # of a demeaned column, in the first round. The slopes get twice as many digits
@@ -48,6 +50,8 @@ class Slopes(Struct, frozen=True):
     problem: SummaryProblem  # in which the aliases are columns of zeros
     run: Run
     scaling: Scaling  # from before they were cleared. Its constant terms are those that the effects alone determine
+    total_squares: float  # of the demeaned target
+    stages: TwoStages | None  # with instruments. `problem` and `run` are then the second stage's
     aliases: list[Alias] = []  # the terms that the effects determine together with earlier terms
     with_aliases: Summary | None = None
 
@@ -80,28 +84,33 @@ class AbsorbedDescent:
         accuracy = _ACCURACY if len(block) > _FEW_ROWS else _ACCURACY_OF_FEW
         self._refine(accuracy * math.sqrt(min(1.0, lightest)), goal=_MARGIN)
 
-    def solve(self, options: DescentOptions, precedence: Indexes | None) -> Slopes:
+    def solve(self, options: DescentOptions, plan: Plan) -> Slopes:
         problem = self._problem(options)
         if self._terms_are_distinct(problem):
-            run = self._run(problem, options)
-            residual_error = self._errors @ np.append(np.abs(run.line.slopes), 1.0)
-            if run.certificate.converged and residual_error <= _MARGIN * math.sqrt(run.squares):
-                return Slopes(problem, run, problem.scaling)
+            found = self._slopes(problem, options, plan)
+            residual_error = self._errors @ np.abs(self._mixture(found.run.line.slopes, 1.0))
+            if found.run.certificate.converged and residual_error <= _MARGIN * math.sqrt(found.run.squares):
+                return found
 
         self._refine(0.0, goal=_ALL_DIGITS)
         problem = self._problem(options)
         assert problem.rows is not None
-        whole = rooted(problem.summary, problem.rows)
-        scaling = problem.scaling
-        if aliases := self._aliases(whole, scaling, precedence):
+        summary, scaling = rooted(problem.summary, problem.rows), problem.scaling
+        if aliases := self._aliases(summary, scaling, plan):
             for alias in aliases:
                 self.columns[alias.index - 1].clear()
             problem = self._problem(options)
-        return Slopes(problem, self._run(problem, options), scaling, aliases, whole)
+        found = self._slopes(problem, options, plan)
+        aliases = [alias for alias in aliases if alias.index < found.problem.size]  # an instrument is no term
+        return replace(found, scaling=scaling, aliases=aliases, with_aliases=None if found.stages else summary)
+
+    def _mixture(self, terms: Floats, target: float) -> Floats:
+        """A share for each column, and so 0 for any instruments."""
+        return np.concatenate([terms, np.zeros(self._block.width - len(terms)), [target]])
 
     def effects_of(self, terms: Floats, target: float) -> list[Floats]:
-        """For each key, the effects of this mixture of the first terms and the target."""
-        shares = np.concatenate([terms, np.zeros(self._block.width - len(terms)), [target]])
+        """For each key, the effects of this mixture of the terms and the target."""
+        shares = self._mixture(terms, target)
         return [shares @ np.array([column.effects[place] for column in self.columns]) for place in self._places]
 
     def components(self, first: int, second: int) -> tuple[Indexes, ...]:
@@ -167,30 +176,37 @@ class AbsorbedDescent:
             return False
         return bool(self._shares(self._errors + self._roundings)[factor.chosen] @ factor.row_lengths <= _MARGIN)
 
-    def _aliases(self, summary: Summary, scaling: Scaling, precedence: Indexes | None) -> list[Alias]:
+    def _aliases(self, summary: Summary, scaling: Scaling, plan: Plan) -> list[Alias]:
         hessian = SummaryObjective.of(summary, scaling).hessian
         assert hessian.root is not None
-        terms = np.arange(self._block.width) if precedence is None else precedence
+        terms = plan.precedence
+        if plan.stage_terms:  # an instrument that equals an endogenous term is perfect, and no alias
+            exogenous, _, instruments = plan.stages
+            terms = np.append(terms[terms < len(exogenous)], instruments)
         doubts = np.minimum(self._shares(self._errors), _GREATEST_DOUBT) + self._shares(self._roundings)
         # Rank is judged as for columns so far from zero that their rounding is as large as these doubts.
         doubted = replace(scaling, x_center=doubts[1:TARGET] / OWN_ROUNDING * scaling.x_scale)
         return find_aliases(hessian.root, hessian.sizes, doubted, np.append(0, terms[~scaling.constant[terms]] + 1))
 
-    def _run(self, problem: SummaryProblem, options: DescentOptions) -> Run:
+    def _slopes(self, problem: SummaryProblem, options: DescentOptions, plan: Plan) -> Slopes:
+        errors, tolerance = self._shares(self._errors), 2 * problem.tolerance
+        if plan.stage_terms:
+            stages = TwoStages(replace(problem, requested_tolerance=tolerance), plan, options.cost, errors.sum())
+            return Slopes(stages.second.problem, stages.second.run, problem.scaling, problem.total_squares, stages)
         run = run_automatic(problem, options.cost)
-        if (factor := problem.design.factor) is None:
-            return run
-        certificate = slopes_certificate(
-            replace(run.certificate, tolerance=2 * problem.tolerance),
-            factor,
-            run.optimum.point,
-            errors=self._shares(self._errors),
-            rounded=np.array([False, *(not column.quantum for column in self.columns)]),
-            rows=len(self._block),
-            proved=self.demeaning.proved,
-        )
-        failure = None if certificate.converged else self._failure(certificate)
-        return replace(run, certificate=certificate, failure=failure)
+        if (factor := problem.design.factor) is not None:
+            certificate = slopes_certificate(
+                replace(run.certificate, tolerance=tolerance),
+                factor,
+                run.optimum.point,
+                errors,
+                rounded=np.array([False, *(not column.quantum for column in self.columns)]),
+                rows=len(self._block),
+                proved=self.demeaning.proved,
+            )
+            failure = None if certificate.converged else self._failure(certificate)
+            run = replace(run, certificate=certificate, failure=failure)
+        return Slopes(problem, run, problem.scaling, problem.total_squares, None)
 
     def _failure(self, certificate: Certificate) -> str:
         reached = f"is {certificate.reported:.2g}" if math.isfinite(certificate.error) else "could not be established"

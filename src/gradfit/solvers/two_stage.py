@@ -42,8 +42,11 @@ class Stage(Struct, frozen=True):
 class TwoStages:
     """A mixture of the columns is a vector m, which stands for m · [1, x − center, y − center]."""
 
-    def __init__(self, problem: SummaryProblem, plan: Plan, cost: str) -> None:
-        self._problem, self._plan, self._cost = problem, plan, cost
+    def __init__(self, problem: SummaryProblem, plan: Plan, cost: str, doubt: float = 0.0) -> None:
+        """`doubt` is the share of the columns that may be the error of their demeaning. It enters only squared."""
+        self._problem = problem
+        self._plan = plan
+        self._cost = cost
         self.exogenous, self.endogenous, instruments = plan.stages
         self._regressors = np.append(self.exogenous, instruments)  # of the first stages
         if problem.summary.rows <= len(self._regressors) + problem.intercept:
@@ -58,11 +61,10 @@ class TwoStages:
 
         target = self._column(TARGET)
         trial = self._stage(self.exogenous, predicted, target)
-        self._check_identified(trial)
+        strength = self._least_strength(trial)
         gamma = trial.run.line.slopes[self.endogenous]
-        self.second = self._certified(
-            self._stage(self.exogenous, predicted, target - gamma @ (actual - predicted)), trial
-        )
+        second = self._stage(self.exogenous, predicted, target - gamma @ (actual - predicted))
+        self.second = self._certified(second, trial, (doubt / strength) ** 2)
 
     def residuals_on_instruments(self) -> Stage:
         """If the instruments are valid, they explain nothing of the model's residuals."""
@@ -117,8 +119,8 @@ class TwoStages:
                 f"{self._names(useful)}. Add instruments, or move terms to the left of the first '|'."
             )
 
-    def _check_identified(self, second: Stage) -> None:
-        """What the instruments predict of each endogenous term must be its own."""
+    def _least_strength(self, second: Stage) -> float:
+        """The share of an endogenous term's spread that the instruments predict, and that no other term has."""
         factor, spreads = second.problem.design.factor, self._problem.scaling.x_scale
         own = np.zeros(second.problem.size)
         if factor is not None:
@@ -129,13 +131,14 @@ class TwoStages:
                 f"The instruments do not move {self._names(unmoved)} apart from the other terms"
                 f"{' and the fixed effects' * bool(self._plan.absorbed)}, so they cannot tell its effect from theirs."
             )
+        return float(shares.min())
 
-    def _certified(self, second: Stage, trial: Stage) -> Stage:
+    def _certified(self, second: Stage, trial: Stage, error: float) -> Stage:
         """The two fits of the second stage differ by what error the first stages have, which so gives an estimate."""
         run, scaling = second.run, second.problem.scaling
         change = (run.line.slopes - trial.run.line.slopes) * scaling.x_scale / scaling.y_scale
-        error = run.certificate.error + length(change) / max(1.0, length(run.optimum.point.theta))
-        certificate = Certificate(error, "estimate", run.certificate.tolerance)
+        error += run.certificate.error + length(change) / max(1.0, length(run.optimum.point.theta))
+        certificate = Certificate(float(error), "estimate", run.certificate.tolerance)
         failure = next((stage.run.failure for stage in (*self.first, second) if stage.run.failure), None)
         if failure is not None:
             certificate = replace(certificate, error=np.inf)
