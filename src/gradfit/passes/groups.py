@@ -23,6 +23,7 @@ class GroupedRows(Struct, frozen=True):
     block: Block
     counts: Indexes
     starts: Indexes
+    threads: int
 
     @classmethod
     def of(cls, block: Block, key: Key, threads: int) -> "GroupedRows":
@@ -32,7 +33,7 @@ class GroupedRows(Struct, frozen=True):
             order = np.sort(codes << 32 | np.arange(len(codes))) & 2**32 - 1
             block, given, columns = block.take(order), columns, np.empty(columns.shape, columns.dtype)
             in_threads(lambda term: given[term].take(order, out=columns[term], mode="clip"), range(len(given)), threads)
-        return cls(replace(block, x=columns.T), key.counts, key.counts.cumsum() - key.counts)
+        return cls(replace(block, x=columns.T), key.counts, key.counts.cumsum() - key.counts, threads)
 
     def rows_of(self, group: int) -> Block:
         return self.block.span(int(self.starts[group]), int(self.starts[group] + self.counts[group]))
@@ -42,7 +43,11 @@ class GroupedRows(Struct, frozen=True):
 
     def extremes(self, x: Floats, places: Sequence[int]) -> Floats:
         """For each group, the rows (lowest, highest) of these columns."""
-        found = [[end.reduceat(x[:, place], self.starts) for end in (np.minimum, np.maximum)] for place in places]
+
+        def of_column(place: int) -> list[Floats]:
+            return [end.reduceat(x[:, place], self.starts) for end in (np.minimum, np.maximum)]
+
+        found = in_threads(of_column, places, self.threads)
         return np.array(found, float).reshape(len(places), 2, len(self.starts)).T
 
     def tiles(self, groups: Indexes) -> Iterator[Indexes]:
