@@ -63,7 +63,7 @@ class Clusters(Struct, frozen=True, dict=True):
         return np.argsort(np.argsort(self.ends))
 
     def numbers(self, rows: Block | Columns) -> Indexes:
-        return self.ranks[np.searchsorted(self.keys, _first_way(rows))]
+        return np.asarray(self.ranks[np.searchsorted(self.keys, _first_way(rows))])
 
     def covering(self, rows: int) -> int:
         """How many of the last clusters it takes to hold this many rows."""
