@@ -53,6 +53,11 @@ def test_a_saved_frame_keeps_its_categories_and_its_index(form, tmp_path):
     assert "k" not in gradfit.fit(data, target="y", exclude="o,u").terms
 
 
+def test_the_bins_of_pandas_stop_nothing_unless_they_are_used(tmp_path):
+    FRAME.drop(columns="o").assign(bins=pd.cut(FRAME["y"], 2)).to_feather(tmp_path / "t")
+    assert gradfit.fit(tmp_path / "t", "y ~ n").terms == ["n[20]", "n[30]"]
+
+
 def test_an_arrow_stream_may_have_a_long_schema(tmp_path):
     pl.from_numpy(np.ones((2, 2000))).write_ipc_stream(tmp_path / "t")
     assert len(read(tmp_path / "t").values) == 2000

@@ -147,7 +147,7 @@ def test_a_zip_may_spell_its_paths_from_a_dot(tmp_path):
     assert read(tmp_path / "t.zip").values == {"x": [1]}
 
 
-@pytest.mark.parametrize("layout", ["{month:02}/2020", "{month}-2020", "2020/{month:02}"])
+@pytest.mark.parametrize("layout", ["{month:02}/2020", "{month}-2020"])
 def test_months_are_dates(layout, saved):
     path = saved("m\n" + "\n".join(layout.format(month=month) for month in (3, 11)))
     assert read(path).values["m"] == [day(2020, 3, 1), day(2020, 11, 1)]
@@ -185,3 +185,18 @@ def test_years_of_two_digits_that_may_be_a_century_off_are_asked_about(years, sa
     with pytest.raises(InputError, match="first_year="):
         gradfit.fit(path, "y ~ born")
     assert list(gradfit.fit(path, "y ~ born", first_year=years[0]).coefficients) == approx([1 / 365.25], rel=1e-4)
+
+
+@pytest.mark.parametrize("cells", [["1 b", "1 c", "2 b", "2 c"], ["2009/10", "2010/11"], ["1:10", "1:100"]])
+def test_classes_seasons_and_dilutions_stay_labels(cells, saved):
+    assert read(saved("g,y\n" + "".join(f"{cell},1\n" for cell in cells))).values["g"] == cells
+
+
+def test_details_may_stand_above_periods_that_are_no_numbers(saved):
+    found = read(saved(text(f"{ONS} / 2001 Q1,54 / 2001 Q2,55 / 2001 Q3,57" + " / 2001 JAN,58" * 9)))
+    assert found.values["Rate"] == [54, 55, 57] + [58] * 9
+
+
+def test_a_first_year_with_no_short_years_is_refused(saved):
+    with pytest.raises(InputError, match="first_year does not apply"):
+        gradfit.fit(saved(text("d,y / 2024-01-01,1 / 2024-01-02,2 / 2024-01-03,4")), first_year=1950)

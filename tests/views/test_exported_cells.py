@@ -123,6 +123,17 @@ def test_curves_calendars_and_conditions_never_give_another_number(kind, terms):
     assert all(given) or kind not in ("floats", "stored times")
 
 
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_probability_or_a_count_is_given_for_the_same_cells(loss):
+    result = gradfit.fit({"x": [1.5, 2, 3, 4, 5, 6], "y": [0, 0, 1, 0, 1, 1]}, loss=loss)
+    odd = [*ODD_NUMBERS, "-9999", "-1"]
+    expected = [alone(result, cell) for cell in odd]
+    for engine in ENGINES[:3]:
+        assert agreement(engine, result, pd.DataFrame({"x": odd}), expected).sum() > 2
+    rows = pd.DataFrame({"x": [-9999, 0.5, 9999, None]})
+    assert agreement(in_formulas, result, rows, result.predict(rows))[1]
+
+
 @pytest.mark.parametrize("options", [{}, {"missing": "fill"}, {"missing": "fill", "na": ["9999", "1900-01-01"]}])
 @pytest.mark.parametrize(("kind", "odd", "read"), [("floats", ODD_NUMBERS, 3), ("stored days", ODD_DATES, 5)])
 def test_an_odd_cell_never_gives_another_number(kind, odd, read, options):

@@ -257,6 +257,8 @@ class TableSource(Source):
             refuse(options, ("degree",), "does not apply, since every feature is a category")
         if not any(column.kind == "date" or column.date_format for column in plan.types.values()):
             refuse(options, ("date_format",), "fits none of the columns in use")
+        if not any(column.first_year for column in self._types.values()):
+            refuse(options, ("first_year",), "does not apply, since no column in use has years of two digits")
         if not any(column.has_labels for column in self._types.values()):
             refuse(options, ("label_case",), "does not apply, since no feature is a category")
         for name in "categorical", "numeric":

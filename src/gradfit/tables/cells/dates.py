@@ -30,7 +30,7 @@ _DATE = "|".join(
         f"[0-9]{{4}}{_GAP}{MONTH}{_GAP}{_DAY}",
     ]
 )
-_WHOLE_MONTH = f"[0-9]{{4}}[-/][0-9]{{2}}|[0-9]{{1,2}}[-/](?:19|20)[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
+_WHOLE_MONTH = f"[0-9]{{4}}-[0-9]{{2}}|[0-9]{{1,2}}[-/](?:19|20)[0-9]{{2}}|{MONTH}{_GAP}[0-9]{{4}}"
 _MONTH_OR_DAY = f"{MONTH}{_GAP}[0-9]{{2}}"
 MONTH_SHAPE = f"(?i:{_WHOLE_MONTH}|{_MONTH_OR_DAY})"
 _TIME = (

@@ -85,7 +85,8 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
             return ColumnType("number", date_format=dates.MINUTES, unit=CLOCK)
         if unit := units.shared(written):
             return ColumnType("number", unit=unit)
-        written = present_values(units.without_flags(written)).drop_nulls()
+        if numbers.shaped(written).any():  # if none is bare, 1 b and 2 c are classes
+            written = present_values(units.without_flags(written)).drop_nulls()
         if _mostly(numbers.shaped(written)) or has_many_numbers(written):
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):

@@ -60,7 +60,8 @@ def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
 
 def raw_arrow(file: File) -> RawTable:
     """Polars cannot read the gaps in a pandas Categorical, so pyarrow takes a file that has one, if it may be held."""
-    with _failures(file.name, "the Arrow file is truncated or damaged"), suppress(ImportError):
+    # pyarrow may be absent, and it fails on the intervals of pd.cut, which Polars passes over.
+    with _failures(file.name, "the Arrow file is truncated or damaged"), suppress(ImportError, TypeError):
         with file.path.open("rb") as stored:
             start = stored.read(_SCHEMA_BYTES)
         if b'"pandas_type": "categorical"' in start and file.path.stat().st_size <= _HELD_BYTES and not file.constants:

@@ -44,7 +44,7 @@ class JsonDocument(InMemory):
                 f"Cannot read {self.name}: its JSON is truncated or damaged ({first_line(error)})."
             ) from None
         match document:
-            case {"schema": {"fields": list(fields)} as schema}:  # pandas' `table`
+            case {"schema": {"fields": list(fields), "pandas_version": _} as schema}:  # pandas' `table`
                 self.index = frozenset(schema.get("primaryKey", ()))
                 columns |= dict(_categories(fields, columns))
         super().__init__(list(columns), list(columns.values()), Places("record", self.name))

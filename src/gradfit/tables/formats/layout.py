@@ -253,7 +253,8 @@ class _Head:
         return not any(map(is_value, row)) and any(map(self._is_name, cells)) and not any(map(_BOUND.match, cells))
 
     def _has_key(self, row: Row) -> bool:
-        return 0 in self.valued and self._is_name(row[0]) and not _DIGIT.search(row[0])
+        periods = 0 in self.valued or all(_DIGIT.search(other[0]) for other in self.body)  # such as 2024 Q1
+        return periods and self._is_name(row[0]) and not _DIGIT.search(row[0])
 
     def _heads_table(self, row: Row) -> bool:
         cells = self._over_values(row)

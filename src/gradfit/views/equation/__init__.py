@@ -14,8 +14,9 @@ from gradfit.records import replace
 from gradfit.terms.expressions import Call, name_of
 from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import OFFSET, Factor
+from gradfit.views.equation.cells import unread_columns
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
-from gradfit.views.equation.writer import Writer, signed_sum, unread_columns
+from gradfit.views.equation.writer import Writer, signed_sum
 
 FORMATS = ("text", "sql", "excel", "python")
 
