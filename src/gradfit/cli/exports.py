@@ -10,9 +10,9 @@ import numpy as np
 from gradfit.analysis.calibration import inverse_predictions
 from gradfit.api.result import Result, load
 from gradfit.api.tabulating import table as tabulate
-from gradfit.cli.parameters import REPEATABLE, examples, json_flag, show
+from gradfit.cli.parameters import REPEATABLE, examples, json_flag, show, tell
 from gradfit.errors import InputError
-from gradfit.messages import listed, plain, quoted, unused_name
+from gradfit.messages import listed, quoted, unused_name
 from gradfit.options import read_value, values
 from gradfit.terms.expressions import columns_in, name_of
 from gradfit.terms.inverse import invertible
@@ -62,8 +62,7 @@ def export(model: str, as_json: bool, format: str, columns: str | None, unseen: 
     if format == "excel" and columns is None:
         features = listed(map(quoted, fitted.plan.features), 50)
         click.echo(f"For row 2 of a sheet whose columns, from A, are {features}.", err=True)
-    for note in notes:
-        click.echo(plain(note.message), err=True)
+    tell(notes)
 
 
 @click.command(
@@ -88,5 +87,4 @@ def invert(model: str, targets: tuple[str, ...], as_json: bool, weights: str | N
         columns[unused_name(name, columns)] = column
     dated = plan.type_of(plan.features[0]).kind == "date"
     show(Tabular(columns, "Dates are in days since 1970-01-01." if dated else ""), as_json)
-    for note in notes:
-        click.echo(plain(note.message), err=True)
+    tell(notes)

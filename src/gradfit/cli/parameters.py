@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from gradfit.cli.progress_bar import clear_progress
+from gradfit.messages import Note, plain
 from gradfit.options import FIELDS
 from gradfit.options.values import names as column_names
 from gradfit.options.values import texts
@@ -55,6 +56,12 @@ def flags(names: Iterable[str], **helps: str) -> Callable[[F], F]:
 
 def examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  gradfit {command}" for command in commands)
+
+
+def tell(notes: Iterable[Note]) -> None:
+    """On standard error, so that the result stands alone."""
+    for note in notes:
+        click.echo(plain(note.message), err=True)
 
 
 def show(result: Any, as_json: bool = False) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from gradfit import tables
-from gradfit.cli.parameters import examples, flags
+from gradfit.cli.parameters import examples, flags, tell
 from gradfit.cli.progress_bar import clear_progress
 from gradfit.errors import InputError
 from gradfit.files import check_outputs
-from gradfit.messages import plain, quoted
+from gradfit.messages import quoted
 from gradfit.model.file import load_either
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
@@ -68,8 +68,7 @@ def predict(
         tables.write_table(predictor.frames(table), output, table.separator, decimal, labels)
     clear_progress()
     transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
-    for note in (*predictor.notes, *transformed, *predictor.warnings):
-        click.echo(plain(note.message), err=True)
+    tell([*predictor.notes, *transformed, *predictor.warnings])
 
 
 def _row(settings: tuple[str, ...], features: tuple[str, ...]) -> dict[str, list[str]]:
