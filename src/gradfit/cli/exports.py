@@ -60,8 +60,8 @@ def export(model: str, as_json: bool, format: str, columns: str | None, unseen: 
     written, notes = equation(fitted, format, columns, unseen)
     click.echo(json.dumps({"format": format, "equation": written}) if as_json else written)
     if format == "excel" and columns is None:
-        features = listed(map(quoted, fitted.plan.features), 50)
-        click.echo(f"For row 2 of a sheet whose columns, from A, are {features}.", err=True)
+        names = listed(map(quoted, fitted.plan.inputs), 50)
+        click.echo(f"For row 2 of a sheet whose columns, from A, are {names}.", err=True)
     tell(notes)
 
 
