@@ -77,6 +77,7 @@ def test_a_fault_in_a_filtered_table_names_its_own_row():
         ("zone == 3", "holds labels"),
         ("year == 'new'", "holds numbers"),
         ("day > 2020", "holds dates"),
+        ("day < 20240301", "holds dates"),
         ("year", "true or false"),
         ("year > 3000", "None of the 120 rows"),
         ("__import__('os')", "no function"),

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from oracle import note
 from pytest import approx
 from statsmodels.stats.anova import anova_lm
 
@@ -173,6 +174,16 @@ def test_each_group_has_the_fit_of_its_own_rows(frame):
     alone = gradfit.fit(frame, "y ~ quarter(day) + x", where="zone == 'north'", missing="fill")
     assert alone.terms[3] == "quarter(day)[(missing)]" and fits["north"].coefficients == approx(alone.coefficients)
     assert fits["north"].effects("x").to_pandas().to_numpy() == approx(alone.effects("x").to_pandas().to_numpy())
+
+
+def test_calendar_terms_of_a_time_with_a_zone_get_a_warning(frame, tmp_path):
+    zoned = frame.assign(day=frame.day.dt.tz_localize("Etc/GMT-2"))
+    zoned.to_csv(tmp_path / "t.csv", index=False)
+    for data in zoned, tmp_path / "t.csv":
+        assert "UTC" in note(gradfit.fit(data, "y ~ weekday(day)"), "time-zone")
+        shifted = gradfit.fit(data, "y ~ weekday(day + 2/24)")
+        assert shifted.coefficients == approx(gradfit.fit(frame, "y ~ weekday(day)").coefficients)
+        assert [own.code for own in shifted.notes] == ["baselines"]
 
 
 def test_a_sine_that_is_zero_in_every_row_explains_nothing():

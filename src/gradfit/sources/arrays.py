@@ -29,9 +29,10 @@ from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
-from gradfit.terms.extents import Extent, extents_of, merged_extents
+from gradfit.terms.extents import Extent, extents_of
 from gradfit.terms.plan import OFFSET, Plan
 from gradfit.terms.planning import check_width, weightless_rows
+from gradfit.terms.tally import added
 
 _TABULAR = ("target", "features", "exclude", "formula", "missing", "baseline", "time", *names_in("panel", "reading"))
 
@@ -67,7 +68,7 @@ class ArraySource(Source):
             usable = Encoder(self.plan, self.weights).usable(self.data)
             if len(usable):
                 keys = Keys.of([usable], self.plan, self.threads)
-                in_use = usable if keys.in_use is None else _without_keys(usable, self.plan).where(keys.uses(usable))
+                in_use = usable if keys.in_use is None else _without_keys(usable, self.plan).where(keys.in_use)
                 notes = [weightless_rows(self.rows - len(usable))] * (len(usable) < self.rows)
                 source = replace(self, data=in_use, rows=len(in_use), notes=(), keys=keys)
                 prepared = source._prepare(select, folds, True, job)
@@ -109,7 +110,7 @@ class ArraySource(Source):
         if not (hidden := [name for name in self.plan.features if name not in shown]):
             return {}
         usable = self.selected(self.plan, select).map(Encoder(self.plan, self.weights).usable)
-        return usable.map(partial(extents_of, names=hidden, weights=self.weights)).fold(merged_extents) or {}
+        return usable.map(partial(extents_of, names=hidden, weights=self.weights)).fold(added) or {}
 
 
 def _without_keys(columns: Columns, plan: Plan) -> Columns:

@@ -1,7 +1,6 @@
 """The columns that `absorb` and `by` name, as keys of the rows in use."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -25,7 +24,7 @@ class Keys(Struct, frozen=True):
     """A row is in use if it is usable, has no gap in a key, and is no singleton."""
 
     labels: dict[str, Labels]  # of the rows in use
-    in_use: Mask | None  # by a row's position in the source; None if all the usable rows are
+    in_use: Mask | None  # which of the usable rows; None if all are
     singletons: int
     notes: list[Note]
     threads: int
@@ -53,16 +52,13 @@ class Keys(Struct, frozen=True):
             message = f"Dropped {counted(alone, 'singleton')}: a row that is alone in a level says nothing of slopes."
             notes.append(Note("singletons", message))
             labels = _narrowed(labels, ~single, threads)
-        if gaps or alone:
-            positions = np.concatenate([part.numbers for part in usable])
-            in_use = np.zeros(positions[-1] + 2, dtype=bool)
-            in_use[positions] = kept
-        return cls(labels, in_use if gaps or alone else None, alone, notes, threads)
+        return cls(labels, kept if gaps or alone else None, alone, notes, threads)
 
-    def uses(self, rows: Any) -> Mask:
-        """For the rows of a block, or of some columns."""
-        assert self.in_use is not None
-        return np.asarray(self.in_use.take(rows.numbers, mode="clip"))
+    def rows_in_use(self, usable: Sequence[Columns]) -> Sequence[Columns]:
+        if self.in_use is None:
+            return usable
+        masks = np.split(self.in_use, np.cumsum(list(map(len, usable))))
+        return [part.where(mask) for part, mask in zip(usable, masks, strict=False)]
 
     def key(self, names: Sequence[str]) -> Key:
         return _key(self.labels, names)
@@ -90,7 +86,7 @@ def _merged(name: str, labels: Labels) -> tuple[Labels, list[Note]]:
 
 def _narrowed(labels: dict[str, Labels], keep: Mask, threads: int) -> dict[str, Labels]:
     rows: Indexes = np.flatnonzero(keep)
-    return dict(zip(labels, in_threads(lambda own: own[rows].in_order(), list(labels.values()), threads), strict=True))
+    return dict(zip(labels, in_threads(lambda own: own[rows].compacted(), list(labels.values()), threads), strict=True))
 
 
 def _singletons(labels: dict[str, Labels], plan: Plan) -> Mask | None:

@@ -24,16 +24,16 @@ from gradfit.sources.keys import Keys
 from gradfit.sources.planner import Draft, Planner, Survey
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
-from gradfit.sources.splits import Folds, Select, select_rows
+from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
 from gradfit.sources.timeline import check_order, read_timeline
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
-from gradfit.terms import planning, roles
+from gradfit.terms import calendar, planning, roles
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Views, typed
-from gradfit.terms.expressions import Expression, columns_in, evaluate
+from gradfit.terms.expressions import Call, Expression, columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
-from gradfit.terms.formula import wrapped_in
+from gradfit.terms.formula import calls, wrapped_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
@@ -180,24 +180,24 @@ class TableSource(Source):
             self._row_labels.append(label)
             self._request = replace(request, others=tuple(name for name in request.others if name != label))
             return self._survey(select, folds, repeatedly, job)
-        keys, used = None, tally
+        keys, used, spans = None, tally, self.selected(plan, select)
         if plan.keys and request.trained is None:
             assert isinstance(spans, LocalStream)
             usable = list(map(Encoder(plan, self.weights).usable, spans))
             keys = Keys.of(usable, plan, spans.threads)
-            select += () if keys.in_use is None else (keys.uses,)
+            in_use = keys.rows_in_use(usable)
+            spans = LocalStream(items=in_use, threads=spans.threads)
             if keys.in_use is not None or request.baseline:
-                in_use = [select_rows(part, select) for part in usable]
                 plan, used = planner.for_rows_in_use(draft, plan, keys, in_use)
         if not self._planned:
             planning.check_baselines(request, plan)
         self._planned = True
-        if request.trained is None and (keys or not select):
+        if request.trained is None and not select:
             self._check_idle_options(plan)
-        count = planning.rows_used(used, plan)
+        count = used.used
         matrix_free = request.trained is None and self._is_matrix_free(job, plan, count if small else None)
         encoder = self._encoder(plan, one_pass=not (repeatedly or matrix_free))
-        rows, whole = self.selected(plan, select).map(encoder.for_fitting), None
+        rows, whole = spans.map(encoder.for_fitting), None
         held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else LARGE_CELLS * small
         if isinstance(rows, LocalStream) and count * len(plan.terms) <= held:
             whole = joined(list(rows))
@@ -209,12 +209,23 @@ class TableSource(Source):
         reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
         notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
         notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
-        notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally)]
+        notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally), *self._zone_notes()]
         notes[:0] = _request_notes(request, plan, tally)
         numeric = set(map(self._scan.table.resolve, request.reading.numeric))
         notes += head.map(partial(roles.doubts, plan=plan, numeric=numeric)).fold(lambda first, _: first) or []
         counts = observed_in(used, self._observed), planning.rows_by_level(plan, used), used.extents, tally.passed_over
         return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts, keys)
+
+    def _zone_notes(self) -> Iterator[Note]:
+        request, table = self._request, self._scan.table
+        uses = Call("+", (request.right, request.where.tree if request.where else 0.0))
+        for name in {call.arguments[0] for part in calendar.PARTS for call in calls(uses, part)}:
+            if isinstance(name, str) and table.has_zone(name):
+                message = (
+                    f"Column {quoted(name)} has a time zone, and its calendar terms are those of UTC. For local ones, "
+                    f"remove the zone, or add its offset in days, as in hour({name} + 2/24)."
+                )
+                yield Note("time-zone", message, warn=True)
 
     def _cluster_notes(self, tally: Tally) -> Iterator[Note]:
         for name, words in tally.clusters.items():

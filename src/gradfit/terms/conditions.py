@@ -76,7 +76,8 @@ def typed(tree: Expression, types: Types) -> Expression:
         if (text := label_in(constant)) is not None:
             value = _typed_text(name, types[name], text, ordered=tree.function not in ("==", "!="))
             return Call(tree.function, tuple(part if part == name else value for part in tree.arguments))
-        if types[name].kind == "date" and isinstance(constant, float) and constant in range(1700, 2200):
+        if types[name].kind == "date" and isinstance(constant, float) and (1700 <= constant < 2200 or constant > 1e5):
+            # Days since 1970 are allowed, but this is more likely to be a year, or 20240131.
             raise InputError(f"{quoted(name)} holds dates, so compare it with one in quotes, as in '2024-01-31'.")
     return Call(tree.function, tuple(typed(argument, types) for argument in tree.arguments))
 

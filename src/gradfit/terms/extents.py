@@ -1,6 +1,6 @@
 """Where a numeric column's values lie, which the terms that are made of it do not always show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -35,7 +35,3 @@ def extents_of(columns: Columns, names: Sequence[str], weights: str | None) -> d
     means = (x.sum(axis=0) if shares is None else shares @ x) / weight
     figures = zip(names, means.tolist(), x.min(axis=0).tolist(), x.max(axis=0).tolist(), strict=True)
     return found | {name: Extent(weight, mean, low, high) for name, mean, low, high in figures}
-
-
-def merged_extents(first: Mapping[str, Extent], second: Mapping[str, Extent]) -> dict[str, Extent]:
-    return {**first, **second, **{name: first[name].merge(second[name]) for name in first if name in second}}

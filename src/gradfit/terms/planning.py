@@ -186,10 +186,6 @@ def check_names(plan: Plan) -> None:
             raise InputError(f"Two terms would both be named {quoted(name)}. Rename the column.")
 
 
-def rows_used(tally: Tally, plan: Plan) -> int:
-    return tally.used
-
-
 def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
     """What became of rows and cells. With `chosen`, gradfit chose the rule for missing values."""
     notes = []

@@ -99,25 +99,27 @@ class Labels(Struct, frozen=True, dict=True):
         new = Labels.of(names)
         return Labels(self.mapped(new.codes, GAP), new.distinct, self.case)
 
+    def compacted(self) -> "Labels":
+        """With only the labels that occur."""
+        return self if self.counts.all() else self._arranged(np.flatnonzero(self.counts))
+
     def in_order(self) -> "Labels":
-        """With only the labels that occur, sorted: as numbers if they all are, and as integers if they spell them."""
-        present, distinct = np.flatnonzero(self.counts), self.distinct
-        if isinstance(distinct, np.ndarray):
-            if len(present) == len(distinct):
-                return self
-            distinct, order = distinct[present], np.arange(len(present))
-        else:
-            distinct = distinct.gather(present)
-            whole, numbers = distinct.cast(int, strict=False), distinct.cast(float, strict=False)
-            if not whole.has_nulls() and whole.cast(str).equals(distinct):
-                distinct = whole.to_numpy()
-                order = distinct.argsort()
-            else:
-                order = distinct.arg_sort().to_numpy()
-                order = order if numbers.has_nulls() else order[numbers.to_numpy()[order].argsort(kind="stable")]
+        """With only those that occur, sorted: as numbers if they all are, and as integers if they spell them."""
+        if isinstance(self.distinct, np.ndarray):
+            return self.compacted()
+        present = np.flatnonzero(self.counts)
+        text = self.distinct.gather(present)
+        whole, numbers = text.cast(int, strict=False), text.cast(float, strict=False)
+        if not whole.has_nulls() and whole.cast(str).equals(text):
+            return replace(self._arranged(present[whole.arg_sort()]), distinct=whole.sort().to_numpy())
+        order = text.arg_sort().to_numpy()
+        order = order if numbers.has_nulls() else order[numbers.to_numpy()[order].argsort(kind="stable")]
+        return self._arranged(present[order])
+
+    def _arranged(self, chosen: Indexes) -> "Labels":
         places = np.full(len(self.distinct), GAP)
-        places[present[order]] = np.arange(len(order))
-        return Labels(self.mapped(places, GAP), distinct[order], self.case)
+        places[chosen] = np.arange(len(chosen))
+        return Labels(self.mapped(places, GAP), self.distinct[chosen], self.case)
 
 
 def joined(parts: Sequence["Labels | Any"]) -> Labels:
