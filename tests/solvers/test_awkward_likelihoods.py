@@ -107,7 +107,7 @@ def failures(seed):
 
 
 def test_no_bound_is_short_and_the_rows_set_aside_are_those_that_a_linear_program_finds():
-    assert len(failures(0)) <= 1
+    assert not failures(0)
 
 
 def test_the_same_holds_without_a_summary_though_near_twins_may_fail(monkeypatch):

@@ -1,5 +1,8 @@
 """Logistic and Poisson coefficients, by every way of descending."""
 
+import shutil
+import tracemalloc
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -97,6 +100,7 @@ def test_sparse_streamed_and_dask_rows_give_the_same_fit(loss, monkeypatch, tmp_
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(path := tmp_path / "rows.parquet")
     monkeypatch.setattr("gradfit.tables.table.is_small", lambda size, columns: False)
     monkeypatch.setattr("gradfit.sources.tables.HELD_CELLS", 0)
+    monkeypatch.setattr("gradfit.sources.opening.HELD_CELLS", 0)
     chunked = da.from_array(x, chunks=(100, -1)), da.from_array(y, chunks=100)
     for data, options in (((sparse.csr_array(x), y), {}), ((path,), {"target": "y"}), (chunked, {})):
         assert parameters(gradfit.fit(*data, loss=loss, **options)) == approx(expected, rel=1e-8)
@@ -170,3 +174,27 @@ def test_a_poisson_fit_comes_back_from_a_start_at_which_the_mean_is_huge():
     start = [60, 0]
     best = optimize.root(lambda b: (np.exp(b[0] + b[1] * x[:, 0]) - y) @ sm.add_constant(x), [0, 0], tol=1e-14).x
     assert parameters(gradfit.fit(x, y, loss="poisson", start=start)) == approx(best, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["offset", "start"])
+def test_a_count_that_would_overflow_is_refused_by_the_name_of_its_cause(name):
+    x, y = table("poisson", 100, 1)
+    with pytest.raises(gradfit.InputError, match=f"{name} is so .* overflow"):
+        gradfit.fit(x, y, loss="poisson", **{name: np.full(100, 5000.0) if name == "offset" else [800, 0]})
+
+
+def test_a_streamed_file_takes_no_more_memory_for_more_rows(monkeypatch, tmp_path):
+    monkeypatch.setattr("gradfit.tables.table.is_small", lambda size, columns: False)
+    monkeypatch.setattr("gradfit.sources.tables.HELD_CELLS", 0)
+    monkeypatch.setattr("gradfit.sources.opening.HELD_CELLS", 0)
+    x, y = table("logistic", 10_000)
+    peaks = []
+    for files in (1, 3, 12):
+        pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(path := tmp_path / "rows.parquet")
+        paths = [shutil.copy(path, tmp_path / f"{number}.parquet") for number in range(files)]
+        tracemalloc.start()
+        result = gradfit.fit(paths, target="y", loss="logistic", threads=1, compiled=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert result.rows_used == files * len(y)
+    assert peaks[2] < 1.3 * peaks[1]

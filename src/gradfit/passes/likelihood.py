@@ -28,8 +28,10 @@ class Targets(NamedTuple):
     offsets: float  # what the offset alone predicts; NaN without one
 
     @staticmethod
+    @np.errstate(all="ignore")  # the targets may not have been checked yet
     def of(block: Block, loss: Likelihood) -> Floats:
-        y, weights = block.y, block.weights
+        y = block.y
+        weights = block.weights
         offsets = np.nan if block.offset is None else block.weighted(loss.mean(block.offset)).sum()
         if y.max() < len(y) and y.min() >= 0 and not np.count_nonzero((whole := y.astype(np.int64)) != y):
             weights = np.asarray(np.bincount(whole, weights), dtype=float)  # each count is worked out only once

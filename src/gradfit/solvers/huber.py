@@ -92,5 +92,6 @@ class _FixedPoint:
         guess = min(max(guess, delta / _LARGEST_CHANGE), delta * _LARGEST_CHANGE)
         if self._low < guess < self._high:
             return guess
-        self._low, self._high, middle = 0.0, math.inf, (self._low + self._high) / 2  # the sides may have been rough
+        middle = (self._low + self._high) / 2
+        self._low, self._high = 0.0, math.inf  # the sides may have been rough
         return middle if math.isfinite(middle) else implied

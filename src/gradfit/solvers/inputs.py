@@ -6,6 +6,7 @@ import numpy as np
 
 from gradfit import limits
 from gradfit.arrays import Floats, Indexes, length
+from gradfit.descent.losses import Likelihood
 from gradfit.errors import InputError
 from gradfit.messages import counted, option, quoted, suggestion
 from gradfit.options import DescentOptions, ObjectiveOptions, Options
@@ -88,12 +89,19 @@ def problem_for(prepared: Prepared, options: Options) -> Problem:
         problem = MatrixFreeProblem(summary, *given, precedence_for(plan), spread)
     if ranges is not None and _overflows(problem, np.concatenate([[0.0], np.clip(0.0, *ranges)])):
         raise InputError(f"{option('bounds')} keep the slopes so far from the data that the cost overflows.")
+    if isinstance(problem.loss, Likelihood) and problem.likelihood.targets.offsets == np.inf:
+        raise InputError(
+            f"{option('offset')} is so large that the predictions overflow. It is added to their logarithm, so give an "
+            "exposure as log(exposure)."
+        )
     return problem
 
 
 @np.errstate(all="ignore")
 def _overflows(problem: Problem, parameters: Floats) -> bool:
     z = np.abs(problem.scaling.standardized(parameters)).max()
+    if isinstance(problem.loss, Likelihood) and parameters.any():
+        return not problem.likelihood.at(problem.scaling.standardized(parameters)).cost < limits.LARGEST_VALUE
     return not z * max(1.0, problem.scaling.y_scale) < 1e5 * limits.LARGEST_VALUE
 
 

@@ -39,6 +39,7 @@ _GRADIENT_STEPS = 20  # if these do not finish, the sample has missed something 
 _NEWTON_STEPS = 12  # in a round. Each takes a separated row's η further by about 1.
 _ROUNDS = 20
 _SETTLED = 1e-3  # a row whose |ℓ′| is below this may be on its way to infinity
+_NEARLY_CERTAIN = 1e-6  # such a bound proves the optimum, and may be all worst-case rounding
 _CONJUGATE_STEPS = 2000
 _PRIOR = 0.003  # the share of the whole table's products that is mixed into a sample's, for the levels that it lacks
 
@@ -68,6 +69,8 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
             if many_optima and (certificate := descent.estimate(point)).converged:
                 return Solution(point, certificate, reason, problem.loss, descent.least_curvature)
         if last_resort and accuracy < UNIT:
+            if certificate.error < _NEARLY_CERTAIN and (estimate := descent.estimate_by_step(point)).converged:
+                certificate = estimate
             break
         if reason != Reason.OUT_OF_STEPS:
             if reason == Reason.STALLED or descent.is_near_rounding(point, 100):
@@ -232,6 +235,11 @@ class _Descent:
         slope = length(self.objective.penalty.subgradient(point))
         size = self.objective.scaling.size(point.theta)
         return distance_estimate(slope, self.least_curvature, size, self._problem.tolerance)
+
+    def estimate_by_step(self, point: CurvedPoint) -> Certificate:
+        """At the optimum, what is left of a Newton step shows what rounding really does."""
+        step = length(self._newton_move(point)) / self.objective.scaling.size(point.theta)
+        return Certificate(100 * max(step, UNIT), "estimate", self._problem.tolerance)
 
     def is_near_rounding(self, point: CurvedPoint, share: float) -> bool:
         """Whether no entry of the gradient is above that share of the most that rounding could make it."""

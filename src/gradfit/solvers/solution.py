@@ -64,11 +64,6 @@ class Solution(Struct, frozen=True):
     factor: InverseFactor | None = None  # of a likelihood's mean Hessian, if there is no penalty
     separation: Separation | None = None  # if so, there is no optimum, and the point is on its way to infinity
 
-    @property
-    def deviance(self) -> float:
-        """Of a likelihood."""
-        return self.point.squares
-
     def line(self, problem: Problem) -> Line:
         """In the table's units, with parameters that are on a bound, or provably zero, exactly so."""
         scaling = problem.scaling

@@ -35,7 +35,7 @@ class Poisson(Likelihood):
 
     def constant(self, y: Number) -> Number:
         counts, places = np.unique(y, return_inverse=True)
-        return np.array(list(map(math.lgamma, (counts + 1).tolist())))[places]
+        return np.array(list(map(math.lgamma, (abs(counts) + 1).tolist())))[places]
 
     def derivative(self, eta: Number, y: Number) -> Number:
         return np.exp(eta) - y
