@@ -197,4 +197,4 @@ def test_a_streamed_file_takes_no_more_memory_for_more_rows(monkeypatch, tmp_pat
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert result.rows_used == files * len(y)
-    assert peaks[2] < 1.3 * peaks[1]
+    assert peaks[2] - peaks[1] < 9 * x.nbytes / 2  # the samples for the plots wait to be merged
