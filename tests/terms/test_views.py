@@ -135,3 +135,11 @@ def test_a_baseline_applies_in_an_interaction_whose_other_part_is_absorbed():
     assert result.coefficients == approx([0, 5], abs=1e-9)
     with pytest.raises(gradfit.InputError, match="other part is not a term"):
         gradfit.fit(frame.assign(treat=np.arange(12) ** 2), "y ~ treat:C(year) | id + year", baseline={"year": 2})
+
+
+def test_a_level_is_found_by_the_key_that_pandas_gives_it(tmp_path):
+    moments = pd.to_datetime(["2021-03-01 00:00:00.0", "2021-03-01 00:00:00.1"])
+    for ids, container in (np.float32([0.1, 0.2]), "pandas"), (moments, "csv"), (moments, "pandas"):
+        frame = pd.DataFrame({"id": np.repeat(ids, 3), "x": X, "y": Y})
+        fits = gradfit.fit(held_in(container, frame, tmp_path), "y ~ x", by="id")
+        assert [fits[key].intercept for key, _ in frame.groupby("id")] == approx([0, 10], abs=1e-9)

@@ -54,7 +54,7 @@ class Keys(Struct, frozen=True):
             labels = _narrowed(labels, ~single, threads)
         return cls(labels, kept if gaps or alone else None, alone, notes, threads)
 
-    def rows_in_use(self, usable: Sequence[Columns]) -> Sequence[Columns]:
+    def rows_in_use(self, usable: list[Columns]) -> list[Columns]:
         if self.in_use is None:
             return usable
         masks = np.split(self.in_use, np.cumsum(list(map(len, usable))))

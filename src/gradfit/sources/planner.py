@@ -133,7 +133,7 @@ class Planner(Struct, frozen=True):
         planning.check_names(draft.plan)
         return draft.plan, counts
 
-    def for_rows_in_use(self, draft: Draft, plan: Plan, keys: Keys, rows: Sequence[Columns]) -> tuple[Plan, Tally]:
+    def for_rows_in_use(self, draft: Draft, plan: Plan, keys: Keys, rows: list[Columns]) -> tuple[Plan, Tally]:
         """The plan again, once the keys have left rows out. They may have held a level, even the baseline."""
         if self.request.baseline:
             absorbs = (frozenset(n for n in plan.features if keys.determine(own, rows, n)) for own in plan.absorbed)
