@@ -79,12 +79,24 @@ def test_categories_that_descend_converge_to_it_or_say_that_they_did_not(few_lev
     assert len(failures(few_levels)) <= 2
 
 
-@pytest.mark.parametrize(("light", "few_levels"), [(1e-10, 0), (1e-10, 128), (1e-16, 128), (1e-22, 128)])
-def test_one_light_worker_joins_two_firms(light, few_levels, monkeypatch):
-    monkeypatch.setattr(elimination, "_FEW_LEVELS", few_levels)
-    monkeypatch.setattr(elimination, "_ALL_AT_ONCE", 0)
+def two_firms(light):
     table = pd.DataFrame({"a": [0, 0, 1, 1, 2, 2, 3, 3, 4, 4], "b": [0, 0, 0, 0, 1, 1, 1, 1, 0, 1]})
     table = table.assign(
         x=[1, 2, 2, 5, 3, 1, 4, 6, 0, 1e6], y=[2, 1, 4, 2, 1, 3, 5, 3, 0, 9e6], w=[1] * 8 + [light] * 2
     )
-    assert converges_rightly(table, ["a", "b"], ["x"])
+    return table
+
+
+@pytest.mark.parametrize(("light", "few_levels"), [(1e-10, 0), (1e-10, 128), (1e-16, 128), (1e-22, 128)])
+def test_one_light_worker_joins_two_firms(light, few_levels, monkeypatch):
+    monkeypatch.setattr(elimination, "_FEW_LEVELS", few_levels)
+    monkeypatch.setattr(elimination, "_ALL_AT_ONCE", 0)
+    assert converges_rightly(two_firms(light), ["a", "b"], ["x"])
+
+
+def test_so_does_one_that_is_light_only_beside_the_many_rows():
+    table = two_firms(2e-6)
+    many = pd.concat([table[:8].loc[np.tile(np.arange(8), 50_000)], table[8:]])
+    slopes = on_dummies_in_decimals(table.assign(w=[50_000] * 8 + [2e-6] * 2), ["a", "b"], ["x"])[0]
+    result = gradfit.fit(many, "y ~ x | a + b", weights="w")
+    assert (result.coefficients, result.model.absorbed.parameters) == (pytest.approx(slopes, rel=1e-9), 6)

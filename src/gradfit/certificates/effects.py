@@ -12,7 +12,7 @@ import numpy as np
 from gradfit.arrays import UNIT, Floats, Mask, Matrix, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Point
-from gradfit.objectives.effects.elimination import LIGHT, Elimination, joined
+from gradfit.objectives.effects.elimination import Elimination, joined, light_below
 from gradfit.objectives.effects.graph import Graph
 from gradfit.objectives.effects.whitening import whitening
 from gradfit.objectives.factor import InverseFactor
@@ -82,7 +82,7 @@ def hidden_squares(values: Floats, weights: Matrix, current: float) -> float:
     the rows' shares add up as independent errors do.
     """
     current += UNIT * weights @ np.abs(values)
-    light = weights < LIGHT * weights.max()
+    light = weights < light_below(weights)
     weights = weights[light]
     with np.errstate(over="ignore"):
         return length(np.minimum(current**2 / weights, weights * values[light] ** 2))

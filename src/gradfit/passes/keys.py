@@ -1,5 +1,6 @@
 """Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,9 +40,9 @@ class Key(Struct, frozen=True, dict=True):
 
     def sums(self, values: Floats | None) -> Floats:
         """Within each level. None stands for ones."""
-        if values is None or len(values) < _MANY_ROWS:
+        if values is None or len(values) < _MANY_ROWS or "scipy.sparse" not in sys.modules:
             return (self.counts if values is None else np.bincount(self.codes, values, self.size)).astype(float)
-        # A sparse row adds up its repeated entries in a third of the time that `bincount` takes.
+        # A sparse row adds up its repeated entries in a third of the time that `bincount` takes, to the same bits.
         return np.asarray(sparse_view(values, self.codes, np.array([0, len(values)]), self.size).toarray()[0])
 
     def nested_in(self, groups: Any) -> bool:

@@ -24,7 +24,6 @@ from gradfit.passes.stream import in_threads
 from gradfit.passes.summary import stack_roots
 from gradfit.terms.matrix import dense
 
-LIGHT = 1e-6  # a row below this share of the greatest weight may be a link that sums of weights hardly show
 _FEW_LEVELS = 128  # of a key whose cross table with the workers is dense
 _ALL_AT_ONCE = 500  # so few levels beside the workers' are all eliminated, which takes the time of a few dozen steps,
 _PAIRS_OF_ROWS = 1e6  # unless the workers have more pairs of rows than this to add up
@@ -46,7 +45,7 @@ class Elimination:
         self.keys = keys
         self.weights = weights
         self.level_weights = [key.sums(weights) for key in keys]
-        self.has_light_rows = weights is not None and weights.min() < LIGHT * weights.max()
+        self.has_light_rows = weights is not None and weights.min() < light_below(weights)
 
         dense_cells = max(4 * len(keys[0].codes), 100_000)  # allowed to a key's cross table with the workers
         few = min(_FEW_LEVELS, dense_cells // keys[0].size)
@@ -139,6 +138,11 @@ class Elimination:
             means = self._blocks[0, other] @ moves[other] / self.level_weights[0]
             changes[firm] += self._blocks[firm, other] @ moves[other] - self._blocks[firm, 0] @ means
         return joined(list(changes.values())) - self._shared @ (direction @ self._shared)
+
+
+def light_below(weights: Floats) -> float:
+    """A lighter row may be the only link between two levels, and yet hardly show in their sums of weights."""
+    return float(max(1e-6 * weights.max(), 1e-10 * weights.sum()))
 
 
 def joined(parts: Sequence[Floats]) -> Floats:
