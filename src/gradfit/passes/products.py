@@ -10,10 +10,11 @@ from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
-from gradfit.terms.matrix import minus
+from gradfit.terms.matrix import SHORT_RUN, minus
 
 Products = tuple[Floats, int]  # and the most additions that any one term goes through
 _SHIFTED_CELLS = 2**16
+_TURNS, _FEW_LEVELS = 32, 64
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
 
 
@@ -58,7 +59,8 @@ def _gram(z: Floats, rows: int, corner: float | None = None) -> Floats:
 
 
 def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
-    rows = max(1024, 4 * block.width)
+    # Short runs tighten the bound, which may spare a pass. On few rows, or wide ones, they would cost time.
+    rows = SHORT_RUN if block.width < _NARROW // 2 and len(block) > 8192 else max(1024, 4 * block.width)
     at_once = max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows
     products: Any = 0.0
     for part, z in block.shifted(center, at_once):
@@ -66,7 +68,7 @@ def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Product
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
         products += _gram(z, rows, part.weight)
-    return products, min(rows, len(block)) + len(block) // rows + 1
+    return products, min(rows, len(block)) + min(at_once, len(block)) // rows + len(block) // at_once + 1
 
 
 def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products:
@@ -115,12 +117,18 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
     with_numbers: dict[int, Any] = defaultdict(float)
     with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
+    turn, longest = np.arange(min(len(block), block.x.run)) & _TURNS - 1, 0
     for part in block.spans(block.x.run):
         widen(extremes, part.x)
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
         for i, category in enumerate(x.categories):
-            sums = list(map(category.sums, lines))
+            # The rows take turns among several sums for each level, so that none of them is long.
+            size, turns = len(category.columns), _TURNS if len(category.columns) < _FEW_LEVELS else 1
+            cells = category.codes if turns == 1 else category.codes * turns + turn[: len(part)]
+            spread = np.array([np.bincount(cells, category.times(line), size * turns) for line in lines])
+            longest = max(longest, spread[0].max() + turns)
+            sums = list(spread.reshape(len(lines), size, turns).sum(axis=2))
             squares = sums[0] if category.values is None else category.sums(category.times(part.weights))
             with_numbers[i] += np.array([*sums, squares])
             for j, earlier in enumerate(x.categories[:i]):
@@ -134,6 +142,6 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
         half[places[j][:, None], places[i]] = total
     products = half[:-1, :-1] + half[:-1, :-1].T
     products[numeric[:, None], numeric] = among_numbers
-    if len(block) > depth:
-        depth = max(depth, int(block.depths.max()) + len(block) // block.x.run + 1)
-    return products, depth
+    if block.weights is not None or any(category.values is not None for category in block.x.categories):
+        longest = block.depths.max() + _TURNS  # the pairs' sums are no exact counts then, and take no turns
+    return products, max(depth, int(longest) + len(block) // block.x.run + 1)

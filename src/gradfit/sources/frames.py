@@ -53,9 +53,10 @@ class NumericFrame(Struct, frozen=True):
             return cls(dict(zip(names, columns, strict=True)), rows)
         if library == "pandas" and (rows * len(names) <= _FEW_CELLS or rows <= _FEW_ROWS):
             return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows, data)
-        if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in data):
+        columns = data.get_columns() if library == "polars" else [cells for _, cells in data.items()]
+        if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in columns):
             return None  # its arrays would be copies
-        return cls({name: data[name].to_numpy() for name in names}, rows)
+        return cls({name: cells.to_numpy() for name, cells in zip(names, columns, strict=True)}, rows)
 
     @property
     def columns(self) -> tuple[str, ...]:
