@@ -153,6 +153,7 @@ def test_the_schema_has_a_place_for_every_field_of_a_model():
     assert {name for name in inside - saved if not name.startswith(".line")} == {
         ".plan.types.tentative",
         ".plan.types.category",
+        ".plan.stage_terms",
         ".kept.summary.extremes",
     }
     assert saved - inside == {".format", ".version", ".intercept", ".coefficients", ".level", ".center"}
