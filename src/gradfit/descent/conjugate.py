@@ -55,7 +55,9 @@ class ConjugateGradients:
         theta, gradient, direction, size = self._advance(point, state.direction, hessian_direction, alpha, state.size)
 
         beta = size / state.size
-        mark, waited = (size, 0) if size < state.mark / 100 else (state.mark, state.waited + 1)
+        fell_tenfold = size < state.mark / 100
+        mark = size if fell_tenfold else state.mark
+        waited = 0 if fell_tenfold else state.waited + 1
         least = min(state.least_curvature, curvature / state.square)
         square = size + beta * beta * state.square
         following = Point(theta, point.cost - alpha * state.size / 2, gradient)

@@ -78,7 +78,7 @@ class Epochs(Struct, frozen=True):
             if cost.penalty is not None:  # each row brings its share of the ridge
                 share = cost.problem.cost_factor(cost.name, batch.weight) / batch.weight / cost.factor
                 gradient += cost.penalty.l2 * theta * (share * len(batch.rows) * self.rows.weight / rows)
-            t = t + 1
+            t += 1
             rate = given.rate * decay(given.schedule, batch.epoch - 1 + place * self.size / rows, given.total)
             theta, v, s = update(given.rule, theta, gradient, v, s, rate, given.beta, given.epsilon, t)
         return objective.at(theta), (batches, (t, v, s))

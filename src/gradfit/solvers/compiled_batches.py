@@ -68,10 +68,7 @@ def _updater(rule: int) -> Callable[..., tuple[int, int]]:
         state: Floats, rows: _Rows, last: int, waiting: int, t: int, loss: Any, given: _Constants
     ) -> tuple[int, int]:
         """Add each row's gradient to the batch's, and update θ when the batch is full or row `last` is reached."""
-        theta = state[0]
-        v = state[1]
-        s = state[2]
-        sums = state[3]
+        theta, v, s, sums = state[0], state[1], state[2], state[3]
         z, targets, offsets, weights, rates = rows
         batch_size, beta, epsilon, full_share, last_share, ridge, movable = given
         for i in range(len(weights)):
@@ -83,7 +80,7 @@ def _updater(rule: int) -> Callable[..., tuple[int, int]]:
                 sums[j] += slope * z[i, j]
             waiting += 1
             if waiting == batch_size or i == last:
-                t = t + 1
+                t += 1
                 rate = rates[i]
                 scale = full_share if waiting == batch_size else last_share
                 for j in range(len(theta)):

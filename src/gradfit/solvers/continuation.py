@@ -110,7 +110,7 @@ def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, stre
         quadratic = Quadratic(start, ridged, penalty)
         end = descend(quadratic, ActiveSetNewton(), quadratic.origin, 100 + 10 * len(z), partial(_near, quadratic))
         z = penalty.moved(z, end.point.theta)
-        done = done + 1
+        done += 1
         yield z
         if name == "l1" and done < len(strengths):  # until a slope enters or leaves, a lasso's path is straight
             direction = ridged.solve(unit.free(z), np.sign(z) * unit.l1)
@@ -121,7 +121,7 @@ def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, stre
             yield from line.theta[:optimal]
             following = line.theta[min(optimal, len(ahead) - 1)]
             z = unit.within(np.where(following * z * unit.l1 < 0, 0.0, following))
-            done = done + optimal
+            done += optimal
 
 
 def _near(quadratic: Quadratic[Hessian], point: Point) -> bool:
@@ -157,4 +157,4 @@ def _lasso_on_rows(objective: RowObjective, unit: Penalty, strengths: Floats) ->
         last = min(optimal, len(ahead) - 1)
         z = path[last]
         gradient = gradients[last]
-        done = done + optimal
+        done += optimal

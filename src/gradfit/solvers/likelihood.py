@@ -72,11 +72,9 @@ def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorde
             if certificate.error < _NEARLY_CERTAIN and (estimate := descent.estimate_by_step(point)).converged:
                 certificate = estimate
             break
-        if reason != Reason.OUT_OF_STEPS:
+        if reason != Reason.OUT_OF_STEPS:  # the steps have ended short of the bound, so ask more of them
             if reason == Reason.STALLED or descent.is_near_rounding(point, 100):
-                descent.measuring = replace(
-                    objective, precise=True, with_root=objective.with_root or _needs_a_root(point, objective)
-                )
+                descent.measuring = _in_double_double(objective, point)
             point = descent.measuring.at(point.theta)
             accuracy /= 1000
     hessian = point.hessian
@@ -118,9 +116,10 @@ def null_deviance(problem: Problem) -> float:
     return descend(objective, Newton(move), objective.at(objective.flat_line), 100, finished).point.squares
 
 
-def _needs_a_root(point: CurvedPoint, objective: LikelihoodObjective) -> bool:
-    factor = point.hessian and point.hessian.factor(objective.penalty.free(point.theta))
-    return factor is None or factor.slack > 1e-4
+def _in_double_double(objective: LikelihoodObjective, point: CurvedPoint) -> LikelihoodObjective:
+    """With a QR pass too, if the Hessian's products have too few digits."""
+    factor = point.hessian.factor(objective.penalty.free(point.theta)) if point.hessian else None
+    return replace(objective, precise=True, with_root=objective.with_root or factor is None or factor.slack > 1e-4)
 
 
 def _longest_row(problem: Problem) -> float:
@@ -133,6 +132,8 @@ def _longest_row(problem: Problem) -> float:
 
 
 class _Descent:
+    """The steps on one problem. `objective` is quick, and `measuring` gives points that can be certified."""
+
     def __init__(self, problem: Problem, recorder: Recorder) -> None:
         self._problem = problem
         self._recorder = recorder

@@ -2,11 +2,12 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
 from gradfit.certificates.flat import copied_terms, flat_terms
@@ -64,9 +65,9 @@ class Problem(Struct, frozen=True, dict=True):
         return ()
 
     @property
-    def entangled(self) -> Indexes:
+    def entangled(self) -> Sequence[int]:
         """Terms that the data cannot tell apart, and of which none is left out."""
-        return np.zeros(0, dtype=np.int64)
+        return ()
 
     @property
     def ranked_penalty(self) -> Penalty:
@@ -191,6 +192,7 @@ class Problem(Struct, frozen=True, dict=True):
         return problem
 
     def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
+        """For a likelihood, this is least squares on the same columns."""
         assert self.rows is not None
         loss = self.loss if isinstance(self.loss, ResidualLoss) else SQUARED
         return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, loss, precise)
@@ -210,7 +212,7 @@ class Problem(Struct, frozen=True, dict=True):
 
 class Rank(Struct, frozen=True):
     aliases: tuple[Alias, ...] = ()
-    entangled: Indexes = field(default_factory=partial(np.zeros, 0, np.int64))
+    entangled: Sequence[int] = ()
     least_curvature: float = 1.0  # of the terms that were looked into
 
 
@@ -225,14 +227,14 @@ class MatrixFreeProblem(Problem, frozen=True):
 
     @property
     def squared_loss(self) -> RowObjective:
-        return replace(self.on_rows(Penalty.none(self.size)), loss=SQUARED)
+        return self.on_rows(Penalty.none(self.size))
 
     @property
     def aliases(self) -> tuple[Alias, ...]:
         return self.rank.aliases
 
     @property
-    def entangled(self) -> Indexes:
+    def entangled(self) -> Sequence[int]:
         return self.rank.entangled
 
     @cached_property
@@ -247,7 +249,7 @@ class MatrixFreeProblem(Problem, frozen=True):
         else:  # a ridge, or the shortest of many fits, determines every term
             return Rank()
         if not 0 < len(suspects) <= MOST_SUSPECTS:
-            return Rank(entangled=suspects) if penalty.absent else Rank()
+            return Rank(entangled=suspects.tolist()) if penalty.absent else Rank()
         aliases, design = self._among(suspects)
         return Rank(tuple(aliases), least_curvature=min(design.whitener.norm**-2, 1.0) if penalty.absent else 1.0)
 

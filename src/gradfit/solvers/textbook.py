@@ -59,8 +59,7 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
     epsilon = rules.EPSILON
     if derived and rule >= rules.ADAGRAD:
         # These rules move a parameter by about the rate at each update, so it takes the target's units.
-        size = problem.summary.moments.target_size or 1.0
-        size = 1.0 if isinstance(cost.loss, Likelihood) else size
+        size = 1.0 if isinstance(cost.loss, Likelihood) else problem.summary.moments.target_size or 1.0
         updates = passes * (problem.summary.rows / batch_size if batch_size else 1)
         rate = size if rule == rules.ADAGRAD else size * min(max(30 / max(updates, 1), 1e-3), 0.3)
         epsilon *= size * problem.cost_factor(options.cost, batch_size)
@@ -130,12 +129,11 @@ def run_textbook(
     limit = None
     if batch_size in (None, problem.summary.rows) and cost.loss.quadratic:
         limit = rules.stable_limit(optimizer.rule, cost.largest_curvature, optimizer.beta)
-    doomed = (
-        limit is not None and optimizer.rate > limit and optimizer.schedule == "constant" and problem.ranges is None
-    )
+    unstable = limit is not None and optimizer.rate > limit
+    doomed = unstable and optimizer.schedule == "constant" and problem.ranges is None
     # The steps of the other rules and losses have a largest size.
     unbounded = cost.loss.derivative(math.inf, 0.0) == math.inf
-    may_run_away = optimizer.rule < rules.ADAGRAD and unbounded and (limit is None or optimizer.rate > limit)
+    may_run_away = optimizer.rule < rules.ADAGRAD and unbounded and (limit is None or unstable)
     usual = max(first.cost, origin.cost) if may_run_away else math.inf
 
     end = descend(
@@ -160,8 +158,11 @@ def run_textbook(
         certificate,
         cost.optimum,
         OPTIMIZERS[optimizer.rule],
+        learning_rate=optimizer.rate,
+        stable_limit=limit,
+        standardized=cost.standardized,
+        theta=theta,
     )
-    run = replace(run, learning_rate=optimizer.rate, stable_limit=limit, standardized=cost.standardized, theta=theta)
     if certificate.converged:
         return run
     rising = run.cost > STILL_RISING * usual and run.cost > history.cost[max(len(history.cost) - 2, 0)]
