@@ -50,6 +50,8 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     # Most columns end here, which matters when there are thousands of them.
     if len(cells) and not (reading.na or reading.date_format or categorical) and _are_finite(cells, dtype):
         return NUMBER
+    if dtype in (pl.Date, pl.Datetime) and not (reading.na or categorical) and cells.null_count() < len(cells):
+        return ColumnType("date")
     if isinstance(dtype, pl.Enum) and cells.null_count() < len(cells):
         levels = labels.declared_levels(dtype)
         return ColumnType("label", levels=levels, boolean=set(levels) <= _TRUTH)
