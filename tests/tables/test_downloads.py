@@ -245,6 +245,19 @@ def test_a_total_far_down_a_large_table_is_found(form, at, label, tmp_path, smal
     assert read(FORMS[form](tmp_path, columns), ["x"]).values["x"] == [1] * 900
 
 
+@pytest.mark.parametrize("make", [pl.DataFrame, "parquet", "lazy"])
+@pytest.mark.parametrize(
+    ("at", "label"), [(15_000, "North Total"), (20_000, "Total"), (20_000, "Average"), (20_000, None)]
+)
+def test_totals_are_found_in_a_long_table_whose_labels_are_not_in_use(make, at, label, tmp_path):
+    x = np.random.default_rng(0).uniform(1, 2, 20_000)
+    extra = x.mean() if label == "Average" else x[:at].sum()
+    columns = {"g": ["a"] * at + [label] + ["a"] * (20_000 - at), "x": np.insert(x, at, extra)}
+    columns["y"] = 2 * columns["x"]
+    data = make(columns) if callable(make) else FORMS["parquet"](tmp_path, columns)
+    assert gradfit.fit(pl.scan_parquet(data) if make == "lazy" else data, "y ~ x").rows_used == 20_000
+
+
 def test_many_names_like_a_total_are_data_and_hide_no_total():
     columns = {"g": ["Total Care", "Basic"] * 20_000, "x": [1.0, 2] * 20_000, "y": [3.0, 5] * 20_000}
     assert gradfit.fit(columns, "y ~ x").rows_used == 40_000

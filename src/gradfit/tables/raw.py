@@ -23,6 +23,7 @@ SMALL_BYTES = 2**25
 _WIDE = 500
 _WIDEST_HELD = 4096
 _HEADING_COLUMNS = 3
+SAMPLE_ROWS = 10_000
 Schema = Mapping[str, pl.DataType]
 # Asked anew for each chunk, since the reader learns as it goes.
 ParseAs = Callable[[str], pl.DataType]
@@ -67,7 +68,7 @@ class Chunk(Struct, frozen=True):
     height: int
     share: float | None = None
     notes: tuple[Note, ...] = ()
-    # Text is searched for totals without being parsed. This gives its last row, and the cells with a word like `Total`.
+    # For totals in the columns that were not read: the last row's text, and in a text file the cells like `Total`.
     last_row: Sequence[str] = ()
     mentions: Sequence[str] | None = None
     distinct: Mapping[str, pl.Series] = {}  # of labels; the search for totals uses them too

@@ -39,6 +39,7 @@ _STATISTICS = {
     "other": "mode|iqr|skew(ness)?|kurtosis|cv",
 }
 _STATISTIC = rf"(?i)^(?:{'|'.join(_STATISTICS.values())})[.:]?$"
+_LABEL = _POSSIBLE + _STATISTIC.replace("(?i)", "|")
 _COLUMNS_CHECKED = 20
 _COLUMNS_WATCHED = 4
 # In so few rows, small numbers may add up by chance.
@@ -108,11 +109,16 @@ class Totals:
     def without(self, chunks: Iterable[Chunk], reaches_end: bool = True) -> Iterator[Chunk]:
         """The chunks, less their totals."""
         held: list[Chunk] = []  # a chunk whose last row is suspect if the table ends there
+        sums: dict[str, float] = {}
+        texts = set(self.raw.text_columns())
         for chunk in chunks:
             if chunk.height:
                 yield from map(self._filtered, held)
                 held = []
-                if self._left_out is None and (self.rule == "drop" or _mentions(chunk)):
+                unsearched = chunk.mentions is None and not texts <= chunk.columns.keys()
+                if self._left_out is None and (
+                    self.rule == "drop" or _mentions(chunk) or (unsearched and _has_sum(chunk, sums))
+                ):
                     self._decide(chunk.places.numbers(1)[0])
             if held or (reaches_end and self._left_out is None and self._ends_oddly(chunk)):
                 held.append(chunk)
@@ -128,11 +134,11 @@ class Totals:
             self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:
-        """Whether the last row is labelled like a mean, or has the blank first cell that AutoSum leaves."""
+        """Whether the last row is labelled like a total or a mean, or has the blank first cell that AutoSum leaves."""
         if not chunk.height:
             return False
         words = chunk.last_row or [cells[-1] for cells in chunk.columns.values() if is_text(cells.dtype)]
-        if any(re.search(_STATISTIC, word.strip()) for word in words if word and not word[-1].isdigit()):
+        if any(re.search(_LABEL, word.strip()) for word in words if word and not word[-1].isdigit()):
             return True
         return len(self.raw.schema) > 2 and _starts_blank(chunk, self.raw)
 
@@ -170,7 +176,8 @@ def _starts_blank(chunk: Chunk, raw: RawTable) -> bool:
     """Whether the first cell of the last row is."""
     if chunk.last_row:
         return not chunk.last_row[0]
-    cells = chunk.columns[next(iter(raw.schema))]
+    if (cells := chunk.columns.get(next(iter(raw.schema)))) is None:
+        return False  # the table goes on
     return cells[-1] in (None, "") if cells.dtype == pl.String else cells[-1:].has_nulls()
 
 
@@ -189,6 +196,25 @@ def _mentions(chunk: Chunk) -> bool:
                 text = as_text(chunk.distinct[name] if name in chunk.distinct else _searched(cells))
                 found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > FEW_CELLS else text).to_list()
     return any(re.search(_POSSIBLE, cell.strip()) for cell in found)
+
+
+@np.errstate(all="ignore")
+def _has_sum(chunk: Chunk, sums: dict[str, float]) -> bool:
+    """Whether the largest or least number in a column is the sum of those above. `sums` has those of earlier chunks.
+
+    Reading the text that is not in use would take several times as long as the fit. This shows when to read it.
+    """
+    found = False
+    for name in [name for name, cells in chunk.columns.items() if cells.dtype.is_numeric()][-2:]:
+        values = chunk.columns[name].cast(pl.Float64).to_numpy()
+        if math.isnan(whole := values.sum()):
+            values = np.nan_to_num(values)
+            whole = values.sum()
+        above = sums.get(name, 0.0)
+        for at in values.argmax(), values.argmin():
+            found |= values[at] != 0 and math.isclose(above + values[:at].sum(), values[at], rel_tol=_ROUNDING)
+        sums[name] = above + whole
+    return found
 
 
 class _Moments:
@@ -332,9 +358,7 @@ def _labels(chunk: Chunk, names: list[str]) -> pl.Series:
     for name in names:
         if is_text((cells := chunk.columns[name]).dtype):
             text = cells.cast(pl.String).str.strip_chars()
-            labels = text.zip_with(
-                text.str.contains(f"{_POSSIBLE}|{_STATISTIC}").fill_null(False) & (labels == ""), labels
-            )
+            labels = text.zip_with(text.str.contains(_LABEL).fill_null(False) & (labels == ""), labels)
     return labels
 
 

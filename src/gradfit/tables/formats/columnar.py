@@ -20,10 +20,10 @@ from gradfit.records import replace
 from gradfit.tables.cells.missing import is_text
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
-from gradfit.tables.formats.frames import chunk_rows
+from gradfit.tables.formats.frames import chunk_rows, last_cells
 from gradfit.tables.formats.objects import NAMELESS_INDEX, pandas_layout, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
+from gradfit.tables.raw import SAMPLE_ROWS, Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -87,6 +87,10 @@ class Lazy(RawTable):
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         read = self.with_headings(names)
+        if self.rows is None and not small:  # a query has no cheap way to its last row, so its first text stands in
+            read = list(dict.fromkeys([*names, *self.with_headings([])[:2]]))
+        elif (self.rows or 0) > SAMPLE_ROWS and not small:
+            read = list(names) or read
         positions = {name: index for index, name in enumerate(self.schema)}
         start = 0
         with _failures(self.name, self.failure):
@@ -94,7 +98,12 @@ class Lazy(RawTable):
                 places = replace(self.places, first=self.places.first + start)
                 start += frame.height
                 columns = {name: cells.alias("") for name, cells in zip(read, frame.get_columns(), strict=True)}
-                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None)
+                last_row = self._last_row() if start == self.rows and start > SAMPLE_ROWS else ()
+                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None, (), last_row)
+
+    def _last_row(self) -> list[str]:
+        headings = map(list(self.schema).index, self.with_headings([]))
+        return last_cells(self.query.select(pl.nth(list(headings))).slice((self.rows or 1) - 1).collect())
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         query, rows = self.query.select(pl.nth(places)), chunk_rows(len(places), small)

@@ -1,13 +1,14 @@
 """Columns that already have types, in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
 from gradfit.records import replace
-from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, enlargement
+from gradfit.tables.cells.missing import as_text
+from gradfit.tables.raw import SAMPLE_ROWS, Chunk, ParseAs, Places, RawTable, enlargement
 
 CHUNK_CELLS = 2**21
 SAMPLE_CELLS = 2**17
@@ -15,8 +16,12 @@ SAMPLE_CELLS = 2**17
 
 def chunk_rows(columns: int, small: bool) -> int:
     if small:
-        return min(max(SAMPLE_CELLS // max(columns, 1), 100), 10_000)
+        return min(max(SAMPLE_CELLS // max(columns, 1), 100), SAMPLE_ROWS)
     return max(CHUNK_CELLS // max(columns, 8), 100) * enlargement(columns)
+
+
+def last_cells(columns: Iterable[pl.Series]) -> list[str]:
+    return [as_text(cells[-1:])[0] or "" for cells in columns]
 
 
 class InMemory(RawTable):
@@ -42,14 +47,16 @@ class InMemory(RawTable):
         self.columns = dict(zip(names, self.columns.values(), strict=True))
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        read = self.with_headings(names)
+        read = self.with_headings(names) if small or self.height <= SAMPLE_ROWS else names
         rows = chunk_rows(len(self.text_columns() if small else names), small)  # only text takes long to judge
         for start in range(0, self.height, rows):
             height = min(rows, self.height - start)
             columns = {name: self.columns[name] for name in read}
             if height < self.height:
                 columns = {name: cells.slice(start, rows) for name, cells in columns.items()}
-            yield Chunk(columns, self._places_from(start, rows), height, (start + height) / self.height)
+            share = (start + height) / self.height
+            ends = (self.columns[name] for name in self.with_headings([])) if share == 1 and read is names else ()
+            yield Chunk(columns, self._places_from(start, rows), height, share, (), last_cells(ends))
 
     def _places_from(self, start: int, rows: int) -> Places:
         if self.places.steps is None:
