@@ -88,3 +88,16 @@ def test_errors_with_interacting_categories_match_statsmodels(kind):
     how = {"cov_type": "cluster", "cov_kwds": {"groups": frame.g}} if clustered else {"cov_type": kind.upper()}
     theirs = smf.wls(formula, frame, weights=frame.w).fit(**how)
     assert sorted(ours.to_pandas().std_error) == approx(sorted(theirs.bse), rel=1e-8)
+
+
+def test_many_far_off_numbers_beside_a_category_keep_their_digits_in_a_prediction():
+    random = np.random.default_rng(3)
+    x, level = random.integers(100, size=(ROWS, 12)), random.integers(3, size=ROWS)
+    y = x @ random.normal(size=12) + level
+    frame = (
+        pd.DataFrame(x + 1e13).add_prefix("t").assign(g=np.array(list("pqr"))[level], y=y + random.normal(size=ROWS))
+    )
+    near = frame.assign(**{f"t{j}": x[:, j] for j in range(12)})
+    assert gradfit.fit(frame, target="y").predict(frame) == approx(
+        gradfit.fit(near, target="y").predict(near), abs=1e-7
+    )

@@ -13,7 +13,7 @@ from gradfit.passes.block import Block
 from gradfit.records import replace
 from gradfit.terms.expressions import name_of
 from gradfit.terms.inverse import invert, invert_band, invertible
-from gradfit.terms.matrix import dense
+from gradfit.terms.matrix import Coded, dense
 from gradfit.terms.plan import Plan
 
 _FEW_CELLS, _CACHED_CELLS = 2**14, 2**16
@@ -35,8 +35,8 @@ def fitted(line: Line, x: Matrix) -> Floats:
         values = x @ line.slopes + line.intercept
         if _cancels_little(line, values[:64]):
             return np.asarray(values)
-        # A shift would fill in the zeros, so only the few columns that would lose the most digits get one.
-        far = np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
+        # A shift would fill in the zeros, so only the numbers get one, or the few columns that need it most.
+        far = x.places if isinstance(x, Coded) else np.argsort(-np.abs(line.center * line.slopes), kind="stable")[:8]
         near = line.slopes.copy()
         near[far] = 0.0
         shifted = Line(line.intercept, line.slopes[far], line.center[far], line.level - float(line.center @ near))
