@@ -51,7 +51,6 @@ def test_one_table_gives_one_result_by_every_route(monkeypatch, options, contain
         with monkeypatch.context() as forced:
             for name, value in thresholds.items():
                 forced.setattr(f"gradfit.routes.{name}", value)
-            forced.setattr("gradfit.passes.sample.KEPT_CELLS", thresholds.get("SMALL_CELLS", 10**6))
             other, *messages = outcome(container(x), y, **options)
             assert messages == [on_fitting, on_predicting]
             distance = np.linalg.norm((other.coefficients - first.coefficients) * spreads)

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Number
+from gradfit.arrays import Floats, Number, is_sparse
 from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
@@ -70,7 +70,7 @@ def _pass(
     """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
     r, gradient, depth = block.net_y - y_center, np.zeros(block.width + 1), len(block)
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
-    if not block.coded and (block.repays("gradient", 1e-9) if block.sparse else block.tiled("gradient")):
+    if block.repays("gradient", 1e-9) if is_sparse(block.x) else block.tiled("gradient"):
         from gradfit.passes.compiled import kernels
         from gradfit.passes.compiled.losses import as_record
 

@@ -10,11 +10,12 @@ from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
-from gradfit.terms.matrix import SHORT_RUN, minus
+from gradfit.terms.matrix import SHORT_RUN, Category, minus
 
 Products = tuple[Floats, int]  # and the most additions that any one term goes through
 _SHIFTED_CELLS = 2**16
-_TURNS, _FEW_LEVELS = 32, 64
+_TURNS = 32  # a power of two
+_FEW_LEVELS = 64
 _NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
 
 
@@ -96,7 +97,7 @@ def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
     """xᵀWx for a CSR array, from each pair of entries in a row. Rows of one length are taken together."""
     width, lengths = x.shape[1], np.diff(x.indptr)
     half = np.zeros(width * width)
-    for length in np.flatnonzero(np.bincount(lengths)[1:]) + 1:
+    for length in np.unique(lengths[lengths > 0]).tolist():
         alike, (first, second) = np.flatnonzero(lengths == length), np.tri(length, k=-1).nonzero()
         for start in range(0, len(alike), step := 1 + _SHIFTED_CELLS // length**2):
             rows = alike[start : start + step]
@@ -114,34 +115,37 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     """Those of the numbers with one another are dense. The rest are sums by code, and by pair of codes."""
     numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
     among_numbers, depth = products_of(replace(block, x=block.x.numbers), center[numeric[1:] - 1])
+    # The rest are each found once, and then mirrored. The spare last place is for the levels that have no column.
+    half = np.zeros((block.width + 3, block.width + 3))
     places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
-    with_numbers: dict[int, Any] = defaultdict(float)
     with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
-    turn, longest = np.arange(min(len(block), block.x.run)) & _TURNS - 1, 0
+    longest = 0
     for part in block.spans(block.x.run):
         widen(extremes, part.x)
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
         for i, category in enumerate(x.categories):
-            # The rows take turns among several sums for each level, so that none of them is long.
-            size, turns = len(category.columns), _TURNS if len(category.columns) < _FEW_LEVELS else 1
-            cells = category.codes if turns == 1 else category.codes * turns + turn[: len(part)]
-            spread = np.array([np.bincount(cells, category.times(line), size * turns) for line in lines])
-            longest = max(longest, spread[0].max() + turns)
-            sums = list(spread.reshape(len(lines), size, turns).sum(axis=2))
+            sums = _in_turns(category, lines)
+            longest = max(longest, sums[0].max())
+            sums = sums.sum(axis=2)
             squares = sums[0] if category.values is None else category.sums(category.times(part.weights))
-            with_numbers[i] += np.array([*sums, squares])
+            half[numeric[:, None], places[i]] += sums
+            half[places[i], places[i]] += squares / 2
             for j, earlier in enumerate(x.categories[:i]):
                 with_earlier[j, i] += category.sums_by(earlier.codes, len(earlier.columns), earlier.times(part.weights))
-    # Each of those was found once, and so is mirrored. The spare last place is for the baselines.
-    half = np.zeros((block.width + 3, block.width + 3))
-    for i, total in with_numbers.items():
-        half[numeric[:, None], places[i]] = total[:-1]
-        half[places[i], places[i]] = total[-1] / 2
     for (j, i), total in with_earlier.items():
         half[places[j][:, None], places[i]] = total
     products = half[:-1, :-1] + half[:-1, :-1].T
     products[numeric[:, None], numeric] = among_numbers
     if block.weights is not None or any(category.values is not None for category in block.x.categories):
-        longest = block.depths.max() + _TURNS  # the pairs' sums are no exact counts then, and take no turns
-    return products, max(depth, int(longest) + len(block) // block.x.run + 1)
+        longest = block.depths.max()  # the sums by pair are then no exact counts, and they take no turns
+    return products, max(depth, int(longest) + _TURNS + len(block) // block.x.run + 1)
+
+
+def _in_turns(category: Category, lines: list[Floats | None]) -> Any:
+    """Sums by line, level and turn. Where levels are few, rows take turns among several sums, so that none is long."""
+    size, cells = len(category.columns), category.codes
+    turns = _TURNS if size < _FEW_LEVELS else 1
+    if turns > 1:
+        cells = cells * turns + (np.arange(len(cells)) & turns - 1)
+    return np.array([np.bincount(cells, category.times(line), size * turns) for line in lines]).reshape(-1, size, turns)

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from gradfit import routes
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block, joined
 from gradfit.records import cached_property, replace
@@ -10,7 +11,6 @@ from gradfit.terms.matrix import dense
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 500_000
-KEPT_CELLS = 200_000
 HEAD_ROWS = 12
 
 
@@ -23,7 +23,7 @@ def uniform(numbers: Indexes, seed: int) -> Floats:
 
 
 def kept_whole(block: Block) -> bool:
-    return len(block) * (block.width + 1) <= KEPT_CELLS
+    return len(block) * (block.width + 1) <= routes.SMALL_CELLS
 
 
 class Sample(Struct, frozen=True, dict=True):

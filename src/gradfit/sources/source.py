@@ -27,6 +27,7 @@ from gradfit.terms.expressions import Expression, evaluate
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.inverse import even_base, with_sign
+from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 
 HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
@@ -81,7 +82,7 @@ class Prepared(Struct, frozen=True):
         """The rows in use as one dense block, and their keys."""
         block = self.whole
         assert block is not None and self.keys is not None
-        return replace(block, x=block.x.toarray(order="F")) if block.sparse else block, self.keys
+        return replace(block, x=dense(block.x)), self.keys
 
 
 def in_memory(whole: Block, threads: int) -> LocalStream[Block]:

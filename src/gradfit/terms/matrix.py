@@ -134,13 +134,13 @@ class Coded(Struct, frozen=True):
     def copy(self) -> Matrix:
         return self[np.arange(len(self.numbers))]
 
-    def toarray(self, order: Any = "F") -> Floats:
+    def toarray(self) -> Floats:
         cells, rows = np.zeros((self.width + 1, len(self.numbers))), np.arange(len(self.numbers))
         cells[self.places] = self.numbers.T
         for category in self.categories:
             places = (category.columns * len(rows)).take(category.codes) + rows
             cells.reshape(-1)[places] = 1.0 if category.values is None else category.values
-        return np.asarray(cells[:-1].T, order=order)
+        return cells[:-1].T
 
 
 def dense(x: Matrix) -> Floats:
