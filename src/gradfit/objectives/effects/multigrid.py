@@ -64,7 +64,7 @@ def _aggregates(matrix: Matrix) -> Indexes:
     rows = np.repeat(np.arange(size), np.diff(matrix.indptr))
     # Links of equal strength would join a whole chain into one aggregate, so each gets a small jitter of its own.
     jitter = np.random.default_rng(0).random(size)
-    strengths = -matrix.data * (1 + 0.01 * ((jitter[rows] + jitter[matrix.indices]) % 1))
+    strengths = -matrix.data * (1 + 0.01 * np.abs(jitter[rows] - jitter[matrix.indices]))
     strongest = strengths == np.maximum.reduceat(strengths, matrix.indptr[:-1])[rows]
     joins = sparse.csr_array((strengths[strongest], (rows[strongest], matrix.indices[strongest])), matrix.shape)
     return np.asarray(connected_components(joins, directed=False)[1])
