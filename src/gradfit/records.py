@@ -3,11 +3,18 @@
 import dataclasses
 import functools
 import sys
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 Record = TypeVar("Record")
+
+# These ranges are checked when a record is read from a model file.
+Size = Annotated[float, Meta(ge=0)]
+Spread = Annotated[float, Meta(ge=0, le=1e153)]  # it will be squared
+Share = Annotated[float, Meta(gt=0, lt=1)]
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
+PositiveCount = Annotated[int, Meta(gt=0, lt=2**62)]
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
     cached_property = functools.cached_property

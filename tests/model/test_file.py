@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gradfit
-from gradfit.model.file.schema import SavedModel
+from gradfit.model.groups import Groups
 from gradfit.model.model import Model
 
 
@@ -148,15 +148,29 @@ def fields_in(kind):
     return {f"{path}.{name}" for path, names in found.items() for name in names}
 
 
-def test_the_schema_has_a_place_for_every_field_of_a_model():
-    inside, saved = fields_in(Model), fields_in(SavedModel)
-    assert {name for name in inside - saved if not name.startswith(".line")} == {
-        ".plan.types.tentative",
-        ".plan.types.category",
-        ".plan.stage_terms",
-        ".kept.summary.extremes",
-    }
-    assert saved - inside == {".format", ".version", ".intercept", ".coefficients", ".level", ".center"}
+def test_no_key_of_the_file_comes_or_goes_unnoticed():
+    """The records are the file's layout, so renaming a field would orphan every saved model."""
+    of_groups = {name for name in fields_in(Groups) if not name.startswith((".shared.", ".apart."))}
+    assert sorted(fields_in(Model) | of_groups) == Path(__file__).with_name("layout.txt").read_text().split()
+
+
+def test_a_file_has_a_place_for_every_field_of_a_model(frame, tmp_path):
+    gradfit.fit(frame, **RICH).save(path := tmp_path / "model.json")
+    line = {"intercept", "coefficients", "level", "center"}
+    assert json.loads(path.read_text()).keys() ^ set(Model.__struct_fields__) == {"format", "version", "line", *line}
+
+
+@pytest.mark.parametrize("place", ["inference", "plan/missing", "plan/types/g/style", "version", "coefficients"])
+def test_a_file_that_lacks_a_part_is_refused(frame, tmp_path, place):
+    gradfit.fit(frame, **RICH).save(path := tmp_path / "model.json")
+    document = holder = json.loads(path.read_text())
+    *outer, last = place.split("/")
+    for key in outer:
+        holder = holder[key]
+    del holder[last]
+    path.write_text(json.dumps(document))
+    with pytest.raises(gradfit.InputError, match=r"damaged.*missing"):
+        gradfit.load(path)
 
 
 @pytest.mark.parametrize(

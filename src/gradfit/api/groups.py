@@ -103,5 +103,5 @@ class GroupedResult(Shown, Mapping[Any, Result]):
 
 def load(path: PathLike) -> Result | Any:
     """Open what `save` or `gradfit fit --save` wrote: a `Result` or, for a fit with `by`, a `GroupedResult`."""
-    found = file.load_either(path)
+    found = file.load(path)
     return GroupedResult(found, keep_summary=True) if isinstance(found, Groups) else Result(found, keep_summary=True)

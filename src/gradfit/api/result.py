@@ -17,7 +17,7 @@ from gradfit.fitting import updating, validation
 from gradfit.fitting.assess import assess, first_notes, outline
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
-from gradfit.messages import Note, counted, on_command_line, option, warn
+from gradfit.messages import Note, counted, on_command_line, option, quoted, warn
 from gradfit.model import coefficients, export, file
 from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
@@ -359,4 +359,9 @@ class Result(Shown):
 
 def load(path: PathLike) -> Result:
     """Open one model. Unlike `gradfit.load`, it refuses the fits of several groups."""
-    return Result(file.load(path), keep_summary=True)
+    if not isinstance(model := file.load(path), Model):
+        raise InputError(
+            f"{quoted(path)} holds a fit for each group, and this takes one model. Predict with it, or fit the one "
+            f"group with {option('where')}."
+        )
+    return Result(model, keep_summary=True)

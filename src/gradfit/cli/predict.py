@@ -11,7 +11,7 @@ from gradfit.cli.progress_bar import clear_progress
 from gradfit.errors import InputError
 from gradfit.files import check_outputs
 from gradfit.messages import quoted
-from gradfit.model.file import load_either
+from gradfit.model.file import load
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
 from gradfit.model.predictor import PREDICT_OPTIONS, Predictor
@@ -46,7 +46,7 @@ def predict(
     """Write the rows of DATA with a prediction column."""
     if bool(data) == bool(at):
         raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
-    fitted = load_either(model)
+    fitted = load(model)
     row = _row(at, (fitted.shared if isinstance(fitted, Groups) else fitted).plan.inputs)
     if row and not any("," in value for values in row.values() for value in values):  # as in any comma-separated text
         given["decimal"] = given["decimal"] or "."

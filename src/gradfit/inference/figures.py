@@ -6,35 +6,37 @@ from typing import Any
 from msgspec import Struct
 
 from gradfit.arrays import Floats, finite
-from gradfit.records import replace
+from gradfit.records import Count, PositiveCount, Share, Size, Spread, replace
 
 
 class Quality(Struct, frozen=True):
-    rows_read: int
-    rows_used: int
+    rows_read: Count
+    rows_used: Count
     r_squared: float | None
     centered: bool  # whether R² measures against the mean, or against zero
     rmse: float | None
     exact: bool
     weighted: bool = False
-    deviance: float | None = None  # these three, of a likelihood
-    null_deviance: float | None = None
+    deviance: Size | None = None  # these three, of a likelihood
+    null_deviance: Size | None = None
     log_likelihood: float | None = None
 
 
 class Inference(Struct, frozen=True):
     kind: str  # a value of the option `std_errors`
-    confidence: float
+    confidence: Share
     std_errors: Floats  # intercept first; NaN for a term that has none
-    residual_df: int
-    test_df: int | None  # for t and F: with clusters, one less than the fewest. None for a likelihood's z and χ².
-    model_df: int
-    residual_sd: float | None  # this and adjusted R² are only for least squares
+    residual_df: Count
+    test_df: (
+        PositiveCount | None
+    )  # for t and F: with clusters, one less than the fewest. None for a likelihood's z and χ².
+    model_df: Count
+    residual_sd: Spread | None  # this and adjusted R² are only for least squares
     adjusted_r_squared: float | None
-    f_statistic: float | None
+    f_statistic: Size | None
     aic: float | None
     bic: float | None
-    clusters: tuple[int, ...] = ()  # how many there are, in each way of clustering
+    clusters: tuple[PositiveCount, ...] = ()  # how many there are, in each way of clustering
     lags: int | None = None
 
 
@@ -96,7 +98,7 @@ def gaussian_likelihood(squares: float, rows: int, log_weights: float) -> float 
 
 
 class InfluentialRow(Struct, frozen=True):
-    row: int  # from 1, among the rows read
+    row: Count  # from 1, among the rows read
     cooks_distance: float
     leverage: float
     residual: float  # target − prediction

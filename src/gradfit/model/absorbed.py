@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.messages import quoted
+from gradfit.records import Count
 from gradfit.sources.levels import UNSEEN, Levels
 from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
@@ -44,10 +45,10 @@ class Components(Struct, frozen=True):
 class Absorbed(Struct, frozen=True):
     effects: tuple[FixedEffects, ...]
     components: tuple[Components, ...]
-    parameters: int  # what the effects take from the degrees of freedom
-    singletons: int
+    parameters: Count  # what the effects take from the degrees of freedom
+    singletons: Count
     within_r_squared: float | None
-    steps: int
+    steps: Count
     preconditioner: str | None  # None if the effects needed no descent
     # If terms were left out, or three keys determine one another: a mixture of the terms, perhaps empty, that equals
     # the sum of the levels' shares in each training row.

@@ -13,7 +13,7 @@ from gradfit.messages import Note
 from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.roles import TARGET, TERMS
-from gradfit.records import cached_property, replace
+from gradfit.records import Share, cached_property, replace
 from gradfit.solvers.groups import StackedFits
 from gradfit.solvers.problems import cost_factor
 from gradfit.sources.levels import Levels
@@ -27,7 +27,7 @@ class Groups(Struct, frozen=True, dict=True):
     shared: Model  # the plan, the settings and the notes of the whole table; its line is no fit
     levels: Levels
     rows: Floats
-    confidence: float
+    confidence: Share
     stack: StackedFits
     apart: dict[int, Model]
     failures: dict[int, str]

@@ -6,15 +6,16 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.inference.tails import f_tail
+from gradfit.records import PositiveCount, Size
 
 
 class Instruments(Struct, frozen=True):
     """A statistic is None where its covariance is singular, as it is for an exact fit or with too few clusters."""
 
     names: tuple[str, ...]
-    first_stage: dict[str, float | None]  # for each endogenous term, the F of the instruments
-    test_df: int | None
-    overidentification: float | None  # Sargan's statistic with classical errors, and Hansen's J with any others
+    first_stage: dict[str, Size | None]  # for each endogenous term, the F of the instruments
+    test_df: PositiveCount | None
+    overidentification: Size | None  # Sargan's statistic with classical errors, and Hansen's J with any others
 
     @property
     def surplus(self) -> int:

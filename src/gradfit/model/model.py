@@ -14,7 +14,7 @@ from gradfit.model.instruments import Instruments
 from gradfit.objectives.scaling import Line
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.summary import Summary
-from gradfit.records import cached_property
+from gradfit.records import Count, PositiveCount, Share, Size, cached_property
 from gradfit.terms.extents import Extent
 from gradfit.terms.plan import Plan
 
@@ -23,12 +23,12 @@ class Descent(Struct, frozen=True):
     status: str
     optimizer: str
     route: Literal["summary", "rows", "matrix-free"]
-    steps: int
+    steps: Count
     cost: float | None
     cost_name: Literal["half-mse", "mse", "ssr", "half-ssr"]
-    error_bound: float | None
+    error_bound: Size | None
     error_kind: str
-    tolerance: float
+    tolerance: Size
     learning_rate: float | None
     stable_limit: float | None
     standardized: bool
@@ -42,10 +42,10 @@ class Criterion(Struct, frozen=True, dict=True):
     """The loss, the penalties and the bounds that the fit minimized."""
 
     loss: str
-    huber_delta: float | None
-    quantile: float | None
-    l1: float
-    l2: float
+    huber_delta: Size | None
+    quantile: Share | None
+    l1: Size
+    l2: Size
     penalty_scale: Literal["standard", "raw"]
     nonnegative: bool
     bounds: tuple[tuple[str | int | None, float | None, float | None], ...]
@@ -84,14 +84,14 @@ class Score:
     r_squared: float | None
     rmse: float
     mae: float | None
-    rows_used: int
-    rows_unscored: int
+    rows_used: Count
+    rows_unscored: Count
     scale: str  # the column or expression in whose units these are
     centered: bool
     transformed_scale: str | None = None
     transformed_r_squared: float | None = None
     transformed_rmse: float | None = None
-    rows_averaged: int = 0  # scored with a category's mean effect, for a level that the training rows lacked
+    rows_averaged: Count = 0  # scored with a category's mean effect, for a level that the training rows lacked
     mean_deviance: float | None = None  # of a likelihood, whose `r_squared` is the share of the deviance explained
     log_loss: float | None = None  # these three, of a logistic fit
     accuracy: float | None = None
@@ -105,7 +105,7 @@ class KeptSummary(Struct, frozen=True):
     # With z = [1, (x − center) ÷ scale], a prediction's standard error is ‖z @ covariance_root‖.
     scale: Floats
     covariance_root: Floats | None
-    observed: dict[str, tuple[int, float]]
+    observed: dict[str, tuple[PositiveCount, float]]
     weighted: bool
     extents: dict[str, Extent] = {}
     extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms
@@ -118,7 +118,7 @@ class Relation(Struct, frozen=True):
     weights: Floats
     center: Floats
     offset: float
-    slack: float  # what rounding can account for
+    slack: Size  # what rounding can account for
 
 
 class Model(Struct, frozen=True):
@@ -134,7 +134,7 @@ class Model(Struct, frozen=True):
     cross_validation: Score | None = None
     diagnostics: Diagnostics | None = None
     kept: KeptSummary | None = None
-    level_counts: dict[str, tuple[int, ...]] = {}  # the training rows of each level
+    level_counts: dict[str, tuple[Count, ...]] = {}  # the training rows of each level
     reach: Floats | None = None  # for each numeric term, the rows (lowest, highest) beyond which a value is far outside
     relations: tuple[Relation, ...] = ()
     absorbed: Absorbed | None = None
