@@ -33,7 +33,7 @@ from gradfit.tables.formats.layout import HEAD_ROWS, find_layout
 from gradfit.tables.formats.surroundings import LONG_WORD, Surroundings
 from gradfit.tables.formats.text import Lines, TextFile, count_byte
 from gradfit.tables.raw import Chunk, ParseAs, RawTable, enlargement
-from gradfit.tables.totals import TOTAL_WORD
+from gradfit.tables.survey import TOTAL_WORD
 
 # Python's lists of fields take many times the room of the text.
 _LINES_AT_ONCE = 2**16
