@@ -62,6 +62,8 @@ CALENDARS = {
     "working days": pd.bdate_range("2024-02-27", periods=9),
     "ends of months": pd.date_range("2023-10-31", periods=9, freq="ME"),
     "quarters": pd.date_range("2023-01-01", periods=9, freq="QS"),
+    "labelled quarters": pd.period_range("2023Q3", periods=9, freq="Q"),
+    "coded months": np.array([202310, 202311, 202312, *range(202401, 202407)]),
     "hours": pd.date_range("2024-02-27 20:00", periods=9, freq="h"),
 }
 

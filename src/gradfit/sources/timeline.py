@@ -1,6 +1,7 @@
 """The options `time` and `panel`: each row's period and unit, and the tables that cannot do without them."""
 
 import operator
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -20,30 +21,41 @@ from gradfit.terms.request import Request
 from gradfit.terms.tally import eligible_rows
 
 _OFF_THE_GRID = 0.25  # of a step. Months differ in length by less
-_SPARSEST_GRID = 4  # periods for each one that has rows. The code 202101 follows 202012 with no gap
+_SPARSEST_GRID = 4  # periods for each one that has rows. Events that are timed to the second are on no grid
 
 
 def read_timeline(spans: Stream[Columns], request: Request, types: Types) -> Timeline | None:
     """None if there are no rows."""
     assert request.time is not None
     name = name_of(request.time)
-    if name in types and types[name].kind == "label":
-        raise InputError(f"{option('time')} needs numbers or dates, and {quoted(name)} holds labels.")
-    parts = spans.map(partial(_times, time=typed(request.time, types), request=request)).fold(operator.add)
+    kind = types[name].kind if name in types else "number"
+    time = None if kind == "label" else typed(request.time, types)
+    parts = spans.map(partial(_times, time=time, request=request)).fold(operator.add)
     if parts is None:
         return None
     times, *units = map(np.concatenate, zip(*parts, strict=True))
-    periods = _periods(times, dates=name in types and types[name].kind == "date")
+    periods = _periods(times, dates=kind == "date")
     return Timeline(name, request.panel, periods, units[0] if units else None)
 
 
-def _times(columns: Columns, time: Expression, request: Request) -> list[tuple[Floats, ...]]:
-    times, panel = evaluate(time, columns), [request.panel] if request.panel else []
+def _times(columns: Columns, time: Expression | None, request: Request) -> list[tuple[Floats, ...]]:
+    times = _quarters(columns, str(request.time)) if time is None else evaluate(time, columns)
+    panel = [request.panel] if request.panel else []
     eligible = eligible_rows(columns, columns_in(request.target), request.weights)
     for name, gaps in (("time", ~np.isfinite(times)), ("panel", columns.incomplete(panel))):
         if (gaps & eligible).any():
             raise InputError(f"{option(name)} is missing in {columns.place(gaps & eligible)}. Every row needs one.")
     return [(times, *(keys_of([columns.stored_labels(name)]) for name in panel))]
+
+
+def _quarters(columns: Columns, name: str) -> Floats:
+    labels = columns.labels_of(name)
+    found = [re.fullmatch(r"(\d{4})\W?[Qq]([1-4])", text) for text in labels.texts]
+    if not all(found):
+        raise InputError(
+            f"{option('time')} needs numbers or dates, or quarters as in 2024Q1. {quoted(name)} holds other labels."
+        )
+    return np.asarray(labels.mapped(np.array([4.0 * int(each[1]) + int(each[2]) for each in found if each]), np.nan))
 
 
 def _periods(times: Floats, dates: bool) -> Indexes:
@@ -52,6 +64,8 @@ def _periods(times: Floats, dates: bool) -> Indexes:
     steps = np.diff(distinct)
     if dates and not (distinct % 1).any() and np.is_busday(days := distinct.astype("datetime64[D]")).all():
         steps = np.busday_count(days[:-1], days[1:]).astype(float)
+    elif ((distinct > 1e5) & (distinct < 3e5) & np.isin(distinct % 100, range(1, 13))).all():  # as 202401
+        steps = np.diff(distinct // 100 * 12 + distinct % 100)
     if len(steps):
         steps /= steps[steps < 1.5 * steps.min()].mean()
     whole = np.rint(steps)
