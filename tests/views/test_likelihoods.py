@@ -113,3 +113,13 @@ def test_rows_that_were_set_aside_are_not_drawn(tmp_path):
     axes = panel(result, "fit")
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["b", "c"]
     assert axes.lines[1].get_ydata() == approx(result.predict({"x": axes.lines[1].get_xdata(), "g": "c"}))
+
+
+def test_the_fall_of_a_cost_that_stays_far_from_zero_fills_the_reports_chart(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr("gradfit.teaching.report.choose_panels", lambda *_: [])
+    y = np.random.default_rng(0).poisson(YEARS * np.exp(X / 3))
+    result = gradfit.fit(X + 5, y, loss="poisson", offset=np.log(YEARS))
+    result.report(path := tmp_path / "fit.html")
+    low, high = visit(path).evaluate("byId('cost').layout.yaxis.range")
+    first = -stats.poisson.logpmf(y, YEARS).mean()
+    assert low < result.cost < first < high and first - result.cost > (high - low) / 2

@@ -61,3 +61,23 @@ def test_every_result_prints_as_text_and_shows_as_html():
     for each in results:
         assert repr(each) == str(each) and each.to_dict()
         assert str(each).split()[0] in each._repr_html_()
+
+
+def test_a_run_with_no_optimum_has_no_error_bound_to_print():
+    with pytest.warns(gradfit.GradfitWarning, match="No optimum"):
+        printed = str(gradfit.fit(X, [0, 0, 1, 1], loss="logistic", learning_rate=0.1, steps=3))
+    assert "Took 3 steps" in printed and "error bound" not in printed
+
+
+def test_an_offset_is_named_in_the_printout_and_in_a_table():
+    table = {"x": X, "y": Y, "years": [1, 3, 2, 2]}
+    named, given = (gradfit.fit(table, "y ~ x", loss="poisson", offset=offset) for offset in ("log(years)", X))
+    assert "Offset: log(years)" in str(named) and "Offset: an array" in str(given)
+    plain = gradfit.fit(table, "y ~ x", loss="poisson")
+    assert gradfit.table([named, plain]).to_pandas().loc["Offset"].tolist() == ["log(years)", ""]
+    assert "Offset" not in str(plain) + str(gradfit.table(plain))
+
+
+def test_fits_by_group_name_their_loss():
+    printed = str(gradfit.fit({"x": X * 2, "y": Y + Y[::-1], "g": list("aaaabbbb")}, "y ~ x", by="g", loss="poisson"))
+    assert printed.startswith("2 poisson fits for y") and "Deviance explained" in printed and "R²" not in printed

@@ -59,7 +59,9 @@ def group_columns(groups: Groups) -> dict[str, Any]:
 
 def groups_document(groups: Groups) -> Document:
     shared, count, terms = groups.shared, len(groups.levels), _terms(groups)
-    title = f"{counted(count - len(groups.failures), 'fit')} for {name_of(shared.plan.target)}, by {groups.levels.name}"
+    fit = "fit" if shared.objective.loss_function.quadratic else f"{shared.objective.loss} fit"
+    share = "Deviance explained" if shared.objective.is_likelihood else "R²"
+    title = f"{counted(count - len(groups.failures), fit)} for {name_of(shared.plan.target)}, by {groups.levels.name}"
     lines = []
     for group in range(min(count, _MOST_GROUPS)):
         figures: list[float | None] = [None] * (1 + len(terms))
@@ -73,5 +75,5 @@ def groups_document(groups: Groups) -> Document:
     caption = f"The first {' and '.join(cut)}. The JSON and to_pandas() have all." if cut else ""
     return [
         Notes([note.message for note in shared.notes], f"{title}: {rows_words(shared)}"),
-        Table([groups.levels.name, "Rows", "R²", *terms[:_MOST_TERMS]], lines, caption),
+        Table([groups.levels.name, "Rows", share, *terms[:_MOST_TERMS]], lines, caption),
     ]

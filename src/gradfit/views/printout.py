@@ -12,6 +12,7 @@ from gradfit.messages import counted, listed, on_command_line
 from gradfit.model.model import Model, Score
 from gradfit.records import replace
 from gradfit.terms.expressions import name_of
+from gradfit.terms.plan import OFFSET
 from gradfit.views.coefficients import DIGITS, printed_coefficients, rounding_miss
 from gradfit.views.layout.document import Document, Lines, Notes, Table
 from gradfit.views.numbers import number, probability
@@ -99,6 +100,11 @@ def cost_words(model: Model) -> str:
     loss = model.objective.loss_function
     name = model.descent.cost_name if loss.quadratic else f"{loss.name} loss"
     return f"{name} + penalty" if model.objective.l1 or model.objective.l2 else name
+
+
+def offset_name(model: Model) -> str:
+    offset = model.plan.offset
+    return "" if offset is None else name_of(offset).replace(OFFSET, "an array")
 
 
 def errors_kind(inference: Inference, briefly: bool = False) -> str:
@@ -209,6 +215,8 @@ def _validation(model: Model) -> Iterator[str]:
 
 def _objective(model: Model) -> Iterator[str]:
     objective = model.objective
+    if model.plan.offset is not None:
+        yield f"Offset: {offset_name(model)}"
     if strengths := [
         f"{name} {number(value)}" for name, value in (("l1", objective.l1), ("l2", objective.l2)) if value
     ]:
@@ -233,9 +241,9 @@ def _descent(model: Model) -> Iterator[str]:
     # A run has "stopped" at the count that was asked for.
     ending = "Took" if run.status == "stopped" else f"{run.status.replace('-', ' ').capitalize()} after"
     steps = counted(run.steps, "epoch" if run.batch_size else "step")
-    cost = f"{cost_words(model)} {number(run.cost, 8)}"
+    line = f"{ending} {steps} {how}; {cost_words(model)} {number(run.cost, 8)}"
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
-    yield f"{ending} {steps} {how}; {cost}, {measure} {number(run.error_bound, 2)}"
+    yield line if run.error_bound is None else f"{line}, {measure} {number(run.error_bound, 2)}"
     if (theta := run.standardized_parameters) and len(theta) <= _MOST_STANDARDIZED:
         values = ", ".join(number(value, 8) for value in theta[not model.quality.centered :])
         yield f"Parameters on the standardized columns ({run.spread} spread): {values}"

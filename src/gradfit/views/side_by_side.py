@@ -15,7 +15,7 @@ from gradfit.views.coefficients import left_out
 from gradfit.views.layout import html, latex, markdown
 from gradfit.views.layout.document import Table
 from gradfit.views.numbers import number
-from gradfit.views.printout import errors_kind, model_kind, r_squared_name
+from gradfit.views.printout import errors_kind, model_kind, offset_name, r_squared_name
 from gradfit.views.selection import Selection, columns_by_term
 from gradfit.views.tabular import Tabular
 
@@ -132,6 +132,7 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         "Target": selection.label(name_of(model.plan.target)),
         "Fit": model_kind(model),
         "Weights": (model.plan.weights or "yes") if quality.weighted else "",
+        "Offset": offset_name(model),
         "Fixed effects": ", ".join(selection.label(":".join(names)) for names in model.plan.absorbed),
         **_instruments(model, selection),
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),

@@ -148,7 +148,8 @@ function costAxis(scene, runs) {
   const costs = runs.flatMap((run) => (run.status === "diverged" ? run.cost.slice(0, 1) : run.cost));
   const high = costs.reduce((a, b) => Math.max(a, b)) || 1;
   const low = Math.max(costs.reduce((a, b) => Math.min(a, b), scene.lowest ?? Infinity), 1e-12 * high);
-  if (high < 10 * low) return { name: scene.costName, type: "linear", range: [-0.1 * high, 1.3 * high] };
+  const fall = high - low || high;
+  if (high < 10 * low) return { name: scene.costName, type: "linear", range: [low - 0.15 * fall, high + 0.4 * fall] };
   const bottom = Math.log10(low), top = Math.log10(high), span = top - bottom;
   const headroom = Math.max(0.1 * span, runs.some((run) => run.status === "diverged") ? 0.8 : 0);
   return {

@@ -34,7 +34,8 @@ function watch({ sides, own: ownScene, opening }) {
   const side = () => sides[Number(standardize.checked)];
   const current = () => (own.checked ? [ownScene, ownScene.runs[0]] : [side(), side().runs[rate.value]]);
   // One scale serves every rate and both sides of the switch, so that a faster run also looks faster.
-  const sharedAxis = sides.length && costAxis(sides[0], sides.flatMap((scene) => scene.runs));
+  // A run that swings above its start would flatten all the others, so it counts only while it is shown.
+  const calm = sides.flatMap((scene) => scene.runs).filter((run) => run.status === "diverged" || run.cost.every((cost) => cost <= run.cost[0]));
   let wanted = 0;
 
   function showStep() {
@@ -51,7 +52,7 @@ function watch({ sides, own: ownScene, opening }) {
     const other = sides[Number(!standardize.checked)], rival = other.runs[rate.value];
     const label = `${other.standardized ? "standardized" : "not standardized"}, rate ${number(rival.rate, 4)}`;
     const last = Math.max(...scene.runs.filter((each) => !each.own).map((each) => each.steps.at(-1)), run.steps.at(-1), rival.steps.at(-1));
-    drawCost(byId("cost"), scene, [run], step, sharedAxis, last, { ...rival, label });
+    drawCost(byId("cost"), scene, [run], step, costAxis(scene, [...calm, run]), last, { ...rival, label });
   }
 
   function showRun() {

@@ -26,7 +26,7 @@ _PANELS: dict[str, Callable[..., None]] = {
 }
 HOW_TO_READ = {
     "data": "Each dot is a row of the table.",
-    "fit": "The nearer the dots lie to the line, the better the fit. A boundary should part the classes.",
+    "fit": "The nearer the dots lie to the line, the better the fit; unless it is a boundary between two classes.",
     "cost": "The cost says how badly the predictions miss. It can look flat while the parameters still move.",
     "contours": "Each contour joins points of equal cost. The descent crosses them on its way to the optimum.",
     "residuals": "A good model leaves a shapeless band. A bend means a missing term; a funnel, unequal variance.",
