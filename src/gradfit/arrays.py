@@ -15,6 +15,7 @@ __all__ = [
     "Mask",
     "Matrix",
     "Number",
+    "as_json",
     "finite",
     "is_sparse",
     "length",
@@ -26,6 +27,15 @@ Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array, with a row for ea
 
 def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
+
+
+def as_json(value: Any) -> Any:
+    """Plain lists, dicts and numbers, with None for a number that is not finite."""
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return list(map(as_json, value))
+    return finite(value) if isinstance(value, float) else value
 
 
 def is_sparse(value: object) -> bool:

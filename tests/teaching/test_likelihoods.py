@@ -136,3 +136,10 @@ def test_positive_says_which_label_is_one(positive, y):
 def test_a_target_that_the_loss_cannot_take_is_refused(lesson):
     with pytest.raises(InputError, match="0 or 1"):
         lesson(X, TARGETS["poisson"], loss="logistic")
+
+
+@each_loss
+def test_the_default_rates_run_from_too_slow_to_too_fast(loss):
+    slowest, *_, fastest = runs = gradfit.compare(X, TARGETS[loss], loss=loss).to_dict()["runs"]
+    lowest = min(run["cost"] for run in runs if run["cost"])
+    assert slowest["cost"] > 1.05 * lowest and (fastest["status"] == "diverged" or fastest["cost"] > 1.05 * lowest)

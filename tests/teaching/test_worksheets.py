@@ -79,3 +79,9 @@ def test_a_run_has_converged_at_the_step_from_which_it_stays():
     away = np.linalg.norm(path - path[0], axis=1)
     assert away[1] > 1 and run["converged_at"] > 300
     assert away[run["converged_at"] - 1 :].max() < 1e-8 < away[run["converged_at"] - 40 :].max()
+
+
+def test_a_half_is_rounded_up_as_it_is_by_hand():
+    text = str(gradfit.explain([1, 2, 4], [2, 4, 7], learning_rate=0.0125, cost="ssr", start=[2.675, 0], digits=2))
+    assert "θ₀ = 2.68" in text
+    assert "θ₀ ← 0 - (-0.33) = 0.33" in str(gradfit.explain(**P | {"learning_rate": 0.0125}, digits=2))  # 0.325

@@ -10,13 +10,11 @@ from gradfit.cli.parameters import data_argument, examples, flags, json_flag, sh
 from gradfit.errors import InputError
 from gradfit.options import OPTIMIZERS, read_value
 from gradfit.options.values import one_of
-from gradfit.sources.opening import open_source
 from gradfit.teaching import compare as comparing
 from gradfit.teaching import explain as lessons
 from gradfit.teaching.check import checking
 from gradfit.teaching.play.points import PLAY_OPTIONS, opening_points
 from gradfit.teaching.rows import MOST_TERMS
-from gradfit.teaching.working import MOST_STEPS
 from gradfit.views.pictures import check_plot
 
 _BY_HAND = {
@@ -44,7 +42,7 @@ _BY_HAND = {
 @click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
 @flags(
     lessons.EXPLAIN_OPTIONS,
-    steps=f"Steps to work: at most {MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.",
+    steps=f"Steps to work: at most {lessons.MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.",
     epochs="With --batch-size: work this many passes over the rows.",
     learning_rate="The learning rate. Default: a round, stable one.",
     standardize="Standardize the columns first. Default: no.",
@@ -71,15 +69,10 @@ def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
 @json_flag
 @click.option("--plot", metavar="FILE", help="Draw the cost curves, as PNG, SVG or PDF.")
 @flags(comparing.COMPARE_OPTIONS, steps="Steps in each run. Default: 1,000.")
-def compare(
-    data: tuple[str, ...], learning_rates: str, optimizers: str, as_json: bool, plot: str | None, **given: Any
-) -> None:
+def compare(data: tuple[str, ...], as_json: bool, plot: str | None, **given: Any) -> None:
     """Run several learning rates or optimizers on DATA, side by side."""
-    options, rates, names = comparing.read_comparison(learning_rates, optimizers, given)
     check_plot(plot, data)
-    with open_source(list(data), None, options) as source:
-        check_plot(plot, source.paths)
-        comparison = comparing.compare_source(source, options, rates, names)
+    comparison = comparing.compare(list(data), **given)
     if plot is not None:
         comparison.plot(plot)
     show(comparison, as_json)

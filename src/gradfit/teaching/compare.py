@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
 
+from gradfit.arrays import as_json
 from gradfit.descent.losses import Quantile
 from gradfit.errors import InputError
 from gradfit.files import PathLike
 from gradfit.messages import counted, option, warn
+from gradfit.model.model import Model
 from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
@@ -19,10 +21,8 @@ from gradfit.records import replace
 from gradfit.solvers.inputs import with_own_intercept
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.sources.source import Source
-from gradfit.teaching.lessons import Trial, Trials
 from gradfit.teaching.rows import checked_problem
-from gradfit.teaching.runs import Runner, with_account
+from gradfit.teaching.runs import Runner, Trial, outcome_of, subject_of, with_account
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Lines, Notes, Table
 from gradfit.views.layout.shown import Shown
@@ -41,13 +41,17 @@ COMPARE_OPTIONS = tuple(
 MOST_RUNS = 36
 _STEPS = 1000
 _SHARES_OF_THE_LIMIT = (0.001, 0.01, 0.1, 0.5, 0.95, 1.1)
+_WIDER_SHARES = (0.001, 0.01, 0.1, 0.95, 3, 10)  # another loss curves less than that limit allows for
 
 
 class Comparison(Shown):
     """Runs side by side. Print it for their table."""
 
-    def __init__(self, trials: Trials, inputs: tuple[Path, ...]) -> None:
-        self.trials = trials
+    def __init__(self, model: Model, lowest_cost: float, trials: list[Trial], inputs: tuple[Path, ...]) -> None:
+        self._model = model  # of the first run: it says what they have in common
+        self._lowest_cost = lowest_cost
+        self._has_optimum = trials[0].run.optimum.separation is None
+        self._trials = trials
         self._inputs = inputs
 
     def plot(self, path: PathLike | None = None) -> "Figure":
@@ -55,15 +59,42 @@ class Comparison(Shown):
         from gradfit.views.plots.curves import cost_curves
 
         check_plot(path, self._inputs)
-        runs = [trial.run for trial in self.trials.trials]
-        return write_plot(cost_curves(self.trials.model, runs, self.trials.lowest_cost), path)
+        return write_plot(cost_curves(self._model, [run for run, _ in self._trials], self._lowest_cost), path)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `gradfit compare --json` prints."""
-        return self.trials.to_dict()
+        runs = [{"steps": run.steps, **outcome_of(run), "converged_at": step} for run, step in self._trials]
+        lowest = self._lowest_cost if self._has_optimum else None
+        return dict(as_json(subject_of(self._model) | {"lowest_cost": lowest, "runs": runs}))
 
     def _document(self) -> Document:
-        return _table_of(self.trials)
+        model = self._model
+        columns = "standardized columns" if model.descent.standardized else "the columns as they are"
+        title = f"{counted(len(self._trials), 'run')} for {name_of(model.plan.target)}, on {columns}"
+        limited = any(run.stable_limit for run, _ in self._trials)
+        rows = [
+            {
+                "Optimizer": run.optimizer,
+                "Rate": number(run.learning_rate, 4),
+                **({"Stable limit": number(run.stable_limit, 4)} if limited else {}),
+                "Outcome": run.status,
+                "Epochs" if model.descent.batch_size else "Steps": f"{run.steps:,}",
+                "Final cost": number(run.cost, 8),
+                "Distance": f"{run.error:.2g}" if math.isfinite(run.error) else "-",
+                "Converged at": "-" if step is None else f"{step:,}",
+            }
+            for run, step in self._trials
+        ]
+        key = [
+            f"The lowest possible cost ({cost_words(model)}) is {number(self._lowest_cost, 8)}.",
+            "Distance is from the optimum, in standardized units. A run has converged when it is "
+            f"{model.descent.tolerance:g} or less.",
+        ]
+        return [
+            Notes([note.message for note in model.notes], f"{title}: {rows_words(model)}"),
+            Table(list(rows[0]), [list(row.values()) for row in rows]),
+            Lines(key if self._has_optimum else []),
+        ]
 
 
 def compare(
@@ -86,11 +117,20 @@ def compare(
     >>> [run["status"] for run in compare([1, 2, 4], [2, 4, 7], [0.001, 0.2, 1]).to_dict()["runs"]]
     ['stopped', 'converged', 'diverged']
     """
-    read, rates, names = read_comparison(learning_rates, optimizers, options)
+    rates = _each("learning_rates", learning_rates, values.positive)
+    names = _each("optimizers", optimizers, values.one_of(*OPTIMIZERS))
+    read = _shared_options(options, rates, names)
     with open_source(data, y, read) as source:
-        compared = compare_source(source, read, rates, names)
-    warn(compared.trials.model.notes)
-    return compared
+        prepared = with_own_intercept(source.prepare(repeatedly=read.needs_rows), read)
+        problem = checked_problem(source, prepared, read)
+        with descending(problem):
+            runner = Runner.of(problem, read.descent)
+            if not rates and not names:
+                rates = list(map(runner.rate_at, _SHARES_OF_THE_LIMIT if problem.loss.quadratic else _WIDER_SHARES))
+            trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], rates or [None])]
+            model = with_account(runner.model(trials[0].run, prepared.plan), prepared)
+    warn(model.notes)
+    return Comparison(model, runner.lowest_cost, trials, source.paths)
 
 
 def _each(name: str, given: Any, read: values.Reader) -> list[Any]:
@@ -101,14 +141,11 @@ def _each(name: str, given: Any, read: values.Reader) -> list[Any]:
     return list(dict.fromkeys(read_value(name, item, read) for item in listed))
 
 
-def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[Options, list[float], list[str]]:
-    """The options that the runs share, their rates and their optimizers, all checked."""
+def _shared_options(given: Mapping[str, Any], rates: list[float], names: list[str]) -> Options:
     for single in ("learning_rate", "optimizer"):
         if given.get(single) is not None:
             raise InputError(f"{option(single)} does not apply to a comparison. Use {option(single + 's')}.")
     options = Options.read(given, COMPARE_OPTIONS)
-    rates = _each("learning_rates", rates, values.positive)
-    names = _each("optimizers", names, values.one_of(*OPTIMIZERS))
     if (runs := max(len(rates), 1) * max(len(names), 1)) > MOST_RUNS:
         raise InputError(f"At most {MOST_RUNS} runs can be compared, and these rates and optimizers make {runs:,}.")
     if searched := options.objective.searched:
@@ -124,54 +161,5 @@ def read_comparison(rates: Any, names: Any, given: Mapping[str, Any]) -> tuple[O
     for name in names or ["gd"]:
         descent = replace(options.descent, optimizer=name)
         check_conflicts(replace(options, descent=descent, given=options.given - served))
-    return options, rates, names
-
-
-def compare_source(source: Source, options: Options, rates: list[float], names: list[str]) -> Comparison:
-    shared = options.descent
-    if not options.given & {"steps", "epochs", "batch_size"}:
-        shared = replace(shared, steps=_STEPS)
-    options = replace(options, descent=replace(shared, optimizer="gd"))
-    prepared = with_own_intercept(source.prepare(repeatedly=options.needs_rows), options)
-    problem = checked_problem(source, prepared, options)
-    with descending(problem):
-        runner = Runner.of(problem, shared)
-        if not rates and not names:
-            rates = [runner.rate_at(share) for share in _SHARES_OF_THE_LIMIT]
-        choices: list[float | None] = [*rates] or [None]
-        trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], choices)]
-        model = with_account(runner.model(trials[0].run, prepared.plan), prepared.rows_read, prepared.notes)
-    return Comparison(Trials(model, runner.lowest_cost, trials), source.paths)
-
-
-def _row(trial: Trial, with_limit: bool) -> list[str]:
-    run = trial.run
-    return [
-        run.optimizer,
-        number(run.learning_rate, 4),
-        *[number(run.stable_limit, 4)] * with_limit,
-        run.status,
-        f"{run.steps:,}",
-        number(run.cost, 8),
-        f"{run.error:.2g}" if math.isfinite(run.error) else "-",
-        "-" if trial.converged_at is None else f"{trial.converged_at:,}",
-    ]
-
-
-def _table_of(trials: Trials) -> Document:
-    model = trials.model
-    columns = "standardized columns" if model.descent.standardized else "the columns as they are"
-    title = f"{counted(len(trials.trials), 'run')} for {name_of(model.plan.target)}, on {columns}: {rows_words(model)}"
-    limited = any(trial.run.stable_limit for trial in trials.trials)
-    count = "Epochs" if model.descent.batch_size else "Steps"
-    header = ["Optimizer", "Rate", *["Stable limit"] * limited, "Outcome", count, "Final cost", "Distance"]
-    key = [
-        f"The lowest possible cost ({cost_words(model)}) is {number(trials.lowest_cost, 8)}.",
-        "Distance is from the optimum, in standardized units. A run has converged when it is "
-        f"{model.descent.tolerance:g} or less.",
-    ]
-    return [
-        Notes([note.message for note in model.notes], title),
-        Table([*header, "Converged at"], [_row(trial, limited) for trial in trials.trials]),
-        Lines(key if trials.has_optimum else []),
-    ]
+    steps = options.descent.steps if options.given & {"steps", "epochs", "batch_size"} else _STEPS
+    return replace(options, descent=replace(options.descent, optimizer="gd", steps=steps))

@@ -1,7 +1,9 @@
 """`explain`: descent steps worked by hand, with the table's own numbers."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Unpack
 
+from gradfit.arrays import as_json
 from gradfit.errors import InputError
 from gradfit.messages import option, warn
 from gradfit.options import names_in, read_value
@@ -11,21 +13,31 @@ from gradfit.records import replace
 from gradfit.solvers.inputs import with_own_intercept
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.teaching.lessons import Working
 from gradfit.teaching.rows import all_rows, checked_problem, prepared_by_hand, read_by_hand
 from gradfit.teaching.runs import Runner, with_account
-from gradfit.teaching.working import MOST_STEPS, work
-from gradfit.teaching.worksheet.lesson import Style, lesson, questions_of
-from gradfit.views.layout.document import Document
+from gradfit.teaching.working import Working
+from gradfit.teaching.worksheet import setting
+from gradfit.teaching.worksheet.exercise import questions
+from gradfit.teaching.worksheet.formulas import functions
+from gradfit.teaching.worksheet.matrices import matrix_form
+from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.worksheet.outcome import later_steps, outcome, r_squared
+from gradfit.teaching.worksheet.step import arithmetic
+from gradfit.terms.expressions import name_of
+from gradfit.views.layout.document import Document, Heading, Notes, Numbered, PageBreak, Part, Prose
 from gradfit.views.layout.latex import as_latex
 from gradfit.views.layout.markdown import as_markdown
 from gradfit.views.layout.shown import Shown
+from gradfit.views.printout import rows_words
 
 EXPLAIN_OPTIONS = (
     *("learning_rate", "steps", "cost", "start", "standardize", "spread", "batch_size", "epochs", "shuffle", "seed"),
     *("optimizer", "momentum", "loss", "l2"),
     *(name for name in names_in("model", "reading") if name != "offset"),
 )
+MOST_STEPS = 5000
+_MOST_IN_FULL = 10
+_IN_FULL_OF_MANY = 3
 _MOST_DIGITS = 12
 _DONE = "worked by hand"
 
@@ -33,12 +45,47 @@ _DONE = "worked by hand"
 class Explanation(Shown):
     """Steps of gradient descent, worked by hand. Print it, or let a notebook show it."""
 
-    def __init__(self, working: Working, style: Style) -> None:
-        self.working = working
-        self._style = style
+    def __init__(
+        self,
+        working: Working,
+        matrix: bool = False,
+        notation: str = "theta",
+        exercise: bool = False,
+        digits: int | None = None,
+        answers: bool = True,
+    ) -> None:
+        self._working = working
+        self._matrix = matrix
+        self._notation = Notation(working, notation, digits)
+        self._answers = answers
+        self._in_full = len(working.steps) if len(working.steps) <= _MOST_IN_FULL else _IN_FULL_OF_MANY
+        self._questions = dict(questions(working, self._notation, self._in_full) if exercise or not answers else ())
+
+    def parts(self) -> Iterator[Part]:
+        """In an exercise, the setting is followed by questions, and the steps come last, among the answers."""
+        working = self._working
+        notation = self._notation
+        for section in (setting.data, setting.start, functions, setting.batches):
+            yield from section(working, notation)
+        if self._questions:
+            yield from (Heading("Questions"), Numbered(list(map(Prose, self._questions))))
+            if not self._answers:
+                return
+            yield from (PageBreak(), Heading("Answers", 1), Numbered(list(map(Prose, self._questions.values()))))
+        for step in working.steps[: self._in_full]:
+            yield Heading(f"Step {step.number:,}")
+            yield from arithmetic(working, notation, step)
+            if self._matrix:
+                yield from matrix_form(working, notation, step)
+        yield from later_steps(working, notation, self._in_full)
+        yield from outcome(working, notation)
+        if working.loss.quadratic:
+            yield from r_squared(working, notation)
 
     def _document(self) -> Document:
-        return lesson(self.working, self._style)
+        model = self._working.model
+        title = f"Gradient descent by hand, for {name_of(model.plan.target)}: {rows_words(model)}"
+        return [Heading(title, 1), Notes([note.message for note in model.notes]), *self.parts()]
 
     def to_markdown(self) -> str:
         """Markdown, with formulas between dollar signs, as GitHub and Jupyter read them."""
@@ -50,13 +97,11 @@ class Explanation(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """The numbers of every step, at full precision; and, of an exercise, the questions with their answers."""
-        if not self._style.exercise:
-            return self.working.to_dict()
-        asked = questions_of(self.working, self._style)
-        if not self._style.answers:
-            return self.working.setting() | {"questions": [{"question": text.replace("$", "")} for text, _ in asked]}
-        questions = [{"question": text.replace("$", ""), "answer": answer.replace("$", "")} for text, answer in asked]
-        return self.working.to_dict() | {"questions": questions}
+        found = self._working.setting() | (self._working.results() if self._answers else {})
+        for question, answer in self._questions.items():
+            asked = {"question": question, "answer": answer} if self._answers else {"question": question}
+            found.setdefault("questions", []).append({key: text.replace("$", "") for key, text in asked.items()})
+        return dict(as_json(found))
 
 
 def explain(
@@ -90,15 +135,12 @@ def explain(
     """
     read = read_by_hand({**options, "steps": steps}, EXPLAIN_OPTIONS)
     descent = read.descent
+    matrix = read_value("matrix", matrix, switch)
+    notation = read_value("notation", notation, one_of("theta", "beta", "wb"))
+    exercise = read_value("exercise", exercise, switch)
+    digits = None if digits is None else read_value("digits", digits, whole(0, _MOST_DIGITS))
     answers = read_value("answers", answers, switch)
-    style = Style(
-        read_value("matrix", matrix, switch),
-        read_value("notation", notation, one_of("theta", "beta", "wb")),
-        read_value("exercise", exercise, switch) or not answers,
-        None if digits is None else read_value("digits", digits, whole(0, _MOST_DIGITS)),
-        answers,
-    )
-    if style.matrix and not answers:
+    if matrix and not answers:
         raise InputError(f"{option('matrix')} adds to the working, which {option('answers', False)} leaves out.")
     _check_steps(descent.steps or descent.epochs or 0)
     with open_source(data, y, read) as source:
@@ -111,10 +153,10 @@ def explain(
             descent = replace(descent, steps=1 if descent.epochs is None else descent.epochs * in_an_epoch)
             _check_steps(descent.steps or 0)
         with descending(problem):
-            working = work(Runner.of(problem, descent), prepared.plan, rows)
-    model = with_account(working.model, prepared.rows_read, prepared.notes)
-    warn(model.notes)
-    return Explanation(replace(working, model=model), style)
+            working = Working(Runner.of(problem, descent), prepared.plan, rows)
+    working.model = with_account(working.model, prepared)
+    warn(working.model.notes)
+    return Explanation(working, matrix, notation, exercise, digits, answers)
 
 
 def _check_steps(steps: int) -> None:

@@ -15,10 +15,10 @@ from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solve import descending, solve
+from gradfit.teaching.explain import Explanation
 from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner
-from gradfit.teaching.working import work
-from gradfit.teaching.worksheet.lesson import lesson
+from gradfit.teaching.working import Working
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.shown import Shown
 from gradfit.views.page.report import Sliders, report_page
@@ -90,8 +90,8 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
     products = problem.size**2 if loss.quadratic else _ROW_PRODUCTS * problem.size * problem.summary.rows
     steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / products)))
     options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
-    either = Runner.of(replace(problem, objective=ObjectiveOptions(loss=loss.name), ranges=None), options)
-    runners = [either.standardizing(False), either.standardizing(True)]
+    problem = replace(problem, objective=ObjectiveOptions(loss=loss.name), ranges=None, textbook_spread=given.spread)
+    runners = [Runner.of(problem, replace(options, standardize=either)) for either in (False, True)]
     side = int(run.standardized if run.learning_rate else not by_hand)
     runner = runners[side]
     rate = (plain and run.learning_rate) or runner.round_rate
@@ -118,7 +118,7 @@ def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
     assert workings.sample is not None
     run = workings.run
     one_step = replace(runner.options, steps=1, learning_rate=run.learning_rate)
-    working = work(replace(runner, options=one_step), model.plan, workings.sample.head)
+    working = Working(replace(runner, options=one_step), model.plan, workings.sample.head)
     own = run.history.parameters[run.history.step == 1]
     same_cost = np.isclose(working.costs[0], run.history.cost[0], 1e-9, 0)
     if run.learning_rate and len(own) and same_cost and np.allclose(own, working.run.line.parameters, 1e-9, 0):
@@ -126,7 +126,7 @@ def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
     else:
         how = "at the fit's rate, on all the rows" if run.learning_rate else "which the fit did not need"
         about = f"This is not the fit's own first step. It is one of gradient descent on {_aim(runner)}, {how}."
-    return [about, *lesson(replace(working, model=replace(working.model, notes=())))[1:]]
+    return [about, *Explanation(working).parts()]
 
 
 def _aim(runner: Runner) -> str:
@@ -138,7 +138,7 @@ def _rates(own: PlotData, workings: Workings, runner: Runner, shares: Floats) ->
     run = min((each.run for each in recordings), key=lambda run: run.cost)
     fit = plot_data(runner.model(run, own.model.plan), replace(workings, run=run, problem=runner.cost.problem))
     fit = replace(fit, sample=own.sample)
-    return Scene(fit, recordings, run.standardized, runner.theta)
+    return Scene(fit, recordings, run.standardized, runner.cost.theta)
 
 
 def _about(fit: PlotData, steps: int, plain: bool) -> str:

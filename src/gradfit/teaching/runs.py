@@ -1,6 +1,7 @@
 """Textbook runs for a lesson. This is where the lessons meet the solvers."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -21,11 +22,17 @@ from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import cost_for, run_textbook, safe_rate
 from gradfit.solvers.textbook_cost import TextbookCost
-from gradfit.teaching.lessons import Trial
+from gradfit.sources.source import Prepared
+from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
 _COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column", "classes")
 _OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
+
+
+class Trial(NamedTuple):
+    run: Run
+    converged_at: int | None  # the step from which it stays within the tolerance, in a run that converged
 
 
 class Runner(Struct, frozen=True):
@@ -37,10 +44,6 @@ class Runner(Struct, frozen=True):
     @classmethod
     def of(cls, problem: Problem, options: DescentOptions) -> "Runner":
         return cls(cost_for(problem, options), options)
-
-    def standardizing(self, standardize: bool) -> "Runner":
-        options = replace(self.options, standardize=standardize)
-        return Runner(cost_for(self.cost.problem, options), options)
 
     @property
     def stable_limit(self) -> float:
@@ -75,14 +78,15 @@ class Runner(Struct, frozen=True):
             return []
         return [Note("no-optimum", no_optimum(self.cost.problem, separation).replace("\n", " "))]
 
-    def theta(self, parameters: Floats) -> Floats:
-        """An intercept and slopes, in the coordinates that these runs descend in."""
-        return self.cost.theta(parameters)
+    @property
+    def given_start(self) -> Floats | None:
+        """An intercept and slopes."""
+        return start_for(self.cost.problem, self.options)
 
     @property
     def start(self) -> Floats:
-        parameters = start_for(self.cost.problem, self.options)
-        return np.zeros(self.cost.problem.size) if parameters is None else self.theta(parameters)
+        given = self.given_start
+        return np.zeros(self.cost.problem.size) if given is None else self.cost.theta(given)
 
     def judged(self, theta: Floats, rate: float) -> Run:
         """A run that has arrived at θ, with its cost and its distance from the optimum."""
@@ -97,7 +101,7 @@ class Runner(Struct, frozen=True):
         overshoot: float = _OVERSHOOT,
     ) -> Run:
         options = replace(self.options, optimizer=optimizer, learning_rate=rate)
-        return run_textbook(self.cost, options, start_for(self.cost.problem, options), watch, overshoot)
+        return run_textbook(self.cost, options, self.given_start, watch, overshoot)
 
     def trial(self, optimizer: str, rate: float | None) -> Trial:
         run = self.run(optimizer, rate)
@@ -118,6 +122,22 @@ class Runner(Struct, frozen=True):
         return replace(model, notes=(*notes, *self.separation_notes))
 
 
-def with_account(model: Model, rows_read: int, notes: list[Note]) -> Model:
+def with_account(model: Model, prepared: Prepared) -> Model:
     """With what became of the input."""
-    return replace(model, quality=replace(model.quality, rows_read=rows_read), notes=(*notes, *model.notes))
+    quality = replace(model.quality, rows_read=prepared.rows_read)
+    return replace(model, quality=quality, notes=(*prepared.notes, *model.notes))
+
+
+def subject_of(model: Model) -> dict[str, Any]:
+    return {
+        "target": name_of(model.plan.target),
+        "rows_read": model.quality.rows_read,
+        "rows_used": model.quality.rows_used,
+        "cost_name": model.descent.cost_name,
+        "notes": [{"code": note.code, "message": note.message} for note in model.notes],
+    }
+
+
+def outcome_of(run: Run) -> dict[str, Any]:
+    names = "optimizer", "learning_rate", "stable_limit", "standardized", "status", "failure", "cost"
+    return {name: getattr(run, name) for name in names} | {"error_bound": run.error}

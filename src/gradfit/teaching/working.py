@@ -1,9 +1,11 @@
 """Running the loop for a lesson, and keeping what it passes through."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.descent import rules
@@ -12,149 +14,183 @@ from gradfit.messages import counted, option
 from gradfit.passes.block import Block
 from gradfit.passes.sample import HEAD_ROWS
 from gradfit.records import replace
-from gradfit.solvers.batches import batches_of
-from gradfit.solvers.inputs import start_for
+from gradfit.solvers.batches import MiniBatch, batches_of
 from gradfit.solvers.solution import Run
 from gradfit.solvers.textbook import STILL_RISING
-from gradfit.teaching.lessons import Batching, WorkedRows, WorkedStep, Working
-from gradfit.teaching.runs import Runner
-from gradfit.terms.plan import Plan
+from gradfit.teaching.runs import Runner, outcome_of, subject_of
+from gradfit.terms.plan import INTERCEPT, Plan
 
-MOST_STEPS = 5000
 _ROWS_OF_A_LONG_TABLE = 5
-_Taken = tuple[int | None, WorkedRows, Point]  # a step's epoch and rows, with the cost and the gradient over them
 
 
-@np.errstate(all="ignore")
-def work(runner: Runner, plan: Plan, rows: Block) -> Working:
-    """Take `options.steps` steps of gd or momentum. `rows` are the first ones or, for mini-batches, all."""
-    cost = runner.cost
-    options = runner.options
-    problem = runner.cost.problem
-    rate = options.learning_rate or runner.round_rate
-    momentum = options.momentum if options.optimizer == "momentum" else 0.0
-    table = _shown(runner, rows, np.arange(len(rows)), problem.summary.rows, problem.summary.weight)
-    taken: list[_Taken] = []
-    if options.batch_size is None:
+class WorkedRows(Struct, frozen=True):
+    """The rows that a sum runs over. Of many, only the first are here."""
+
+    numbers: list[int]  # from 1, among the rows used
+    x: Floats  # a column for each parameter, as the descent sees them: standardized or not
+    y: Floats
+    weights: Floats | None
+    count: int  # of them all
+    weight: float  # what a mean over them is divided by
+    epoch: int | None  # of a mini-batch
+
+    @property
+    def abridged(self) -> bool:
+        return len(self.numbers) < self.count
+
+
+class WorkedStep:
+    """The next step of `working`, from a point with the cost and the gradient over `rows`.
+
+    Vectors of parameters always have a first entry for θ₀. Sums are weighted, and run over all the rows.
+    """
+
+    def __init__(self, working: "Working", rows: WorkedRows, point: Point) -> None:
+        loss = working.loss
+        self.number = len(working.steps) + 1
+        self.rows = rows
+        self.theta = point.theta
+        self.cost = point.cost
+        self.gradient = point.gradient
+        self.linear = rows.x @ self.theta
+        self.predictions = loss.mean(self.linear)
+        self.residuals = loss.derivative(self.linear, rows.y)
+        doubled = 2 if loss.quadratic else 1  # a lesson adds up u², which is twice the loss
+        self.row_costs = doubled * loss.value(self.linear, rows.y)
+        factor = working.factor(rows)
+        self.strength = working.l2 * factor
+        ridge = working.ridge(rows) * self.theta
+        self.total = doubled * (self.cost - float(ridge @ self.theta) / 2) * rows.weight / factor
+        self.sums = (self.gradient - ridge) * rows.weight / factor  # Σ u, then Σ u xⱼ
+        self.velocity: Floats
+        self.updated: Floats
+        self.velocity_before = working.steps[-1].velocity if working.steps else np.zeros_like(self.theta)
+        self.updated, self.velocity = rules.momentum(
+            self.theta, self.gradient, self.velocity_before, working.rate, working.momentum
+        )
+        self.step_sizes = working.rate * self.velocity
+
+
+class Working:
+    """A run of gd or momentum, with all that it takes to follow it by hand."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, runner: Runner, plan: Plan, rows: Block) -> None:
+        """`rows` are the table's first ones or, for mini-batches, all."""
+        self.runner = runner
+        self.plan = plan
+        self.cost = cost = runner.cost
+        self.options = options = runner.options
+        self.loss = cost.loss
+        self.l2 = float(cost.problem.objective.l2)
+        self.penalized = np.flatnonzero(cost.penalty.l2).tolist() if cost.penalty else []
+        self.momentum = options.momentum if options.optimizer == "momentum" else 0.0
+        self.rate = options.learning_rate or runner.round_rate
+        self.batch_size = min(options.batch_size or 0, len(rows))
+        self.first = 0 if cost.movable[0] else 1  # a model without θ₀ begins at θ₁
+        self.start = runner.start
+        self.best = None if cost.optimum.separation else cost.theta(runner.optimum)
+        summary = cost.problem.summary
+        self.rows = self._shown(rows, np.arange(len(rows)), summary.rows, summary.weight)
+        self.steps: list[WorkedStep] = []
         points: list[Point] = []
-        run = runner.run(options.optimizer, rate, points.append, overshoot=math.inf)
-        taken += [(None, table, point) for point in points[:-1]]
-    else:
-        run, points = _on_batches(runner, _BatchByBatch(runner, rows, rate, momentum, taken))
-    given = start_for(problem, options)
-    return Working(
-        model=runner.model(run, plan),
-        run=run,
-        rows=table,
-        loss=cost.loss,
-        cost_name=options.cost,
-        l2=float(problem.objective.l2),
-        penalized=[] if cost.penalty is None else np.flatnonzero(cost.penalty.l2).tolist(),
-        momentum=momentum,
-        batches=None if options.batch_size is None else Batching(min(options.batch_size, len(rows)), options.shuffle),
-        spread=options.spread,
-        origin=cost.origin[:-1],
-        units=cost.units[1:],
-        first=0 if cost.movable[0] else 1,
-        rate=rate,
-        rate_given=options.learning_rate is not None,
-        start=points[0].theta,
-        start_as_given=None if given is None else (given, cost.parameters(given)),
-        best=None if cost.optimum.separation else runner.theta(runner.optimum),
-        lowest_cost=runner.lowest_cost,
-        steps=list(_steps(runner, rate, momentum, taken, points[1:])),
-        costs=np.array([point.cost for point in points]),
-        last_residuals=points[-1].theta[0] + table.x @ points[-1].theta[1:] - table.y,
-        target_mean=float(problem.summary.moments.mean_with()[-1]),
-        total_squares=problem.total_squares,
-    )
+        self.run = self._on_batches(rows, points) if self.batch_size else self._on_all_rows(points)
+        self.thetas = np.array([point.theta for point in points])  # at the start, and after each step
+        self.costs = np.array([point.cost for point in points])  # there, over all the rows
+        del self.steps[len(points) - 1 :]  # one that overflowed was never taken
+        self.model = runner.model(self.run, plan)
+
+    def factor(self, rows: WorkedRows) -> float:
+        return self.cost.problem.cost_factor(self.cost.name, rows.weight)
+
+    def ridge(self, rows: WorkedRows) -> Floats | float:
+        """Each parameter's λ, in the cost of these rows."""
+        return self.cost.penalty.l2 * self.factor(rows) / self.cost.factor if self.cost.penalty else 0.0
+
+    def _shown(self, rows: Block, chosen: Indexes, count: int, weight: float, epoch: int | None = None) -> WorkedRows:
+        """`chosen` are the first of `count` rows."""
+        chosen = chosen[: HEAD_ROWS if count <= HEAD_ROWS else _ROWS_OF_A_LONG_TABLE]
+        block = rows.take(chosen)
+        y = np.asarray(block.y, float)
+        return WorkedRows((chosen + 1).tolist(), self.cost.design(block), y, block.weights, count, weight, epoch)
+
+    def _on_all_rows(self, points: list[Point]) -> Run:
+        run = self.runner.run(self.options.optimizer, self.rate, points.append, overshoot=math.inf)
+        for point in points:
+            self.steps.append(WorkedStep(self, self.rows, point))
+        return run
+
+    def take(self, rows: Block, batch: MiniBatch, theta: Floats) -> Floats:
+        """Work a step on one batch of the rows, and return where it leads."""
+        shown = self._shown(rows, batch.rows, len(batch.rows), batch.weight, batch.epoch)
+        point = batch.objective.at(theta)
+        ridge = self.ridge(shown) * theta
+        point = Point(theta, point.cost + float(ridge @ theta) / 2, point.gradient + ridge)
+        self.steps.append(WorkedStep(self, shown, point))
+        return self.steps[-1].updated
+
+    def _on_batches(self, rows: Block, points: list[Point]) -> Run:
+        cost = self.cost
+        points.append(first := cost.at(self.start))
+        end = descend(cost.objective, _BatchByBatch(self, rows), first, self.options.steps or 0, record=points.append)
+        run = self.runner.judged(end.point.theta, self.rate)
+        if end.reason == Reason.DIVERGED or run.cost > STILL_RISING * max(first.cost, cost.at(0 * self.start).cost):
+            failure = (
+                f"Diverged: the cost rose from {first.cost:.4g} to {run.cost:.4g} in {counted(end.steps, 'step')}.\n"
+                f"The learning rate {self.rate:g} is too large for these batches.\n"
+                f"Use a smaller rate, or leave out {option('learning_rate')}."
+            )
+            return replace(run, diverged=True, failure=failure)
+        return run
+
+    def setting(self) -> dict[str, Any]:
+        """What an exercise gives."""
+        return subject_of(self.model) | {
+            "parameter_names": [INTERCEPT, *self.plan.names][self.first :],
+            "first_rows": {"x": self.rows.x[:, 1:], "y": self.rows.y, "weights": self.rows.weights},
+            "start": self.start[self.first :],
+            "learning_rate": self.rate,
+        }
+
+    def results(self) -> dict[str, Any]:
+        used = slice(self.first, None)
+        squared = self.loss.quadratic
+        steps = [
+            {
+                "step": step.number,
+                **({"epoch": step.rows.epoch, "first_rows": step.rows.numbers} if self.batch_size else {}),
+                "parameters": step.theta[used],
+                "predictions": step.predictions,
+                "residuals": step.residuals,
+                "squared_residuals" if squared else "losses": step.row_costs,
+                "sum_of_squares" if squared else "sum_of_losses": step.total,
+                "cost": step.cost,
+                "gradient": step.gradient[used],
+                **({"velocity": step.velocity[used]} if self.momentum else {}),
+                "step_sizes": step.step_sizes[used],
+                "updated": step.updated[used],
+            }
+            for step in self.steps
+        ]
+        squares = {"total_sum_of_squares": self.cost.problem.total_squares, "residual_sum_of_squares": self.run.squares}
+        return {
+            "steps": steps,
+            **outcome_of(self.run),
+            "intercept": self.run.line.intercept,
+            "coefficients": dict(zip(self.plan.names, self.run.line.slopes, strict=True)),
+            **(squares if squared else {}),
+            "r_squared": self.model.quality.r_squared,
+        }
 
 
-def _shown(runner: Runner, rows: Block, chosen: Indexes, count: int, weight: float) -> WorkedRows:
-    """`chosen` are the first of `count` rows."""
-    block = rows.take(chosen[: HEAD_ROWS if count <= HEAD_ROWS else _ROWS_OF_A_LONG_TABLE])
-    numbers = (chosen[: len(block)] + 1).tolist()
-    return WorkedRows(
-        numbers, runner.cost.design(block)[:, 1:], np.asarray(block.y, float), block.weights, count, weight
-    )
+class _BatchByBatch(Struct):
+    """A rule whose every step is worked on the next batch."""
 
+    working: Working
+    rows: Block
 
-def _ridge(runner: Runner, rows: WorkedRows) -> Floats:
-    """Each parameter's λ, in the cost of these rows."""
-    cost = runner.cost
-    if cost.penalty is None:
-        return np.zeros(cost.problem.size)
-    return cost.penalty.l2 * cost.problem.cost_factor(cost.name, rows.weight) / cost.factor
+    def start(self, point: Point) -> Iterator[MiniBatch]:
+        return batches_of(self.working.cost, self.rows, self.working.batch_size, self.working.options)
 
-
-def _steps(
-    runner: Runner, rate: float, momentum: float, taken: list[_Taken], after: Iterable[Point]
-) -> Iterator[WorkedStep]:
-    loss = runner.cost.loss
-    velocity = np.zeros(runner.cost.problem.size)
-    doubled = 2 if loss.quadratic else 1  # a lesson adds up u², which is twice the loss
-    for number, ((epoch, rows, at), updated) in enumerate(zip(taken, after, strict=False), 1):
-        factor = runner.cost.problem.cost_factor(runner.options.cost, rows.weight)
-        ridge = _ridge(runner, rows) * at.theta
-        linear = at.theta[0] + rows.x @ at.theta[1:]
-        before = velocity
-        _, velocity = rules.momentum(at.theta, at.gradient, before, rate, momentum)
-        yield WorkedStep(
-            number=number,
-            epoch=epoch,
-            rows=rows,
-            theta=at.theta,
-            linear=linear,
-            predictions=loss.mean(linear),
-            residuals=loss.derivative(linear, rows.y),
-            row_costs=doubled * loss.value(linear, rows.y),
-            total=doubled * (at.cost - float(ridge @ at.theta) / 2) * rows.weight / factor,
-            strength=float(runner.cost.problem.objective.l2) * factor,
-            cost=at.cost,
-            sums=(at.gradient - ridge) * rows.weight / factor,
-            gradient=at.gradient,
-            velocity_before=before,
-            velocity=velocity,
-            step_sizes=rate * velocity,
-            updated=updated.theta,
-        )
-
-
-class _BatchByBatch:
-    """A rule whose every step follows the gradient of the next batch, and adds it to `taken`."""
-
-    def __init__(self, runner: Runner, rows: Block, rate: float, momentum: float, taken: list[_Taken]) -> None:
-        self._runner = runner
-        self._rows = rows
-        self._batches = batches_of(runner.cost, rows, runner.options.batch_size or 1, runner.options)
-        self._momentum = momentum
-        self._taken = taken
-        self.rate = rate
-
-    def start(self, point: Point) -> Floats:
-        return np.zeros_like(point.theta)
-
-    def step(self, objective: Objective, point: Point, velocity: Floats) -> tuple[Point, Floats]:
-        batch = next(self._batches)
-        rows = _shown(self._runner, self._rows, batch.rows, len(batch.rows), batch.weight)
-        at = batch.objective.at(point.theta)
-        ridge = _ridge(self._runner, rows) * point.theta
-        at = Point(at.theta, at.cost + float(ridge @ at.theta) / 2, at.gradient + ridge)
-        self._taken.append((batch.epoch, rows, at))
-        theta, velocity = rules.momentum(at.theta, at.gradient, velocity, self.rate, self._momentum)
-        return objective.at(theta), velocity
-
-
-def _on_batches(runner: Runner, rule: _BatchByBatch) -> tuple[Run, list[Point]]:
-    cost = runner.cost
-    points = [cost.at(runner.start)]
-    end = descend(cost.objective, rule, points[0], runner.options.steps or 0, record=points.append)
-    run = runner.judged(end.point.theta, rule.rate)
-    if end.reason == Reason.DIVERGED or run.cost > STILL_RISING * max(points[0].cost, cost.at(0 * runner.start).cost):
-        failure = (
-            f"Diverged: the cost rose from {points[0].cost:.4g} to {run.cost:.4g} in {counted(end.steps, 'step')}.\n"
-            f"The learning rate {rule.rate:g} is too large for these batches.\n"
-            f"Use a smaller rate, or leave out {option('learning_rate')}."
-        )
-        run = replace(run, diverged=True, failure=failure)
-    return run, points
+    def step(self, objective: Objective, point: Point, batches: Iterator[MiniBatch]) -> tuple[Point, Any]:
+        return objective.at(self.working.take(self.rows, next(batches), point.theta)), batches

@@ -62,7 +62,7 @@ def run_race(race: Race) -> dict[str, Any]:
             run = trials[0].run
             fit = plot_data(runner.model(run, prepared.plan), Workings(run, problem=problem))
     fit = replace(fit, sample=prepared.whole)
-    scene = Scene(fit, [Recording(*trial) for trial in trials], race.standardize, runner.theta)
+    scene = Scene(fit, [Recording(*trial) for trial in trials], race.standardize, runner.cost.theta)
     # The view takes in zero and the start, and not the runs, so that it holds still while the rate moves.
     in_view = History(np.arange(2), np.zeros(2), np.array([[0.0, 0.0], race.start]))
     return charts(scene, in_view, _FRAMES, most_rows=0, contours=3) | {

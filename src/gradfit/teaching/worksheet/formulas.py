@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from gradfit.teaching.lessons import Working
+from gradfit.teaching.working import Working
 from gradfit.teaching.worksheet.notation import Notation
-from gradfit.views.layout.document import Equations, Heading, Part, Prose
+from gradfit.views.layout.document import Equations, Grid, Heading, Part, Prose
 
 
 class Link(Struct, frozen=True):
@@ -48,7 +48,7 @@ def functions(working: Working, notation: Notation) -> Iterator[Part]:
     model = notation.model
     yield Heading("The cost function")
     weights = f", each counted by its weight ${notation.weight}$" * notation.weighted
-    named = f" ({working.cost_name})" if link is None else ". Each row has a loss $L$"
+    named = f" ({working.cost.name})" if link is None else ". Each row has a loss $L$"
     yield Prose(
         f"The cost $J$ says how badly the predictions ${model}$ miss. Here it is {notation.cost_words}{named}. "
         f"$Σ$ adds over the rows{weights}."
@@ -77,59 +77,53 @@ def functions(working: Working, notation: Notation) -> Iterator[Part]:
 
 
 def derivation(working: Working, notation: Notation) -> Iterator[Part]:
-    used = working.parameters
-    partial = notation.partial
     link = LINKS.get(working.loss.name)
-    outer = f"{notation.cost_factor}{notation.sum}"
+    h = notation.predictor
+
+    def derivatives(term: str) -> Grid:
+        """∂J/∂θⱼ as a sum of this term, in which {theta} is θⱼ, and {x} what it multiplies."""
+        each = (term.format(theta=theta, x=x) for theta, x in zip(notation.parameters, notation.terms, strict=True))
+        sums = [f"{notation.cost_factor}{notation.sum}{text}{notation.ridge(j)}" for j, text in enumerate(each)]
+        return notation.each(notation.partials, sums)
+
     yield Heading("The partial derivatives, by the chain rule", 3)
-    if link is None:
+    if link:
+        inside = "z"
+        expression = notation.prediction
+        remark = " They have the same form as in linear regression: only the prediction differs."
+        yield Prose(
+            f"A row's loss $L$ is a function of its prediction ${h}$, which is a function of $z$, which is a function "
+            "of the parameters. The chain rule multiplies the three derivatives."
+        )
+        yield Equations(derivatives(f"∂L/∂{h} × ∂{h}/∂z × ∂z/∂{{theta}}"))
+        yield Prose(f"Differentiate. The logarithm $ln({h})$ gives $1/{h}$. {link.about_the_slope}")
+        yield Equations([[f"∂L/∂{h}", link.by_prediction.format(h=h)], [f"∂{h}/∂z", link.slope.format(h=h)]])
+        yield Prose("In their product the fractions cancel, and leave the residual $u$.")
+        yield Equations([[f"∂L/∂{h} × ∂{h}/∂z", link.multiplied.format(h=h), f"{h} - y", "u"]])
+    else:
         inside = "u"
         expression = f"{notation.prediction} - y"
-        minus_y = " - 0"
-        outside = "2u"
+        remark = " The 2 cancels the half." * working.cost.name.startswith("half")
         yield Prose(
             "Name the residual $u$. The cost is then a function of $u$, and $u$ is a function of the parameters."
         )
-        yield Equations([["u", f"{notation.model} - y", expression], ["J", f"{outer}u²{notation.penalty}"]])
+        cost = f"{notation.cost_factor}{notation.sum}u²{notation.penalty}"
+        yield Equations([["u", f"{notation.model} - y", expression], ["J", cost]])
         yield Prose(
             "Differentiate. The square $u²$ gives $2u$, and the chain rule multiplies that by $u$'s derivative."
         )
-        yield Equations([[partial("J", j), f"{outer}2u × {partial('u', j)}{notation.ridge(j)}"] for j in used])
-    else:
-        inside = "z"
-        expression = notation.prediction
-        minus_y = ""
-        outside = "u"
-        yield from _through_the_link(link, notation, used)
+        yield Equations(derivatives("2u × ∂u/∂{theta}"))
     yield Prose(
         f"Simplify. Each parameter stands in one term of ${inside}$. The other terms are constants, and give 0."
     )
-    inner = {j: notation.term(j) if j else "1" for j in used}
     chains = []
-    for j in used:
-        by_term = [" + ".join(inner[j] if k == j else "0" for k in notation.order) + minus_y] * notation.in_full
-        chains.append([partial(inside, j), f"∂/∂{notation.parameter(j)} ({expression})", *by_term, inner[j]])
+    for j in notation.used:
+        theta = notation.parameters[j]
+        x = notation.terms[j]
+        by_term = " + ".join(x if k == j else "0" for k in notation.order) + ("" if link else " - 0")
+        chains.append([f"∂{inside}/∂{theta}", f"∂/∂{theta} ({expression})", *[by_term] * notation.in_full, x])
     yield Equations(chains)
-    remark = " The 2 cancels the half." * working.cost_name.startswith("half")
-    if link is not None:
-        remark = " They have the same form as in linear regression: only the prediction differs."
     penalty = " After the sum, the penalty adds $λ$ times the slope." * bool(notation.penalized)
     yield Prose(f"Merge the two.{remark}{penalty} These formulas serve every step.")
-    yield Equations(
-        [[partial("J", j), f"{outer}{outside} × {inner[j]}{notation.ridge(j)}", notation.derivative(j)] for j in used]
-    )
-
-
-def _through_the_link(link: Link, notation: Notation, used: range) -> Iterator[Part]:
-    h = notation.predictor
-    partial = notation.partial
-    yield Prose(
-        f"A row's loss $L$ is a function of its prediction ${h}$, which is a function of $z$, which is a function of "
-        "the parameters. The chain rule multiplies the three derivatives."
-    )
-    product = f"{notation.cost_factor}{notation.sum}∂L/∂{h} × ∂{h}/∂z"
-    yield Equations([[partial("J", j), f"{product} × {partial('z', j)}{notation.ridge(j)}"] for j in used])
-    yield Prose(f"Differentiate. The logarithm $ln({h})$ gives $1/{h}$. {link.about_the_slope}")
-    yield Equations([[f"∂L/∂{h}", link.by_prediction.format(h=h)], [f"∂{h}/∂z", link.slope.format(h=h)]])
-    yield Prose("In their product the fractions cancel, and leave the residual $u$.")
-    yield Equations([[f"∂L/∂{h} × ∂{h}/∂z", link.multiplied.format(h=h), f"{h} - y", "u"]])
+    merged = derivatives("u × {x}" if link else "2u × {x}")
+    yield Equations([[*chain, notation.derivative(j)] for j, chain in enumerate(merged, working.first)])

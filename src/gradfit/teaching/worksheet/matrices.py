@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from gradfit.arrays import Floats
-from gradfit.teaching.lessons import WorkedStep, Working
-from gradfit.teaching.worksheet.figures import figure
-from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.working import WorkedStep, Working
+from gradfit.teaching.worksheet.notation import Notation, figure
 from gradfit.teaching.worksheet.step import written_penalty
 from gradfit.views.layout.document import Grid, Heading, Matrices, Part, Prose
 
@@ -17,18 +14,17 @@ def _transposed(grid: Grid) -> Grid:
 
 
 def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    used = slice(working.first, None)
     rows = step.rows
     vector = notation.vector
 
     def column(values: Floats) -> Grid:
-        return [[notation.figure(value)] for value in values[used]]
+        return notation.each(notation.figures(values))
 
     def by_row(values: Floats, written: Callable[[float], str] = notation.figure) -> Grid:
         grid = [[written(value) for value in row] for row in values.reshape(len(values), -1)]
         return grid + [["⋮"] * len(grid[0])] * rows.abridged
 
-    x = by_row(np.column_stack([np.ones(len(rows.x)), rows.x])[:, used], notation.x)
+    x = by_row(rows.x[:, working.first :], notation.x)
     theta = column(step.theta)
     gradient = column(step.gradient)
     u = by_row(step.residuals)
@@ -39,8 +35,8 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
         name = f"({notation.weight} ⊙ u)"
     if step.number == 1:
         yield Heading("The same step with matrices", 3)
-        whole = "table" if step.epoch is None else "batch"
-        ones = f" Its first column is all ones, so that ${notation.parameter(0)}$ is multiplied like the others."
+        whole = "batch" if rows.epoch else "table"
+        ones = f" Its first column is all ones, so that ${notation.parameters[0]}$ is multiplied like the others."
         entries = f" ${name[1:-1]}$ is each residual times its weight." * notation.weighted
         slopes = f" The vector $s$ is ${vector}$ with 0 for what has no penalty." * bool(notation.penalized)
         yield Prose(
@@ -51,7 +47,7 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
         yield Prose("With matrices:")
     cost_factor, slope_factor = notation.factors(rows)
     y = by_row(rows.y, figure)
-    if notation.squared:
+    if working.loss.quadratic:
         yield Matrices([["u"], [f"X{vector} - y"], [x, theta, "-", y], [u]])
         formula = f"{notation.cost_factor}uᵀ{name}" + " + λ/2 × sᵀs" * bool(notation.penalized)
         penalty = [written_penalty(notation, step).strip()] * bool(notation.penalized)
@@ -65,10 +61,7 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
     numbers: list[str | Grid] = [slope_factor, _transposed(x), weighted]
     if notation.penalized:
         formula += " + λs"
-        numbers += [
-            f"+ {figure(step.strength)} ×",
-            column(step.theta * np.isin(range(len(step.theta)), notation.penalized)),
-        ]
+        numbers += [f"+ {figure(step.strength)} ×", column(step.theta * (working.ridge(rows) > 0))]
     yield Matrices([["∇J"], [formula], numbers, [gradient]])
     followed = notation.velocity if working.momentum else "∇J"
     if working.momentum:

@@ -6,21 +6,13 @@ import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.messages import counted
-from gradfit.teaching.lessons import Working
-from gradfit.teaching.worksheet.figures import figure, tables
-from gradfit.teaching.worksheet.notation import Notation
+from gradfit.teaching.working import Working
+from gradfit.teaching.worksheet.notation import Notation, bracketed, figure, tables
 from gradfit.teaching.worksheet.step import written_sum
 from gradfit.terms.plan import INTERCEPT
-from gradfit.views.layout.document import (
-    Equations,
-    Heading,
-    Notes,
-    Part,
-    Prose,
-    Table,
-)
+from gradfit.views.layout.document import Equations, Heading, Notes, Part, Prose, Table
 
-_MILESTONES = (1, 2, 3, 10, 100, 1000)
+_MILESTONES = (0, 1, 2, 3, 10, 100, 1000)
 _MOST_TABULATED = 30
 
 
@@ -34,36 +26,37 @@ def later_steps(working: Working, notation: Notation, worked: int) -> Iterator[P
     if len(rest) > _MOST_TABULATED:
         rest = [step for step in rest if len(str(step.number).rstrip("0")) == 1 or step.number == last]
     selection = " These are some of them, and the JSON has all." * (len(rest) < last - worked)
-    whose = "its" if working.batches is None else "its batch's"
+    whose = "its batch's" if working.batch_size else "its"
     yield Prose(
         f"The other steps go the same way.{selection} Each line has {whose} cost and derivatives before the update, "
         "and the parameters after it."
     )
-    columns = {"J": [notation.figure(step.cost) for step in rest]}
-    columns |= {
-        notation.partial("J", j): [notation.figure(step.gradient[j]) for step in rest] for j in working.parameters
-    }
-    columns |= {notation.parameter(j): [notation.figure(step.updated[j]) for step in rest] for j in working.parameters}
+    before = np.array([step.gradient for step in rest])
+    after = np.array([step.updated for step in rest])
+    columns = {"J": notation.figures(step.cost for step in rest)}
+    columns |= _columns(notation, notation.partials, before) | _columns(notation, notation.parameters, after)
     yield from tables("Step", [f"{step.number:,}" for step in rest], columns)
+
+
+def _columns(notation: Notation, names: list[str], rows: Floats) -> dict[str, list[str]]:
+    return {names[j]: notation.figures(rows[:, j]) for j in notation.used}
 
 
 def outcome(working: Working, notation: Notation) -> Iterator[Part]:
     run = working.run
-    steps = working.steps
-    yield Heading(f"After {counted(len(steps), 'step')}")
-    if working.batches is not None:
+    last = len(working.steps)
+    yield Heading(f"After {counted(last, 'step')}")
+    if working.batch_size:
         yield Prose("Here $J$ is the cost over all the rows.")
-    marked = [step for step in steps if step.number in (*_MILESTONES, len(steps))]
-    points = [working.start, *(step.updated for step in marked)]
-    costs = [working.costs[0], *(working.costs[step.number] for step in marked)]
-    labels = ["Start", *(f"Step {step.number:,}" for step in marked)]
+    marked = [number for number in _MILESTONES if number < last] + [last]
+    labels = [f"Step {number:,}" if number else "Start" for number in marked]
+    thetas = working.thetas[marked]
+    costs = list(working.costs[marked])
     if working.best is not None:
-        points.append(working.best)
-        costs.append(working.lowest_cost)
         labels.append("Optimum")
-    columns = {notation.parameter(j): [notation.figure(theta[j]) for theta in points] for j in working.parameters}
-    columns["J"] = list(map(notation.figure, costs))
-    yield from tables("After", labels, columns)
+        thetas = np.vstack([thetas, working.best])
+        costs.append(working.runner.lowest_cost)
+    yield from tables("After", labels, _columns(notation, notation.parameters, thetas) | {"J": notation.figures(costs)})
     if run.failure is not None:
         yield from () if working.best is None else _overshoot(working, notation, working.best)
         yield Notes(run.failure.split("\n"))
@@ -74,23 +67,20 @@ def outcome(working: Working, notation: Notation) -> Iterator[Part]:
         )
     elif run.status == "converged":
         yield Prose("The parameters have reached the optimum, where every derivative is zero.")
-    elif working.batches is not None:
+    elif working.batch_size:
         yield Prose(
             "Each batch pulls toward its own best fit, so further steps settle near the optimum, and not on it."
         )
     elif not working.momentum and (rises := np.flatnonzero(np.diff(working.costs) > 1e-9 * working.costs[0])).size:
         yield Prose(f"Step {rises[0] + 1:,} overshoots, and raises the cost. A smaller rate would lower it.")
-    elif working.momentum or not notation.squared:
+    elif working.momentum or not working.loss.quadratic:
         yield Prose("The parameters have not reached the optimum yet.")
     else:
         yield Prose("Each further step would bring the parameters closer to the optimum.")
     if run.standardized:
         yield Prose("In the table's own units, the coefficients are now:")
-        plan = working.model.plan
-        named = zip([INTERCEPT, *plan.names], run.line.parameters, strict=True)
-        yield Table(
-            ["Term", "Coefficient"], [[name, notation.figure(value)] for name, value in named][not plan.intercept :]
-        )
+        lines = notation.each([INTERCEPT, *working.plan.names], notation.figures(run.line.parameters))
+        yield Table(["Term", "Coefficient"], lines)
 
 
 def _overshoot(working: Working, notation: Notation, optimum: Floats) -> Iterator[Part]:
@@ -103,7 +93,7 @@ def _overshoot(working: Working, notation: Notation, optimum: Floats) -> Iterato
             j = int(crossed[np.abs(step.step_sizes[crossed]).argmax()])
             old, best, new = (notation.figure(theta[j]) for theta in (step.theta, optimum, step.updated))
             yield Prose(
-                f"Step {step.number:,} overshoots: ${notation.parameter(j)}$ goes from ${old}$, past its best value "
+                f"Step {step.number:,} overshoots: ${notation.parameters[j]}$ goes from ${old}$, past its best value "
                 f"${best}$, to ${new}$, which is farther away than it was. The slope is steeper there, so the step "
                 "back is longer still."
             )
@@ -111,23 +101,23 @@ def _overshoot(working: Working, notation: Notation, optimum: Floats) -> Iterato
 
 
 def r_squared(working: Working, notation: Notation) -> Iterator[Part]:
+    problem = working.cost.problem
     quality = working.model.quality
     rows = working.rows
-    total = working.total_squares
+    total = problem.total_squares
     left = working.run.squares
     yield Heading("R²")
     if quality.centered:
-        mean = notation.operand(working.target_mean)
+        mean = notation.figure(problem.summary.moments.mean_with()[-1])
         yield Prose(
-            f"The total sum of squares is what remains when every prediction is the mean, $ȳ = "
-            f"{notation.figure(working.target_mean)}$. The residual sum of squares is what remains with the "
-            "parameters as they are now."
+            f"The total sum of squares is what remains when every prediction is the mean, $ȳ = {mean}$. The residual "
+            "sum of squares is what remains with the parameters as they are now."
         )
-        chain = [f"{notation.sum}(y - ȳ)²", written_sum(rows, (f"({figure(y)} - {mean})²" for y in rows.y))]
+        chain = [f"{notation.sum}(y - ȳ)²", written_sum(rows, (f"({figure(y)} - {bracketed(mean)})²" for y in rows.y))]
     else:
         yield Prose("Without an intercept, $R²$ is uncentered: the total sum of squares is measured from zero.")
         chain = [f"{notation.sum}y²", written_sum(rows, (f"({figure(y)})²" for y in rows.y))]
-    remaining = written_sum(rows, (f"({notation.figure(u)})²" for u in working.last_residuals))
+    remaining = written_sum(rows, (f"({notation.figure(u)})²" for u in rows.x @ working.thetas[-1] - rows.y))
     residual = ["RSS", f"{notation.sum}({notation.model} - y)²", remaining, notation.figure(left)]
     yield Equations([["TSS", *chain, notation.figure(total)], residual])
     if quality.r_squared is None:
@@ -137,13 +127,5 @@ def r_squared(working: Working, notation: Notation) -> Iterator[Part]:
         yield Prose(
             f"$R²$ is below zero, since the line predicts worse than {'the mean' if quality.centered else '0'}."
         )
-    yield Equations(
-        [
-            [
-                "R²",
-                "1 - RSS/TSS",
-                f"1 - {notation.figure(left)}/{notation.figure(total)}",
-                notation.figure(quality.r_squared),
-            ]
-        ]
-    )
+    ratio = f"1 - {notation.figure(left)}/{notation.figure(total)}"
+    yield Equations([["R²", "1 - RSS/TSS", ratio, notation.figure(quality.r_squared)]])
