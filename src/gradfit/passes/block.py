@@ -10,14 +10,13 @@ from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.passes import compiled
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import cached_property, replace
-from gradfit.terms.matrix import Coded, dense, end_to_end, minus, rows_of
+from gradfit.terms.matrix import NARROW, Coded, dense, end_to_end, minus, rows_of
 
 LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
 _BLOCK_CELLS = 4_000_000
 _SCRATCH_CELLS = 2**16
 _WIDEST_TILE = 256
-_NARROW = 12  # NumPy is slow along rows as short as this
 
 
 class Block(Struct, frozen=True, dict=True):
@@ -44,7 +43,7 @@ class Block(Struct, frozen=True, dict=True):
     @property
     def unshifted(self) -> bool:
         """Whether BLAS can take the rows where they lie, and they are so many that a copy would show in the time."""
-        plain = not self.sparse and self.weights is None and self.x.dtype == np.float64 and self.width > _NARROW
+        plain = not self.sparse and self.weights is None and self.x.dtype == np.float64 and self.width > NARROW
         return plain and self.x.size > 4 * _SCRATCH_CELLS and min(self.x.strides) == self.x.itemsize
 
     def repays(self, kernel: str, seconds: float) -> bool:
@@ -130,7 +129,7 @@ class Block(Struct, frozen=True, dict=True):
     def shifted(self, center: Floats, rows: int | None = None) -> Iterator[tuple["Block", Floats]]:
         """A few rows at a time, with their matrix [1, x − center, y − center]. The matrix is overwritten each time."""
         rows = min(len(self), rows or max(16, _SCRATCH_CELLS // (self.width + 2)))
-        by_column = self.width <= _NARROW or (not self.sparse and self.x.strides[0] < self.x.strides[1])
+        by_column = self.width <= NARROW or (not self.sparse and self.x.strides[0] < self.x.strides[1])
         scratch = np.empty((rows, self.width + 2), order="F" if by_column else "C")
         for part in self.spans(rows):
             x, z = dense(part.x), scratch[: len(part)]

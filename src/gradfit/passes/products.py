@@ -35,8 +35,9 @@ def _worth_filling_in(block: Block) -> bool:
     """Whether BLAS on the zeros too is quicker than work on the entries alone. The figures are rough nanoseconds."""
     if block.coded:
         numbers, categories = len(block.x.places), len(block.x.categories)
-        on_dummies = len(block) * (4 * categories + (block.width - numbers) * (1.5 + (block.width + numbers) / 70))
-        return bool(on_dummies < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
+        on_dummies = (block.width - numbers) * (1.5 + (block.width + numbers) / 70)
+        filling_in = len(block) * (2 * numbers + 4 * categories + on_dummies)
+        return bool(filling_in < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
     cells, entries = len(block) * block.width, block.x.size
     return bool(cells * (2 + block.width / 70) < 5e5 + entries * (15 + 2 * entries / len(block)))
 

@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.records import replace
 
+NARROW = 12  # NumPy is slow along rows as short as this
 _RUN = 2**14
 SHORT_RUN = 256  # rows in one sum of numbers, whose rounding grows with their count
 
@@ -192,7 +193,7 @@ def entries(x: Matrix) -> tuple[Indexes, Indexes, Floats]:
 def minus(x: Matrix, center: Floats) -> Matrix:
     """x − center in float64, for the entries that x stores."""
     if isinstance(x, np.ndarray):
-        return x - center
+        return np.subtract(x.T, center[:, None], order="C").T if x.shape[1] <= NARROW else x - center
     if not isinstance(x, Coded):
         return sparse_view(x.data - center[x.indices], x.indices, x.indptr, x.shape[1])
     categories, padded = list(x.categories), np.append(center, 0.0)
