@@ -5,7 +5,6 @@ import inspect
 import subprocess
 import sys
 import typing
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -14,24 +13,24 @@ import gradfit
 from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS
 from gradfit.fitting.updating import UPDATE_OPTIONS
 from gradfit.model.predictor import PREDICT_OPTIONS
-from gradfit.options import FIELDS, FIT_OPTIONS, GROUPS, REREADING, keywords, values
+from gradfit.options import FIELDS, FIT_OPTIONS, REREADING, keywords, values
 from gradfit.teaching.check.checking import CHECK_OPTIONS
 from gradfit.teaching.compare import COMPARE_OPTIONS
 from gradfit.teaching.explain import EXPLAIN_OPTIONS
 
 TAKEN = {
-    gradfit.fit: FIT_OPTIONS,
+    gradfit.Result.residuals: RESIDUAL_OPTIONS,
+    gradfit.Result.predict: PREDICT_OPTIONS,
+    gradfit.Result.score: SCORE_OPTIONS,
+    gradfit.Result.update: UPDATE_OPTIONS,
     gradfit.explain: EXPLAIN_OPTIONS,
     gradfit.check: CHECK_OPTIONS,
     gradfit.compare: COMPARE_OPTIONS,
-    gradfit.Result.predict: PREDICT_OPTIONS,
-    gradfit.Result.residuals: RESIDUAL_OPTIONS,
-    gradfit.Result.score: SCORE_OPTIONS,
-    gradfit.Result.update: UPDATE_OPTIONS,
+    gradfit.fit: FIT_OPTIONS,
 }
 # What a reader accepts, where that is more than the type that it returns.
 ACCEPTED = {
-    values.texts: "str | float | Iterable[str | float]",
+    values.texts: "Texts",
     values.names: "str | int | Iterable[str | int]",
     values.text: "str | int",
     values.finite_numbers: "ArrayLike",
@@ -47,6 +46,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
+
+Texts = str | float | Iterable[str | float]
 '''
 
 
@@ -68,18 +69,24 @@ def keyword_names(function):
     return [name for name in TAKEN[function] if name not in inspect.signature(function).parameters]
 
 
+def shared_by(*functions):
+    return [name for name in FIELDS if all(name in keyword_names(function) for function in functions)]
+
+
 def module():
-    sets = {"Rereading": REREADING}
-    sets |= {key.title(): [field.name for field in fields(group)] for key, group in GROUPS.items()}
+    """Each class inherits from the largest earlier ones that it includes, so that few options are written twice."""
+    lessons = gradfit.explain, gradfit.check
+    sets = {"Rereading": REREADING, "Run": shared_by(*lessons, gradfit.compare), "Lesson": shared_by(*lessons)}
     sets |= {function.__name__.title(): keyword_names(function) for function in TAKEN}
-    text, shared = OPENING, []
+    text, earlier = OPENING, {}
     for name, members in sets.items():
-        bases, rest = [], members
-        for base in reversed(shared):
-            if set(sets[base]) <= set(rest):
-                bases, rest = [f"{base}Keywords", *bases], [member for member in rest if member not in sets[base]]
-        text += typed_dict(name, bases, rest)
-        shared += [name] * (name.lower() in ("rereading", *GROUPS))
+        bases, rest = [], set(members)
+        for base in sorted(earlier, key=lambda base: -len(earlier[base])):
+            if earlier[base] <= set(members) and earlier[base] & rest:
+                bases.append(f"{base}Keywords")
+                rest -= earlier[base]
+        text += typed_dict(name, bases, [member for member in FIELDS if member in rest])
+        earlier[name] = set(members)
     return text
 
 

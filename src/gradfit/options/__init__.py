@@ -1,11 +1,11 @@
 """The options of a run: read and checked once, then passed around frozen."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from gradfit.descent.losses import LOSSES, Likelihood, Logistic, ResidualLoss
+from gradfit.descent.losses import LOSSES, Likelihood, Logistic
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
@@ -55,7 +55,7 @@ _FOREIGN_INSTRUMENTS = (
 
 
 def names_in(*groups: str) -> tuple[str, ...]:
-    return tuple(field.name for group in groups for field in fields(GROUPS[group]))
+    return tuple(name for name in FIELDS if _GROUP_OF[name] in groups)
 
 
 FIT_OPTIONS = names_in(*(group for group in GROUPS if group != "prediction"))
@@ -102,6 +102,17 @@ def _refuse_foreign_instruments(formula: str, rest: list[str]) -> None:
         )
 
 
+def _implied(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The defaults that depend on other options."""
+    loss = LOSSES[given.get("loss", "squared")]
+    if "cluster" in given:
+        yield "std_errors", "cluster"
+    elif issubclass(loss, Likelihood) and loss is not Logistic:  # real counts are overdispersed
+        yield "std_errors", "hc1"
+    if ("l1" in given or "l2" in given) and "learning_rate" in given and not given.get("standardize"):
+        yield "penalty_scale", "raw"  # a textbook run penalizes what it descends on
+
+
 @dataclass(frozen=True)
 class Options:
     model: ModelOptions
@@ -116,8 +127,12 @@ class Options:
 
     @property
     def instrumented(self) -> bool:
-        formula = self.model.formula or ""
-        return "|" in formula and len(split_at("|", formula)) > 1
+        return self.model.formula is not None and len(split_at("|", self.model.formula)) > 1
+
+    def changed(self, *names: str) -> list[str]:
+        """Those of these options that were given a value other than their default."""
+        given = (name for name in names if name in self.given)
+        return [name for name in given if getattr(getattr(self, _GROUP_OF[name]), name) != FIELDS[name].default]
 
     @property
     def needs_rows(self) -> bool:
@@ -129,15 +144,8 @@ class Options:
         """The options that were changed from their defaults, and that a matrix-free fit cannot serve."""
         if not self.given:
             return []
-        changed = [
-            name
-            for name in ("std_errors", "confidence", "keep_summary", "diagnostics")
-            if getattr(self.evaluation, name) != FIELDS[name].default
-        ]
-        loss = self.objective.loss_class
-        robust = ["loss"] * (issubclass(loss, ResidualLoss) and not loss.quadratic)
-        started = ["start"] * self.descent.automatic
-        return [name for name in ("batch_size", *changed, *robust, *started) if name in self.given]
+        refused = "batch_size", "std_errors", "confidence", "keep_summary", "diagnostics"
+        return self.changed(*refused, *["loss"] * self.objective.robust, *["start"] * self.descent.automatic)
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any], allowed: tuple[str, ...] = FIT_OPTIONS) -> "Options":
@@ -156,13 +164,8 @@ class Options:
             return _NONE_GIVEN
         if "formula" in given:
             given |= _split_formula(given, allowed)
-        changed: dict[str, dict[str, Any]] = {"evaluation": {"std_errors": "cluster"}} if "cluster" in given else {}
-        if ("l1" in given or "l2" in given) and "learning_rate" in given and not given.get("standardize"):
-            changed["objective"] = {"penalty_scale": "raw"}  # a textbook run penalizes what it descends on
-        loss = LOSSES.get(given.get("loss", ""))
-        if loss and issubclass(loss, Likelihood) and loss is not Logistic:  # real counts are overdispersed
-            changed.setdefault("evaluation", {"std_errors": "hc1"})
-        for name, value in given.items():
+        changed: dict[str, dict[str, Any]] = {}
+        for name, value in (*_implied(given), *given.items()):
             changed.setdefault(_GROUP_OF[name], {})[name] = value
         groups = _DEFAULTS | {key: GROUPS[key](**values) for key, values in changed.items()}
         return cls(**groups, given=frozenset(given))

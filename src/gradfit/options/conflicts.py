@@ -4,18 +4,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from gradfit.descent.losses import LOSSES, Quantile, ResidualLoss
+from gradfit.descent.losses import LOSSES, Quantile
 from gradfit.errors import InputError
 from gradfit.messages import listed, option
 from gradfit.options import Options, names_in
 
 _TEXTBOOK_SETTINGS = ("steps", "epochs", "standardize", "spread", "schedule", "momentum")
-_DESCENT, _OBJECTIVE = names_in("descent"), names_in("objective")
+_PENALTIES = ("l1", "l2", "nonnegative", "bounds")
+_DESCENT = names_in("descent")
+_OBJECTIVE = names_in("objective")
 
 
 def refuse(options: Options, names: Iterable[str], reason: str) -> None:
     """Raise if any of these options was given. `reason` follows the option's name."""
-    for name in names if options.given else ():
+    for name in names:
         if name in options.given:
             raise InputError(f"{option(name)} {reason}.")
 
@@ -50,11 +52,11 @@ def check_conflicts(options: Options) -> None:
 
 
 def _check_by(options: Options) -> None:
-    lead, searched = f"cannot be combined with {option('by')}", options.objective.searched
+    lead = f"cannot be combined with {option('by')}"
     one = f"Fit one group at a time, with {option('where')}"
     refuse(options, ("absorb", "holdout", "folds"), f"{lead}. {one}")
     refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
-    if searched:
+    if searched := options.objective.searched:
         raise InputError(f"{option(searched, 'cv')} {lead}. {one}, or give a number.")
 
 
@@ -63,7 +65,7 @@ def _check_absorb(options: Options) -> None:
     _check_plain_least_squares(options, lead)
     refuse(options, ("holdout", "folds"), f"{lead}: rows that are held out often have levels that the others lack")
     refuse(options, ("dask",), f"{lead}, which holds its rows in this process's memory")
-    refuse(options, ["intercept"] * (not options.model.intercept), f"{lead}: the effects include an intercept")
+    refuse(options, options.changed("intercept"), f"{lead}: the effects include an intercept")
 
 
 def _check_instruments(options: Options) -> None:
@@ -76,16 +78,13 @@ def _check_instruments(options: Options) -> None:
 
 def _check_plain_least_squares(options: Options, lead: str) -> None:
     """Fixed effects and instruments both alter the columns before the descent."""
-    objective, evaluation = options.objective, options.evaluation
-    textbook = ("learning_rate", "batch_size", "start", *["optimizer"] * (options.descent.optimizer != "auto"))
-    refuse(options, (*textbook, *_TEXTBOOK_SETTINGS, "shuffle"), f"{lead}: the fit needs the automatic descent")
-    penalties = [name for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name)]
-    robust = ["loss"] * (not objective.loss_class.quadratic)
-    refuse(options, (*penalties, *robust, "offset"), f"{lead}: the fit needs plain least squares")
+    textbook = "learning_rate", "batch_size", "start", *options.changed("optimizer"), *_TEXTBOOK_SETTINGS, "shuffle"
+    refuse(options, textbook, f"{lead}: the fit needs the automatic descent")
+    refuse(options, (*options.changed(*_PENALTIES, "loss"), "offset"), f"{lead}: the fit needs plain least squares")
     unknown = f"{lead}: the fit does not find each row's leverage"
-    refuse(options, ["diagnostics"] * evaluation.diagnostics, unknown)
-    if evaluation.std_errors in ("hc2", "hc3"):
-        raise InputError(f"{option('std_errors', evaluation.std_errors)} {unknown}. Use {option('std_errors', 'hc1')}.")
+    refuse(options, options.changed("diagnostics"), unknown)
+    if (kind := options.evaluation.std_errors) in ("hc2", "hc3"):
+        raise InputError(f"{option('std_errors', kind)} {unknown}. Use {option('std_errors', 'hc1')}.")
 
 
 def _check_descent(options: Options) -> None:
@@ -107,7 +106,7 @@ def _check_descent(options: Options) -> None:
     if descent.steps is not None:
         refuse(options, ("epochs",), f"and {option('steps')} both give a count. Use one")
     evaluation = options.evaluation
-    seeded_holdout = evaluation.holdout is not None and not evaluation.holdout[1]
+    seeded_holdout = evaluation.holdout and not evaluation.holds_out_the_last
     shuffled = descent.batch_size and descent.shuffle
     seeded_folds = (evaluation.folds or options.objective.searched) and evaluation.time is None
     if not (shuffled or seeded_holdout or seeded_folds):
@@ -116,7 +115,8 @@ def _check_descent(options: Options) -> None:
 
 
 def _check_objective(options: Options) -> None:
-    objective, descent = options.objective, options.descent
+    objective = options.objective
+    descent = options.descent
     own = {field.name for field in fields(objective.loss_class)}
     for name, loss in LOSSES.items():
         settings = [field.name for field in fields(loss) if field.name not in own]
@@ -124,15 +124,15 @@ def _check_objective(options: Options) -> None:
     if objective.loss_class is Quantile and not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
         refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)
-    if issubclass(objective.loss_class, ResidualLoss) and not objective.loss_class.quadratic and descent.automatic:
+    if objective.robust and descent.automatic:
         refuse(options, ("start",), f"does not apply: {option('loss', objective.loss)} starts from least squares")
     if not options.given & {"l1", "l2"}:
         refuse(options, ("penalty_scale",), f"applies only with {option('l1')} or {option('l2')}")
     if objective.l1 == objective.l2 == "cv":
         raise InputError(f"Only one of {option('l1')} and {option('l2')} can be 'cv'. Give the other a number.")
-    kinks = [name for name in ("l1", "nonnegative", "bounds") if getattr(objective, name)]
-    if kinks and (descent.optimizer not in ("auto", "gd") or descent.batch_size is not None):
-        other = "batch_size" if descent.batch_size is not None else "optimizer"
+    kinks = options.changed("l1", "nonnegative", "bounds")
+    if kinks and (descent.optimizer not in ("auto", "gd") or descent.batch_size):
+        other = "batch_size" if descent.batch_size else "optimizer"
         raise InputError(
             f"{option(kinks[0])} cannot be combined with this {option(other)}: it needs a proximal step over all the "
             f"rows. Use the automatic descent, or {option('optimizer', 'gd')}."
@@ -140,36 +140,38 @@ def _check_objective(options: Options) -> None:
 
 
 def _check_evaluation(options: Options) -> None:
-    evaluation, objective = options.evaluation, options.objective
-    if objective.penalized:
-        cause = next(option(name) for name in ("l1", "l2", "nonnegative", "bounds") if getattr(objective, name))
+    evaluation = options.evaluation
+    objective = options.objective
+    if penalties := options.changed(*_PENALTIES):
+        cause = option(penalties[0])
         reason = f"cannot be combined with {cause}: it needs a fit without a penalty or bounds"
-        refuse(options, ("std_errors", "confidence", *["diagnostics"] * evaluation.diagnostics), reason)
+        refuse(options, ("std_errors", "confidence", *options.changed("diagnostics")), reason)
         if not (evaluation.folds or evaluation.holdout or objective.searched):
             refuse(options, ("cluster",), f"{reason}, or else {option('folds')} or {option('holdout')} to keep whole")
-        robust = issubclass(objective.loss_class, ResidualLoss) and not objective.loss_class.quadratic
-        if robust and evaluation.keep_summary:
-            refuse(options, ("keep_summary",), f"has nothing to keep with {option('loss', objective.loss)} and {cause}")
+        if objective.robust:
+            reason = f"has nothing to keep with {option('loss', objective.loss)} and {cause}"
+            refuse(options, options.changed("keep_summary"), reason)
     elif not objective.loss_class.quadratic:
         reason = f"cannot be combined with {option('loss', objective.loss)}: it needs least squares"
-        refuse(options, ["diagnostics"] * evaluation.diagnostics, reason)
-        kinds = [*["classical"] * (not issubclass(objective.loss_class, ResidualLoss)), "hc1", "hac", "cluster"]
+        refuse(options, options.changed("diagnostics"), reason)
+        kinds = [*["classical"] * (not objective.robust), "hc1", "hac", "cluster"]
         if evaluation.std_errors not in kinds:
             refuse(
                 options, ("std_errors",), f"{evaluation.std_errors} {reason}. Use {', '.join(kinds[:-1])} or cluster"
             )
     if evaluation.std_errors != "hac":
         refuse(options, ("lags",), f"applies only with {option('std_errors', 'hac')}")
-    if evaluation.std_errors == "cluster" and evaluation.cluster is None:
+    if evaluation.std_errors != "cluster":
+        refuse(options, ("cluster",), f"applies only with {option('std_errors', 'cluster')}")
+    elif evaluation.cluster is None:
         raise InputError(
             f"{option('std_errors', 'cluster')} needs {option('cluster')}, the column that groups the rows."
         )
-    if evaluation.std_errors != "cluster":
-        refuse(options, ("cluster",), f"applies only with {option('std_errors', 'cluster')}")
 
 
 def _check_time(options: Options) -> None:
-    evaluation, hac = options.evaluation, option("std_errors", "hac")
+    evaluation = options.evaluation
+    hac = option("std_errors", "hac")
     if not (evaluation.needs_time or evaluation.folds or options.objective.searched or evaluation.diagnostics):
         users = f"{hac}, {option('folds')}, {option('diagnostics')} or a holdout of the last rows"
         refuse(options, ("time",), f"applies only with {users}, such as {option('holdout', 'last:0.2')}")

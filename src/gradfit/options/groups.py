@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradfit import limits
-from gradfit.descent.losses import LOSSES, SQUARED, Loss, loss_named
+from gradfit.descent.losses import LOSSES, SQUARED, Loss, ResidualLoss, loss_named
 from gradfit.descent.rules import OPTIMIZERS
 from gradfit.options import values
 from gradfit.options.values import one_of, switch, text, texts, whole
@@ -105,6 +105,10 @@ class ObjectiveOptions:
     @property
     def loss_class(self) -> type[Loss]:
         return LOSSES[self.loss]
+
+    @property
+    def robust(self) -> bool:
+        return issubclass(self.loss_class, ResidualLoss) and not self.loss_class.quadratic
 
     @cached_property
     def loss_function(self) -> Loss:

@@ -5,6 +5,8 @@ from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
+Texts = str | float | Iterable[str | float]
+
 
 class RereadingKeywords(TypedDict, total=False):
     separator: str | None
@@ -12,65 +14,97 @@ class RereadingKeywords(TypedDict, total=False):
     encoding: str | int | None
     header: bool | None
     header_rows: int | None
-    names: str | float | Iterable[str | float] | None
+    names: Texts | None
     skip_rows: int | None
     sheet: str | int | None
-    na: str | float | Iterable[str | float] | None
-    not_na: str | float | Iterable[str | float] | None
+    na: Texts | None
+    not_na: Texts | None
     where: str | int | None
     totals: Literal["keep", "drop"] | None
     date_format: str | int | None
     first_year: int | None
 
 
-class ModelKeywords(TypedDict, total=False):
+class RunKeywords(RereadingKeywords, total=False):
     target: str | int | None
-    features: str | float | Iterable[str | float] | None
-    exclude: str | float | Iterable[str | float] | None
+    features: Texts | None
+    exclude: Texts | None
     formula: str | int | None
     degree: int | None
     intercept: bool | None
-    weights: str | ArrayLike | None
-    offset: str | ArrayLike | None
     positive: str | int | None
     baseline: str | Mapping[str, Any] | None
     missing: Literal["auto", "drop", "fill", "error"] | None
-
-
-class PanelKeywords(TypedDict, total=False):
-    absorb: str | int | Iterable[str | int] | None
-    by: str | int | Iterable[str | int] | None
-
-
-class DescentKeywords(TypedDict, total=False):
-    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
-    learning_rate: float | None
     momentum: float | None
-    steps: int | None
     cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
     start: ArrayLike | None
     standardize: bool | None
     spread: Literal["population", "sample"] | None
-    tolerance: float | None
     batch_size: int | None
     epochs: int | None
     shuffle: bool | None
-    schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
+    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
+    l2: float | Literal["cv"] | None
+    categorical: Texts | None
+    numeric: Texts | None
+    label_case: Literal["keep", "merge"] | None
+
+
+class LessonKeywords(RunKeywords, total=False):
+    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
+    learning_rate: float | None
+
+
+class ResidualsKeywords(RereadingKeywords, total=False):
+    offset: str | ArrayLike | None
+    unseen: Literal["blank", "average"] | None
+
+
+class PredictKeywords(ResidualsKeywords, total=False):
+    weights: str | ArrayLike | None
+    confidence: float | None
+    compiled: bool | None
+
+
+class ScoreKeywords(ResidualsKeywords, total=False):
+    weights: str | ArrayLike | None
+    threads: int | None
+    compiled: bool | None
+    dask: Any
+
+
+class UpdateKeywords(RereadingKeywords, total=False):
+    weights: str | ArrayLike | None
+    tolerance: float | None
+    threads: int | None
+    compiled: bool | None
+    dask: Any
+
+
+class ExplainKeywords(LessonKeywords, total=False):
+    weights: str | ArrayLike | None
     seed: int | None
 
 
-class ObjectiveKeywords(TypedDict, total=False):
-    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
+class CheckKeywords(LessonKeywords, total=False):
+    steps: int | None
+
+
+class CompareKeywords(RunKeywords, UpdateKeywords, total=False):
+    offset: str | ArrayLike | None
+    steps: int | None
+    schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
+    seed: int | None
     huber_delta: float | None
-    quantile: float | None
     l1: float | Literal["cv"] | None
-    l2: float | Literal["cv"] | None
     penalty_scale: Literal["standard", "raw"] | None
     nonnegative: bool | None
     bounds: str | Iterable[Any] | None
 
 
-class EvaluationKeywords(TypedDict, total=False):
+class FitKeywords(CompareKeywords, ExplainKeywords, total=False):
+    absorb: str | int | Iterable[str | int] | None
+    quantile: float | None
     std_errors: Literal["classical", "hc1", "hc2", "hc3", "hac", "cluster"] | None
     lags: int | None
     time: str | int | None
@@ -81,125 +115,3 @@ class EvaluationKeywords(TypedDict, total=False):
     folds: int | None
     diagnostics: bool | None
     keep_summary: bool | None
-
-
-class PredictionKeywords(TypedDict, total=False):
-    unseen: Literal["blank", "average"] | None
-
-
-class ReadingKeywords(RereadingKeywords, total=False):
-    categorical: str | float | Iterable[str | float] | None
-    numeric: str | float | Iterable[str | float] | None
-    label_case: Literal["keep", "merge"] | None
-
-
-class MachinesKeywords(TypedDict, total=False):
-    threads: int | None
-    compiled: bool | None
-    dask: Any
-
-
-class FitKeywords(
-    ModelKeywords,
-    DescentKeywords,
-    ObjectiveKeywords,
-    EvaluationKeywords,
-    ReadingKeywords,
-    MachinesKeywords,
-    total=False,
-):
-    absorb: str | int | Iterable[str | int] | None
-
-
-class ExplainKeywords(ReadingKeywords, total=False):
-    learning_rate: float | None
-    cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
-    start: ArrayLike | None
-    standardize: bool | None
-    spread: Literal["population", "sample"] | None
-    batch_size: int | None
-    epochs: int | None
-    shuffle: bool | None
-    seed: int | None
-    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
-    momentum: float | None
-    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
-    l2: float | Literal["cv"] | None
-    target: str | int | None
-    features: str | float | Iterable[str | float] | None
-    exclude: str | float | Iterable[str | float] | None
-    formula: str | int | None
-    degree: int | None
-    intercept: bool | None
-    weights: str | ArrayLike | None
-    positive: str | int | None
-    baseline: str | Mapping[str, Any] | None
-    missing: Literal["auto", "drop", "fill", "error"] | None
-
-
-class CheckKeywords(ReadingKeywords, total=False):
-    learning_rate: float | None
-    steps: int | None
-    cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
-    start: ArrayLike | None
-    standardize: bool | None
-    spread: Literal["population", "sample"] | None
-    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"] | None
-    momentum: float | None
-    batch_size: int | None
-    epochs: int | None
-    shuffle: bool | None
-    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
-    l2: float | Literal["cv"] | None
-    target: str | int | None
-    features: str | float | Iterable[str | float] | None
-    exclude: str | float | Iterable[str | float] | None
-    formula: str | int | None
-    degree: int | None
-    intercept: bool | None
-    positive: str | int | None
-    baseline: str | Mapping[str, Any] | None
-    missing: Literal["auto", "drop", "fill", "error"] | None
-
-
-class CompareKeywords(ModelKeywords, ReadingKeywords, MachinesKeywords, total=False):
-    momentum: float | None
-    steps: int | None
-    cost: Literal["half-mse", "mse", "ssr", "half-ssr"] | None
-    start: ArrayLike | None
-    standardize: bool | None
-    spread: Literal["population", "sample"] | None
-    tolerance: float | None
-    batch_size: int | None
-    epochs: int | None
-    shuffle: bool | None
-    schedule: Literal["constant", "inverse-sqrt", "cosine"] | None
-    seed: int | None
-    loss: Literal["squared", "huber", "quantile", "logistic", "poisson"] | None
-    huber_delta: float | None
-    l1: float | Literal["cv"] | None
-    l2: float | Literal["cv"] | None
-    penalty_scale: Literal["standard", "raw"] | None
-    nonnegative: bool | None
-    bounds: str | Iterable[Any] | None
-
-
-class PredictKeywords(RereadingKeywords, PredictionKeywords, total=False):
-    confidence: float | None
-    weights: str | ArrayLike | None
-    offset: str | ArrayLike | None
-    compiled: bool | None
-
-
-class ResidualsKeywords(RereadingKeywords, PredictionKeywords, total=False):
-    offset: str | ArrayLike | None
-
-
-class ScoreKeywords(RereadingKeywords, PredictionKeywords, MachinesKeywords, total=False):
-    weights: str | ArrayLike | None
-    offset: str | ArrayLike | None
-
-
-class UpdateKeywords(RereadingKeywords, MachinesKeywords, total=False):
-    weights: str | ArrayLike | None
-    tolerance: float | None

@@ -107,14 +107,11 @@ def levels(value: Any) -> tuple[tuple[str, str], ...]:
 
 def names(value: Any) -> tuple[str, ...]:
     """Of columns. Unlike `texts`, it does not take a column's values for a list of names."""
-    given = items(value) if isinstance(value, str | list | tuple | numbers.Integral) or _is_index(value) else []
+    listing = isinstance(value, str | list | tuple | numbers.Integral) or type(value).__name__ == "Index"
+    given = items(value) if listing else []
     if not given or not all(isinstance(name, str | numbers.Integral) for name in given):
         raise Expected("the name of a column of the table, or a list of such names")
     return texts(given)
-
-
-def _is_index(value: Any) -> bool:
-    return type(value).__name__ == "Index"
 
 
 def split_at(signs: str, formula: str) -> list[str]:
@@ -150,14 +147,17 @@ def holdout(value: Any) -> tuple[float, bool]:
     return size, last or size >= 1
 
 
+def _end(given: Any, if_open: float) -> float:
+    return if_open if given is None or str(given).strip() == "" else _to_float(given)
+
+
 def bounds(value: Any) -> tuple[tuple[str | int | None, float, float], ...]:
     """(term, lowest, highest) triples. The term is a name, a position, or None for every term."""
     expected = Expected("ranges such as 'area=0:100,age=:0', or in Python {'area': (0, 100), 'age': (None, 0)}")
     ranges: list[tuple[str | int | None, Any]]
     if isinstance(value, str):
-        ranges = [
-            (item.rpartition("=")[0].strip() or None, item.rpartition("=")[2].split(":")) for item in items(value)
-        ]
+        parts = (item.rpartition("=") for item in items(value))
+        ranges = [(term.strip() or None, ends.split(":")) for term, _, ends in parts]
     elif isinstance(value, Mapping):
         ranges = [(term if isinstance(term, int) else str(term), ends) for term, ends in value.items()]
     elif all(isinstance(ends, Iterable) for ends in items(value)):
@@ -168,10 +168,8 @@ def bounds(value: Any) -> tuple[tuple[str | int | None, float, float], ...]:
     for term, ends in ranges:
         if not isinstance(ends, Iterable) or len(pair := list(ends)) != 2:
             raise expected
-        low, high = (
-            open_end if end is None or str(end).strip() == "" else _to_float(end)
-            for end, open_end in zip(pair, (-math.inf, math.inf), strict=True)
-        )
+        low = _end(pair[0], -math.inf)
+        high = _end(pair[1], math.inf)
         if not (low < math.inf and high > -math.inf):
             raise expected
         if low > high:
