@@ -40,11 +40,11 @@ def on_command_line() -> bool:
     return _as_flags
 
 
-def warn(notes: Iterable[Note]) -> None:
+def warn(notes: Iterable[Note], stacklevel: int = 3) -> None:
     """To be called from a public function. The command line prints its notes instead."""
     for note in notes:
         if note.warn and not on_command_line():
-            warnings.warn(note.message, GradfitWarning, stacklevel=3)
+            warnings.warn(note.message, GradfitWarning, stacklevel=stacklevel)
 
 
 def option(name: str, value: object = None) -> str:

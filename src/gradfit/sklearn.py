@@ -4,8 +4,8 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, Self, cast
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
@@ -15,12 +15,13 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gradfit.api.fitting import fit_source
-from gradfit.api.result import Result
 from gradfit.arrays import Floats, is_sparse
 from gradfit.descent.losses import LOSSES, SQUARED, Logistic
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.fitting.updating import fit_summary, merged, summary_of
+from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, warn
+from gradfit.model.model import Model
 from gradfit.model.predict import fitted
 from gradfit.model.relations import shortest
 from gradfit.objectives.scaling import Line
@@ -78,27 +79,38 @@ def _has_summary(estimator: "GradientDescentRegressor") -> bool:
     return estimator.loss == SQUARED.name and automatic and "cv" not in (estimator.l1, estimator.l2)
 
 
-@cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return dict(kind().get_params())
+def _fitted(X: Any, y: Any, options: Options) -> tuple[Model, Workings]:
+    """A run that finds no optimum is returned too."""
+    try:
+        with open_source(X, y, options) as source:
+            result = fit_source(source, options)
+    except ConvergenceError as error:
+        if (result := error.result).status != "no-optimum":
+            raise
+    assert result.workings is not None
+    return result.outline, result.workings
 
 
-def _fitted(X: Any, y: Any, options: Options) -> Result:
-    with open_source(X, y, options) as source:
-        return fit_source(source, options)
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share."""
 
-    coef_: Any
-    intercept_: Any
-    _summary: Any  # of the rows so far; None if the table was too wide for one
+    fit_intercept: bool = True
+    l1: float | str = 0.0
+    l2: float | str = 0.0
+    penalty_scale: str = "standard"
+    nonnegative: bool = False
+    bounds: Any = None
+    optimizer: str = "auto"
+    learning_rate: float | None = None
+    steps: int | None = None
+    tolerance: float | None = None
+    compiled: bool | None = None
 
     def _options(self, sample_weight: Any, rows: int, **given: Any) -> Options:
-        for name, default in _defaults(cast(Any, type(self))).items():
-            if type(value := getattr(self, name)) is not type(default) or value != default:
-                given[name] = value
+        for field in fields(self):
+            if type(value := getattr(self, field.name)) is not type(field.default) or value != field.default:
+                given[field.name] = value
         given["intercept"] = given.pop("fit_intercept", None)
         given["weights"] = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
         given["penalty_scale"] = self.penalty_scale if self.l1 or self.l2 else None
@@ -127,21 +139,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, options: Options) -> None:
         """Separated rows leave no optimum. A slight ridge gives one that predicts them all but perfectly."""
-        try:
-            result = _fitted(X, y, options)
-        except ConvergenceError as error:
-            if (result := error.result).status != "no-optimum":
-                raise
-        assert result.workings is not None
-        if result.status == "no-optimum" or result.workings.run.separation is not None:
+        model, workings = _fitted(X, y, options)
+        if model.descent.status == "no-optimum" or workings.run.separation is not None:
             warnings.warn(_SEPARATED, ConvergenceWarning, stacklevel=3)
             if options.descent.automatic:
-                result = _fitted(X, y, replace(options, objective=replace(options.objective, l2=_SLIGHT_RIDGE)))
-        assert result.workings is not None
-        notes, problem, objective = result.outline.notes, result.workings.problem, result.outline.objective
-        self._summary, self._plan = problem and problem.best_summary, result.outline.plan
-        self.l1_, self.l2_ = objective.l1, objective.l2
-        if self._keep(problem, result.workings.run):
+                model, workings = _fitted(
+                    X, y, replace(options, objective=replace(options.objective, l2=_SLIGHT_RIDGE))
+                )
+        notes, problem = model.notes, workings.problem
+        self._summary: Any = problem and problem.best_summary  # None if the table is too wide for one
+        self._plan = model.plan
+        self.l1_, self.l2_ = model.objective.l1, model.objective.l2
+        if self._keep(problem, workings.run):
             notes = _SHORTEST, *(note for note in notes if note.code not in ("collinear-column", "minimum-norm"))
         warn(notes)
 
@@ -164,6 +173,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear regression by gradient descent, with nothing to tune.
 
@@ -177,32 +187,11 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
         error_bound_: The bound on the distance to the exact optimum.
     """
 
-    coef_, intercept_, n_iter_, loss_curve_, error_bound_ = (_Solved() for _ in range(5))
+    loss: str = "squared"
+    huber_delta: float | None = None
+    quantile: float | None = None
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        loss: str = "squared",
-        huber_delta: float | None = None,
-        quantile: float | None = None,
-        l1: float | str = 0.0,
-        l2: float | str = 0.0,
-        penalty_scale: str = "standard",
-        nonnegative: bool = False,
-        bounds: Any = None,
-        optimizer: str = "auto",
-        learning_rate: float | None = None,
-        steps: int | None = None,
-        tolerance: float | None = None,
-        compiled: bool | None = None,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.loss, self.huber_delta, self.quantile = loss, huber_delta, quantile
-        self.l1, self.l2, self.penalty_scale = l1, l2, penalty_scale
-        self.nonnegative, self.bounds = nonnegative, bounds
-        self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
-        self.compiled = compiled
+    coef_, intercept_, n_iter_, loss_curve_, error_bound_ = (_Solved() for _ in range(5))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._whole_or_not_at_all():
@@ -259,7 +248,8 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
             return self.__dict__
 
     def predict(self, X: Any) -> Floats:
-        return np.asarray(LOSSES[self.loss]().mean(self._linear(X)) if self.loss in _LINKED else self._linear(X))
+        eta = self._linear(X)
+        return np.asarray(LOSSES[self.loss]().mean(eta)) if self.loss in _LINKED else eta
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -273,26 +263,8 @@ class GradientDescentClassifier(ClassifierMixin, _Estimator):  # type: ignore[mi
     The parameters and attributes are those of `GradientDescentRegressor`. `coef_` has one row, for `classes_[1]`.
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        l1: float | str = 0.0,
-        l2: float | str = 0.0,
-        penalty_scale: str = "standard",
-        nonnegative: bool = False,
-        bounds: Any = None,
-        optimizer: str = "auto",
-        learning_rate: float | None = None,
-        steps: int | None = None,
-        tolerance: float | None = None,
-        compiled: bool | None = None,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.l1, self.l2, self.penalty_scale = l1, l2, penalty_scale
-        self.nonnegative, self.bounds = nonnegative, bounds
-        self.optimizer, self.learning_rate, self.steps, self.tolerance = optimizer, learning_rate, steps, tolerance
-        self.compiled = compiled
+    coef_: Any
+    intercept_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._whole_or_not_at_all():

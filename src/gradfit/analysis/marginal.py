@@ -19,7 +19,7 @@ from gradfit.messages import Note, listed, quoted
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed, standardized
 from gradfit.model.model import Model
 from gradfit.model.predict import expected, fitted
-from gradfit.model.predictor import Predictor, Remarks, predict
+from gradfit.model.predictor import Predictor, Remarks
 from gradfit.options import Options
 from gradfit.records import replace
 from gradfit.terms import calendar
@@ -36,7 +36,7 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
     """The table, the number of rows that it averages over, and any warnings."""
     refuse_if_absorbed(model, "marginal effects")
     averaging = _Averaging(model, options)
-    rows = int(np.isfinite(predict(averaging, data)).sum())
+    rows = int(np.isfinite(averaging.values(data)).sum())
     if not rows:
         raise InputError(f"No row has a prediction to average. {' '.join(note.message for note in averaging.warnings)}")
     sums = sum(sums for _, sums in sorted(averaging.sums.items()))

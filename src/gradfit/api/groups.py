@@ -8,11 +8,10 @@ from gradfit.api.result import RESIDUAL_OPTIONS, Result
 from gradfit.arrays import Floats
 from gradfit.files import PathLike, check_outputs
 from gradfit.fitting.grouping import Summaries
-from gradfit.messages import Note, warn
+from gradfit.messages import Note
 from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
-from gradfit.model.predictor import predict
 from gradfit.options import Options
 from gradfit.options.keywords import ResidualsKeywords
 from gradfit.sources.levels import UNSEEN
@@ -87,10 +86,7 @@ class GroupedResult(Shown, Mapping[Any, Result]):
 
     def predict(self, data: Any, **options: Unpack[ResidualsKeywords]) -> Floats:
         """Each row by its own group's fit; NaN, with a warning, for a row that cannot have a prediction."""
-        predictor = GroupPredictor(self.groups, Options.read(options, RESIDUAL_OPTIONS))
-        values = predict(predictor, data)
-        warn(predictor.warnings)
-        return values
+        return GroupPredictor(self.groups, Options.read(options, RESIDUAL_OPTIONS)).answer(data)
 
     def save(self, path: PathLike) -> None:
         """Write all the groups' models as one JSON file, whole or not at all."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from gradfit.analysis.calibration import inverse_predictions
@@ -19,15 +18,14 @@ from gradfit.fitting.fit import Fit
 from gradfit.fitting.workings import Workings
 from gradfit.messages import Note, counted, on_command_line, option, quoted, warn
 from gradfit.model import coefficients, export, file
-from gradfit.model import predictor as predicting
 from gradfit.model.model import Model, Score
+from gradfit.model.predictor import PREDICT_OPTIONS, Predictor, with_offset
 from gradfit.options import REREADING, Options, read_value
 from gradfit.options.keywords import PredictKeywords, ResidualsKeywords, ScoreKeywords, UpdateKeywords
 from gradfit.options.values import texts
 from gradfit.records import cached_property, replace
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.sources.opening import open_source
-from gradfit.terms.plan import OFFSET
 from gradfit.views import pictures, printout
 from gradfit.views.equation import equation
 from gradfit.views.hypotheses import HypothesisTest, anova
@@ -63,6 +61,7 @@ class Result(Shown):
 
     def __init__(self, model: Model | Fit, workings: Workings | None = None, keep_summary: bool = False) -> None:
         self.workings, self._keep_summary, self._fitted = workings, keep_summary, model
+        self._inputs = () if workings is None else workings.inputs
         self._line = model.run.line if isinstance(model, Fit) else model.line
 
     @cached_property
@@ -255,17 +254,11 @@ class Result(Shown):
         With `interval` ("confidence" or "prediction"), the array has three columns: prediction, lower and upper.
         A prediction interval from a weighted fit takes the new rows' `weights`.
         """
-        predictor = predicting.Predictor(self.model, Options.read(options, predicting.PREDICT_OPTIONS), interval)
-        values = predicting.predict(predictor, data)
-        warn(predictor.warnings)
-        return values
+        return Predictor(self.model, Options.read(options, PREDICT_OPTIONS), interval).answer(data)
 
     def residuals(self, data: Any, y: Any = None, **options: Unpack[ResidualsKeywords]) -> Floats:
         """Actual − predicted, for each row of a table that has the target, or of X and y. NaN where one is unknown."""
-        predictor = predicting.Predictor(self.model, Options.read(options, RESIDUAL_OPTIONS), None, y is None)
-        values = predicting.residuals(predictor, data, y)
-        warn(predictor.warnings)
-        return values
+        return Predictor(self.model, Options.read(options, RESIDUAL_OPTIONS), None, y is None).answer(data, y)
 
     def score(self, data: Any, y: Any = None, **options: Unpack[ScoreKeywords]) -> ScoreResult:
         """R², RMSE and MAE on a table that has the target column, or on arrays X and y.
@@ -273,7 +266,7 @@ class Result(Shown):
         A logistic or Poisson fit adds `mean_deviance`, and a logistic one `log_loss`, `accuracy` and `auc`.
         """
         read = Options.read(options, SCORE_OPTIONS)
-        model = predicting.with_offset(self.model, read)
+        model = with_offset(self.model, read)
         with open_source(data, y, read, model.plan) as source:
             scores = ScoreResult(**vars(validation.score(source, model, read.prediction.unseen == "average")))
         if scores.rows_unscored:
@@ -282,19 +275,9 @@ class Result(Shown):
 
     def update(self, data: Any, y: Any = None, **options: Unpack[UpdateKeywords]) -> "Result":
         """A new result, equal to a fit on the old rows and these. A loaded model needs `keep_summary` for it."""
-        coefficients.refuse_if_instrumented(self.model, "an update")
-        coefficients.refuse_if_absorbed(self.model, "an update", "its fixed effects need all the rows. Fit it again")
-        kept, read = updating.check_updatable(self.model), Options.read(options, updating.UPDATE_OPTIONS)
-        if read.model.weights is None and kept.weighted:
-            if self.model.plan.weights is None:
-                raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
-            read = replace(read, model=replace(read.model, weights=self.model.plan.weights))
-        if self.model.plan.offset == OFFSET:
-            raise InputError("This model cannot be updated: its offset was an array. Fit it again on all the rows.")
-        with open_source(data, y, read, self.model.plan, kept.observed) as source:
-            model, run = updating.update(self._for_updates(), source, read)
+        model, workings = updating.update(self._for_updates(), data, y, Options.read(options, updating.UPDATE_OPTIONS))
         warn(model.notes)
-        return Result(model, Workings(run, inputs=source.paths), self._keep_summary)
+        return Result(model, workings, self._keep_summary)
 
     def _for_updates(self) -> Model:
         kept, problem = self.model.kept, self.workings and self.workings.problem
@@ -317,7 +300,7 @@ class Result(Shown):
         if self.status not in ("converged", "stopped"):
             ending = {"not-converged": "did not converge", "no-optimum": "has no optimum"}.get(self.status, self.status)
             raise InputError(f"A run that {ending} cannot be saved.")
-        self.check_output(path)
+        check_outputs([path], self._inputs)
         file.save(self.model, path, self._keep_summary)
 
     def plot(self, path: PathLike | None = None, panels: str | Iterable[str] | None = None) -> "Figure":
@@ -344,14 +327,6 @@ class Result(Shown):
         coefficients.refuse_if_absorbed(self.model, "a report", _NO_ROWS)
         pictures.check_report(path, self._inputs)
         pictures.write(report(self.model, self.workings), path)
-
-    @property
-    def _inputs(self) -> tuple[Path, ...]:
-        return () if self.workings is None else self.workings.inputs
-
-    def check_output(self, path: PathLike) -> None:
-        """Refuse a path that cannot be written, or that is one of the files this was fitted on."""
-        check_outputs([path], self._inputs)
 
     def _document(self) -> Document:
         return printout.model_document(printout.for_its_reader(self.model, self.workings))

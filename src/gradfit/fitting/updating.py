@@ -1,6 +1,7 @@
 """Adding rows to a model, through its summary."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from gradfit.arrays import length
 from gradfit.errors import InputError
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Account, Fit
+from gradfit.fitting.workings import Workings
 from gradfit.inference.bread import WITHOUT_ROWS
 from gradfit.messages import Note, counted, option
+from gradfit.model.coefficients import refuse_if_absorbed, refuse_if_instrumented
 from gradfit.model.model import Criterion, KeptSummary, Model
 from gradfit.options import REREADING, DescentOptions, EvaluationOptions, ObjectiveOptions, Options
 from gradfit.passes.block import Block
@@ -20,17 +23,19 @@ from gradfit.records import replace
 from gradfit.routes import SUMMARY_WIDTH, Job
 from gradfit.solvers.inputs import checked_summary, precedence_for, ranges_for
 from gradfit.solvers.problems import SummaryProblem
-from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import solve
-from gradfit.sources.source import Prepared, Source
+from gradfit.sources.opening import open_source
+from gradfit.sources.source import Prepared
 from gradfit.terms.extend import column_map
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import OFFSET, Plan
 
 UPDATE_OPTIONS = ("weights", "tolerance", "threads", "compiled", "dask", *REREADING)
 _INFLATION = 10  # the root of a variance inflation factor
 
 
-def check_updatable(model: Model) -> KeptSummary:
+def _check_updatable(model: Model) -> KeptSummary:
+    refuse_if_instrumented(model, "an update")
+    refuse_if_absorbed(model, "an update", "its fixed effects need all the rows. Fit it again")
     objective = model.objective
     if not objective.loss_function.quadratic:
         reason = f"the {objective.loss} loss needs all the rows, and only squared loss has a summary"
@@ -44,6 +49,8 @@ def check_updatable(model: Model) -> KeptSummary:
         reason = f"its {option(objective.cross_validated)} was cross-validated on rows that are gone"
     elif model.holdout is not None:
         reason = f"its summary lacks the rows of its {option('holdout')}"
+    elif model.plan.offset == OFFSET:
+        reason = "its offset was an array"
     elif model.kept is None:
         reason = f"it was saved without its summary, which {option('keep_summary', True)} keeps"
     else:
@@ -101,8 +108,21 @@ def _options_of(saved: Criterion) -> ObjectiveOptions:
     )
 
 
-def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
-    kept, prepared = check_updatable(model), source.prepare(job=Job(needs_summary=True))
+def update(model: Model, data: Any, y: Any, options: Options) -> tuple[Model, Workings]:
+    kept = _check_updatable(model)
+    if options.model.weights is None and kept.weighted:
+        if model.plan.weights is None:
+            raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
+        options = replace(options, model=replace(options.model, weights=model.plan.weights))
+    with open_source(data, y, options, model.plan, kept.observed) as source:
+        prepared = source.prepare(job=Job(needs_summary=True))
+        fit = _refit(model, kept, prepared, options.descent.tolerance or model.descent.tolerance)
+        account = _joined_account(model, kept, Account.of(source, prepared), prepared, fit.problem.summary.rows)
+    fit = replace(fit, evaluation=_evaluation_of(model), account=account)
+    return assess(fit), Workings(fit.run, inputs=source.paths)
+
+
+def _refit(model: Model, kept: KeptSummary, prepared: Prepared, tolerance: float) -> Fit:
     old, plan = kept.summary, prepared.plan
     if plan.target != model.plan.target:
         raise InputError("This model cannot be updated: under its even power, the new targets have the other sign.")
@@ -110,23 +130,18 @@ def update(model: Model, source: Source, options: Options) -> tuple[Model, Run]:
         raise InputError("This model fills gaps, so its new rows must be a table, not an array.")
     if plan != model.plan and plan.width <= SUMMARY_WIDTH:
         old = rooted_without_rows(old).mapped(*column_map(model.plan, plan, old.center))
-    tolerance = options.descent.tolerance or model.descent.tolerance
     descent = DescentOptions(cost=model.descent.cost_name, tolerance=tolerance)
     for careful in (False, True):
         summary = merged(old, summary_of(prepared), prepared.rows, plan.intercept, careful)
         fit = fit_summary(summary, plan, _options_of(model.objective), descent)
-        if (run := fit.run).failure is None:
-            break
-    else:
-        looser = (
-            f", or accept that with {option('tolerance', float(f'{2 * run.error:.0e}'))}" if run.error < 1e-2 else ""
-        )
-        raise InputError(
-            f"This model cannot be updated: its summary is too ill-conditioned. Without the old rows the error bound "
-            f"is {run.error:.2g}, and the tolerance is {tolerance:g}. Fit it again on all the rows{looser}."
-        )
-    account = _joined_account(model, kept, Account.of(source, prepared), prepared, summary.rows)
-    return assess(replace(fit, evaluation=_evaluation_of(model), account=account)), run
+        if fit.run.failure is None:
+            return fit
+    error = fit.run.error
+    looser = f", or accept that with {option('tolerance', float(f'{2 * error:.0e}'))}" if error < 1e-2 else ""
+    raise InputError(
+        f"This model cannot be updated: its summary is too ill-conditioned. Without the old rows the error bound "
+        f"is {error:.2g}, and the tolerance is {tolerance:g}. Fit it again on all the rows{looser}."
+    )
 
 
 def _evaluation_of(model: Model) -> EvaluationOptions:

@@ -46,7 +46,7 @@ def check_model(model: Model, names: list[str]) -> None:
     counted = {name: len(rows) for name, rows in model.level_counts.items() if any(rows)}
     levels = {name: len(levels) for name, levels in plan.levels.items()}
     require(not model.level_counts or counted == levels, "its counts do not match its levels")
-    _check_arrays("its reach", (2, len(plan.numeric_places)), model.reach, model.kept and model.kept.extremes)
+    _check_arrays("its reach", (2, len(plan.numeric_places)), model.reach)
     for relation in model.relations:
         _check_arrays("a relation", (len(relation.terms),), relation.weights, relation.center)
         require(relation.terms and all(0 <= term < width for term in relation.terms), "a relation is malformed")
@@ -59,6 +59,7 @@ def check_model(model: Model, names: list[str]) -> None:
         _check_absorbed(model.absorbed, width)
     if model.kept:
         _check_kept(model.kept, width)
+        _check_arrays("its summary", (2, len(plan.numeric_places)), model.kept.extremes)
 
 
 def check_groups(groups: Groups) -> None:

@@ -1,18 +1,17 @@
 """Predictions for new rows, from arrays or streamed from a table, with an account of those that need a remark."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit import tables
 from gradfit.arrays import Floats, Mask, Matrix
 from gradfit.errors import InputError
-from gradfit.messages import Note, counted, listed, option, quoted, unused_name
+from gradfit.messages import Note, counted, listed, option, quoted, unused_name, warn
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
@@ -46,21 +45,21 @@ _WEIGHTS = "(weights)"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
 
 
-@dataclass
-class Remarks:
+class Remarks(Struct):
     """On some rows. `problems` has the reason for each blank, by its place among them."""
 
-    problems: dict[int, str] = field(default_factory=dict)
+    problems: dict[int, str] = {}
     far_rows: int = 0
-    far_terms: Counter[int] = field(default_factory=Counter)
-
-    def add(self, rows: Mask, first: int, reasons: list[str] | str) -> None:
-        for place, row in enumerate(np.flatnonzero(rows).tolist()):
-            self.problems.setdefault(first + row, reasons if isinstance(reasons, str) else reasons[place])
+    far_cells: Any = 0  # for each numeric term
 
     def merge(self, other: "Remarks") -> "Remarks":
-        self.problems.update({row: why for row, why in other.problems.items() if row not in self.problems})
-        return Remarks(self.problems, self.far_rows + other.far_rows, self.far_terms + other.far_terms)
+        self.problems |= other.problems
+        return Remarks(self.problems, self.far_rows + other.far_rows, self.far_cells + other.far_cells)
+
+
+def _by_row(rows: Mask, reasons: list[str] | str) -> dict[int, str]:
+    places = np.flatnonzero(rows).tolist()
+    return dict.fromkeys(places, reasons) if isinstance(reasons, str) else dict(zip(places, reasons, strict=True))
 
 
 def with_offset(model: Model, options: Options) -> Model:
@@ -109,11 +108,11 @@ class Predictor:
         if self._blanks:
             message = f"{self._blanks:,} of {counted(self._rows, 'row')} could not be predicted."
             notes.append(Note("rows-unpredicted", f"{message} The first is {self._first_problem}.", warn=True))
-        if self._far.far_rows:
+        if count := self._far.far_rows:
             terms = [term for term in plan.terms if all(factor.kind == "number" for factor in term)]
-            factors = (factor for place, _ in self._far.far_terms.most_common() for factor in terms[place])
-            names = dict.fromkeys(name for factor in factors for name in columns_in(factor.of))
-            count = self._far.far_rows
+            cells = self._far.far_cells
+            places = np.argsort(-cells, kind="stable")[: np.count_nonzero(cells)]
+            names = dict.fromkeys(name for place in places for factor in terms[place] for name in columns_in(factor.of))
             message = (
                 f"{count:,} of {counted(self._rows, 'row')} {'lies' if count == 1 else 'lie'} "
                 f"far outside the training data, in {listed(map(quoted, names), 5)}. The model may not hold there."
@@ -159,30 +158,28 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
-        model, remarks, rows = self.model, Remarks(), slice(first, first + len(columns))
-        x, faults = design_matrix(model.plan, columns)
-        offset = offset_of(model.plan, columns, faults)
-        exempt = faulty(faults, len(columns)) if faults else None
-        values, problems, far = self._values(columns, x, offset, exempt)
-        out[rows] = values
-        for fault in faults:
+        """Writes the predictions of these rows to `out`, from its row `first` on."""
+        plan = self.model.plan
+        x, faults = design_matrix(plan, columns)
+        offset = offset_of(plan, columns, faults)
+        values, problems, far = self._values(columns, x, offset, faulty(faults, len(columns)) if faults else None)
+        for fault in reversed(faults):  # a row's first fault is its reason
             if fault.kind != "averaged":
-                remarks.add(fault.rows, first, fault.reasons(columns))
-        remarks.problems = {first + row: why for row, why in problems.items()} | remarks.problems
+                problems |= _by_row(fault.rows, fault.reasons(columns))
         if not math.isfinite(values.sum()):
             blank = ~np.isfinite(values[:, 0])
-            sound = np.isfinite(x[blank] @ np.zeros(x.shape[1])) | (not model.plan.plain)
-            whys = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
-            remarks.add(blank, first, whys.tolist())
-            out[rows] = np.where(blank[:, None], np.nan, values)
-        if far is not None:
-            far[[row - first for row in remarks.problems]] = False
-            remarks.far_rows = int(far.any(axis=1).sum())
-            remarks.far_terms = +Counter(dict(enumerate(far.sum(axis=0).tolist())))
-        return remarks
+            sound = np.isfinite(x[blank] @ np.zeros(x.shape[1])) | (not plan.plain)
+            reasons = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
+            problems = _by_row(blank, reasons.tolist()) | problems
+        out[first : first + len(columns)] = values
+        remarks = Remarks({first + row: why for row, why in problems.items()})
+        if far is None:
+            return remarks
+        far[list(problems)] = False
+        return Remarks(remarks.problems, int(far.any(axis=1).sum()), far.sum(axis=0))
 
-    def _of_columns(self, columns: Columns, remarks: Remarks) -> tuple[Floats, Remarks]:
-        """`remarks` holds the rows that could not be read, and gains those that cannot be predicted."""
+    def _of_columns(self, columns: Columns, unread: dict[int, str]) -> tuple[Floats, Remarks]:
+        """`unread` has the reason for each row that could not be read."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
         most = max(64, _SPAN_CELLS // (1 + entries_per_row(plan, columns.matrix)))
         most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
@@ -193,12 +190,15 @@ class Predictor:
         spans = LocalStream[tuple[int, Columns]](
             items=list(enumerate(columns.spans(most))), threads=allowed_cpus() if len(columns) > most else 1
         )
-        found = spans.map(lambda span: self._of_span(span[1], span[0] * most, values)).fold(Remarks.merge)
-        remarks = found if found and not remarks.problems else remarks.merge(found or Remarks())
+        remarks = (
+            spans.map(lambda span: self._of_span(span[1], span[0] * most, values)).fold(Remarks.merge) or Remarks()
+        )
+        remarks.problems |= unread
         if remarks.problems:
             values[list(remarks.problems)] = np.nan
         if (weights := columns.named.get(_WEIGHTS)) is not None:
-            remarks.add(unweighted := ~(weights > 0), 0, "its interval needs a weight above zero")
+            unweighted = ~(weights > 0)
+            remarks.problems = _by_row(unweighted, "its interval needs a weight above zero") | remarks.problems
             values[unweighted, 1:] = np.nan
         return values, remarks
 
@@ -223,7 +223,7 @@ class Predictor:
         columns = Columns(
             {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
         )
-        values, remarks = self._of_columns(columns, Remarks())
+        values, remarks = self._of_columns(columns, {})
         self._count(columns, remarks)
         return values
 
@@ -241,7 +241,7 @@ class Predictor:
             if (frame := NumericFrame.of(data)) is not None:
                 columns = frame.select(plan.features, [*self.targets, *plan.offset_columns], plan.keys)
                 self._check_lengths(len(columns))
-                values, remarks = self._of_columns(columns, Remarks())
+                values, remarks = self._of_columns(columns, {})
                 if not remarks.problems:
                     self._count(columns, remarks)
                     return self._with_residuals(columns, values)
@@ -271,17 +271,16 @@ class Predictor:
         read = 0
         for batch in table.batches(types, keep_raw, lenient=True):
             assert batch.problems is not None
-            columns, raw, problems, remarks = columns_of(batch, spellings), batch.raw, batch.problems, Remarks()
+            columns, raw, problems = columns_of(batch, spellings), batch.raw, batch.problems
             as_spelled, read = columns_of(batch, {}) if uses else columns, read + len(columns)
             if where is not None:
                 kept = where.holds(as_spelled, types)
                 columns, as_spelled = columns.where(kept), as_spelled.where(kept)
                 raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
-            if problems.null_count() < len(columns):
-                remarks.add(problems.is_not_null().to_numpy(), 0, problems.drop_nulls().to_list())
+            unread = _by_row(problems.is_not_null().to_numpy(), problems.drop_nulls().to_list())
             if weights is not None:
                 columns = _with_column(columns, _WEIGHTS, computed(typed(weights, types), as_spelled, []))
-            values, remarks = self._of_columns(columns, remarks)
+            values, remarks = self._of_columns(columns, unread)
             self._count(columns, remarks)
             self.notes += batch.notes
             yield raw, self._with_residuals(columns, values), remarks.problems
@@ -307,33 +306,36 @@ class Predictor:
             columns = [*(pl.Series(np.ascontiguousarray(column), nan_to_null=True) for column in values.T), reasons]
             yield raw.with_columns(column.alias(name) for name, column in zip(names, columns, strict=True))
 
+    def values(self, data: Any) -> Floats:
+        """The predictions with any interval; or the residuals, if the table's targets were asked for."""
+        if hasattr(type(data), "dask"):
+            raise InputError(
+                "predict takes data in memory. On a Dask collection, pass it to map_partitions or map_blocks."
+            )
+        data = pairing.broadcast(pairing.as_named_row(data, self.model.plan))
+        pairing.check_indexes(data, {"weights": self.options.model.weights, "offset": self.options.model.offset})
+        if isinstance(data, np.ndarray) or not tables.is_table(data):
+            if self.targets:
+                raise InputError("The residuals of an array need its targets: residuals(X, y).")
+            values = self.of_array(data)
+        elif (numeric := self.of_numeric_frame(data)) is not None:
+            values = numeric
+        else:
+            with self.open(data) as table:
+                values = np.concatenate([values for _, values, _ in self.of_table(table)])
+        return values if self.interval else values[:, -1]
+
+    def answer(self, data: Any, y: Any = None) -> Floats:
+        """Those values, with their warnings. With targets `y` beside the rows, it is those less the predictions."""
+        if y is not None:
+            refuse(self.options, ("where",), "needs the target in the table, and not beside it")
+            pairing.check_indexes(data, {"y": y})
+        values = self.values(data)
+        if y is not None:
+            values = numbers.vector(outcomes(y, self.options, self.model.plan)[0], "y", len(values)) - values
+        warn(self.warnings, stacklevel=4)
+        return values
+
 
 def _with_column(columns: Columns, name: str, values: Floats) -> Columns:
     return replace(columns, named={**columns.named, name: values})
-
-
-def predict(predictor: Predictor, data: Any) -> Floats:
-    if hasattr(type(data), "dask"):
-        raise InputError("predict takes data in memory. On a Dask collection, pass it to map_partitions or map_blocks.")
-    data = pairing.broadcast(pairing.as_named_row(data, predictor.model.plan))
-    pairing.check_indexes(data, {"weights": predictor.options.model.weights, "offset": predictor.options.model.offset})
-    if isinstance(data, np.ndarray) or not tables.is_table(data):
-        values = predictor.of_array(data)
-    elif (numeric := predictor.of_numeric_frame(data)) is not None:
-        values = numeric
-    else:
-        with predictor.open(data) as table:
-            values = np.concatenate([values for _, values, _ in predictor.of_table(table)])
-    return values if predictor.interval else values[:, -1]
-
-
-def residuals(predictor: Predictor, data: Any, y: Any) -> Floats:
-    """Actual − predicted. The predictor looks for the target in the table unless there is a `y`."""
-    if y is None:
-        if not tables.is_table(data) and not hasattr(type(data), "dask"):
-            raise InputError("The residuals of an array need its targets: residuals(X, y).")
-        return predict(predictor, data)
-    refuse(predictor.options, ("where",), "needs the target in the table, and not beside it")
-    pairing.check_indexes(data, {"y": y})
-    predicted = predict(predictor, data)
-    return numbers.vector(outcomes(y, predictor.options, predictor.model.plan)[0], "y", len(predicted)) - predicted
