@@ -63,6 +63,7 @@ def _run(title: str, works: tuple[Any, ...], count: int, draw: Any, seed: int) -
     for number in range(count):
         with tempfile.TemporaryDirectory() as folder:
             data = draw(random, work := works[number % len(works)], Path(folder))
+            _ = data.table if data.tabular else data.arrays  # made before any clock starts
             ours, peers = work(data)
             seconds = timed(ours, 0.5)[0]
             best, peer = min((taken, name) for name, taken, _ in time_peers(peers, 0.5))
