@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from gradfit.inference.tails import f_tail, t_critical, t_tail
+from gradfit.inference.tests import f_tail, t_critical, t_tail
 
 FREEDOMS = [1, 2, 3, 7, 30, 999, 2001, 10**5, 5 * 10**6, 10**9]
 

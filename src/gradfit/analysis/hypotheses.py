@@ -8,8 +8,7 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.inference.figures import Inference
-from gradfit.inference.tails import f_tail
-from gradfit.inference.tests import critical_value, errors_of, wald
+from gradfit.inference.tests import errors_of, f_tail, wald
 from gradfit.messages import counted, quoted
 from gradfit.model.coefficients import inference_for, standardized
 from gradfit.model.model import KeptSummary, Model
@@ -67,8 +66,8 @@ def wald_test(model: Model, hypothesis: str) -> WaldTest:
     if len(values) > 1 or (len(given) > 1 and any(each.implied for each in given)):
         return WaldTest(*figures, inference.confidence)
     estimate, error = float(estimates[0]), float(errors[0])
-    reach = critical_value(inference, inference.confidence) * error
-    return WaldTest(*figures, inference.confidence, estimate, error, estimate - reach, estimate + reach)
+    margin = inference.margin(error)
+    return WaldTest(*figures, inference.confidence, estimate, error, estimate - margin, estimate + margin)
 
 
 def _determined_part(

@@ -14,7 +14,7 @@ from gradfit import tables
 from gradfit.analysis.effects import levels_along, obstacle
 from gradfit.arrays import Floats, Matrix, Number
 from gradfit.errors import InputError
-from gradfit.inference.tests import critical_value, errors_of
+from gradfit.inference.tests import errors_of
 from gradfit.messages import Note, listed, quoted
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed, standardized
 from gradfit.model.model import Model
@@ -41,13 +41,15 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
         raise InputError(f"No row has a prediction to average. {' '.join(note.message for note in averaging.warnings)}")
     sums = sum(sums for _, sums in sorted(averaging.sums.items()))
     effects, gradients = np.split(np.reshape(sums, (-1, model.plan.width + 2)) / rows, [1], axis=1)
-    effects, errors, reach = effects[:, 0], np.full(len(effects), np.nan), np.nan
+    effects = effects[:, 0]
+    errors = margin = np.full(len(effects), np.nan)
     if model.inference is not None:
         inference, _, root = inference_for(model, "marginal effects")
-        errors, reach = errors_of(standardized(model, gradients), root), critical_value(inference, inference.confidence)
+        errors = errors_of(standardized(model, gradients), root)
+        margin = inference.margin(errors)
     names = [name if levels is None else f"{name}[{levels[0]}]" for name, levels in averaging.contrasts]
     columns = {"term": names, "effect": effects, "std_error": errors}
-    columns |= {"lower": effects - reach * errors, "upper": effects + reach * errors}
+    columns |= {"lower": effects - margin, "upper": effects + margin}
     notes = averaging.warnings
     if left_out := [name for name in model.plan.features if name not in dict(averaging.contrasts)]:
         why = "the prediction jumps along it, or it cannot be varied alone. Compare predictions instead"

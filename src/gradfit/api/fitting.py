@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from gradfit import tables
 from gradfit.api.result import Result
 from gradfit.errors import ConvergenceError, InputError
+from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
 from gradfit.fitting.steps import fit_model
+from gradfit.fitting.workings import Workings
 from gradfit.messages import warn
 from gradfit.model.model import Model
 from gradfit.options import Options
@@ -62,14 +64,12 @@ def _is_formula(value: Any) -> bool:
 def fit_source(source: Source, options: Options, for_report: bool = False) -> Result:
     """What Python, the command line and the estimator share. With `for_report`, any diagnostics are added."""
     model: Model | Fit
-    if options.panel.absorb:
+    if options.panel.absorb or options.instrumented:
         from gradfit.fitting.absorbing import fit_absorbed
-
-        model, workings, failure = fit_absorbed(source, options)
-    elif options.instrumented:
         from gradfit.fitting.instruments import fit_instrumented
 
-        model, workings, failure = fit_instrumented(source, options)
+        fit = (fit_absorbed if options.panel.absorb else fit_instrumented)(source, options)
+        model, workings, failure = assess(fit), Workings(fit.run, inputs=source.paths), fit.run.failure
     else:
         model, workings, failure = fit_model(source, options, for_report)
     result = Result(model, workings, options.evaluation.keep_summary)

@@ -1,4 +1,4 @@
-"""The steps of a fit with fixed effects: gather the rows in use, demean, descend and assess."""
+"""The steps of a fit with fixed effects: gather the rows in use, demean, and descend."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -7,14 +7,11 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
-from gradfit.fitting.assess import assess
-from gradfit.fitting.fit import Absorbing, Account, Fit
+from gradfit.fitting.fit import Account, Fit
 from gradfit.fitting.instruments import instrumented
-from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import share_explained
 from gradfit.messages import option, quoted
 from gradfit.model.absorbed import SLACK, Absorbed, Components, FixedEffects
-from gradfit.model.model import Model
 from gradfit.options import Options
 from gradfit.passes.block import Block
 from gradfit.passes.keys import Key
@@ -30,8 +27,7 @@ from gradfit.sources.levels import Levels
 from gradfit.sources.source import Prepared, Source
 
 
-def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
-    """The model, what shows its work, and why the descent failed if it did."""
+def fit_absorbed(source: Source, options: Options) -> Fit:
     prepared = source.prepare(repeatedly=True)
     moments, plan = checked_summary(prepared).moments, replace(prepared.plan, intercept=False)
     check_width(prepared, "absorb")
@@ -41,17 +37,20 @@ def fit_absorbed(source: Source, options: Options) -> tuple[Model, Workings, str
         descent = AbsorbedDescent(block, keys, rows.threads, in_place=rows.in_use is not None)
         found = descent.solve(options.descent, plan)
         absorbed = _absorbed(descent, found, keys, levels, moments, rows.singletons)
-    absorbing = Absorbing(
-        absorbed,
-        moments.weight * float(moments.spread[TARGET]) ** 2,
-        _counted_in_clusters(keys, block, descent.rank),
-        found.aliases,
-        found.with_aliases,
+    fit = Fit(
+        found.problem,
+        found.run,
+        plan,
+        options.descent,
+        options.evaluation,
+        Account.of(source, prepared),
+        total_squares=moments.weight * float(moments.spread[TARGET]) ** 2,
+        absorbed=absorbed,
+        in_clusters=_counted_in_clusters(keys, block, descent.rank),
+        absorbed_aliases=found.aliases,
+        with_aliases=found.with_aliases,
     )
-    account = Account.of(source, prepared)
-    fit = Fit(found.problem, found.run, plan, options.descent, options.evaluation, account, absorbing)
-    model = assess(fit if found.stages is None else instrumented(fit, found.stages, found.total_squares))
-    return model, Workings(found.run, inputs=source.paths), found.run.failure
+    return fit if found.stages is None else instrumented(fit, found.stages)
 
 
 def check_width(prepared: Prepared, name: str) -> None:

@@ -56,7 +56,7 @@ def assess(fit: Fit) -> Model:
             remarks = (reason.note("standard errors" + " or diagnostics" * evaluation.diagnostics),)
         if isinstance(problem, SummaryProblem):
             summary = problem.summary_for_updates() if evaluation.keep_summary else problem.design.summary
-            summary = (fit.absorbing and fit.absorbing.with_aliases) or summary
+            summary = fit.with_aliases or summary
             kept = kept_summary(summary, problem.scaling.x_scale, root, fit.plan, account)
 
     line = run.line
@@ -73,16 +73,15 @@ def assess(fit: Fit) -> Model:
         kept=kept,
         level_counts=_level_counts(fit),
         reach=None if account.extremes is None or sparse else reach_of(account.extremes),
-        relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbing else (),
-        absorbed=fit.absorbing.absorbed if fit.absorbing else None,
-        instruments=fit.instrumenting.instruments if fit.instrumenting else None,
+        relations=relations_of(problem) if run.optimizer == "auto" and not fit.absorbed else (),
+        absorbed=fit.absorbed,
+        instruments=fit.instruments,
     )
 
 
 def inferred(fit: Fit, variation: Variation | None = None) -> Inferred:
     """Raises `Withheld` if standard errors would mislead."""
-    in_clusters = fit.absorbing.in_clusters if fit.absorbing else 0
-    return infer(fit.problem, fit.run, variation or _variation(fit), fit.evaluation, in_clusters, fit.account.timeline)
+    return infer(fit.problem, fit.run, variation or _variation(fit), fit.evaluation, fit.account.timeline)
 
 
 def _level_counts(fit: Fit) -> dict[str, tuple[int, ...]]:
@@ -104,7 +103,7 @@ def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Pla
 
 
 def _variation(fit: Fit) -> Variation:
-    problem, absorbing, summary = fit.problem, fit.absorbing, fit.problem.summary
+    problem, summary = fit.problem, fit.problem.summary
     if isinstance(problem.loss, Likelihood):
         targets, deviance, null = problem.likelihood.targets, fit.run.squares, null_deviance(problem)
         log_likelihood = -(deviance / 2 + targets.lowest + targets.constant)
@@ -113,20 +112,20 @@ def _variation(fit: Fit) -> Variation:
         return Variation(summary.rows, summary.weight, *figures, least_squares=False, likelihood=True)
     squares, exact, least_squares = fit.run.squares, _is_exact(fit), problem.loss.quadratic
     explainable = problem.total_squares if summary.moments.spread[TARGET] > 0 else 0.0
-    altered = absorbing or fit.instrumenting
-    gaussian = least_squares and not exact and not fit.instrumenting
+    gaussian = least_squares and not exact and not fit.instruments
     log_weights = getattr(summary, "log_weights", 0.0)
     return Variation(
         rows=summary.rows,
         weight=summary.weight,
         squares=squares,
-        total=altered.total_squares if altered else explainable,
+        total=explainable if fit.total_squares is None else fit.total_squares,
         explainable=explainable,
-        centered=bool(absorbing) or problem.scaling.centered,
+        centered=bool(fit.absorbed) or problem.scaling.centered,
         log_likelihood=gaussian_likelihood(squares, summary.rows, log_weights) if gaussian else None,
         least_squares=least_squares,
         exact=exact,
-        absorbed=absorbing.absorbed.parameters if absorbing else 0,
+        absorbed=fit.absorbed.parameters if fit.absorbed else 0,
+        in_clusters=fit.in_clusters,
     )
 
 

@@ -9,7 +9,7 @@ from gradfit.certificates.rank import Alias
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
 from gradfit.model.extrapolation import extremes_of
-from gradfit.model.instruments import Instruments
+from gradfit.model.model import Instruments
 from gradfit.options import DescentOptions, EvaluationOptions
 from gradfit.passes.extremes import widest
 from gradfit.passes.sample import Sample
@@ -57,26 +57,9 @@ class Account(Struct, frozen=True):
         return extremes_of(plan, self.sample.kept.x) if self.extremes is None and self.sample else self.extremes
 
 
-class Absorbing(Struct, frozen=True):
-    """What fixed effects took out of the columns before the descent."""
-
-    absorbed: Absorbed
-    total_squares: float  # of the target as it was, around its mean
-    in_clusters: int  # how many of their parameters clustered errors count
-    aliases: list[Alias]  # the terms that they determine together with earlier terms
-    with_aliases: Summary | None  # for tests, which compare models in which an alias may stand for its parents
-
-
 def rest_of(problem: Problem, run: Run) -> Problem:
     """The problem that the run solved, which lacks any separated rows."""
     return problem if run.separation is None else run.separation.rest(problem)
-
-
-class Instrumenting(Struct, frozen=True):
-    """The fit is a second stage, whose terms and target are not the table's own."""
-
-    instruments: Instruments
-    total_squares: float  # of the target as it was
 
 
 class Fit(Struct, frozen=True):
@@ -86,12 +69,16 @@ class Fit(Struct, frozen=True):
     descent: DescentOptions
     evaluation: EvaluationOptions = EvaluationOptions()
     account: Account = Account()
-    absorbing: Absorbing | None = None
     searched: str | None = None  # the penalty whose strength was cross-validated
-    instrumenting: Instrumenting | None = None
+
+    # With fixed effects or instruments, the problem's columns are not the table's own.
+    total_squares: float | None = None  # of the target as it was
+    instruments: Instruments | None = None
+    absorbed: Absorbed | None = None
+    in_clusters: int = 0  # how many of the effects' parameters clustered errors count
+    absorbed_aliases: list[Alias] = []  # the terms that the effects determine together with earlier terms
+    with_aliases: Summary | None = None  # for tests, which compare models in which an alias may stand for its parents
 
     @property
     def aliases(self) -> list[Alias]:
-        if self.absorbing is not None:
-            return self.absorbing.aliases
-        return list(self.problem.aliases)
+        return self.absorbed_aliases if self.absorbed else list(self.problem.aliases)

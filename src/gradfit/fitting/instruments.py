@@ -6,15 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradfit.arrays import Indexes
-from gradfit.fitting.assess import assess, inferred
-from gradfit.fitting.fit import Account, Fit, Instrumenting
-from gradfit.fitting.workings import Workings
+from gradfit.fitting.assess import inferred
+from gradfit.fitting.fit import Account, Fit
 from gradfit.inference.bread import Withheld, scores_of
 from gradfit.inference.covariance import covariance
 from gradfit.inference.tests import wald
 from gradfit.messages import Note, listed, quoted
-from gradfit.model.instruments import Instruments
-from gradfit.model.model import Model
+from gradfit.model.model import Instruments
 from gradfit.options import Options
 from gradfit.passes.roles import TERMS
 from gradfit.records import replace
@@ -27,22 +25,17 @@ from gradfit.sources.source import Source
 _WEAK = 10  # Staiger and Stock's (1997) rule of thumb for a first stage's F
 
 
-def fit_instrumented(source: Source, options: Options) -> tuple[Model, Workings, str | None]:
-    """The model, what shows its work, and why the descent failed if it did."""
+def fit_instrumented(source: Source, options: Options) -> Fit:
     prepared = source.prepare(repeatedly=options.evaluation.std_errors != "classical", job=Job(needs_summary=True))
     problem = problem_for(prepared, options)
     assert isinstance(problem, SummaryProblem)
     stages = TwoStages(problem, prepared.plan, options.descent.cost)
     second, account = stages.second, Account.of(source, prepared)
     fit = Fit(second.problem, second.run, prepared.plan, options.descent, options.evaluation, account)
-    return (
-        assess(instrumented(fit, stages, problem.total_squares)),
-        Workings(fit.run, inputs=source.paths),
-        fit.run.failure,
-    )
+    return instrumented(replace(fit, total_squares=problem.total_squares), stages)
 
 
-def instrumented(fit: Fit, stages: TwoStages, total_squares: float) -> Fit:
+def instrumented(fit: Fit, stages: TwoStages) -> Fit:
     """The fit of the second stage, with the tests of its instruments, which leave its plan."""
     whole, plan, account = fit.plan, fit.plan.without_instruments(), fit.account
     names = tuple(whole.names[place + len(stages.endogenous)] for place in stages.instruments)
@@ -60,7 +53,7 @@ def instrumented(fit: Fit, stages: TwoStages, total_squares: float) -> Fit:
         sample=None,
         extremes=None if extremes is None else extremes[:, : len(plan.numeric_places)],
     )
-    return replace(fit, plan=plan, account=account, instrumenting=Instrumenting(found, total_squares))
+    return replace(fit, plan=plan, account=account, instruments=found)
 
 
 def _strength(fit: Fit, stage: Stage, instruments: Indexes) -> tuple[float | None, int | None]:
@@ -83,7 +76,7 @@ def _overidentification(fit: Fit, stages: TwoStages) -> float | None:
         return None
     scores = scores_of(problem, stage.run)
     scores = replace(scores, theta=np.zeros(problem.size), center=np.append(scores.center[TERMS], 0.0))
-    sigma = math.sqrt(fit.run.squares / (rows - (fit.absorbing.absorbed.parameters if fit.absorbing else 0)))
+    sigma = math.sqrt(fit.run.squares / (rows - (fit.absorbed.parameters if fit.absorbed else 0)))
     evaluation = fit.evaluation
     found = covariance(
         evaluation.std_errors, scores, problem.rows, rows, rows, sigma, evaluation.lags, fit.account.timeline

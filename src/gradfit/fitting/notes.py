@@ -62,7 +62,7 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
     if constant := [quoted(plan.names[term]) for term in scaling.constant.nonzero()[0] if term not in explained]:
         verb, whose = _agreeing(constant)
         code, cause = "constant-column", f"{listed(constant)} {verb} constant"
-        if fit.absorbing:
+        if fit.absorbed:
             code, cause = "collinear-column", f"The fixed effects determine {listed(constant)}"
         yield Note(code, f"{cause}, so {whose} {outcome}.", warn=True)
     if scaling.anchor is not None:
@@ -78,7 +78,7 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
             left_out.setdefault(_parents(plan, alias), []).append(quoted(plan.names[alias.index - 1]))
     for parents, children in left_out.items():
         verb, whose = _agreeing(children)
-        given = ", given the fixed effects" if fit.absorbing else ""
+        given = ", given the fixed effects" if fit.absorbed else ""
         message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
     if entangled := listed(quoted(plan.names[term]) for term in problem.entangled):
@@ -95,9 +95,8 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         yield Note("could-absorb", message)
     terms = problem.size - int(np.count_nonzero(scaling.fixed))
     if terms > problem.summary.rows and not problem.objective.penalized:
-        which = "This one has the smallest standardized slopes (minimum norm)" if automatic else "This is one of them"
-        if not problem.loss.quadratic:
-            which = "This is one of them"
+        shortest = automatic and problem.loss.quadratic
+        which = "This one has the smallest standardized slopes (minimum norm)" if shortest else "This is one of them"
         message = (
             f"With {terms:,} coefficients and {counted(problem.summary.rows, 'row')}, many fits are equally good. "
             f"{which}; {option('l2', 'cv')} or {option('l1', 'cv')} usually predicts better."
@@ -144,8 +143,8 @@ def _on_the_run(fit: Fit) -> Iterator[Note]:
 
 
 def _on_the_target(fit: Fit, variation: Variation) -> Iterator[Note]:
-    problem, plan, absorbing = fit.problem, fit.plan, fit.absorbing
-    if fit.run.failure is None and absorbing and absorbing.absorbed.within_r_squared is None:
+    problem, plan = fit.problem, fit.plan
+    if fit.run.failure is None and fit.absorbed and fit.absorbed.within_r_squared is None:
         message = f"The fixed effects determine the target {_target(plan)}, so within R² is undefined."
         yield Note("constant-target", message, warn=True)
     elif fit.run.failure is None and variation.r_squared is None:

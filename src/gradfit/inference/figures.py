@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from gradfit.arrays import Floats, finite
+from gradfit.inference.tests import f_tail, t_critical
 from gradfit.records import Count, PositiveCount, Share, Size, Spread, replace
 
 
@@ -27,9 +28,8 @@ class Inference(Struct, frozen=True):
     confidence: Share
     std_errors: Floats  # intercept first; NaN for a term that has none
     residual_df: Count
-    test_df: (
-        PositiveCount | None
-    )  # for t and F: with clusters, one less than the fewest. None for a likelihood's z and χ².
+    # For t and F: with clusters, one less than the fewest. None for a likelihood's z and χ².
+    test_df: PositiveCount | None
     model_df: Count
     residual_sd: Spread | None  # this and adjusted R² are only for least squares
     adjusted_r_squared: float | None
@@ -38,6 +38,14 @@ class Inference(Struct, frozen=True):
     bic: float | None
     clusters: tuple[PositiveCount, ...] = ()  # how many there are, in each way of clustering
     lags: int | None = None
+
+    @property
+    def f_p(self) -> float | None:
+        return None if self.f_statistic is None else f_tail(self.f_statistic, self.model_df, self.test_df)
+
+    def margin(self, errors: Any, confidence: float | None = None) -> Any:
+        """Half the width of the confidence intervals for these standard errors."""
+        return t_critical(1 - (confidence or self.confidence), self.test_df) * errors
 
 
 class Variation(Struct, frozen=True):
@@ -53,6 +61,7 @@ class Variation(Struct, frozen=True):
     least_squares: bool = True
     exact: bool = False
     absorbed: int = 0  # the parameters of any fixed effects
+    in_clusters: int = 0  # how many of those clustered errors count
     likelihood: bool = False
 
     @property

@@ -56,10 +56,9 @@ def infer(
     run: Run,
     variation: Variation,
     options: EvaluationOptions,
-    in_clusters: int,
     timeline: Timeline | None,
 ) -> Inferred:
-    """Raises `Withheld` if the figures would mislead. Clusters count only `in_clusters` of the absorbed parameters."""
+    """Raises `Withheld` if the figures would mislead."""
     known_variance = variation.likelihood and options.std_errors == "classical"
     if (reason := _reason_to_withhold(problem, run, variation.absorbed, not known_variance)) is not None:
         raise Withheld(reason)
@@ -70,7 +69,7 @@ def infer(
     if kind != "classical" and problem.rows is None:
         raise Withheld(WITHOUT_ROWS)
     scores = scores_of(problem, run, independent=kind not in ("hac", "cluster"))
-    freedom = variation.freedom(len(chosen)) + (variation.absorbed - in_clusters) * (kind == "cluster")
+    freedom = variation.freedom(len(chosen)) + (variation.absorbed - variation.in_clusters) * (kind == "cluster")
     sigma = 1.0 if known_variance else variation.residual_sd(len(chosen))
     typical = _typical_score(scores.loss, summary) if robust_loss and not variation.exact else sigma
     if variation.likelihood and kind == "cluster":  # as in Stata, which leaves only the factor G ÷ (G − 1)

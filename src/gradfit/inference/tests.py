@@ -1,29 +1,36 @@
-"""t and F tests, and confidence intervals."""
+"""The mathematics of t and F tests. SciPy is imported only when a test or an interval is wanted.
+
+Degrees of freedom of None stand for infinitely many, which make t a normal z, and F a χ² over its own degrees.
+"""
 
 import numpy as np
-from msgspec import Struct
 
-from gradfit.arrays import Floats, length
-from gradfit.inference.figures import Inference
-from gradfit.inference.tails import f_tail, t_critical, t_tail
+from gradfit.arrays import Floats, Number, length
 from gradfit.passes.summary import stack_roots
 
 _SINGULAR = 1e-11
 _ROUNDING = 1e-13
 
 
-class Tests(Struct, frozen=True):
-    """For each parameter, intercept first. NaN stands for a figure that is withheld."""
+def f_tail(f: float, first: float, second: float | None) -> float:
+    """P(F > f) with these degrees of freedom."""
+    from scipy.special import chdtrc, fdtrc
 
-    t: Floats
-    p: Floats
-    lower: Floats
-    upper: Floats
-    f_p: float | None
+    return float(chdtrc(first, first * f) if second is None else fdtrc(first, second, f))
 
 
-def critical_value(inference: Inference, confidence: float) -> float:
-    return t_critical(1 - confidence, inference.test_df)
+def t_tail(t: Number, freedom: float | None) -> Number:
+    """P(|T| > |t|)."""
+    from scipy.special import ndtr, stdtr
+
+    return 2 * (ndtr(-np.abs(t)) if freedom is None else stdtr(freedom, -np.abs(t)))
+
+
+def t_critical(tail: float, freedom: float | None) -> float:
+    """The t with P(|T| > t) = `tail`."""
+    from scipy.special import ndtri, stdtrit
+
+    return -float(ndtri(tail / 2) if freedom is None else stdtrit(freedom, tail / 2))
 
 
 def errors_of(combinations: Floats, root: Floats) -> Floats:
@@ -47,12 +54,3 @@ def wald(estimates: Floats, root: Floats, last: int | None = None) -> float | No
         return None
     tested = last or len(estimates)
     return length(np.linalg.solve(triangle.T, estimates / largest)[-tested:]) ** 2 / tested
-
-
-def tests_of(values: Floats, inference: Inference) -> Tests:
-    errors = inference.std_errors
-    t = values / np.where(errors > 0, errors, np.nan)
-    reach = critical_value(inference, inference.confidence) * errors
-    f = inference.f_statistic
-    f_p = None if f is None else f_tail(f, inference.model_df, inference.test_df)
-    return Tests(t, t_tail(t, inference.test_df), values - reach, values + reach, f_p)

@@ -7,11 +7,10 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.inference.figures import Inference
-from gradfit.inference.tests import tests_of
+from gradfit.inference.tests import t_tail
 from gradfit.messages import option
 from gradfit.model.model import KeptSummary, Model
 from gradfit.objectives.scaling import Scaling
-from gradfit.records import replace
 from gradfit.terms.plan import INTERCEPT
 
 
@@ -60,14 +59,17 @@ def coefficient_columns(model: Model) -> dict[str, Any]:
 @np.errstate(over="ignore")
 def figures_of(model: Model, values: Floats, errors: Floats | None = None) -> dict[str, Any]:
     """For these coefficients of this model, or for a row of them from each of several that are alike."""
-    figures = [np.full(values.shape, np.nan)] * 5
-    if model.inference is not None:
-        errors = model.inference.std_errors if errors is None else errors
-        tests = tests_of(values, replace(model.inference, std_errors=errors))
-        figures = [errors, tests.t, tests.p, tests.lower, tests.upper]
+    t = p = margin = blank = np.full(values.shape, np.nan)
+    if (inference := model.inference) is None:
+        errors = blank
+    else:
+        errors = inference.std_errors if errors is None else errors
+        t = values / np.where(errors > 0, errors, np.nan)
+        p, margin = np.asarray(t_tail(t, inference.test_df)), inference.margin(errors)
     likelihood = model.objective.is_likelihood
-    names = "coefficient", "std_error", "z" if likelihood else "t", "p", "lower", "upper", *["ratio"] * likelihood
-    return dict(zip(names, [values, *figures, *([np.exp(values)] if likelihood else [])], strict=True))
+    figures = {"coefficient": values, "std_error": errors, "z" if likelihood else "t": t, "p": p}
+    figures |= {"lower": values - margin, "upper": values + margin}
+    return figures | {"ratio": np.exp(values)} if likelihood else figures
 
 
 def standardized(model: Model, combinations: Floats) -> Floats:

@@ -5,72 +5,71 @@ from typing import Any
 from msgspec.structs import asdict
 
 from gradfit.arrays import finite
-from gradfit.inference.tests import tests_of
 from gradfit.model.coefficients import coefficient_columns
 from gradfit.model.model import Model
 from gradfit.terms.expressions import name_of
 
+_FIGURES = (
+    "confidence",
+    "residual_df",
+    "residual_sd",
+    "adjusted_r_squared",
+    "f_statistic",
+    "aic",
+    "bic",
+    "clusters",
+    "lags",
+    "f_p",
+)
+
 
 def to_dict(model: Model) -> dict[str, Any]:
-    descent, quality, names = asdict(model.descent), model.quality, model.plan.names
+    quality = model.quality
     standardized = model.descent.standardized_parameters
     return {
-        **descent,
+        **asdict(model.descent),
         "standardized_parameters": None if standardized is None else list(standardized),
         "target": name_of(model.plan.target),
-        "rows_read": quality.rows_read,
-        "rows_used": quality.rows_used,
+        **_fields(quality, "rows_read", "rows_used"),
         "intercept": finite(model.line.intercept),
-        "coefficients": dict(zip(names, map(finite, model.line.slopes.tolist()), strict=True)),
+        "coefficients": dict(zip(model.plan.names, map(finite, model.line.slopes.tolist()), strict=True)),
         "r_squared": quality.r_squared,
         "r_squared_centered": quality.centered,
-        "rmse": quality.rmse,
-        "exact": quality.exact,
+        **_fields(quality, "rmse", "exact"),
         **asdict(model.objective),
         "bounds": [list(bound) for bound in model.objective.bounds],
         **_inference(model),
         **_on_request(model),
-        "notes": [{"code": note.code, "message": note.message} for note in model.notes],
+        "notes": [_fields(note, "code", "message") for note in model.notes],
     }
 
 
 def _inference(model: Model) -> dict[str, Any]:
-    figures: tuple[str, ...] = (
-        "confidence",
-        "residual_df",
-        "residual_sd",
-        "adjusted_r_squared",
-        "f_statistic",
-        "aic",
-        "bic",
-    )
-    figures += ("clusters", "lags")
-    inference = model.inference
-    if inference is None:
-        return dict.fromkeys(("inference", "std_errors", *figures, "f_p"))
+    if (inference := model.inference) is None:
+        return dict.fromkeys(("inference", "std_errors", *_FIGURES))
     columns = coefficient_columns(model)
-    terms, _ = columns.pop("term"), columns.pop("coefficient")
+    terms = columns.pop("term")
+    del columns["coefficient"]
     table = {name: {key: finite(column[place]) for key, column in columns.items()} for place, name in enumerate(terms)}
-    named = {figure: getattr(inference, figure) for figure in figures} | {"clusters": list(inference.clusters)}
-    return {
-        "inference": table,
-        "std_errors": inference.kind,
-        **named,
-        "f_p": tests_of(model.line.parameters, inference).f_p,
-    }
+    figures = _fields(inference, *_FIGURES) | {"clusters": list(inference.clusters)}
+    return {"inference": table, "std_errors": inference.kind} | figures
+
+
+def _fields(record: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def _on_request(model: Model) -> dict[str, Any]:
     parts: dict[str, Any] = {}
     if model.objective.is_likelihood:
-        parts |= {name: getattr(model.quality, name) for name in ("deviance", "null_deviance", "log_likelihood")}
+        parts |= _fields(model.quality, "deviance", "null_deviance", "log_likelihood")
     if (absorbed := model.absorbed) is not None:
         names = [effects.levels.name for effects in absorbed.effects]
         parts["within_r_squared"] = absorbed.within_r_squared
         parts["absorbed"] = {
             "levels": {effects.levels.name: len(effects.levels) for effects in absorbed.effects},
             "components": [{"of": [names[at] for at in c.pair], "count": c.count} for c in absorbed.components],
-            **{name: getattr(absorbed, name) for name in ("parameters", "singletons", "steps", "preconditioner")},
+            **_fields(absorbed, "parameters", "singletons", "steps", "preconditioner"),
         }
     if (instruments := model.instruments) is not None:
         test = {"statistic": instruments.overidentification, "df": instruments.surplus}

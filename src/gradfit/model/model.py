@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
+import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, finite
 from gradfit.descent.losses import Likelihood, Loss, loss_named
 from gradfit.inference.figures import Diagnostics, Inference, Quality
+from gradfit.inference.tests import f_tail
 from gradfit.messages import Note
 from gradfit.model.absorbed import Absorbed
-from gradfit.model.instruments import Instruments
 from gradfit.objectives.scaling import Line
 from gradfit.options import ObjectiveOptions
 from gradfit.passes.summary import Summary
@@ -119,6 +120,37 @@ class Relation(Struct, frozen=True):
     center: Floats
     offset: float
     slack: Size  # what rounding can account for
+
+
+class Instruments(Struct, frozen=True):
+    """A statistic is None where its covariance is singular, as it is for an exact fit or with too few clusters."""
+
+    names: tuple[str, ...]
+    first_stage: dict[str, Size | None]  # for each endogenous term, the F of the instruments
+    test_df: PositiveCount | None
+    overidentification: Size | None  # Sargan's statistic with classical errors, and Hansen's J with any others
+
+    @property
+    def surplus(self) -> int:
+        """The instruments beyond those that are needed, and so the degrees of freedom of the test."""
+        return len(self.names) - len(self.first_stage)
+
+    @property
+    def overidentification_p(self) -> float | None:
+        statistic = self.overidentification
+        return None if statistic is None else f_tail(statistic / self.surplus, self.surplus, None)
+
+    def p_of(self, f: float | None) -> float | None:
+        return None if f is None else f_tail(f, len(self.names), self.test_df)
+
+    def first_stage_columns(self) -> dict[str, Any]:
+        f = list(self.first_stage.values())
+        return {
+            "term": list(self.first_stage),
+            "f": np.array(f, dtype=float),
+            "df": [len(self.names)] * len(f),
+            "p": np.array(list(map(self.p_of, f)), dtype=float),
+        }
 
 
 class Model(Struct, frozen=True):

@@ -4,7 +4,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
-from gradfit.inference.tests import critical_value, errors_of
+from gradfit.inference.tests import errors_of
 from gradfit.messages import option
 from gradfit.model.coefficients import inference_for
 from gradfit.model.model import Model
@@ -17,10 +17,6 @@ from gradfit.terms.matrix import Coded, dense
 from gradfit.terms.plan import Plan
 
 _FEW_CELLS, _CACHED_CELLS = 2**14, 2**16
-
-
-def _without_targets(x: Matrix) -> Block:
-    return Block(x, np.zeros(x.shape[0]), range(x.shape[0]))
 
 
 def _cancels_little(line: Line, first: Floats) -> bool:
@@ -82,7 +78,7 @@ def predictions(
         return expected(model, values)[:, None]
     inference, kept, root = inference_for(model, "an interval")
     scale, center = np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
-    parts = _without_targets(x).shifted(center)
+    parts = Block(x, values, range(len(values))).shifted(center)
     errors = np.concatenate([errors_of(z[:, :-1] / scale, root) for _, z in parts])
     if interval == "prediction":
         if inference.residual_sd is None:
@@ -96,8 +92,8 @@ def predictions(
         errors = np.hypot(errors, inference.residual_sd / (1.0 if weights is None else np.sqrt(weights)))
     if not model.quality.exact and inference.kind != "classical":
         errors[errors == 0] = np.nan
-    reach = critical_value(inference, confidence or inference.confidence) * errors
-    band: Floats = model.objective.loss_function.mean(np.column_stack([values, values - reach, values + reach]))
+    margin = inference.margin(errors, confidence)
+    band: Floats = model.objective.loss_function.mean(np.column_stack([values, values - margin, values + margin]))
     if invertible(model.plan.target):
         band = invert_band(model.plan.target, band)
     band[:, 1:].sort()

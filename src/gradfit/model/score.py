@@ -10,8 +10,8 @@ from msgspec import Struct
 from gradfit.arrays import Floats, Mask, finite
 from gradfit.descent.losses import Likelihood, Logistic, Loss
 from gradfit.errors import InputError
+from gradfit.inference.figures import share_explained
 from gradfit.messages import option, quoted
-from gradfit.model.deviance import Deviances
 from gradfit.model.model import Model, Score
 from gradfit.model.predict import fitted, in_own_units
 from gradfit.model.relations import effects_of
@@ -26,6 +26,9 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, columns_in, name_of
 from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import Plan
+
+_MOST_RANKS = 2**21  # past so many different predictions, those within 1 ÷ `_FINENESS` on the linear scale are tied
+_FINENESS = 2.0**14
 
 
 class Errors(Struct, frozen=True):
@@ -59,6 +62,62 @@ class Errors(Struct, frozen=True):
     def r_squared(self, centered: bool) -> float | None:
         spread, mean = self.target.spread[0], 0.0 if centered else self.target.mean_with()[0]
         return finite(1 - self.squares / self.target.weight / (spread**2 + mean**2)) if spread > 0 else None
+
+
+class Ranking(Struct, frozen=True):
+    """The different linear predictions in rising order, and the weight of each class at each."""
+
+    etas: Floats
+    ones: Floats
+    zeros: Floats
+
+    @classmethod
+    def of(cls, etas: Floats, ones: Floats, zeros: Floats) -> "Ranking":
+        etas, places = np.unique(etas, return_inverse=True)
+        return cls(etas, *(np.bincount(places, own).astype(float) for own in (ones, zeros)))
+
+    def merge(self, other: "Ranking") -> "Ranking":
+        etas = np.append(self.etas, other.etas)
+        if len(etas) > _MOST_RANKS:
+            etas = (np.ceil(etas * _FINENESS) - 0.5) / _FINENESS
+        return Ranking.of(etas, np.append(self.ones, other.ones), np.append(self.zeros, other.zeros))
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.where(self.etas > 0, self.ones, self.zeros).sum() / (self.ones + self.zeros).sum())
+
+    @property
+    @np.errstate(invalid="ignore")
+    def auc(self) -> float | None:
+        """The chance that a 1 is ranked above a 0. A tie counts for half."""
+        return finite(self.ones @ (self.zeros.cumsum() - self.zeros / 2) / (self.ones.sum() * self.zeros.sum()))
+
+
+class Deviances(Struct, frozen=True):
+    sums: Floats  # of w times each of: 1, y, the deviance, the deviance at η = 0, and the loss
+    ranking: Ranking | None
+
+    @classmethod
+    def of(cls, block: Block, eta: Floats, loss: Likelihood) -> "Deviances":
+        y, weights = block.y, block.weighted(np.ones(len(block)))
+        varying, lowest = loss.varying(eta, y), loss.lowest(y)
+        each = np.array([y**0, y, 2 * (varying - lowest), 2 * (loss.varying(0.0, y) - lowest), varying])
+        ranking = Ranking.of(eta, weights * y, weights * (1 - y)) if isinstance(loss, Logistic) else None
+        return cls(each @ weights, ranking)
+
+    def merge(self, other: "Deviances") -> "Deviances":
+        return Deviances(self.sums + other.sums, self.ranking and other.ranking and self.ranking.merge(other.ranking))
+
+    def figures(self, loss: Likelihood) -> dict[str, Any]:
+        """As fields of a `Score`. R² compares the deviance with that of predicting the mean target in every row."""
+        target, deviance, at_zero, cost = self.sums[1:] / self.sums[0]
+        # The deviance from any one prediction is that from the mean, plus the mean's own deviance from it.
+        around_mean = at_zero - float(loss.deviance(0.0, target))
+        r_squared = share_explained(deviance, around_mean) if around_mean > 1e-14 * at_zero else None
+        figures = {"r_squared": r_squared, "mean_deviance": float(deviance)}
+        if self.ranking is not None:
+            figures |= {"log_loss": float(cost), "accuracy": self.ranking.accuracy, "auc": self.ranking.auc}
+        return figures
 
 
 class Scored(Struct, frozen=True):
@@ -143,19 +202,23 @@ def score_of(model: Model, scored: Scored) -> Score:
         )
     if not scored.finite:
         raise InputError("The errors on these rows are too large to square. Check the rows for an extreme value.")
-    transformed = isinstance(plan.target, Call) and invertible(plan.target)
     score = Score(
         own.r_squared(centered),
         own.rmse,
         finite(own.sizes / own.target.weight),
         own.target.rows,
         scored.rows - own.target.rows,
-        columns_in(plan.target)[0] if transformed else name_of(plan.target),
+        name_of(plan.target),
         centered,
-        name_of(plan.target) if transformed else None,
-        modelled.r_squared(centered) if transformed else None,
-        modelled.rmse if transformed else None,
-        scored.averaged,
+        rows_averaged=scored.averaged,
     )
+    if isinstance(plan.target, Call) and invertible(plan.target):
+        score = replace(
+            score,
+            scale=columns_in(plan.target)[0],
+            transformed_scale=score.scale,
+            transformed_r_squared=modelled.r_squared(centered),
+            transformed_rmse=modelled.rmse,
+        )
     loss: Any = model.objective.loss_function
-    return score if scored.deviances is None else replace(score, **scored.deviances.figures(loss))
+    return replace(score, **scored.deviances.figures(loss)) if scored.deviances else score

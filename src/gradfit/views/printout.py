@@ -7,7 +7,6 @@ import numpy as np
 from gradfit.descent.losses import Quantile
 from gradfit.fitting.workings import Workings
 from gradfit.inference.figures import Inference
-from gradfit.inference.tests import tests_of
 from gradfit.messages import counted, listed, on_command_line
 from gradfit.model.model import Model, Score
 from gradfit.records import replace
@@ -147,7 +146,7 @@ def _quality(model: Model) -> Iterator[str]:
         )
     if inference is not None and (inference.aic is not None or model.instruments):
         tests = [] if inference.aic is None else [f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"]
-        if (p := tests_of(model.line.parameters, inference).f_p) is not None:
+        if (p := inference.f_p) is not None:
             test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
             tests.insert(0, f"{test}, p {probability(p)}")
         yield from ["; ".join(tests)] * bool(tests)
