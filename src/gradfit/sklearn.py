@@ -220,7 +220,7 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
             options = self._options(sample_weight, len(y))
             if old is not None and ordinary and sample_weight is None and not is_sparse(X):
                 block = Block(X, y.astype(float), range(len(y)), compiled=self.compiled)
-                self._add(summarize(block), LocalStream(items=[block]), options)
+                self._add(summarize(block, extremes=False), LocalStream(items=[block]), options)
                 return self
             with open_source(X, y, options) as source:
                 prepared = source.prepare(job=Job(needs_summary=True))
