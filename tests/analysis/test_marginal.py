@@ -68,3 +68,12 @@ def test_the_command_takes_the_offset_from_the_table(tmp_path, capsys):
     result.save(model := str(tmp_path / "m.json"))
     assert run(["marginal-effects", model, data, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["effect"] == approx(result.coefficients * TABLE.n.mean())
+
+
+def test_a_filled_gap_has_the_effect_of_the_value_that_fills_it():
+    draw = np.random.default_rng(0)
+    x = draw.normal(2, 1, 80)
+    table = {"x": np.where(np.arange(80) < 20, np.nan, x), "y": x**2 + draw.normal(size=80)}
+    result = gradfit.fit(table, "y ~ x + x^2", missing="fill")
+    slopes = result.to_dict()["coefficients"]
+    assert result.marginal_effects(table)["effect"] == pytest.approx([slopes["x"] + 2 * slopes["x^2"] * x[20:].mean()])

@@ -247,3 +247,8 @@ def test_no_bound_in_the_stack_is_short(intercept, l2):
     for own, rows in table.groupby("shop"):
         exact = Exact(rows[["a", "b"]], rows.y, rows.w, intercept, l2)
         assert exact.error(fits[own].intercept, fits[own].coefficients) <= fits[own].error_bound <= 1e-9
+
+
+def test_groups_predict_with_the_options_that_one_model_takes():
+    table = {"g": [1, 1, 1, 2, 2, 2], "x": [0, 1, 2, 0, 1, 2], "y": [0, 2, 1, 5, 7, 6]}
+    assert gradfit.fit(table, "y ~ x", by="g").predict({"g": 2, "x": 1}, compiled=False) == pytest.approx([6])

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfit import tables
 from gradfit.analysis.effects import levels_along, obstacle
-from gradfit.arrays import Floats, Matrix, Number
+from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.inference.tests import errors_of
 from gradfit.messages import Note, listed, quoted
@@ -92,55 +92,47 @@ class _Averaging(Predictor):
     def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
         remarks = super()._of_span(columns, first, out)
         columns = columns.where(~np.isin(first + np.arange(len(columns)), list(remarks.problems)))
-        if len(columns):
-            plan = self.model.plan
-            x, offset = design_matrix(plan, columns)[0], offset_of(plan, columns, [])
-            eta = fitted(self.model.line, x) + (0.0 if offset is None else offset)
-            sums = [self._difference(columns, x, eta, *contrast) for contrast in self.contrasts]
-            self.sums[int(columns.numbers[0])] = np.array(sums)
+        if rows := len(columns):
+            plan, place = self.model.plan, int(columns.numbers[0])
+            offset = offset_of(plan, columns, [])
+            named = {name: columns[name] for name in plan.features if columns.is_numeric(name)}
+            columns = Columns(
+                named, range(rows), gapped=list(columns.gaps.keys() & plan.features), labels=columns.labels
+            )
+            self.sums[place] = np.array([_difference(self.model, columns, offset, *own) for own in self.contrasts])
         return remarks
 
-    @np.errstate(all="ignore")
-    def _difference(
-        self, columns: Columns, x: Matrix, eta: Floats, name: str, levels: tuple[str, str] | None
-    ) -> Floats:
-        model = self.model
-        plan, places = _terms_with(model.plan, name)
-        named = {own: columns[own] for own in plan.features if columns.is_numeric(own)}
-        gapped = [own for own in plan.features if own in columns.gaps]
-        columns = Columns(named, range(len(columns)), gapped=gapped, labels=columns.labels)
-        per_unit: Number = 1.0
-        if levels is None:
-            values = np.where(np.isnan(named[name]), plan.fills.get(name, np.nan), named[name])
-            size = values.std() or abs(values[0]) or 1.0
-            # log(x) and its like bend on the scale of x itself.
-            step = _STEP * (np.minimum(size, values) if plan.made and values.min() > 0 else size)
-            versions = [replace(columns, named=named | {name: values + side}) for side in (step, -step)]
-            per_unit = 1 / (versions[0][name] - versions[1][name])
-        else:
-            labels = (tables.Labels.of([level])[np.zeros(len(columns), np.int64)] for level in levels)
-            versions = [replace(columns, labels={**columns.labels, name: own}) for own in labels]
 
-        def sums_at(version: Columns) -> Floats:
-            """Of the prediction, and of its derivative in the intercept and in each slope."""
-            new, slopes = design_matrix(plan, version)[0], model.line.slopes[places]
-            moved = eta + (new @ slopes - old @ slopes)
-            slope = (expected(model, moved + _STEP) - expected(model, moved - _STEP)) / (2 * _STEP) * per_unit
-            gradient = slope @ x
-            gradient[places] = slope @ new
-            return np.append([(expected(model, moved) * per_unit).sum(), slope.sum()], gradient)
+@np.errstate(all="ignore")
+def _difference(
+    model: Model, columns: Columns, offset: Floats | None, name: str, levels: tuple[str, str] | None
+) -> Floats:
+    plan = model.plan
 
-        old = design_matrix(plan, columns)[0]
-        return sums_at(versions[0]) - sums_at(versions[1])
+    def sums_at(plan: Plan, version: Columns, per_unit: Any = 1.0) -> Floats:
+        """Of the prediction, and of its derivative in the intercept and in each slope."""
+        x = design_matrix(plan, version)[0]
+        eta = fitted(model.line, x) + (0.0 if offset is None else offset)
+        slope = (expected(model, eta + _STEP) - expected(model, eta - _STEP)) / (2 * _STEP) * per_unit
+        return np.append([(expected(model, eta) * per_unit).sum(), slope.sum()], slope @ x)
 
+    def at_level(level: str) -> Floats:
+        labels = tables.Labels.of([level])[np.zeros(len(columns), np.int64)]
+        return sums_at(plan, replace(columns, labels=columns.labels | {name: labels}))
 
-def _terms_with(plan: Plan, name: str) -> tuple[Plan, list[int]]:
-    """The plan of only those terms, and their places among all the columns of the design."""
-    spans = {
-        term: range(start, start + width)
-        for term, start, width in zip(plan.terms, plan.starts, plan.widths, strict=True)
-        if any(name in columns_in(factor.of) and factor.kind != "missing" for factor in term)
-    }
-    own = replace(plan, terms=tuple(spans))
-    levels = {category: plan.levels[category] for category in own.groupings}
-    return replace(own, levels=levels), [place for span in spans.values() for place in span]
+    if levels is not None:
+        return at_level(levels[0]) - at_level(levels[1])
+    gaps = np.isnan(columns[name])
+    values = np.where(gaps, plan.fills.get(name, np.nan), columns[name])
+    size = values.std() or abs(values[0]) or 1.0
+    # log(x) and its like bend on the scale of x itself.
+    step = _STEP * (np.minimum(size, values) if plan.made and values.min() > 0 else size)
+    higher, lower = values + step, values - step
+
+    def at_values(moved: Floats) -> Floats:
+        """A gap stays one, so that its indicator holds, and what fills it moves."""
+        own = replace(plan, fills=plan.fills | {name: moved[gaps][0]}) if gaps.any() else plan
+        version = replace(columns, named={**columns.named, name: np.where(gaps, np.nan, moved)})
+        return sums_at(own, version, 1 / (higher - lower))
+
+    return at_values(higher) - at_values(lower)

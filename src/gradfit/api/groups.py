@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from gradfit.api.result import RESIDUAL_OPTIONS, Result
+from gradfit.api.result import Result
 from gradfit.arrays import Floats
 from gradfit.files import PathLike, check_outputs
 from gradfit.fitting.grouping import Summaries
@@ -12,8 +12,9 @@ from gradfit.messages import Note
 from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
+from gradfit.model.predictor import PREDICT_OPTIONS
 from gradfit.options import Options
-from gradfit.options.keywords import ResidualsKeywords
+from gradfit.options.keywords import PredictKeywords
 from gradfit.sources.levels import UNSEEN
 from gradfit.terms.expressions import name_of
 from gradfit.views.groups import group_columns, groups_document
@@ -84,9 +85,9 @@ class GroupedResult(Shown, Mapping[Any, Result]):
             "notes": [{"code": note.code, "message": note.message} for note in shared.notes],
         }
 
-    def predict(self, data: Any, **options: Unpack[ResidualsKeywords]) -> Floats:
+    def predict(self, data: Any, **options: Unpack[PredictKeywords]) -> Floats:
         """Each row by its own group's fit; NaN, with a warning, for a row that cannot have a prediction."""
-        return GroupPredictor(self.groups, Options.read(options, RESIDUAL_OPTIONS)).answer(data)
+        return GroupPredictor(self.groups, Options.read(options, PREDICT_OPTIONS)).answer(data)
 
     def save(self, path: PathLike) -> None:
         """Write all the groups' models as one JSON file, whole or not at all."""

@@ -70,13 +70,10 @@ class Accounts(Struct, frozen=True):
         return cls(whole, extremes, dict(zip(plan.levels, counts, strict=True)), extents)
 
     def of_group(self, group: int) -> Account:
-        return Account(
-            weighted=self.whole.weighted,
-            notes=self.whole.notes,
-            observed=self.whole.observed,
+        return replace(
+            self.whole,
             level_counts={name: tuple(map(int, rows[group])) for name, rows in self.level_counts.items()},
             extents={name: Extent(*rows[group].tolist()) for name, rows in self.extents.items()},
-            timeline=self.whole.timeline,
             extremes=self.extremes[group],
         )
 
@@ -107,7 +104,7 @@ def fit_groups(source: Source, options: Options) -> tuple[Groups, Summaries]:
     key, levels = rows.levels(plan.by)
     grouped, whole = GroupedRows.of(block, key, rows.threads), Account.of(source, prepared)
     baselines = tuple(note for note in whole.notes if note.code == "baselines")
-    accounts = Accounts.of(source, plan, grouped, replace(whole, notes=baselines, sample=None))
+    accounts = Accounts.of(source, plan, grouped, replace(whole, rows_read=0, notes=baselines, sample=None))
     with blas_threads(1):
         tiles = descend_together(grouped, plan.intercept, options, rows.threads)
     stack = StackedFits.joined([tile.fits for tile in tiles], plan.width)
@@ -155,11 +152,8 @@ def _fit_alone(grouped: GroupedRows, accounts: Accounts, plan: Plan, options: Op
         prepared = with_own_intercept(Prepared(plan, in_memory(block, 1), summaries, rows, [], block), options)
         problem = problem_for(prepared, options)
         run = solve(problem, options.descent)
-        model = assess(
-            Fit(
-                rest_of(problem, run), run, prepared.plan, options.descent, options.evaluation, accounts.of_group(group)
-            )
-        )
+        account = accounts.of_group(group)
+        model = assess(Fit(rest_of(problem, run), run, prepared.plan, options.descent, options.evaluation, account))
     except InputError as error:
         return str(error)
     if any(note.code == "minimum-norm" for note in model.notes):
