@@ -13,7 +13,6 @@ from gradfit.model.coefficients import refuse_if_absorbed, refuse_if_instrumente
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
-from gradfit.records import replace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -117,21 +116,21 @@ def plot_data(model: Model, workings: Workings | None) -> "PlotData":
             f"A loaded model, or one group of many, has only {option('panels', 'coefficients')}: it holds no rows "
             "and no steps. For the rest, fit it again, alone."
         )
+    run = workings.run
     problem = workings.problem
-    rows = None if workings.sample is None else workings.sample.drawn
-    if rows is not None and (separation := workings.run.separation) is not None:
-        rows = separation.kept(rows)
-    fit = PlotData(model, workings.run.history, rows, path=workings.path)
-    if problem is not None:
-        summary = problem.summary if isinstance(problem.summary, Summary) else None
-        fit = replace(fit, summary=summary, cost_factor=problem.cost_factor(model.descent.cost_name))
-    if model.descent.status == "converged" and (problem is None or model.descent.optimizer == "auto"):
-        return replace(fit, optimum=model.line.parameters, optimal_cost=model.descent.cost)
-    found = workings.run.optimum  # by which the run was judged
-    if problem is None:
-        return fit
-    optimum = None if found.separation else found.line(problem).parameters
-    return replace(fit, optimum=optimum, optimal_cost=found.point.cost * fit.cost_factor * problem.cost_unit)
+    rows = workings.sample.drawn if workings.sample else None
+    if rows and run.separation:
+        rows = run.separation.kept(rows)
+    summary = problem.summary if problem and isinstance(problem.summary, Summary) else None
+    factor = problem.cost_factor(model.descent.cost_name) if problem else 1.0
+    converged = run.status == "converged"
+    if problem is None or (converged and run.optimizer == "auto"):
+        optimum = model.line.parameters if converged else None
+        lowest = float(run.history.cost[-1] if converged else run.history.cost.min())
+    else:  # the optimum by which the run was judged
+        optimum = None if run.optimum.separation else run.optimum.line(problem).parameters
+        lowest = run.optimum.point.cost * factor * problem.cost_unit
+    return PlotData(model, run.history, rows, summary, workings.path, optimum, lowest, factor)
 
 
 def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":

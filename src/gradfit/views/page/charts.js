@@ -109,7 +109,8 @@ function trails(runs, step, coordinates, marked) {
 const rowMarker = (rows) => ({ color: BLUE, opacity: 0.75, size: rows > 400 ? 4 : rows > 60 ? 6 : 9 });
 
 function drawBoundary(element, scene, run, step) {
-  const { x, y, classes: [no, yes], names, remark } = scene.fit, marker = rowMarker(no[0].length + yes[0].length);
+  const { x, y, rows, classes, names, remark } = scene.fit, marker = rowMarker(classes.length);
+  const [no, yes] = [0, 1].map((value) => rows.map((places) => places.filter((_, row) => classes[row] === value)));
   const pieces = run.heights[frameAt(run, step)].map((piece) => curve(...piece, { color: RED, width: 2.5 }));
   return plot(element, [dots(...yes, marker), dots(...no, { ...marker, color: AMBER, symbol: "x" }), ...pieces], {
     title: "Decision boundary", remark, key: [["●", BLUE, names[1]], ["✖", AMBER, names[0]]], x, y,
@@ -118,15 +119,15 @@ function drawBoundary(element, scene, run, step) {
 }
 
 function drawFit(element, scene, run, step) {
-  if (scene.fit.classes) return drawBoundary(element, scene, run, step);
-  const { x, y, at, rows, guide, remark } = scene.fit, heights = run.heights[frameAt(run, step)];
-  const traces = rows
+  if (scene.fit.kind === "boundary") return drawBoundary(element, scene, run, step);
+  const { x, y, at, rows, guide, remark } = scene.fit, heights = run.heights[frameAt(run, step)], curved = scene.fit.kind === "curve";
+  const traces = curved
     ? [dots(...rows, rowMarker(rows[0].length), { hoverinfo: "x+y" }), curve(at, heights, { color: RED, width: 2.5 })]
     : [curve(...guide, { color: GREY, width: 1, dash: "dash" }), dots(at, heights, rowMarker(at.length))];
-  const description = rows
+  const description = curved
     ? `At ${scene.stepWord} ${step}, the fit runs from ${number(heights[0], 4)} to ${number(heights.at(-1), 4)}.`
     : `At ${scene.stepWord} ${step}, the predictions run from ${number(Math.min(...heights), 4)} to ${number(Math.max(...heights), 4)}.`;
-  return plot(element, traces, { title: rows ? "Fit" : "Predicted against actual", remark, x, y, description });
+  return plot(element, traces, { title: curved ? "Fit" : "Predicted against actual", remark, x, y, description });
 }
 
 function drawContours(element, scene, runs, step) {

@@ -4,13 +4,15 @@ import base64
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from gradfit.views import printout
-from gradfit.views.layout.document import Document
+from gradfit.views.coefficients import coefficient_table
+from gradfit.views.layout.document import Document, Table
 from gradfit.views.layout.html import as_html
 from gradfit.views.layout.shown import Shown
-from gradfit.views.page.coefficients import ranked_terms
+from gradfit.views.numbers import number
 from gradfit.views.page.scene import Scene, charts
 from gradfit.views.page.template import render
 from gradfit.views.plots.canvas import rendered
@@ -19,6 +21,7 @@ from gradfit.views.plots.panels import HOW_TO_READ, draw
 
 _FRAMES = 101
 _ROWS = 400
+_MOST_TERMS = 2000
 
 
 class Sliders(Struct, frozen=True):
@@ -28,6 +31,31 @@ class Sliders(Struct, frozen=True):
     own: Scene | None  # the fit's run, unless it is one of the runs below
     sides: list[Scene]  # gradient descent at rising rates: on the columns as they are, and standardized
     opening: tuple[int, int] | None  # the side and the run to open on; None for the fit's run
+
+
+def _ranked_terms(fit: PlotData) -> tuple[Table, list[str]]:
+    """The coefficients, strongest first, and the names of the terms that are zero.
+
+    A term's effect is its slope times its standard deviation. Without the deviations, the model's order stands.
+    """
+    model = fit.model
+    slopes = model.line.slopes
+    ranked = len(slopes) > 1 and (fit.summary is not None or fit.sample is not None)
+    effects = slopes * (fit.spreads if ranked else 0.0)
+    order = np.argsort(-np.abs(effects), kind="stable")
+    is_zero = (slopes == 0) & (model.objective.penalized or model.descent.optimizer == "auto")
+    nonzero = order[~is_zero[order]]
+    places = np.append(0, nonzero[:_MOST_TERMS] + 1)[not model.plan.intercept :]
+    scale = f"the linear prediction of {fit.target}" if model.objective.is_likelihood else fit.target
+    caption = f"A term's effect is the change in {scale} for one standard deviation of the term." * ranked
+    if len(nonzero) > _MOST_TERMS:
+        caption += f" {_MOST_TERMS:,} of the {len(nonzero):,} terms that are not 0 are shown. The JSON has all."
+    table = coefficient_table(model, places, caption)
+    if ranked:
+        table.header.append("Effect")
+        for row, effect in zip(table.rows, np.append(np.nan, effects)[places], strict=True):
+            row.append(number(effect, 4))
+    return table, [model.plan.names[index] for index in np.flatnonzero(is_zero)]
 
 
 def _picture(fit: PlotData, name: str) -> tuple[str, str, str]:
@@ -68,7 +96,7 @@ def report_page(
         figures=printout.figures(fit.model).items,
         notes=printout.closing(fit.model).items + gaps,
         diagnostics=list(printout.diagnostics(fit.model)),
-        terms=ranked_terms(fit),
+        terms=_ranked_terms(fit),
         pictures=[_picture(fit, name) for name in panels],
         analyses=analyses,
         sliders=sliders,

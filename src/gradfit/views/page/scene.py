@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.solvers.solution import Run
-from gradfit.views.plots.data import PlotData, box_around, cost_label, steps_at, thinned
+from gradfit.views.plots.chart import Chart, chart_of
+from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
 from gradfit.views.plots.landscape import Landscape, free_parameters, landscape
-from gradfit.views.plots.plane import Plane
 
 _MOVING_POINTS = 100
 _NAMED_SLOPES = 3
@@ -52,60 +52,34 @@ def _rounded(values: Floats, ends: Floats) -> Any:
 
 
 def _points(points: Floats, box: Floats) -> list[Any]:
-    return [_rounded(points[..., axis], box[:, axis]) for axis in (0, 1)]
+    """A row across and a row up."""
+    return list(map(_rounded, points, box.T))
 
 
-def _axis(name: str, ends: Floats) -> dict[str, Any]:
-    return {"name": name, "range": ends.tolist()}
+def _axes(names: tuple[str, str], box: Floats) -> dict[str, Any]:
+    return {axis: {"name": name, "range": ends.tolist()} for axis, name, ends in zip("xy", names, box.T, strict=True)}
 
 
-def _spaced(count: int, most: int) -> Indexes:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
-
-
-def _share_shown(fit: PlotData, shown: Indexes) -> str:
+def _fit_chart(chart: Chart, box: Floats, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
+    """The chart, and what moves in it over a history of parameters: heights, or the pieces of a boundary."""
+    fit = chart.fit
+    count = min(len(fit.rows), _MOVING_POINTS if chart.kind == "predictions" else most_rows)
+    shown = np.linspace(0, len(fit.rows) - 1, count).astype(int)
+    moving = shown if chart.kind == "predictions" else np.arange(len(chart.at))
     used = fit.model.quality.rows_used
-    return f"{len(shown):,} of {used:,} rows" * (len(shown) < used)
-
-
-def _plane_chart(fit: PlotData, plane: Plane, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
-    """What moves in it is the boundary, as a list of pieces."""
-    shown = _spaced(len(plane.rows), most_rows)
-    box = plane.grid[:, [0, -1], [0, -1]].T
+    described = _axes(chart.names, box) | {"kind": chart.kind, "remark": f"{count:,} of {used:,} rows" * (count < used)}
 
     def pieces(parameters: Floats) -> list[Any]:
-        points = plane.boundary(parameters)
-        parts = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
-        return [_points(part[np.isfinite(part[:, 0])], box) for part in parts]
+        points = chart.moving(parameters)
+        parts = np.hsplit(points, np.flatnonzero(np.isnan(points[0])))
+        return [_points(part[:, np.isfinite(part[0])], box) for part in parts]
 
-    described = {
-        "x": _axis(plane.names[0], box[:, 0]),
-        "y": _axis(plane.names[1], box[:, 1]),
-        "remark": _share_shown(fit, shown),
-        "names": fit.classes,
-        "classes": [_points(plane.rows[shown][fit.rows.y[shown] == value], box) for value in (0, 1)],
-    }
-    return described, lambda history: list(map(pieces, history))
-
-
-def _fit_chart(fit: PlotData, start: Floats, most_rows: int) -> tuple[dict[str, Any], Callable[[Floats], Any]]:
-    """The chart, and the heights of what moves in it for given parameters: the curve, or else each row's prediction."""
-    if plane := Plane.of(fit):
-        return _plane_chart(fit, plane, most_rows)
-    chart = fit.chart
-    moving = _spaced(len(chart.at), _MOVING_POINTS)
-    shown = moving if chart.x is None else _spaced(len(chart.x), most_rows)
-    across = box_around(chart.at, 0.08)
-    up = fit.height_range(start)
-    described = {
-        "x": _axis(chart.across, across),
-        "y": _axis(chart.up, up),
-        "remark": _share_shown(fit, shown),
-        "guide": fit.guide.tolist(),
-        "at": _rounded(chart.at[moving], across),
-        "rows": None if chart.x is None else [_rounded(chart.x[shown], across), _rounded(fit.rows.y[shown], up)],
-    }
-    return described, lambda parameters: _rounded(fit.heights(parameters)[:, moving], up)
+    described["rows"] = _points(chart.rows[:, shown], box)
+    if chart.kind == "boundary":
+        described |= {"names": fit.classes, "classes": fit.rows.y[shown].tolist()}
+        return described, lambda history: list(map(pieces, history))
+    described |= {"guide": chart.guide.tolist(), "at": _rounded(chart.at[moving], box[:, 0])}
+    return described, lambda history: _rounded(chart.heights(history)[:, moving], box[:, 1])
 
 
 def _ground(scene: Scene, in_view: History) -> tuple[Landscape, Floats | None]:
@@ -115,8 +89,7 @@ def _ground(scene: Scene, in_view: History) -> tuple[Landscape, Floats | None]:
     if not scene.standardized or scene.theta is None or len(free) != 2 or free[0] != 0:
         return ground, None
     matrix = np.array([scene.theta(np.eye(1, scene.fit.model.plan.width + 1, place)[0])[free] for place in free])
-    across, up = ground.names
-    return ground.transformed(matrix, (f"{across}, standardized", f"{up}, standardized")), matrix
+    return ground.standardized(matrix), matrix
 
 
 def _named_parameters(fit: PlotData) -> list[int]:
@@ -130,7 +103,8 @@ def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, con
     """The charts have room for the steps `in_view`, and for that many of the innermost `contours`."""
     fit = scene.fit
     named = _named_parameters(fit)
-    fit_chart, heights = _fit_chart(fit, scene.recordings[0].run.history.parameters[0], most_rows)
+    chart = chart_of(fit)
+    fit_chart, heights = _fit_chart(chart, chart.window(scene.recordings[0].run.history.parameters[0]), most_rows)
     ground, matrix = _ground(scene, in_view)
     box = ground.window(ground.place(in_view), contours)
 
@@ -148,16 +122,15 @@ def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, con
             "cost": history.cost.tolist(),
             "parameters": np.nan_to_num(history.parameters[:, named]).tolist(),
             "heights": heights(history.parameters),
-            "path": _points(ground.place(history), box),
+            "path": _points(ground.place(history).T, box),
         }
 
     return {
         "fit": fit_chart,
         "contours": {
-            "x": _axis(ground.names[0], box[:, 0]),
-            "y": _axis(ground.names[1], box[:, 1]),
+            **_axes(ground.names, box),
             "remark": ground.remark,
-            "rings": [_points(contour, box) for contour in ground.contours],
+            "rings": [_points(contour.T, box) for contour in ground.contours],
             "costs": ground.costs.tolist(),
             "optimum": None if fit.optimum is None else ground.center.tolist(),
             "circular": ground.circular,

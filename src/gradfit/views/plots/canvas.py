@@ -5,19 +5,14 @@ import math
 from collections.abc import Container
 from typing import Any
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
-
-from gradfit.arrays import Floats
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, RED, GREEN, AMBER, GREY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#6b7280"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", AMBER, "#56b4e9", "#000000")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no formula
-MOST_NAMES = 25
 _PANEL_INCHES = 4.6, 3.6
 _DOTS_PER_INCH = 130
 
@@ -41,8 +36,8 @@ def canvas(count: int, solid: Container[int] = ()) -> tuple[Figure, list[Axes]]:
     columns = count if count <= 3 else {4: 2, 7: 4, 8: 4}.get(count, 3)
     rows = math.ceil(count / columns)
     width, height = _PANEL_INCHES
-    figure = NotebookFigure(figsize=(width * columns, height * rows), layout="constrained")
-    figure.get_layout_engine().set(w_pad=0.1, h_pad=0.1)  # type: ignore[union-attr,call-arg]
+    figure = NotebookFigure(figsize=(width * columns, height * rows))
+    figure.set_layout_engine("constrained", w_pad=0.1, h_pad=0.1)
     return figure, [
         figure.add_subplot(rows, columns, place + 1, projection="3d" if place in solid else None)
         for place in range(count)
@@ -63,21 +58,11 @@ def finish(axes: Axes, title: str, x: str, y: str, remark: str = "") -> None:
         axes.locator_params(axis="x", nbins=6)
 
 
-def scatter(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, among: int = 0, marker: str = "o") -> PathCollection:
-    """`among` is the number of dots in the panel, if these are only some."""
-    count = among or len(x)
+def scatter(axes: Axes, points: Any, colour: str = BLUE, among: int = 0, **style: Any) -> Any:
+    """`points` is a pair: across and up. `among` is the number of dots in the panel, if these are only some."""
+    count = among or len(points[0])
     size, alpha = (36, 0.9) if count <= 50 else (16, 0.6) if count <= 500 else (7, 0.4)
-    return axes.scatter(x, y, s=size, alpha=alpha, color=colour, marker=marker, linewidths=0, zorder=2)
-
-
-def named_intervals(axes: Axes, names: list[str], figures: Floats) -> None:
-    """From the top down, a dot and a bar for each row of (estimate, lower, upper). Too many names would overlap."""
-    places = range(len(names))
-    axes.plot(figures[:, 0], places, "o", color=BLUE)
-    axes.hlines(places, figures[:, 1], figures[:, 2], color=BLUE)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    if len(names) <= MOST_NAMES:
-        axes.set_yticks(places, names, **LITERAL)
+    return axes.scatter(points[0], points[1], s=size, alpha=alpha, color=colour, linewidths=0, zorder=2, **style)
 
 
 def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:
@@ -92,15 +77,20 @@ def finish_solid(axes: Any, title: str, x: str, y: str, z: str) -> None:
     axes.tick_params("z", pad=2)
 
 
-def legend(axes: Axes, entries: list[tuple[Artist, str]], **placement: Any) -> None:
-    # Names are set afterwards, since Matplotlib may leave out an entry whose name begins with an underscore.
-    box = axes.legend(
-        [artist for artist, _ in entries], ["-"] * len(entries), fontsize=8, edgecolor="none", **placement
-    )
-    for text, (_, name) in zip(box.get_texts(), entries, strict=True):
+def legend(axes: Axes, below: bool = False) -> None:
+    """Of all that has a label. Matplotlib's own choice would leave out a name that begins with an underscore."""
+    artists = [each for each in (*axes.lines, *axes.collections) if not str(each.get_label()).startswith("_child")]
+    names = [str(artist.get_label()) for artist in artists]
+    if not names:
+        return
+    columns = 1 if max(map(len, names)) > 26 else 3 if len(names) == 3 else 2
+    place: dict[str, Any] = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, -0.24),
+        "ncols": columns,
+        "borderaxespad": 0,
+        "borderpad": 0,
+    }
+    box = axes.legend(artists, ["-"] * len(names), fontsize=8, edgecolor="none", **place if below else {})
+    for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)
-
-
-def legend_below(axes: Axes, entries: list[tuple[Artist, str]]) -> None:
-    columns = 1 if max(len(name) for _, name in entries) > 26 else 3 if len(entries) == 3 else 2
-    legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=columns, borderaxespad=0, borderpad=0)

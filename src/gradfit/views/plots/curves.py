@@ -1,18 +1,18 @@
 """The panels that show the descent: its cost, and the search for a penalty."""
 
+from typing import Any
+
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from gradfit.descent.history import History
-from gradfit.descent.losses import Likelihood
 from gradfit.model.model import Model
 from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.solution import Run
 from gradfit.views.numbers import number
-from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend, legend_below
+from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
 from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
 
 _POINTS = 1500
@@ -20,7 +20,6 @@ MARKED = 40  # up to here, each step gets a dot
 _LINEAR_STEPS = 2000
 _HIGHEST = 1e150  # a logarithmic axis overflows when it looks for ticks near the largest float
 _MOST_PATHS = 200
-_NAMED_PATHS = 7
 _STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 
@@ -59,15 +58,17 @@ def cost(axes: Axes, fit: PlotData) -> None:
     labels = _cost_axes(axes, fit.model, descent.steps > _LINEAR_STEPS, drawn.cost.min(), drawn.cost.max())
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
-        how = "automatic" if fit.loss.quadratic or isinstance(fit.loss, Likelihood) else "from the least-squares fit"
+        how = "automatic" if fit.loss.quadratic or fit.model.objective.is_likelihood else "from the least-squares fit"
     ending = "ends" if descent.status == "stopped" else descent.status.replace("-", " ")
     finish(axes, "Cost", *labels, f"{how}; {ending} at {number(descent.cost)}")
 
 
-def _strength_axis(axes: Axes, path: PenaltyPath) -> tuple[Artist, str]:
+def _finish_search(axes: Axes, path: PenaltyPath, title: str, y: str, remark: str = "") -> None:
     axes.set_xscale("log")
     chosen = path.strengths[path.best]
-    return axes.axvline(chosen, color=GREY, linestyle="--", linewidth=1), f"chosen: {number(chosen, 4)}"
+    axes.axvline(chosen, color=GREY, linestyle="--", linewidth=1, label=f"chosen: {number(chosen, 4)}")
+    legend(axes, below=True)
+    finish(axes, title, f"strength of {path.penalty}", y, remark)
 
 
 def penalty_path(axes: Axes, fit: PlotData) -> None:
@@ -75,16 +76,13 @@ def penalty_path(axes: Axes, fit: PlotData) -> None:
     assert path is not None
     chosen = np.abs(path.slopes[path.best])
     order = np.lexsort([-np.abs(path.slopes).max(axis=0), -chosen])[:_MOST_PATHS]
-    named = order[: min(_NAMED_PATHS, np.count_nonzero(chosen))]
-    entries: list[tuple[Artist, str]] = [
-        (axes.plot(path.strengths, path.slopes[:, index], color=colour)[0], fit.term(index))
-        for index, colour in zip(named, COLOURS, strict=False)
-    ]
+    named = order[: min(len(COLOURS), np.count_nonzero(chosen))]
+    for index, colour in zip(named, COLOURS, strict=False):
+        axes.plot(path.strengths, path.slopes[:, index], color=colour, label=fit.term(index))
     axes.plot(path.strengths, path.slopes[:, order[len(named) :]], color="#c4c9d1", linewidth=0.7, zorder=1)
-    legend_below(axes, [*entries, _strength_axis(axes, path)])
     width = path.slopes.shape[1]
     remark = f"the {len(order)} largest of {width:,} terms" * (len(order) < width)
-    finish(axes, "Penalty path", f"strength of {path.penalty}", "slope × its term's spread", remark)
+    _finish_search(axes, path, "Penalty path", "slope × its term's spread", remark)
 
 
 def validation(axes: Axes, fit: PlotData) -> None:
@@ -93,11 +91,12 @@ def validation(axes: Axes, fit: PlotData) -> None:
     mean = path.mean_errors
     folds = len(path.errors)
     error = path.errors.std(axis=0, ddof=1) / np.sqrt(folds)
-    (line,) = axes.plot(path.strengths, mean, color=BLUE)
-    band = axes.fill_between(path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
-    legend_below(axes, [(line, f"mean of {folds} folds"), (band, "± standard error"), _strength_axis(axes, path)])
+    axes.plot(path.strengths, mean, color=BLUE, label=f"mean of {folds} folds")
+    axes.fill_between(
+        path.strengths, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0, label="± standard error"
+    )
     _scale_for(axes, mean.min(), mean.max())
-    finish(axes, "Validation error", f"strength of {path.penalty}", path.measure)
+    _finish_search(axes, path, "Validation error", path.measure)
 
 
 def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
@@ -106,15 +105,13 @@ def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
     every_cost = np.concatenate([run.history.cost for run in runs])
     first = every_cost[0] or 1.0
     floor = max(1e-12 * lowest, 1e-24 * first)  # below it, a difference of costs is mostly rounding
-    entries: list[tuple[Artist, str]] = []
     for place, run in enumerate(runs):
         drawn = drawn_steps(run.history)
-        colour = COLOURS[place % len(COLOURS)]
-        style = _STYLES[place // len(COLOURS)]
+        style: dict[str, Any] = {"color": COLOURS[place % len(COLOURS)], "linestyle": _STYLES[place // len(COLOURS)]}
         name = f"{run.optimizer} at {number(run.learning_rate, 4)}: {run.status}"
-        entries.append((costs.plot(drawn.step, drawn.cost, color=colour, linestyle=style)[0], name))
-        gaps.plot(drawn.step, np.maximum(drawn.cost - lowest, floor / 10), color=colour, linestyle=style)
-    entries.append((costs.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":"), "lowest possible"))
+        costs.plot(drawn.step, drawn.cost, label=name, **style)
+        gaps.plot(drawn.step, np.maximum(drawn.cost - lowest, floor / 10), **style)
+    costs.axhline(lowest, color=GREY, linewidth=0.8, linestyle=":", label="lowest possible")
     longest = max(run.steps for run in runs)
     least = max(lowest, floor)
     top = min(every_cost.max(), 30 * first)
@@ -126,7 +123,7 @@ def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
         costs.set_ylim(least / 2, top)
     finish(costs, "Cost", step, name)
     finish(gaps, "Cost above the lowest possible", step, "cost − lowest cost")
-    columns = -(-len(entries) // 16)
-    legend(gaps, entries, loc="upper left", bbox_to_anchor=(1.02, 1), ncols=columns)
+    columns = 1 + len(runs) // 16
+    figure.legend(loc="outside right upper", ncols=columns, fontsize=8, edgecolor="none")
     figure.set_figwidth(figure.get_figwidth() + 2 * columns)
     return figure

@@ -1,4 +1,4 @@
-"""The panels that show the coefficients with their intervals. They need the model alone."""
+"""The panels of estimates with their intervals: the coefficients, and the effect of each feature."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,67 +6,90 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from gradfit.analysis.effects import along, extent_of, levels_along, obstacle
 from gradfit.arrays import Floats
-from gradfit.model.coefficients import coefficient_columns
+from gradfit.errors import InputError
+from gradfit.model.coefficients import coefficient_columns, summary_for
 from gradfit.model.model import Model
-from gradfit.terms.plan import Factor, Plan, term_name
-from gradfit.terms.restrictions import term_places
+from gradfit.terms.expressions import columns_in
+from gradfit.terms.inverse import invertible
+from gradfit.terms.plan import Plan, term_name
 from gradfit.views.coefficients import left_out
-from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, MOST_NAMES, finish, named_intervals
-from gradfit.views.plots.data import label
+from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, finish
+from gradfit.views.plots.data import PlotData, label
+
+Panel = Callable[[Axes], None]
 
 _MOST_CATEGORIES = 8
+_MOST_EFFECTS = 12
+_MOST_NAMES = 25
 _MOST_TICKS = 12
+_POINTS = 128
+_SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 
 
-def panels_of(model: Model) -> list[Callable[[Axes], None]]:
+def _intervals(model: Model) -> str:
+    return f"{100 * model.inference.confidence:.4g}% intervals" if model.inference else "no intervals"
+
+
+def _named_intervals(axes: Axes, names: Any, figures: Floats) -> None:
+    """From the top down, a dot and a bar for each row of (estimate, lower, upper). Too many names would overlap."""
+    places = range(len(names))
+    estimates, lower, upper = figures.T
+    axes.plot(estimates, places, "o", color=BLUE)
+    axes.hlines(places, lower, upper, color=BLUE)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    if len(names) <= _MOST_NAMES:
+        axes.set_yticks(places, list(map(label, names)), **LITERAL)
+
+
+def coefficient_panels(model: Model) -> list[Panel]:
     """A panel along the levels of each category, or of its product with numbers; and one for all the other terms."""
     plan = model.plan
     columns = coefficient_columns(model)
     figures = np.column_stack([columns[name] for name in ("coefficient", "lower", "upper")])[int(plan.intercept) :]
     absent = left_out(model)[1:]
-    remark = f"{100 * model.inference.confidence:.4g}% intervals" if model.inference else "no intervals"
-    panels: list[Callable[[Axes], None]] = []
+    panels: list[Panel] = []
     others: list[int] = []
-    for term, span in zip(plan.terms, term_places(plan), strict=True):
-        places = [place - 1 for place in span if not absent[place - 1]]
+    for term, start, width in zip(plan.terms, plan.starts, plan.widths, strict=True):
+        places = [place for place in range(start, start + width) if not absent[place]]
         categories = [factor for factor in term if factor.categorical]
         if len(categories) == 1 and len(places) > 1 and len(panels) < _MOST_CATEGORIES:
             levels = plan.levels_of(categories[0])
-            found = {levels[place + 1 - span.start]: figures[place] for place in places}
-            panels.append(partial(_along_levels, plan, term_name(term), categories[0], found, remark))
+            found = {levels[place - start]: figures[place] for place in places}
+            panels.append(partial(_along_levels, model, term_name(term), str(categories[0].of), found))
         else:
             others += places
-    if len(others) > MOST_NAMES:
-        remark += f"; the first {MOST_NAMES} of {len(others):,} terms"
-    if shown := others[:MOST_NAMES]:
-        panels.insert(0, partial(_by_term, [plan.names[place] for place in shown], figures[shown], remark))
-    return panels
+    if not panels and not others:
+        raise InputError("The panel 'coefficients' needs a term with a coefficient, and this model has none.")
+    return [partial(_by_term, model, others, figures)] * bool(others) + panels
 
 
-def _by_term(names: list[str], figures: Floats, remark: str, axes: Axes) -> None:
-    named_intervals(axes, list(map(label, names)), figures)
+def _by_term(model: Model, places: list[int], figures: Floats, axes: Axes) -> None:
+    shown = places[:_MOST_NAMES]
+    _named_intervals(axes, [model.plan.names[place] for place in shown], figures[shown])
     axes.axvline(0, color=GREY, linewidth=1)
-    finish(axes, "Coefficients", "coefficient", "", remark)
+    cut = f"; the first {_MOST_NAMES} of {len(places):,} terms" * (shown != places)
+    finish(axes, "Coefficients", "coefficient", "", _intervals(model) + cut)
 
 
-def _along_levels(plan: Plan, title: str, category: Factor, found: dict[str, Floats], remark: str, axes: Axes) -> None:
+def _along_levels(model: Model, title: str, category: str, found: dict[str, Floats], axes: Axes) -> None:
     """The level that the others are measured against is a hollow dot at zero."""
-    levels = _in_order(plan, str(category.of))
-    places = [place for place, level in enumerate(levels) if level in found]
-    estimates, lower, upper = np.array([found[levels[place]] for place in places]).T
+    levels = _in_order(model.plan, category)
+    fitted = np.isin(levels, list(found))
+    places = np.flatnonzero(fitted)
+    estimates, lower, upper = np.transpose([found[levels[place]] for place in places])
     axes.plot(places, estimates, "o", color=BLUE)
     axes.vlines(places, lower, upper, color=BLUE)
     axes.axhline(0, color=GREY, linewidth=1)
-    baselines = [place for place, level in enumerate(levels) if level not in found]
-    axes.plot(baselines, [0] * len(baselines), "o", color=BLUE, markerfacecolor="white")
-    finish(axes, label(title), label(str(category.of)), "coefficient", remark)
+    baselines = np.flatnonzero(~fitted)
+    axes.plot(baselines, 0 * baselines, "o", color=BLUE, markerfacecolor="white")
+    finish(axes, label(title), label(category), "coefficient", _intervals(model))
     stride = -(-len(levels) // _MOST_TICKS)
     names = list(map(label, levels[::stride]))
-    slant: dict[str, Any] = (
-        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len("  ".join(names)) > 45 else {}
-    )
+    slant = _SLANTED if len("  ".join(names)) > 45 else {}
     axes.set_xticks(range(0, len(levels), stride), names, **LITERAL, **slant)
 
 
@@ -79,3 +102,34 @@ def _in_order(plan: Plan, category: str) -> list[str]:
         return sorted(levels, key=float)
     except ValueError:
         return sorted(levels) if levels[1:] == sorted(levels[1:]) else levels
+
+
+def effect_panels(fit: PlotData) -> list[Panel]:
+    model = fit.model
+    summary_for(model, "effects")
+    columns = dict.fromkeys([*model.plan.features, *model.plan.levels])
+    if not (names := [name for name in columns if obstacle(model, name) is None]):
+        raise InputError("No column of this model has an effect that the data determine apart from the others.")
+    return [partial(_effect, fit, name) for name in names[:_MOST_EFFECTS]]
+
+
+def _effect(fit: PlotData, column: str, axes: Axes) -> None:
+    model = fit.model
+    plan = model.plan
+    interval = "confidence" if model.inference else None
+    if levels := levels_along(model, column):
+        _named_intervals(axes, levels, along(model, column, levels, interval))
+    else:
+        extent = extent_of(model, column, "effects")
+        x = np.linspace(extent.low, extent.high, _POINTS)
+        prediction, lower, upper = along(model, column, x, interval).T
+        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(x, prediction, color=BLUE, linewidth=2)
+    target = label(columns_in(plan.target)[0]) if invertible(plan.target) else fit.target
+    names = label(column), f"predicted {target}"
+    remark = "others at their means, " * (len(plan.features) > 1) + _intervals(model)
+    across, up = names[::-1] if levels else names
+    finish(axes, f"Effect of {label(column)}", across, up, remark)
+    if plan.type_of(column).kind == "date":  # Matplotlib also counts days from 1970
+        axes.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]

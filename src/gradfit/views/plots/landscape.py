@@ -15,7 +15,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.root import square_root
 from gradfit.records import replace
-from gradfit.views.plots.data import PlotData, box_around, column_of, steps_at, thinned
+from gradfit.views.plots.data import PlotData, box_around, column_of, linear, thinned
 
 _ANGLES = np.linspace(0, 2 * np.pi, 97)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -44,11 +44,12 @@ class Landscape(Struct, frozen=True):
         inner = self.contours[contours - 1].clip(self.center - reach, self.center + reach)
         return box_around(np.vstack([seen, inner]), 0.12)
 
-    def transformed(self, matrix: Floats, names: tuple[str, str]) -> "Landscape":
-        """In other coordinates: each point times the matrix."""
+    def standardized(self, matrix: Floats) -> "Landscape":
+        """In the coordinates of a descent on standardized columns: each point times the matrix."""
+        across, up = self.names
         return replace(
             self,
-            names=names,
+            names=(f"{across}, standardized", f"{up}, standardized"),
             contours=[contour @ matrix for contour in self.contours],
             center=self.center @ matrix,
             place=lambda history: self.place(history) @ matrix,
@@ -58,7 +59,7 @@ class Landscape(Struct, frozen=True):
         """The center and the first contours, as the grids x, y and cost of a surface."""
         rings = np.array([np.broadcast_to(self.center, _CIRCLE.shape), *self.contours[:contours]])
         heights = np.array([lowest, *self.costs[:contours]])
-        return np.array([rings[..., 0], rings[..., 1], np.outer(heights, np.ones(len(_CIRCLE)))])
+        return np.array(np.broadcast_arrays(rings[..., 0], rings[..., 1], heights[:, None]))
 
 
 def free_parameters(fit: PlotData) -> list[int]:
@@ -108,7 +109,7 @@ def _of_the_parameters(fit: PlotData, visited: History, free: list[int]) -> Land
     if len(free) == 2 and 0 not in free:  # a valley between collinear terms has no end, and is drawn as a very long one
         root[1, 1] = max(abs(root[1, 1]), 1e-4 * abs(root[0, 1]))
     reach = np.linalg.norm(moves @ root.T, axis=1).max() or fit.model.quality.rmse or 1.0
-    names = ["intercept" if index == 0 else f"slope of {fit.term(index - 1)}" for index in free]
+    names = [f"slope of {fit.term(index - 1)}" if index else "intercept" for index in free]
     remark = fit.sampling if rows.x is fit.rows.x else ""
 
     def place(history: History) -> Floats:
@@ -154,13 +155,12 @@ def _of_the_directions(fit: PlotData, visited: History, standardized: bool) -> L
     steepest, change = _steepest(fit, roots, standardized)
 
     def place(history: History) -> Floats:
-        moves = history.parameters - fit.center
-        errors = (fit.rows.x @ moves[:, 1:].T + moves[:, 0]) * roots[:, None]
-        cosines = np.nan_to_num(change @ errors / np.linalg.norm(errors, axis=0)).clip(-1, 1)
+        errors = linear(fit.rows.x, history.parameters - fit.center) * roots
+        cosines = np.nan_to_num(errors @ change / np.linalg.norm(errors, axis=1)).clip(-1, 1)
         distances = np.sqrt(np.maximum(history.cost - fit.lowest_cost, 0))
         return np.asarray(distances[:, None] * np.column_stack([cosines, np.sqrt(1 - cosines**2)]))
 
-    if place(steps_at(visited, slice(1)))[0, 0] > 0:  # so that the descent runs from left to right
+    if place(visited)[0, 0] > 0:  # so that the descent runs from left to right
         change = -change
     top = visited.cost.max() - fit.lowest_cost
     levels = _LEVELS * (top if top > 0 else fit.lowest_cost or 1.0)

@@ -1,15 +1,13 @@
 """A figure of the named panels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gradfit.errors import InputError
 from gradfit.model.model import Model
-from gradfit.views.plots import curves, effects, estimates, paths, residuals, rows
+from gradfit.views.plots import curves, estimates, paths, rows
 from gradfit.views.plots.canvas import canvas
 from gradfit.views.plots.data import PlotData
 
@@ -19,8 +17,8 @@ _PANELS: dict[str, Callable[..., None]] = {
     "cost": curves.cost,
     "contours": paths.contours,
     "surface": paths.surface,
-    "residuals": residuals.residuals,
-    "qq": residuals.qq,
+    "residuals": rows.residuals,
+    "qq": rows.qq,
     "path": curves.penalty_path,
     "validation": curves.validation,
 }
@@ -37,20 +35,18 @@ HOW_TO_READ = {
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def draw(model: Model, fit: PlotData | None, names: Sequence[str]) -> Figure:
+def draw(model: Model, fit: PlotData | None, names: list[str]) -> Figure:
     """Only `coefficients` can do without the `fit`."""
-    panels: list[Callable[[Axes], None]] = []
+    panels: list[estimates.Panel] = []
     solid = []
     for name in names:
         if name == "coefficients":
-            panels += estimates.panels_of(model)
+            panels += estimates.coefficient_panels(model)
         elif name == "effects" and fit is not None:
-            panels += [partial(effects.effect, fit=fit, column=column) for column in effects.columns_to_show(fit)]
+            panels += estimates.effect_panels(fit)
         else:
             solid += [len(panels)] * (name == "surface")
             panels.append(partial(_PANELS[name], fit=fit))
-    if not panels:
-        raise InputError("The panel 'coefficients' needs a term with a coefficient, and this model has none.")
     figure, places = canvas(len(panels), solid)
     for axes, panel in zip(places, panels, strict=True):
         panel(axes)

@@ -29,17 +29,22 @@ def steps_in_view(fit: PlotData) -> History:
     return steps_at(history, slice(max(4, int(calm))))
 
 
+def _mark(axes: Axes, fit: PlotData, start: Floats, optimum: Floats) -> None:
+    axes.plot(*start, "o", color=RED, markerfacecolor="white", markersize=7, zorder=5)
+    if fit.optimum is not None:
+        axes.plot(*optimum, "*", color=GREEN, markersize=15, zorder=3)
+
+
 def draw_ground(axes: Axes, fit: PlotData, history: History, title: str) -> Floats:
     """The contours, the start and the optimum, in a window that has room for the path, which is returned."""
     ground = landscape(fit, history, fit.model.descent.standardized)
     path = ground.place(history)
     for contour in ground.contours:
         axes.plot(*contour.T, color=_CONTOUR if len(ground.costs) else BLUE, linewidth=0.9)
-    axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7, zorder=5)
+    _mark(axes, fit, path[0], ground.center)
     style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": 8, "bbox": _BACKING}
     axes.annotate("start", path[0], (0, -14), **style)
     if fit.optimum is not None:
-        axes.plot(*ground.center, "*", color=GREEN, markersize=15, zorder=3)
         above = -17 if ground.circular else 10  # among circles, the path stays above the optimum
         axes.annotate("optimum", tuple(ground.center), (0, above), **style)
     box = ground.window(path)
@@ -74,10 +79,8 @@ def surface(axes: Any, fit: PlotData) -> None:
     for ring in mesh.transpose(1, 0, 2)[1:]:
         axes.plot(*ring, color=_CONTOUR, linewidth=0.6)
     path = np.column_stack([ground.place(history), history.cost])
-    if fit.optimum is not None:
-        axes.plot(*ground.center, fit.lowest_cost, "*", color=GREEN, markersize=13)
+    _mark(axes, fit, path[0], np.append(ground.center, fit.lowest_cost))
     _draw_path(axes, path)
-    axes.plot(*path[0], "o", color=RED, markerfacecolor="white", markersize=7)
     # Seen end on, a long valley would shrink to a sliver.
     rim = ground.contours[-1] - ground.center
     across, along = np.linalg.eigh(np.cov((rim / np.ptp(rim, axis=0)).T))[1][:, -1]
