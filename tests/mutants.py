@@ -180,8 +180,42 @@ def regrouped(node, names):
             yield changed(node, op=ast.FloorDiv())
 
 
+FURTHER_RULES = (constant_changed, statement_dropped_repeated_or_exchanged, expression_wrapped, off_by_one, regrouped)
+
+
+def target_swapped(node, names):
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield from (changed(node, id=name) for name in names)
+
+
+def sign_typed_after_the_equals(node, names):
+    """`=-` for `-=`, or `+=` for `=`."""
+    if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Sub):
+        yield ast.Assign([node.target], ast.UnaryOp(ast.USub(), node.value), lineno=0)
+    if isinstance(node, ast.Assign):
+        yield from (ast.AugAssign(node.targets[0], operator(), node.value) for operator in (ast.Add, ast.Sub))
+
+
+def function_swapped(node, names):
+    if isinstance(node, ast.Attribute):
+        yield from (changed(node, attr=name) for name in ("sum", "mean", "max", "ones", "exp", "log", "abs"))
+    if isinstance(node, ast.Call) and node.args:
+        yield node.args[0]
+
+
+def range_changed(node, names):
+    if isinstance(node, ast.For) and node.target.id != "_":
+        for bounds in ("range(1, {})", "range(0, {}, 2)", "range(1)", "range({} // 2)"):
+            yield changed(node, iter=ast.parse(bounds.format(ast.unparse(node.iter.args[0])), mode="eval").body)
+
+
+def factor_repeated(node, names):
+    if isinstance(node, ast.BinOp):
+        yield changed(node, left=node)
+
+
 # These were written after the slots, which are not to be fitted to them: they estimate the share of unforeseen slips.
-HELD_OUT_RULES = (constant_changed, statement_dropped_repeated_or_exchanged, expression_wrapped, off_by_one, regrouped)
+HELD_OUT_RULES = (target_swapped, sign_typed_after_the_equals, function_swapped, range_changed, factor_repeated)
 
 
 def six_steps(source, arguments):

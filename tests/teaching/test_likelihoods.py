@@ -143,3 +143,40 @@ def test_the_default_rates_run_from_too_slow_to_too_fast(loss):
     slowest, *_, fastest = runs = gradfit.compare(X, TARGETS[loss], loss=loss).to_dict()["runs"]
     lowest = min(run["cost"] for run in runs if run["cost"])
     assert slowest["cost"] > 1.05 * lowest and (fastest["status"] == "diverged" or fastest["cost"] > 1.05 * lowest)
+
+
+@pytest.mark.parametrize("guard", [1e-5, 1e-7, 1e-9, 1e-15])
+def test_a_logarithm_that_is_guarded_against_zero_is_right(guard):
+    def cost(x, y, theta):
+        h = stats.logistic.cdf(x @ theta)
+        return -np.mean(y * np.log(h + guard) + (1 - y) * np.log(1 - h + guard))
+
+    y = TARGETS["logistic"]
+    costs = [cost(np.column_stack([X**0, X]), y, row) for row in textbook(X, y, 0.1, 5, loss="logistic")]
+    assert (
+        gradfit.check(X, y, cost_function=cost, got_costs=costs, learning_rate=0.1, loss="logistic").verdict == "match"
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (lambda h, y: (h >= 0.5) - y, "predicted class"),
+        (lambda h, y: stats.logistic.cdf(h) - y, "sigmoid twice"),
+        (lambda h, y: (h - y) * h * (1 - h), "those of the squared error"),
+    ],
+)
+def test_the_usual_slips_around_the_sigmoid_are_named(error, said):
+    def gradient(x, y, theta):
+        return x.T @ error(stats.logistic.cdf(x @ theta), y) / len(y)
+
+    assert said in words(gradfit.check(X, TARGETS["logistic"], gradient=gradient, loss="logistic"))
+
+
+def test_a_converged_run_is_undecided_even_if_it_is_too_large_to_try_wrong_loops():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(5000, 3)), random.integers(0, 2, 5000)
+    design, theta = np.column_stack([np.ones(5000), x]), np.zeros(4)
+    for _ in range(600):
+        theta -= 2 * design.T @ (1 / (1 + np.exp(-design @ theta)) - y) / 5000  # twice the rate
+    assert gradfit.check(x, y, theta, learning_rate=1, steps=600, loss="logistic").verdict == "undecided"

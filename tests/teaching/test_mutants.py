@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from mutants import HELD_OUT_RULES, RATE, RULES, STYLES, marked, six_steps
+from mutants import FURTHER_RULES, HELD_OUT_RULES, RATE, RULES, STYLES, marked, six_steps
 
 import gradfit
 
@@ -26,7 +26,13 @@ def test_no_mutant_matches_and_four_in_five_are_explained(style):
     assert verdicts.total() > 40 and not verdicts["match"] and verdicts["explained"] >= 0.8 * verdicts.total()
 
 
+def test_four_in_five_further_mutants_are_explained_at_six_digits():
+    each = [verdicts_of(style, FURTHER_RULES, written="{:.6g}".format) for style in STYLES]
+    assert all(verdicts.total() > 20 and not verdicts["match"] for verdicts in each)
+    assert sum(verdicts["explained"] for verdicts in each) >= 0.8 * sum(map(Counter.total, each))
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_no_unforeseen_mutant_matches_even_at_six_digits(style):
     verdicts = verdicts_of(style, HELD_OUT_RULES, written="{:.6g}".format)
-    assert verdicts.total() > 20 and not verdicts["match"]
+    assert verdicts.total() > 10 and not verdicts["match"]

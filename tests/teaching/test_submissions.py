@@ -63,6 +63,9 @@ def test_several_slopes_go_by_their_columns_names_or_their_numbers():
         ("", "{i} [{b:.6f} {w:.6f}]", 3),
         ("", "(np.float64({b}), np.float64({w}))", 1),
         ("", "w: [{w:.6f}], b: {b:.6f}", 1),
+        ("", "[[ {b:.6f}]\n [ {w:.6f}]]", 1),
+        ("", "Iteration {step}: [{b:.6f}\n {w:.6f}]", 2),
+        ("", "step {i}: w=tensor([{w:.6f}], requires_grad=True) b=tensor({b:.6f}, grad_fn=<Sub0>)", 1),
         ("b0,b1,dJ/db0,dJ/db1,MSE\n", "{b:.6f},{w:.6f},-1.5,-2.5,{cost}", 1),
         ("iter,alpha,dw,db,w,b,J(θ),note\n", "{step},0.02,1,2,{w},{b},{cost},ok: fine", 1),
     ],
@@ -93,7 +96,20 @@ def test_a_list_of_costs_is_checked_from_the_start_or_from_step_one(write, comma
         assert "Your costs match" in command("check", write(TABLE), "--learning-rate", 0.02, "--got-costs", given)[1]
 
 
-def compute_gradient(x, y, w, b):
+def test_a_cost_may_follow_its_step_without_a_label():
+    lines = [f"Cost after iteration {i}: {cost_at(*row):f}\n" for i, row in enumerate(RIGHT)]
+    assert checked(got_costs="".join(lines[::3])).verdict == "match"
+
+
+def test_a_function_may_take_its_parameters_first():
+    def gradient(theta, x, y, strength=0):
+        return x.T @ (x @ theta - y) / len(y)
+
+    assert gradfit.check(WIDE, Y, gradient=gradient).verdict == "match"
+    assert gradfit.check(X, Y, gradient=lambda w, b, x, y: of_one_feature(x, y, w, b)).verdict == "match"
+
+
+def compute_gradient(x, y, w, b, *argv):
     dj_dw, dj_db = np.zeros(x.shape[1]), 0.0
     for i in range(len(y)):
         error = np.dot(x[i], w) + b - y[i]

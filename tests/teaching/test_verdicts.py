@@ -116,6 +116,8 @@ def descend(x, y, rate):
             ["divided-in-loop"],
         ),
         ({"db / m": "db"}, ["wrong-factor"]),
+        ({"= b - rate": "= -rate"}, ["wrong-update"]),
+        ({"error * x[i]": "error * x[i - 1]"}, ["wrong-derivative"]),
         ({"rate * ": ""}, ["wrong-rate"]),
         ({"rate * ": "rate / 10 * "}, ["wrong-rate"]),
         ({"rate * ": "0.003 * "}, ["wrong-rate"]),

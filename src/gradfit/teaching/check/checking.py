@@ -1,25 +1,20 @@
 """`check`, and its results."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Literal, Unpack, overload
 
-import numpy as np
-
 from gradfit.errors import InputError
-from gradfit.messages import Note, counted, listed, option, quoted, warn
-from gradfit.options import Options, names_in, read_value
+from gradfit.messages import counted, listed, option, warn
+from gradfit.options import names_in, read_value
 from gradfit.options.conflicts import refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.options.values import one_of, text
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.sources.source import Prepared, Source
 from gradfit.teaching.check.assignment import Assignment
-from gradfit.teaching.check.findings import VERDICTS, Finding, Subject, Verdict
-from gradfit.teaching.rows import all_rows, checked_problem, prepared_by_hand, read_by_hand
+from gradfit.teaching.check.findings import VERDICTS, Finding, Verdict
+from gradfit.teaching.rows import checked_problem, prepared_by_hand, read_by_hand
 from gradfit.teaching.runs import Runner
-from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Notes, Table
 from gradfit.views.layout.shown import Shown
 from gradfit.views.tabular import Tabular
@@ -36,9 +31,9 @@ _Notation = Literal["theta", "beta", "wb"]
 class Diagnosis(Shown):
     """What `check` found. Print it for the causes, the first number that differs, and the correction."""
 
-    def __init__(self, setting: str, notes: list[Note], findings: list[Finding]) -> None:
-        self._setting = setting
-        self.notes = notes
+    def __init__(self, task: Assignment, findings: list[Finding]) -> None:
+        self._opening: Document = [task.sentence, Notes([note.message for note in task.notes])]
+        self.notes = task.notes
         self.findings = findings
 
     @property
@@ -61,17 +56,16 @@ class Diagnosis(Shown):
         }
 
     def _document(self) -> Document:
-        parts = [part for finding in self.findings for part in finding.parts()]
-        return [self._setting, Notes([note.message for note in self.notes]), *parts]
+        return self._opening + [part for finding in self.findings for part in finding.parts()]
 
 
 class Marks(Tabular):
     """A class: each `student`, with a `verdict` and a list of `causes`. `diagnoses[name]` has one's whole feedback."""
 
-    def __init__(self, setting: str, notes: list[Note], findings: dict[str, Finding]) -> None:
-        self.diagnoses = {who: Diagnosis(setting, notes, [finding]) for who, finding in findings.items()}
-        self._setting = setting
-        self.notes = notes
+    def __init__(self, task: Assignment, findings: dict[str, Finding]) -> None:
+        self.diagnoses = {who: Diagnosis(task, [finding]) for who, finding in findings.items()}
+        self._opening = Diagnosis(task, [])._document()
+        self.notes = task.notes
         each = self.diagnoses.values()
         super().__init__(
             {"student": list(findings), "verdict": [d.verdict for d in each], "causes": [d.causes for d in each]}
@@ -80,8 +74,7 @@ class Marks(Tabular):
     def _document(self) -> Document:
         rows = [[who, found.verdict, ", ".join(found.causes)] for who, found in self.diagnoses.items()]
         counts = [f"{count:,} {verdict}" for verdict in VERDICTS if (count := self["verdict"].count(verdict))]
-        notes = Notes([note.message for note in self.notes])
-        return [self._setting, notes, Table(list(self), rows), f"{counted(len(rows), 'student')}: {listed(counts)}."]
+        return [*self._opening, Table(list(self), rows), f"{counted(len(rows), 'student')}: {listed(counts)}."]
 
 
 @overload
@@ -135,7 +128,8 @@ def check(  # type: ignore[misc]
     >>> check([1, 2, 4], [2, 4, 7], got=[0.26, 0.7236], learning_rate=0.01, steps=1, cost="ssr").causes
     ['sequential-update']
     """
-    from gradfit.teaching.check.functions import Shapes, check_function
+    from gradfit.teaching.check.functions import check_function
+    from gradfit.teaching.check.parameters import check_class, check_run
 
     read = read_by_hand(options, CHECK_OPTIONS)
     notation = read_value("notation", notation, one_of("theta", "beta", "wb"))
@@ -153,98 +147,19 @@ def check(  # type: ignore[misc]
                 f"There is nothing to check. Give {numbers}; or, in Python, your gradient or cost_function."
             )
         refuse(read, ("steps", "epochs", "batch_size", "momentum"), f"applies only with {numbers}")
-    task, setting, notes = _assignment(data, y, read, slopes_first=notation == "wb")
-    warn(notes)
-    if student is not None:
-        return Marks(setting, notes, _mark_class(task, *runs.popitem(), read_value("student", student, text)))
-    findings = [_mark(task, name, given) for name, given in runs.items()]
-    shapes = Shapes(None if y is None else np.ndim(data) or None, np.ndim(y) or 1)
-    if cost_function is not None:
-        findings.append(check_function(task, shapes, "cost_function", cost_function))
-    if gradient is not None:
-        findings.append(check_function(task, shapes, "gradient", gradient))
-    return Diagnosis(setting, notes, findings)
-
-
-def _subject(name: str, labels: object) -> Subject:
-    return "costs" if name == "got_costs" else "parameters" if labels is None else "history"
-
-
-def _mark(task: Assignment, name: str, given: Any) -> Finding:
-    from gradfit.teaching.check.marker import Marker
-    from gradfit.teaching.check.parameters import check_run
-    from gradfit.teaching.check.submission import read_submission
-
-    submission = read_submission(task, name, given)
-    return check_run(Marker(task, _subject(name, submission.labels)), submission)
-
-
-def _mark_class(task: Assignment, name: str, table: Any, student: str) -> dict[str, Finding]:
-    """One student's unreadable rows do not stop the others' marks."""
-    from gradfit.teaching.check.marker import Marker
-    from gradfit.teaching.check.parameters import check_run
-    from gradfit.teaching.check.submission import from_columns, read_class
-
-    marker = cache(lambda subject: Marker(task, subject))
-    findings = {}
-    faults = []
-    for who, columns in read_class(name, table, student).items():
-        try:
-            submission = from_columns(task, name, columns)
-            findings[who] = check_run(marker(_subject(name, submission.labels)), submission)
-        except InputError as fault:
-            faults.append(fault)
-            findings[who] = Finding(_subject(name, columns), None, [], [str(fault)], undecided=True)
-    if len(faults) == len(findings):
-        raise faults[0] if faults else InputError(f"{option(name)} has no rows.")
-    return findings
-
-
-def _about_separation(source: Source, prepared: Prepared, options: Options) -> list[Note]:
-    if options.objective.loss_class.quadratic:
-        return []
-    problem = checked_problem(source, prepared, options)
-    with descending(problem):
-        return Runner.of(problem, options.descent).separation_notes
-
-
-def _assignment(data: Any, y: Any, options: Options, slopes_first: bool) -> tuple[Assignment, str, list[Note]]:
-    """The task, a sentence that states it, and the notes on the table."""
-    with open_source(data, y, options) as source:
+    with open_source(data, y, read) as source:
         prepared = prepared_by_hand(source, "checked", repeatedly=True)
-        rows = all_rows(prepared, "checked")
-        plan = prepared.plan
-        descent = options.descent
-        notes = [*prepared.notes, *_about_separation(source, prepared, options)]
-    ones = np.flatnonzero((rows.x == 1).all(axis=0))[:1].tolist()
-    slopes = [place for place in range(plan.width) if place not in ones]
-    added_ones = plan.intercept and not ones
-    order = list(range(1, len(slopes) + 1))
-    if plan.intercept or ones:
-        order.insert(ones[0] if ones else 0, 0)
-    start = np.zeros(len(slopes) + 1)
-    if descent.start is not None:
-        if len(descent.start) != len(order):
-            needed = f"{counted(len(order), 'number')}, one for each parameter"
-            raise InputError(f"{option('start')} needs {needed}. It has {len(descent.start)}.")
-        start[order] = descent.start
-    if slopes_first:
-        order.sort(key=lambda place: place == 0)
-    x = np.vstack([np.full(len(rows), float(0 in order)), rows.x.T[slopes]])
-    terms = [plan.names[j] for j in slopes]
-    names = [f"the slope of {quoted(terms[place - 1])}" if place else "the intercept" for place in order]
-    loss = options.objective.loss_function
-    l2 = float(options.objective.l2)
-    task = Assignment(x, rows.y, terms, order, names, added_ones, start, loss, l2, descent)
-    settings = [
-        f"{len(rows):,} of {counted(prepared.rows_read, 'row')}",
-        f"the cost {descent.cost}" if loss.quadratic else f"the {loss.name} loss",
-        *[f"{quoted(label)} as 1" for label in plan.classes[1:]],
-        *[f"l2 at {l2:g}"] * bool(l2),
-        *[f"the learning rate {task.rate:g}"] * bool(descent.learning_rate),
-        *[f"momentum {descent.momentum:g}"] * (descent.optimizer != "gd"),
-        *[f"batches of {task.batch_size:,} in row order"] * bool(descent.batch_size),
-        f"a start at {', '.join(f'{value:g}' for value in descent.start or ()) if start.any() else 'zero'}",
-    ]
-    columns = " on standardized columns" * bool(descent.standardize)
-    return task, f"Gradient descent for {name_of(plan.target)}{columns}, with {listed(settings)}.", notes
+        task = Assignment(prepared, read, slopes_first=notation == "wb")
+        if not task.loss.quadratic:
+            problem = checked_problem(source, prepared, read)
+            with descending(problem):
+                task.notes += Runner.of(problem, read.descent).separation_notes
+    warn(task.notes)
+    if student is not None:
+        return Marks(task, check_class(task, *runs.popitem(), read_value("student", student, text)))
+    findings = [check_run(task, name, given) for name, given in runs.items()]
+    if cost_function is not None:
+        findings.append(check_function(task, "cost_function", cost_function, data, y))
+    if gradient is not None:
+        findings.append(check_function(task, "gradient", gradient, data, y))
+    return Diagnosis(task, findings)

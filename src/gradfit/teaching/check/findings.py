@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
-from gradfit.arrays import finite
+from gradfit.arrays import as_json
 from gradfit.views.layout.document import Heading, Notes, Part
 from gradfit.views.numbers import number
 
@@ -32,9 +32,6 @@ class Difference:
     step: int | None = None  # in a run
     theta: list[float] | None = None  # what a function was called with
     factor: float = math.nan  # the student's over the right one: of a parameter's move, and otherwise of the number
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {name: finite(getattr(self, name)) for name in ("got", "expected", "factor")}
 
     @property
     def place(self) -> str:
@@ -79,11 +76,12 @@ class Finding:
         return "unexplained" if self.difference else "undecided" if self.undecided else "match"
 
     def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
         return {
             "subject": self.subject,
             "verdict": self.verdict,
-            "first_difference": self.difference and self.difference.to_dict(),
-            "causes": [asdict(cause) | {"onset": cause.onset and cause.onset.to_dict()} for cause in self.causes],
+            "first_difference": as_json(fields["difference"]),
+            "causes": as_json(fields["causes"]),
             "together": self.together and len(self.causes) > 1,
             "remarks": self.remarks,
         }
@@ -109,12 +107,10 @@ class Finding:
                 points.insert(0, f"It first shows at {onset.place}, where it makes {onset.name} {got}, not {expected}.")
             yield Notes(points)
         if self.difference is not None and not self.causes:
-            if math.isfinite(factor := self.difference.factor):
-                moved = self.subject in ("parameters", "history")
-                yield (
-                    f"It has moved {factor:.6g} times as far as it should."
-                    if moved
-                    else f"That is {factor:.6g} times as much."
-                )
+            factor = self.difference.factor
+            if math.isfinite(factor) and self.subject in ("parameters", "history"):
+                yield f"It has moved {factor:.6g} times as far as it should."
+            elif math.isfinite(factor):
+                yield f"That is {factor:.10g} times as much."
             yield "None of the mistakes that gradfit tried gives your numbers, so it names no cause."
         yield from self.remarks

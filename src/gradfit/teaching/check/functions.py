@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
@@ -13,46 +12,42 @@ from gradfit.messages import plain, quoted
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DRIFT, all_float32
 from gradfit.teaching.check.findings import VERDICTS, Difference, Finding
-from gradfit.teaching.check.loops import Loop, SideBySide
-from gradfit.teaching.check.replay import in_parts
+from gradfit.teaching.check.loops import Loop, SideBySide, in_parts
 from gradfit.teaching.check.search import Loops, Search
 
 _Role = Literal["gradient", "cost_function"]
+_FIRST = {"theta", "w", "weights", "beta", "params"}
 _PROBES = 4
 _MOST_CELLS = 5e7  # in all the unusual loops of one kind, for each probe
 
 
-class Shapes(Struct, frozen=True):
-    """The dimensions of X and y as the student holds them, since a broadcast depends on those. None for a table."""
+def check_function(task: Assignment, role: _Role, function: Callable[..., Any], data: Any, y: Any) -> Finding:
+    """It is called with X and y in the dimensions that the student holds them in, since a broadcast depends on those.
 
-    x: int | None
-    y: int
-
-
-def check_function(task: Assignment, shapes: Shapes, role: _Role, function: Callable[..., Any]) -> Finding:
-    """Some functions want a column of ones in X, and others add the intercept themselves. Both are tried."""
+    Some functions want a column of ones in X, and others add the intercept themselves. Both are tried.
+    """
     if not callable(function):
         raise InputError(f"{role} must be a function of (X, y, theta) or of (X, y, w, b). Got {quoted(function)}.")
     search = Search(task, role)
-    apart = _takes(function, 4) and not _takes(function, 3)
-    right = search.slots.right
-    y = task.y.reshape(-1, *[1] * (shapes.y - 1))
-    thetas = _probes(task, right)
+    names = _arguments_of(function)
+    apart = "w" in names
+    targets = task.y[:, None] if np.ndim(y) == 2 else task.y
+    thetas = _probes(task, search.exact)
     readings = []
     failures = []
-    for x in _layouts(task, right, shapes, apart):
-        if apart:
-            calls = [{"X": x, "y": y, "w": theta[1:] if x.ndim == 2 else theta[1], "b": theta[0]} for theta in thetas]
-        else:
-            calls = [{"X": x, "y": y, "theta": theta[task.order]} for theta in thetas]
+    for x in _layouts(task, search.exact, 0 if y is None else np.ndim(data), apart):
+        at_hand = (
+            {"X": x, "y": targets, "theta": at[task.order], "w": at[1:] if x.ndim == 2 else at[1], "b": at[0]}
+            for at in thetas
+        )
         try:
-            returned = np.array([_call(task, role, function, arguments) for arguments in calls])
+            returned = np.array([_call(task, role, function, {name: at[name] for name in names}) for at in at_hand])
         except InputError as failure:
             failures.append(failure)
         else:
             readings += list(returned.swapaxes(0, 1))
     if not readings:
-        how = "(X, y, w, b)" if apart else f"(X, y, theta), with {task.names[0]} first in theta"
+        how = f"({', '.join(names)})" + f", with {task.names[0]} first in theta" * (not apart)
         heading = f"{role} cannot be checked. It is called as {role}{how}."
         raise InputError("\n".join([heading, *(f"- {failure}" for failure in failures)])) from failures[0].__cause__
     findings = []
@@ -64,21 +59,24 @@ def check_function(task: Assignment, shapes: Shapes, role: _Role, function: Call
     return best
 
 
-def _takes(function: Callable[..., Any], count: int) -> bool:
+def _arguments_of(function: Callable[..., Any]) -> list[str]:
+    """The parameters are last, unless it names them first, as SciPy's optimizers ask."""
     try:
-        inspect.signature(function).bind(*range(count))
-    except (TypeError, ValueError):
-        return False
-    return True
+        taken = inspect.signature(function).parameters.values()
+    except ValueError:
+        return ["X", "y", "theta"]
+    needed = [each.name for each in taken if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
+    parameters = ["w", "b"] if len(needed) == 4 else ["theta"]
+    return [*parameters, "X", "y"] if _FIRST.intersection(needed[:1]) else ["X", "y", *parameters]
 
 
-def _layouts(task: Assignment, right: Loop, shapes: Shapes, apart: bool) -> Iterator[Floats]:
+def _layouts(task: Assignment, right: Loop, dimensions: int, apart: bool) -> Iterator[Floats]:
     if not apart:
         yield right.x[task.order].T
     if apart or (task.added_ones and task.terms):
-        if shapes.x != 2 and len(task.terms) == 1:
+        if dimensions != 2 and len(task.terms) == 1:
             yield right.x[1]
-        if shapes.x != 1 or apart:
+        if dimensions != 1 or apart:
             yield right.x[1:].T
 
 
@@ -88,7 +86,7 @@ def _probes(task: Assignment, right: Loop) -> Floats:
     The start is tried twice, so that what a function keeps from its last call is known.
     """
     sizes = np.linalg.norm(right.x, axis=1)
-    target = np.linalg.norm(task.y) if task.loss.quadratic else np.sqrt(len(task.y) / task.size)
+    target = np.linalg.norm(task.y) if task.loss.quadratic else np.sqrt(task.rows / task.size)
     drawn = (
         (target or 1.0) / np.where(sizes > 0, sizes, 1.0) * np.random.default_rng(0).normal(size=(_PROBES, len(sizes)))
     )
@@ -115,7 +113,7 @@ def _call(task: Assignment, role: _Role, function: Callable[..., Any], arguments
     if len(values) != (size := len(task.x) if of_w_and_b else task.size if role == "gradient" else 1):
         shape = parts[0].shape if len(parts) == 1 else [part.shape for part in parts]
         wanted = "one derivative for each parameter" if role == "gradient" else "one number"
-        unsummed = len(task.y) in parts[0].shape
+        unsummed = task.rows in parts[0].shape
         hint = " Sum over the rows, and see that the predictions and y have the same shape." if unsummed else ""
         raise InputError(f"{given}, it returned the shape {shape}. It should return {wanted}: {size} in all.{hint}")
     return [values[task.order], np.roll(values, 1)[task.order]] if of_w_and_b else [values]
@@ -127,11 +125,11 @@ def _returned_by(search: Search, loops: Loops, thetas: Floats, previous: Floats,
     values = []
     for part in in_parts(task, range(len(loops)), len(thetas)):
         together = SideBySide(task, [loops[place] for place in part])
-        reported = np.array([loops[place].reported for place in part])
-        taken = reported if reordered else np.broadcast_to(search.slots.right.reported, reported.shape)
+        reported = together.reported
+        taken = reported if reordered else np.broadcast_to(search.exact.reported, reported.shape)
         theta = (thetas[:, task.order] @ taken.swapaxes(1, 2))[..., None]
         if search.of_costs:
-            values.append(together.costs(theta)[..., 0])
+            values.append(together.costs(theta))
         else:
             left_behind = (previous @ reported.swapaxes(1, 2))[..., None]
             values.append((together.times * together.derivatives(theta, left_behind)["gradient"])[..., 0] @ reported)
@@ -156,17 +154,17 @@ def _compare(search: Search, thetas: Floats, calls: Floats, thorough: bool) -> F
         return [loops[place] for place in np.flatnonzero(fits)]
 
     # A gradient is that of the parameters that it is given, whatever units a run may report in.
-    close = agreeing(tuple(loop for loop in search.right if loop.reported is search.slots.right.reported))
+    close = agreeing(tuple(loop for loop in search.right if loop.reported is search.exact.reported))
     if close.all(axis=(1, 2)).any():
         return Finding(search.subject, None, [], [f"It returned the right numbers at {len(returned)} values of theta."])
     expected = _returned_by(search, search.right[:1], thetas, previous, False)[0]
     ratios = (returned * expected).sum(axis=0) / (expected**2).sum(axis=0)
     loops = search.further(fitting, np.inf, ratios, confirmed=True) if thorough else fitting(search.usual)
     probe, place = np.argwhere(~close[0])[0]
-    name = "the cost" if search.of_costs else f"the derivative for {search.task.names[place]}"
+    name = "the cost" if search.of_costs else f"the derivative for {search.names[place]}"
     got = returned[probe, place]
     right = expected[probe, place]
     theta = thetas[probe, search.task.order].tolist()
-    difference = Difference(name, float(got), float(right), theta=theta, factor=float(got / right))
+    difference = Difference(name, got, right, theta=theta, factor=got / right)
     causes = list(dict.fromkeys(cause for loop in loops for cause in loop.causes))
     return Finding(search.subject, difference, causes, together=thorough)

@@ -5,7 +5,7 @@ The text is always gradfit's own, and never a user's.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -45,7 +45,7 @@ class Line(Struct, frozen=True, eq=False):
         return any(quantity == "gradient" for _, quantity, _ in self.reads)
 
 
-@lru_cache(4096)
+@lru_cache(8192)
 def line_of(text: str) -> Line:
     target, written = text.split(" = ")
     formula = compile(written, text, "eval")
@@ -74,44 +74,67 @@ def vocabulary(rows: int, features: int, rate: float, in_prediction: bool) -> di
         "mean": lambda terms: over_rows(terms) / rows,
         "first": lambda terms: terms[..., :1],
         "last": lambda terms: (terms * ones[..., :1])[..., -1:],
+        "previous": lambda terms: np.roll(terms, 1, -1),
         "flip": lambda values: values[:, :, ::-1],
         # The sum, if it is divided by m after each term.
         "shrinking": lambda terms: terms @ (1 / rows) ** np.arange(rows, 0, -1)[:, None],
     }
 
 
-@lru_cache(256)
-def slips(form: str, names: str, in_sums: str) -> list[str]:
-    """The lines that are one slip away from this one. `names` may stand anywhere, and `in_sums` within a call."""
-    target, formula = form.split(" = ")
-    wrong = _slips(ast.parse(formula, mode="eval").body, names.split(), in_sums.split())
-    lines = dict.fromkeys(f"{target} = {ast.unparse(ast.parse(text))}" for text in wrong)
-    return [text for text in lines if text != form]
+Rule = Callable[[ast.expr, list[str]], Iterator[str]]  # the wrong forms of an expression, given the names at hand
 
 
-def _slips(node: ast.expr, names: list[str], in_sums: list[str]) -> Iterator[str]:
+def miswritten(node: ast.expr, names: list[str]) -> Iterator[str]:
     """Another name or operator, a part left out, operands exchanged, or a bracket moved."""
     match node:
         case ast.Call(ast.Name(function), [argument]):
-            yield from (f"{function}({wrong})" for wrong in _slips(argument, names + in_sums, []))
             if function not in ("sum", "last"):
                 yield _bracketed(argument)
             yield from names
         case ast.UnaryOp(_, operand):
             yield _bracketed(operand)
-            yield from (f"-({wrong})" for wrong in _slips(operand, names, in_sums))
         case ast.BinOp(left, operator, right):
             a = _bracketed(left)
             sign = _OPERATORS[type(operator)]
             b = _bracketed(right)
-            yield from (a, b, f"{b} {sign} {a}", *(f"{a} {other} {b}" for other in "+-*/"))
+            yield from (a, b, f"-{b}", f"{b} {sign} {a}", *(f"{a} {other} {b}" for other in "+-*/"))
             yield from (f"{a} {sign} {ast.unparse(right)}", f"{ast.unparse(left)} {sign} {b}")
             if isinstance(right, ast.BinOp):
                 yield f"({a} {sign} {_bracketed(right.left)}) {_OPERATORS[type(right.op)]} {_bracketed(right.right)}"
-            yield from (f"({wrong}) {sign} {b}" for wrong in _slips(left, names, in_sums))
-            yield from (f"{a} {sign} ({wrong})" for wrong in _slips(right, names, in_sums))
         case ast.Name():
             yield from names
+
+
+def overdone(node: ast.expr, names: list[str]) -> Iterator[str]:
+    """One operation too many, or a value from the wrong row."""
+    whole = _bracketed(node)
+    if not isinstance(node, ast.Name):
+        yield from (f"-{whole}", f"abs{whole}", f"{whole} ** 2", f"2 * {whole}", f"{whole} / m", f"{whole} // 1")
+        yield from (f"{whole} + 1", f"{whole} - 1")
+    elif node.id in ("X", "x", "y", "error"):
+        yield from (f"first{whole}", f"last{whole}", f"previous{whole}", f"mean{whole}", f"{whole} ** 2")
+
+
+@lru_cache(256)
+def slips(form: str, rule: Rule, names: str, in_sums: str) -> list[str]:
+    """The lines that are one slip away from this one. `names` may stand anywhere, and `in_sums` within a call."""
+
+    def anywhere(node: ast.expr, at_hand: list[str]) -> Iterator[str]:
+        yield from rule(node, at_hand)
+        match node:
+            case ast.Call(ast.Name(function), [argument]):
+                yield from (f"{function}({wrong})" for wrong in anywhere(argument, at_hand + in_sums.split()))
+            case ast.UnaryOp(_, operand):
+                yield from (f"-({wrong})" for wrong in anywhere(operand, at_hand))
+            case ast.BinOp(left, operator, right):
+                sign = _OPERATORS[type(operator)]
+                yield from (f"({wrong}) {sign} {_bracketed(right)}" for wrong in anywhere(left, at_hand))
+                yield from (f"{_bracketed(left)} {sign} ({wrong})" for wrong in anywhere(right, at_hand))
+
+    target, formula = form.split(" = ")
+    wrong = anywhere(ast.parse(formula, mode="eval").body, names.split())
+    lines = dict.fromkeys(f"{target} = {ast.unparse(ast.parse(text))}" for text in wrong)
+    return [text for text in lines if text != form]
 
 
 def _bracketed(node: ast.expr) -> str:

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradfit.arrays import Floats
-from gradfit.descent import rules
 from gradfit.messages import option
 from gradfit.options import COSTS
-from gradfit.records import replace
-from gradfit.teaching.check.assignment import Assignment
+from gradfit.teaching.check.assignment import scaling
 from gradfit.teaching.check.findings import Cause
 from gradfit.teaching.check.lines import INTERCEPT
 from gradfit.teaching.check.slots import AFTER_THE_SUM, Choice, Slots, wrong_choice
@@ -22,16 +20,16 @@ def usual(slots: Slots) -> Iterator[Choice]:
 
 def _factors(slots: Slots) -> Iterator[Choice]:
     """Of two that come to the same number for this table, the likelier is kept."""
-    taken = {tuple(slots.right.times)}
+    taken = {tuple(slots.exact.times)}
     for choice in _all_factors(slots):
-        if (times := tuple((choice.changes["times"] * slots.right.times).round(12))) not in taken:
+        if (times := tuple((choice.changes["times"] * slots.exact.times).round(12))) not in taken:
             taken.add(times)
             yield choice
 
 
 def _all_factors(slots: Slots) -> Iterator[Choice]:
     task = slots.task
-    m = slots.task.batch_size
+    m = task.batch_size
     own = task.factor(m)
     for name in COSTS if task.loss.quadratic else ():
         description = f"You use the cost {name}, whose derivatives are sum(error * x){AFTER_THE_SUM[name][0]}."
@@ -44,7 +42,7 @@ def _all_factors(slots: Slots) -> Iterator[Choice]:
     for count, meaning in divisors.items():
         description = f"You divide the sums with m = {count:,}, which is {meaning}."
         yield slots.other_factor("wrong-factor", description, task.factor(count or m) / own)
-    if task.options.learning_rate is not None:
+    if task.options.learning_rate:
         yield slots.other_rate(1 / task.rate, "You subtract the whole derivative, with no learning rate.")
         for times, words in {0.1: "a tenth of", 10: "ten times"}.items():
             yield slots.other_rate(times, f"You step at {words} the learning rate.")
@@ -115,7 +113,11 @@ def _errors(slots: Slots) -> Iterator[Choice]:
     mean = slots.mean
     fix = "The prediction is sum(w * x) + b, with the parameters as they are at that step."
     if slots.task.intercept:
-        yield wrong_choice("prediction", "wrong-prediction", "Your prediction leaves out b.", fix, "z = sum(w * x)")
+        for description, wrong in {
+            "Your prediction leaves out b.": "sum(w * x)",
+            "Your prediction adds b once for each feature.": "sum(w * x + b)",
+        }.items():
+            yield wrong_choice("prediction", "wrong-prediction", description, fix, f"z = {wrong}")
         description = "Your prediction has a misplaced bracket: w * (x + b)."
         yield wrong_choice("prediction", "wrong-prediction", description, fix, "z = sum(w * (x + b))", linear=False)
     description = "Your predictions are made once, before the loop, so they never change."
@@ -125,10 +127,15 @@ def _errors(slots: Slots) -> Iterator[Choice]:
         update = f"{scope.parameter} = -rate * {scope.derivative}"
         yield wrong_choice("start", "restarted", *words, f"z = {prediction}", update)
     fix = f"For the linear prediction z, the error in a derivative is {mean} - y, with its sign."
-    for description, wrong in {
-        "Your derivatives use the squared error.": f"({mean} - y) ** 2",
-        **({} if mean == "z" else {f"You leave out the {mean[:-3]}, as in linear regression.": "z - y"}),
-    }.items():
+    errors = {"Your derivatives use the squared error.": f"({mean} - y) ** 2"}
+    if link := mean[:-3]:
+        errors[f"You leave out the {link}, as in linear regression."] = "z - y"
+        errors[f"You take the {link} twice."] = f"{link}({mean}) - y"
+        errors[f"You add b after the {link}, and not inside it."] = f"{link}(z - b) + b - y"
+    if link == "sigmoid":
+        errors["Your derivatives use the predicted class, and not its probability."] = "(z >= 0) - y"
+        errors["Your derivatives are those of the squared error."] = f"({mean} - y) * {mean} * (1 - {mean})"
+    for description, wrong in errors.items():
         yield wrong_choice("error", "wrong-error", description, fix, f"error = {wrong}", linear=False)
     description = "Your derivatives use the absolute error, which has lost its sign."
     yield wrong_choice("error", "wrong-sign", description, fix, f"error = abs({mean} - y)", linear=False)
@@ -147,15 +154,11 @@ def _errors(slots: Slots) -> Iterator[Choice]:
 
 def _data(slots: Slots) -> Iterator[Choice]:
     task = slots.task
-    x = slots.task.x
-    y = slots.task.y
+    x = task.x
+    y = task.y
     wanted = task.options.spread if task.options.standardize else None
-
-    def scaled(table: Assignment) -> Floats:
-        return table.standardizing(wanted) if wanted else np.eye(slots.size)
-
     if len(y) > 2 and task.steps_in_an_epoch == 1:
-        columns = scaled(replace(task, x=x[:, 1:], y=y[1:])) @ x
+        columns = task.as_assigned(x[:, 1:]) @ x
         columns[:, 0] = 0.0
         yield wrong_choice(
             "data",
@@ -166,13 +169,13 @@ def _data(slots: Slots) -> Iterator[Choice]:
             times=task.factor(len(y) - 1) / task.factor(len(y)),
         )
     for place in range(1, slots.size):
-        swapped = replace(task, x=np.vstack([x[:place], y, x[place + 1 :]]))
+        swapped = np.vstack([x[:place], y, x[place + 1 :]])
         yield wrong_choice(
             "data",
             "swapped-columns",
-            f"You use the target as a feature, and predict the column of {task.names[task.order.index(place)]}.",
+            f"You use the target as a feature, and predict the column of {task.name_of[place]}.",
             "Exchange the two columns where you read the data, or in the call of your function.",
-            x=scaled(swapped) @ swapped.x,
+            x=task.as_assigned(swapped) @ swapped,
             y=x[place],
         )
 
@@ -182,7 +185,7 @@ def _data(slots: Slots) -> Iterator[Choice]:
 
     back = "To compare in the table's units, divide each slope by its column's scale, and shift the intercept back."
     for lost, spread in enumerate(("population", "sample")):
-        columns = task.standardizing(spread) @ x
+        columns = task.standardizing(x, spread) @ x
         how = f"standardized columns, with the {spread} standard deviation"
         if spread != wanted:
             flags = f"{option('standardize', True)} and {option('spread', spread)}"
@@ -192,7 +195,7 @@ def _data(slots: Slots) -> Iterator[Choice]:
             yield on(columns, f"{how}, and a standardized target", "Leave the target as it is.", targets)
     for name, origin in {"mean": x.mean(axis=1), "minimum": x.min(axis=1)}.items():
         how = f"columns less their {name}, divided by their range"
-        yield on(task.scaled(origin, np.ptp(x, axis=1)) @ x, how, f"If that is meant, nothing is wrong. {back}")
+        yield on(scaling(origin, np.ptp(x, axis=1)) @ x, how, f"If that is meant, nothing is wrong. {back}")
     if wanted:
         yield on(x, "the columns as they are", "Standardize each column before the first step.")
 
@@ -207,8 +210,7 @@ def _order(slots: Slots) -> Iterator[Choice]:
             yield wrong_choice(
                 "order",
                 "sequential-update",
-                f"You update {task.names[task.order.index(first)]} first, and use its new value in the next "
-                "derivative.",
+                f"You update {task.name_of[first]} first, and use its new value in the next derivative.",
                 "Work out every derivative from the old parameters, and only then update them all.",
                 turns=np.array(turns),
             )
@@ -216,7 +218,7 @@ def _order(slots: Slots) -> Iterator[Choice]:
         words = "Each parameter is updated with another's derivative.", "Return and unpack them in the same order."
         yield wrong_choice("update", "swapped-gradients", *words, "theta = theta - rate * flip(gradient)")
     fix = "Add up the derivatives over all the rows first, and update once, after the loop over the rows."
-    for times in {1.0, task.factor(1) / task.factor(len(task.y))} if task.steps_in_an_epoch == 1 else ():
+    for times in {1.0, task.factor(1) / task.factor(task.rows)} if task.steps_in_an_epoch == 1 else ():
         description = "You update the parameters after each row, which is stochastic descent."
         yield wrong_choice("order", "row-by-row", description, fix, by_row=True, times=times)
         for scope in slots.scopes:
@@ -234,20 +236,21 @@ def _reports(slots: Slots) -> Iterator[Choice]:
             yield wrong_choice(
                 "reported",
                 "swapped-parameters",
-                f"Your numbers are in another order: {task.names[task.order.index(order[0])]} comes first.",
+                f"Your numbers are in another order: {task.name_of[order[0]]} comes first.",
                 f"Give {task.names[0]} first, or label the numbers. With {option('notation', 'wb')}, the slopes "
                 "come first.",
                 reported=np.eye(slots.size)[:, order],
             )
     words = "Your loop ends after its first step.", "Move the return out of the loop over the steps."
-    yield wrong_choice("count", "early-return", *words, most_steps=1)
-    for extra in (1, -1) if task.steps else ():
-        yield Choice("count", step_count((task.steps or 0) + extra, task.steps or 0), {"extra_steps": extra})
+    yield wrong_choice("end", "early-return", *words, most_steps=1)
+    if task.steps:
+        for extra in (1, -1):
+            yield Choice("count", step_count(task.steps + extra, task.steps), {"extra_steps": extra})
 
 
 def _costs(slots: Slots) -> Iterator[Choice]:
     task = slots.task
-    m = len(slots.task.y)
+    m = task.rows
     fix = f"The cost is {slots.cost}, for the linear prediction z."
     yield slots.with_cost_factor(m * m if "m" in slots.divided else m)
     if not task.loss.quadratic:
@@ -273,8 +276,8 @@ def _costs(slots: Slots) -> Iterator[Choice]:
 def _extensions(slots: Slots) -> Iterator[Choice]:
     """The slots of a loop with a penalty, momentum or mini-batches."""
     task = slots.task
-    ridge = slots.right.ridge
-    m = len(slots.task.y)
+    ridge = slots.exact.ridge
+    m = task.rows
     if task.l2:
         strength = task.l2 * task.factor(m) * m
         fix = f"Add {strength:g} times each slope to its derivative, and nothing to the intercept's."
@@ -290,11 +293,11 @@ def _extensions(slots: Slots) -> Iterator[Choice]:
             yield wrong_choice("penalty", "wrong-penalty", description, fix, ridge=wrong)
         words = "Your cost leaves out the penalty.", "Add the penalty to the cost, as you do to the derivatives."
         yield wrong_choice("cost", "wrong-penalty", *words, cost_has_ridge=False)
-    if task.rule != rules.GD:
+    if task.beta:
         fix = "Keep the velocity between steps: v = beta * v + gradient, and then theta = theta - rate * v."
         yield wrong_choice("update", "wrong-momentum", "Your velocity is lost at each step.", fix, beta=0.0)
         description = "Your velocity is a running mean, v = beta * v + (1 - beta) * gradient, as in some courses."
-        yield wrong_choice("update", "wrong-momentum", description, fix, times=1 - task.options.momentum)
+        yield wrong_choice("update", "wrong-momentum", description, fix, times=1 - task.beta)
     if task.steps_in_an_epoch > 1:
         fix = "Each step sums over the next batch alone, and m is the number of that batch's rows."
         yield wrong_choice("order", "wrong-batches", "Each of your steps takes all the rows.", fix, batch_size=m)

@@ -1,7 +1,8 @@
 """The verdict on a run: a student's parameters or costs, beside those of the right loop and of wrong ones."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -12,12 +13,12 @@ from gradfit.messages import counted, listed, option
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import DOUBLE_DRIFT, SINGLE_DIGITS, SINGLE_DRIFT
-from gradfit.teaching.check.findings import Cause, Difference, Finding
+from gradfit.teaching.check.findings import Cause, Difference, Finding, Subject
 from gradfit.teaching.check.loops import Loop
 from gradfit.teaching.check.marker import FIRST_STEPS, STEPS_BY_HAND, Marker, overflowed
 from gradfit.teaching.check.mistakes import step_count
 from gradfit.teaching.check.search import Loops
-from gradfit.teaching.check.submission import Submission
+from gradfit.teaching.check.submission import Submission, from_columns, read_class, read_submission
 
 MOST_STEPS = 1_000_000
 _FEW_DIGITS = 2
@@ -55,10 +56,33 @@ def _countings(task: Assignment, labels: Indexes | None) -> Indexes:
     return np.array(countings)
 
 
+def _subject(name: str, labels: object) -> Subject:
+    return "costs" if name == "got_costs" else "parameters" if labels is None else "history"
+
+
 @np.errstate(all="ignore")
-def check_run(marker: Marker, given: Submission) -> Finding:
-    finding = _Answer(marker, given).finding()
-    return replace(finding, remarks=given.remarks + finding.remarks)
+def check_run(task: Assignment, name: str, given: Any) -> Finding:
+    """`name` is the option that gave it."""
+    submission = read_submission(task, name, given)
+    return _Answer(Marker(task, _subject(name, submission.labels)), submission).finding()
+
+
+@np.errstate(all="ignore")
+def check_class(task: Assignment, name: str, table: Any, student: str) -> dict[str, Finding]:
+    """One student's unreadable rows do not stop the others' marks."""
+    marker = cache(partial(Marker, task))
+    findings = {}
+    faults = []
+    for who, columns in read_class(name, table, student).items():
+        try:
+            submission = from_columns(task, name, columns)
+            findings[who] = _Answer(marker(_subject(name, submission.labels)), submission).finding()
+        except InputError as fault:
+            faults.append(fault)
+            findings[who] = Finding(_subject(name, columns), None, [], [str(fault)], undecided=True)
+    if len(faults) == len(findings):
+        raise faults[0] if faults else InputError(f"{option(name)} has no rows.")
+    return findings
 
 
 class _Answer:
@@ -66,8 +90,8 @@ class _Answer:
 
     def __init__(self, marker: Marker, given: Submission) -> None:
         self._marker = marker
-        self._search = marker.search
         self._labels = given.labels
+        self._remarks = given.remarks
         self._start = marker.expected(0)[0]
         self._digits = given.digits.exact_if_at(self._start)
         self._got = given.digits.values
@@ -96,7 +120,7 @@ class _Answer:
         digits = self._digits
         # One or two digits cannot show that zeros were dropped, and the benefit of the doubt goes to the student.
         as_a_set = _Allowance(digits.as_a_set)
-        if digits.significant > _FEW_DIGITS or self._fitting(self._search.right, as_a_set):
+        if digits.significant > _FEW_DIGITS or self._fitting(self._marker.right, as_a_set):
             yield as_a_set
         yield _Allowance(digits.as_written)
 
@@ -105,24 +129,24 @@ class _Answer:
         """For work that was rounded at each step."""
         digits = self._digits
         marker = self._marker
-        task = self._marker.task
+        task = marker.task
         if digits.significant >= SINGLE_DIGITS or digits.single:
             return []
-        if self._countings.max() <= STEPS_BY_HAND and not self._search.of_costs:
+        if self._countings.max() <= STEPS_BY_HAND and not marker.of_costs:
             growth = marker.growth[self._countings].max(axis=0)
             # The predictions and the derivatives may have been rounded too.
-            errors = 1 + task.factor(len(task.y)) * np.abs(marker.right.x).sum(axis=1) @ marker.right.reported
+            errors = 1 + task.factor(task.rows) * np.abs(marker.exact.x).sum(axis=1) @ marker.exact.reported
             coarsest = np.minimum(digits.as_written, 100 * digits.as_a_set)
             each_step = (digits.as_a_set, coarsest * (1 + 1.5 * task.rate * errors))
             return [_Allowance(np.einsum("ri,rij->rj", half, growth), remark=_BY_HAND) for half in each_step]
         # Over many steps that bound would cover wrong loops too, so the rounding is replayed.
         rounded = marker.rounded
-        if not self._search.of_costs:
+        if not marker.of_costs:
             rounded = tuple(
                 loop for loop in rounded if np.allclose(self._got.round(loop.decimals or 0), self._got, 1e-12, 0)
             )[:1]
         countings = self._fitting(rounded, _Allowance(digits.as_written)).values()
-        exact = self._printed((marker.right,))[0][0]
+        exact = self._printed((marker.exact,))[0][0]
         return [_Allowance(np.abs(self._got - exact[way]) + digits.as_written, remark=_BY_HAND) for way in countings]
 
     def _allowances(self) -> Iterator[_Allowance]:
@@ -137,24 +161,26 @@ class _Answer:
                 yield _Allowance(digits.as_written, relative, _IN_FLOAT32)
 
     def finding(self) -> Finding:
-        search = self._search
+        marker = self._marker
         for allowed in self._allowances():
-            right = self._fitting(search.right, allowed)
-            wrong = self._fitting(search.usual, allowed)
+            right = self._fitting(marker.right, allowed)
+            wrong = self._fitting(marker.usual, allowed)
             if wrong and not right and self._by_hand:
-                right = self._fitting(search.right, allowed := self._by_hand[-1])
-            if right:
-                return self._of_right_numbers(self._countings[next(iter(right.values()))], list(wrong), allowed.remark)
-            if wrong:
+                right = self._fitting(marker.right, allowed := self._by_hand[-1])
+            if right or wrong:
                 break
-        return self._of_wrong_numbers(list(wrong))
+        if right:
+            found = self._of_right_numbers(self._countings[next(iter(right.values()))], list(wrong), allowed.remark)
+        else:
+            found = self._of_wrong_numbers(list(wrong))
+        return replace(found, remarks=self._remarks + found.remarks)
 
     def _of_right_numbers(self, steps: Indexes, also_fitting: list[Loop], remark: str) -> Finding:
         marker = self._marker
-        wanted = self._marker.task.steps
+        wanted = marker.task.steps
         first = int(steps[0])
         last = int(steps[-1])
-        found = Finding(self._search.subject, None, marker.divergence())
+        found = Finding(marker.subject, None, marker.divergence())
         if self._overflowed:  # every loop that overflows ends alike
             return replace(found, remarks=[_OVERFLOW_TELLS_NOTHING], undecided=True)
         span = f"after {counted(last, 'step')}" if first == last else f"from step {first:,} to step {last:,}"
@@ -174,7 +200,7 @@ class _Answer:
             wanted = int(labels[-1])
         # A log of every hundredth step, or of the cost before each update, ends short of the last.
         spacing = int(np.diff(steps).max(initial=1))
-        if wanted is None or 0 <= wanted - last <= (spacing if spacing > 1 or self._search.of_costs else 0):
+        if wanted is None or 0 <= wanted - last <= (spacing if spacing > 1 or marker.of_costs else 0):
             return found
         if last < wanted - 1 and len(steps) > 1:
             return replace(found, remarks=[*remarks, f"They do not show step {wanted:,}."], undecided=True)
@@ -182,13 +208,13 @@ class _Answer:
         return Finding(found.subject, difference, [step_count(last, wanted), *found.causes])
 
     def _of_wrong_numbers(self, loops: list[Loop]) -> Finding:
-        found = Finding(self._search.subject, self._first_difference(), [])
+        found = Finding(self._marker.subject, self._first_difference(), [])
         if self._overflowed:
             suspects = f" It would with some mistakes: {_codes(loops)}." if loops else ""
             return replace(
                 found, remarks=[f"The right loop does not overflow here.{suspects}", _OVERFLOW_TELLS_NOTHING]
             )
-        history = self._search.subject == "history"
+        history = self._marker.subject == "history"
         start = self._start
         if not loops and history and len(self._got) > 1 and (self._got == self._got[0]).all():
             return replace(found, causes=[_NOT_COPIED])
@@ -208,15 +234,12 @@ class _Answer:
         return replace(found, causes=list(dict.fromkeys(causes)), remarks=remarks, together=not loops)
 
     def _unusual(self) -> list[Loop]:
-        search = self._search
         got = self._got
         marker = self._marker
         moved = (got != self._start).any(axis=1)
         row = int(moved.argmax())
-        if search.of_costs:
-            ratios = got[0] / self._start
-        else:
-            ratios = (got[row] - self._start) / (marker.expected(1)[0] - self._start)
+        start = self._start
+        ratios = got[0] / start if marker.of_costs else (got[row] - start) / (marker.expected(1)[0] - start)
         if self._countings[0, row] > 1:  # only the first step shows the factor itself
             ratios = ratios[:0]
         allowances = list(self._allowances())
@@ -224,17 +247,17 @@ class _Answer:
             relative = np.maximum(allowed.absolute / np.abs(got), allowed.relative)[moved]
             digits = float(np.nan_to_num(-np.log10(relative)).clip(0).sum())
             fitting = partial(self._fitting, allowed=allowed, unusual=True)
-            if found := search.further(fitting, digits, ratios, confirmed=moved.sum() > 1):
+            if found := marker.further(fitting, digits, ratios, confirmed=moved.sum() > 1):
                 return found
         first = int(self._countings[0, 0])
-        if search.subject != "history" or len(got) < 2 or first > 1 or self._digits.significant <= _FEW_DIGITS:
+        if marker.subject != "history" or len(got) < 2 or first > 1 or self._digits.significant <= _FEW_DIGITS:
             return []
-        elsewhere = search.slots.starting_at(got[0]).made_in(marker.right)
+        elsewhere = marker.starting_at(got[0]).made_in(marker.exact)
         return list(self._fitting((replace(elsewhere, extra_steps=-first),), allowances[-1]))
 
     def _first_difference(self) -> Difference:
         """Under the way of counting by which the numbers stay right for longest."""
-        expected = self._printed((self._marker.right,))[0][0]
+        expected = self._printed((self._marker.exact,))[0][0]
         digits = self._digits
         apart = ~self._marker.agreeing(
             expected, self._got, digits.as_a_set, SINGLE_DRIFT if digits.single else DOUBLE_DRIFT
@@ -243,11 +266,11 @@ class _Answer:
         way = max(range(len(rows)), key=lambda way: (rows[way], self._countings[way, 0] == 1))
         row = rows[way]
         place = int(apart[way, row].argmax())
-        got = float(self._got[row, place])
-        right = float(expected[way, row, place])
-        before = 0.0 if self._search.of_costs else (expected[way, row - 1] if row else self._start)[place]
-        factor = float(np.divide(got - before, right - before))
-        return Difference(self._marker.name(place), got, right, int(self._countings[way, row]), factor=factor)
+        got = self._got[row, place]
+        right = expected[way, row, place]
+        before = 0.0 if self._marker.of_costs else (expected[way, row - 1] if row else self._start)[place]
+        step = int(self._countings[way, row])
+        return Difference(self._marker.names[place], got, right, step, factor=(got - before) / (right - before))
 
 
 def _codes(loops: list[Loop]) -> str:

@@ -10,17 +10,18 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Subject
+from gradfit.teaching.check.lines import miswritten, overdone
 from gradfit.teaching.check.loops import Loop
 from gradfit.teaching.check.mistakes import usual
 from gradfit.teaching.check.slots import Choice, Slots
 
 Loops = tuple[Loop, ...]
-# The slots that each kind of answer cannot show.
-_IN_A_RUN_ONLY = ("update", "order", "count", "start")
+# The slots that each kind of answer cannot show. A history counts its own steps.
+_IN_A_RUN_ONLY = ("update", "order", "count", "end", "start")
 _UNSEEN = {
     "parameters": ("cost",),
-    "history": ("cost",),
-    "costs": ("reported",),
+    "history": ("cost", "count"),
+    "costs": ("reported", "count"),
     "gradient": ("cost", *_IN_A_RUN_ONLY),
     "cost_function": ("error", "derivative", "divisor", "sign", "step", *_IN_A_RUN_ONLY),
 }
@@ -33,42 +34,37 @@ def _worth_trying(pair: Loop) -> bool:
     return len({line.quantity for line in pair.lines}) == len(pair.lines) and not (pair.by_row and pair.lines)
 
 
-class Search:
+class Search(Slots):
     """The loops to try for one kind of answer, from the likeliest. A class's answers share them."""
 
     def __init__(self, task: Assignment, subject: Subject) -> None:
-        self.task = task
+        super().__init__(task)
         self.subject = subject
-        self.slots = Slots(task)
         self.of_costs = subject in ("costs", "cost_function")
-        self._conventions = self._seen(self.slots.conventions())
-        self._usual = self._seen(usual(self.slots))
-        self.right: Loops = (self.slots.right, *self.singles(self._conventions), *self._pairs(self._conventions))
-        self.usual = self.singles(self._usual)
+        self.names = ["the cost"] if self.of_costs else task.names  # of the numbers in a row
+        self._conventions = self._shown(self.conventions())
+        self._usual = self._shown(usual(self))
+        self.right = (self.exact, *self._singles(self._conventions), *self._pairs(self._conventions))
+        self.usual = self._singles(self._usual)
 
-    def _seen(self, choices: Iterable[Choice]) -> list[Choice]:
-        counts_itself = self.subject != "parameters"
-        return [
-            choice
-            for choice in choices
-            if choice.slot not in _UNSEEN[self.subject] and not (counts_itself and "extra_steps" in choice.changes)
-        ]
+    def _shown(self, choices: Iterable[Choice]) -> list[Choice]:
+        return [choice for choice in choices if choice.slot not in _UNSEEN[self.subject]]
 
-    def singles(self, choices: Iterable[Choice]) -> Loops:
-        return tuple(choice.made_in(self.slots.right) for choice in choices)
+    def _singles(self, choices: Iterable[Choice]) -> Loops:
+        return tuple(choice.made_in(self.exact) for choice in self._shown(choices))
 
     def _pairs(self, choices: list[Choice]) -> Loops:
-        pairs = combinations(zip(choices, self.singles(choices), strict=True), 2)
+        pairs = combinations(zip(choices, self._singles(choices), strict=True), 2)
         both = (second.made_in(loop) for (first, loop), (second, _) in pairs if first.slot != second.slot)
         return tuple(filter(_worth_trying, both))
 
     @cached_property
-    def rare(self) -> Loops:
-        return self.singles(self._seen(self.slots.rare()))
-
-    @cached_property
-    def pairs(self) -> Loops:
-        return tuple(loop for loop in self._pairs(self._conventions + self._usual) if loop.causes)
+    def _unusual(self) -> list[Loops]:
+        return [
+            self._singles([*self.slipped(miswritten), *self.other_settings()]),
+            tuple(loop for loop in self._pairs(self._conventions + self._usual) if loop.causes),
+            self._singles(self.slipped(overdone)),
+        ]
 
     def further(
         self, fitting: Callable[[Loops], Collection[Loop]], digits: float, ratios: Floats, confirmed: bool
@@ -78,25 +74,15 @@ class Search:
         `ratios` are the student's derivatives, or cost, over the right ones. They may be any numbers if further numbers
         have `confirmed` them, and must otherwise be one round number.
         """
-        for loops in self._unusual(ratios, confirmed) if digits > _SPARE_DIGITS else ():
+        for loops in [*self._unusual, self._singles(self._with_factors(ratios, confirmed))]:
             if digits > _SPARE_DIGITS + math.log10(len(loops) + _ROUND_FACTORS) and (found := fitting(loops)):
                 return list(found)[:1]
         return []
 
-    def _unusual(self, ratios: Floats, confirmed: bool) -> Iterator[Loops]:
-        yield self.rare
-        yield self.pairs
-        yield self._with_factors(ratios, confirmed)
-
-    def _with_factors(self, ratios: Floats, confirmed: bool) -> Loops:
-        if not len(ratios) or not np.isfinite(ratios).all():
-            return ()
-        choices = []
+    def _with_factors(self, ratios: Floats, confirmed: bool) -> Iterator[Choice]:
         for digits in (2, 4, 6, 15) if confirmed else (2,):
             rounded = np.array([float(f"{ratio:.{digits}g}") for ratio in ratios])
-            if self.of_costs:
-                choices.append(self.slots.with_cost_factor(rounded[0]))
-            else:
-                shared = [np.full_like(rounded, ratio) for ratio in rounded]
-                choices += map(self.slots.with_factors, [*shared, rounded] if confirmed else shared)
-        return self.singles(choices)
+            for ratio in rounded[np.isfinite(rounded)]:
+                yield self.with_cost_factor(ratio) if self.of_costs else self.with_factors(np.full_like(rounded, ratio))
+            if confirmed and len(rounded) > 1:
+                yield self.with_factors(rounded)

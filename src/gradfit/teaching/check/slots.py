@@ -8,12 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats
-from gradfit.descent import rules
 from gradfit.messages import listed, option
 from gradfit.records import replace
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import Cause
-from gradfit.teaching.check.lines import ALL, INTERCEPT, SLOPES, line_of, slips
+from gradfit.teaching.check.lines import ALL, INTERCEPT, SLOPES, Rule, line_of, slips
 from gradfit.teaching.check.loops import Loop
 
 # For each cost: what follows the sum in a derivative, and what follows the sum of squares in the cost itself.
@@ -26,13 +25,20 @@ AFTER_THE_SUM = {
 # For each loss: what it predicts from z, and that written out.
 _MEANS = {"squared": ("z", "z"), "logistic": ("sigmoid(z)", "1 / (1 + exp(-z))"), "poisson": ("exp(z)", "exp(z)")}
 _LOSSES = {"logistic": "-y * log(sigmoid(z)) - (1 - y) * log(1 - sigmoid(z))", "poisson": "exp(z) - y * z"}
+# Just as right: many courses leave out log y!, and guard a logarithm against 0.
+_OTHER_LOSSES = {
+    "poisson": [_LOSSES["poisson"]],
+    "logistic": [_LOSSES["logistic"].replace("))", f") + 1e-{power})") for power in range(5, 13)],
+}
 
 # What the names in a line stand for, where that is not plain.
 _KEY = {
     "z": "z is w·x + b",
     "i": "i is the row's index",
     "n": "n is the number of features",
+    "first": "first takes the first row",
     "last": "last takes the last row",
+    "previous": "previous takes the row before",
     **{f"{name}_sum": f"{name}_sum is {name} before the factor" for name in ("db", "dw", "gradient")},
 }
 
@@ -87,16 +93,16 @@ class Slots:
         self.mean = _MEANS[task.loss.name][0]
         self.after_losses = after_squares if task.loss.quadratic else self.divided
         self.cost = f"J = sum({_LOSSES.get(task.loss.name, '(z - y) ** 2')}){self.after_losses}"
-        self._scaling = task.standardizing(task.options.spread) if task.options.standardize else np.eye(self.size)
-        self.right = Loop(
+        self._scaling = task.as_assigned(task.x)
+        self.exact = Loop(
             x=self._scaling @ task.x,
             y=task.y,
             start=np.linalg.solve(self._scaling.T, task.start).astype(float),
             times=np.ones(self.size),
             ridge=task.l2 * self.on(SLOPES, 1.0, 0.0),
-            turns=np.zeros(self.size),
+            turns=np.zeros(self.size, int),
             reported=np.eye(self.size)[:, task.order],
-            beta=task.options.momentum,
+            beta=task.beta,
             batch_size=task.batch_size,
         )
 
@@ -107,12 +113,12 @@ class Slots:
 
     def conventions(self) -> Iterator[Choice]:
         """On standardized columns, either kind of units is right, for the start and for the answer."""
-        if self.task.loss.name == "poisson":  # and many courses leave log y! out of the cost
-            yield Choice("cost", None, {"cost_has_constant": False})
+        for cost in _OTHER_LOSSES.get(self.task.loss.name, ()):
+            yield Choice("cost", None, {"lines": (line_of(f"J = sum({cost}){self.after_losses}"),)})
         if self.task.options.standardize:
             if self.task.start.any():
                 yield Choice("start", None, {"start": self.task.start})
-            yield Choice("reported", None, {"reported": self._scaling @ self.right.reported})
+            yield Choice("reported", None, {"reported": self._scaling @ self.exact.reported})
 
     def _forms(self) -> Iterator[tuple[str, str, str, str]]:
         """Each line's slot, its right text, a form in which students write it, and the names that they have at hand."""
@@ -126,33 +132,34 @@ class Slots:
             gradient = scope.derivative
             divided = self.divided
             # After the loop over the rows, its variables keep their last values.
-            names = "theta gradient" if scope.part is ALL else "b w db dw last(error) m-1"
+            names = "theta gradient m-1" if scope.part is ALL else "b w db dw last(error) m-1"
             term = f"error{scope.times_x}"
             inline = f"({self.mean} - y){scope.times_x}"
             for total in (f"sum({term})", f"sum({inline})", f"({gradient} + last({term}))"):
                 yield "derivative", f"{gradient} = sum({term}){divided}", f"{gradient} = {total}{divided}", names
-            if self.task.rule == rules.GD:
+            if not self.task.beta:
                 update = f"{theta} = {theta} - rate * {gradient}"
                 yield "update", update, update, names
                 yield "update", update, f"{update}_sum{divided}", re.sub(r"d[bw]|gradient", r"\g<0>_sum", names)
 
-    def rare(self) -> Iterator[Choice]:
-        """Any one slip in any line, and any round learning rate."""
-        task = self.task
+    def slipped(self, rule: Rule) -> Iterator[Choice]:
+        """Each line, with any one slip of this kind."""
         seen = set()
-        for slot, right, form, names in self._forms() if task.terms else ():
+        for slot, right, form, names in self._forms() if self.task.terms else ():
             rows = "z y" if slot == "cost" else "error z y X" if form.startswith("gradient") else "error z y x i"
-            for wrong in slips(form, f"{names} m n rate", rows * (slot in ("cost", "derivative"))):
+            for wrong in slips(form, rule, f"{names} m n rate", rows * (slot in ("cost", "derivative"))):
                 if wrong not in seen:
                     seen.add(wrong)
                     key = listed(words for name, words in _KEY.items() if name in line_of(wrong).formula.co_names)
                     description = f"Your {slot} comes to {wrong}" + (f", where {key}." if key else ".")
-                    yield wrong_choice(
-                        slot, f"wrong-{slot}", description, f"It should be {right}.", wrong, linear=False
-                    )
-        for rate in (digit * 10.0**power for power in range(-9, 2) for digit in (1, 2, 3, 5)):
-            if task.options.learning_rate is not None:
-                yield self.other_rate(rate / task.rate, f"You step at the rate {rate:g}.")
+                    correction = f"It should be {right}."
+                    yield wrong_choice(slot, f"wrong-{slot}", description, correction, wrong, linear=False)
+
+    def other_settings(self) -> Iterator[Choice]:
+        """Any round learning rate, and a start at ones."""
+        task = self.task
+        for rate in np.outer(10.0 ** np.arange(-9, 2), (1, 2, 3, 5)).flat if task.options.learning_rate else ():
+            yield self.other_rate(rate / task.rate, f"You step at the rate {rate:g}.")
         fix = f"If that is meant, nothing is wrong: give it as {option('start')}."
         yield wrong_choice("start", "other-start", "Every parameter starts at 1.", fix, start=np.ones(self.size))
 
@@ -161,7 +168,7 @@ class Slots:
         each = listed(f"{factor:.6g} for {name}" for factor, name in zip(times, self.task.names, strict=True))
         how = f"{times[0]:.6g}" if len({*times}) == 1 else each
         description = f"Your sums are right, but the factor before them, or the rate, is off by a factor of {how}."
-        return self.other_factor("wrong-factor", description, self.right.reported @ times)
+        return self.other_factor("wrong-factor", description, self.exact.reported @ times)
 
     def with_cost_factor(self, times: float) -> Choice:
         description = (
@@ -171,7 +178,7 @@ class Slots:
         return wrong_choice("cost", "wrong-factor", description, correction, cost_times=times)
 
     def starting_at(self, first_row: Floats) -> Choice:
-        start = self.right.reported @ first_row
+        start = self.exact.reported @ first_row
         numbers = ", ".join(f"{value:.8g}" for value in (start @ self._scaling)[not self.task.intercept :])
         description = "Your updates begin at your first row, which is neither the start nor step 1."
         correction = f"If that is meant, nothing is wrong: check with {option('start')} at {numbers}."

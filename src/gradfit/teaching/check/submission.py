@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from gradfit.arrays import Indexes
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted, suggestion
 from gradfit.options import ReadingOptions
-from gradfit.records import replace
 from gradfit.teaching.check import columns as meanings
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.digits import MOST_NUMBERS, Digits, read_digits
@@ -26,7 +25,8 @@ _MOST_PRINTED_BYTES = 40 * MOST_NUMBERS
 _NUMBER = r"[-+−]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
 _ONE_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _LABELLED = re.compile(rf"(?<![\w/.])([^\W\d][\w/]*)[ \t:=]+(\[[^]a-z]*(?:[enaif][^]a-z]*)*]|{_NUMBER})", re.IGNORECASE)
-_NUMPY_REPR = re.compile(r"(?:np\.float\d+|array)\(([^()]*)\)")
+_REPR = re.compile(r"(?:np\.float\d+|array|tensor)\(([^()=]*)(?:, \w+=[^()]*)?\)")
+_AFTER_THE_STEP = re.compile(r"((?:step|iter|iteration|epoch) *\d+) *:(?= *[-\d\[])", re.IGNORECASE)
 _BRACKETED = re.compile(r"(?:^(\d+)[ \t:]*)?[\[(]([^][()]+)[])]", re.MULTILINE)  # after the step, if that is printed
 _PRINTED = re.compile(r"[\s\d:]*[\[(][][()\d\s:,.+enaif-]*")  # the letters are those of 1e-5, nan and inf
 
@@ -50,24 +50,16 @@ def _wrong_count(task: Assignment, name: str, found: str) -> InputError:
 
 def read_submission(task: Assignment, name: str, given: Any) -> Submission:
     """`name` is the option that gave it. Text is a file's name in `got_history`, and may be one in `got_costs`."""
-    is_text = isinstance(given, str) and (name == "got" or "\n" in given or _only_numbers(given))
-    if is_text or isinstance(given, str | Path):
-        text = given if is_text else _text_of(Path(given))
-        text = _NUMPY_REPR.sub(r"\1", text)
-        if logged := _logged(text):
-            return from_columns(task, name, logged)
-        if _PRINTED.fullmatch(text) and name != "got_costs":
-            counts, rows = zip(*_BRACKETED.findall(text) or [("", "")], strict=True)
-            submission = _from_numbers(task, name, list(map(_split, rows)))
-            return replace(submission, labels=_counts(list(counts))) if all(counts) else submission
-        if is_text:
-            return _from_numbers(task, name, _split(text))
-        return from_columns(task, name, _cells(given, name))
-    if labelled := _labelled(given, task.size):
-        return from_columns(task, name, labelled)
-    if not isinstance(given, list | tuple) and np.ndim(given) != 1 and tables.is_table(given):
-        return from_columns(task, name, _cells(given, name))
-    return _from_numbers(task, name, given)
+    if isinstance(given, str) and (name == "got" or "\n" in given or all(map(_ONE_NUMBER.fullmatch, _split(given)))):
+        columns = _logged(given, task.size, name)
+        given = _split(given)
+    elif isinstance(given, str | Path):
+        columns = _logged(_text_of(Path(given)), task.size, name) or _cells(given, name)
+    else:
+        columns = _labelled(given if isinstance(given, list | tuple) else [given], task.size)
+        if not columns and not isinstance(given, list | tuple) and np.ndim(given) != 1 and tables.is_table(given):
+            columns = _cells(given, name)
+    return from_columns(task, name, columns) if columns else _from_numbers(task, name, given)
 
 
 def read_class(name: str, given: Any, student: str) -> dict[str, Columns]:
@@ -95,18 +87,13 @@ def _is_index(cells: list[Any]) -> bool:
 
 
 def _split(numbers: str) -> list[str]:
-    return re.split(r"[,;\s]+", numbers.strip("[]() \r\n"))
-
-
-def _only_numbers(text: str) -> bool:
-    return all(map(_ONE_NUMBER.fullmatch, _split(text)))
+    return re.findall(r"[^][(),;\s]+", numbers)
 
 
 def _text_of(path: Path) -> str:
-    readable = path.is_file() and path.stat().st_size <= _MOST_PRINTED_BYTES
-    return (
-        str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "") if readable else ""
-    )
+    if not path.is_file() or path.stat().st_size > _MOST_PRINTED_BYTES:
+        return ""
+    return str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
 
 
 def _spread(labelled: Mapping[Any, list[Any]]) -> dict[str, Any]:
@@ -118,8 +105,16 @@ def _spread(labelled: Mapping[Any, list[Any]]) -> dict[str, Any]:
     }
 
 
-def _logged(text: str) -> Columns:
-    """Lines such as `epoch 1: w = 0.65, b = 0.058`, if most lines with a digit have the same labels."""
+def _logged(text: str, size: int, name: str) -> Columns:
+    """Lines such as `epoch 1: w = 0.65, b = 0.058`, if most lines with a digit have the same labels.
+
+    A vector is first put on one line, even if it was printed as a column, and bare numbers are given a label.
+    """
+    vector = rf"\[(?:[^][]*|(?:[\s,]*\[ *{_NUMBER} *]){{{size}}})]"
+    text = re.sub(vector, lambda found: f"[{' '.join(_split(found[0]))}]", _REPR.sub(r"\1", text))
+    text = _AFTER_THE_STEP.sub(r"\1 value", text)
+    if _PRINTED.fullmatch(text) and name != "got_costs":
+        text = _BRACKETED.sub(r"step \1 theta=[\2]\n", text)
     lines = [line for line in text.splitlines() if re.search(r"\d", line)]
     rows = [
         _spread({label: _split(numbers.split("/")[0]) for label, numbers in labelled})
@@ -132,9 +127,9 @@ def _logged(text: str) -> Columns:
     return {}
 
 
-def _labelled(given: Any, size: int) -> Columns:
-    """A dict or a series of parameters, or a list of them. A dict of equally long lists is a table."""
-    rows = [_by_label(row, size) for row in given] if isinstance(given, list | tuple) else [_by_label(given, size)]
+def _labelled(given: Sequence[Any], size: int) -> Columns:
+    """Dicts or series of parameters. A dict of equally long lists is a table."""
+    rows = [_by_label(row, size) for row in given]
     return {label: [row.get(label) for row in rows] for label in rows[0]} if rows and all(rows) else {}
 
 
