@@ -1,11 +1,15 @@
 """Calendar terms, Fourier terms, splines and conditions, against the same terms built in pandas."""
 
+import datetime
+import math
+
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
-from oracle import note
 from pytest import approx
 from statsmodels.stats.anova import anova_lm
 
@@ -176,14 +180,51 @@ def test_each_group_has_the_fit_of_its_own_rows(frame):
     assert fits["north"].effects("x").to_pandas().to_numpy() == approx(alone.effects("x").to_pandas().to_numpy())
 
 
-def test_calendar_terms_of_a_time_with_a_zone_get_a_warning(frame, tmp_path):
-    zoned = frame.assign(day=frame.day.dt.tz_localize("Etc/GMT-2"))
-    zoned.to_csv(tmp_path / "t.csv", index=False)
-    for data in zoned, tmp_path / "t.csv":
-        assert "UTC" in note(gradfit.fit(data, "y ~ weekday(day)"), "time-zone")
-        shifted = gradfit.fit(data, "y ~ weekday(day + 2/24)")
-        assert shifted.coefficients == approx(gradfit.fit(frame, "y ~ weekday(day)").coefficients)
-        assert [own.code for own in shifted.notes] == ["baselines"]
+ZONES = ["America/New_York", "dateutil/Europe/Paris", "+02:00", "-03:30", "+05:45", "UTC"]
+CALENDAR = "y ~ hour(day) + weekday(day) + I(month(day) == 3):x + day"
+
+
+def hourly(zone):
+    """Over a change to summer time, with a gap; and the same with columns for the clock's own parts."""
+    day = pd.Series(pd.date_range("2024-02-25", periods=450, freq="127min", tz=zone))
+    random = np.random.default_rng(1)
+    table = pd.DataFrame({"day": day.where(day.index != 7), "x": random.normal(size=450), "y": random.normal(size=450)})
+    t = (table.day - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return table, table.assign(h=day.dt.hour, w=day.dt.day_of_week, march=1 * (day.dt.month == 3), t=t)
+
+
+@pytest.mark.parametrize("zone", ZONES)
+def test_calendar_terms_go_by_the_clock_that_a_cell_shows_and_a_trend_by_the_instant(zone, tmp_path):
+    table, parts = hourly(zone)
+    expected = smf.ols("y ~ C(h) + C(w) + march:x + t", parts).fit().predict(parts).to_numpy()
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_csv(tmp_path / "am.csv", index=False, date_format="%d %b %Y %I:%M %p %z")
+    table.to_parquet(tmp_path / "t.parquet")
+    sources = [table, pa.table(table), table.to_dict("list"), *map(tmp_path.joinpath, ["t.csv", "am.csv", "t.parquet"])]
+    gradfit.fit(dd.from_pandas(table, 2), CALENDAR).save(tmp_path / "m.json")
+    for data in sources:
+        assert gradfit.fit(data, CALENDAR).predict(table) == approx(expected, abs=1e-8, nan_ok=True)
+        assert gradfit.load(tmp_path / "m.json").predict(data) == approx(expected, abs=1e-8, nan_ok=True)
+    mornings = gradfit.fit(table, "y ~ x", where="hour(day) < 9 & weekday(day) == 'Mon'")
+    assert mornings.coefficients[0] == approx(smf.ols("y ~ x", parts.query("h < 9 & w == 0")).fit().params.x)
+
+
+def test_an_export_goes_by_the_cells_clock_or_gives_a_blank():
+    table = hourly(ZONES[0])[0].dropna()
+    result = gradfit.fit(table, CALENDAR)
+    with pytest.warns(gradfit.GradfitWarning):
+        code, sql = compile(result.equation("python"), "", "eval"), result.equation("sql")
+    found = [eval(code, {"row": row, "math": math, "datetime": datetime}) for row in table[::9].to_dict("records")]
+    assert found == approx(result.predict(table[::9]), abs=1e-8)
+    assert duckdb.from_df(table).select(sql).distinct().fetchall() == [(None,)]
+
+
+def test_a_date_in_arithmetic_bends_a_trend(frame, tmp_path):
+    result = gradfit.fit(frame, "y ~ I(day - '1969-01-01') + max(day - '1970-03-01', 0)")
+    peer = smf.ols("y ~ I(t + 365) + np.maximum(t - 59, 0)", frame).fit()
+    assert [result.intercept, *result.coefficients] == approx(peer.params.to_numpy())
+    result.save(tmp_path / "m.json")
+    assert gradfit.load(tmp_path / "m.json").terms == ["I(day-'1969-01-01')", "max(day-'1970-03-01', 0)"]
 
 
 def test_a_sine_that_is_zero_in_every_row_explains_nothing():

@@ -34,7 +34,8 @@ def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
     gapped = [*(name for name, cells in numbers.items() if cells.null_count()), *labels]
     matrix = _matrix(list(numbers.values())) if numbers else None
     rows, start = range(batch.height), start + batch.start
-    return Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers), labels=labels)
+    views = {"labels": labels, "zones": respelled(batch.zones, names)}
+    return Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers), **views)
 
 
 def _matrix(columns: list["pl.Series"]) -> Floats:
@@ -51,7 +52,9 @@ def types_in(
     """The type of each column, with every view that its uses take."""
     own = {name: spellings.get(name, name) for name in names}
     types = table.types([*own.values()], respelled(trained, spellings), [own[n] for n in views.numbers if n in own])
-    return {n: replace(types[own[n]], labelled=True) if n in views.labels else types[own[n]] for n in names}
+    types = {name: types[own[name]] for name in names}
+    types |= {name: replace(types[name], labelled=True) for name in views.labels & types.keys()}
+    return types | {name: replace(types[name], local=True) for name in views.local & types.keys()}
 
 
 @dataclass

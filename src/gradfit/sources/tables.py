@@ -28,12 +28,12 @@ from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
 from gradfit.sources.timeline import check_order, read_timeline
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
-from gradfit.terms import calendar, planning, roles
+from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Views, typed
-from gradfit.terms.expressions import Call, Expression, columns_in, evaluate
+from gradfit.terms.expressions import Expression, columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
-from gradfit.terms.formula import calls, wrapped_in
+from gradfit.terms.formula import wrapped_in
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
@@ -83,7 +83,7 @@ class TableSource(Source):
         names, notes = list(table.columns), list(table.notes)
         while types is None:
             try:
-                types = self._scan.types(names, {}, Views(set(), set()))
+                types = self._scan.types(names, {}, Views())
             except UnreadableColumn as error:  # it says nothing of the order
                 names.remove(error.column)
         dated = {
@@ -209,23 +209,12 @@ class TableSource(Source):
         reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
         notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
         notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
-        notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally), *self._zone_notes()]
+        notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally)]
         notes[:0] = _request_notes(request, plan, tally)
         numeric = set(map(self._scan.table.resolve, request.reading.numeric))
         notes += head.map(partial(roles.doubts, plan=plan, numeric=numeric)).fold(lambda first, _: first) or []
         counts = observed_in(used, self._observed), planning.rows_by_level(plan, used), used.extents, tally.passed_over
         return Prepared(plan, rows, summaries, tally.rows, notes, whole, *counts, keys)
-
-    def _zone_notes(self) -> Iterator[Note]:
-        request, table = self._request, self._scan.table
-        uses = Call("+", (request.right, request.where.tree if request.where else 0.0))
-        for name in {call.arguments[0] for part in calendar.PARTS for call in calls(uses, part)}:
-            if isinstance(name, str) and table.has_zone(name):
-                message = (
-                    f"Column {quoted(name)} has a time zone, and its calendar terms are those of UTC. For local ones, "
-                    f"remove the zone, or add its offset in days, as in hour({name} + 2/24)."
-                )
-                yield Note("time-zone", message, warn=True)
 
     def _cluster_notes(self, tally: Tally) -> Iterator[Note]:
         for name, words in tally.clusters.items():

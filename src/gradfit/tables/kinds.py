@@ -40,6 +40,8 @@ class ColumnType(Struct, frozen=True):
     labelled: bool = False
     # The other way round: it is a category, which some use takes as numbers or dates.
     category: bool = False
+    # Some use takes the hour or the calendar day of these dates, so the offsets of their time zones are read too.
+    local: bool = False
 
     @property
     def has_labels(self) -> bool:

@@ -53,6 +53,7 @@ class Batch(Struct, frozen=True, dict=True):
     problems: pl.Series | None = None
     notes: tuple[Note, ...] = ()
     places: Places = Places()
+    zones: Mapping[str, Any] = {}  # for dates that are `local`, how far each is ahead of UTC, in days
 
     @cached_property
     def frame(self) -> pl.DataFrame:
@@ -213,6 +214,10 @@ class Reader:
     def labels(self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool) -> dict[str, Labels | Any]:
         return {name: self._labels(name, own, chunk, lenient) for name, own in types.items() if own.has_labels}
 
+    def zones(self, chunk: Chunk, types: Mapping[str, ColumnType]) -> dict[str, Any]:
+        cells = {name: chunk.cells(name) for name, own in types.items() if own.local and own.kind == "date"}
+        return {name: dates.zone_offsets(own).to_numpy() for name, own in cells.items() if dates.has_zones(own)}
+
     def _labels(self, name: str, column: ColumnType, chunk: Chunk, lenient: bool) -> Labels | Any:
         cells, reading = chunk.cells(name), self.reading
         declared = self.declared(name)
@@ -234,7 +239,7 @@ class Reader:
     def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
         if column.kind == "empty" and cells.null_count() < len(cells):
             found = self.infer(name, cells)
-            return None if found.kind == "empty" else replace(found, labelled=column.labelled)
+            return None if found.kind == "empty" else replace(found, labelled=column.labelled, local=column.local)
         if column.tentative and column.kind == "number":
             return replace(column, tentative=False, labelled=True, category=True) if are_padded_codes(cells) else None
         if column.tentative and has_many_numbers(present_values(cells.unique(), self.reading.na)):

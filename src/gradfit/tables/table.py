@@ -15,7 +15,7 @@ from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.missing import any_contains, as_text
+from gradfit.tables.cells.missing import as_text
 from gradfit.tables.kinds import CLOCK, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, RawTable, is_small, name_key
 from gradfit.tables.reader import Batch, Reader
@@ -91,13 +91,6 @@ class Table:
             f"There is no column {quoted(name)} in {self._name}.{suggestion(name, self.columns)} "
             f"The columns are {listed(map(quoted, self.columns), 20)}.{self.misplacement()}"
         )
-
-    def has_zone(self, name: str) -> bool:
-        """Whether a column's times are stored with a zone, or its first ones are written with an offset."""
-        raw = self._readers[0].raw
-        if raw.schema[name] != pl.String or (head := raw.head([name])) is None:
-            return getattr(raw.schema[name], "time_zone", None) is not None
-        return any_contains(head.columns[name].head(100), r":[0-9.]+ ?[-+]0*[1-9][0-9:]*$")
 
     def misplacement(self) -> str:
         """The end of a message about an absent column: what was assumed of where the table lies."""
@@ -264,7 +257,8 @@ def _batches(
                 labels = reader.labels(chunk, types, lenient)
                 reader.totals.watch(running, columns, chunk.height)
                 raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
-                held = Batch(columns, labels, start, chunk.height, raw, problems, tuple(notes), chunk.places)
+                zones = reader.zones(chunk, types)
+                held = Batch(columns, labels, start, chunk.height, raw, problems, tuple(notes), chunk.places, zones)
                 start, notes = start + chunk.height, []
         done += piece.size
         notes += reader.flags.values()

@@ -32,6 +32,7 @@ class Columns(Struct, frozen=True, dict=True):
     clusters: Any = None  # a key for each row
     passed_over: int = 0  # rows near these that `where` left out
     labels: dict[str, Any] = {}  # `Labels`, or an array of numbers that are their own labels
+    zones: dict[str, Floats] = {}  # for dates with a time zone, how far each is ahead of UTC, in days
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,6 +59,11 @@ class Columns(Struct, frozen=True, dict=True):
         if name not in self.worked_out:
             self.worked_out[name] = joined([self.stored_labels(name)])
         return cast(Labels, self.worked_out[name])
+
+    @cached_property
+    def on_the_clock(self) -> "Columns":
+        """With each date as its cell shows it, and not in UTC."""
+        return replace(self, named={**self.named, **{name: self[name] + ahead for name, ahead in self.zones.items()}})
 
     @cached_property
     def worked_out(self) -> dict[Any, Any]:
@@ -134,7 +140,8 @@ class Columns(Struct, frozen=True, dict=True):
         clusters = None if self.clusters is None else self.clusters[chosen]
         coded = {name: view for name, view in self.worked_out.items() if isinstance(view, Labels)}
         labels = {name: column[chosen] for name, column in (self.labels | coded).items()}
-        return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters)
+        zones = {name: ahead[chosen] for name, ahead in self.zones.items()}
+        return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters, zones=zones)
 
 
 def gaps_in(cells: Labels | Any) -> Mask | None:

@@ -35,12 +35,13 @@ Types = Mapping[str, ColumnType]
 class Views(Struct, frozen=True):
     """The columns that some expressions take as numbers or dates, and those that they take as labels."""
 
-    numbers: set[str]
-    labels: set[str]
+    numbers: set[str] = set()
+    labels: set[str] = set()
+    local: set[str] = set()  # the dates of which they take a part, such as the hour
 
     @classmethod
     def of(cls, expressions: Iterable[Expression]) -> "Views":
-        views = cls(set(), set())
+        views = cls()
         for expression in expressions:
             views._add(expression)
         return views
@@ -49,6 +50,8 @@ class Views(Struct, frozen=True):
         if not isinstance(tree, Call):
             self.numbers.update(columns_in(tree))
             return
+        if tree.function in calendar.PARTS:
+            self.local.update(columns_in(tree))
         _, constant = column_test(tree) or ("", 0.0)
         label = label_in(constant)
         matches = label is not None and tree.function in ("==", "!=")

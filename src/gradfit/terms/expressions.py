@@ -160,6 +160,8 @@ def evaluate(expression: Expression, columns: Any) -> Any:
         difference = _difference(columns, *test)
         sides = (difference, 0.0) if expression.arguments[0] == test[0] else (0.0, difference)
         return OPERATORS[expression.function](*sides)
+    if expression.function in calendar.PARTS:
+        columns = getattr(columns, "on_the_clock", columns)
     values = (evaluate(argument, columns) for argument in expression.arguments)
     if expression.function in FUNCTIONS:
         return FUNCTIONS[expression.function](*values)

@@ -87,11 +87,7 @@ def _waves(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
 def _spline(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
     """The size is 0 if the knots are named. The two outer knots hold the places of those that the rows will give."""
     if len(settings) == 1 and isinstance(named := settings[0], Call) and named.function == "knots":
-        dates = (calendar.days_of(label_in(knot)) for knot in named.arguments)
-        knots = [
-            _constant(k) if days is None else Call("date", (days,))
-            for k, days in zip(named.arguments, dates, strict=True)
-        ]
+        knots = [_date(knot) or _constant(knot) for knot in named.arguments]
         return 0, [0.0, *knots, 0.0]
     size = _constant(settings[0]) if len(settings) == 1 else 0.0
     if not (size >= 1 and size.is_integer()):
@@ -124,6 +120,8 @@ def arithmetic(tree: Expression) -> Expression:
         return tree
     if tree.function in ("==", "!="):
         tree = Call(tree.function, tuple(map(_calendar_number, tree.arguments, tree.arguments[::-1])))
+    if tree.function in ("+", "-", "min", "max"):
+        tree = Call(tree.function, tuple(_date(argument) or argument for argument in tree.arguments))
     if (label := label_in(tree)) is not None:
         raise InputError(
             f"{quoted(label)} is text, which can only be compared with a column. A column's name goes in backticks."
@@ -134,6 +132,11 @@ def arithmetic(tree: Expression) -> Expression:
         )
     arguments = tuple(map(arithmetic, tree.arguments))
     return arguments[0] if tree.function == "I" else Call(tree.function, arguments)
+
+
+def _date(tree: Expression) -> Call | None:
+    """If it is one in quotes."""
+    return None if (days := calendar.days_of(label_in(tree))) is None else Call("date", (days,))
 
 
 def _calendar_number(side: Expression, other: Expression) -> Expression:

@@ -207,7 +207,7 @@ class _Reader:
             raise InputError(f"A formula has no function {quoted(text)}. {_HABITS[function]}")
         if function not in _CALLS:
             raise InputError(
-                f"A formula has no function {quoted(text)}. It knows {listed(_CALLS)}. "
+                f"A formula has no function {quoted(text)}. It knows {listed(_CALLS, len(_CALLS))}. "
                 "A name with brackets in it goes in backticks."
             )
         arguments = [self.either(depth + 1)]

@@ -8,7 +8,7 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import option
-from gradfit.tables.cells.missing import evaluate
+from gradfit.tables.cells.missing import as_text, evaluate, is_text
 
 ORDERS = ("day", "month", "year")
 EXAMPLES = {"day": "%d/%m/%Y", "month": "%m/%d/%Y", "year": "%y-%m-%d"}
@@ -44,6 +44,10 @@ _TWO_PARTS = r"^([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
 MINUTES = "%M:%S"
 HOURS = "%H:%M"
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?")
+_OFFSET = (
+    r"(?i)(?::[0-9.]+|[T ][0-9]{4,6}) ?(?:[ap]m)? ?"
+    r"(?P<whole>(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)(?:\s|$)"
+)
 FIRST_YEAR = 1970  # of the hundred in which Polars puts a year of two digits
 
 # With its gaps made into dashes, a date has one of these layouts. Only the last two depend on the order.
@@ -61,6 +65,26 @@ def days(moments: pl.Series) -> pl.Series:
     per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(moments.dtype, "time_unit", "us")]
     ticks = pl.first().to_physical()
     return evaluate(moments, ticks // per_day + (ticks % per_day) / per_day)
+
+
+def has_zones(cells: pl.Series) -> bool:
+    if is_text(cells.dtype):
+        return bool(as_text(cells).str.contains(_OFFSET).any())
+    return getattr(cells.dtype, "time_zone", None) is not None
+
+
+def zone_offsets(cells: pl.Series) -> pl.Series:
+    """How far ahead of UTC the clock of each date is, in days. It is 0 for one that has no zone."""
+    if getattr(cells.dtype, "time_zone", None):
+        return days(cells.dt.base_utc_offset() + cells.dt.dst_offset()).fill_null(0.0)
+    return days(_timed(as_text(cells), _OFFSET, _ahead()).cast(pl.Duration("us"))).fill_null(0.0)
+
+
+def at_offset(moments: pl.Expr, offset: str) -> pl.Expr:
+    """Times in UTC, as the clock of a zone like +02:00 shows them. Polars has no zone for +05:30, so that is text."""
+    if offset.endswith(":00"):
+        return moments.dt.convert_time_zone(f"Etc/GMT{-int(offset[:3]):+}")  # those names have the other sign
+    return moments.dt.offset_by(f"{offset.lstrip('+').replace(':', 'h')}m").dt.to_string(f"%F %T%.f{offset}")
 
 
 def clock(cells: pl.Series, time_format: str | None = None) -> pl.Series:
@@ -190,8 +214,7 @@ def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
 
 def _microseconds(times: pl.Series) -> pl.Series:
     """From midnight to the time of day that follows each date, in UTC."""
-    ahead = 60 * (60 * _part("zone_hour") + _part("zone_minute")) * _sign()
-    return _timed(times, f"^(?P<whole>(?:{_TIME})?)$", _seconds() - ahead)
+    return _timed(times, f"^(?P<whole>(?:{_TIME})?)$", _seconds() - _ahead())
 
 
 def _clock_microseconds(times: pl.Series) -> pl.Series:
@@ -210,6 +233,10 @@ def _seconds() -> pl.Expr:
     afternoon = (pl.col("half") == "pm").cast(pl.Float64)
     hour = pl.coalesce(_part("hour") % 12 + 12 * afternoon, _part("hour"))
     return 60 * (60 * hour + _part("minute")) + _part("second")
+
+
+def _ahead() -> pl.Expr:
+    return 60 * (60 * _part("zone_hour") + _part("zone_minute")) * _sign()
 
 
 def _part(name: str) -> pl.Expr:

@@ -17,6 +17,7 @@ import polars as pl
 from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.records import replace
+from gradfit.tables.cells.dates import at_offset
 from gradfit.tables.cells.missing import is_text
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
@@ -135,9 +136,9 @@ class Columnar(Lazy):
             added = [
                 *(pl.lit(value).alias(key) for key, value in constants.items() if key not in stored),
                 *(
-                    pl.nth(index).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+                    at_offset(pl.nth(index).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC")), zone)
                     for index, dtype in enumerate(stored.dtypes())
-                    if isinstance(dtype, pl.Datetime) and ":" in (dtype.time_zone or "")
+                    if isinstance(dtype, pl.Datetime) and ":" in (zone := dtype.time_zone or "")
                 ),
             ]
             added += [

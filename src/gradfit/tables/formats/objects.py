@@ -11,7 +11,8 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import quoted
-from gradfit.tables.cells.missing import as_text
+from gradfit.tables.cells.dates import at_offset
+from gradfit.tables.cells.missing import as_text, evaluate
 from gradfit.tables.cells.numbers import spell
 from gradfit.tables.forks import check_polars_runs
 from gradfit.tables.formats.frames import InMemory
@@ -101,9 +102,9 @@ def _from_arrow(values: Any, declared: bool = False) -> pl.Series:
     import pyarrow as pa
 
     stored = values.type
-    if pa.types.is_timestamp(stored) and ":" in (stored.tz or ""):  # Polars knows no zone like +05:30
-        values = values.cast(pa.timestamp(stored.unit, "UTC"))
-    elif pa.types.is_decimal256(stored) or pa.types.is_interval(stored):
+    if pa.types.is_timestamp(stored) and ":" in (stored.tz or ""):
+        return evaluate(pl.Series(values.cast(pa.timestamp(stored.unit, "UTC"))), at_offset(pl.first(), stored.tz))
+    if pa.types.is_decimal256(stored) or pa.types.is_interval(stored):
         return from_objects(values.to_pylist())
     elif pa.types.is_dictionary(stored) and (declared or stored.ordered):
         whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
@@ -128,11 +129,22 @@ def _from_pandas(values: Any) -> pl.Series:
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(values.array.__arrow_array__())
     if getattr(dtype, "tz", None) is not None:
-        return _from_numpy(values.array.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        return _from_zoned(values.array)
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
         filled = _from_numpy(values.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)))
         return filled.scatter(np.flatnonzero(values.isna()), None)
     return from_objects([None if gap else value for value, gap in zip(values.tolist(), values.isna(), strict=True)])
+
+
+def _from_zoned(times: Any) -> pl.Series:
+    """In their own zone, if Polars knows it, and otherwise as text with each one's offset."""
+    moments = _from_numpy(times.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+    if fixed := re.fullmatch(r"UTC([-+]\d\d:\d\d)", str(times.tz)):
+        return evaluate(moments, at_offset(pl.first(), fixed[1]))
+    try:
+        return moments.dt.convert_time_zone(str(times.tz))
+    except pl.exceptions.PolarsError:
+        return pl.Series([str(time) if time == time else None for time in times], dtype=pl.String)
 
 
 def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:

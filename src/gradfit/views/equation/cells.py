@@ -90,6 +90,13 @@ class Cells:
         self.blanks.append(language.call("both", unread, language.call("not", is_empty)))
         return language.call("if", self.gap(name), language.number(self._plan.fills.get(name, 0.0)), value)
 
+    def on_the_clock(self, name: str, number: str) -> str:
+        """A date's `number`, as its cell shows it and not in UTC."""
+        column, forms = self._plan.type_of(name), self._language.forms
+        if column.local and not column.plain and "lost-zone" in forms:
+            self.blanks.append(self.read("lost-zone", name))
+        return number.replace(self.read("days", name), self.read("clock", name)) if "clock" in forms else number
+
     def gap(self, name: str) -> str:
         """Whether a cell has no number or date that can be used."""
         language = self._language

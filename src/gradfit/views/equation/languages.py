@@ -4,6 +4,8 @@ A language is a table of forms. Each gives an operand or a condition, and those 
 
     value, days            a cell as a number, or a date as days since 1970-01-01
     no-value, no-days      whether the cell is anything that those two might misread
+    clock                  a date without its zone, in a language whose days take one
+    lost-zone              whether a date was stored with a zone that the language cannot see
     year, month            of a number of days; cell-year and cell-month, if there, take them straight from a cell
     text                   a cell as text without its padding; "" if it is empty
     loose-text             the same in lower case, and without rarer padding
@@ -77,6 +79,7 @@ def _enclosed(text: str, mark: str, language: str) -> str:
 # Databases share no patterns and no functions for dates, and SQLite casts any text to a number. So a cell is taken
 # apart as text: $t is all of it, and $y, $m and $d are the year, month and day of an ISO date.
 _SQL_CELLS = {
+    "lost-zone": "$t LIKE '%+00'",
     "cell-year": "(1e0*$y)",
     "cell-month": "(1e0*$m)",
     "year": "(FLOOR((4*$julian + 3)/1461e0) + FLOOR($march/10e0))",
@@ -222,6 +225,13 @@ class Excel(Language):
         return formula
 
 
+_PYTHON_DAYS = (
+    "(lambda since: since.days + (since.seconds + since.microseconds / 1e6) / 86400)("
+    "(lambda t: t - datetime.datetime(1970, 1, 1, tzinfo=t.tzinfo and $zone))("
+    "datetime.datetime.fromisoformat(str({0}).strip() + '-01' * (len(str({0}).strip()) == 7))))"
+)
+
+
 class Python(Language):
     """An expression in `row`, a mapping from names to cells. It uses `math` and, for dates, `datetime`."""
 
@@ -238,11 +248,8 @@ class Python(Language):
         "not": "(not {})",
         "value": "float({})",
         "no-value": r"(not __import__('re').fullmatch(r'(?a) *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *', str({})))",
-        "days": (
-            "(lambda since: since.days + (since.seconds + since.microseconds / 1e6) / 86400)("
-            "(lambda t: t - datetime.datetime(1970, 1, 1, tzinfo=t.tzinfo and datetime.timezone.utc))("
-            "datetime.datetime.fromisoformat(str({0}).strip() + '-01' * (len(str({0}).strip()) == 7))))"
-        ),
+        "days": _PYTHON_DAYS.replace("$zone", "datetime.timezone.utc"),
+        "clock": _PYTHON_DAYS.replace("$zone", "t.tzinfo"),
         "no-days": (
             r"(not (lambda t: __import__('re').fullmatch(r'(?a)(?!00)\d{{4}}-(0[1-9]|1[0-2])(-(?!00)\d\d"
             r"([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[-+][01]\d:[0-5]\d)?)?)?', t)"

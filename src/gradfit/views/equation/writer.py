@@ -101,6 +101,8 @@ class Writer:
             return cells[tree]
         if not isinstance(tree, Call) or not columns_in(tree):
             return language.operand(float(evaluate(tree, {})))
+        if tree.function in calendar.PARTS:
+            cells = {name: self._row.on_the_clock(name, cell) for name, cell in cells.items()}
         if tree.function in (*BASES, *calendar.PARTS):
             return self._part_or_curve(tree, self._expression(tree.arguments[0], cells))
         if test := column_test(tree):
