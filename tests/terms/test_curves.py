@@ -219,6 +219,13 @@ def test_an_export_goes_by_the_cells_clock_or_gives_a_blank():
     assert duckdb.from_df(table).select(sql).distinct().fetchall() == [(None,)]
 
 
+def test_marginal_effects_go_by_the_clock():
+    table, parts = (own.dropna() for own in hourly(ZONES[0]))
+    found = gradfit.fit(table, "y ~ I(hour(day) < 9):x").marginal_effects(table).to_dict()
+    expected = gradfit.fit(parts, "y ~ I(h < 9):x").marginal_effects(parts).to_dict()
+    assert found == expected
+
+
 def test_a_date_in_arithmetic_bends_a_trend(frame, tmp_path):
     result = gradfit.fit(frame, "y ~ I(day - '1969-01-01') + max(day - '1970-03-01', 0)")
     peer = smf.ols("y ~ I(t + 365) + np.maximum(t - 59, 0)", frame).fit()

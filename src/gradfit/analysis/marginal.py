@@ -97,7 +97,11 @@ class _Averaging(Predictor):
             offset = offset_of(plan, columns, [])
             named = {name: columns[name] for name in plan.features if columns.is_numeric(name)}
             columns = Columns(
-                named, range(rows), gapped=list(columns.gaps.keys() & plan.features), labels=columns.labels
+                named,
+                range(rows),
+                gapped=list(columns.gaps.keys() & plan.features),
+                labels=columns.labels,
+                zones=columns.zones,
             )
             self.sums[place] = np.array([_difference(self.model, columns, offset, *own) for own in self.contrasts])
         return remarks

@@ -34,8 +34,8 @@ def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
     gapped = [*(name for name, cells in numbers.items() if cells.null_count()), *labels]
     matrix = _matrix(list(numbers.values())) if numbers else None
     rows, start = range(batch.height), start + batch.start
-    views = {"labels": labels, "zones": respelled(batch.zones, names)}
-    return Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers), **views)
+    columns = Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers))
+    return replace(columns, labels=labels, zones=respelled(batch.zones, names))
 
 
 def _matrix(columns: list["pl.Series"]) -> Floats:

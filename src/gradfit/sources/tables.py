@@ -87,7 +87,7 @@ class TableSource(Source):
             except UnreadableColumn as error:  # it says nothing of the order
                 names.remove(error.column)
         dated = {
-            name: replace(column, labelled=name in self._types)
+            name: replace(column, labelled=name in self._types, local=name in self._types)
             for name, column in types.items()
             if column.kind == "date" or (column.kind == "number" and name == table.find("year"))
         }

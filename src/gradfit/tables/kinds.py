@@ -42,6 +42,8 @@ class ColumnType(Struct, frozen=True):
     category: bool = False
     # Some use takes the hour or the calendar day of these dates, so the offsets of their time zones are read too.
     local: bool = False
+    # Its first dates have a time zone other than UTC.
+    zoned: bool = False
 
     @property
     def has_labels(self) -> bool:

@@ -73,6 +73,7 @@ class Reader:
         self.totals = Totals(raw, reading.totals)
         self.units: dict[str, str] = {}  # of the columns whose sample shows one
         self.unusual: set[str] = set()  # the columns whose sample has more than plain numbers or ISO dates
+        self.zoned = {name for name, dtype in raw.schema.items() if dates.is_zoned(dtype)}
         self.flags: dict[str, Note] = {}
         self._currencies: dict[str, str] = {}
         # For the text columns that have been sampled: whether Polars can parse the sample as it stands.
@@ -149,6 +150,8 @@ class Reader:
             text = cells if plain else present_values(cells, self.reading.na)
             if not plain and not text.str.contains(_USUAL[types[name].kind]).all():
                 self.unusual.add(name)
+                if types[name].kind == "date" and dates.has_zones(text):
+                    self.zoned.add(name)
             if not plain and types[name].kind == "number" and (unit := units.shared(text.drop_nulls())):
                 self.units[name] = unit
             if CLOCK not in (types[name].unit, self.units.get(name)):

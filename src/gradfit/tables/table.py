@@ -163,7 +163,7 @@ class Table:
             column = replace(column, unit=unit, date_format=(given or column.date_format) if unit == CLOCK else None)
             self._note(Note("unit", f"Read column {quoted(name)} as {_meaning(column)}."))
         if any(name in reader.unusual or getattr(reader.raw.schema[name], "time_zone", None) for reader in readers):
-            column = replace(column, plain=False)
+            column = replace(column, plain=False, zoned=column.zoned or any(name in own.zoned for own in readers))
         if column.kind == "date" and (column.first_year is None or self._reading.first_year):
             years = readers[0].short_years(name, column, first_sample)
             if years := years.union(*(reader.short_years(name, column) for reader in readers[1:])):

@@ -67,15 +67,17 @@ def days(moments: pl.Series) -> pl.Series:
     return evaluate(moments, ticks // per_day + (ticks % per_day) / per_day)
 
 
+def is_zoned(dtype: pl.DataType) -> bool:
+    return getattr(dtype, "time_zone", None) not in (None, "UTC")
+
+
 def has_zones(cells: pl.Series) -> bool:
-    if is_text(cells.dtype):
-        return bool(as_text(cells).str.contains(_OFFSET).any())
-    return getattr(cells.dtype, "time_zone", None) is not None
+    return bool(as_text(cells).str.contains(_OFFSET).any()) if is_text(cells.dtype) else is_zoned(cells.dtype)
 
 
 def zone_offsets(cells: pl.Series) -> pl.Series:
     """How far ahead of UTC the clock of each date is, in days. It is 0 for one that has no zone."""
-    if getattr(cells.dtype, "time_zone", None):
+    if is_zoned(cells.dtype):
         return days(cells.dt.base_utc_offset() + cells.dt.dst_offset()).fill_null(0.0)
     return days(_timed(as_text(cells), _OFFSET, _ahead()).cast(pl.Duration("us"))).fill_null(0.0)
 

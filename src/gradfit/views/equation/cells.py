@@ -93,7 +93,7 @@ class Cells:
     def on_the_clock(self, name: str, number: str) -> str:
         """A date's `number`, as its cell shows it and not in UTC."""
         column, forms = self._plan.type_of(name), self._language.forms
-        if column.local and not column.plain and "lost-zone" in forms:
+        if column.zoned and "lost-zone" in forms:
             self.blanks.append(self.read("lost-zone", name))
         return number.replace(self.read("days", name), self.read("clock", name)) if "clock" in forms else number
 

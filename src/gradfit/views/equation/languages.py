@@ -169,6 +169,7 @@ class Excel(Language):
         "floor": "INT({})",
         "year": "YEAR(INT({}) + DATE(1970,1,1))",
         "month": "MONTH(INT({}) + DATE(1970,1,1))",
+        "lost-zone": "TRUE",
         "cell-year": "YEAR(INT({}))",
         "cell-month": "MONTH(INT({}))",
         "value": "{}",
