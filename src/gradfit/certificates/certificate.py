@@ -15,6 +15,7 @@ class Certificate(Struct, frozen=True):
     error: float
     kind: Literal["bound", "gap", "estimate"]
     tolerance: float
+    energy: float = 0.0  # of a bound from a Hessian: the distance in its norm, √(eᵀHe)
 
     @property
     def reported(self) -> float:

@@ -5,23 +5,21 @@ eᵀHe ≤ |sᵀe|. With TᵀHT ≈ I it follows that √(eᵀHe) ≤ ‖Tᵀs�
 """
 
 import math
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Number, length
+from gradfit.arrays import UNIT, Floats, Mask, Number, length
 from gradfit.certificates.certificate import Certificate
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import ResidualLoss
 from gradfit.descent.penalty import Penalty
-from gradfit.objectives.factor import InverseFactor, cholesky, submatrix
+from gradfit.objectives.factor import InverseFactor
 from gradfit.objectives.hessian import Hessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.scaling import Scaling
 
-Norm = Callable[[Hessian, InverseFactor], float]  # at least ‖T‖
 _SURE_SHARE = 0.5  # of a row's curvature, which the bound counts on
 
 
@@ -38,42 +36,27 @@ def distance_bound(
 
     On the way to the optimum, the gradient may change `growth` times as much as `hessian` says.
     """
-    return _bound(point, hessian, penalty, scaling, tolerance, _NORMS[:-1] if quick else _NORMS, growth)[0]
-
-
-def _bound(
-    point: MeasuredPoint,
-    hessian: Hessian,
-    penalty: Penalty,
-    scaling: Scaling,
-    tolerance: float,
-    norms: Sequence[Norm],
-    growth: float = 1.0,
-) -> tuple[Certificate, float]:
-    """Also √(eᵀHe), the root-mean-square error of the predictions."""
     z = point.theta
     subgradient = penalty.subgradient(point)
-    free = penalty.free(point.theta)
+    free = penalty.free(z)
     while (factor := hessian.factor(free)) is not None:
-        norm = norms[0](hessian, factor)
-        energy = _energy(factor, norm, subgradient, point)
-        if not penalty.smooth:
-            # A parameter on a kink or bound is known to belong there only if no error of this size could move it off.
-            below, above = penalty.slopes(point)
-            doubtful = ~free & (
-                np.minimum(-below, above) < point.noise + growth * hessian.sizes * (energy + point.residual_noise)
-            )
-            if doubtful.any():
-                free = free | doubtful
-                continue
         drift = 0.0 if hessian.row_space is None else factor.slack / 3 * length(z)
-        error = scaling.stretch * (norm * energy + drift)
-        certificate = Certificate(error / max(1.0, scaling.size(z) - error), "bound", tolerance)
-        # A sharper norm takes more work, and gains no more than a factor of the size.
-        if norms[1:] and 1 < certificate.error / tolerance < len(z):
-            return _bound(point, hessian, penalty, scaling, tolerance, norms[1:], growth)
-        return certificate, energy
-    return Certificate(math.inf, "bound", tolerance), math.inf
+        for norm in factor.norms(quick):
+            energy = _energy(factor, norm, subgradient, point)
+            error = scaling.stretch * (norm * energy + drift)
+            error /= max(1.0, scaling.size(z) - error)
+            if not 1 < error / tolerance < len(z):  # a sharper norm gains no more than a factor of the size
+                break
+        if penalty.smooth or not (doubtful := ~free & _may_move(point, penalty, growth * hessian.sizes, energy)).any():
+            return Certificate(error, "bound", tolerance, energy)
+        free = free | doubtful
+    return Certificate(math.inf, "bound", tolerance)
+
+
+def _may_move(point: MeasuredPoint, penalty: Penalty, sizes: Floats, energy: float) -> Mask:
+    """A parameter on a kink or bound is known to belong there only if no error of this size could move it off."""
+    below, above = penalty.slopes(point)
+    return np.minimum(-below, above) < point.noise + sizes * (energy + point.residual_noise)
 
 
 def _energy(factor: InverseFactor, norm: float, subgradient: Floats, point: MeasuredPoint) -> float:
@@ -82,41 +65,21 @@ def _energy(factor: InverseFactor, norm: float, subgradient: Floats, point: Meas
     return (length(factor.whiten(subgradient)) + whitened_noise + 2 * point.residual_noise) / (1 - factor.slack)
 
 
-def _sharpest_norm(hessian: Hessian, factor: InverseFactor) -> float:
-    """Nearer to ‖T‖. The power method guesses the least curvature μ, and a Cholesky factor of H − μI proves it."""
-    if hessian.root is not None:  # the products have too few digits for that proof
-        return math.sqrt(np.linalg.eigvalsh(factor.matrix.T @ factor.matrix).max(initial=0.0))
-    vector = np.cos(np.arange(len(factor.chosen)) ** 2)
-    for _ in range(8):
-        vector = factor.matrix.dot(vector.dot(factor.matrix)) / length(vector)
-    least = 0.7 / length(vector)
-    sizes = hessian.sizes.take(factor.chosen)
-    shifted = submatrix(hessian.matrix, factor.chosen).copy()
-    shifted.flat[:: len(shifted) + 1] -= least + 2 * hessian.rounding * sizes.dot(sizes)
-    return min(factor.sharper_norm, math.inf if cholesky(shifted) is None else math.sqrt((1 + factor.slack) / least))
-
-
-_NORMS: tuple[Norm, ...] = lambda _, factor: factor.norm, lambda _, factor: factor.sharper_norm, _sharpest_norm
-
-
 def local_bound(objective: RowObjective, point: MeasuredPoint, whole: InverseFactor, tolerance: float) -> Certificate:
     """For a loss whose curvature varies. `whole` is a factor of the squared loss's Hessian.
 
     Within a radius of the point no residual moves far, so some curvature is sure. If the bound from that curvature lies
     within the radius, the optimum does too.
     """
-    scaling = objective.scaling
     penalty = objective.penalty
     radius = 100 * _energy(whole, whole.norm, penalty.subgradient(point), point)
     for _ in range(2):
         movement = radius * math.sqrt(objective.weight * objective.cost_unit)
-        sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, movement=movement)).hessian.under(
-            penalty
-        )
-        certificate, energy = _bound(point, sure, penalty, scaling, tolerance, _NORMS)
-        if energy <= radius or math.isinf(energy):
+        sure = objective.band(point, partial(_sure_curvatures, loss=objective.loss, movement=movement)).hessian
+        certificate = distance_bound(point, sure.under(penalty), penalty, objective.scaling, tolerance)
+        if certificate.energy <= radius:
             return certificate
-        radius = 4 * energy
+        radius = 4 * certificate.energy
     return Certificate(math.inf, "bound", tolerance)
 
 

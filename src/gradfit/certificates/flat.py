@@ -4,7 +4,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes, length
 from gradfit.descent.conjugate import ConjugateGradients
-from gradfit.descent.loop import Point, descend
+from gradfit.descent.loop import Point
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.sample import uniform
@@ -38,9 +38,5 @@ def flat_part(objective: RowObjective, direction: Floats) -> Floats:
     Conjugate gradients on Hv = Hr never leave the directions that the rows see, so r − v is what they do not see.
     """
     direction = direction * objective.penalty.movable
-    quadratic = Quadratic(
-        Point(np.zeros_like(direction), 0.0, objective.times(direction)), objective, objective.penalty
-    )
-    goal = _GAIN * length(direction)
-    end = descend(quadratic, ConjugateGradients(), quadratic.origin, _STEPS, lambda at: length(at.gradient) <= goal)
-    return direction + end.point.theta
+    quadratic = Quadratic(Point(0 * direction, 0.0, objective.times(direction)), objective, objective.penalty)
+    return direction + quadratic.minimize(ConjugateGradients(), _STEPS, _GAIN * length(direction)).point.theta

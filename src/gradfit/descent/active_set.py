@@ -6,9 +6,6 @@ import numpy as np
 
 from .loop import Point
 from .quadratic import Invertible, Quadratic
-from .vectors import Floats, Mask
-
-_FEWEST_RELEASED = 8
 
 
 @dataclass(frozen=True)
@@ -25,20 +22,17 @@ class ActiveSetNewton:
 
     def step(self, objective: Quadratic[Invertible], point: Point, state: bool | None) -> tuple[Point, bool] | None:
         penalty = objective.penalty
+        hessian = objective.hessian
         theta = point.theta
         if penalty.smooth:
-            return (
-                None
-                if state
-                else (objective.at(theta - objective.hessian.solve(penalty.movable, point.gradient)), True)
-            )
+            return None if state else (objective.at(theta - hessian.solve(penalty.movable, point.gradient)), True)
         subgradient = penalty.subgradient(point)
         free = penalty.free(theta)
-        released = _steepest(subgradient, free) & (state is not False)
+        released = (subgradient != 0) & ~free & (state is not False)
         while True:
             if state and not released.any():
                 return None
-            move = -objective.hessian.solve(free | released, subgradient)
+            move = -hessian.solve(free | released, subgradient)
             pushed_back = released & (move * subgradient >= 0)
             if not pushed_back.any():
                 break
@@ -59,12 +53,3 @@ class ActiveSetNewton:
         shortened = penalty.within(theta + shares.min() * move)
         shortened[first] = stopped[first]
         return objective.at(shortened), False
-
-
-def _steepest(subgradient: Floats, free: Mask) -> Mask:
-    """The parameters to release. Many at once would mostly be pushed back, by one another."""
-    slopes = np.where(free, 0.0, np.abs(subgradient))
-    most = max(_FEWEST_RELEASED, int(np.count_nonzero(free)) // 4)
-    if np.count_nonzero(slopes) <= most:
-        return slopes > 0
-    return np.asarray(slopes >= np.partition(slopes, -most)[-most])

@@ -39,7 +39,7 @@ class Rule(Protocol[AnyObjective, AnyPoint, State]):
 
     def start(self, point: AnyPoint) -> State: ...
 
-    def step(self, objective: AnyObjective, point: AnyPoint, state: State) -> tuple[AnyPoint, State] | None:
+    def step(self, objective: AnyObjective, point: AnyPoint, state: State, /) -> tuple[AnyPoint, State] | None:
         """The next point and state, or None if this rule makes no more progress."""
 
 

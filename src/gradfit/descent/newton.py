@@ -8,7 +8,7 @@ from typing import Generic, Protocol
 import numpy as np
 
 from .active_set import ActiveSetNewton
-from .loop import AnyPoint, Point, descend
+from .loop import AnyPoint, Point
 from .penalty import Penalty
 from .quadratic import Invertible, Quadratic
 from .vectors import UNIT, Floats, length
@@ -37,16 +37,9 @@ class Curved(Searchable[AnyPoint], Protocol):
         """From the curvature ρ″(r) + damping × ρ′(r)/r of each row. The second term never vanishes."""
 
 
-@dataclass(frozen=True)
-class Damping:
-    amount: float = 0.0
-    hessian: Invertible | None = None  # the last one, if it served well enough to use again
-
-
 def newton_move(point: Point, hessian: Invertible, penalty: Penalty) -> Point:
     """The lowest point of the quadratic at `point`, as a move from there."""
-    quadratic = Quadratic(point, hessian, penalty)
-    return descend(quadratic, ActiveSetNewton(), quadratic.origin, 20 + 4 * len(point.theta)).point
+    return Quadratic(point, hessian, penalty).minimize(ActiveSetNewton(), 20 + 4 * len(point.theta)).point
 
 
 @dataclass(frozen=True)
@@ -71,15 +64,14 @@ class DampedNewton(Generic[AnyPoint]):
     does not (Levenberg, 1944; Marquardt, 1963). Full damping is iteratively reweighted least squares.
     """
 
-    first: Damping = Damping()
+    first_damping: float = 0.0
 
-    def start(self, point: AnyPoint) -> Damping:
-        return self.first
+    def start(self, point: AnyPoint) -> float:
+        return self.first_damping
 
-    def step(self, objective: Curved[AnyPoint], point: AnyPoint, state: Damping) -> tuple[AnyPoint, Damping] | None:
+    def step(self, objective: Curved[AnyPoint], point: AnyPoint, damping: float) -> tuple[AnyPoint, float] | None:
         penalty = objective.penalty
-        damping = state.amount
-        hessian = state.hessian or objective.hessian(point, damping)
+        hessian = objective.hessian(point, damping)
         if not damping and hessian.singular(penalty.free(point.theta)):
             damping = 10 * _LEAST_DAMPING
             hessian = objective.hessian(point, damping)
@@ -88,12 +80,10 @@ class DampedNewton(Generic[AnyPoint]):
         if following is None:
             return None
         if share < 1:
-            return following, Damping(min(max(damping, _LEAST_DAMPING) / share, 1.0))
-        falling, left = (abs(_derivative(penalty, end, move, end is point)) for end in (point, following))
-        if left < falling / 100:
-            return following, Damping(damping, hessian)
+            return following, min(max(damping, _LEAST_DAMPING) / share, 1.0)
         # Still falling as steeply as at first: only a longer step will meet the rows that stop it.
-        return following, Damping(damping / 10 if damping > _LEAST_DAMPING or left > falling / 2 else 0.0)
+        steep = _derivative(penalty, following, move, ahead=False) < _derivative(penalty, point, move, ahead=True) / 2
+        return following, damping / 10 if steep or damping > _LEAST_DAMPING else 0.0
 
 
 def _derivative(penalty: Penalty, point: Point, move: Floats, ahead: bool) -> float:

@@ -1,10 +1,12 @@
 """The quadratic that touches a cost at one point. For least squares it is the cost itself."""
 
-from typing import Generic, Protocol, TypeVar
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from .loop import Point
+from .history import Recorder
+from .loop import Outcome, Point, Rule, descend
 from .penalty import Penalty
 from .vectors import Floats, Mask, length
 
@@ -34,6 +36,7 @@ class Quadratic(Generic[AnyCurvature]):
     """
 
     def __init__(self, point: Point, hessian: AnyCurvature, penalty: Penalty) -> None:
+        self._point = point
         self.hessian = hessian
         self.penalty = penalty.around(point.theta)
         self._movable = penalty.movable if penalty.limited else None
@@ -48,9 +51,23 @@ class Quadratic(Generic[AnyCurvature]):
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
         return self._masked(self.hessian.times(direction))
 
-    def slope(self, point: Point) -> float:
-        """The length of the shortest subgradient."""
+    def slope(self, point: Point | None = None) -> float:
+        """The length of the shortest subgradient, by default at the origin."""
+        point = point or self.origin
         return length(point.gradient if self.penalty.smooth else self.penalty.subgradient(point))
+
+    def minimize(
+        self,
+        rule: Rule[Any, Point, Any],
+        steps: int,
+        goal: float | None = None,
+        recorder: Recorder | None = None,
+        start: Point | None = None,
+    ) -> Outcome[Point, Any]:
+        """Descend from no move at all, or from `start`, until the slope is within the goal."""
+        finished = None if goal is None else lambda move: self.slope(move) <= goal
+        record = partial(recorder.add, origin=self._point) if recorder else None
+        return descend(self, rule, start or self.origin, steps, finished, record)
 
     def _masked(self, gradient: Floats) -> Floats:
         return gradient if self._movable is None else gradient * self._movable

@@ -1,5 +1,7 @@
 """A factor of the inverse Hessian: the matrix T with TᵀHT ≈ I, so that H⁻¹ ≈ TTᵀ."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec import Struct
 
@@ -39,6 +41,13 @@ class InverseFactor(Struct, frozen=True, dict=True):
         sizes = np.abs(self.matrix)
         return min(self.norm, float(sizes.dot(sizes.sum(axis=0)).max(initial=0.0)) ** 0.5)
 
+    def norms(self, quick: bool) -> Iterator[float]:
+        """Bounds on ‖T‖, each closer and more work than the last. Unless `quick`, they end with ‖T‖ itself."""
+        yield self.norm
+        yield self.sharper_norm
+        if not quick:
+            yield np.linalg.eigvalsh(self.matrix.T @ self.matrix).max(initial=0.0) ** 0.5
+
 
 def _row_lengths(matrix: Floats) -> Floats:
     return np.asarray(np.sqrt(np.vecdot(matrix, matrix)))
@@ -47,7 +56,9 @@ def _row_lengths(matrix: Floats) -> Floats:
 @np.errstate(all="ignore")
 def from_products(hessian: Floats, chosen: Indexes, sizes: Floats, rounding: float) -> InverseFactor | None:
     """By Cholesky's method, which magnifies the rounding by the condition number."""
-    if (triangle := cholesky(submatrix(hessian, chosen))) is None:
+    if len(chosen) < len(hessian):
+        hessian = hessian.take(chosen, axis=0).take(chosen, axis=1)
+    if (triangle := cholesky(hessian)) is None:
         return None
     matrix = _inverse(triangle)
     lengths = _row_lengths(matrix)
@@ -75,10 +86,6 @@ def over_row_space(root: Floats, chosen: Indexes, noise: float) -> InverseFactor
     seen = values > 8 * noise
     matrix = directions[seen].T / values[seen]
     return InverseFactor(chosen, matrix, _row_lengths(matrix), 3 * noise / float(values[seen][-1]))
-
-
-def submatrix(hessian: Floats, chosen: Indexes) -> Floats:
-    return hessian if len(chosen) == len(hessian) else hessian.take(chosen, axis=0).take(chosen, axis=1)
 
 
 def cholesky(matrix: Floats) -> Floats | None:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Mask
+from gradfit.descent.loop import Point
 from gradfit.objectives.factor import cholesky
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.block import Block
@@ -46,6 +47,10 @@ class Woodbury(Struct, frozen=True):
     def solve(self, free: Mask, gradient: Floats) -> Floats:
         slopes = gradient[1:] * self.scale
         return np.append(gradient[0], (slopes - _substitute(self.triangle, self.z @ slopes) @ self.z) * self.scale)
+
+    def newton_move(self, point: Point) -> Floats:
+        movable = self.objective.penalty.movable
+        return -self.solve(movable, point.gradient * movable)
 
     def singular(self, free: Mask) -> bool:
         return False

@@ -1,13 +1,12 @@
 """Continuation: the fit at every strength of a penalty, each from the last. They serve only to choose a strength."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import numpy as np
 
 from gradfit.arrays import Floats, length
 from gradfit.descent.active_set import ActiveSetNewton
-from gradfit.descent.loop import Point, descend
+from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.quadratic import Quadratic
@@ -107,8 +106,7 @@ def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, stre
         penalty = replace(unit, **{name: getattr(unit, name) * strengths[done]})
         ridged = ridged if name == "l1" else hessian.under(penalty)
         start = Point(z, 0.0, origin.gradient + hessian.times(z - origin.theta) + penalty.l2 * z)
-        quadratic = Quadratic(start, ridged, penalty)
-        end = descend(quadratic, ActiveSetNewton(), quadratic.origin, 100 + 10 * len(z), partial(_near, quadratic))
+        end = Quadratic(start, ridged, penalty).minimize(ActiveSetNewton(), 100 + 10 * len(z), _ACCURACY)
         z = penalty.moved(z, end.point.theta)
         done += 1
         yield z
@@ -122,10 +120,6 @@ def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, stre
             following = line.theta[min(optimal, len(ahead) - 1)]
             z = unit.within(np.where(following * z * unit.l1 < 0, 0.0, following))
             done += optimal
-
-
-def _near(quadratic: Quadratic[Hessian], point: Point) -> bool:
-    return quadratic.slope(point) <= _ACCURACY
 
 
 def _count_optimal(points: Point, unit: Penalty, strengths: Floats, accuracy: float) -> int:

@@ -18,21 +18,19 @@ _LARGEST_CHANGE = 10  # a band that narrows by stages always holds enough rows
 def huber(descent: RobustDescent, loss: Huber) -> Solution:
     tolerance = descent.problem.tolerance
     given = loss.huber_delta
-    accuracy = min(tolerance, 1e-9) / 10
     delta = max(_PER_MEDIAN * descent.typical, _least_threshold(descent))
     if math.isinf(given):
-        if not _seek_threshold(descent, delta, accuracy):
+        if not _seek_threshold(descent, delta, min(tolerance, 1e-9) / 10):
             return replace(descent.solution(Certificate(math.inf, "bound", tolerance)), reason=Reason.OUT_OF_STEPS)
     else:
-        descent.use(Huber(delta := max(delta, given)))
         while delta > given:
+            descent.use(Huber(delta))
             descent.descend(1e-3)
-            delta = _change(descent, delta, max(delta / _LARGEST_CHANGE, given))
+            delta /= _LARGEST_CHANGE
+        descent.use(loss)
 
-    for goal in (accuracy / 10, 0.0):
-        descent.descend(goal)
-        if (certificate := descent.bound()).converged:
-            return descent.solution(certificate)
+    if (certificate := descent.finish()).converged:
+        return descent.solution(certificate)
     # Some direction has no curvature, as when both rows of a level are outliers: the optimum may be a whole segment.
     objective = descent.objective
     point = descent.point
@@ -47,19 +45,11 @@ def _least_threshold(descent: RobustDescent) -> float:
     return max(1e-11 * descent.problem.scaling.y_scale, 64 * descent.rounding())
 
 
-def _change(descent: RobustDescent, delta: float, following: float) -> float:
-    if following < delta / 2:
-        descent.narrow(Huber(following), descent.objective.band(descent.point), following / delta)
-    else:
-        descent.use(Huber(following), similar=abs(following / delta - 1) < 1e-2)
-    return following
-
-
 def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bool:
     search = _FixedPoint()
     change = 0.1
-    descent.use(Huber(delta))
     for _ in range(_STAGES):
+        descent.use(Huber(delta))
         fine = max(1e-3 * change, accuracy / 10)
         descent.descend(fine)
         median = delta / _PER_MEDIAN
@@ -70,7 +60,7 @@ def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bo
             return True
         following = max(search.following(delta, implied), least)
         change = min(abs(following / delta - 1), 1.0)
-        delta = _change(descent, delta, following)
+        delta = following
     return False
 
 

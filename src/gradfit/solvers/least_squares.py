@@ -80,9 +80,10 @@ def _refined(problem: Problem, design: Design, solution: Solution, recorder: Rec
     # A table that needed a root is always refined, so that no bound rests on the root's allowance.
     if solution.certificate.converged and not (finest or rough_squares or rooted):
         return solution
+    on_rows = problem.on_rows(design.penalty, precise=finest)
     return refine(
-        problem.on_rows(design.penalty, precise=finest),
-        point.theta,
+        on_rows,
+        on_rows.at(point.theta),
         partial(best_move, hessian=hessian, penalty=design.penalty, recorder=recorder, newton_only=rooted),
         partial(_certificate, problem=problem, design=design),
         goal=_FINEST_GOAL if finest else 0.0,

@@ -215,11 +215,11 @@ class _Descent:
         if not penalty.smooth:
             return working_set_move(point, local, Recorder(len(point.theta)))[0]
         quadratic = Quadratic(point, local, penalty)
-        slope = quadratic.slope(quadratic.origin)
+        slope = quadratic.slope()
         typical = self.objective.typical_curvature
         goal = slope * min(max(math.sqrt(slope / typical), 1e-4), 0.1)  # far from the optimum, a rough move will do
         rule = ConjugateGradients(1 / (1 + penalty.l2 / typical))
-        end = descend(quadratic, rule, quadratic.origin, _CONJUGATE_STEPS, lambda at: quadratic.slope(at) <= goal)
+        end = quadratic.minimize(rule, _CONJUGATE_STEPS, goal)
         self.least_curvature = min(self.least_curvature, ASSUMED_CURVATURE * end.state.least_curvature)
         return end.point.theta
 

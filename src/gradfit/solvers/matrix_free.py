@@ -10,6 +10,7 @@ from gradfit.certificates.distance import distance_estimate, ridge_bound
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Point, Reason, descend
+from gradfit.descent.newton import Newton
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
@@ -17,7 +18,7 @@ from gradfit.objectives.woodbury import Woodbury
 from gradfit.records import replace
 from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problems import MatrixFreeProblem
-from gradfit.solvers.quadratic import BestMove, newton_steps, refine
+from gradfit.solvers.quadratic import BestMove, best_move, refine
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.working_set import head_start, working_set_move
 
@@ -33,24 +34,21 @@ def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder, problem.rank.least_curvature)
         move: BestMove = rounds.best_move
-        if (
-            problem.whole
-            and problem.shape.suits_woodbury(penalty)
-            and (hessian := Woodbury.of(objective, problem.whole))
-        ):
-            move = partial(newton_steps, hessian=hessian, penalty=penalty, recorder=recorder)
-            for _ in range(2):  # the identity cancels a few digits, which a second step wins back
-                start = start + move(objective.at(start))[0]
-        solution = refine(objective, start, move, rounds.certify)
+        point = objective.at(start)
+        if problem.whole and problem.shape.suits_woodbury(penalty) and (rows := Woodbury.of(objective, problem.whole)):
+            # The identity cancels a few digits, which a second step wins back.
+            point = descend(objective, Newton(rows.newton_move), point, 2, record=recorder.add_newton_step).point
+            move = partial(best_move, hessian=rows, penalty=penalty, recorder=recorder, newton_only=True)
+        solution = refine(objective, point, move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
         bound = ridge_bound(point, penalty, problem.scaling, problem.tolerance)
         return without_unique_optimum(point, problem, penalty) if math.isinf(bound.error) else bound
 
-    start = head_start(start, objective, problem.whole, recorder)
+    point = head_start(objective.at(start), objective, problem.whole, recorder)
     newton_move = partial(working_set_move, objective=objective, recorder=recorder)
-    return with_fallback(refine(objective, start, newton_move, certify), problem, penalty)
+    return with_fallback(refine(objective, point, newton_move, certify), problem, penalty)
 
 
 @dataclass
@@ -67,7 +65,7 @@ class _ConjugateRounds:
         penalty = self.objective.penalty
         scaling = self.objective.scaling
         quadratic = Quadratic(point, self.objective, penalty)
-        goal = _GAIN_A_ROUND * quadratic.slope(quadratic.origin)
+        goal = _GAIN_A_ROUND * quadratic.slope()
 
         def finished(move: Point) -> bool:
             if not penalty.ridged:
@@ -76,7 +74,8 @@ class _ConjugateRounds:
             return quadratic.slope(move) <= goal or ridge_bound(whole, penalty, scaling, self.tolerance / 2).converged
 
         rule = ConjugateGradients(1 / (1 + penalty.l2))
-        end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, finished, self.recorder.moves_from(point))
+        record = partial(self.recorder.add, origin=point)
+        end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, finished, record)
         self.least_curvature = min(self.least_curvature, end.state.least_curvature)
         self.rounds += 1
         return end.point.theta, end.reason

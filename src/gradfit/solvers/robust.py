@@ -11,9 +11,8 @@ from gradfit.certificates.distance import local_bound
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Reason, descend
 from gradfit.descent.losses import ResidualLoss
-from gradfit.descent.newton import DampedNewton, Damping, newton_move
+from gradfit.descent.newton import DampedNewton, newton_move
 from gradfit.objectives.measured import MeasuredPoint
-from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.gradient import residuals
 from gradfit.passes.median import median, sizes_of
 from gradfit.records import replace
@@ -34,7 +33,7 @@ class RobustDescent:
         self.objective = problem.on_rows(design.penalty, precise)
         self.reason = Reason.FINISHED
         self._recorder = recorder
-        self._damping = Damping()
+        self._damping = 0.0
         start, self.typical = self._first_line()
         self.point = design.objective.measured(start, design.penalty)
         summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
@@ -44,7 +43,7 @@ class RobustDescent:
         """Least squares, or a flat line if outliers have ruined that; and the size of a typical residual."""
         design = self.design
         scaling = self.problem.scaling
-        unit = self.problem.scaling.y_scale
+        unit = scaling.y_scale
         flat = design.penalty.within(np.zeros(self.problem.size))
         move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
 
@@ -66,30 +65,11 @@ class RobustDescent:
         sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
         return median(self.objective.rows.map(sizes), low, high, accuracy)
 
-    def use(self, loss: ResidualLoss, similar: bool = False) -> None:
-        """Change the loss. If it is `similar`, the last Hessian serves for it too."""
+    def use(self, loss: ResidualLoss) -> None:
         self.objective = replace(self.objective, loss=loss)
-        self._damping = self._damping if similar else Damping(self._damping.amount)
         self.point = self.objective.at(self.point.theta, self.point.low)
         if self._recorder.steps < 0:
             self._recorder.add(self.point)
-
-    def narrow(self, loss: ResidualLoss, band: SummaryObjective, ratio: float) -> None:
-        """Change to a loss whose band is `ratio` times as wide.
-
-        While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
-        it at a width of zero.
-        """
-        self.objective = replace(self.objective, loss=loss)
-        self._damping = Damping(self._damping.amount)
-        self.step_to(self.objective.moved(self.point, self.toward(band, 1 - ratio)))
-
-    def toward(self, band: SummaryObjective, share: float) -> Floats:
-        """That share of the move to the band's least-squares fit, up to any kink or bound on the way."""
-        penalty = self.design.penalty
-        z = self.point.theta
-        move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
-        return move if penalty.smooth else np.where((z + move) * z * penalty.l1 < 0, -z, move)
 
     def step_to(self, point: MeasuredPoint) -> None:
         self.point = point
@@ -112,8 +92,15 @@ class RobustDescent:
         self.reason = end.reason
         self._damping = end.state
 
-    def bound(self) -> Certificate:
-        return local_bound(self.objective, self.point, self.design.whitener, self.problem.tolerance)
+    def finish(self) -> Certificate:
+        """Descend as far as a bound needs."""
+        tolerance = self.problem.tolerance
+        for accuracy in (min(tolerance, 1e-9) / 100, 0.0):
+            self.descend(accuracy)
+            certificate = local_bound(self.objective, self.point, self.design.whitener, tolerance)
+            if certificate.converged:
+                break
+        return certificate
 
     def solution(self, certificate: Certificate) -> Solution:
         unique = certificate.kind == "bound" and self.design.hessian.row_space is None
@@ -124,8 +111,4 @@ class RobustDescent:
 def smooth_loss(descent: RobustDescent, loss: ResidualLoss) -> Solution:
     """For a loss that has nothing to seek and nothing to smooth."""
     descent.use(loss)
-    for accuracy in (min(descent.problem.tolerance, 1e-9) / 100, 0.0):
-        descent.descend(accuracy)
-        if (certificate := descent.bound()).converged:
-            break
-    return descent.solution(certificate)
+    return descent.solution(descent.finish())

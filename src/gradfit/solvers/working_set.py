@@ -6,11 +6,12 @@ import numpy as np
 
 from gradfit.arrays import Floats, Indexes, length
 from gradfit.descent.history import Recorder
-from gradfit.descent.loop import Point, Reason, descend
+from gradfit.descent.loop import Point, Reason
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
@@ -59,21 +60,19 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     return move, reason
 
 
-def head_start(z: Floats, objective: RowObjective, rows: Block | None, recorder: Recorder) -> Floats:
+def head_start(point: MeasuredPoint, objective: RowObjective, rows: Block | None, recorder: Recorder) -> MeasuredPoint:
     """On tall, sparse rows, as many proximal steps as take the time of the Newton steps that they may save."""
     if rows is None or not rows.sparse or len(rows) < rows.width:
-        return z
-    point = objective.at(z)
-    penalty = objective.penalty
-    violated = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
+        return point
+    violated = min(int(np.count_nonzero(objective.penalty.subgradient(point))), _LARGEST)
     steps = violated**3 // (_ENTRY_COST * (rows.x.size + _IDLE_ENTRIES))
-    return z if steps < _FEWEST_STEPS else penalty.moved(z, _proximal_move(point, objective, recorder, steps)[0])
+    if steps < _FEWEST_STEPS:
+        return point
+    return objective.moved(point, _proximal_move(point, objective, recorder, steps)[0])
 
 
 def _proximal_move(point: Point, objective: RowObjective, recorder: Recorder, steps: int) -> tuple[Floats, Reason]:
-    quadratic = Quadratic(point, objective, objective.penalty)
+    penalty = objective.penalty
     goal = 1e-13 * (1 + length(point.theta))
-    rule = ProximalGradient(1 / (1 + objective.penalty.l2))
-    record = recorder.moves_from(point)
-    end = descend(quadratic, rule, quadratic.origin, steps, lambda at: quadratic.slope(at) <= goal, record)
+    end = Quadratic(point, objective, penalty).minimize(ProximalGradient(1 / (1 + penalty.l2)), steps, goal, recorder)
     return end.point.theta, end.reason
