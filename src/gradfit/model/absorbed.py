@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.messages import quoted
 from gradfit.records import Count
 from gradfit.sources.levels import UNSEEN, Levels
@@ -11,6 +11,10 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.plan import Plan
 
 SLACK = 1e-4  # in standard deviations of the terms that were left out
+_BROKEN = (
+    "the training rows do not determine it: it breaks a relation that they all keep, among its levels and any terms "
+    "that were left out"
+)
 _NO_AVERAGE = "it has a new level, and no training rows that are connected to its other levels give an average for it"
 
 
@@ -54,8 +58,8 @@ class Absorbed(Struct, frozen=True):
     # the sum of the levels' shares in each training row.
     determined: Floats | None = None
 
-    def of_rows(self, columns: Columns, plan: Plan, averaging: bool) -> tuple[Floats, Floats, dict[int, str]]:
-        """The sum of each row's effects, that of their shares, and why a row has none.
+    def of_rows(self, columns: Columns, plan: Plan, x: Matrix, averaging: bool) -> tuple[Floats, dict[int, str]]:
+        """The sum of each row's effects, and why a row has no prediction.
 
         `averaging` gives a new level the mean effect. Its share is NaN, which breaks no relation.
         """
@@ -80,7 +84,10 @@ class Absorbed(Struct, frozen=True):
             why = f"no training rows connect its levels of {names}, so the sum of their effects is unknown"
             apart = (found[parts.pair[0]] != UNSEEN) & (found[parts.pair[1]] != UNSEEN) & (first != second)
             problems = dict.fromkeys(np.flatnonzero(apart).tolist(), why) | problems
-        return total, shares, problems
+        if (mixture := self.determined) is not None:
+            broken = np.abs(x @ mixture - shares) > SLACK + 1e-13 * (abs(x) @ np.abs(mixture))
+            problems = dict.fromkeys(np.flatnonzero(broken).tolist(), _BROKEN) | problems
+        return total, problems
 
     def _moves_to_components(self, found: list[Indexes]) -> Floats:
         """For rows with new levels: from the mean over all levels to the mean over those connected to the known ones.

@@ -7,9 +7,8 @@ For a row that breaks one, another choice would give another number, so the data
 import numpy as np
 from msgspec.structs import astuple
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, Number, is_sparse
+from gradfit.arrays import Floats, Indexes, Mask, Matrix, is_sparse
 from gradfit.messages import quoted
-from gradfit.model.absorbed import SLACK
 from gradfit.model.model import Model, Relation
 from gradfit.model.predict import fitted
 from gradfit.objectives.scaling import Line
@@ -71,12 +70,8 @@ def shortest(problem: Problem, run: Run) -> Floats | None:
     return np.asarray(line.parameters - np.linalg.lstsq(flat[:, 1:].T, line.slopes)[0] @ flat)
 
 
-def undetermined(model: Model, x: Matrix, exempt: Mask | None = None, shares: Number = 0.0) -> dict[int, str]:
-    """Why each row that breaks a relation has no prediction. `shares` are what its fixed effects put into them."""
-    if model.absorbed is not None and (mixture := model.absorbed.determined) is not None:
-        rows = np.flatnonzero(np.abs(x @ mixture - shares) > SLACK + 1e-13 * (abs(x) @ np.abs(mixture)))
-        why = "a relation that they all keep, among its levels and any terms that were left out"
-        return dict.fromkeys(rows.tolist(), _UNDETERMINED + why)
+def undetermined(model: Model, x: Matrix, exempt: Mask | None = None) -> dict[int, str]:
+    """Why each row that breaks a relation has no prediction."""
     found: dict[int, str] = {}
     if not model.relations:
         return found
@@ -98,8 +93,7 @@ def effects_of(
     """What fixed effects add to each row's line, and the reason for each row that has no prediction."""
     if model.absorbed is None:
         return None, undetermined(model, x, exempt)
-    effects, shares, problems = model.absorbed.of_rows(columns, model.plan, averaging)
-    return effects, undetermined(model, x, exempt, shares) | problems
+    return model.absorbed.of_rows(columns, model.plan, x, averaging)
 
 
 def _mixture(relations: tuple[Relation, ...], width: int) -> Relation:
