@@ -96,6 +96,10 @@ def test_a_list_of_costs_is_checked_from_the_start_or_from_step_one(write, comma
         assert "Your costs match" in command("check", write(TABLE), "--learning-rate", 0.02, "--got-costs", given)[1]
 
 
+def test_pasted_lines_of_bare_numbers_are_a_history():
+    assert checked(got_history="".join(f"{b} {w}\n" for b, w in RIGHT), steps=12).verdict == "match"
+
+
 def test_a_cost_may_follow_its_step_without_a_label():
     lines = [f"Cost after iteration {i}: {cost_at(*row):f}\n" for i, row in enumerate(RIGHT)]
     assert checked(got_costs="".join(lines[::3])).verdict == "match"

@@ -195,3 +195,13 @@ def test_the_right_loop_is_the_one_that_fit_runs(cost, units):
 def test_a_textbook_run_penalizes_the_parameters_that_it_descends_on():
     result = gradfit.fit(X, Y, learning_rate=0.05, steps=30, l2=0.5)
     assert [result.intercept, *result.coefficients] == pytest.approx(textbook(X, Y, 0.05, 30, l2=0.5)[-1])
+
+
+def test_a_history_too_coarse_to_show_where_it_starts_is_not_called_a_step_short():
+    rows = history(X, Y, 0.0001, 8, start=[0.51, 1.64]).round(4)
+    assert gradfit.check(X, Y, rows, learning_rate=0.0001, steps=8, start=[0.51, 1.64]).verdict == "undecided"
+
+
+def test_a_converged_answer_is_undecided_in_either_kind_of_units():
+    for optimum in ([0.5, 23 / 14], [13 / 3, 23 / 14 * np.std(X)]):
+        assert gradfit.check(X, Y, optimum, learning_rate=0.5, steps=200, standardize=True).verdict == "undecided"

@@ -1,7 +1,7 @@
 """What loops print at given steps, as far as that can be worked out in good time, and how far apart they are."""
 
 from collections import defaultdict
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Marker(Search):
         super().__init__(task, subject)
         self.rounded = tuple(replace(self.exact, decimals=decimals, linear=False) for decimals in range(2, 7))
         self.printed = lru_cache(64)(self._printed)
+        self.usual_under = cache(self.under)
         self._sizes = 1.0 if self.of_costs else np.linalg.norm(self.exact.x, axis=1) @ self.exact.reported
 
     def _printed(self, loops: Loops, steps: tuple[int, ...], unusual: bool = False) -> tuple[Floats, Mask]:

@@ -112,7 +112,9 @@ class _Answer:
                 printed, ran = self._printed(loops, rows, unusual and not found)
                 close = self._marker.agreeing(printed, self._got[rows], allowed.absolute[rows], allowed.relative)
                 fits = close.all(axis=(2, 3)) & ran[:, None]
-                found = {loops[place]: int(fits[place].argmax()) for place in np.flatnonzero(fits.any(axis=1))}
+                # Few digits may fit several countings. One that ends at the assigned step is then the student's.
+                ways = (fits * (1 + (self._countings[:, -1] == self._marker.task.steps))).argmax(axis=1)
+                found = {loops[place]: ways[place] for place in np.flatnonzero(fits.any(axis=1))}
                 loops = tuple(found)
         return found
 
@@ -170,7 +172,11 @@ class _Answer:
             if right or wrong:
                 break
         if right:
-            found = self._of_right_numbers(self._countings[next(iter(right.values()))], list(wrong), allowed.remark)
+            loop, way = next(iter(right.items()))
+            if loop is not marker.exact:
+                usual = marker.usual_under(loop)
+                wrong |= {usual[each]: way for each in self._fitting(tuple(usual), allowed)}
+            found = self._of_right_numbers(self._countings[way], list(wrong), allowed.remark)
         else:
             found = self._of_wrong_numbers(list(wrong))
         return replace(found, remarks=self._remarks + found.remarks)

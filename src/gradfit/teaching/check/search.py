@@ -47,6 +47,11 @@ class Search(Slots):
         self.right = (self.exact, *self._singles(self._conventions), *self._pairs(self._conventions))
         self.usual = self._singles(self._usual)
 
+    def under(self, convention: Loop) -> dict[Loop, Loop]:
+        """Each usual mistake as it is made in this right loop, with the same mistake in the exact one."""
+        made = (choice.made_in(convention) for choice in self._usual)
+        return {loop: plain for loop, plain in zip(made, self.usual, strict=True) if _worth_trying(loop)}
+
     def _shown(self, choices: Iterable[Choice]) -> list[Choice]:
         return [choice for choice in choices if choice.slot not in _UNSEEN[self.subject]]
 

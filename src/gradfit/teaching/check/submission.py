@@ -52,7 +52,7 @@ def read_submission(task: Assignment, name: str, given: Any) -> Submission:
     """`name` is the option that gave it. Text is a file's name in `got_history`, and may be one in `got_costs`."""
     if isinstance(given, str) and (name == "got" or "\n" in given or all(map(_ONE_NUMBER.fullmatch, _split(given)))):
         columns = _logged(given, task.size, name)
-        given = _split(given)
+        given = list(map(_split, given.strip().splitlines())) if "\n" in given.strip() else _split(given)
     elif isinstance(given, str | Path):
         columns = _logged(_text_of(Path(given)), task.size, name) or _cells(given, name)
     else:
