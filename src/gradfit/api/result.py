@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 
 SCORE_OPTIONS = ("weights", "offset", "unseen", "threads", "dask", "compiled", *REREADING)
 RESIDUAL_OPTIONS = ("offset", "unseen", *REREADING)
-_NO_ROWS = "it keeps no rows to draw"
 
 
 class ScoreResult(Shown, Score):
@@ -314,17 +313,13 @@ class Result(Shown):
 
     def animate(self, path: PathLike) -> None:
         """Write a GIF of the descent: the fit, the path over the contours and the cost, step by step."""
-        coefficients.refuse_if_instrumented(self.model, "an animation")
-        coefficients.refuse_if_absorbed(self.model, "an animation", _NO_ROWS)
-        pictures.check_animation(path, self._inputs, self.workings is None or self.workings.sample is not None)
+        pictures.check_animation(path, self._inputs)
         pictures.write(pictures.gif(self.model, self.workings), path)
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page that works offline: the model, sliders over the descent, the plots and a worked step."""
         from gradfit.teaching.report import report
 
-        coefficients.refuse_if_instrumented(self.model, "a report")
-        coefficients.refuse_if_absorbed(self.model, "a report", _NO_ROWS)
         pictures.check_report(path, self._inputs)
         pictures.write(report(self.model, self.workings), path)
 

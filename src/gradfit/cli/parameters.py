@@ -9,9 +9,7 @@ import click
 
 from gradfit.cli.progress_bar import clear_progress
 from gradfit.messages import Note, plain
-from gradfit.options import FIELDS
-from gradfit.options.values import names as column_names
-from gradfit.options.values import texts
+from gradfit.options import FIELDS, values
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,8 +23,8 @@ def _limit_threads(context: click.Context, parameter: click.Parameter, value: st
     return value
 
 
-def _joined(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
-    return ",".join(values) if values else None
+def _joined(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
+    return ",".join(given) if given else None
 
 
 REPEATABLE: dict[str, Any] = {"multiple": True, "callback": _joined}  # of an option that takes a list
@@ -38,17 +36,16 @@ def flags(names: Iterable[str], **helps: str) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for name in reversed(list(names)):
             flag = name.replace("_", "-")
-            about = FIELDS[name].metadata
-            settings: dict[str, Any] = {"default": None, "help": helps.get(name, about["help"])}
-            if about["read"] in (texts, column_names) or name in ("bounds", "baseline"):
+            field = FIELDS[name]
+            read, metavar, description = field.metadata.values()
+            settings: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
+            if read in (values.texts, values.names, values.bounds, values.levels):
                 settings |= REPEATABLE
             elif name == "threads":
                 settings["callback"] = _limit_threads
-            if about["metavar"]:
-                command = click.option(f"--{flag}", name, metavar=about["metavar"], **settings)(command)
-            else:
-                negation = f"/--no-{flag}" if FIELDS[name].default is not False else ""
-                command = click.option(f"--{flag}{negation}", name, is_flag=True, **settings)(command)
+            negation = f"/--no-{flag}" * (not metavar and field.default is not False)
+            add = click.option(f"--{flag}{negation}", name, default=None, help=helps.get(name, description), **settings)
+            command = add(command)
         return command
 
     return decorate
@@ -65,7 +62,11 @@ def tell(notes: Iterable[Note]) -> None:
 
 
 def show(result: Any, as_json: bool = False) -> None:
-    """Print something that has `str()` and `to_dict()`."""
-    text = json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result)
+    """For JSON, the result is a dict or has `to_dict()`."""
+    text = (
+        json.dumps(result if isinstance(result, dict) else result.to_dict(), allow_nan=False)
+        if as_json
+        else str(result)
+    )
     clear_progress()
     click.echo(text)

@@ -27,17 +27,18 @@ class _Bar:
 
             columns = "{task.description}", BarColumn(), TaskProgressColumn()
             self._display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._display.add_task(task)
             self._display.start()
-        if not self._display.tasks or self._display.tasks[0].description != task:
-            for old in self._display.task_ids:
-                self._display.remove_task(old)
-            self._display.add_task(task, total=None if share is None else 1.0)
-        self._display.update(self._display.task_ids[0], completed=share)
+        (row,) = self._display.tasks
+        row.description = task
+        row.total = None if share is None else 1.0
+        row.completed = share or 0.0
 
     def clear(self) -> None:
         if self._display is not None:
             self._display.stop()
-        self._display, self._due = None, float("inf")
+        self._display = None
+        self._due = float("inf")
 
 
 def clear_progress() -> None:

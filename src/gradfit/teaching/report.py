@@ -1,10 +1,10 @@
 """The report: the runs behind its sliders, its worked step and its diagnostics. This imports Matplotlib."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats
 from gradfit.descent.losses import SQUARED, Likelihood
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
@@ -14,15 +14,16 @@ from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem
+from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import descending, solve
 from gradfit.teaching.explain import Explanation
 from gradfit.teaching.rows import MOST_TERMS
-from gradfit.teaching.runs import Runner
+from gradfit.teaching.runs import Runner, Trial
 from gradfit.teaching.working import Working
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.shown import Shown
-from gradfit.views.page.report import Sliders, report_page
-from gradfit.views.page.scene import Recording, Scene
+from gradfit.views.page.report import report_page
+from gradfit.views.page.scene import Scene, charts
 from gradfit.views.pictures import choose_panels, plot_data
 from gradfit.views.plots.data import PlotData
 from gradfit.views.printout import for_its_reader
@@ -36,10 +37,10 @@ _ROW_PRODUCTS = 10  # what each cell counts for, if the steps pass over the rows
 
 def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = ()) -> bytes:
     """`analyses` are tests of the model, to show beside it."""
-    fit = plot_data(model, workings)
+    fit = plot_data(model, workings, "a report")
     assert workings is not None
     problem = workings.problem
-    sliders = None
+    sliders: dict[str, Any] | None = None
     worked: Document = []
     gaps = []
     if model.diagnostics is None and model.inference is not None and fit.loss.quadratic:
@@ -52,8 +53,8 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
         gaps.append("A fit on Dask or an updated model keeps no rows, so only its descent is plotted.")
     elif problem is None or (problem.rows is None and isinstance(fit.loss, Likelihood)):
         about = "These are the fit's own steps. The table is too large for it to keep what other rates would need."
-        own = _own_run(workings, workings.options.descent)
-        sliders = Sliders(about, Scene(fit, [own], workings.run.standardized), [], None)
+        own = Scene(fit, [_own_trial(workings.run, workings.options.descent)], own=workings.run)
+        sliders = {"about": about, "own": charts(own), "sides": [], "opening": None}
     else:
         with descending(problem):
             sliders, worked = _lesson(fit, workings, problem, workings.options.descent)
@@ -66,18 +67,19 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
 
 
 def _diagnosed(model: Model, problem: Problem) -> Model:
-    run = solve(problem, DescentOptions())
-    evaluation = EvaluationOptions(diagnostics=True)
-    return replace(model, diagnostics=assess(Fit(problem, run, model.plan, DescentOptions(), evaluation)).diagnostics)
+    automatic = DescentOptions()
+    again = Fit(problem, solve(problem, automatic), model.plan, automatic, EvaluationOptions(diagnostics=True))
+    return replace(model, diagnostics=assess(again).diagnostics)
 
 
-def _own_run(workings: Workings, given: DescentOptions) -> Recording:
-    run = workings.run
-    counted_out = given.steps is not None or given.epochs is not None or given.batch_size is not None
-    return Recording(run, run.steps if run.status == "converged" and not counted_out else None, own=True)
+def _own_trial(run: Run, given: DescentOptions) -> Trial:
+    counted_out = given.steps is not None or given.epochs is not None or given.batch_size
+    return Trial(run, run.steps if run.status == "converged" and not counted_out else None)
 
 
-def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions) -> tuple[Sliders, Document]:
+def _lesson(
+    fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions
+) -> tuple[dict[str, Any], Document]:
     """Plain gradient descent with no penalty. Least squares, which the summary serves, stands in for a robust loss."""
     model = fit.model
     run = workings.run
@@ -95,22 +97,23 @@ def _lesson(fit: PlotData, workings: Workings, problem: Problem, given: DescentO
     side = int(run.standardized if run.learning_rate else not by_hand)
     runner = runners[side]
     rate = (plain and run.learning_rate) or runner.round_rate
-    own = _own_run(workings, given)
+    own = _own_trial(run, given)
     if plain and run.status == "converged" and own.converged_at is None:
-        own = replace(own, converged_at=runner.converged_at(run.history))
+        own = Trial(run, runner.converged_at(run.history))
     # A likelihood's limit is that of its sharpest curve, and it takes more to unsettle a run.
-    shares = _SHARES_OF_THE_LIMIT * (1 if loss.quadratic else np.geomspace(1, 4, len(_SHARES_OF_THE_LIMIT)))
-    scenes = [_rates(fit, workings, each, shares) for each in runners]
+    shares = _SHARES_OF_THE_LIMIT * np.geomspace(1, 1 if loss.quadratic else 4, len(_SHARES_OF_THE_LIMIT))
+    trials = [[each.trial("gd", each.rate_at(share)) for share in shares] for each in runners]
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(shares * runner.stable_limit / rate)).argmin())
-    scenes[side].recordings[rung] = own if plain else Recording(*runner.trial("gd", rate))
-    worked = _worked_step(model, workings, runner) if by_hand else []
-    own_scene = None if plain else Scene(fit, [own], run.standardized)
-    opening = (side, rung) if plain or given.automatic else None
-    about = _about(fit, steps, plain)
-    if not same_cost:
-        about += f" Those runs minimize {_aim(runner)}, so their optimum is not that of the fit."
-    return Sliders(about, own_scene, scenes, opening), worked
+    trials[side][rung] = own if plain else runner.trial("gd", rate)
+    other_aim = f" Those runs minimize {_aim(runner)}, so their optimum is not that of the fit."
+    sliders = {
+        "about": _about(fit, steps, plain) + other_aim * (not same_cost),
+        "own": None if plain else charts(Scene(fit, [own], own=run)),  # unless it is one of the runs below
+        "sides": [_side(fit, workings, *pair) for pair in zip(runners, trials, strict=True)],
+        "opening": (side, rung) if plain or given.automatic else None,  # None for the fit's own run
+    }
+    return sliders, _worked_step(model, workings, runner) if by_hand else []
 
 
 def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
@@ -133,12 +136,11 @@ def _aim(runner: Runner) -> str:
     return "plain least squares" if runner.cost.loss.quadratic else f"the plain {runner.cost.loss.name} loss"
 
 
-def _rates(own: PlotData, workings: Workings, runner: Runner, shares: Floats) -> Scene:
-    recordings = [Recording(*runner.trial("gd", runner.rate_at(share))) for share in shares]
-    run = min((each.run for each in recordings), key=lambda run: run.cost)
-    fit = plot_data(runner.model(run, own.model.plan), replace(workings, run=run, problem=runner.cost.problem))
-    fit = replace(fit, sample=own.sample)
-    return Scene(fit, recordings, run.standardized, runner.cost.theta)
+def _side(own: PlotData, workings: Workings, runner: Runner, trials: list[Trial]) -> dict[str, Any]:
+    """Gradient descent at rising rates, on one side of the switch that standardizes the columns."""
+    best = min((run for run, _ in trials if run is not workings.run), key=lambda run: run.cost)
+    fit = plot_data(runner.model(best, own.model.plan), Workings(best, problem=runner.cost.problem))
+    return charts(Scene(replace(fit, sample=own.sample), trials, runner.cost.theta, workings.run))
 
 
 def _about(fit: PlotData, steps: int, plain: bool) -> str:

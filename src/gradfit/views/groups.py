@@ -20,20 +20,25 @@ _MOST_TERMS = 6
 
 def _figures(groups: Groups) -> tuple[dict[str, Floats], Floats]:
     """The figures of each group's parameters, and each group's R². NaN where there is none."""
-    stack, count, plan = groups.stack, len(groups.levels), groups.shared.plan
-    figures = figures_of(groups.shared, np.full((count, plan.width + 1), np.nan))
-    figures, r_squared = {name: own.copy() for name, own in figures.items()}, np.full(count, np.nan)
+    stack = groups.stack
+    plan = groups.shared.plan
+    blank = np.full((len(groups.levels), plan.width + 1), np.nan)
+    figures = {name: blank.copy() for name in figures_of(groups.shared, blank)}
+
+    def fill(places: Any, *fit: Any) -> None:
+        for name, values in figures_of(*fit).items():
+            figures[name][places] = values
+
+    r_squared = blank[:, 0]
     r_squared[groups.stacked] = 1 - stack.squares / stack.total_squares
-    found: list[tuple[Any, dict[str, Floats]]] = []
     for group, model in groups.apart.items():
         r_squared[group] = model.quality.r_squared
-        found.append((group, figures_of(model, model.line.parameters)))
-    for rows in np.unique(sizes := groups.rows[groups.stacked]):  # groups of one size share their t distribution
-        places = groups.stacked[alike := sizes == rows]
-        found.append((places, figures_of(groups.model(places[0]), stack.parameters[alike], stack.std_errors[alike])))
-    for places, own in found:
-        for name, values in own.items():
-            figures[name][places] = values
+        fill(group, model, model.line.parameters)
+    sizes = groups.rows[groups.stacked]
+    for size in np.unique(sizes):  # groups of one size share their t distribution
+        alike = sizes == size
+        places = groups.stacked[alike]
+        fill(places, groups.model(places[0]), stack.parameters[alike], stack.std_errors[alike])
     return {name: values[:, int(not plan.intercept) :] for name, values in figures.items()}, r_squared
 
 
@@ -44,21 +49,26 @@ def _terms(groups: Groups) -> list[str]:
 
 def group_columns(groups: Groups) -> dict[str, Any]:
     """The groups' own columns come first, and give way where a name is taken."""
-    (figures, r_squared), terms, count = _figures(groups), _terms(groups), len(groups.levels)
+    figures, r_squared = _figures(groups)
+    terms = _terms(groups)
+    count = len(groups.levels)
 
     def repeated(values: list[Any]) -> list[Any]:
         return [value for value in values for _ in terms]
 
     columns: dict[str, Any] = {"term": terms * count}
     columns |= {name: values.ravel() for name, values in figures.items()}
-    columns["rows"], columns["r_squared"] = groups.rows.astype(int).repeat(len(terms)), r_squared.repeat(len(terms))
+    columns["rows"] = groups.rows.astype(int).repeat(len(terms))
+    columns["r_squared"] = r_squared.repeat(len(terms))
     columns["problem"] = repeated(list(map(groups.problems.get, range(count))))
     keys = zip(groups.levels.columns, groups.levels.labels, strict=True)
     return {unused_name(name, columns): repeated(labels) for name, labels in keys} | columns
 
 
 def groups_document(groups: Groups) -> Document:
-    shared, count, terms = groups.shared, len(groups.levels), _terms(groups)
+    shared = groups.shared
+    count = len(groups.levels)
+    terms = _terms(groups)
     fit = "fit" if shared.objective.loss_function.quadratic else f"{shared.objective.loss} fit"
     share = "Deviance explained" if shared.objective.is_likelihood else "R²"
     title = f"{counted(count - len(groups.failures), fit)} for {name_of(shared.plan.target)}, by {groups.levels.name}"

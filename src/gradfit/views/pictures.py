@@ -54,11 +54,11 @@ def _check(kind: str, path: PathLike | None, inputs: Iterable[PathLike] = ()) ->
 
 check_plot = partial(_check, "a plot")
 check_report = partial(_check, "a report")
+check_animation = partial(_check, "an animation")
 
 
-def check_animation(path: PathLike | None, inputs: Iterable[PathLike] = (), has_rows: bool = True) -> None:
-    _check("an animation", path, inputs)
-    if path is not None and not has_rows:
+def check_rows_to_animate(has_rows: bool) -> None:
+    if not has_rows:
         raise InputError(f"An animation needs {_NO_ROWS}.")
 
 
@@ -108,9 +108,11 @@ def no_rows_to_draw() -> str:
     return f"it keeps no rows to draw, and has only {option('panels', 'coefficients')}"
 
 
-def plot_data(model: Model, workings: Workings | None) -> "PlotData":
+def plot_data(model: Model, workings: Workings | None, wanted: str = "this plot") -> "PlotData":
     from gradfit.views.plots.data import PlotData
 
+    refuse_if_absorbed(model, wanted, no_rows_to_draw())
+    refuse_if_instrumented(model, f"{wanted}, or any picture but the panel 'coefficients'")
     if workings is None:
         raise InputError(
             f"A loaded model, or one group of many, has only {option('panels', 'coefficients')}: it holds no rows "
@@ -138,8 +140,6 @@ def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
 
     if of_the_model_alone(panels):
         return draw(model, None, ["coefficients"])
-    refuse_if_absorbed(model, "this plot", no_rows_to_draw())
-    refuse_if_instrumented(model, "any plot but the panel 'coefficients'")
     fit = plot_data(model, workings)
     return draw(fit.model, fit, choose_panels(panels, fit.sample is not None, fit.path is not None))
 
@@ -147,4 +147,6 @@ def plot(model: Model, workings: Workings | None, panels: Any) -> "Figure":
 def gif(model: Model, workings: Workings | None) -> bytes:
     from gradfit.views.plots.animation import animation
 
-    return animation(plot_data(model, workings))
+    fit = plot_data(model, workings, "an animation")
+    check_rows_to_animate(fit.sample is not None)
+    return animation(fit)

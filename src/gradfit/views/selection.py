@@ -9,13 +9,12 @@ from gradfit.errors import InputError
 from gradfit.messages import option, quoted, suggestion
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import INTERCEPT, Plan, term_name
-from gradfit.terms.restrictions import term_places
 
 
 def columns_by_term(plan: Plan) -> Iterator[tuple[str, list[str]]]:
     """Each term as the formula has it, with the names of its coefficients."""
-    for term, span in zip(plan.terms, term_places(plan), strict=True):
-        yield term_name(term), [plan.names[place - 1] for place in span]
+    for term, start, width in zip(plan.terms, plan.starts, plan.widths, strict=True):
+        yield term_name(term), list(plan.names[start : start + width])
 
 
 class Selection(Struct, frozen=True):
@@ -32,8 +31,7 @@ class Selection(Struct, frozen=True):
                 meanings[term] = meanings.get(term, []) + columns
         kept = names if self.keep is None else _meant("keep", self.keep, meanings)
         dropped = set(_meant("drop", self.drop, meanings))
-        others = (name for plan in plans for name in (name_of(plan.target), *plan.inputs, *_factors(plan)))
-        _meant("rename", self.rename, {name: [] for name in others} | meanings)
+        _meant("rename", self.rename, {name: [] for plan in plans for name in _other_names(plan)} | meanings)
         return [name for name in dict.fromkeys(kept) if name not in dropped]
 
     def label(self, name: str) -> str:
@@ -44,8 +42,8 @@ class Selection(Struct, frozen=True):
         return re.sub(rf"(?<![^:])(?:{factors})(?![^:\[])", lambda match: self.rename[match[0]], name)
 
 
-def _factors(plan: Plan) -> list[str]:
-    return [term_name((factor,)) for term in plan.terms for factor in term]
+def _other_names(plan: Plan) -> list[str]:
+    return [name_of(plan.target), *plan.inputs, *(term_name((factor,)) for term in plan.terms for factor in term)]
 
 
 def _meant(name: str, given: Iterable[str], meanings: dict[str, list[str]]) -> list[str]:

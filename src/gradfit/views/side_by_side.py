@@ -13,7 +13,6 @@ from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 from gradfit.views.coefficients import left_out
 from gradfit.views.layout import html, latex, markdown
-from gradfit.views.layout.document import Table
 from gradfit.views.numbers import number
 from gradfit.views.printout import errors_kind, model_kind, offset_name, r_squared_name
 from gradfit.views.selection import Selection, columns_by_term
@@ -36,27 +35,27 @@ class ModelTable(Tabular):
         ]
         rows = [row for row in rows if any(row)]
         self._terms = len(rows)
-        rows += ([selection.label(term), *marks] for term, marks in _hidden_categories(plans, set(shown)))
+        rows += ([selection.label(term), *marks] for term, marks in _hidden_categories(plans, set(shown)).items())
         facts = [_facts(model, selection) for model in models.values()]
         for name in dict.fromkeys(name for own in facts for name in own):
             figures = [own.get(name, "") for own in facts]
             if any(figures) and set(figures) != {_USUAL.get(name)}:
                 rows.append([name, *figures])
         self._remarks = list(_remarks(list(models.values()), stars))
-        caption = " ".join(self._remarks)
-        names = unused_name("term", models), *models
-        self._table = Table(list(names), rows, caption)
-        super().__init__({name: [row[place] for row in rows] for place, name in enumerate(names)}, caption)
+        columns = map(list, zip(*rows, strict=True))
+        super().__init__(
+            dict(zip([unused_name("term", models), *models], columns, strict=True)), " ".join(self._remarks)
+        )
 
     def to_markdown(self) -> str:
-        return markdown.as_markdown([self._table])
+        return markdown.as_markdown([self._table()])
 
     def to_html(self) -> str:
-        return html.part_html(self._table)
+        return html.part_html(self._table())
 
     def to_latex(self) -> str:
         """A `tabular`, which needs no package but T1 font encoding."""
-        header, *rows = latex.table_lines(self._table)
+        header, *rows = latex.table_lines(self._table())
         width = len(self._columns)
         lines = [rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}", r"\hline"]
         for section in ([header], rows[: self._terms], rows[self._terms :]):
@@ -75,17 +74,14 @@ def _labelled(cells: dict[str, tuple[str, str]], shown: list[str], selection: Se
     return labelled
 
 
-def _hidden_categories(plans: list[Plan], shown: set[str]) -> Iterator[tuple[str, list[str]]]:
+def _hidden_categories(plans: list[Plan], shown: set[str]) -> dict[str, list[str]]:
     """Each category or spline of which no coefficient is shown, and whether each model has it."""
     hidden = [
         [term for term, columns in columns_by_term(plan) if columns != [term] and shown.isdisjoint(columns)]
         for plan in plans
     ]
-    for term in dict.fromkeys(chain(*hidden)):
-        yield (
-            term,
-            ["included" * (term in own or (term,) in plan.absorbed) for own, plan in zip(hidden, plans, strict=True)],
-        )
+    present = [{*own, *map(":".join, plan.absorbed)} for own, plan in zip(hidden, plans, strict=True)]
+    return {term: ["included" * (term in own) for own in present] for term in chain(*hidden)}
 
 
 def _remarks(models: list[Model], stars: bool) -> Iterator[str]:
@@ -126,8 +122,6 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
     quality = model.quality
     inference = model.inference
     likelihood = model.objective.is_likelihood
-    within = None if model.absorbed is None else model.absorbed.within_r_squared
-    adjusted = None if inference is None else inference.adjusted_r_squared
     return {
         "Target": selection.label(name_of(model.plan.target)),
         "Fit": model_kind(model),
@@ -138,8 +132,8 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
         "Standard errors": "" if inference is None else errors_kind(inference, briefly=True),
         "Observations": f"{quality.rows_used:,}",
         r_squared_name(quality.centered): _share(None if likelihood else quality.r_squared),
-        "Adjusted R²": _share(adjusted),
-        "Within R²": _share(within),
+        "Adjusted R²": _share(inference.adjusted_r_squared if inference else None),
+        "Within R²": _share(model.absorbed.within_r_squared if model.absorbed else None),
         "Deviance explained": _share(quality.r_squared if likelihood else None),
         "Log-likelihood": _share(quality.log_likelihood),
         **_held_out("Holdout", model.holdout),
@@ -148,13 +142,11 @@ def _facts(model: Model, selection: Selection) -> dict[str, str]:
 
 
 def _instruments(model: Model, selection: Selection) -> dict[str, str]:
-    names, strengths = (
-        ((), {}) if model.instruments is None else (model.instruments.names, model.instruments.first_stage)
-    )
-    return {
-        "Instruments": ", ".join(map(selection.label, dict.fromkeys(re.sub(r"\[.*?]", "", name) for name in names))),
-        **{f"First-stage F of {selection.label(term)}": number(f, 4) for term, f in strengths.items()},
-    }
+    if (found := model.instruments) is None:
+        return {"Instruments": ""}
+    columns = dict.fromkeys(re.sub(r"\[.*?]", "", name) for name in found.names)
+    strengths = {f"First-stage F of {selection.label(term)}": number(f, 4) for term, f in found.first_stage.items()}
+    return {"Instruments": ", ".join(map(selection.label, columns)), **strengths}
 
 
 def _held_out(name: str, score: Score | None) -> dict[str, str]:

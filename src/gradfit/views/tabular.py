@@ -51,9 +51,12 @@ class Tabular(Shown):
 
         return pl.DataFrame(self._columns, nan_to_null=True)
 
-    def _document(self) -> Document:
+    def _table(self) -> Table:
         cells = [_cells(name, column) for name, column in self._columns.items()]
-        return [Table(list(self._columns), list(map(list, zip(*cells, strict=True))), self._caption)]
+        return Table(list(self._columns), list(map(list, zip(*cells, strict=True))), self._caption)
+
+    def _document(self) -> Document:
+        return [self._table()]
 
 
 def write_history(history: History, slopes: list[str], path: PathLike) -> None:

@@ -1,10 +1,10 @@
 """The points that the playground opens with: a sample, or those of the user's table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import option, plain
@@ -19,12 +19,11 @@ PLAY_OPTIONS = ("target", "features", "exclude", "missing", *names_in("reading")
 _MOST_FEATURES = 50
 
 
-@dataclass(frozen=True)
-class OpeningPoints:
+class OpeningPoints(Struct, frozen=True):
     features: list[tuple[str, list[float]]]  # the page plays with one at a time, and opens on the first
     target: str
     y: list[float]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
 
 
 # Its valley is long enough to show a zigzag, and short enough to be crossed in a hundred steps.

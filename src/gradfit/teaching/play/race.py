@@ -15,7 +15,7 @@ from gradfit.solvers.inputs import problem_for
 from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.runs import Runner
-from gradfit.views.page.scene import Recording, Scene, charts
+from gradfit.views.page.scene import Scene, charts
 from gradfit.views.pictures import plot_data
 
 MOST_POINTS = 2000
@@ -61,8 +61,7 @@ def run_race(race: Race) -> dict[str, Any]:
             trials = [runner.trial(name, None if race.own_rates else rate) for name in race.optimizers]
             run = trials[0].run
             fit = plot_data(runner.model(run, prepared.plan), Workings(run, problem=problem))
-    fit = replace(fit, sample=prepared.whole)
-    scene = Scene(fit, [Recording(*trial) for trial in trials], race.standardize, runner.cost.theta)
+    scene = Scene(replace(fit, sample=prepared.whole), trials, runner.cost.theta)
     # The view takes in zero and the start, and not the runs, so that it holds still while the rate moves.
     in_view = History(np.arange(2), np.zeros(2), np.array([[0.0, 0.0], race.start]))
     return charts(scene, in_view, _FRAMES, most_rows=0, contours=3) | {

@@ -2,7 +2,6 @@
 
 import secrets
 import socket
-from dataclasses import asdict
 
 import msgspec
 import uvicorn
@@ -29,7 +28,7 @@ class PlaygroundServer:
         self._page = render(
             "playground",
             title="gradfit playground",
-            recorded=asdict(points) | limits,
+            recorded=msgspec.to_builtins(points) | limits,
             costs=COSTS,
             optimizers=OPTIMIZERS,
         )

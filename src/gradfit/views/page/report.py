@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
 from gradfit.views import printout
 from gradfit.views.coefficients import coefficient_table
@@ -13,24 +12,12 @@ from gradfit.views.layout.document import Document, Table
 from gradfit.views.layout.html import as_html
 from gradfit.views.layout.shown import Shown
 from gradfit.views.numbers import number
-from gradfit.views.page.scene import Scene, charts
 from gradfit.views.page.template import render
 from gradfit.views.plots.canvas import rendered
 from gradfit.views.plots.data import PlotData
 from gradfit.views.plots.panels import HOW_TO_READ, draw
 
-_FRAMES = 101
-_ROWS = 400
 _MOST_TERMS = 2000
-
-
-class Sliders(Struct, frozen=True):
-    """The runs that the page can play."""
-
-    about: str
-    own: Scene | None  # the fit's run, unless it is one of the runs below
-    sides: list[Scene]  # gradient descent at rising rates: on the columns as they are, and standardized
-    opening: tuple[int, int] | None  # the side and the run to open on; None for the fit's run
 
 
 def _ranked_terms(fit: PlotData) -> tuple[Table, list[str]]:
@@ -69,24 +56,15 @@ def _picture(fit: PlotData, name: str) -> tuple[str, str, str]:
     return base64.b64encode(rendered(figure, "png")).decode(), "; ".join(facts), HOW_TO_READ[name]
 
 
-def _drawn(scene: Scene) -> dict[str, Any]:
-    return charts(scene, scene.in_view(), _FRAMES, _ROWS)
-
-
-def _recorded(sliders: Sliders) -> dict[str, Any]:
-    sides = list(map(_drawn, sliders.sides))
-    return {"own": sliders.own and _drawn(sliders.own), "sides": sides, "opening": sliders.opening}
-
-
 def report_page(
     fit: PlotData,
     panels: list[str],
-    sliders: Sliders | None,
+    sliders: dict[str, Any] | None,
     lesson: Document,
     gaps: list[str],
     analyses: Sequence[Shown],
 ) -> str:
-    """`gaps` says what the page lacks, and why."""
+    """`sliders` is what report.js plays. `gaps` says what the page lacks, and why."""
     opening = printout.opening(fit.model)
     return render(
         "report",
@@ -99,7 +77,6 @@ def report_page(
         terms=_ranked_terms(fit),
         pictures=[_picture(fit, name) for name in panels],
         analyses=analyses,
-        sliders=sliders,
-        recorded=sliders and _recorded(sliders),
+        recorded=sliders,
         lesson=lesson and as_html(lesson),
     )

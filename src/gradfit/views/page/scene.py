@@ -1,6 +1,7 @@
 """Recorded runs, as the numbers that a page's charts draw. The page's script computes no descent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -10,39 +11,31 @@ from gradfit.arrays import Floats
 from gradfit.descent.history import History
 from gradfit.solvers.solution import Run
 from gradfit.views.plots.chart import Chart, chart_of
-from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
-from gradfit.views.plots.landscape import Landscape, free_parameters, landscape
+from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned_steps
+from gradfit.views.plots.landscape import free_parameters, landscape
 
 _MOVING_POINTS = 100
 _NAMED_SLOPES = 3
-_PATH_POINTS = 101
-
-
-class Recording(Struct, frozen=True):
-    run: Run
-    converged_at: int | None
-    own: bool = False  # the run of the fit that the page is about
-
-    @property
-    def calm(self) -> bool:
-        costs = self.run.history.cost
-        return not self.run.diverged and (self.own or costs.max() <= costs[0])
+_FRAMES = 101
+_ROWS = 400
 
 
 class Scene(Struct, frozen=True):
     """Runs from one start, on one cost."""
 
     fit: PlotData
-    recordings: list[Recording]
-    standardized: bool
+    trials: Sequence[tuple[Run, int | None]]  # each with the step at which it converged, if that is known
     theta: Callable[[Floats], Floats] | None = None  # an intercept and slopes → the coordinates that were descended in
+    own: Run | None = None  # the run of the fit that the page is about
 
     def in_view(self) -> History:
         """The steps that the charts must have room for. A run that swings about may leave them."""
-        calm = [each.run.history for each in self.recordings if each.calm]
-        parts = [steps_at(history, thinned(len(history.step), _PATH_POINTS)) for history in calm]
-        parts = parts or [steps_at(each.run.history, slice(4)) for each in self.recordings]
-        return History(*map(np.concatenate, zip(*((h.step, h.cost, h.parameters) for h in parts), strict=True)))
+        runs = [run for run, _ in self.trials]
+        calm = [run for run in runs if not run.diverged and (run is self.own or run.history.cost.argmax() == 0)]
+        parts = [thinned_steps(run.history, _FRAMES) for run in calm] or [
+            steps_at(run.history, slice(4)) for run in runs
+        ]
+        return History(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
 
 def _rounded(values: Floats, ends: Floats) -> Any:
@@ -82,14 +75,12 @@ def _fit_chart(chart: Chart, box: Floats, most_rows: int) -> tuple[dict[str, Any
     return described, lambda history: _rounded(chart.heights(history)[:, moving], box[:, 1])
 
 
-def _ground(scene: Scene, in_view: History) -> tuple[Landscape, Floats | None]:
-    """The landscape. An intercept and one slope are drawn in the coordinates of the descent, by the matrix returned."""
-    ground = landscape(scene.fit, in_view, scene.standardized)
+def _to_theta(scene: Scene) -> Floats | None:
+    """An intercept and one slope are drawn in the coordinates of the descent. This matrix takes them there."""
     free = free_parameters(scene.fit)
-    if not scene.standardized or scene.theta is None or len(free) != 2 or free[0] != 0:
-        return ground, None
-    matrix = np.array([scene.theta(np.eye(1, scene.fit.model.plan.width + 1, place)[0])[free] for place in free])
-    return ground.standardized(matrix), matrix
+    if scene.theta is None or len(free) != 2 or free[0] != 0:
+        return None
+    return np.array([scene.theta(np.eye(1, len(scene.fit.center), place)[0])[free] for place in free])
 
 
 def _named_parameters(fit: PlotData) -> list[int]:
@@ -99,25 +90,31 @@ def _named_parameters(fit: PlotData) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, contours: int = 2) -> dict[str, Any]:
+def charts(
+    scene: Scene, in_view: History | None = None, most_frames: int = _FRAMES, most_rows: int = _ROWS, contours: int = 2
+) -> dict[str, Any]:
     """The charts have room for the steps `in_view`, and for that many of the innermost `contours`."""
     fit = scene.fit
+    first = scene.trials[0][0]
     named = _named_parameters(fit)
     chart = chart_of(fit)
-    fit_chart, heights = _fit_chart(chart, chart.window(scene.recordings[0].run.history.parameters[0]), most_rows)
-    ground, matrix = _ground(scene, in_view)
+    fit_chart, heights = _fit_chart(chart, chart.window(first.history.parameters[0]), most_rows)
+    in_view = in_view or scene.in_view()
+    ground = landscape(fit, in_view, first.standardized)
+    matrix = _to_theta(scene) if first.standardized else None
+    if matrix is not None:
+        ground = ground.standardized(matrix)
     box = ground.window(ground.place(in_view), contours)
 
-    def frames(recording: Recording) -> dict[str, Any]:
-        run = recording.run
-        history = steps_at(run.history, thinned(len(run.history.step), most_frames))
+    def frames(run: Run, converged_at: int | None) -> dict[str, Any]:
+        history = thinned_steps(run.history, most_frames)
         return {
             "optimizer": run.optimizer,
             "rate": run.learning_rate,
             "limit": run.stable_limit,
             "status": run.status,
-            "convergedAt": recording.converged_at,
-            "own": recording.own,
+            "convergedAt": converged_at,
+            "own": run is scene.own,
             "steps": history.step.tolist(),
             "cost": history.cost.tolist(),
             "parameters": np.nan_to_num(history.parameters[:, named]).tolist(),
@@ -138,9 +135,9 @@ def charts(scene: Scene, in_view: History, most_frames: int, most_rows: int, con
             "toParameters": (np.eye(2) if matrix is None else np.linalg.inv(matrix)).tolist(),
         },
         "costName": cost_label(fit.model),
-        "lowest": None if fit.optimum is None else float(fit.lowest_cost),
+        "lowest": None if fit.optimum is None else fit.lowest_cost,
         "stepWord": fit.step_word,
         "names": [fit.term(index - 1) if index else "intercept" for index in named],
-        "standardized": scene.standardized,
-        "runs": list(map(frames, scene.recordings)),
+        "standardized": first.standardized,
+        "runs": [frames(*trial) for trial in scene.trials],
     }

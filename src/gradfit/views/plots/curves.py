@@ -13,7 +13,7 @@ from gradfit.solvers.path import PenaltyPath
 from gradfit.solvers.solution import Run
 from gradfit.views.numbers import number
 from gradfit.views.plots.canvas import BLUE, COLOURS, GREY, canvas, finish, legend
-from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned
+from gradfit.views.plots.data import PlotData, cost_label, steps_at, thinned_steps
 
 _POINTS = 1500
 MARKED = 40  # up to here, each step gets a dot
@@ -25,8 +25,8 @@ _STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 
 def drawn_steps(history: History) -> History:
     """Those that a figure has room for."""
-    places = thinned(len(history.cost), _POINTS)
-    return steps_at(history, places[history.cost[places] <= max(_HIGHEST, history.cost[0])])
+    drawn = thinned_steps(history, _POINTS)
+    return steps_at(drawn, drawn.cost <= max(_HIGHEST, drawn.cost[0]))
 
 
 def _scale_for(axes: Axes, low: float, high: float) -> None:

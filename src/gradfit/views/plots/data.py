@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.descent.history import History
 from gradfit.descent.losses import Logistic, Loss
 from gradfit.messages import plain
@@ -55,8 +55,12 @@ def cost_label(model: Model) -> str:
     return f"cost ({cost_words(model)})"
 
 
-def steps_at(history: History, places: Indexes | slice) -> History:
+def steps_at(history: History, places: Indexes | Mask | slice) -> History:
     return History(history.step[places], history.cost[places], history.parameters[places])
+
+
+def thinned_steps(history: History, most: int) -> History:
+    return steps_at(history, thinned(len(history.step), most))
 
 
 class PlotData(Struct, frozen=True, dict=True):

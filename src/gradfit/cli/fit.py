@@ -1,6 +1,5 @@
-"""The commands that make and use models."""
+"""The commands that fit a model."""
 
-import json
 import sys
 from importlib.resources import as_file, files
 from typing import Any
@@ -9,11 +8,9 @@ import click
 
 from gradfit.api.fitting import fit as fit_table
 from gradfit.api.fitting import fit_by_group, fit_source
-from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS, load
 from gradfit.cli.parameters import data_argument, examples, flags, json_flag, show
 from gradfit.errors import ConvergenceError, InputError
 from gradfit.files import check_outputs
-from gradfit.fitting.updating import UPDATE_OPTIONS
 from gradfit.messages import plain
 from gradfit.options import FIT_OPTIONS
 from gradfit.options.conflicts import fit_options
@@ -95,7 +92,7 @@ def fit(
                 groups.save(save)
             show(groups, as_json)
             return
-        pictures.check_animation(animate, has_rows=source.local)
+        pictures.check_rows_to_animate(source.local or animate is None)
         pictures.choose_panels(panels, source.local, options.objective.searched is not None)
         failure = None
         try:
@@ -111,9 +108,9 @@ def fit(
     if animate is not None:
         drawn[animate] = pictures.gif(result.model, result.workings)
     if report is not None:
-        from gradfit.teaching import report as reporting
+        from gradfit.teaching.report import report as page
 
-        drawn[report] = reporting.report(result.model, result.workings, [*variance, *tested])
+        drawn[report] = page(result.model, result.workings, [*variance, *tested])
     if not options.evaluation.diagnostics:
         result.model = replace(result.model, diagnostics=None)
     if history is not None and result.history is not None:
@@ -124,7 +121,7 @@ def fit(
         pictures.write(content, path)
     if as_json:
         more = {"tests": [test.to_dict() for test in tested], "anova": variance and variance[0].to_dict()}
-        show(json.dumps(result.to_dict() | {name: part for name, part in more.items() if part}, allow_nan=False))
+        show(result.to_dict() | {name: part for name, part in more.items() if part}, as_json)
     elif not failure:
         show("\n\n".join(map(str, [result, *variance, *tested])))
     if failure:
@@ -136,37 +133,3 @@ def _refuse(asked: dict[str, Any], reason: str) -> None:
     for flag, value in asked.items():
         if value:
             raise InputError(f"--{flag} cannot be combined with {reason}.")
-
-
-@click.command(epilog=examples("score model.json test.csv", "score model.json test.csv --json"))
-@click.argument("model")
-@data_argument
-@json_flag
-@flags(SCORE_OPTIONS)
-def score(model: str, data: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Measure R², RMSE, MAE and any deviance on the rows of DATA."""
-    show(load(model).score(list(data), **given), as_json)
-
-
-@click.command("marginal-effects", epilog=examples("marginal-effects model.json rows.csv"))
-@click.argument("model")
-@data_argument
-@json_flag
-@flags(RESIDUAL_OPTIONS)
-def marginal_effects(model: str, data: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Average each feature's effect on the prediction over the rows of DATA."""
-    show(load(model).marginal_effects(list(data), **given), as_json)
-
-
-@click.command(epilog=examples("update model.json july.csv --save july-model.json"))
-@click.argument("model")
-@data_argument
-@json_flag
-@click.option("--save", metavar="FILE", required=True, help="Write the updated model here.")
-@flags(UPDATE_OPTIONS)
-def update(model: str, data: tuple[str, ...], as_json: bool, save: str, **given: Any) -> None:
-    """Add the rows of DATA to a model that was saved with --keep-summary."""
-    check_outputs([save], [model, *data])
-    result = load(model).update(list(data), **given)
-    result.save(save)
-    show(result, as_json)
