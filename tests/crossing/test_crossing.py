@@ -11,13 +11,15 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from crossing.draws import CATEGORIES, CURVES, MEANS, draw
+from crossing.draws import CATEGORIES, CURVES, MEANS, TEXT_FILES, draw
 from crossing.reference import Reference, basis_of, columns_of, rows_in_use
 from pytest import approx
 
 import gradfit
 
 SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
+if "DRAWS" not in os.environ:  # rare kinds: instruments beside collinear terms or no intercept; an empty cell
+    SEEDS = [*SEEDS, 220, 252, 1003]
 
 
 def close(expected, rel=1e-6):
@@ -204,11 +206,15 @@ def check_effects(result, reference):
     )
     if "z" not in columns_of(terms) or two_uses or any(text in terms for text in ("I(dose", "(day", "I(h")):
         return
-    found = result.effects("z").to_pandas()
-    ends = found.index[[0, -1]].to_numpy()
-    assert ends == close([reference.rows.z.min(), reference.rows.z.max()])
-    design = np.array([reference.average_row("z", value) for value in ends])
-    check_interval(found.to_numpy()[[0, -1]], reference.band(design, 0.0))
+    ends = [reference.rows.z.min(), reference.rows.z.max()]
+    expected = reference.band(np.array([reference.average_row("z", value) for value in ends]), 0.0)
+    if np.isnan(expected).any():
+        with pytest.raises(gradfit.InputError, match="not determined"):
+            result.effects("z")
+        return
+    found = result.effects("z").to_pandas().iloc[[0, -1]]
+    assert found.index.to_numpy() == close(ends)
+    check_interval(found.to_numpy(), expected)
 
 
 def check_score(result, case, expected, folder):
@@ -224,6 +230,8 @@ def check_equation(result, case, expected):
     code = compile(result.equation("python"), "equation", "eval")
     rows = case.new_rows.astype(dict.fromkeys(case.new_rows.select_dtypes("float32"), str))
     rows = rows.astype(dict.fromkeys(case.new_rows.select_dtypes("float32"), float))
+    if case.container in TEXT_FILES and case.key == "close times":  # a label is the text that the file has
+        rows["id"] = rows.id.astype(str)
     cells = [
         {name: None if pd.isna(cell) else cell for name, cell in row.items()}
         for row in rows.astype(object).to_dict("records")

@@ -12,6 +12,7 @@ from gradfit.messages import listed, option, quoted, suggestion, unused_name
 from gradfit.model.coefficients import refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
+from gradfit.model.relations import undetermined_averages
 from gradfit.model.unseen import averaging_model
 from gradfit.records import replace
 from gradfit.sources import numbers
@@ -54,11 +55,13 @@ def along(model: Model, column: str, values: Any, interval: str | None, weights:
         labels[column] = Labels.of(values)
     if column in plan.measured:
         named[column] = np.array(values, dtype=float)
-    model = averaging_model(model)
+    averaging = averaging_model(model)
     held = {Factor(of): Factor(name) for name, of in others.items()}
     terms = tuple(tuple(held.get(factor, factor) for factor in term) for term in plan.terms)
-    x, faults = design_matrix(replace(model.plan, terms=terms), Columns(named, range(count), labels=labels))
-    found = predictions(model, x, interval, None, weights)
+    x, faults = design_matrix(replace(averaging.plan, terms=terms), Columns(named, range(count), labels=labels))
+    found = predictions(averaging, x, interval, None, weights)
+    if model.relations:
+        found[undetermined_averages(model, x)] = np.nan
     found[faulty(faults, len(values))] = np.nan
     return found if interval else np.column_stack([found, np.full((len(values), 2), np.nan)])
 
@@ -77,14 +80,23 @@ def levels_along(model: Model, column: str) -> list[str]:
 
 def obstacle(model: Model, column: str) -> str | None:
     """Why the column cannot be varied alone."""
+    return _mixed_use(model, column) or _tie(model, column)
+
+
+def _mixed_use(model: Model, column: str) -> str | None:
     plan = model.plan
     for of in {factor.of for term in plan.terms for factor in term if column in columns_in(factor.of)}:
         if any(name != column for name, _ in label_tests(of)):
             return f"{quoted(name_of(of))} also needs another column's label. Write it as an interaction"
     if column in plan.measured and not all(map(_NUMBER.fullmatch, levels_along(model, column))):
         return "the model takes both its labels and its numbers"
+    return None
+
+
+def _tie(model: Model, column: str) -> str | None:
     if not model.relations:
         return None
+    plan = model.plan
     owners = [term for term in plan.terms for _ in range(plan.width_of(term))]
     for relation in model.relations:
         names = {name for place in relation.terms for factor in owners[place] for name in columns_in(factor.of)}
@@ -111,7 +123,7 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
             f"The model has no column {quoted(column)}.{suggestion(str(column), plan.features)} "
             f"It uses {listed(map(quoted, plan.features), 20)}."
         )
-    if (reason := obstacle(model, column)) is not None:
+    if (reason := _mixed_use(model, column)) is not None:
         raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
     summary_for(model, "effects")
     dated = plan.type_of(column).kind == "date"
@@ -125,6 +137,10 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
     else:
         values = numbers.vector(_days(values) if dated else values, "values", None)
     found = along(model, column, values, "confidence" if model.inference else None)
+    blank, tie = np.isnan(found[:, 0]), _tie(model, column)
+    if model.relations and (blank.any() if tie else blank.all()):
+        reason = tie or "the others' means mix in a combination that the training rows lack. Use predict"
+        raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
     names = [unused_name(name, [column]) for name in ("prediction", "lower", "upper")]
     if dated:
         values = np.round(values * 86_400_000).astype("datetime64[ms]")

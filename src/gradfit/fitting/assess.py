@@ -94,7 +94,8 @@ def _level_counts(fit: Fit) -> dict[str, tuple[int, ...]]:
 def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Plan, account: Account) -> KeptSummary:
     extents = dict(account.extents)
     if account.extremes is not None and not plan.absorbed:  # a feature that is a term has the term's extent
-        figures = np.vstack([summary.moments.mean_with()[plan.numeric_places], account.extremes]).T.tolist()
+        means = summary.moments.mean_with() if account.means is None else account.means
+        figures = np.vstack([means[plan.numeric_places], account.extremes]).T.tolist()
         of_terms = dict(zip(plan.numeric_places, figures, strict=True))
         extents |= {name: Extent(summary.weight, *of_terms[plan.starts[term]]) for name, term in plan.bare.items()}
     weighted = summary.weight != summary.rows or bool(summary.log_weights)

@@ -35,6 +35,7 @@ class Account(Struct, frozen=True):
     sample: Sample | None = None
     timeline: Timeline | None = None
     extremes: Floats | None = None  # the rows (lowest, highest) of the numeric terms, unless the sample shows them
+    means: Floats | None = None  # of the terms, where the problem has their predictions in their place
 
     @classmethod
     def of(cls, source: Source, prepared: Prepared, *notes: Note, held_out: bool = False) -> "Account":

@@ -30,7 +30,8 @@ def fit_instrumented(source: Source, options: Options) -> Fit:
     problem = problem_for(prepared, options)
     assert isinstance(problem, SummaryProblem)
     stages = TwoStages(problem, prepared.plan, options.descent.cost)
-    second, account = stages.second, Account.of(source, prepared)
+    second = stages.second
+    account = replace(Account.of(source, prepared), means=problem.summary.moments.mean_with())
     fit = Fit(second.problem, second.run, prepared.plan, options.descent, options.evaluation, account)
     return instrumented(replace(fit, total_squares=problem.total_squares), stages)
 

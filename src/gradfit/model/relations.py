@@ -11,8 +11,10 @@ from gradfit.arrays import Floats, Indexes, Mask, Matrix, is_sparse
 from gradfit.messages import quoted
 from gradfit.model.model import Model, Relation
 from gradfit.model.predict import fitted
+from gradfit.model.unseen import averaging_model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
+from gradfit.records import replace
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
 from gradfit.terms.columns import Columns
@@ -107,5 +109,16 @@ def _mixture(relations: tuple[Relation, ...], width: int) -> Relation:
 
 
 def _breaks(x: Matrix, relation: Relation) -> Indexes:
-    _, weights, center, offset, slack = astuple(relation)
-    return np.flatnonzero(np.abs(fitted(Line(-offset - float(center @ weights), weights, center, -offset), x)) > slack)
+    return np.flatnonzero(np.abs(fitted(_departure(relation), x)) > relation.slack)
+
+
+def _departure(relation: Relation) -> Line:
+    _, weights, center, offset, _ = astuple(relation)
+    return Line(-offset - float(center @ weights), weights, center, -offset)
+
+
+def undetermined_averages(model: Model, x: Matrix) -> Mask:
+    """Which rows, in the terms of the model's `averaging_model`, mix in a cell that the training rows lacked."""
+    mixture = _mixture(model.relations, model.plan.width)
+    departure = averaging_model(replace(model, line=_departure(mixture), kept=None)).line
+    return np.abs(fitted(departure, x)) > mixture.slack

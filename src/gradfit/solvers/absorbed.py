@@ -102,7 +102,8 @@ class AbsorbedDescent:
             problem = self._problem(options)
         found = self._slopes(problem, options, plan)
         aliases = [alias for alias in aliases if alias.index < found.problem.size]  # an instrument is no term
-        return replace(found, scaling=scaling, aliases=aliases, with_aliases=None if found.stages else summary)
+        summary = found.stages.second_summary(summary) if found.stages else summary
+        return replace(found, scaling=scaling, aliases=aliases, with_aliases=summary)
 
     def _mixture(self, terms: Floats, target: float) -> Floats:
         """A share for each column, and so 0 for any instruments."""

@@ -19,6 +19,7 @@ from gradfit.messages import counted, listed, option, quoted
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import residuals
 from gradfit.passes.roles import PARAMETERS, TARGET
+from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.problems import SummaryProblem
@@ -63,13 +64,18 @@ class TwoStages:
         trial = self._stage(self.exogenous, predicted, target)
         strength = self._least_strength(trial)
         gamma = trial.run.line.slopes[self.endogenous]
-        second = self._stage(self.exogenous, predicted, target - gamma @ (actual - predicted))
+        self._mixtures = np.array([*predicted, target - gamma @ (actual - predicted)])
+        second = self._stage(self.exogenous, predicted, self._mixtures[-1])
         self.second = self._certified(second, trial, (doubt / strength) ** 2)
 
     def residuals_on_instruments(self) -> Stage:
         """If the instruments are valid, they explain nothing of the model's residuals."""
         own = np.append(self.exogenous, self.endogenous)
         return self._stage(self._regressors, [], self._column(TARGET) - self._prediction(self.second, own))
+
+    def second_summary(self, summary: Summary) -> Summary:
+        """Of the second stage's columns, from another summary of the same columns."""
+        return _mapped(summary.moved(self._problem.summary.center), self.exogenous, self._mixtures)
 
     def _column(self, place: int) -> Floats:
         center = self._problem.summary.center
@@ -87,13 +93,11 @@ class TwoStages:
         """The fit of one mixture on some of the columns and on `more` mixtures."""
         problem, mixtures = self._problem, np.array([*more, target])
         center = problem.summary.center
-        mapping = np.vstack([np.eye(len(center) + 1)[np.append(0, terms + 1)], mixtures]).T
-        mapping[0, 1:] = 0.0  # a mixture's constant becomes its center
         assert problem.rows is not None
         exogenous_first = self._plan.precedence[self._plan.precedence < len(self.exogenous)]
         problem = replace(
             problem,
-            summary=problem.summary.mapped(mapping, np.append(center[terms], mixtures[:, 0])),
+            summary=_mapped(problem.summary, terms, mixtures),
             rows=problem.rows.map(partial(_mixed, center=center, terms=terms, mixtures=mixtures)),
             whole=None,
             precedence=np.append(exogenous_first, np.arange(len(self.exogenous), len(terms) + len(more))),
@@ -148,6 +152,12 @@ class TwoStages:
                 f"\nThe instruments are too weak to tell them that finely.\nUse a larger {option('tolerance')}."
             )
         return replace(second, run=replace(run, certificate=certificate, failure=failure))
+
+
+def _mapped(summary: Summary, terms: Indexes, mixtures: Floats) -> Summary:
+    mapping = np.vstack([np.eye(len(summary.center) + 1)[np.append(0, terms + 1)], mixtures]).T
+    mapping[0, 1:] = 0.0  # a mixture's constant becomes its center
+    return summary.mapped(mapping, np.append(summary.center[terms], mixtures[:, 0]))
 
 
 def _mixed(block: Block, center: Floats, terms: Indexes, mixtures: Floats) -> Block:
