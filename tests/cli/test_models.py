@@ -289,3 +289,16 @@ def test_patterns_are_expanded_on_windows_where_no_shell_does_it(write, tmp_path
     monkeypatch.setattr(sys, "argv", ["gradfit", "fit", "hous*.csv", "--json"])
     monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
     assert run() == 0 and json.loads(capsys.readouterr().out)["rows_used"] == 20
+
+
+def test_predict_and_explain_print_json_on_request(command, write):
+    command("fit", write("x,y\n1,3\n2,5\n4,9\n"), "--save", "m.json")
+    pl.DataFrame({"x": [3.0, np.nan], "day": [datetime.date(2024, 1, 2)] * 2}).write_parquet("new.parquet")
+    columns = json.loads(command("predict", "m.json", "new.parquet", "--json")[1], parse_constant=pytest.fail)
+    assert columns["prediction"] == [approx(7), None] and columns["day"] == ["2024-01-02"] * 2
+    assert json.loads(command("predict", "m.json", "--at", "x=5", "--json")[1])["prediction"] == [approx(11)]
+    assert json.loads(command("explain", "table.csv", "--json")[1])["steps"][0]["gradient"] == approx(
+        [-17 / 3, -49 / 3]
+    )
+    assert command("predict", "m.json", "--at", "x=5", "--json", "-o", "out.csv")[0] == 2
+    assert command("explain", "table.csv", "--json", "--format", "latex")[0] == 2

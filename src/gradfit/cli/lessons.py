@@ -39,7 +39,8 @@ _BY_HAND = {
 @click.option("--exercise", is_flag=True, help="Write questions first, and the answers after them.")
 @click.option("--answers/--no-answers", default=True, help="--no-answers writes an exercise without its answers.")
 @click.option("--digits", metavar="N", help="Decimals to show. Default: eight.")
-@click.option("--format", "form", metavar="NAME", default="text", help="text (default), markdown, latex or json.")
+@json_flag
+@click.option("--format", "form", metavar="NAME", help="text (default), markdown, latex or json.")
 @flags(
     lessons.EXPLAIN_OPTIONS,
     steps=f"Steps to work: at most {lessons.MOST_STEPS:,}, on {MOST_TERMS} terms. Default: 1.",
@@ -48,12 +49,14 @@ _BY_HAND = {
     standardize="Standardize the columns first. Default: no.",
     **_BY_HAND,
 )
-def explain(data: tuple[str, ...], form: str, **given: Any) -> None:
+def explain(data: tuple[str, ...], as_json: bool, form: str | None, **given: Any) -> None:
     """Work steps of gradient descent by hand, with the numbers of DATA."""
-    form = read_value("format", form, one_of("text", "markdown", "latex", "json"))
+    if as_json and form is not None:
+        raise InputError("--json and --format both choose the form. Use one.")
+    form = read_value("format", form or "text", one_of("text", "markdown", "latex", "json"))
     explanation = lessons.explain(list(data), **given)
     written = {"markdown": explanation.to_markdown, "latex": explanation.to_latex}
-    show(written[form]() if form in written else explanation, form == "json")
+    show(written[form]() if form in written else explanation, as_json or form == "json")
 
 
 @click.command(

@@ -63,10 +63,8 @@ def tell(notes: Iterable[Note]) -> None:
 
 def show(result: Any, as_json: bool = False) -> None:
     """For JSON, the result is a dict or has `to_dict()`."""
-    text = (
-        json.dumps(result if isinstance(result, dict) else result.to_dict(), allow_nan=False)
-        if as_json
-        else str(result)
-    )
+    if as_json:
+        result = json.dumps(result if isinstance(result, dict) else result.to_dict(), allow_nan=False)
+    text = str(result)
     clear_progress()
     click.echo(text)

@@ -1,10 +1,12 @@
 """The commands that use a saved model."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 import numpy as np
 
 from gradfit import tables
@@ -39,6 +41,7 @@ from gradfit.views.tabular import Tabular
 @click.option(
     "--at", metavar="NAME=VALUE,...", multiple=True, help="One row, in place of DATA; or a lone feature's value."
 )
+@json_flag
 @click.option("--output", "-o", metavar="FILE", help="Write CSV, Parquet or .xlsx here, not to standard output.")
 @click.option("--interval", metavar="KIND", help="Add lower and upper: confidence or prediction.")
 @click.option("--residuals", is_flag=True, help="Add residual: the target less the prediction.")
@@ -47,6 +50,7 @@ def predict(
     model: str,
     data: tuple[str, ...],
     at: tuple[str, ...],
+    as_json: bool,
     output: str | None,
     interval: str | None,
     residuals: bool,
@@ -55,6 +59,8 @@ def predict(
     """Write the rows of DATA with a prediction column."""
     if bool(data) == bool(at):
         raise InputError("Give either a table of rows to predict, or one row with --at, as in --at x=5.")
+    if as_json and output is not None:
+        raise InputError("--json prints the rows, and --output writes them to a file. Use one.")
     fitted = file.load(model)
     row = _row(at, (fitted.shared if isinstance(fitted, Groups) else fitted).plan.inputs)
     if row and not any("," in value for cells in row.values() for value in cells):  # as in any comma-separated text
@@ -74,10 +80,20 @@ def predict(
         plan = predictor.model.plan
         decimal = table.decimal_mark(plan.types.values())
         labels = {table.find(name) for name in plan.inputs if plan.type_of(name).has_labels}
-        tables.write_table(predictor.frames(table), output, table.separator, decimal, labels)
+        if as_json:
+            show(_columns(predictor.frames(table)), as_json)
+        else:
+            tables.write_table(predictor.frames(table), output, table.separator, decimal, labels)
     clear_progress()
     transformed = [note for note in predictor.model.notes if note.code == "transformed-target"]
     tell([*predictor.notes, *transformed, *predictor.warnings])
+
+
+def _columns(frames: Iterable[Any]) -> Any:
+    """A list for each column, with dates as text and None for what is not finite."""
+    import polars as pl
+
+    return msgspec.json.decode(msgspec.json.encode(pl.concat(frames, how="vertical_relaxed").to_dict(as_series=False)))
 
 
 def _row(settings: tuple[str, ...], features: tuple[str, ...]) -> dict[str, list[str]]:
