@@ -33,7 +33,7 @@ _COSINE_STEPS = 20_000  # without a count, the cosine schedule reaches zero here
 _ENDLESS_STEPS = 1000  # without a count, where there is no optimum: enough to show the trend
 _EPOCHS = 50
 _RUNAWAY = 1e6  # where no stable limit is known, a cost this many times the first has diverged
-STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
+_STILL_RISING = 10  # and so has a run that ends this many times above its start, on its way up
 
 
 def cost_for(problem: Problem, options: DescentOptions) -> TextbookCost:
@@ -102,10 +102,12 @@ def run_textbook(
     start: Floats | None = None,
     watch: Callable[[Point], None] | None = None,
     overshoot: float = 1.0,
+    rule: Rule[Objective, Point, Any] | None = None,
 ) -> Run:
     """Run from `start`, an intercept and slopes, or from zero. `watch` sees every point, the first included.
 
-    A run above its stable limit ends once its cost is `overshoot` times the first.
+    A run above its stable limit ends once its cost is `overshoot` times the first. A lesson gives its own
+    `rule`, whose step is one mini-batch and not an epoch of them.
     """
     problem = cost.problem
     recorder = Recorder(cost.problem.size, cost.parameters)
@@ -113,9 +115,9 @@ def run_textbook(
     count = _EPOCHS if count is None and options.batch_size else count
     batch_size = options.batch_size and min(options.batch_size, problem.summary.rows)
     optimizer = _optimizer(cost, options, count, batch_size)
-    rule: Rule[Objective, Point, Any] = (
-        optimizer if batch_size is None else _on_batches(cost, optimizer, batch_size, options)
-    )
+    unit = "epoch" if batch_size and rule is None else "step"
+    noisy = rule is not None  # one batch may lower the cost of a run that diverges
+    rule = rule or (_on_batches(cost, optimizer, batch_size, options) if batch_size else optimizer)
 
     def record(point: Point) -> None:
         recorder.add(point)
@@ -143,7 +145,7 @@ def run_textbook(
         optimizer.total,
         finished=None if count is not None or doomed else lambda point: cost.certificate(point).converged,
         record=record if watch or progress.listener.get() else recorder.add,
-        ceiling=overshoot * first.cost if doomed else _RUNAWAY * usual,
+        ceiling=overshoot * first.cost if doomed else max(overshoot, _RUNAWAY) * usual,
     )
     history = recorder.history()
     theta = end.point.theta
@@ -165,9 +167,8 @@ def run_textbook(
     )
     if certificate.converged:
         return run
-    rising = run.cost > STILL_RISING * usual and run.cost > history.cost[max(len(history.cost) - 2, 0)]
+    rising = run.cost > _STILL_RISING * usual and (noisy or run.cost > history.cost[-2:][0])
     if end.reason == Reason.DIVERGED or (doomed and optimizer.total) or rising:
-        unit = "epoch" if batch_size else "step"
         return replace(run, diverged=True, failure=_divergence(run, unit, overflowed=end.reason == Reason.DIVERGED))
     if count is not None:
         return run

@@ -110,7 +110,7 @@ def compare(
         data: As for `fit`.
         y: The target, one number for each row.
         learning_rates: A list of rates. Without it, each of `optimizers` derives its own from the data; without
-            either, gradient descent runs at six rates from far below its stable limit to just above.
+            either, gradient descent runs at six rates, from far too slow to too fast.
         optimizers: A list of names. Default: gd.
         **options: Those of `fit`, but none for evaluation. `steps` is 1,000 unless given.
 

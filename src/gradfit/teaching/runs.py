@@ -1,15 +1,12 @@
 """Textbook runs for a lesson. This is where the lessons meet the solvers."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.history import History
-from gradfit.descent.loop import Point
 from gradfit.fitting.assess import assess
 from gradfit.fitting.fit import Fit
 from gradfit.messages import Note
@@ -83,28 +80,9 @@ class Runner(Struct, frozen=True):
         """An intercept and slopes."""
         return start_for(self.cost.problem, self.options)
 
-    @property
-    def start(self) -> Floats:
-        given = self.given_start
-        return np.zeros(self.cost.problem.size) if given is None else self.cost.theta(given)
-
-    def judged(self, theta: Floats, rate: float) -> Run:
-        """A run that has arrived at θ, with its cost and its distance from the optimum."""
-        options = replace(self.options, steps=0, batch_size=None, learning_rate=rate)
-        return replace(run_textbook(self.cost, options, self.cost.parameters(theta)), stable_limit=None)
-
-    def run(
-        self,
-        optimizer: str,
-        rate: float | None,
-        watch: Callable[[Point], None] | None = None,
-        overshoot: float = _OVERSHOOT,
-    ) -> Run:
-        options = replace(self.options, optimizer=optimizer, learning_rate=rate)
-        return run_textbook(self.cost, options, self.given_start, watch, overshoot)
-
     def trial(self, optimizer: str, rate: float | None) -> Trial:
-        run = self.run(optimizer, rate)
+        options = replace(self.options, optimizer=optimizer, learning_rate=rate)
+        run = run_textbook(self.cost, options, self.given_start, overshoot=_OVERSHOOT)
         return Trial(run, self.converged_at(run.history) if run.status == "converged" else None)
 
     def converged_at(self, history: History) -> int:

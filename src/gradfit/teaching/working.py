@@ -9,14 +9,12 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.descent import rules
-from gradfit.descent.loop import Objective, Point, Reason, descend
-from gradfit.messages import counted, option
+from gradfit.descent.loop import Objective, Point
 from gradfit.passes.block import Block
 from gradfit.passes.sample import HEAD_ROWS
 from gradfit.records import replace
 from gradfit.solvers.batches import MiniBatch, batches_of
-from gradfit.solvers.solution import Run
-from gradfit.solvers.textbook import STILL_RISING
+from gradfit.solvers.textbook import run_textbook
 from gradfit.teaching.runs import Runner, outcome_of, subject_of
 from gradfit.terms.plan import INTERCEPT, Plan
 
@@ -88,16 +86,20 @@ class Working:
         self.rate = options.learning_rate or runner.round_rate
         self.batch_size = min(options.batch_size or 0, len(rows))
         self.first = 0 if cost.movable[0] else 1  # a model without θ₀ begins at θ₁
-        self.start = runner.start
         self.best = None if cost.optimum.separation else cost.theta(runner.optimum)
         summary = cost.problem.summary
         self.rows = self._shown(rows, np.arange(len(rows)), summary.rows, summary.weight)
         self.steps: list[WorkedStep] = []
         points: list[Point] = []
-        self.run = self._on_batches(rows, points) if self.batch_size else self._on_all_rows(points)
+        rule = _BatchByBatch(self, rows) if self.batch_size else None
+        at_the_rate = replace(options, learning_rate=self.rate)
+        self.run = run_textbook(cost, at_the_rate, runner.given_start, points.append, math.inf, rule)
+        for point in () if rule else points:
+            self.steps.append(WorkedStep(self, self.rows, point))
         self.thetas = np.array([point.theta for point in points])  # at the start, and after each step
+        self.start = self.thetas[0]
         self.costs = np.array([point.cost for point in points])  # there, over all the rows
-        del self.steps[len(points) - 1 :]  # one that overflowed was never taken
+        del self.steps[len(points) - 1 :]  # none is taken from the last point
         self.model = runner.model(self.run, plan)
 
     def factor(self, rows: WorkedRows) -> float:
@@ -114,12 +116,6 @@ class Working:
         y = np.asarray(block.y, float)
         return WorkedRows((chosen + 1).tolist(), self.cost.design(block), y, block.weights, count, weight, epoch)
 
-    def _on_all_rows(self, points: list[Point]) -> Run:
-        run = self.runner.run(self.options.optimizer, self.rate, points.append, overshoot=math.inf)
-        for point in points:
-            self.steps.append(WorkedStep(self, self.rows, point))
-        return run
-
     def take(self, rows: Block, batch: MiniBatch, theta: Floats) -> Floats:
         """Work a step on one batch of the rows, and return where it leads."""
         shown = self._shown(rows, batch.rows, len(batch.rows), batch.weight, batch.epoch)
@@ -128,20 +124,6 @@ class Working:
         point = Point(theta, point.cost + float(ridge @ theta) / 2, point.gradient + ridge)
         self.steps.append(WorkedStep(self, shown, point))
         return self.steps[-1].updated
-
-    def _on_batches(self, rows: Block, points: list[Point]) -> Run:
-        cost = self.cost
-        points.append(first := cost.at(self.start))
-        end = descend(cost.objective, _BatchByBatch(self, rows), first, self.options.steps or 0, record=points.append)
-        run = self.runner.judged(end.point.theta, self.rate)
-        if end.reason == Reason.DIVERGED or run.cost > STILL_RISING * max(first.cost, cost.at(0 * self.start).cost):
-            failure = (
-                f"Diverged: the cost rose from {first.cost:.4g} to {run.cost:.4g} in {counted(end.steps, 'step')}.\n"
-                f"The learning rate {self.rate:g} is too large for these batches.\n"
-                f"Use a smaller rate, or leave out {option('learning_rate')}."
-            )
-            return replace(run, diverged=True, failure=failure)
-        return run
 
     def setting(self) -> dict[str, Any]:
         """What an exercise gives."""
