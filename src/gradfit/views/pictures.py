@@ -13,11 +13,10 @@ from gradfit.model.coefficients import refuse_if_absorbed, refuse_if_instrumente
 from gradfit.model.model import Model
 from gradfit.options import read_value, values
 from gradfit.passes.summary import Summary
+from gradfit.views.plots.data import PlotData
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from gradfit.views.plots.data import PlotData
 
 PANELS = (
     "data",
@@ -36,18 +35,18 @@ _OF_THE_SEARCH = ("path", "validation")
 _ON_REQUEST = ("surface", "effects", "coefficients")
 _WITHOUT_ROWS = ("cost", "effects", "coefficients")
 _NO_ROWS = "rows, and a fit on Dask or an updated model keeps none"
-_FORMATS = {"a plot": ("png", "svg", "pdf"), "a report": ("html", "htm"), "an animation": ("gif",)}
+_FORMATS = {"a plot": (".png", ".svg", ".pdf"), "a report": (".html", ".htm"), "an animation": (".gif",)}
 
 
 def _format(path: PathLike) -> str:
-    return Path(path).suffix.lower().removeprefix(".")
+    return Path(path).suffix.lower()
 
 
 def _check(kind: str, path: PathLike | None, inputs: Iterable[PathLike] = ()) -> None:
     if path is None:
         return
     if _format(path) not in _FORMATS[kind]:
-        endings = listed(f".{name}" for name in _FORMATS[kind]).replace(" and ", " or ")
+        endings = listed(_FORMATS[kind]).replace(" and ", " or ")
         raise InputError(f"Cannot write {kind} to {quoted(path)}. Use a name that ends in {endings}.")
     check_outputs([path], inputs)
 
@@ -66,7 +65,7 @@ def picture(figure: "Figure", path: PathLike) -> bytes:
     """The figure in the format of the path's extension."""
     from gradfit.views.plots.canvas import rendered
 
-    return rendered(figure, _format(path))
+    return rendered(figure, _format(path)[1:])
 
 
 def write(content: bytes, path: PathLike) -> None:
@@ -89,12 +88,12 @@ def choose_panels(panels: Any, has_rows: bool, searched: bool) -> list[str]:
         return None if has_rows or name in _WITHOUT_ROWS else _NO_ROWS
 
     if panels is None:
-        return [name for name in PANELS if obstacle(name) is None and name not in _ON_REQUEST]
+        return [name for name in PANELS if not obstacle(name) and name not in _ON_REQUEST]
     names = [read_value("panels", name, values.one_of(*PANELS)) for name in read_value("panels", panels, values.items)]
     if not names:
         raise InputError(f"{option('panels')} is an empty list. Choose from {', '.join(PANELS)}.")
     for name in names:
-        if (needed := obstacle(name)) is not None:
+        if needed := obstacle(name):
             raise InputError(f"The panel {quoted(name)} needs {needed}.")
     return list(dict.fromkeys(names))
 
@@ -108,9 +107,7 @@ def no_rows_to_draw() -> str:
     return f"it keeps no rows to draw, and has only {option('panels', 'coefficients')}"
 
 
-def plot_data(model: Model, workings: Workings | None, wanted: str = "this plot") -> "PlotData":
-    from gradfit.views.plots.data import PlotData
-
+def plot_data(model: Model, workings: Workings | None, wanted: str = "this plot") -> PlotData:
     refuse_if_absorbed(model, wanted, no_rows_to_draw())
     refuse_if_instrumented(model, f"{wanted}, or any picture but the panel 'coefficients'")
     if workings is None:
