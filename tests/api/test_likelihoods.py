@@ -206,6 +206,20 @@ def test_an_offset_may_be_an_expression_a_column_or_an_array(loss, tmp_path):
         result.predict([1.0])
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+@pytest.mark.parametrize("intercept", ["", " - 1"])
+def test_a_score_gives_no_credit_for_the_offset(loss, intercept):
+    family = {"squared": sm.families.Gaussian, "logistic": sm.families.Binomial, "poisson": sm.families.Poisson}[loss]()
+    table = TABLE.assign(y=(TABLE.n > TABLE.n.median()) * 1 if loss == "logistic" else TABLE.n)
+    result, rows = gradfit.fit(table, "y ~ x" + intercept, loss=loss, offset="log(years)"), table.tail(60)
+    assert result.score(table).r_squared == approx(result.r_squared)
+
+    logs = np.log(rows.years)
+    null = family.fitted(logs) if intercept else smf.glm("y ~ 1", rows, family=family, offset=logs).fit().mu
+    share = 1 - family.deviance(rows.y, result.predict(rows)) / family.deviance(rows.y, null)
+    assert result.score(rows).r_squared == approx(share)
+
+
 def test_a_row_without_an_offset_is_a_blank():
     with pytest.warns(GradfitWarning, match=r"row 2: 'log\(years\)' is not a finite"):
         found = fit("poisson", offset="log(years)").predict({"x": 50, "g": "a", "years": [1, 0, None]})

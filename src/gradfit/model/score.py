@@ -65,55 +65,74 @@ class Errors(Struct, frozen=True):
 
 
 class Ranking(Struct, frozen=True):
-    """The different linear predictions in rising order, and the weight of each class at each."""
+    """The different linear predictions in rising order, with Σ w y and Σ w over the rows at each."""
 
     etas: Floats
     ones: Floats
-    zeros: Floats
+    weights: Floats
 
     @classmethod
-    def of(cls, etas: Floats, ones: Floats, zeros: Floats) -> "Ranking":
+    def of(cls, etas: Floats, ones: Floats, weights: Floats) -> "Ranking":
         etas, places = np.unique(etas, return_inverse=True)
-        return cls(etas, *(np.bincount(places, own).astype(float) for own in (ones, zeros)))
+        return cls(etas, *(np.bincount(places, own).astype(float) for own in (ones, weights)))
 
     def merge(self, other: "Ranking") -> "Ranking":
         etas = np.append(self.etas, other.etas)
         if len(etas) > _MOST_RANKS:
             etas = (np.ceil(etas * _FINENESS) - 0.5) / _FINENESS
-        return Ranking.of(etas, np.append(self.ones, other.ones), np.append(self.zeros, other.zeros))
+        return Ranking.of(etas, np.append(self.ones, other.ones), np.append(self.weights, other.weights))
 
     @property
     def accuracy(self) -> float:
-        return float(np.where(self.etas > 0, self.ones, self.zeros).sum() / (self.ones + self.zeros).sum())
+        return float(np.where(self.etas > 0, self.ones, self.weights - self.ones).sum() / self.weights.sum())
 
     @property
     @np.errstate(invalid="ignore")
     def auc(self) -> float | None:
         """The chance that a 1 is ranked above a 0. A tie counts for half."""
-        return finite(self.ones @ (self.zeros.cumsum() - self.zeros / 2) / (self.ones.sum() * self.zeros.sum()))
+        zeros = self.weights - self.ones
+        return finite(self.ones @ (zeros.cumsum() - zeros / 2) / (self.ones.sum() * zeros.sum()))
+
+    def null_cost(self, loss: Likelihood, intercept: bool) -> float:
+        """The mean of `loss.varying` if these are all that is predicted, beside the best intercept if there is one."""
+        shares, targets = self.weights / self.weights.sum(), self.ones / self.weights
+        level = float(loss.start(self.ones.sum() / self.weights.sum())) - self.etas[0] if intercept else 0.0
+        if not math.isfinite(level):  # the intercept alone fits every row
+            return 0.0
+        if intercept and len(self.etas) > 1:
+            from scipy.optimize import brentq
+
+            # At one end every prediction is below the mean target, and at the other every one is above it.
+            ends = level - np.ptp(self.etas) - 1, level + 1
+            level = brentq(lambda level: shares @ loss.derivative(level + self.etas, targets), *ends)
+        return float(shares @ loss.varying(level + self.etas, targets))
 
 
 class Deviances(Struct, frozen=True):
-    sums: Floats  # of w times each of: 1, y, the deviance, the deviance at η = 0, and the loss
+    sums: Floats  # of w times each of: 1, the deviance, the loss, and the least that it could be
+    offsets: Ranking
     ranking: Ranking | None
 
     @classmethod
     def of(cls, block: Block, eta: Floats, loss: Likelihood) -> "Deviances":
         y, weights = block.y, block.weighted(np.ones(len(block)))
-        varying, lowest = loss.varying(eta, y), loss.lowest(y)
-        each = np.array([y**0, y, 2 * (varying - lowest), 2 * (loss.varying(0.0, y) - lowest), varying])
-        ranking = Ranking.of(eta, weights * y, weights * (1 - y)) if isinstance(loss, Logistic) else None
-        return cls(each @ weights, ranking)
+        varying, lowest, ones = loss.varying(eta, y), loss.lowest(y), weights * y
+        each = np.array([y**0, 2 * (varying - lowest), varying, lowest])
+        if block.offset is None:
+            offsets = Ranking(np.zeros(1), ones.sum(keepdims=True), weights.sum(keepdims=True))
+        else:
+            offsets = Ranking.of(block.offset, ones, weights)
+        return cls(each @ weights, offsets, Ranking.of(eta, ones, weights) if isinstance(loss, Logistic) else None)
 
     def merge(self, other: "Deviances") -> "Deviances":
-        return Deviances(self.sums + other.sums, self.ranking and other.ranking and self.ranking.merge(other.ranking))
+        ranking = self.ranking and other.ranking and self.ranking.merge(other.ranking)
+        return Deviances(self.sums + other.sums, self.offsets.merge(other.offsets), ranking)
 
-    def figures(self, loss: Likelihood) -> dict[str, Any]:
-        """As fields of a `Score`. R² compares the deviance with that of predicting the mean target in every row."""
-        target, deviance, at_zero, cost = self.sums[1:] / self.sums[0]
-        # The deviance from any one prediction is that from the mean, plus the mean's own deviance from it.
-        around_mean = at_zero - float(loss.deviance(0.0, target))
-        r_squared = share_explained(deviance, around_mean) if around_mean > 1e-14 * at_zero else None
+    def figures(self, loss: Likelihood, centered: bool) -> dict[str, Any]:
+        """As fields of a `Score`. R² compares the deviance with that of the null model of these rows."""
+        deviance, cost, lowest = self.sums[1:] / self.sums[0]
+        null = 2 * (self.offsets.null_cost(loss, centered) - lowest)
+        r_squared = share_explained(deviance, null) if null > 1e-13 * abs(lowest) else None
         figures = {"r_squared": r_squared, "mean_deviance": float(deviance)}
         if self.ranking is not None:
             figures |= {"log_loss": float(cost), "accuracy": self.ranking.accuracy, "auc": self.ranking.auc}
@@ -149,14 +168,17 @@ def score_block(block: Block | None, model: Model, problems: Iterable[int] = ())
     eta = fitted(model.line, block.x) + (0.0 if block.offset is None else block.offset)
     deviances = Deviances.of(block, eta, loss) if isinstance(loss, Likelihood) else None
     values = loss.mean(eta)
+    # R² gives the model no credit for its offset. Fixed effects arrive as one too, and do count.
+    known = 0.0 if plan.offset is None or deviances or block.offset is None else block.offset
+    targets, explained = block.y - known, values - known
     if not isinstance(plan.target, Call):
-        errors = Errors.of(block, block.y, values)
+        errors = Errors.of(block, targets, explained)
         return Scored(modelled=errors, own=errors, deviances=deviances)
     predictions = in_own_units(plan, values)
     if (sound := block.where(usable := np.isfinite(predictions))) is None:
         return Scored()
     own = Errors.of(sound, in_own_units(plan, sound.y), predictions[usable])
-    return Scored(modelled=Errors.of(sound, sound.y, values[usable]), own=own, deviances=deviances)
+    return Scored(modelled=Errors.of(sound, targets[usable], explained[usable]), own=own, deviances=deviances)
 
 
 def _others(count: int, places: Iterable[int]) -> Mask:
@@ -221,4 +243,4 @@ def score_of(model: Model, scored: Scored) -> Score:
             transformed_rmse=modelled.rmse,
         )
     loss: Any = model.objective.loss_function
-    return replace(score, **scored.deviances.figures(loss)) if scored.deviances else score
+    return replace(score, **scored.deviances.figures(loss, centered)) if scored.deviances else score
