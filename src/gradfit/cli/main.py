@@ -7,8 +7,10 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib.util import LazyLoader, find_spec, module_from_spec
 
 import click
+import numpy as np
 
 from gradfit import __version__
 from gradfit.cli.fit import demo, fit
@@ -99,7 +101,17 @@ def _interrupt(number: int, _: object) -> None:
     raise KeyboardInterrupt
 
 
+def _defer_numpy_tools() -> None:
+    """SciPy asks NumPy for every name that it has, and these two would take a tenth of a small fit's time to load."""
+    for name in ("f2py", "testing"):
+        if f"numpy.{name}" not in sys.modules and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(np)[name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+
+
 def main() -> None:
+    _defer_numpy_tools()
     gc.set_threshold(100_000)  # collecting while libraries load, and at exit, takes a sixth of a small fit's time
     logging.disable(logging.ERROR)  # Dask logs tracebacks for what gradfit reports in a sentence
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
