@@ -104,18 +104,17 @@ class ArraySource(Source):
 
     def _hidden_extents(self, select: Select) -> dict[str, Extent]:
         """Of the features that are no term by themselves. The summary and the sample show the others."""
-        if self.plan.plain:
+        if self.plan.plain or not (hidden := [name for name in self.plan.features if name not in self.plan.bare]):
             return {}
-        shown = {term[0].of for term in self.plan.terms if len(term) == 1}
-        if not (hidden := [name for name in self.plan.features if name not in shown]):
-            return {}
-        usable = self.selected(self.plan, select).map(Encoder(self.plan, self.weights).usable)
-        return usable.map(partial(extents_of, names=hidden, weights=self.weights)).fold(added) or {}
+        return (
+            self.usable(self.plan, select).map(partial(extents_of, names=hidden, weights=self.weights)).fold(added)
+            or {}
+        )
 
 
 def _without_keys(columns: Columns, plan: Plan) -> Columns:
     """Once they have codes, keys that are no features need not be copied with the rows."""
-    idle = set(plan.keys) - {*plan.features, *columns_in(plan.offset or 0.0), plan.weights}
+    idle = set(plan.keys) - {*plan.features, *columns_in(plan.offset), plan.weights}
     return replace(columns, named={name: columns.named[name] for name in columns.named if name not in idle}, labels={})
 
 

@@ -1,10 +1,10 @@
 """Rows on Dask's workers: the chunks of arrays, the partitions of a data frame, or parts of files."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,13 +52,13 @@ def array_chunks(arrays: list[Any], columns: Callable[..., Columns], client: Any
             array = _sized(values)
             numbers.check_length(array.shape[0], role, x.shape[0])
             chunks.append(array.rechunk((x.chunks[0], *array.shape[1:])).to_delayed().ravel())
-    unpack = partial(_chunk_columns, columns=columns, starts=[0, *accumulate(x.chunks[0])])
+    starts = [0, *accumulate(x.chunks[0])]
+
+    def unpack(chunk: list[Any], number: int) -> list[Columns]:
+        rows, *beside = chunk
+        return [columns(numbers.feature_matrix(rows), *beside, start=starts[number])] if rows.shape[0] else []
+
     return DaskStream(partitions=[list(row) for row in zip(*chunks, strict=True)], unpack=unpack, client=client)
-
-
-def _chunk_columns(chunk: list[Any], number: int, columns: Callable[..., Columns], starts: list[int]) -> list[Columns]:
-    x, *others = chunk
-    return [columns(numbers.feature_matrix(x), *others, start=starts[number])] if x.shape[0] else []
 
 
 def frame_partitions(frame: Any, beside: Mapping[str, Any]) -> list[Any]:
@@ -109,59 +109,54 @@ class DaskScan:
     spellings: Spellings = field(default_factory=dict)
     where: Condition | None = None
     _starts: list[int] | None = None
-    _orders: list[int] | None = None
+    _orders: Sequence[int] = ()
     small = False
 
-    def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
-        if self.table.paths:
-            return types_in(self.table, names, trained, views, self.spellings)
-        of = partial(
-            _partition_types, reading=self.reading, names=names, trained=trained, views=views, spellings=self.spellings
-        )
-        stream = self._stream(of)
-        if (types := stream.head().fold(_first_known) or stream.fold(_first_known)) is None:
-            raise InputError("The Dask data frame has no rows.")
-        return dict(types)
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets the methods that unpack a partition, and so needs the settings and nothing else."""
+        return vars(self) | {"table": None, "partitions": [], "client": None}
 
     def _stream(self, unpack: Callable[[Any, int], Any]) -> DaskStream[Any]:
         return DaskStream(partitions=self.partitions, unpack=unpack, client=self.client)
 
+    def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
+        def of_partition(partition: Any, _: int) -> Iterator[Types]:
+            if len(partition):
+                with tables.open_table(partition, self.reading) as table:
+                    yield types_in(table, names, trained, views, self.spellings)
+
+        if self.table.paths:
+            return types_in(self.table, names, trained, views, self.spellings)
+        stream = self._stream(of_partition)
+        if (types := stream.head().fold(_first_known) or stream.fold(_first_known)) is None:
+            raise InputError("The Dask data frame has no rows.")
+        return dict(types)
+
     def count(self, types: Types) -> int:
         if self._starts is None:
-            lengths: list[Any] = []
+            lengths: Sequence[Any] = []
             if not self.table.paths:
-                lengths, self._orders = map(list, zip(*self._stream(_length_and_order).each(max), strict=True))
+                found = self._stream(lambda partition, _: [(len(partition), _order(partition))]).each(max)
+                lengths, self._orders = zip(*found, strict=True)
             if self.table.paths or self.where is not None:
-                lengths = self._stream(_Unpack(self, types, 2**62).lengths).each(operator.add)
+                lengths = self._stream(lambda *partition: map(len, self._unpack(types, 2**62, *partition))).each(add)
             self._starts = [0, *accumulate(count or 0 for count in lengths)]
         return self._starts[-1]
 
     def spans(self, types: Types, most: int) -> Stream[Columns]:
-        return self._stream(_Unpack(self, types, most))
+        return self._stream(partial(self._unpack, types, most))
 
+    def _unpack(self, types: Types, most: int, partition: Any, number: int) -> Iterator[Columns]:
+        start = self._starts[number] if self._starts else 0
+        batches = self._batches(respelled(types, self.spellings), partition, number, start)
+        for batch in batches if self.where is None else self.where.kept(batches, types, start):
+            yield from batch.spans(most)
 
-class _Unpack:
-    """A partition → its columns, on a worker."""
-
-    def __init__(self, scan: DaskScan, types: Types, most: int) -> None:
-        self.types, self.most, self.reading = respelled(types, scan.spellings), most, scan.reading
-        self.spellings, self.starts, self.orders = scan.spellings, scan._starts, scan._orders
-        self.where, self.own_types = scan.where, types
-
-    def lengths(self, partition: Any, number: int) -> Iterator[int]:
-        return map(len, self(partition, number))
-
-    def __call__(self, partition: Any, number: int) -> Iterator[Columns]:
-        start = self.starts[number] if self.starts else 0
-        batches = self._batches(partition, number, start)
-        for batch in batches if self.where is None else self.where.kept(batches, self.own_types, start):
-            yield from batch.spans(self.most)
-
-    def _batches(self, partition: Any, number: int, start: int) -> Iterator[Columns]:
+    def _batches(self, types: Types, partition: Any, number: int, start: int) -> Iterator[Columns]:
         if not hasattr(type(partition), "iloc"):
-            for batch in partition.batches(self.types):
+            for batch in partition.batches(types):
                 yield columns_of(batch, self.spellings, start)
-        elif self.orders and _order(partition) != self.orders[number]:
+        elif self._orders and _order(partition) != self._orders[number]:
             raise InputError(
                 "The Dask data frame gives its rows in another order each time that it is computed, as a shuffle does, "
                 "so rows cannot be held out of the fit. Call .persist() on it first."
@@ -169,8 +164,8 @@ class _Unpack:
         elif len(partition):
             try:
                 with tables.open_table(partition, self.reading) as table:
-                    table.types(list(self.types), {name: of for name, of in self.types.items() if of.kind != "empty"})
-                    for batch in table.batches(self.types):
+                    table.types(list(types), {name: of for name, of in types.items() if of.kind != "empty"})
+                    for batch in table.batches(types):
                         locate = partial(_in_partition, number=number, start=batch.start)
                         yield replace(columns_of(batch, self.spellings, start), locate=locate)
             except InputError as error:
@@ -186,18 +181,8 @@ def _order(partition: Any) -> int:
     return int(hashes @ np.arange(1, 2 * len(hashes), 2, dtype=np.uint64))
 
 
-def _length_and_order(partition: Any, number: int) -> list[tuple[int, int]]:
-    return [(len(partition), _order(partition))]
-
-
 def _in_partition(row: int, number: int, start: int) -> str:
     return f"row {start + row + 1} of partition {number}"
-
-
-def _partition_types(partition: Any, number: int, reading: ReadingOptions, **asked: Any) -> Iterator[Types]:
-    if len(partition):
-        with tables.open_table(partition, reading) as table:
-            yield types_in(table, **asked)
 
 
 def _first_known(first: Types, second: Types) -> Types:

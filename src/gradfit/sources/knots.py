@@ -1,8 +1,9 @@
 """A spline's knots: exact quantiles of the training rows, which need not fit in memory."""
 
-import math
+import operator
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -42,22 +43,9 @@ class Sketch(Struct, frozen=True):
         return merged.halved() if len(values) > _MOST_VALUES else merged
 
 
-Window = tuple[int, Floats]  # how many values are at most its lower end, and those that lie strictly inside it
-
-
-def _windows(values: Floats, ends: list[Floats]) -> list[Window]:
-    return [(int(np.count_nonzero(values <= low)), values[(low < values) & (values < high)]) for low, high in ends]
-
-
-def _merged(first: list[Window], second: list[Window]) -> list[Window]:
-    return [(a[0] + b[0], np.concatenate([a[1], b[1]])) for a, b in zip(first, second, strict=True)]
-
-
-def _between(ordered: Floats, rank: float) -> float:
-    """The value of a rank that need not be whole. Beyond the ends, it is theirs."""
-    whole = math.floor(rank)
-    before, after = ordered.take([whole, whole + 1], mode="clip")
-    return float(before + (after - before) * (rank - whole))
+def _between(ordered: Floats, ranks: Any) -> Any:
+    """The value of each rank, which need not be whole. Beyond the ends, it is theirs."""
+    return np.interp(ranks, np.arange(len(ordered)), ordered)
 
 
 def quantiles(values: Stream[Floats], parts: int) -> list[float]:
@@ -70,26 +58,23 @@ def quantiles(values: Stream[Floats], parts: int) -> list[float]:
         return []
     known, ranks = np.sort(sketch.values), np.arange(1, parts) * (sketch.count - 1) / parts
     if not sketch.slack:
-        return [known[0], *(_between(known, rank) for rank in ranks), sketch.largest]
+        return [known[0], *_between(known, ranks), sketch.largest]
     padded, reach = np.append(known, sketch.largest), np.array([-1, 1]) * (sketch.slack + 2 * sketch.step)
     ends = [padded.take((int(rank) + reach) // sketch.step, mode="clip") for rank in ranks]
+    # For each span and each pair of ends: how many values are at most the lower, and those that lie between them.
+    windows = values.map(lambda x: [[(np.sum(x <= low), x[(low < x) & (x < high)]) for low, high in ends]])
     found = []
-    for rank, (low, high), (below, inside) in zip(
-        ranks, ends, values.map(partial(_windows, ends=ends)).reduce(_merged), strict=True
-    ):
-        found.append(_between(np.concatenate([[low], np.sort(inside), [high]]), rank - below + 1))
+    for rank, (low, high), *spans in zip(ranks, ends, *windows.reduce(operator.add), strict=True):
+        below, inside = zip(*spans, strict=True)
+        found.append(_between(np.sort(np.concatenate([[low, high], *inside])), rank - sum(below) + 1))
     return [known[0], *found, sketch.largest]
-
-
-def _finite(columns: Columns, of: Expression) -> Floats:
-    values: Floats = evaluate(of, columns)
-    return values if (finite := np.isfinite(values)).all() else values[finite]
 
 
 def knots_of(spline: Call, rows: Stream[Columns]) -> tuple[Expression, ...]:
     """The ends of the rows' range, and between them the knots that the formula names, or else quantiles."""
     of, _, size, *named = spline.arguments
-    found = list(map(float, quantiles(rows.map(partial(_finite, of=of)), int(evaluate(size, {})) or 1)))
+    values = rows.map(partial(evaluate, of)).map(lambda x: x if (finite := np.isfinite(x)).all() else x[finite])
+    found = list(map(float, quantiles(values, int(evaluate(size, {})) or 1)))
     if not found:
         raise InputError(f"No row has a value for {quoted(written(spline))}.")
     knots = (found[0], *(named[1:-1] or found[1:-1]), found[-1])

@@ -15,8 +15,7 @@ from gradfit.records import cached_property
 from gradfit.tables import Labels
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import in_single_precision
-from gradfit.terms.levels import UNSEEN
-from gradfit.terms.plan import Plan
+from gradfit.terms.plan import UNSEEN, Plan
 
 __all__ = ["UNSEEN", "Levels"]
 
@@ -55,7 +54,7 @@ class Levels(Struct, frozen=True, dict=True):
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        return dict(zip(self.keys, range(len(self)), strict=True))
+        return {key: place for place, key in enumerate(self.keys)}
 
     @cached_property
     def _loose_places(self) -> dict[str | None, dict[Any, int]]:
@@ -96,12 +95,8 @@ class Levels(Struct, frozen=True, dict=True):
             rows = np.flatnonzero(complete)
             key, given = Levels.of(self.columns, [(own[rows] if reasons else own).in_order() for own in labels])
             places[rows] = self._places_of(given, plan.label_case).take(key.codes)
-            unseen = places[rows] == UNSEEN
-            why = {
-                code: f"unseen level {quoted(given.spelled(code))} in {quoted(self.name)}"
-                for code in np.unique(key.codes[unseen]).tolist()
-            }
-            reasons |= zip(rows[unseen].tolist(), map(why.__getitem__, key.codes[unseen].tolist()), strict=True)
+            for row, code in np.column_stack([rows, key.codes])[places[rows] == UNSEEN].tolist():
+                reasons[row] = f"unseen level {quoted(given.spelled(code))} in {quoted(self.name)}"
         return places, reasons
 
 
@@ -113,12 +108,9 @@ def _loose(key: Any, label_case: str | None) -> Any:
     label = key if isinstance(key, str) else str(key).removesuffix(".0")
     if moment := _MOMENT.fullmatch(label):
         label = f"{moment[1]} {moment[2]}{(moment[3] or '').rstrip('.0')}".removesuffix(" 00:00:00")
-    return label.casefold() if _may_fold(label, label_case) else label
-
-
-def _may_fold(label: str, label_case: str | None) -> bool:
-    """Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all."""
-    return label_case == "merge" or (not re.search("[0-9]", label) and tables.ignores_case(label, label_case))
+    # Texas and TEXAS are one state, but an id with a digit in it is exact, letter case and all.
+    folds = label_case == "merge" or (not re.search("[0-9]", label) and tables.ignores_case(label, label_case))
+    return label.casefold() if folds else label
 
 
 def _labels(columns: Columns, name: str, plan: Plan) -> Labels:

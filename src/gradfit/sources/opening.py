@@ -28,7 +28,7 @@ from gradfit.terms.conditions import Condition, weights_expression
 from gradfit.terms.expressions import columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import OFFSET, Plan
-from gradfit.terms.planning import check_names, plan_of_numbers
+from gradfit.terms.planning import check_names, outline
 from gradfit.terms.request import Request, read_request
 from gradfit.terms.roles import doubts, named_like_id
 
@@ -63,7 +63,7 @@ def open_source(
     given = {role: value for role, value in given.items() if value is not None}
     pairing.check_indexes(data, given)
     with ExitStack() as stack:
-        threads, client = options.machines.threads or 1, None
+        threads, client = 1, None
         if options.machines.threads or not _is_small(data):
             threads = options.machines.threads or allowed_cpus()
             stack.enter_context(blas_threads(threads))
@@ -117,10 +117,8 @@ def _request(
     else:
         ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
         request = read_request(table, options, names.get("y"), names.get("weights"), ways, weights_of)
-    if weights_of is not None or where is not None:
-        condition = None if where is None else Condition.of(where, table)
-        request = replace(request, weights_of=weights_of, where=condition)
-    return replace(request, classes=classes), beside
+    condition = None if where is None else Condition.of(where, table)
+    return replace(request, weights_of=weights_of, where=condition, classes=classes), beside
 
 
 def _numeric_frame(
@@ -136,7 +134,7 @@ def _numeric_frame(
         return None
     if request.categorical or not request.is_arithmetic:
         return None
-    plan = trained or plan_of_numbers(request)
+    plan = trained or outline(request, request.others, {}, request.missing)
     others, keys = ([n for n in names if n not in beside] for names in (request.essentials, request.ids))
     columns = frame.select(plan.features, others, keys)
     arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
@@ -179,9 +177,8 @@ def _scan(
         return LocalScan(table, threads, arrays, spellings, room=HELD_CELLS if many_passes else 0), request
     if beside or not table.paths:
         raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
-    return DaskScan(
-        table, table.parts(4 * max(1, sum(client.nthreads().values()))), client, reading, spellings
-    ), request
+    parts = table.parts(4 * max(1, sum(client.nthreads().values())))
+    return DaskScan(table, parts, client, reading, spellings), request
 
 
 def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:

@@ -1,51 +1,32 @@
 """Planning a table: draft the plan from some rows, and revise it until a tally of all of them agrees."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
+from gradfit.passes.block import Block
+from gradfit.passes.keys import Key
 from gradfit.passes.stream import LocalStream, Stream, merge_pairwise
 from gradfit.records import replace
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.knots import knots_of
 from gradfit.sources.source import FoldSummaries
-from gradfit.sources.splits import Folds
 from gradfit.tables import ColumnType
 from gradfit.terms import planning
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Call, Expression
+from gradfit.terms.expressions import Call, Expression, is_call
 from gradfit.terms.extend import Observed, extended, observed_in
 from gradfit.terms.parser import DOT
 from gradfit.terms.plan import Factor, Plan
 from gradfit.terms.request import Request
-from gradfit.terms.roles import EMPTY, DistinctRows, left_out, may_be_no_feature, may_determine
+from gradfit.terms.roles import EMPTY, left_out, named_like_id, reason_to_leave_out
 from gradfit.terms.tally import Tally, tally
-
-Surveyed = tuple[Tally, FoldSummaries | None]
-
-
-class Survey(Struct, frozen=True):
-    """The one pass: tally the rows, to check the plan, while summarizing them under that plan."""
-
-    tally: Callable[[Columns], Tally]
-    encoder: Encoder
-    folds: Folds
-    matrix_free: bool
-    sample: bool
-
-    def __call__(self, columns: Columns) -> Surveyed:
-        counts, block = self.tally(columns), self.encoder.for_fitting(columns)
-        return counts, FoldSummaries.of(block, self.folds, self.matrix_free, self.sample) if block else None
-
-    @staticmethod
-    def merge(first: Surveyed, second: Surveyed) -> Surveyed:
-        return first[0].merge(second[0]), merge_pairwise([first[1], second[1]], FoldSummaries.merge)
 
 
 class Draft(Struct, frozen=True):
@@ -77,23 +58,38 @@ class Planner(Struct, frozen=True):
         return Draft(left_out, self.request.trained or planning.outline(self.request, others, self.types, rule))
 
     def tallying(self, draft: Draft) -> Callable[[Columns], Tally]:
-        doubtful = [name for name, column in self._judged().items() if may_be_no_feature(name, column, self.request)]
+        doubtful = [
+            name
+            for name, column in self._judged().items()
+            if column.is_category or name in self.request.unnamed or (column.kind != "date" and named_like_id(name))
+        ]
         return partial(tally, request=self.request, plan=draft.outline, doubtful=doubtful)
 
     def revised(self, draft: Draft, counts: Tally) -> Draft:
         if self.request.trained is not None:
             return Draft({}, draft.outline, *extended(draft.outline, counts, observed_in(counts, self.observed)))
-        reasons = planning.judge_columns(self.request, counts, self._judged())
+        reasons = {
+            name: reason
+            for name in self._judged()
+            if counts.eligible
+            and (
+                reason := reason_to_leave_out(
+                    name, counts.eligible - counts.gaps[name], counts.censuses.get(name), self.request
+                )
+            )
+        }
         if reasons.keys() != draft.left_out.keys():  # which rows are complete depends on which columns are used
             return self._draft(reasons, draft.outline.missing)
-        if (rule := planning.missing_rule(self.request, counts)) != draft.outline.missing:
+        if (rule := self.request.missing) == "auto":
+            rule = "drop" if 5 * counts.complete >= 4 * (counts.eligible - counts.featureless) else "fill"
+        if rule != draft.outline.missing:
             return self._draft(reasons, rule)
         plan, notes = planning.completed(draft.outline, counts)
         return Draft(reasons, draft.outline, self._with_knots(plan) if counts.used else None, notes)
 
     def _with_knots(self, plan: Plan) -> Plan:
         def placed(factor: Factor) -> Factor:
-            if not isinstance(spline := factor.of, Call) or spline.function != "spline":
+            if not is_call(spline := factor.of, "spline"):
                 return factor
             key = str(spline), plan.features, plan.missing  # the last two decide which rows are usable
             if key not in self.knots:
@@ -110,6 +106,14 @@ class Planner(Struct, frozen=True):
             before, draft = draft, self.revised(draft, counts)
             if draft.outline is before.outline:
                 return draft, counts
+
+    def survey(
+        self, spans: Stream[Columns], draft: Draft, encoder: Encoder, summarize: Callable[[Block], FoldSummaries]
+    ) -> tuple[Tally, FoldSummaries | None]:
+        """The one pass: tally the rows, to check the draft, while summarizing them under its plan."""
+        count = self.tallying(draft)
+        both = spans.map(lambda rows: (count(rows), summarize(block) if (block := encoder.for_fitting(rows)) else None))
+        return both.reduce(lambda a, b: (a[0].merge(b[0]), merge_pairwise([a[1], b[1]], FoldSummaries.merge)))
 
     def final(self, draft: Draft, counts: Tally | None) -> tuple[Plan, Tally]:
         """The plan and its tally, or the reason why nothing can be fitted."""
@@ -148,15 +152,29 @@ class Planner(Struct, frozen=True):
         candidates = [name for name in plan.levels if name not in self.request.categorical]
         if self.request.right != DOT or not candidates or len(plan.features) < 2:
             return None
-        most = max(len(counts.labels[name]) for name in candidates) + 1
-        usable = Encoder(plan, self.request.weights).usable
+        few = 2 * max(len(counts.labels[name]) for name in candidates) + 100
         # A few rows nearly always show that there is none, and then the rest are not read.
-        first = head.map(partial(_first_rows, count=2 * most + 100)).map(usable)
-        if first.map(partial(may_determine, names=plan.features, candidates=candidates)).fold(operator.and_) is False:
-            return None
-        of = partial(DistinctRows.of, names=plan.features, most=most)
-        return spans.map(usable).map(of).reduce(DistinctRows.merge).label(candidates)
+        for rows in head.map(lambda columns: next(columns.spans(few), None)), spans:
+            usable = rows.map(Encoder(plan, self.request.weights).usable)
+            found = usable.map(partial(_distinct_rows, names=plan.features, candidates=candidates))
+            if (distinct := found.fold(lambda first, second: first and second and first | second)) == set():
+                return None
+        sizes = dict(zip(plan.features, (len(set(cells)) for cells in zip(*distinct or (), strict=True)), strict=False))
+        labels = [name for name in candidates if sizes[name] == len(distinct or ())]
+        return labels[-1] if labels and sum(size > 1 for size in sizes.values()) > 1 else None
 
 
-def _first_rows(columns: Columns, count: int) -> Columns | None:
-    return next(columns.spans(count), None)
+def _distinct_rows(columns: Columns, names: Sequence[str], candidates: list[str]) -> set[tuple[Any, ...]] | None:
+    """Of the named columns, if some candidate's label determines them all. Otherwise the set is empty."""
+
+    def cells(name: str) -> Any:
+        return np.nan_to_num(columns[name], nan=np.inf) if columns.is_numeric(name) else columns.labels_of(name).codes
+
+    if not len(columns):
+        return None
+    for candidate in candidates:
+        key = Key.of(cells(candidate))[0]
+        if all(key.nested_in(cells(name)) for name in names):
+            values = (cells(name) if columns.is_numeric(name) else columns.labels_of(name).cells() for name in names)
+            return set(zip(*(own[key.examples] for own in values), strict=True))
+    return set()

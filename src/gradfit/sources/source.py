@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Matrix
+from gradfit.arrays import Matrix
 from gradfit.messages import Note
 from gradfit.passes.block import Block
 from gradfit.passes.moments import Moments, measure
@@ -18,17 +18,17 @@ from gradfit.passes.summary import Summary, summarize
 from gradfit.passes.timeline import Timeline
 from gradfit.records import replace
 from gradfit.routes import PLAIN, SUMMARY_WIDTH, Job
-from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.splits import ONE_FOLD, Clusters, Folds, Select, select_rows
 from gradfit.terms.columns import Columns
 from gradfit.terms.encode import entries_per_row
-from gradfit.terms.expressions import Expression, evaluate
+from gradfit.terms.expressions import evaluate
 from gradfit.terms.extend import Observed
 from gradfit.terms.extents import Extent
 from gradfit.terms.inverse import even_base, with_sign
 from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
+from gradfit.terms.tally import usable
 
 HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
 _SPAN_CELLS = 2_000_000
@@ -89,12 +89,6 @@ def in_memory(whole: Block, threads: int) -> LocalStream[Block]:
     return LocalStream(items=whole.split(), threads=threads)
 
 
-def _range_of(expression: Expression, columns: Columns) -> Floats:
-    """The lowest value, and minus the highest."""
-    values = evaluate(expression, columns)
-    return np.array([values.min(initial=np.inf), -values.max(initial=-np.inf)])
-
-
 class Source(ABC):
     paths: tuple[Path, ...] = ()
     local = True  # the rows are in, or pass through, this process
@@ -122,9 +116,10 @@ class Source(ABC):
         plan = prepared.plan
         if prepared.summaries is None or (base := even_base(plan.target)) is None:
             return prepared
-        usable = self.selected(plan, select).map(Encoder(plan, self.weights).usable)
-        values = usable.map(partial(_range_of, base)).reduce(np.minimum)
-        return replace(prepared, plan=replace(plan, target=with_sign(plan.target, base, values[0], -values[1])))
+        values = self.usable(plan, select).map(partial(evaluate, base))
+        ends = values.map(lambda own: np.array([own.min(initial=np.inf), -own.max(initial=-np.inf)]))
+        low, minus_high = ends.reduce(np.minimum)
+        return replace(prepared, plan=replace(plan, target=with_sign(plan.target, base, low, -minus_high)))
 
     @abstractmethod
     def _prepare(self, select: Select, folds: Folds, repeatedly: bool, job: Job) -> Prepared: ...
@@ -139,6 +134,10 @@ class Source(ABC):
     def selected(self, plan: Plan | None, select: Select) -> Stream[Columns]:
         spans = self.spans(_SPAN_CELLS if plan is None else span_rows(plan, self.matrix))
         return spans.map(partial(select_rows, select=select)) if select else spans
+
+    def usable(self, plan: Plan, select: Select) -> Stream[Columns]:
+        """Those of them that the plan can fit."""
+        return self.selected(plan, select).map(partial(usable, plan=plan, weights=self.weights))
 
     def clusters(self) -> Clusters:
         self.count()

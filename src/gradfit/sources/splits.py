@@ -1,7 +1,6 @@
 """Holdouts and folds. They are drawn from the rows' positions, from whole clusters, or from whole periods."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from gradfit.passes.sample import uniform
 from gradfit.records import cached_property
 from gradfit.terms.columns import Columns
 
-Select = tuple[Callable[[Block | Columns], Mask], ...]  # tests, all of which a row must pass
+Rows = Block | Columns
+Select = tuple[Callable[[Rows], Mask], ...]  # tests, all of which a row must pass
 
 
 def select_rows(rows: Any, select: Select) -> Any:
@@ -62,7 +62,7 @@ class Clusters(Struct, frozen=True, dict=True):
         """Clusters are numbered by where they end, so that their names have no say in a split."""
         return np.argsort(np.argsort(self.ends))
 
-    def numbers(self, rows: Block | Columns) -> Indexes:
+    def numbers(self, rows: Rows) -> Indexes:
         return np.asarray(self.ranks[np.searchsorted(self.keys, _first_way(rows))])
 
     def covering(self, rows: int) -> int:
@@ -70,7 +70,7 @@ class Clusters(Struct, frozen=True, dict=True):
         return int(np.searchsorted(self.sizes[np.argsort(-self.ends)].cumsum(), rows)) + 1
 
 
-def _first_way(rows: Block | Columns) -> Any:
+def _first_way(rows: Rows) -> Any:
     return rows.clusters if rows.clusters.ndim == 1 else rows.clusters[:, 0]
 
 
@@ -80,14 +80,14 @@ class Periods(Struct, frozen=True):
     ranks: Indexes  # of the period at each position
     sizes: Indexes  # the rows of each period
 
-    def numbers(self, rows: Block | Columns) -> Indexes:
+    def numbers(self, rows: Rows) -> Indexes:
         return self.ranks[rows.numbers]
 
     def covering(self, rows: int) -> int:
         return int(np.searchsorted(self.sizes[::-1].cumsum(), rows)) + 1
 
 
-def _numbers(rows: Block | Columns, clusters: Clusters | Periods | None) -> Indexes:
+def _numbers(rows: Rows, clusters: Clusters | Periods | None) -> Indexes:
     return rows.numbers if clusters is None else clusters.numbers(rows)
 
 
@@ -97,11 +97,8 @@ class Holdout(Struct, frozen=True):
     seed: int | None
     clusters: Clusters | Periods | None
 
-    def _test(self, rows: Block | Columns, inside: bool) -> Mask:
-        return np.asarray(held_out(_numbers(rows, self.clusters), self.count, self.among, self.seed) == inside)
-
     def select(self, inside: bool) -> Select:
-        return (partial(self._test, inside=inside),)
+        return (lambda rows: held_out(_numbers(rows, self.clusters), self.count, self.among, self.seed) == inside,)
 
 
 class Folds(Struct, frozen=True):
@@ -111,17 +108,13 @@ class Folds(Struct, frozen=True):
     # Folds that run forward are stretches of this many periods in all. The first is only fitted, never scored.
     forward: int = 0
 
-    def of(self, rows: Block | Columns) -> Indexes:
+    def of(self, rows: Rows) -> Indexes:
         numbers = _numbers(rows, self.clusters)
         return numbers * self.count // self.forward if self.forward else fold_of(numbers, self.count, self.seed)
 
-    def _test(self, rows: Block | Columns, fold: int, inside: bool) -> Mask:
-        if self.forward and not inside:
-            return self.of(rows) < fold
-        return np.asarray((self.of(rows) == fold) == inside)
-
     def select(self, fold: int, inside: bool) -> Select:
-        return (partial(self._test, fold=fold, inside=inside),)
+        test = np.equal if inside else np.less if self.forward else np.not_equal
+        return (lambda rows: test(self.of(rows), fold),)
 
 
 ONE_FOLD = Folds()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from gradfit import tables
@@ -21,17 +22,17 @@ from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
-from gradfit.sources.planner import Draft, Planner, Survey
+from gradfit.sources.planner import Draft, Planner
 from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import Folds, Select
-from gradfit.sources.targets import Classes, classes_of, counts_in, with_outcomes
+from gradfit.sources.targets import Classes, classes_of, with_outcomes
 from gradfit.sources.timeline import check_order, read_timeline
 from gradfit.tables import ColumnType, Reread, UnreadableColumn
 from gradfit.terms import planning, roles
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Views, typed
-from gradfit.terms.expressions import Expression, columns_in, evaluate
+from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
 from gradfit.terms.formula import wrapped_in
 from gradfit.terms.plan import Plan
@@ -49,9 +50,8 @@ class TableSource(Source):
         self._row_labels: list[str] = []
         self._planned = False  # after the first plan, the folds' own plans look for no further row labels
         self._types: dict[str, ColumnType] = {}
-        views, bare = request.views(), {*request.others, *(name for term in request.products(()) for name in term)}
-        names = [*request.features(request.others), *request.essentials]
-        tested = [] if request.where is None else columns_in(request.where.tree)
+        views, bare = request.views(), set(chain(request.others, *request.products(())))
+        names = columns_in(*chain(*request.products(request.others)), *request.essentials)
         only_labels = {*request.ids, *wrapped_in(request.right)} - views.numbers - bare
         fixed = dict.fromkeys([*request.categorical, *only_labels], ColumnType("label"))
         fixed |= dict.fromkeys(set(request.weighing) - views.labels - fixed.keys(), ColumnType("number"))
@@ -65,11 +65,11 @@ class TableSource(Source):
             views.numbers.discard(str(request.target))
         if request.keys and request.trained is None and isinstance(scan, LocalScan):
             scan.hold = True
-        self._types = self._rereading(lambda: scan.types(list(dict.fromkeys([*names, *tested])), fixed, views))
+        names = columns_in(*names, request.where.tree if request.where else None)
+        self._types = self._rereading(lambda: scan.types(names, fixed, views))
         scan.where = request.where
-        if self._has_classes(target := request.target):
-            trained = request.trained
-            self._classes = trained.classes if trained else self._rereading(lambda: self._classes_of(str(target)))
+        if self._has_classes():
+            self._classes = request.trained.classes if request.trained else self._rereading(self._classes_of_target)
             self._request = replace(request, classes=self._classes)
         if request.time is not None:
             self.count()
@@ -96,30 +96,26 @@ class TableSource(Source):
                 check_order(self._scan.spans(self._types | dated, 2**62), list(dated), self._options)
         table.notes[:] = notes  # nothing is to be said of columns that the model does not use
 
-    def _has_classes(self, target: Expression) -> bool:
-        if not isinstance(target, str) or target not in self._types:
+    def _has_classes(self) -> bool:
+        if (column := self._types.get(self._request.target)) is None:  # type: ignore[arg-type]
             return False
-        column, trained = self._types[target], self._request.trained
-        if trained is not None:
-            return bool(trained.classes)
+        if self._request.trained is not None:
+            return bool(self._request.trained.classes)
         return self._options.objective.loss == "logistic" and column.is_category and not column.boolean
 
-    def _classes_of(self, name: str) -> Classes:
+    def _classes_of_target(self) -> Classes:
         """The first rows nearly always show both. A third is refused when it is met."""
+        name = str(self._request.target)
         self._types[name] = ColumnType("label", levels=self._types[name].levels)
-        counts = self.selected(None, ()).map(partial(counts_in, name=name))
+        counts = self.selected(None, ()).map(lambda columns: columns.labels_of(name).counter())
         if len(found := counts.head().fold(operator.add) or Counter()) != 2 or self._scan.small:
             found = counts.fold(operator.add) or Counter()
         return classes_of(name, found, self._types[name].levels, self._options)
 
     def _rereading(self, attempt: Callable[[], T]) -> T:
         while True:
-            for name in Views.of([self._request.target]).numbers:
-                if (
-                    name in self._types
-                    and self._types[name].kind == "label"
-                    and not self._has_classes(self._request.target)
-                ):
+            for name in Views.of([self._request.target]).numbers & self._types.keys():
+                if self._types[name].kind == "label" and not self._has_classes():
                     self._types[name] = self._as_target(name, self._types[name])
             try:
                 return attempt()
@@ -135,10 +131,11 @@ class TableSource(Source):
         if column.boolean:
             return replace(column, kind="number", tentative=False)
         self._scan.where = None
-        labels = self._scan.spans({name: column}, 1000).head().map(partial(_some_labels, name=name))
+        head = self._scan.spans({name: column}, 1000).head()
+        labels = head.map(lambda columns: columns.labels_of(name).cells().drop_nulls().to_list()).fold(operator.add)
         raise InputError(
             f"The target must be a number, and {quoted(name)} holds labels such as "
-            f"{listed(map(quoted, labels.fold(lambda first, _: first) or []))}. For two labels, use "
+            f"{listed(map(quoted, list(dict.fromkeys(labels or ()))[:3]))}. For two labels, use "
             f"{option('loss', 'logistic')}. "
             f"Code them as numbers, such as 0 and 1; "
             f"name those that mean missing with {option('na')}; or choose another {option('target')}."
@@ -152,8 +149,9 @@ class TableSource(Source):
         if self._classes:
             spans = spans.map(partial(with_outcomes, name=str(request.target), classes=self._classes))
         if request.weights_of is not None:
-            expression = typed(request.weights_of, self._types)
-            spans = spans.map(partial(_with_weights, name=str(request.weights), expression=expression))
+            # They become one more column, which has the expression's text for its name.
+            name, weights = str(request.weights), typed(request.weights_of, self._types)
+            spans = spans.map(lambda columns: columns.with_column(name, evaluate(weights, columns)))
         return spans.map(partial(with_clusters, names=request.clusters)) if request.clusters else spans
 
     def _encoder(self, plan: Plan, one_pass: bool) -> Encoder:
@@ -208,7 +206,7 @@ class TableSource(Source):
 
         reasons = draft.left_out | dict.fromkeys(self._row_labels, roles.ROW_LABEL)
         notes = [*self._scan.table.notes, *tally.notes, *(roles.left_out(*item) for item in reasons.items())]
-        notes += [*planning.account(plan, tally, request.missing == "auto"), *draft.notes]
+        notes += [*planning.account(plan, tally, request), *draft.notes]
         notes += [*(keys.notes if keys else ()), *self._cluster_notes(tally)]
         notes[:0] = _request_notes(request, plan, tally)
         numeric = set(map(self._scan.table.resolve, request.reading.numeric))
@@ -243,8 +241,8 @@ class TableSource(Source):
             plan = draft.plan
             encoder = self._encoder(plan, one_pass=True)
             matrix_free = self._is_matrix_free(job, plan, None)
-            survey = Survey(planner.tallying(draft), encoder, folds, matrix_free, self.local)
-            tally, summaries = self.selected(plan, select).map(survey).reduce(Survey.merge)
+            of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=self.local)
+            tally, summaries = planner.survey(self.selected(plan, select), draft, encoder, of)
             draft = planner.revised(draft, tally)
             if certain or draft.plan == plan:  # means that were summed in other spans may differ in their last digit
                 return replace(draft, plan=plan), tally, summaries
@@ -273,12 +271,3 @@ def _request_notes(request: Request, plan: Plan, tally: Tally) -> list[Note]:
         message = f"The weights are made of {listed(map(quoted, unused))}, which is a feature only if it is named."
         notes.append(Note("column-left-out", message))
     return notes
-
-
-def _with_weights(columns: Columns, name: str, expression: Expression) -> Columns:
-    """Weights that are an expression become one more column, which has that text for its name."""
-    return replace(columns, named={**columns.named, name: evaluate(expression, columns)})
-
-
-def _some_labels(columns: Columns, name: str) -> list[str]:
-    return list(columns.labels_of(name).cells().drop_nulls().unique(maintain_order=True).head(3))

@@ -11,7 +11,6 @@ from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
-from gradfit.records import replace
 from gradfit.terms.columns import Columns
 from gradfit.terms.levels import level_named
 from gradfit.terms.plan import Plan
@@ -40,10 +39,6 @@ def classes_of(name: str, counts: Counter[str], declared: Sequence[str], options
     return labels[labels[0] == positive], positive
 
 
-def counts_in(columns: Columns, name: str) -> Counter[str]:
-    return columns.labels_of(name).counter()
-
-
 def with_outcomes(columns: Columns, name: str, classes: Classes) -> Columns:
     labels = columns.labels_of(name)
     zero, one = (tables.same_labels(labels, label) for label in classes)
@@ -52,7 +47,7 @@ def with_outcomes(columns: Columns, name: str, classes: Classes) -> Columns:
             f"The target {quoted(name)} is {quoted(labels.texts[labels.codes[others.argmax()]])} in "
             f"{columns.place(others)}, and its two labels are {listed(map(quoted, classes))}."
         )
-    return replace(columns, named={**columns.named, name: labels.mapped(one, np.nan)})
+    return columns.with_column(name, labels.mapped(one, np.nan))
 
 
 def outcomes(y: Any, options: Options, trained: Plan | None) -> tuple[Any, Classes]:
@@ -64,9 +59,8 @@ def outcomes(y: Any, options: Options, trained: Plan | None) -> tuple[Any, Class
         refuse(options, ("positive",), "needs the target in the table, or in memory")
         return y, classes
     cells = np.asarray(y)
-    if cells.shape[:1] != (cells.size,) or (
-        cells.dtype.kind in "fiub" and not classes and options.model.positive is None
-    ):
+    plain_numbers = cells.dtype.kind in "fiub" and not classes and options.model.positive is None
+    if plain_numbers or cells.shape[:1] != (cells.size,):
         return y, classes
     labels = tables.Labels.of(cells.ravel() if cells.dtype.kind in "fiu" else cells.ravel().astype(str))
     labels = labels.renamed(labels.series.replace(["nan", "None", "<NA>"], None))

@@ -76,7 +76,7 @@ def _periods(times: Floats, dates: bool) -> Indexes:
 
 def check_order(spans: Stream[Columns], names: Sequence[str], options: Options) -> None:
     """Without `time`, the order of the rows stands for it. Then one of these columns of dates must bear it out."""
-    parts = spans.map(partial(_cells, names=names)).fold(operator.add)
+    parts = spans.map(lambda columns: [columns.side_by_side(names).copy()]).fold(operator.add)
     if parts is None:
         return
     hac = options.evaluation.std_errors == "hac"
@@ -90,7 +90,3 @@ def check_order(spans: Stream[Columns], names: Sequence[str], options: Options) 
         f"{quoted(names[0])} does not rise from each row to the next. Name the column that orders the rows, as in "
         f"{option('time', names[0])}, and if the table follows several units, name theirs with {option('panel')}."
     )
-
-
-def _cells(columns: Columns, names: Sequence[str]) -> list[Floats]:
-    return [columns.side_by_side(names).copy()]

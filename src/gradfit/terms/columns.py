@@ -101,10 +101,14 @@ class Columns(Struct, frozen=True, dict=True):
     @cached_property
     def gaps(self) -> dict[str, Mask]:
         """The missing cells of each column that has any."""
-        masks = {
-            name: gaps_in(self._numbers(name) if self.is_numeric(name) else self.labels[name]) for name in self.gapped
-        }
+        masks = {name: self._gaps_in(name) for name in self.gapped}
         return {name: mask for name, mask in masks.items() if mask is not None}
+
+    def _gaps_in(self, name: str) -> Mask | None:
+        cells = self._numbers(name) if self.is_numeric(name) else self.labels[name]
+        if isinstance(cells, Labels):
+            return cells.gaps
+        return gaps if cells.dtype.kind == "f" and (gaps := np.isnan(cells)).any() else None
 
     def incomplete(self, names: Iterable[str]) -> Mask:
         """The rows that lack any of these columns."""
@@ -125,6 +129,14 @@ class Columns(Struct, frozen=True, dict=True):
         chosen = np.flatnonzero(keep)
         return self._at(chosen, self.numbers[chosen] - self.start)
 
+    def renumbered(self, start: int) -> "Columns":
+        """As if there were no rows between these. A message still names each row's own place."""
+        locate, rows = self.locate, self.rows
+        return replace(self, rows=range(len(self)), start=start, locate=lambda row: locate(int(rows[row])))
+
+    def with_column(self, name: str, values: Floats) -> "Columns":
+        return replace(self, named={**self.named, name: values})
+
     def spans(self, most: int) -> Iterator["Columns"]:
         """Runs of at most this many rows."""
         if len(self) <= most:
@@ -142,10 +154,3 @@ class Columns(Struct, frozen=True, dict=True):
         labels = {name: column[chosen] for name, column in (self.labels | coded).items()}
         zones = {name: ahead[chosen] for name, ahead in self.zones.items()}
         return replace(self, named=named, labels=labels, rows=rows, matrix=matrix, clusters=clusters, zones=zones)
-
-
-def gaps_in(cells: Labels | Any) -> Mask | None:
-    """None if there are none."""
-    if isinstance(cells, Labels):
-        return cells.gaps
-    return gaps if cells.dtype.kind == "f" and (gaps := np.isnan(cells)).any() else None

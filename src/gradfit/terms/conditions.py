@@ -1,15 +1,14 @@
 """What each use takes a column for: numbers or labels. Conditions, as in `where` and I(), may take either."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Indexes, Mask
+from gradfit.arrays import Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, quoted
 from gradfit.records import replace
@@ -40,13 +39,13 @@ class Views(Struct, frozen=True):
     local: set[str] = set()  # the dates of which they take a part, such as the hour
 
     @classmethod
-    def of(cls, expressions: Iterable[Expression]) -> "Views":
+    def of(cls, expressions: Iterable[Expression | None]) -> "Views":
         views = cls()
         for expression in expressions:
             views._add(expression)
         return views
 
-    def _add(self, tree: Expression) -> None:
+    def _add(self, tree: Expression | None) -> None:
         if not isinstance(tree, Call):
             self.numbers.update(columns_in(tree))
             return
@@ -74,8 +73,8 @@ def typed(tree: Expression, types: Types) -> Expression:
         return tree
     if tree.function in calendar.PARTS:
         _check_dated(tree, types)
-    if (test := column_test(tree)) is not None and test[0] in types:
-        name, constant = test
+    name, constant = column_test(tree) or ("", 0.0)
+    if name in types:
         if (text := label_in(constant)) is not None:
             value = _typed_text(name, types[name], text, ordered=tree.function not in ("==", "!="))
             return Call(tree.function, tuple(part if part == name else value for part in tree.arguments))
@@ -153,8 +152,7 @@ class Condition(Struct, frozen=True):
         held = None
         for batch in batches:
             part = batch.where(self.holds(batch, types))
-            locate = partial(_in_batch, locate=batch.locate, rows=part.rows)
-            part = replace(part, rows=range(len(part)), start=start, locate=locate, passed_over=len(batch) - len(part))
+            part = replace(part.renumbered(start), passed_over=len(batch) - len(part))
             start += len(part)
             if held is not None and len(held) and len(part):
                 yield held
@@ -167,7 +165,3 @@ class Condition(Struct, frozen=True):
 
     def note(self, passed_over: int) -> Note:
         return Note("rows-filtered", f"Left out {counted(passed_over, 'row')} by the condition {self.text}.")
-
-
-def _in_batch(row: int, locate: Callable[[int], str], rows: range | Indexes) -> str:
-    return locate(int(rows[row]))

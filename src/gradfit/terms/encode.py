@@ -12,10 +12,10 @@ from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted
 from gradfit.records import replace
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Call, Expression, columns_in, evaluate, name_of
-from gradfit.terms.levels import UNSEEN, category_labels, level_codes
+from gradfit.terms.expressions import Expression, columns_in, evaluate, is_call, name_of
+from gradfit.terms.levels import category_labels, level_codes
 from gradfit.terms.matrix import Category, Coded
-from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, Plan, Term
+from gradfit.terms.plan import AVERAGE_LEVEL, MISSING_LEVEL, UNSEEN, Plan, Term
 
 
 class Fault(Struct, frozen=True):
@@ -35,9 +35,7 @@ class Fault(Struct, frozen=True):
         row = int(self.rows.argmax())
         names = filter(given.is_numeric, columns_in(self.of))
         cells = listed(f"column {quoted(name)} is {given[name][row]:g}" for name in names)
-        hint = (
-            " For a column with zeros, use log1p()." if isinstance(self.of, Call) and self.of.function == "log" else ""
-        )
+        hint = " For a column with zeros, use log1p()." if is_call(self.of, "log") else ""
         if self.kind == "offset":
             hint = f" Every row needs an offset. Leave such rows out with {option('where')}."
         return InputError(

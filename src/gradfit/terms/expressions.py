@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from functools import reduce
-from typing import Any, TypeAlias
+from functools import lru_cache, reduce
+from typing import Any, TypeAlias, TypeGuard
 
 import msgspec
 import numpy as np
@@ -42,11 +42,6 @@ def _not(value: Any) -> Any:
     return 1 - np.abs(np.sign(value))
 
 
-def _remainder(left: Any, right: Any) -> Any:
-    """With the sign of the divisor, and worked out as SQL and spreadsheets can."""
-    return left - right * np.floor(np.divide(left, right))
-
-
 def _and(left: Any, right: Any) -> Any:
     return np.where((left == 0) | (right == 0), 0.0, np.abs(np.sign(left) * np.sign(right)))
 
@@ -62,25 +57,34 @@ COMPARISONS = {
     **{"==": np.equal, "!=": np.not_equal},
 }
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    **{
-        "+": np.add,
-        "*": np.multiply,
-        "/": np.divide,
-        "^": np.power,
-        "%": _remainder,
-        "min": np.minimum,
-        "max": np.maximum,
-    },
+    **{"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power, "min": np.minimum, "max": np.maximum},
+    "%": lambda left, right: left - right * np.floor(np.divide(left, right)),  # as SQL and spreadsheets can
     **{sign: _comparison(test) for sign, test in COMPARISONS.items()},
     **{"&": _and, "|": lambda left, right: _not(_and(_not(left), _not(right)))},
 }
 _PRECEDENCE = {"|": 1, "&": 2, "!": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "*": 6, "/": 6, "%": 6, "-": 7, "^": 8}
 
 
-def columns_in(expression: Expression) -> list[str]:
-    if isinstance(expression, Call):
-        return list(dict.fromkeys(name for argument in expression.arguments for name in columns_in(argument)))
-    return [expression] if isinstance(expression, str) else []
+def is_call(expression: Expression, *functions: str) -> TypeGuard[Call]:
+    return isinstance(expression, Call) and expression.function in functions
+
+
+def calls(expression: Expression, *functions: str) -> list[Call]:
+    """Every call of these functions in the tree."""
+    if not isinstance(expression, Call):
+        return []
+    inner = [call for argument in expression.arguments for call in calls(argument, *functions)]
+    return [expression, *inner] if expression.function in functions else inner
+
+
+def columns_in(*expressions: Expression | None) -> list[str]:
+    names = []
+    for expression in expressions:
+        if isinstance(expression, str):
+            names.append(expression)
+        elif isinstance(expression, Call):
+            names += columns_in(*expression.arguments)
+    return list(dict.fromkeys(names))
 
 
 def label_in(expression: Expression) -> str | None:
@@ -101,11 +105,15 @@ def column_test(expression: Expression) -> tuple[str, Expression] | None:
     return None
 
 
+def label_test(expression: Expression) -> tuple[str, str] | None:
+    """The column and the label, if it compares one with the other."""
+    name, constant = column_test(expression) or ("", 0.0)
+    return None if (label := label_in(constant)) is None else (name, label)
+
+
 def label_tests(expression: Expression) -> list[tuple[str, str]]:
     """Each column that it compares with a label, and that label."""
-    if (test := column_test(expression)) and (label := label_in(test[1])) is not None:
-        return [(test[0], label)]
-    return [test for part in expression.arguments for test in label_tests(part)] if isinstance(expression, Call) else []
+    return list(filter(None, map(label_test, calls(expression, *COMPARISONS))))
 
 
 def well_formed(expression: Expression, depth: int) -> bool:
@@ -113,7 +121,7 @@ def well_formed(expression: Expression, depth: int) -> bool:
     if not isinstance(expression, Call) or is_long_integer(expression) or expression == PI:
         return True
     function, count = expression.function, len(expression.arguments)
-    if function in ("==", "!=") and count == 2 and (test := column_test(expression)) and label_in(test[1]) is not None:
+    if function in ("==", "!=") and count == 2 and label_test(expression):
         return True
     if function in BASES:
         return count > 3 and _is_curve(expression) and depth > 0 and well_formed(expression.arguments[0], depth - 1)
@@ -131,6 +139,7 @@ def _is_curve(basis: Call) -> bool:
     return 0 <= number < len(shape) - 1 < limits.CURVES + 1 and bool(np.all(np.diff(shape) > 0))
 
 
+@lru_cache(maxsize=256)
 def curve_of(basis: Call) -> tuple[int, int, tuple[float, ...]]:
     """Its number, the size that the formula asks for, and the period or the knots."""
     number, size, *shape = (float(evaluate(part, {})) for part in basis.arguments[1:])
@@ -179,7 +188,7 @@ def _difference(columns: Any, name: str, constant: Expression) -> Any:
         labels = columns.labels_of(name)[ties].in_order()
         with suppress(ArithmeticError):  # with a unit or a thousands mark, it is no id
             difference[ties] = labels.mapped([float(Decimal(own) - int(str(constant))) for own in labels.texts], 0.0)
-    elif isinstance(constant, Call) and constant.function == "date":
+    elif is_call(constant, "date"):
         difference[np.abs(difference) < calendar.HALF_MICROSECOND] = 0.0
     elif (single := in_single_precision(value)) is not None:
         difference[cells == single] = 0.0
@@ -194,7 +203,7 @@ def in_single_precision(value: float) -> float | None:
 
 def curve_name(expression: Expression) -> str:
     """What tells one curve of a family from the others, as in `[2]` or `[cos1]`. Nothing, for any other expression."""
-    if not isinstance(expression, Call) or expression.function not in BASES:
+    if not is_call(expression, *BASES):
         return ""
     number = curve_of(expression)[0]
     return f"[{number + 1}]" if expression.function == "spline" else f"[{('sin', 'cos')[number % 2]}{number // 2 + 1}]"
@@ -202,8 +211,7 @@ def curve_name(expression: Expression) -> str:
 
 def name_of(expression: Expression) -> str:
     """`area`, `area^2`, `log(area)`, `I(price/area)`."""
-    arithmetic = isinstance(expression, Call) and expression.function in _PRECEDENCE.keys() - {"^"}
-    return f"I({written(expression)})" if arithmetic else written(expression)
+    return f"I({expression})" if is_call(expression, *_PRECEDENCE.keys() - {"^"}) else written(expression)
 
 
 def written(expression: Expression, around: int = 0) -> str:

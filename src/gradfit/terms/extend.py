@@ -43,15 +43,10 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
     return with_fills(replace(plan, levels=levels), fills), notes
 
 
-def _key(factor: Factor) -> Factor:
-    """The same for a category with its baseline and without."""
-    return Factor(factor.of, "category") if factor.categorical else factor
-
-
 def column_map(old: Plan, new: Plan, center: Floats) -> tuple[Floats, Floats]:
     """A matrix and a center c with [1, new columns − c] = [1, old columns − `center`] @ matrix, on the old rows."""
     size = old.width + 2
-    by_factors = {frozenset(map(_key, term)): term for term in old.terms}
+    by_factors = {frozenset(factor.key for factor in term): term for term in old.terms}
     places = {key: 1 + place for place, key in enumerate((t, cell) for t in old.terms for cell in old.cells(t))}
 
     def unit(place: int) -> Floats:
@@ -65,11 +60,11 @@ def column_map(old: Plan, new: Plan, center: Floats) -> tuple[Floats, Floats]:
         if term is None or any(level not in old.codes[str(f.of)] for f, level in cell.items() if level is not None):
             return np.zeros(size)
         for factor in term:
-            key = _key(factor)
+            key = factor.key
             if factor.kind == "category" and cell[key] == old.levels[str(factor.of)][0]:  # the baseline is all the rest
                 rest = sum((column({**cell, key: level}) for level in old.levels_of(factor)), np.zeros(size))
                 return column({other: level for other, level in cell.items() if other != key}) - rest
-        result = unit(places[term, tuple(cell[_key(f)] for f in term)])
+        result = unit(places[term, tuple(cell[f.key] for f in term)])
         name = columns_in(term[0].of)[0]
         if term[0].kind == "number" and name in old.fills and new.fills[name] != old.fills[name]:
             result += (evaluate(term[0].of, new.fills) - evaluate(term[0].of, old.fills)) * column(
@@ -77,7 +72,8 @@ def column_map(old: Plan, new: Plan, center: Floats) -> tuple[Floats, Floats]:
             )
         return result
 
-    columns = [column(dict(zip(map(_key, term), cell, strict=True))) for term in new.terms for cell in new.cells(term)]
+    cells = (zip(term, cell, strict=True) for term in new.terms for cell in new.cells(term))
+    columns = [column({factor.key: level for factor, level in cell}) for cell in cells]
     matrix = np.column_stack([unit(0), *columns, unit(size - 1)])
     parts = [(np.concatenate([[1.0], center]) * weights).tolist() for weights in matrix.T[1:]]
     new_center = np.array([math.fsum(terms) for terms in parts])

@@ -8,7 +8,18 @@ from gradfit import limits
 from gradfit.errors import InputError
 from gradfit.messages import listed, quoted
 from gradfit.terms import calendar
-from gradfit.terms.expressions import BASES, Call, Expression, column_test, columns_in, evaluate, label_in, written
+from gradfit.terms.expressions import (
+    BASES,
+    Call,
+    Expression,
+    calls,
+    columns_in,
+    evaluate,
+    is_call,
+    label_in,
+    label_test,
+    written,
+)
 from gradfit.terms.parser import DOT
 
 Product = tuple[Expression, ...]
@@ -23,7 +34,7 @@ def expand(
     A bare name among the `categories` is as if it stood in C().
     """
     intercept, parts = None, []
-    for part in right.arguments if isinstance(right, Call) and right.function == "+" else [right]:
+    for part in right.arguments if is_call(right, "+") else [right]:
         if part in (0.0, 1.0, Call("-", (0.0,)), Call("-", (1.0,))):
             intercept = part in (1.0, Call("-", (0.0,)))
         else:
@@ -32,22 +43,19 @@ def expand(
 
 
 def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) -> _Terms:
-    if not isinstance(tree, Call) or tree.function not in ("+", "*", ":"):
+    if not is_call(tree, "+", "*", ":"):
         named = others if tree == DOT else _factors(tree)
         factors = (Call("C", (factor,)) if factor in categories else factor for factor in named)
         return {frozenset([factor]): (factor,) for factor in factors}
     terms: _Terms = {}
     for place, part in enumerate(tree.arguments):
-        if tree.function == "+" and isinstance(part, Call) and part.function == "-":
+        if tree.function == "+" and is_call(part, "-"):
             for removed in _terms(part.arguments[0], others, categories):
                 terms.pop(removed, None)
             continue
         more = _terms(part, others, categories)
         crossing = tree.function != "+" and place > 0
-        if (
-            max(len(terms), len(more)) > limits.FORMULA_TERMS
-            or len(terms) * len(more) * crossing > limits.FORMULA_TERMS
-        ):
+        if max(len(terms), len(more), len(terms) * len(more) * crossing) > limits.FORMULA_TERMS:
             raise InputError(f"The formula expands to more terms than the limit, {limits.FORMULA_TERMS:,}.")
         pairs = product(terms.values(), more.values()) if crossing else ()
         crossed = {frozenset(a + b): tuple(dict.fromkeys(a + b)) for a, b in pairs}
@@ -59,7 +67,7 @@ def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) 
 
 
 def _factors(tree: Expression) -> list[Expression]:
-    if not isinstance(tree, Call) or tree.function not in (*BASES, *calendar.LEVELS, "C"):
+    if not is_call(tree, *BASES, *calendar.LEVELS, "C"):
         return [_number(tree)]
     if not columns_in(of := arithmetic(tree.arguments[0])):
         raise InputError(f"{tree.function}() takes the name of a column. A name that is a number goes in backticks.")
@@ -86,7 +94,7 @@ def _waves(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
 
 def _spline(settings: Sequence[Expression]) -> tuple[int, list[Expression]]:
     """The size is 0 if the knots are named. The two outer knots hold the places of those that the rows will give."""
-    if len(settings) == 1 and isinstance(named := settings[0], Call) and named.function == "knots":
+    if len(settings) == 1 and is_call(named := settings[0], "knots"):
         knots = [_date(knot) or _constant(knot) for knot in named.arguments]
         return 0, [0.0, *knots, 0.0]
     size = _constant(settings[0]) if len(settings) == 1 else 0.0
@@ -104,10 +112,9 @@ def _number(tree: Expression) -> Expression:
             f"The formula has the number {written(factor)} as a term. Arithmetic goes inside I(), as in I(2*x), "
             "and a name that is a number goes in backticks."
         )
-    if isinstance(tree, Call) and tree.function in "/-%":
+    if is_call(tree, "/", "-", "%"):
         raise InputError(f"For arithmetic in a formula, write {quoted(f'I({written(factor)})')}.")
-    base = tree.arguments[0] if isinstance(tree, Call) and tree.function == "^" else None
-    if isinstance(base, Call) and base.function in "+*" and columns_in(base) != columns_in(base)[:1]:
+    if is_call(tree, "^") and is_call(base := tree.arguments[0], "+", "*") and len(columns_in(base)) > 1:
         raise InputError(
             f"{quoted(written(factor))} is ambiguous. Write a*b for interactions, or I((a+b)^2) for a squared sum."
         )
@@ -116,7 +123,7 @@ def _number(tree: Expression) -> Expression:
 
 def arithmetic(tree: Expression) -> Expression:
     """The tree as plain arithmetic, as it is read inside I() or a function, and on the left side."""
-    if not isinstance(tree, Call) or ((test := column_test(tree)) and label_in(test[1]) is not None):
+    if not isinstance(tree, Call) or label_test(tree):
         return tree
     if tree.function in ("==", "!="):
         tree = Call(tree.function, tuple(map(_calendar_number, tree.arguments, tree.arguments[::-1])))
@@ -141,20 +148,13 @@ def _date(tree: Expression) -> Call | None:
 
 def _calendar_number(side: Expression, other: Expression) -> Expression:
     """In weekday(day) == 'Sat', the name stands for its number."""
-    if (label := label_in(side)) is None or not isinstance(other, Call) or other.function not in calendar.LEVELS:
+    if (label := label_in(side)) is None or not is_call(other, *calendar.LEVELS):
         return side
     names = calendar.LEVELS[other.function]
     for number, name in names.items():
         if label[:3].lower() == name.lower():
             return float(number)
     raise InputError(f"{other.function}() has no level {quoted(label)}. Its levels are {listed(names.values(), 24)}.")
-
-
-def calls(tree: Expression, function: str) -> list[Call]:
-    """Every call of `function` in the tree."""
-    if not isinstance(tree, Call):
-        return []
-    return [tree] if tree.function == function else [call for part in tree.arguments for call in calls(part, function)]
 
 
 def wrapped_in(right: Expression) -> set[str]:

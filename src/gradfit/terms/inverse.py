@@ -1,23 +1,15 @@
 """From a transformed target, such as log(price), back to its column."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from gradfit.arrays import Floats
 from gradfit.terms.expressions import Call, Expression, columns_in, evaluate
 
-_INVERSES: dict[str, Callable[[Expression], Expression]] = {
-    "log": lambda value: Call("exp", (value,)),
-    "log10": lambda value: Call("^", (10.0, value)),
-    "log2": lambda value: Call("^", (2.0, value)),
-    "log1p": lambda value: Call("expm1", (value,)),
-    "sqrt": lambda value: _from_root(value, 2.0),
-    "exp": lambda value: Call("log", (value,)),
-    "expm1": lambda value: Call("log1p", (value,)),
-    "-": lambda value: Call("-", (value,)),
-}
-_ARITHMETIC = ("+", "*", "/", "^")
+_OPPOSITES = {"log": "exp", "exp": "log", "log1p": "expm1", "expm1": "log1p", "-": "-"}
+_LOG_BASES = {"log10": 10.0, "log2": 2.0}
+_INVERTIBLE = (*_OPPOSITES, *_LOG_BASES, "sqrt", "+", "*", "/", "^")
 
 
 def invertible(expression: Expression) -> bool:
@@ -25,7 +17,7 @@ def invertible(expression: Expression) -> bool:
     if not isinstance(expression, Call):
         return isinstance(expression, str)
     variable = [argument for argument in expression.arguments if columns_in(argument)]
-    return expression.function in (*_INVERSES, *_ARITHMETIC) and len(variable) == 1 and invertible(variable[0])
+    return expression.function in _INVERTIBLE and len(variable) == 1 and invertible(variable[0])
 
 
 def _steps(expression: Expression) -> Iterator[tuple[Call, int]]:
@@ -48,8 +40,12 @@ def undoing(expression: Expression, value: Expression) -> Iterator[Expression]:
 
 def _undone(call: Call, place: int, value: Expression) -> Expression:
     """The argument at `place`, in terms of the call's value."""
-    if call.function in _INVERSES:
-        return _INVERSES[call.function](value)
+    if call.function in _OPPOSITES:
+        return Call(_OPPOSITES[call.function], (value,))
+    if call.function in _LOG_BASES:
+        return Call("^", (_LOG_BASES[call.function], value))
+    if call.function == "sqrt":
+        return _from_root(value, 2.0)
     rest = _constant(call, place)
     if call.function == "^":
         return _base(value, rest) if place == 0 else Call("/", (Call("log", (value,)), Call("log", (rest,))))
@@ -108,8 +104,10 @@ def _edge(call: Call, place: int) -> float | None:
 def even_base(expression: Expression) -> Expression | None:
     """What an even power hides the sign of, if there is one on the way to the column. Of several, the innermost."""
     steps = _steps(expression) if invertible(expression) else ()
-    powers = (call for call, place in steps if call.function == "^" and place == 0 and _constant(call, 0) % 2 == 0)
-    return next((call.arguments[0] for call in reversed([*powers])), None)
+    bases = [
+        call.arguments[0] for call, at in steps if call.function == "^" and at == 0 and _constant(call, 0) % 2 == 0
+    ]
+    return bases[-1] if bases else None
 
 
 def with_sign(expression: Expression, base: Expression, low: float, high: float) -> Expression:

@@ -15,8 +15,6 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import Call, Expression, evaluate
 from gradfit.terms.plan import MISSING_LEVEL, Plan
 
-UNSEEN = -1
-
 
 def category_labels(columns: Columns, of: Expression) -> Labels:
     """Of a column, or of an expression such as month(day), unless `columns` has labels in its place."""
@@ -61,17 +59,11 @@ def level_named(label: str | None, levels: Sequence[str]) -> str | None:
 
 def level_codes(plan: Plan, name: str, columns: Columns) -> Indexes:
     """Each row's place among a category's levels, or `UNSEEN`."""
-    labels, known = category_labels(columns, plan.groupings[name]), plan.codes[name]
-
-    def code(label: str) -> int:
-        if label not in known and tables.ignores_case(label, plan.label_case):
-            label = plan.caseless.get(name, {}).get(label.casefold(), label)
-        return known.get(label, UNSEEN)
-
-    codes = list(map(code, labels.texts))
+    labels = category_labels(columns, plan.groupings[name])
+    codes = [plan.code_of(name, label) for label in labels.texts]
     if labels.gaps is None and codes == list(range(len(codes))):
         return labels.codes
-    return np.asarray(labels.mapped(codes, known.get(MISSING_LEVEL, UNSEEN)))
+    return np.asarray(labels.mapped(codes, plan.code_of(name, MISSING_LEVEL)))
 
 
 def words_among(ids: Labels) -> Counter[str]:

@@ -35,7 +35,7 @@ def parse(text: str, resolve: Callable[[str], Expression]) -> tuple[Expression, 
     if _CONTRAST.search(text):
         example = option("baseline", "zone=south" if on_command_line() else {"zone": "south"})
         raise InputError(f"A formula does not choose a category's baseline. Name the column alone, and add {example}.")
-    if text.count("~") == 0:
+    if "~" not in text:
         raise InputError("A formula needs a target, '~' and the terms, as in 'price ~ area + zone'.")
     reader = _Reader(text, "The formula")
     left = reader.sum(0)
@@ -110,17 +110,18 @@ class _Reader:
         if self._take(sign) is None:
             raise self._unexpected(quoted(sign) if sign else "an operator or its end")
 
+    def _series(self, operand: Callable[[int], Expression], depth: int, *signs: str) -> list[Expression]:
+        """One operand or more, with any of these signs between them."""
+        parts = [operand(depth)]
+        while self._take(*signs):
+            parts.append(operand(depth))
+        return parts
+
     def either(self, depth: int) -> Expression:
-        parts = [self._both(depth)]
-        while self._take("|", "||", "or", "OR"):
-            parts.append(self._both(depth))
-        return _joined("|", parts)
+        return _joined("|", self._series(self._both, depth, "|", "||", "or", "OR"))
 
     def _both(self, depth: int) -> Expression:
-        parts = [self._negation(depth)]
-        while self._take("&", "&&", "and", "AND"):
-            parts.append(self._negation(depth))
-        return _joined("&", parts)
+        return _joined("&", self._series(self._negation, depth, "&", "&&", "and", "AND"))
 
     def _negation(self, depth: int) -> Expression:
         if depth <= limits.FORMULA_DEPTH and self._take("!", "not", "NOT"):
@@ -150,9 +151,7 @@ class _Reader:
     def _choices(self, depth: int) -> list[Expression]:
         if (bracket := self._take("(", "[")) is None:
             raise self._unexpected("a list in brackets")
-        choices = [self._power(depth)]
-        while self._take(","):
-            choices.append(self._power(depth))
+        choices = self._series(self._power, depth, ",")
         self.expect(")" if bracket == "(" else "]")
         return choices
 
@@ -171,10 +170,7 @@ class _Reader:
         return _joined("*", parts)
 
     def _interaction(self, depth: int) -> Expression:
-        parts = [self._power(depth)]
-        while self._take(":"):
-            parts.append(self._power(depth))
-        return _joined(":", parts)
+        return _joined(":", self._series(self._power, depth, ":"))
 
     def _power(self, depth: int) -> Expression:
         if depth > limits.FORMULA_DEPTH:
@@ -189,7 +185,9 @@ class _Reader:
 
     def _atom(self, depth: int) -> Expression:
         if self._take("("):
-            return self._bracketed(depth)
+            inside = self.either(depth + 1)
+            self.expect(")")
+            return inside
         kind, text, _ = self._tokens[self._next]
         if kind == "sign":
             raise self._unexpected("a name")
@@ -203,13 +201,9 @@ class _Reader:
         if kind == "quoted" or not self._take("("):
             return DOT if (kind, text) == ("name", ".") else text
         function = text.removeprefix("np.")
-        if function in _HABITS:
-            raise InputError(f"A formula has no function {quoted(text)}. {_HABITS[function]}")
         if function not in _CALLS:
-            raise InputError(
-                f"A formula has no function {quoted(text)}. It knows {listed(_CALLS, len(_CALLS))}. "
-                "A name with brackets in it goes in backticks."
-            )
+            known = f"It knows {listed(_CALLS, len(_CALLS))}. A name with brackets in it goes in backticks."
+            raise InputError(f"A formula has no function {quoted(text)}. {_HABITS.get(function, known)}")
         arguments = [self.either(depth + 1)]
         while function in ("min", "max", *BASES) and self._take(","):
             arguments.append(self._setting(depth + 1))
@@ -225,8 +219,3 @@ class _Reader:
                 return self.sum(depth) if name == "df" else Call("knots", tuple(self._choices(depth)))
             self._next -= 1
         return self.either(depth)
-
-    def _bracketed(self, depth: int) -> Expression:
-        inside = self.either(depth + 1)
-        self.expect(")")
-        return inside

@@ -1,9 +1,10 @@
 """The plan: everything that turns a table's columns into the model's terms. It is saved with the model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import accumulate, product
+from itertools import accumulate, chain, product
 from typing import Literal
 
 import numpy as np
@@ -13,10 +14,11 @@ from gradfit import tables
 from gradfit.arrays import Floats, Indexes
 from gradfit.records import cached_property, replace
 from gradfit.tables import ColumnType
-from gradfit.terms.expressions import Call, Expression, columns_in, curve_name, label_tests, name_of
+from gradfit.terms.expressions import Call, Expression, columns_in, curve_name, is_call, label_tests, name_of
 
 INTERCEPT = "(Intercept)"
 OFFSET = "(offset)"  # the column of an offset that is given as an array
+UNSEEN = -1
 MISSING_LEVEL = "(missing)"
 AVERAGE_LEVEL = "\0"  # stands for any level that the training rows lacked; no saved plan has it
 
@@ -30,6 +32,11 @@ class Factor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     @property
     def categorical(self) -> bool:
         return self.kind in ("category", "all-levels")
+
+    @property
+    def key(self) -> "Factor":
+        """The same for a category with its baseline and without."""
+        return Factor(self.of, "category") if self.categorical else self
 
     @property
     def in_formula(self) -> Expression:
@@ -68,15 +75,18 @@ class Plan(Struct, frozen=True, dict=True):
         return cls(target, terms, intercept, {}, {}, {}, "error")
 
     @cached_property
+    def factors(self) -> list[Factor]:
+        return [factor for term in self.terms for factor in term]
+
+    @cached_property
     def features(self) -> tuple[str, ...]:
         """The columns that the terms are made of."""
-        return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in columns_in(factor.of)))
+        return tuple(columns_in(*(factor.of for factor in self.factors)))
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
         """Those of them that the numeric factors are made of. Some may be categories too."""
-        factors = (factor.of for term in self.terms for factor in term if not factor.categorical)
-        return tuple(dict.fromkeys(name for factor in factors for name in columns_in(factor)))
+        return tuple(columns_in(*(factor.of for factor in self.factors if not factor.categorical)))
 
     @cached_property
     def numbers(self) -> tuple[str, ...]:
@@ -86,24 +96,29 @@ class Plan(Struct, frozen=True, dict=True):
     @cached_property
     def measured(self) -> dict[str, Expression]:
         """What has a mean and a range in the training rows: each number or date, and each factor that tests a label."""
-        factors = [factor for term in self.terms for factor in term if isinstance(factor.of, Call)]
+        factors = [factor for factor in self.factors if isinstance(factor.of, Call)]
         inside = (name for factor in factors for name in columns_in(factor.of) if self.type_of(name).kind != "label")
         tests = {name_of(f.of): f.of for f in factors if not f.categorical and label_tests(f.of)}
         return {name: name for name in (*self.numbers, *inside)} | tests
 
     @cached_property
     def has_splines(self) -> bool:
-        return any(isinstance(f.of, Call) and f.of.function == "spline" for term in self.terms for f in term)
+        return any(is_call(factor.of, "spline") for factor in self.factors)
 
     @cached_property
     def groupings(self) -> dict[str, Expression]:
         """What each category in `levels` is made from."""
-        return {str(factor.of): factor.of for term in self.terms for factor in term if factor.categorical}
+        return {str(factor.of): factor.of for factor in self.factors if factor.categorical}
+
+    @property
+    def reduced(self) -> list[str]:
+        """Those of them that lose their baseline in some term."""
+        return list(dict.fromkeys(str(factor.of) for factor in self.factors if factor.kind == "category"))
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns that sort the rows into groups, or into the levels of fixed effects."""
-        return tuple(dict.fromkeys(name for names in (*self.absorbed, self.by) for name in names))
+        return tuple(dict.fromkeys(chain(*self.absorbed, self.by)))
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -112,7 +127,7 @@ class Plan(Struct, frozen=True, dict=True):
 
     @property
     def offset_columns(self) -> tuple[str, ...]:
-        return () if self.offset is None or self.offset == OFFSET else tuple(columns_in(self.offset))
+        return () if self.offset == OFFSET else tuple(columns_in(self.offset))
 
     @cached_property
     def plain(self) -> bool:
@@ -189,14 +204,14 @@ class Plan(Struct, frozen=True, dict=True):
         equal_sums: defaultdict[frozenset[tuple[Factor, str | None]], list[list[int]]] = defaultdict(list)
         equal_sums[frozenset()] += [[0]] * self.intercept
         for term, start in zip(self.terms, self.starts, strict=True):
-            keys = [Factor(factor.of, "category") if factor.categorical else factor for factor in term]
             across = defaultdict(list)
             for column, cell in enumerate(self.cells(term), start + 1):
-                parts = frozenset(zip(keys, cell, strict=True))
-                equal_sums[parts].append([column])
-                for factor, key, level in zip(term, keys, cell, strict=True):
+                parts = {factor: (factor.key, level) for factor, level in zip(term, cell, strict=True)}
+                whole = frozenset(parts.values())
+                equal_sums[whole].append([column])
+                for factor in term:
                     if factor.kind == "all-levels":
-                        across[parts - {(key, level)}].append(column)
+                        across[whole - {parts[factor]}].append(column)
             for rest, columns in across.items():
                 equal_sums[rest].append(columns)
         pairs = [(first, other) for first, *others in filter(None, equal_sums.values()) for other in others]
@@ -216,11 +231,7 @@ class Plan(Struct, frozen=True, dict=True):
         return self.levels[str(factor.of)][factor.kind == "category" :]
 
     def width_of(self, term: Term) -> int:
-        width = 1
-        for factor in term:
-            if factor.categorical:
-                width *= len(self.levels[str(factor.of)]) - (factor.kind == "category")
-        return width
+        return math.prod(len(self.levels_of(factor)) for factor in term if factor.categorical)
 
     @cached_property
     def width(self) -> int:
@@ -246,13 +257,19 @@ class Plan(Struct, frozen=True, dict=True):
         return {name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()}
 
     @cached_property
-    def caseless(self) -> Mapping[str, Mapping[str, str]]:
+    def _caseless(self) -> Mapping[str, Mapping[str, str]]:
         """The levels that may be spelled in another letter case."""
         return {
             name: {level.casefold(): level for level in levels if tables.ignores_case(level, self.label_case)}
             for name, levels in self.levels.items()
             if self.case_of(name) != "keep"
         }
+
+    def code_of(self, name: str, label: str) -> int:
+        """A label's place among a category's levels, or `UNSEEN`."""
+        if label not in self.codes[name] and tables.ignores_case(label, self.label_case):
+            label = self._caseless.get(name, {}).get(label.casefold(), label)
+        return self.codes[name].get(label, UNSEEN)
 
     def case_of(self, name: str) -> str | None:
         """Levels that a table declares are kept apart, unless the user says otherwise."""

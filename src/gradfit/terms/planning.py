@@ -1,7 +1,7 @@
 """From a tally of the rows to a plan, and the account of what was left out or altered."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from gradfit import limits
@@ -10,29 +10,12 @@ from gradfit.messages import Note, counted, listed, option, quoted, suggestion
 from gradfit.records import replace
 from gradfit.tables import ColumnType
 from gradfit.terms.conditions import Types, Views, typed
-from gradfit.terms.expressions import Call, Expression, columns_in, name_of
+from gradfit.terms.expressions import Expression, columns_in, is_call, name_of
 from gradfit.terms.formula import Product, expand
 from gradfit.terms.levels import level_named, levels_of
 from gradfit.terms.plan import INTERCEPT, MISSING_LEVEL, Factor, Plan, Term, powers
 from gradfit.terms.request import Request
-from gradfit.terms.roles import reason_to_leave_out
 from gradfit.terms.tally import Tally
-
-
-def judge_columns(request: Request, tally: Tally, read: Iterable[str]) -> dict[str, str]:
-    """The reason for each column that the dot should not stand for."""
-    reasons = {
-        name: reason_to_leave_out(name, tally.eligible - tally.gaps[name], tally.censuses.get(name), request)
-        for name in read
-        if tally.eligible
-    }
-    return {name: reason for name, reason in reasons.items() if reason is not None}
-
-
-def missing_rule(request: Request, tally: Tally) -> str:
-    if request.missing != "auto":
-        return request.missing
-    return "drop" if 5 * tally.complete >= 4 * (tally.eligible - tally.featureless) else "fill"
 
 
 def filled_gaps(tally: Tally, name: str, plan: Plan) -> int:
@@ -41,15 +24,13 @@ def filled_gaps(tally: Tally, name: str, plan: Plan) -> int:
 
 def rows_by_level(plan: Plan, tally: Tally) -> dict[str, tuple[int, ...]]:
     counts = {name: [0] * len(levels) for name, levels in plan.levels.items()}
-    for name, codes in plan.codes.items():
-        spelled = {level.casefold(): code for level, code in codes.items()}
+    for name in plan.levels:
         for label, rows in tally.labels[name].items():
-            counts[name][codes[label] if label in codes else spelled[label.casefold()]] += rows
+            counts[name][plan.code_of(name, label)] += rows
     return {name: tuple(rows) for name, rows in counts.items()}
 
 
 def check_baselines(request: Request, plan: Plan) -> None:
-    reduced = {str(factor.of) for term in plan.terms for factor in term if factor.kind == "category"}
     for name, label in request.baseline.items():
         if name not in plan.levels:
             raise InputError(f"{option('baseline')} names {quoted(name)}, which is not one of the model's features.")
@@ -58,7 +39,7 @@ def check_baselines(request: Request, plan: Plan) -> None:
                 f"{quoted(name)} has no level {quoted(label)} among the rows in use.{suggestion(label, levels)} "
                 f"Its levels are {listed(map(quoted, levels))}."
             )
-        if name not in reduced:
+        if name not in plan.reduced:
             raise InputError(
                 f"{option('baseline')} does not apply: each level of {quoted(name)} has a term of its own, as it does "
                 "under a penalty, without an intercept, or in an interaction whose other part is not a term too."
@@ -73,21 +54,16 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
     if request.degree > 1:
         check_width(len(products) * request.degree)
         products = [(p,) for (f,) in products for p in (powers(f, request.degree) if isinstance(f, str) else [f])]
-    terms, target, reading = (
-        _coded(products, request, types),
-        typed(request.target, {} if request.classes else types),
-        request.reading,
-    )
+    terms = _coded(products, request, types)
     if counts:  # the model's own categories are coded as if there were no instruments
         terms = _coded(products[: sum(counts)], request, types) + terms[sum(counts) :]
+    target, reading = typed(request.target, {} if request.classes else types), request.reading
     offset = None if request.offset is None else typed(request.offset, types)
     return Plan(
         target,
         terms,
         request.intercept,
-        _types_in_use(
-            Views.of([target, offset or 0.0, *(f.in_formula for term in terms for f in term)]), request, types
-        )
+        _types_in_use([target, offset, *(f.in_formula for term in terms for f in term)], request, types)
         if types
         else {},
         {},
@@ -109,11 +85,6 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
     )
 
 
-def plan_of_numbers(request: Request) -> Plan:
-    """For columns that are known to hold only numbers, and no gaps."""
-    return outline(request, request.others, {}, request.missing)
-
-
 def completed(plan: Plan, tally: Tally) -> tuple[Plan, list[Note]]:
     """An outline, with the levels and the fills that a tally under it calls for."""
     levels, types = {}, dict(plan.types)
@@ -128,9 +99,9 @@ def completed(plan: Plan, tally: Tally) -> tuple[Plan, list[Note]]:
     return with_fills(replace(plan, levels=levels, types=types), fills), notes
 
 
-def _types_in_use(views: Views, request: Request, types: Types) -> dict[str, ColumnType]:
+def _types_in_use(uses: list[Expression | None], request: Request, types: Types) -> dict[str, ColumnType]:
     """With the views that the model itself takes, and none that only `where` did."""
-    found = {}
+    views, found = Views.of(uses), {}
     for name, column in types.items():
         if name in views.numbers and column.kind != "label":
             labelled = name in views.labels or name in request.keys
@@ -164,10 +135,10 @@ def _coded(products: list[Product], request: Request, types: Types) -> tuple[Ter
         present.add(frozenset())
 
     def coded(factor: Expression, term: Product) -> Factor:
-        if not isinstance(factor, Call) or factor.function != "C":
+        if not is_call(factor, "C"):
             return Factor(typed(factor, types))
         rest, of = frozenset(term) - {factor}, factor.arguments[0]
-        names = {name for part in rest for name in columns_in(part)}
+        names = set(columns_in(*rest))
         absorbed = str(of) in request.baseline and any(names <= own for own in request.determined)
         of = of if isinstance(of, str) else typed(of, types)
         return Factor(of, "category" if request.baselines and (rest in present or absorbed) else "all-levels")
@@ -186,8 +157,8 @@ def check_names(plan: Plan) -> None:
             raise InputError(f"Two terms would both be named {quoted(name)}. Rename the column.")
 
 
-def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
-    """What became of rows and cells. With `chosen`, gradfit chose the rule for missing values."""
+def account(plan: Plan, tally: Tally, request: Request) -> list[Note]:
+    """What became of rows and cells."""
     notes = []
     if tally.without_target:
         message = f"Dropped {counted(tally.without_target, 'row')} without {quoted(name_of(plan.target))}, the target."
@@ -199,7 +170,11 @@ def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
         notes.append(Note("rows-dropped", f"Dropped {counted(tally.featureless, 'row')} with no feature.", warn=True))
     if filled := [name for name in gaps if filled_gaps(tally, name, plan)]:
         by_column = listed((f"{quoted(name)} ({filled_gaps(tally, name, plan):,})" for name in filled), 40)
-        why = f" Dropping incomplete rows would keep {tally.complete:,} of {tally.eligible:,}." if chosen else ""
+        why = (
+            f" Dropping incomplete rows would keep {tally.complete:,} of {tally.eligible:,}."
+            if plan.needs_a_feature
+            else ""
+        )
         message = (
             f"Filled the gaps in {by_column}. A number gets its column's mean and an indicator term; a missing label "
             f"is the level {MISSING_LEVEL}.{why} {option('missing', 'drop')} drops those rows instead."
@@ -214,16 +189,13 @@ def account(plan: Plan, tally: Tally, chosen: bool) -> list[Note]:
         notes.append(Note("rows-dropped", message, warn=True))
     for name in plan.bare:
         if plan.type_of(name).kind == "date":
-            message = (
-                f"{quoted(name)} holds dates, taken as days since 1970-01-01. {option('exclude', name)} leaves it out."
-            )
-            notes.append(Note("date", message))
+            hint = "" if name in request.named else f" {option('exclude', name)} leaves it out."
+            notes.append(Note("date", f"{quoted(name)} holds dates, taken as days since 1970-01-01.{hint}"))
     for name, levels in plan.levels.items():
         if len(levels) == 1:
             message = f"{quoted(name)} has only the level {quoted(levels[0])}, so it explains nothing."
             notes.append(Note("one-level", message))
-    reduced = dict.fromkeys(str(factor.of) for term in plan.terms for factor in term if factor.kind == "category")
-    if baselines := [f"{name}[{plan.levels[name][0]}]" for name in reduced if len(plan.levels[name]) > 1]:
+    if baselines := [f"{name}[{plan.levels[name][0]}]" for name in plan.reduced if len(plan.levels[name]) > 1]:
         notes.append(Note("baselines", f"Levels are measured against {listed(map(quoted, baselines), 60)}."))
     return notes
 

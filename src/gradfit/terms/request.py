@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -13,8 +14,8 @@ from gradfit.options import Options, ReadingOptions
 from gradfit.options.values import split_at
 from gradfit.terms import calendar
 from gradfit.terms.conditions import Condition, Views, weights_expression
-from gradfit.terms.expressions import Call, Expression, columns_in, name_of
-from gradfit.terms.formula import Product, arithmetic, calls, expand, wrapped_in
+from gradfit.terms.expressions import Call, Expression, calls, columns_in, is_call, name_of
+from gradfit.terms.formula import Product, arithmetic, expand, wrapped_in
 from gradfit.terms.parser import DOT, parse, resolver
 from gradfit.terms.plan import OFFSET, Plan
 
@@ -27,17 +28,17 @@ Combination = tuple[str, ...]
 class Request(Struct, frozen=True):
     target: Expression
     right: Expression  # the right side of a formula, which is a lone dot if nothing was named
-    others: tuple[str, ...]  # what the dot may stand for
     named: frozenset[str]  # columns that are used whatever they look like
-    categorical: frozenset[str]  # by an option, and so in every term. C() speaks only for its own.
-    unnamed: frozenset[str]
     intercept: bool
-    degree: int
     missing: str
     label_case: str | None
     weights: str | None
-    clusters: tuple[str, ...]
-    reading: ReadingOptions
+    others: tuple[str, ...] = ()  # what the dot may stand for
+    categorical: frozenset[str] = frozenset()  # by an option, and so in every term. C() speaks only for its own.
+    unnamed: frozenset[str] = frozenset()
+    degree: int = 1
+    clusters: tuple[str, ...] = ()
+    reading: ReadingOptions = ReadingOptions()
     unlabelled_width: int | None = None
     # A penalty would shrink the other levels toward a baseline, and so the fit would depend on which level that is.
     baselines: bool = True
@@ -56,15 +57,14 @@ class Request(Struct, frozen=True):
 
     @classmethod
     def for_plan(cls, plan: Plan, weights: str | None) -> "Request":
-        columns = Call("+", plan.features), (), frozenset(plan.features), frozenset[str](), frozenset[str]()
-        rules = plan.intercept, 1, plan.missing, plan.label_case
         return cls(
             plan.target,
-            *columns,
-            *rules,
+            Call("+", plan.features),
+            frozenset(plan.features),
+            plan.intercept,
+            plan.missing,
+            plan.label_case,
             weights,
-            (),
-            ReadingOptions(),
             trained=plan,
             absorbed=plan.absorbed,
             offset=plan.offset,
@@ -75,48 +75,40 @@ class Request(Struct, frozen=True):
             return [(Call("C", (name,)) if name in categories else name,) for name in others]
         return [term for part in self.stages or [self.right] for term in expand(part, others, categories)[0]]
 
-    def features(self, others: Sequence[str]) -> tuple[str, ...]:
-        """The columns that the terms are made of, when the dot stands for `others`."""
-        products = self.products(others)
-        return tuple(dict.fromkeys(name for term in products for factor in term for name in columns_in(factor)))
-
     def views(self) -> Views:
         """What the uses of the columns take them for. A feature's bare name takes its column as it comes."""
         factors = (factor for term in self.products(()) for factor in term if isinstance(factor, Call))
-        weights = [self.weights_of or self.weights] if self.weights else []
-        views = Views.of(
-            [self.target, self.offset or 0.0, *factors, *weights, *([self.where.tree] if self.where else [])]
-        )
-        views.numbers.update(columns_in(self.time or 0.0))
+        where = self.where.tree if self.where else None
+        views = Views.of([self.target, self.offset, *factors, self.weights_of or self.weights, where])
+        views.numbers.update(columns_in(self.time))
         views.labels.update(self.ids if self.trained is None else ())
         return views
 
     @property
     def is_arithmetic(self) -> bool:
         """Whether the target and the terms take only numbers, and so need no tally to be planned."""
-        if any(calls(self.right, function) for function in ("C", "spline", *calendar.PARTS)):
+        if calls(self.right, "C", "spline", *calendar.PARTS):
             return False
-        return not Views.of([self.target, self.right, self.offset or 0.0]).labels
+        return not Views.of([self.target, self.right, self.offset]).labels
 
     @property
     def ids(self) -> list[str]:
         """The columns whose labels sort the rows, without being terms."""
-        return [*self.clusters, *self.keys, *filter(None, [self.panel])]
+        return columns_in(*self.clusters, *self.keys, self.panel)
 
     @property
     def essentials(self) -> list[str]:
         """The columns in use that are not features."""
-        beside = columns_in(Call("+", (self.offset or 0.0, self.time or 0.0)))
-        return [*columns_in(self.target), *self.weighing, *self.ids, *beside]
+        return columns_in(self.target, *self.weighing, *self.ids, self.offset, self.time)
 
     @property
     def keys(self) -> list[str]:
-        return [name for names in (*self.absorbed, self.by) for name in names]
+        return list(chain(*self.absorbed, self.by))
 
     @property
     def weighing(self) -> list[str]:
         """The columns that the weights come from."""
-        return [] if self.weights is None else columns_in(self.weights_of or self.weights)
+        return columns_in(self.weights_of or self.weights)
 
 
 def read_request(
@@ -131,15 +123,15 @@ def read_request(
     model, reading = options.model, options.reading
     absorbed = combinations_in(options.panel.absorb, table)
     by = tuple(dict.fromkeys(map(table.resolve, options.panel.by)))
-    keys = {name for names in (*absorbed, by) for name in names}
+    keys = set(chain(*absorbed, by))
     offset: Expression | None = None if model.offset is None else OFFSET
     if isinstance(model.offset, str):
         offset = weights_expression(model.offset, table, "offset") or table.resolve(model.offset)
     time, panel = options.evaluation.time, options.evaluation.panel and table.resolve(options.evaluation.panel)
-    taken = {*table.index, weights, panel, *clusters, *keys, *columns_in(offset or 0.0)}
+    taken = {*table.index, weights, panel, *clusters, *keys, *columns_in(offset)}
     excluded = {*map(table.resolve, model.exclude), *taken}
     # In 1/sd^2, sd is no feature. In 1/x^2, x may be the only one.
-    weighing = {*columns_in(weights_of or 0.0)}
+    weighing = set(columns_in(weights_of))
     if len(set(table.columns) - excluded - weighing) < 2 - (target is not None):
         weighing = set()
     excluded |= weighing
@@ -151,7 +143,7 @@ def read_request(
         if first_stage:
             stages = _checked_stages(right, *parse(first_stage[0], resolver(table)))
             right = Call("+", stages)
-            excluded |= {name for part in stages[1:] for name in columns_in(part)}
+            excluded.update(columns_in(*stages[1:]))
         left = arithmetic(tree)
         if not columns_in(left):
             raise InputError("The left side of the formula must name the target column.")
@@ -162,12 +154,13 @@ def read_request(
     excluded |= wrapped
     others = tuple(name for name in table.columns if name not in excluded and name not in columns_in(left))
     parts = [expand(part, ()) for part in stages or [right]]
-    products, intercept = [term for terms, _ in parts for term in terms], parts[0][1]
-    wrapped |= {str(f.arguments[0]) for term in products for f in term if isinstance(f, Call) and f.function == "C"}
+    factors = [factor for terms, _ in parts for term in terms for factor in term]
+    intercept = parts[0][1]
+    wrapped |= {str(factor.arguments[0]) for factor in factors if is_call(factor, "C")}
     baseline = {name if name in wrapped else table.resolve(name): level for name, level in model.baseline}
     if intercept and not model.intercept:
         raise InputError(f"The formula asks for an intercept, and {option('intercept', False)} for none.")
-    used = frozenset(name for term in products for factor in term for name in columns_in(factor))
+    used = frozenset(columns_in(*factors))
     if len(columns_in(left)) == 1 and used & set(columns_in(left)):
         raise InputError(f"{quoted(columns_in(left)[0])} is the target, so it cannot also be a feature.")
     if both := sorted(keys.intersection(columns_in(left))):
@@ -178,15 +171,15 @@ def read_request(
     return Request(
         left,
         right,
-        others if automatic else (),
         used,
-        frozenset([*map(table.resolve, reading.categorical), *baseline.keys() - wrapped]),
-        table.unnamed,
         bool(absorbed) or (model.intercept and intercept is not False),  # the effects include one
-        model.degree,
         "drop" if stages and model.missing != "error" else model.missing or ("auto" if automatic else "drop"),
         reading.label_case,
         weights,
+        others if automatic else (),
+        frozenset([*map(table.resolve, reading.categorical), *baseline.keys() - wrapped]),
+        table.unnamed,
+        model.degree,
         clusters,
         reading,
         None if table.has_header else len(table.columns),

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise, permutations, product
 
 from msgspec import Struct
@@ -89,9 +89,11 @@ def restrictions(text: str, plan: Plan) -> list[Restriction]:
             sides = [parse_expression(side, str, "") for side in re.split("==?", equation)]
         except InputError:
             raise _not_linear(text) from None
-        forms = [_linear(side, resolve, text) for side in sides] + [{None: 0.0}] * (len(sides) == 1)
-        for left, right in pairwise(forms):
-            found += _expanded(_sum(left, _times(right, -1.0)), known, wholes, text)
+        for left, right in pairwise(sides if len(sides) > 1 else [*sides, 0.0]):
+            form: _Form = defaultdict(float)
+            for name, weight in (*_linear(left, 1.0, text), *_linear(right, -1.0, text)):
+                form[name and resolve(name)] += weight
+            found += _expanded(form, known, wholes, text)
     return found
 
 
@@ -126,28 +128,19 @@ def _not_linear(text: str) -> InputError:
     )
 
 
-def _sum(left: _Form, right: _Form) -> _Form:
-    return {name: left.get(name, 0.0) + right.get(name, 0.0) for name in left | right}
-
-
-def _times(form: _Form, factor: float) -> _Form:
-    return {name: weight * factor for name, weight in form.items()}
-
-
-def _linear(tree: Expression, resolve: Callable[[str], str], text: str) -> _Form:
-    if not isinstance(tree, Call):
-        return {resolve(tree): 1.0} if isinstance(tree, str) else {None: tree}
+def _linear(tree: Expression, scale: float, text: str) -> list[tuple[str | None, float]]:
+    """The parts of scale × tree: each name, or None for a constant, with its weight."""
     if not columns_in(tree) and well_formed(tree, limits.FORMULA_DEPTH):
-        return {None: float(evaluate(tree, {}))}
-    parts = list(map(partial(_linear, resolve=resolve, text=text), tree.arguments))
-    numbers = [part[None] for part in parts if part.keys() == {None}]
-    variable = [part for part in parts if part.keys() != {None}]
-    if tree.function in ("+", "-") and parts:
-        return reduce(_sum, parts) if tree.function == "+" else _times(parts[0], -1.0)
-    if tree.function == "*" and len(variable) == 1:
-        return _times(variable[0], math.prod(numbers))
-    if tree.function == "/" and variable == parts[:1] and any(numbers):
-        return _times(parts[0], 1 / numbers[0])
+        return [(None, scale * float(evaluate(tree, {})))]
+    if not isinstance(tree, Call):
+        return [(str(tree), scale)]
+    variable = list(filter(columns_in, tree.arguments))
+    if tree.function in ("+", "-"):
+        sign = -1.0 if tree.function == "-" else 1.0
+        return [part for argument in tree.arguments for part in _linear(argument, sign * scale, text)]
+    if len(variable) == 1 and (tree.function == "*" or (tree.function == "/" and tree.arguments[0] in variable)):
+        rest = Call(tree.function, tuple(1.0 if argument in variable else argument for argument in tree.arguments))
+        return _linear(variable[0], _linear(rest, scale, text)[0][1], text)
     raise _not_linear(text)
 
 

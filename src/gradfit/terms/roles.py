@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from gradfit.arrays import Indexes
 from gradfit.messages import Note, counted, option, quoted
-from gradfit.tables import ColumnType
 from gradfit.tables.cells.codes import factorized
 from gradfit.terms.columns import Columns
 from gradfit.terms.expressions import columns_in
@@ -37,7 +36,7 @@ class Census(Struct, frozen=True):
 
     hashes: NDArray[np.uint64]
     counts: Indexes
-    whole_numbers: bool
+    discrete: bool  # they are labels or whole numbers
     labels: bool
     rounded: bool  # some numbers are too long for a float to tell apart
 
@@ -48,7 +47,7 @@ class Census(Struct, frozen=True):
         if not columns.is_numeric(name):
             labels = columns.labels_of(name)
             occurs = labels.counts > 0
-            return cls._lowest(labels.series.hash().to_numpy()[occurs], labels.counts[occurs], False, True, False)
+            return cls._lowest(labels.series.hash().to_numpy()[occurs], labels.counts[occurs], True, True, False)
         _, counts, values = factorized(columns[name][~np.isnan(columns[name])])
         whole, rounded = not (values % 1).any(), bool((np.abs(values) >= 2.0**53).any())
         return cls._lowest(pl.Series(values).hash().to_numpy(), counts, whole, False, rounded)
@@ -61,7 +60,7 @@ class Census(Struct, frozen=True):
     def merge(self, other: "Census") -> "Census":
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
-        whole, rounded = self.whole_numbers and other.whole_numbers, self.rounded or other.rounded
+        whole, rounded = self.discrete and other.discrete, self.rounded or other.rounded
         return Census._lowest(hashes, counts, whole, self.labels, rounded)
 
 
@@ -70,10 +69,6 @@ def named_like_id(name: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     spaced = " ".join(words).lower()
     return _ID_NAME.fullmatch(spaced) is not None and not spaced.isdigit()
-
-
-def may_be_no_feature(name: str, column: ColumnType, request: Request) -> bool:
-    return column.is_category or name in request.unnamed or (column.kind != "date" and named_like_id(name))
 
 
 def reason_to_leave_out(name: str, present: int, census: Census | None, request: Request) -> str | None:
@@ -89,55 +84,13 @@ def reason_to_leave_out(name: str, present: int, census: Census | None, request:
         return "it holds only one label, like a remark in the margin"
     if single == levels > 1:
         # A column of measurements may be called `NO` or `index` too, but its values are not whole.
-        if name in request.unnamed or (named_like_id(name) and (census.labels or census.whole_numbers)):
+        if name in request.unnamed or (named_like_id(name) and census.discrete):
             return "it is an index or an id, with a different value in every row"
         if census.labels and levels > 2:
             return "it is free text, with a different value in every row"
     if census.labels and levels >= max(10, census.counts.sum() / 20) and single > levels / 2:
         return "it is free text, with many values and most of them seen once"
     return None
-
-
-class DistinctRows(Struct, frozen=True):
-    """The distinct combinations of some columns' values, as a Polars frame. Gathering stops beyond `most` of them."""
-
-    frame: Any
-    names: tuple[str, ...]
-    most: int
-
-    @classmethod
-    def of(cls, columns: Columns, names: tuple[str, ...], most: int) -> "DistinctRows":
-        import polars as pl
-
-        cells = (columns[name] if columns.is_numeric(name) else columns.labels_of(name).cells() for name in names)
-        frame = pl.DataFrame({str(place): own for place, own in enumerate(cells)})
-        return cls(frame.unique().head(most + 1), names, most)
-
-    def merge(self, other: "DistinctRows") -> "DistinctRows":
-        return DistinctRows(self.frame.vstack(other.frame).unique().head(self.most + 1), self.names, self.most)
-
-    def keys(self, candidates: list[str]) -> list[str]:
-        """Those of these columns whose value determines the whole row."""
-        return [name for name in candidates if self.frame[:, self.names.index(name)].n_unique() == self.frame.height]
-
-    def label(self, candidates: list[str]) -> str | None:
-        """The last such column, if there is another that varies."""
-        keys = self.keys(candidates)
-        return keys[-1] if keys and sum(column.n_unique() > 1 for column in self.frame) > 1 else None
-
-
-def may_determine(columns: Columns, names: tuple[str, ...], candidates: list[str]) -> bool:
-    """Whether, in these few rows, the value of some candidate fixes those of all the named columns."""
-
-    def cells(name: str) -> list[Any]:
-        numeric = columns.is_numeric(name)
-        return list((np.nan_to_num(columns[name], nan=np.inf) if numeric else columns.labels_of(name).codes).tolist())
-
-    def determines(labels: list[Any]) -> bool:
-        levels = len(set(labels))
-        return all(len(set(zip(labels, cells(name), strict=True))) == levels for name in names)
-
-    return any(determines(cells(name)) for name in candidates)
 
 
 def left_out(name: str, reason: str) -> Note:
