@@ -1,4 +1,4 @@
-"""Linear regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
+"""Regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

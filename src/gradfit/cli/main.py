@@ -47,7 +47,7 @@ _PIPE_CLOSED = 141
 )
 @click.version_option(__version__, prog_name="gradfit", message="%(prog)s %(version)s")
 def gradfit() -> None:
-    """Linear regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
+    """Regression by gradient descent that needs no learning rate, bounds its own error, and shows its work."""
 
 
 def _say(message: str) -> None:
