@@ -164,3 +164,14 @@ def test_a_transport_file_may_be_in_windows_1252(place, tmp_path):
     pyreadstat.write_xport(pl.DataFrame({"g": ["OXNeil"]}), path := tmp_path / "t.xpt", column_labels=["itXs"])
     path.write_bytes(path.read_bytes().replace(place, place.replace(b"X", b"\x92")))
     assert read(path).values == {"g": ["O’Neil" if place == b"OXNeil" else "OXNeil"]}
+
+
+def test_arff_labels_lose_wekas_backslashes(saved):
+    header = "@relation r\n@attribute g {'O\\'x','\\'(0-5]\\'','5\\%'}\n@data\n"
+    assert read(saved(header + "'O\\'x'\n'\\'(0-5]\\''\n'5\\%'\n", "t.arff")).values == {"g": ["O'x", "'(0-5]'", "5%"]}
+
+
+def test_a_portable_spss_file_is_not_taken_for_text(tmp_path):
+    pyreadstat.write_por(pd.DataFrame({"x": [1.0, 2.0]}), path := tmp_path / "t.por")
+    with pytest.raises(InputError, match="SPSS portable file"):
+        read(path)

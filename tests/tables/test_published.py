@@ -200,3 +200,21 @@ def test_details_may_stand_above_periods_that_are_no_numbers(saved):
 def test_a_first_year_with_no_short_years_is_refused(saved):
     with pytest.raises(InputError, match="first_year does not apply"):
         gradfit.fit(saved(text("d,y / 2024-01-01,1 / 2024-01-02,2 / 2024-01-03,4")), first_year=1950)
+
+
+SQUARES = "g,x,y / " + " / ".join(f"g{x},{x},{x * x}" for x in range(1, 10))
+FOOTNOTES = [",, / Source: Office,,", "Source: Office,, / Notes,,", ",, / Flags,, / :,not available, / b,break,"]
+
+
+@pytest.mark.filterwarnings("ignore:Dropped")
+@pytest.mark.parametrize("in_a_sheet", [False, True])
+@pytest.mark.parametrize("footnotes", FOOTNOTES)
+@pytest.mark.parametrize("figures", ["Average,5,31.67", ",45,285", "All,45,285"])
+def test_footnotes_do_not_hide_the_means_or_sums_above_them(figures, footnotes, in_a_sheet, saved, tmp_path):
+    lines = f"{SQUARES} / {figures} / {footnotes}"
+    path = sheet(lines, tmp_path / "t.xlsx") if in_a_sheet else saved(text(lines))
+    if figures.startswith("All"):
+        with pytest.raises(InputError, match="holds the sums of the other rows"):
+            gradfit.fit(path, "y ~ x")
+    else:
+        assert gradfit.fit(path, "y ~ x").predict({"x": [0, 1]}) == approx([-55 / 3, -25 / 3])

@@ -50,6 +50,11 @@ class Places(Struct, frozen=True):
         """The number of each of the first rows in the whole file."""
         return self._start() + (np.arange(rows) if self.steps is None else np.array(self.steps[:rows], dtype=np.intp))
 
+    def after_rows(self, rows: int) -> "Places":
+        if self.steps is None:
+            return replace(self, first=self.first + rows)
+        return replace(self, steps=self.steps[rows:])
+
     def _start(self) -> int:
         number = self.first
         if self.after:
@@ -69,7 +74,7 @@ class Chunk(Struct, frozen=True):
     share: float | None = None
     notes: tuple[Note, ...] = ()
     # For totals in the columns that were not read: the last row's text, and in a text file the cells like `Total`.
-    last_row: Sequence[str] = ()
+    last_row: dict[str, str] = {}
     mentions: Sequence[str] | None = None
     distinct: Mapping[str, pl.Series] = {}  # of labels; the search for totals uses them too
 
@@ -119,6 +124,10 @@ class RawTable(ABC):
     @abstractmethod
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
         """The named columns. Text may come already parsed, as `parse_as` allows. `small` is for a sample."""
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        places = {name: place for place, name in enumerate(self.schema)}
+        return [places[name] for name in names]
 
     def with_headings(self, names: Sequence[str]) -> list[str]:
         """The first column, these, and the first few of text: that is where a row of totals has its label."""

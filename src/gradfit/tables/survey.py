@@ -12,7 +12,7 @@ from gradfit.arrays import Floats, Indexes
 from gradfit.errors import InputError
 from gradfit.messages import option, quoted
 from gradfit.tables.cells import numbers, units
-from gradfit.tables.cells.missing import is_text, present
+from gradfit.tables.cells.missing import is_text, last_cell, present
 from gradfit.tables.raw import Chunk, RawTable
 
 _NOUNS = "(?:total[es]?|totaal|summe|suma?|somme|gesamt)"
@@ -50,6 +50,7 @@ class _Row(Struct, frozen=True):
     number: int  # of its line or row
     label: str
     values: Floats  # a row for each column, with its value under each decimal mark
+    starts_blank: bool
 
     @property
     def sure(self) -> bool:
@@ -70,15 +71,6 @@ def _agreement(values: Floats, sums: Floats) -> tuple[Floats, Indexes]:
     equal = np.abs(sums - values) <= ROUNDING * np.abs(values) + 1e-9
     found, nonzero, present = (cells.any(-1).sum(-1) for cells in (equal, equal & (values != 0), np.isfinite(values)))
     return found / np.maximum(present, 1), nonzero
-
-
-def starts_blank(chunk: Chunk, raw: RawTable) -> bool:
-    """Whether the first cell of the last row is."""
-    if chunk.last_row:
-        return not chunk.last_row[0]
-    if (cells := chunk.columns.get(next(iter(raw.schema)))) is None:
-        return False  # the table goes on
-    return cells[-1] in (None, "") if cells.dtype == pl.String else cells[-1:].has_nulls()
 
 
 class _Moments:
@@ -140,11 +132,10 @@ class Survey:
             # Text that has no word for a total is spared the search of its numbers.
             searched = [name for name in texts if chunk.mentions != [] or name == texts[0] or name not in summed]
             self._weigh(chunk, searched, summed, following is None)
-            ends_blank = starts_blank(chunk, raw)
         rows = self._moments.rows
         first, last, whole = self.first, self.last, self._moments.sums
         share, nonzero = _agreement(last.values, last.rest(whole))
-        if ends_blank and not last.label and rows > 3 and share == 1 and nonzero > 1:
+        if last.starts_blank and not last.label and rows > 3 and share == 1 and nonzero > 1:
             self.sums.append(last)
         elif rows > CHANCE_ROWS and not set(texts) <= set(summed):
             self.unmarked = [row for row in (first, last) if not row.label and row.holds(row.rest(whole))]
@@ -162,15 +153,19 @@ class Survey:
         numbered = chunk.places.numbers(chunk.height)
 
         def row_at(at: int) -> _Row:
-            return _Row(int(numbered[at]), labels[at], values[at].copy())
+            first, *_ = chunk.columns.values()
+            return _Row(int(numbered[at]), labels[at], values[at].copy(), not last_cell(first[: at + 1]))
 
+        # Below the last number or label there are only footnotes.
+        filled = (labels != "") | pl.Series(np.isfinite(values).any((1, 2)))
+        end = max(filled.arg_true()[-1:], default=0) + 1
         if not moments.rows:
             self.first = row_at(0)
-        self.last = row_at(-1)
+        self.last = row_at(end - 1)
         self._places = chunk.places
         is_statistic = labels.str.contains(_STATISTIC)
         # Only the labelled rows that end the table may hold its means and the like.
-        tail = max((labels == "").arg_true()[-1:], default=-1) + 1 if is_last else chunk.height
+        tail = max((labels[:end] == "").arg_true()[-1:], default=-1) + 1 if is_last else chunk.height
         self._levels.update(labels[:tail].filter(is_statistic[:tail]).unique())
         marked = ((labels != "") & ~is_statistic).arg_true().to_numpy()
         self.labelled += numbered[marked].tolist()
@@ -180,7 +175,7 @@ class Survey:
             sure = labels.str.contains(_SURE).arg_true()
             marked = np.array([*marked[:1], *sure[:2], *marked[-1:]], int)
         done = 0
-        for at in sorted({*marked.tolist(), *range(max(tail, chunk.height - len(_STATISTICS)), chunk.height)}):
+        for at in sorted({*marked.tolist(), *range(max(tail, end - len(_STATISTICS)), end)}):
             moments.add(values[done:at])
             row = row_at(at)
             if is_statistic[at]:

@@ -9,10 +9,10 @@ import polars as pl
 
 from gradfit.messages import Note, counted, option
 from gradfit.records import replace
-from gradfit.tables.cells.missing import FEW_CELLS, as_text, distinct_of, is_text
+from gradfit.tables.cells.missing import FEW_CELLS, as_text, distinct_of, is_text, last_cell
 from gradfit.tables.kinds import ColumnType
 from gradfit.tables.raw import Chunk, RawTable
-from gradfit.tables.survey import CHANCE_ROWS, LABEL, POSSIBLE, ROUNDING, TOTAL_WORD, Survey, starts_blank
+from gradfit.tables.survey import CHANCE_ROWS, LABEL, POSSIBLE, ROUNDING, TOTAL_WORD, Survey
 
 _COLUMNS_WATCHED = 4
 
@@ -75,13 +75,19 @@ class Totals:
             self._decide(handed_on=math.inf)
 
     def _ends_oddly(self, chunk: Chunk) -> bool:
-        """Whether the last row is labelled like a total or a mean, or has the blank first cell that AutoSum leaves."""
+        """Whether the last row has a label like `Mean`, or only a footnote, or the blank start that AutoSum leaves."""
         if not chunk.height:
             return False
-        words = chunk.last_row or [cells[-1] for cells in chunk.columns.values() if is_text(cells.dtype)]
-        if any(re.search(LABEL, word.strip()) for word in words if word and not word[-1].isdigit()):
+        read = (name for name in chunk.columns if name not in chunk.last_row)
+        row = chunk.last_row | {name: last_cell(chunk.columns[name]) for name in read}
+        words = (cell.strip() for cell in row.values() if not cell[-1:].isdigit())
+        if any(re.search(LABEL, word) for word in words):
             return True
-        return len(self.raw.schema) > 2 and starts_blank(chunk, self.raw)
+        filled = {name for name, cell in row.items() if cell}
+        first = next(iter(self.raw.schema))
+        if first in filled:
+            return len(filled) == 1 < len(row) and re.search(r"[^\W\d]{3}", row[first]) is not None
+        return first in row and len(self.raw.schema) > 2
 
     def _filtered(self, chunk: Chunk) -> Chunk:
         if not self._left_out or not chunk.height:
@@ -143,7 +149,7 @@ def _has_sum(chunk: Chunk, sums: dict[str, float]) -> bool:
             values = np.nan_to_num(values)
             whole = values.sum()
         above = sums.get(name, 0.0)
-        for at in values.argmax(), values.argmin():
-            found |= values[at] != 0 and math.isclose(above + values[:at].sum(), values[at], rel_tol=ROUNDING)
+        at = values.argmax() if whole > 0 else values.argmin()
+        found |= values[at] != 0 and math.isclose(above + values[:at].sum(), values[at], rel_tol=ROUNDING)
         sums[name] = above + whole
     return found

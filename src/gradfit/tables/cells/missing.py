@@ -44,6 +44,12 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
+def last_cell(cells: pl.Series) -> str:
+    """As text, and empty for a gap."""
+    cell = cells[-1] if cells.dtype.is_numeric() or is_text(cells.dtype) else as_text(cells[-1:])[0]
+    return "" if cell is None or cell != cell else str(cell)
+
+
 def present(cells: pl.Series, na: Sequence[str] = (), not_na: Container[str] = ()) -> pl.Series:
     """The cells as text without padding, and null where they are missing."""
     words = *(word for word in MISSING if word not in not_na), *(word.strip(PADDING) for word in na)

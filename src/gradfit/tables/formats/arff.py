@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 
 import numpy as np
 import polars as pl
@@ -20,8 +21,8 @@ class Arff(InMemory):
         check_held(8 * file.path.stat().st_size, self.name)  # the library makes a Python object of each cell
         blocks = text.TextFile(file.path, file.name, False, encoding).blocks(text.BLOCK_BYTES)
         written = "".join(block.data.decode() for block in blocks)
-        # The library holds labels in ASCII.
-        escaped = written.replace("&", "&amp;").encode("ascii", "xmlcharrefreplace").decode()
+        # The library holds labels in ASCII, and does not know Weka's backslashes.
+        escaped = re.sub(r"""\\['"%\\]|[^\0-~]|&""", lambda found: f"&#{ord(found[0][-1])};", written)
         try:
             rows, about = arff.loadarff(io.StringIO(escaped, newline=None))
         except (OSError, ValueError, IndexError, NotImplementedError, StopIteration) as error:

@@ -16,15 +16,14 @@ import polars as pl
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.records import replace
 from gradfit.tables.cells.dates import at_offset
 from gradfit.tables.cells.missing import is_text
 from gradfit.tables.cells.numbers import AMBIGUOUS
 from gradfit.tables.formats.detection import Format
-from gradfit.tables.formats.frames import chunk_rows, last_cells
+from gradfit.tables.formats.frames import Typed, chunk_rows
 from gradfit.tables.formats.objects import NAMELESS_INDEX, pandas_layout, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import SAMPLE_ROWS, Chunk, ParseAs, Places, RawTable, check_held, first_line, is_small
+from gradfit.tables.raw import Places, RawTable, check_held, first_line, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -73,10 +72,10 @@ def raw_arrow(file: File) -> RawTable:
     return Columnar(file, Format.ARROW)
 
 
-class Lazy(RawTable):
+class Lazy(Typed):
     """A Polars query, run again for each reading."""
 
-    rows: int | None = None
+    rows = 0
     failure = "its query failed"
 
     def __init__(self, query: pl.LazyFrame) -> None:
@@ -86,25 +85,14 @@ class Lazy(RawTable):
         # Only running the query would tell, so it is taken to be too large to keep.
         self.size = 2**40
 
-    def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        read = self.with_headings(names)
-        if self.rows is None and not small:  # a query has no cheap way to its last row, so its first text stands in
-            read = list(dict.fromkeys([*names, *self.with_headings([])[:2]]))
-        elif (self.rows or 0) > SAMPLE_ROWS and not small:
-            read = list(names) or read
-        positions = {name: index for index, name in enumerate(self.schema)}
-        start = 0
+    def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
         with _failures(self.name, self.failure):
-            for frame in self._frames([positions[name] for name in read], small):
-                places = replace(self.places, first=self.places.first + start)
-                start += frame.height
-                columns = {name: cells.alias("") for name, cells in zip(read, frame.get_columns(), strict=True)}
-                last_row = self._last_row() if start == self.rows and start > SAMPLE_ROWS else ()
-                yield Chunk(columns, places, frame.height, start / self.rows if self.rows else None, (), last_row)
+            for frame in self._frames(self.positions(names), small):
+                yield [cells.alias("") for cells in frame.get_columns()]
 
-    def _last_row(self) -> list[str]:
-        headings = map(list(self.schema).index, self.with_headings([]))
-        return last_cells(self.query.select(pl.nth(list(headings))).slice((self.rows or 1) - 1).collect())
+    def ends(self, names: Sequence[str]) -> list[pl.Series]:
+        with _failures(self.name, self.failure):
+            return self.query.select(pl.nth(self.positions(names))).slice(self.rows - 1).collect().get_columns()
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         query, rows = self.query.select(pl.nth(places)), chunk_rows(len(places), small)
@@ -116,8 +104,6 @@ class Lazy(RawTable):
 
 class Columnar(Lazy):
     """A Parquet or Arrow file."""
-
-    rows: int
 
     def __init__(self, file: File, kind: Format) -> None:
         self.name, self.places = file.name, Places(file=file.name)
@@ -177,9 +163,6 @@ class Columnar(Lazy):
             raise ValueError("the stream has no end mark")
         return pl.read_ipc_stream(file.path).lazy(), recorded
 
-    def has_rows(self) -> bool:
-        return self.rows > 0
-
     def _decoded(self, places: Sequence[int], start: int, rows: int) -> list[pl.Series]:
         """A small file, or the first part of a large one, is decoded only once: for the sample and the reading."""
         small = is_small(self.size, len(self.schema))
@@ -217,7 +200,7 @@ class Columnar(Lazy):
         for start, stop in pairwise(sorted({self.rows * index // count for index in range(count + 1)})):
             piece = copy.copy(self)
             piece.query, piece.rows = self.query.slice(start, stop - start), stop - start
-            piece.places = replace(self.places, first=start + 1)
+            piece.places = self.places.after_rows(start)
             piece.reaches_end = stop == self.rows
             pieces.append(piece)
         return pieces

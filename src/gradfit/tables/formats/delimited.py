@@ -95,8 +95,7 @@ class Delimited(RawTable):
         return lines[:HEAD_ROWS], notes
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        positions = {name: index for index, name in enumerate(self.schema)}
-        wanted = {name: positions[name] for name in names}
+        wanted = dict(zip(names, self.positions(names), strict=True))
         held: list[str] = []
         line = 0
         around = Surroundings(self.layout, self.reaches_end)
@@ -181,7 +180,8 @@ class Delimited(RawTable):
         final = data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()
         parsed = dict(zip(columns, frame.get_columns(), strict=True))
         cells = {name: parsed[index].alias("") for name, index in wanted.items()}
-        _, _, last_row = next(split_records([final], self.separator))
+        _, _, fields = next(split_records([final], self.separator))
+        last_row = dict(zip(self.schema, fields, strict=False))
         return Chunk(cells, self.file.places(block.line), lines, last_row=last_row, mentions=self._mentions(data))
 
     def _mentions(self, data: bytes) -> list[str]:
@@ -247,7 +247,8 @@ class Delimited(RawTable):
                 del rows[kept:], steps[kept:]
                 break
         columns = {name: pl.Series("", [row[at] or None for row in rows], pl.String) for name, at in wanted.items()}
-        return Chunk(columns, replace(places, steps=steps), len(rows), last_row=rows[-1] if rows else ()), done
+        last_row = dict(zip(self.schema, rows[-1] if rows else (), strict=False))
+        return Chunk(columns, replace(places, steps=steps), len(rows), last_row=last_row), done
 
     def _ragged(self, line: int, fields: list[str], written: str) -> InputError:
         separator = {"\t": "tab", " ": "space"}.get(self.separator, quoted(self.separator))

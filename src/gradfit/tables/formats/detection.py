@@ -52,6 +52,7 @@ _NOT_READ = {
     # A time of day has a colon too, but only two digits after it.
     "a libsvm file": rb"(?=[^\n]*:(?![0-5]\d\s))([-+.\d]+( +\w+:[-+.\deE]+)+ *\r?\n)",
     "HTML or XML": rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)\b",
+    "an SPSS portable file, which SPSS can save as .sav": rb"(?s).{40}ASCII SPSS PORT FILE",
     "a PDF": rb"%PDF-",
 }
 

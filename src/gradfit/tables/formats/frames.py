@@ -1,13 +1,13 @@
-"""Columns that already have types, in memory."""
+"""Tables whose columns already have types."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
-from gradfit.records import replace
-from gradfit.tables.cells.missing import as_text
+from gradfit.tables.cells.missing import last_cell
 from gradfit.tables.raw import SAMPLE_ROWS, Chunk, ParseAs, Places, RawTable, enlargement
 
 CHUNK_CELLS = 2**21
@@ -20,45 +20,60 @@ def chunk_rows(columns: int, small: bool) -> int:
     return max(CHUNK_CELLS // max(columns, 8), 100) * enlargement(columns)
 
 
-def last_cells(columns: Iterable[pl.Series]) -> list[str]:
-    return [as_text(cells[-1:])[0] or "" for cells in columns]
+class Typed(RawTable):
+    rows: int  # 0 if only reading them all would tell
+    places: Places
 
+    @abstractmethod
+    def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
+        """These columns, a run of rows at a time."""
 
-class InMemory(RawTable):
-    def __init__(self, header: Sequence[object], columns: Sequence[pl.Series], places: Places) -> None:
-        self.name_columns(header, [column.dtype for column in columns])
-        self.columns = {
-            name: cells.alias("") if cells.name else cells for name, cells in zip(self.schema, columns, strict=True)
-        }
-        self.height = len(columns[0]) if columns else 0
-        for name, cells in self.columns.items():
-            if len(cells) != self.height:
-                raise InputError(
-                    f"Column {quoted(name)} has {counted(len(cells), 'value')}, "
-                    f"but {quoted(next(iter(self.schema)))} has {self.height:,}."
-                )
-        self.places, self.size = places, sum(int(cells.estimated_size()) for cells in columns)
-
-    def has_rows(self) -> bool:
-        return self.height > 0
-
-    def rename(self, names: Sequence[str]) -> None:
-        super().rename(names)
-        self.columns = dict(zip(names, self.columns.values(), strict=True))
+    @abstractmethod
+    def ends(self, names: Sequence[str]) -> list[pl.Series]:
+        """These columns, or at least their last row."""
 
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:
-        read = self.with_headings(names) if small or self.height <= SAMPLE_ROWS else names
-        rows = chunk_rows(len(self.text_columns() if small else names), small)  # only text takes long to judge
-        for start in range(0, self.height, rows):
-            height = min(rows, self.height - start)
-            columns = {name: self.columns[name] for name in read}
-            if height < self.height:
-                columns = {name: cells.slice(start, rows) for name, cells in columns.items()}
-            share = (start + height) / self.height
-            ends = (self.columns[name] for name in self.with_headings([])) if share == 1 and read is names else ()
-            yield Chunk(columns, self._places_from(start, rows), height, share, (), last_cells(ends))
+        headings = self.with_headings([])
+        if small or 0 < self.rows <= SAMPLE_ROWS:
+            read = self.with_headings(names)
+        elif self.rows:
+            read = list(names) or headings
+        else:  # there is no cheap way to the last row, so the first text is read throughout
+            read = list(dict.fromkeys([*names, *headings[:2]]))
+        start = 0
+        for run in self.runs(read, small):
+            places = self.places.after_rows(start)
+            start += len(run[0])
+            last_row = {}
+            if start == self.rows > SAMPLE_ROWS:
+                last_row = dict(zip(headings, map(last_cell, self.ends(headings)), strict=True))
+            share = start / self.rows if self.rows else None
+            yield Chunk(dict(zip(read, run, strict=True)), places, len(run[0]), share, last_row=last_row)
 
-    def _places_from(self, start: int, rows: int) -> Places:
-        if self.places.steps is None:
-            return replace(self.places, first=self.places.first + start)
-        return replace(self.places, steps=self.places.steps[start : start + rows])
+    def has_rows(self) -> bool:
+        return self.rows > 0 or super().has_rows()
+
+
+class InMemory(Typed):
+    def __init__(self, header: Sequence[object], columns: Sequence[pl.Series], places: Places) -> None:
+        self.name = places.file or self.name
+        self.name_columns(header, [column.dtype for column in columns])
+        self.columns = [cells.alias("") if cells.name else cells for cells in columns]
+        self.rows = len(columns[0]) if columns else 0
+        for name, cells in zip(self.schema, columns, strict=True):
+            if len(cells) != self.rows:
+                raise InputError(
+                    f"Column {quoted(name)} has {counted(len(cells), 'value')}, "
+                    f"but {quoted(next(iter(self.schema)))} has {self.rows:,}."
+                )
+        self.places = places
+        self.size = sum(int(cells.estimated_size()) for cells in columns)
+
+    def ends(self, names: Sequence[str]) -> list[pl.Series]:
+        return [self.columns[place] for place in self.positions(names)]
+
+    def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
+        columns = self.ends(names)
+        rows = chunk_rows(len(self.text_columns() if small else names), small)  # only text takes long to judge
+        for start in range(0, self.rows, rows):
+            yield columns if rows >= self.rows else [cells.slice(start, rows) for cells in columns]

@@ -50,7 +50,6 @@ def raw_frame(data: Any, file: str | None = None) -> RawTable:
     except UnicodeEncodeError as error:
         raise InputError(f"The table holds text that is not valid Unicode: {quoted(error.object)}.") from None
     raw.index = index
-    raw.name = file or raw.name
     return raw
 
 

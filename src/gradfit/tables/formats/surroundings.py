@@ -29,6 +29,7 @@ class Surroundings:
         self._may_stop = may_stop
         self._skipped: Counter[str] = Counter()
         self.apart = 0  # the number of the first blank or note since the last row, if there has been one
+        self._heading = 0  # the number of a row of words after a break: a second table's, if values follow it
         self.ending: Note | None = None  # once a second table has started
 
     def role(self, cells: Row, line: str, places: Places, step: int) -> Literal["row", "aside", "misfit"]:
@@ -45,8 +46,11 @@ class Surroundings:
             self._skipped["note-lines" if filled else "blank-rows"] += filled > 0 or len(cells) > 1
             self.apart = self.apart or places.first + step
             return "aside"
-        if self.apart and self._heads_another(cells):
-            self._stop_at(places, int(places.numbers(1)[0]) + step)
+        if self._heading or (self.apart and self._heads_another(cells)):
+            self._heading = self._heading or int(places.numbers(1)[0]) + step
+            if cells == self._layout.header or any(map(is_value, cells)):
+                self._stop_at(places, self._heading)
+            self._skipped["note-lines"] += not self.ending  # a legend, as in `p,provisional`
             return "aside"
         self.apart *= filled == 1  # a lone cell may be the title of the next table
         self._skipped["remarks"] += not fits

@@ -89,8 +89,9 @@ class Sheet(InMemory):
         filled = body.select(pl.all().str.strip_chars(PADDING).fill_null("") != "").to_numpy()
         counts = filled.sum(axis=1)
         kept = counts > 0
-        # Only a row with one cell or none, or the row after it, may be something other than data.
-        sparse = counts < 2
+        # Only a row with one cell or none, or with no digit, or the row after it, may be something other than data.
+        has_digit = body.select(pl.any_horizontal(pl.all().str.contains("[0-9]")).fill_null(False)).to_series()
+        sparse = (counts < 2) | ~has_digit.to_numpy()
         doubtful = np.flatnonzero(sparse | np.roll(sparse, 1))
         around = Surroundings(replace(layout, header=layout.header + [""] * (body.width - len(layout.header))))
         for row, cells in zip(doubtful.tolist(), body[doubtful].fill_null("").iter_rows(), strict=True):
