@@ -62,6 +62,17 @@ def test_partial_fit_stays_within_its_bound_row_by_row(intercept):
         assert exact.error(model.intercept_, model.coef_) <= model.error_bound_ <= 1e-9
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_partial_fit_keeps_its_digits_as_the_rows_drift(container):
+    x, y = correlated(np.random.default_rng(3), 1500, 3)
+    x[:, 0] += 1.6e12 + np.arange(1500) ** 2
+    x[700:, 1] += 1e6
+    model = GradientDescentRegressor()
+    for rows in np.split(np.arange(1500), 150):
+        model.partial_fit(container(x[rows]), y[rows])
+    assert Exact(x, y).error(model.intercept_, model.coef_) <= model.error_bound_ <= 1e-9
+
+
 def test_partial_fit_treats_wide_and_collinear_stages_as_fit_does():
     x, y = correlated(np.random.default_rng(2), 12, 4)
     x, model = np.column_stack([x, x[:, 0] - x[:, 1]]), GradientDescentRegressor()

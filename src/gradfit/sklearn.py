@@ -1,5 +1,6 @@
 """gradfit as a scikit-learn regressor and classifier. They need the `sklearn` extra."""
 
+import math
 import threading
 import warnings
 from collections.abc import Iterator
@@ -29,15 +30,17 @@ from gradfit.options import EvaluationOptions, Options
 from gradfit.options.conflicts import fit_options
 from gradfit.passes.block import Block
 from gradfit.passes.stream import LocalStream, Stream
-from gradfit.passes.summary import Summary, summarize
+from gradfit.passes.summary import Summary, summarize, summarize_around
 from gradfit.records import replace
 from gradfit.routes import MANY_TERMS, Job
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.sources.opening import open_source
+from gradfit.terms.matrix import dense
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 _CHECKED_CELLS = 2**18
+_FILLED_CELLS = 2**16  # a sparse batch of this size is quicker with its zeros written out
 _SOLVING = threading.RLock()
 _LINKED = ("logistic", "poisson")
 _SLIGHT_RIDGE = 1e-6
@@ -218,9 +221,17 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
         with self._whole_or_not_at_all():
             X, y = self._validated(X, y, old is None, ordinary)
             options = self._options(sample_weight, len(y))
-            if old is not None and ordinary and sample_weight is None and not is_sparse(X):
-                block = Block(X, y.astype(float), range(len(y)), compiled=self.compiled)
-                self._add(summarize(block, extremes=False), LocalStream(items=[block]), options)
+            if (
+                old is not None
+                and ordinary
+                and sample_weight is None
+                and not (is_sparse(X) and math.prod(X.shape) > _FILLED_CELLS)
+            ):
+                block = Block(dense(X), y.astype(float), range(len(y)), compiled=self.compiled)
+                # Until the weight has doubled, the mean stays within a spread of where it was.
+                near = math.frexp(old.weight)[1] == math.frexp(old.weight + len(y))[1]
+                new = summarize_around(block, old.center) if near else summarize(block, extremes=False)
+                self._add(new, LocalStream(items=[block]), options)
                 return self
             with open_source(X, y, options) as source:
                 prepared = source.prepare(job=Job(needs_summary=True))

@@ -77,7 +77,7 @@ def merged(old: Summary | None, new: Summary, rows: Stream[Block], intercept: bo
 def _products_will_do(summary: Summary, intercept: bool) -> bool:
     """Whether the columns are far from collinear, and the fit far from exact. Few rows get a root in any case."""
     problem = SummaryProblem(summary, None, intercept)
-    if problem.shape.tiny or (factor := problem.design.factor) is None:
+    if problem.shape.tiny or problem.shape.wide or (factor := problem.design.factor) is None:
         return False
     explained = length(factor.whiten(problem.design.objective.cross)) ** 2
     return bool(

@@ -1,6 +1,7 @@
 """Σ w z zᵀ over a block, where z = [1, x − center, y − center], by the quickest way for its kind of matrix."""
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ Products = tuple[Floats, int]  # and the most additions that any one term goes t
 _SHIFTED_CELLS = 2**16
 _TURNS = 32  # a power of two
 _FEW_LEVELS = 64
-_NARROW = 32  # up to here BLAS's general product is faster than its symmetric one; leaving out a row calls for it
+_FEW_ROWS = 64  # on fewer, mirroring a symmetric product takes longer than working out both halves
+_FEW_COLUMNS = 7  # up to here, a dot product for each pair of columns is quicker than a matrix product
 
 
 def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
@@ -42,34 +44,28 @@ def _worth_filling_in(block: Block) -> bool:
     return bool(cells * (2 + block.width / 70) < 5e5 + entries * (15 + 2 * entries / len(block)))
 
 
-def _gram(z: Floats, rows: int, corner: float | None = None) -> Floats:
-    """zᵀz, whose first entry may be known, in runs of so many rows. One call takes them all, to spare the threads."""
-    whole, skipped = len(z) - len(z) % rows, int(z.shape[1] <= _NARROW)
-    left = z[:, skipped:]
-    gram = np.empty((z.shape[1],) * 2)
+def _gram(z: Floats, rows: int) -> Floats:
+    """zᵀz, in runs of so many rows. One call takes them all, to spare the threads."""
     if len(z) <= rows:
-        np.matmul(left.T, z, out=gram[skipped:])
-    else:
-        runs = z[:whole].reshape(-1, rows, z.shape[1])
-        np.add.reduce(runs.swapaxes(1, 2)[:, skipped:] @ runs, out=gram[skipped:])
-        if whole < len(z):
-            gram[skipped:] += left[whole:].T @ z[whole:]
-    if skipped:
-        gram[0, 0] = np.einsum("i,i", z[:, 0], z[:, 0]) if corner is None else corner
-        gram[0, 1:] = gram[1:, 0]
-    return gram
+        return z.T.dot(z.copy() if len(z) < _FEW_ROWS else z)
+    whole = len(z) - len(z) % rows
+    runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
+    by_pairs = z.shape[1] <= _FEW_COLUMNS
+    each = np.vecdot(runs[:, None], runs[:, :, None]) if by_pairs else runs @ runs.swapaxes(1, 2)
+    return np.asarray(np.add.reduce(each) + _gram(z[whole:], rows))
 
 
 def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
     # Short runs tighten the bound, which may spare a pass. On few rows, or wide ones, they would cost time.
-    rows = SHORT_RUN if block.width < _NARROW // 2 and len(block) > 8192 else max(1024, 4 * block.width)
+    rows = SHORT_RUN if block.width < 16 and len(block) > 8192 else max(1024, 4 * block.width)
     at_once = max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows
     products: Any = 0.0
     for part, z in block.shifted(center, at_once):
         widen(extremes, part.x)
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
-        products += _gram(z, rows, part.weight)
+        products += _gram(z, rows)
+    products[0, 0] = block.weight
     return products, min(rows, len(block)) + min(at_once, len(block)) // rows + len(block) // at_once + 1
 
 
@@ -77,39 +73,42 @@ def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products
     """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
     size = block.width + 2
     rows = max(2**13, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
-    products, with_ends = np.zeros((size, size)), np.zeros((2, size))
+    among_terms: Any = None
+    with_ends = np.zeros((2, size))
     for part in block.spans(rows):
         x = minus(part.x, center[TERMS]) if part.sparse else part.x
+        widen(extremes, x)
         ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
-        weighted = part.weighted(ends)
-        with_ends[:, 1:TARGET] += weighted @ x
-        with_ends[:, :: size - 1] += weighted @ ends.T
-        if part.sparse:
-            products[1:TARGET, 1:TARGET] += _by_pairs(x, part.weights)
-        else:
-            products[1:TARGET, 1:TARGET] += _gram(x, max(1024, rows // 4) if size <= _NARROW else rows)
-            widen(extremes, x)
+        for line, weighted in zip(with_ends, part.weighted(ends), strict=True):
+            line[1:TARGET] += weighted @ x
+            line[:: size - 1] += ends @ weighted
+        own = _by_pairs(x, part.weights) if part.sparse else x.T @ x
+        among_terms = own if among_terms is None else np.add(among_terms, own, out=own)
+    products = np.empty((size, size))
+    np.add(among_terms, among_terms.T if block.sparse else 0.0, out=products[1:TARGET, 1:TARGET])
     products[[0, TARGET]] = with_ends
     products[:, [0, TARGET]] = with_ends.T
     return products, min(rows, len(block)) + len(block) // rows + 1
 
 
 def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
-    """xᵀWx for a CSR array, from each pair of entries in a row. Rows of one length are taken together."""
+    """For a CSR array, the half of xᵀWx that its transpose completes: each entry times the rest of its row."""
     width, lengths = x.shape[1], np.diff(x.indptr)
     half = np.zeros(width * width)
-    for length in np.unique(lengths[lengths > 0]).tolist():
-        alike, (first, second) = np.flatnonzero(lengths == length), np.tri(length, k=-1).nonzero()
-        for start in range(0, len(alike), step := 1 + _SHIFTED_CELLS // length**2):
-            rows = alike[start : start + step]
-            entries = np.arange(length)[:, None] + x.indptr[rows]
-            columns, values = x.indices[entries].astype(np.int64), x.data[entries]
-            weighted = values if weights is None else values * weights[rows]
-            np.add.at(half, columns.ravel() * (width + 1), (weighted * values / 2).ravel())
-            np.add.at(
-                half, ((columns * width)[first] + columns[second]).ravel(), (weighted[first] * values[second]).ravel()
-            )
-    return half.reshape(width, width) + half.reshape(width, width).T
+    weighted = x.data if weights is None else x.data * weights.repeat(lengths)
+    following = np.arange(1, x.nnz + 1)
+    partners = x.indptr[1:].repeat(lengths) - following
+    pairs_before = np.append(0, partners.cumsum())
+    edges = pairs_before.searchsorted(np.arange(0, pairs_before[-1], _SHIFTED_CELLS))
+    for start, stop in pairwise([*edges, x.nnz]):
+        these = slice(start, stop)
+        counts = partners[these]
+        second = np.arange(pairs_before[start], pairs_before[stop])
+        second += (following[these] - pairs_before[these]).repeat(counts)
+        cells = (x.indices[these] * np.int64(width)).repeat(counts) + x.indices.take(second)
+        np.add.at(half, cells, weighted[these].repeat(counts) * x.data.take(second))
+    half[:: width + 1] += np.bincount(x.indices, weighted * x.data, width) / 2
+    return half.reshape(width, width)
 
 
 def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:

@@ -4,7 +4,7 @@ With z = [1, x − center, y − center] for a row of weight w, the summary is �
 mean is what keeps the digits of columns such as timestamps.
 """
 
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -64,18 +64,39 @@ class Summary(Struct, frozen=True, dict=True):
         sums, squares = self.products[0, 1:], self.products.diagonal()[1:]
         return Moments(self.rows, self.weight, self.center, sums, squares, self.rounding, self.extremes)
 
-    def _move(self, center: Floats) -> tuple[Floats, Floats]:
-        """Vectors d and q for which a move to `center` adds d qᵀ + q dᵀ to the products."""
-        move = np.concatenate([[0.0], self.center - center])
-        return move, self.products[0] + self.weight / 2 * move
-
     @np.errstate(all="ignore")
     def moved(self, center: Floats) -> "Summary":
-        return _combined([self], center)
+        """A move by d adds d qᵀ + q dᵀ to the products, where q = Σ w (z + d/2)."""
+        move, root = np.concatenate([[0.0], self.center - center]), self.root
+        pair = np.array([move, self.products[0] + self.weight / 2 * move])
+        products = pair.T.dot(pair[::-1].copy())
+        products += self.products
+        sizes = self.sizes + self.weight**0.5 * np.abs(move)
+        root = root and Root(root.matrix + np.outer(root.matrix[:, 0], move), root.rounding + 8 * UNIT, root.blur)
+        return Summary(
+            self.rows, center, products, sizes, self.rounding + 8 * UNIT, self.log_weights, root, self.extremes
+        )
 
     @np.errstate(all="ignore")
     def merge(self, other: "Summary") -> "Summary":
-        return _combined([self, other], self.moments.mean_with(other.moments))
+        """Around the mean of both, unless they were gathered around the very same center."""
+        a, b, root = self, other, None
+        if a.center is not b.center:
+            center = a.moments.mean_with(b.moments)
+            a, b = a.moved(center), b.moved(center)
+        if a.root and b.root:
+            rounding = max(a.root.rounding, b.root.rounding) + 8 * UNIT
+            root = Root(stack_roots(a.root.matrix, b.root.matrix), rounding, max(a.root.blur, b.root.blur))
+        return Summary(
+            a.rows + b.rows,
+            a.center,
+            a.products + b.products,
+            np.hypot(a.sizes, b.sizes),
+            max(a.rounding, b.rounding) + UNIT,
+            a.log_weights + b.log_weights,
+            root,
+            widest(a.extremes, b.extremes),
+        )
 
     def columns(self, terms: Indexes, target: int = TARGET) -> "Summary":
         """With these columns as the terms, and that one as the target."""
@@ -96,28 +117,6 @@ class Summary(Struct, frozen=True, dict=True):
             self.log_weights,
             root and Root(root.matrix @ matrix, root.rounding + added, root.blur),
         )
-
-
-def _combined(parts: list[Summary], center: Floats) -> Summary:
-    moves, halves = zip(*(part._move(center) for part in parts), strict=True)
-    products = np.array(moves + halves).T.dot(np.array(halves + moves))
-    for part in parts:
-        products += part.products
-    sizes = [part.sizes + part.weight**0.5 * np.abs(move) for part, move in zip(parts, moves, strict=True)]
-    roots, root = [part.root for part in parts if part.root is not None], None
-    if len(roots) == len(parts):
-        moved = (r.matrix + np.outer(r.matrix[:, 0], move) for r, move in zip(roots, moves, strict=True))
-        root = Root(stack_roots(*moved), max(r.rounding for r in roots) + 8 * UNIT, max(r.blur for r in roots))
-    return Summary(
-        sum(part.rows for part in parts),
-        center,
-        products,
-        reduce(np.hypot, sizes),
-        max(part.rounding for part in parts) + 8 * UNIT,
-        sum(part.log_weights for part in parts),
-        root,
-        reduce(widest, (part.extremes for part in parts)),
-    )
 
 
 @np.errstate(all="ignore")
