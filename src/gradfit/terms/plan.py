@@ -67,6 +67,7 @@ class Plan(Struct, frozen=True, dict=True):
     offset: Expression | None = None
     classes: tuple[str, ...] = ()  # if the target is two labels: those that count as 0 and as 1
     stage_terms: tuple[int, ...] = ()  # until it is fitted with instruments: so many are exogenous, then endogenous
+    where: str | None = None  # the condition that chose the training rows, and so chooses those of an update
 
     @classmethod
     @lru_cache(maxsize=8)  # a loop of small fits would otherwise spend much of its time here

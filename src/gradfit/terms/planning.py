@@ -82,6 +82,7 @@ def outline(request: Request, others: Sequence[str], types: Types, rule: str) ->
         offset=offset,
         classes=request.classes,
         stage_terms=counts,
+        where=reading.where,
     )
 
 
