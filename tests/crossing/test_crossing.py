@@ -27,7 +27,7 @@ def close(expected, rel=1e-6):
 
 
 def is_refused(case):
-    """The combinations that panels.md and objectives.md list."""
+    """The combinations that docs/limits.md lists."""
     errors = case.options.get("std_errors")
     if "absorb" in case.options or case.instrumented:
         return bool(case.options.keys() & {"l1", "l2", "loss", "by", "offset"}) or errors in ("hc2", "hc3")
@@ -58,7 +58,7 @@ def test_a_draw_agrees_with_the_reference(seed, tmp_path):
     result = fit(case.rows)
     if can_update(case) and seed % 2:
         rest = case.contained(case.rows[100:], tmp_path)  # without the first rows, x:year costs the bound some digits
-        result = fit(case.rows[:100]).update(rest, tolerance=1e-7, **only(case, "where"))
+        result = fit(case.rows[:100]).update(rest, tolerance=1e-7)
     if seed % 3 == 0:
         result.save(tmp_path / "model.json")
         result = gradfit.load(tmp_path / "model.json")
@@ -76,10 +76,6 @@ def test_a_draw_agrees_with_the_reference(seed, tmp_path):
         predictions = check_fit(result[key], reference, tmp_path)
         expected = np.where(case.new_rows[column].isin([key]), predictions, expected)
     assert result.predict(case.contained(case.new_rows, tmp_path)) == close(expected)
-
-
-def only(case, name):
-    return {name: case.options[name]} if name in case.options else {}
 
 
 def can_update(case):

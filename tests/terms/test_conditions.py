@@ -146,3 +146,26 @@ def test_the_command_line_has_the_same_hints_and_options(frame, command):
     assert "Use --learning-rate" in command("fit", "t.csv", "--lr", 0.1)[2]
     printed = command("fit", "t.csv", "--formula", "y ~ zone", "--baseline", "zone=north", "--where", "x > 2")[1]
     assert "against 'zone[north]'" in printed and f"{(frame.x > 2).sum()} of 120 rows" in printed
+
+
+def test_an_update_chooses_its_rows_as_the_fit_did(frame, tmp_path):
+    first, second, third = frame[:40], frame[40:80], frame[80:]
+    gradfit.fit(first, "y ~ x", where="zone != 'east'", keep_summary=True).save(tmp_path / "model.json")
+    result = gradfit.load(tmp_path / "model.json")
+    chosen = frame.zone != "east"
+    assert parameters(result.update(second).update(third)) == approx(
+        smf.ols("y ~ x", frame[chosen]).fit().params.values
+    )
+
+    chosen = pd.concat([first[chosen[:40]], second[second.year > 1945]])
+    assert parameters(result.update(second, where="year > 1945")) == approx(
+        smf.ols("y ~ x", chosen).fit().params.values
+    )
+    assert result.score(frame).rows_used == len(result.predict(frame)) == len(frame)
+
+
+def test_an_update_names_the_condition_that_its_rows_cannot_meet(frame):
+    result = gradfit.fit(frame, "y ~ x", where="zone != 'east'")
+    for rows in [(frame[["x", "y"]],), (frame[frame.zone == "east"],), (frame.x.to_numpy(), frame.y.to_numpy())]:
+        with pytest.raises(gradfit.InputError, match=r"fitted with where=.*east"):
+            result.update(*rows)

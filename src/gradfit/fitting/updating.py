@@ -1,6 +1,8 @@
 """Adding rows to a model, through its summary."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -114,12 +116,30 @@ def update(model: Model, data: Any, y: Any, options: Options) -> tuple[Model, Wo
         if model.plan.weights is None:
             raise InputError(f"The model was fitted with {option('weights')}, so the new rows need them too.")
         options = replace(options, model=replace(options.model, weights=model.plan.weights))
-    with open_source(data, y, options, model.plan, kept.observed) as source:
+    with (
+        _chosen_as_before(model.plan, options) as same,
+        open_source(data, y, same, model.plan, kept.observed) as source,
+    ):
         prepared = source.prepare(job=Job(needs_summary=True))
         fit = _refit(model, kept, prepared, options.descent.tolerance or model.descent.tolerance)
         account = _joined_account(model, kept, Account.of(source, prepared), prepared, fit.problem.summary.rows)
     fit = replace(fit, evaluation=_evaluation_of(model), account=account)
     return assess(fit), Workings(fit.run, inputs=source.paths)
+
+
+@contextmanager
+def _chosen_as_before(plan: Plan, options: Options) -> Iterator[Options]:
+    """The options with the fit's `where`, unless they have their own. An error about it says where it came from."""
+    if plan.where is None or options.reading.where is not None:
+        yield options
+        return
+    try:
+        yield replace(options, reading=replace(options.reading, where=plan.where), given=options.given | {"where"})
+    except InputError as error:
+        if option("where") not in str(error):
+            raise
+        origin = f"The model was fitted with {option('where', plan.where)}, which holds unless you give another."
+        raise InputError(f"{origin} {error}") from None
 
 
 def _refit(model: Model, kept: KeptSummary, prepared: Prepared, tolerance: float) -> Fit:
