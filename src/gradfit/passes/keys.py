@@ -72,9 +72,10 @@ def cross_table(first: Key, second: Key, weights: Floats | None, dense: bool) ->
     """The weight of the rows at each pair of levels."""
     shape = first.size, second.size
     if dense:
-        cells = first.codes * second.size
-        cells += second.codes
-        return np.bincount(cells, weights, first.size * second.size).reshape(shape).astype(float, copy=False)
+        table = np.zeros(first.size * second.size)
+        for rows, cells in summed([first, second], [np.arange(first.size) * second.size, np.arange(second.size)]):
+            np.add.at(table, cells, 1.0 if weights is None else weights[rows])
+        return table.reshape(shape)
     from scipy import sparse
 
     index = np.int32 if len(first.codes) < 2**31 else np.int64

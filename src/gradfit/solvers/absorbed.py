@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -22,7 +23,7 @@ from gradfit.passes.keys import Key, summed
 from gradfit.passes.roles import TARGET
 from gradfit.passes.root import rooted
 from gradfit.passes.sample import uniform
-from gradfit.passes.stream import in_threads
+from gradfit.passes.stream import LocalStream, in_threads
 from gradfit.passes.summary import Summary, summarize
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
@@ -30,10 +31,10 @@ from gradfit.solvers.demeaning import Demeaning, largest_size
 from gradfit.solvers.problems import SummaryProblem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.two_stage import TwoStages
-from gradfit.sources.source import in_memory
 from gradfit.terms.plan import Plan
 
 _ROUNDS = 6
+_SPAN_ROWS = 2**17  # so few that the copies which a pass makes of them stay in the cache
 _ACCURACY = 1e-8  # of a demeaned column, in the first round. The slopes get twice as many digits
 _FEW_ROWS = 50_000  # robust errors have little to average over on so few, and more digits are cheap
 _ACCURACY_OF_FEW = 1e-11
@@ -69,12 +70,16 @@ class AbsorbedDescent:
         # Which effects the rows determine does not depend on their weights, and light rows would obscure it.
         light = demeaning.elimination.has_light_rows
         self._structure = Demeaning(Elimination(keys, None, threads), threads) if light else demeaning
-        self._only_pairs = only_pairs_relate(keys)
+        self._only_pairs = self._structure.elimination.has_full_rank or only_pairs_relate(keys)
         self.rank = effects_rank(self._structure.elimination, self._only_pairs)
 
-        self._block = block
-        if not (in_place and block.x.dtype == block.y.dtype == np.float64):
-            self._block = replace(block, x=np.empty(block.x.shape, order="F"), y=np.empty(len(block)))
+        # No table is given as one matrix, so a matrix that owns its memory is a copy too.
+        x = (
+            block.x
+            if block.x.dtype == float and (in_place or block.x.flags.owndata)
+            else np.empty(block.x.shape, order="F")
+        )
+        self._block = replace(block, x=x, y=block.y if in_place else np.empty(len(block)))
         pairs = list(zip([*block.x.T, block.y], [*self._block.x.T, self._block.y], strict=True))
         self.columns = in_threads(lambda pair: demeaning.column(*pair), pairs, threads)
         self._roundings = OWN_ROUNDING * np.array([column.norm for column in self.columns])
@@ -117,7 +122,10 @@ class AbsorbedDescent:
     def components(self, first: int, second: int) -> tuple[Indexes, ...]:
         """The connected component of each level of these two keys."""
         first, second = self._places[first], self._places[second]
-        graph = self._structure.elimination.graphs[min(first, second), max(first, second)]
+        elimination = self._structure.elimination
+        if elimination.has_full_rank:
+            return tuple(np.zeros(elimination.keys[place].size, dtype=np.int64) for place in (first, second))
+        graph = elimination.graphs[min(first, second), max(first, second)]
         return (graph.row_components, graph.components) if first < second else (graph.components, graph.row_components)
 
     def null_effects(self) -> list[Floats] | None:
@@ -153,8 +161,8 @@ class AbsorbedDescent:
 
     def _problem(self, options: DescentOptions) -> SummaryProblem:
         """Half the tolerance is left for the demeaning."""
-        rows = in_memory(self._block, self._threads)
-        summary = rows.map(summarize).reduce(Summary.merge)
+        rows = LocalStream[Block](items=list(self._block.spans(_SPAN_ROWS)), threads=self._threads)
+        summary = rows.map(partial(summarize, extremes=False)).reduce(Summary.merge)
         tolerance = (options.tolerance or SQUARED.tolerance) / 2
         return SummaryProblem(summary, rows, intercept=False, requested_tolerance=tolerance, whole=self._block)
 

@@ -106,6 +106,11 @@ class Elimination:
         """How many parameters the years add to the workers'."""
         return int(self._whitening.shape[1])
 
+    @property
+    def has_full_rank(self) -> bool:
+        """Whether the years show that the rows determine every effect, but for a constant in each key."""
+        return self.year_rank == sum(key.size - 1 for key in self.keys[1:]) and not self.firms
+
     def reduce(self, weighted: Floats) -> Reduced:
         """From a column's cells, each times its weight."""
         totals = self.keys[0].sums(weighted)
