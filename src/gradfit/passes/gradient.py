@@ -31,8 +31,7 @@ class RowTotals(Struct, frozen=True):
 
 def residuals(block: Block, center: Floats, theta: Floats, target: float = 1.0, implicit: bool = False) -> Floats:
     """r = θ · [1, x − center] − target × (y − center). With `target` at 0, that is the change that a move θ makes."""
-    shift, offsets = split_center(block, center, implicit)
-    return _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, None)[1]
+    return _pass(block, center, theta, None, target, implicit)[0]
 
 
 def row_totals(
@@ -44,9 +43,9 @@ def row_totals(
     implicit: bool = False,
 ) -> RowTotals:
     """With `target` at 0, the gradient of the squared loss is the Hessian times θ."""
-    shift, offsets = split_center(block, center, implicit)
     depth: Number
-    gradient, r, depth = _pass(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:], center[TARGET], target, loss)
+    r, gradient, depth = _pass(block, center, theta, loss, target, implicit)
+    offsets = split_center(block, center, implicit)[1]
     gradient[1:] -= offsets * gradient[0]
     if block.sparse and target:  # a rare column's sum is short, and the bound is most sensitive to those
         depth = np.append(0, block.depths) + (len(block) // block.x.run if block.coded else 0) + _PAIRWISE_DEPTH
@@ -65,34 +64,37 @@ def split_center(block: Block, center: Floats, implicit: bool) -> tuple[Floats, 
 
 
 def _pass(
-    block: Block, shift: Floats, level: float, slopes: Floats, y_center: float, target: float, loss: ResidualLoss | None
+    block: Block, center: Floats, theta: Floats, loss: ResidualLoss | None, target: float, implicit: bool
 ) -> tuple[Floats, Floats, int]:
-    """The gradient, if there is a loss; the residuals; and the `depth` of `RowTotals`."""
-    r, gradient, depth = block.net_y - y_center, np.zeros(block.width + 1), len(block)
+    """The residuals; the gradient, if there is a loss; and the `depth` of `RowTotals`."""
+    shift, offsets = split_center(block, center, implicit)
+    slopes = theta[1:]
+    level = theta[0] - offsets.dot(slopes)
+    r = block.net_y - center[TARGET]
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
-    if block.repays("gradient", 1e-9) if is_sparse(block.x) else block.tiled("gradient"):
+    gradient = np.zeros(len(theta))
+    if is_sparse(block.x) and block.repays("gradient", 1e-9):
         from gradfit.passes.compiled import kernels
         from gradfit.passes.compiled.losses import as_record
 
-        x, rest = block.x, (r, block.weights, slopes, loss and as_record(loss), gradient)
-        if block.sparse:
-            kernels.sparse_gradient(x.data, x.indices, x.indptr, shift if shift.any() else None, *rest)
-            gradient[0] = block.weighted(loss.derivative(r)).sum() if loss else 0.0
-        else:
-            depth = kernels.dense_gradient(x, shift, *rest)
-    else:
-        done = parts = longest = 0
-        few = slopes.nonzero()[0] if not block.sparse and 16 * np.count_nonzero(slopes) < block.width else None
-        for part, x in block.centered(shift):
-            these = r[done : done + len(part)]
-            these += x @ slopes if few is None else x[:, few] @ slopes[few]
-            if loss is not None:
-                derivatives = part.weighted(loss.derivative(these))
-                gradient[0] += derivatives.sum()
-                gradient[1:] += derivatives @ x
-            done, parts, longest = done + len(part), parts + 1, max(longest, len(part))
-        depth = longest + parts
-    return gradient, r, depth
+        csr = block.x.data, block.x.indices, block.x.indptr
+        record = loss and as_record(loss)
+        kernels.sparse_gradient(*csr, shift if shift.any() else None, r, block.weights, slopes, record, gradient)
+        gradient[0] = block.weighted(loss.derivative(r)).sum() if loss else 0.0
+        return r, gradient, len(block)
+    done = parts = longest = 0
+    few = slopes.nonzero()[0] if not block.sparse and 16 * np.count_nonzero(slopes) < block.width else None
+    for part, x in block.centered(shift):
+        these = r[done : done + len(part)]
+        these += x @ slopes if few is None else x[:, few] @ slopes[few]
+        if loss is not None:
+            derivatives = part.weighted(loss.derivative(these))
+            gradient[0] += derivatives.sum()
+            gradient[1:] += derivatives @ x
+        done += len(part)
+        parts += 1
+        longest = max(longest, len(part))
+    return r, gradient, longest + parts
 
 
 def sums_of(block: Block, r: Floats, loss: ResidualLoss) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """The pass behind diagnostics: each row's residual and leverage."""
 
+from functools import reduce
+
 import numpy as np
 from msgspec import Struct
 
@@ -7,7 +9,6 @@ from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import residuals
 from gradfit.passes.scores import SOLE, Scores
-from gradfit.passes.stream import merge_pairwise
 
 MOST_INFLUENTIAL = 5
 
@@ -37,7 +38,7 @@ def influence(block: Block, scores: Scores, unit: float) -> Influence:
         best = best[np.argsort(-cook[best], kind="stable")]
         top, changes = np.column_stack([cook[best], h[best], r[best]]), np.diff(e)
         parts.append(Influence((float(e[0]), float(e[-1])), float(changes @ changes), part.numbers[best], top))
-    return merge_pairwise(parts, Influence.merge) or parts[0]
+    return reduce(Influence.merge, parts)
 
 
 def weighted_residuals(block: Block, scores: Scores, unit: float) -> Floats:

@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 
 from gradfit.arrays import UNIT, Floats
-from gradfit.descent.losses import SQUARED
 from gradfit.passes.block import Block
 from gradfit.passes.roles import PARAMETERS, TARGET
-from gradfit.passes.several import total_errors
+from gradfit.passes.several import along_lines
 from gradfit.passes.stream import Stream
 from gradfit.passes.summary import Root, Summary, stack_roots
 from gradfit.records import replace
@@ -70,7 +69,7 @@ def rooted_by_relations(summary: Summary, rows: Stream[Block]) -> Summary | None
     directions = np.zeros((np.count_nonzero(flat), len(sizes)))
     directions[:, used] = vectors[:, flat].T / sizes[used]
     squares = rows.map(partial(_squares_along, center=summary.center, directions=directions)).reduce(np.add)
-    if not squares.sum() <= _allowance(summary) ** 2:
+    if not squares <= _allowance(summary) ** 2:
         return None
     roots, axes = np.sqrt(values[~flat]), vectors[:, ~flat].T
     matrix = np.zeros((len(products), len(products)))
@@ -80,7 +79,5 @@ def rooted_by_relations(summary: Summary, rows: Stream[Block]) -> Summary | None
     return _from_products(summary, matrix)
 
 
-def _squares_along(block: Block, center: Floats, directions: Floats) -> Floats:
-    return total_errors(
-        replace(block, y=np.full(len(block), center[TARGET]), offset=None), center, directions, SQUARED, implicit=False
-    )
+def _squares_along(block: Block, center: Floats, directions: Floats) -> float:
+    return sum(part.weighted(found**2).sum() for part, _, found in along_lines(block, center, directions))

@@ -5,24 +5,25 @@ inverse Hessian.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes
+from gradfit.arrays import Floats, Number
 from gradfit.descent.losses import SQUARED, Loss
 from gradfit.passes.block import Block
-from gradfit.passes.clusters import ClusterSums, add_by_place, among, numbered, pair_keys
-from gradfit.passes.gradient import residuals, split_center
-from gradfit.passes.roles import PARAMETERS, TARGET, TERMS
-from gradfit.passes.stream import merge_pairwise
+from gradfit.passes.clusters import ClusterSums, add_by_place, among, pair_keys
+from gradfit.passes.gradient import residuals
+from gradfit.passes.keys import Key
+from gradfit.passes.roles import TARGET, TERMS
+from gradfit.passes.several import along_lines
 from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
-from gradfit.terms.matrix import minus, times_each
 
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
-_CACHED_CELLS = 2**16
+_NARROW = 20  # up to this width, whitening each row takes no longer than a summary does
 
 
 class Scores(Struct, frozen=True):
@@ -41,12 +42,8 @@ class Scores(Struct, frozen=True):
 
     def whitened(self, block: Block, least_rows: int = 256) -> Iterator[tuple[Block, Floats, Floats]]:
         """A few rows at a time: the rows, their residuals, and their [1, x − center] T."""
-        shift, offsets = split_center(block, self.center, implicit=False)
         lines = np.vstack([self.theta, self.factor.T])
-        levels = lines[:, :1] - lines[:, 1:] @ offsets[:, None]
-        for part in block.spans(max(least_rows, _CACHED_CELLS // len(lines))):
-            found = times_each(minus(part.x, shift), lines[:, 1:])
-            found += levels
+        for part, _, found in along_lines(block, self.center, lines, least_rows=least_rows):
             yield part, found[0] - (part.net_y - self.center[TARGET]), found[1:].T
 
     def each(self, block: Block, least_rows: int = 256) -> Iterator[Floats]:
@@ -61,7 +58,7 @@ class Scores(Struct, frozen=True):
 
 def products(block: Block, scores: Scores) -> Floats:
     """Σ s sᵀ"""
-    if scores.ill_conditioned or (not block.sparse and block.x.size < _CACHED_CELLS):
+    if scores.ill_conditioned or (not block.sparse and block.width <= _NARROW):
         return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
     slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
     weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)), offset=None)
@@ -104,10 +101,7 @@ class LaggedProducts(Struct, frozen=True):
 
     @classmethod
     def of(cls, block: Block, scores: Scores, lags: int) -> "LaggedProducts":
-        parts = (cls.of_rows(rows, lags) for rows in scores.each(block, max(256, 4 * lags)))
-        merged = merge_pairwise(parts, cls.merge)
-        assert merged is not None
-        return merged
+        return reduce(cls.merge, (cls.of_rows(rows, lags) for rows in scores.each(block, max(256, 4 * lags))))
 
     @classmethod
     def of_rows(cls, rows: Floats, lags: int) -> "LaggedProducts":
@@ -140,39 +134,35 @@ def _window_sums(values: Floats, size: int) -> Floats:
 
 def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
     """Σ s in each cluster, for each of these ways to group the block's rows."""
-    ways = [numbered(each) for each in keys]
-    if scores.ill_conditioned:
-        totals, start = [np.zeros((len(distinct), scores.factor.shape[1])) for distinct, _ in ways], 0
+    ways = [Key.of(each) for each in keys]
+    if scores.ill_conditioned or not (block.coded or block.tiled("cluster sums")):
+        totals = [np.zeros((key.size, scores.factor.shape[1])) for key, _ in ways]
+        start = 0
         for rows in scores.each(block):
-            for sums, (_, places) in zip(totals, ways, strict=True):
-                add_by_place(sums, places[start : start + len(rows)], rows)
+            for sums, (key, _) in zip(totals, ways, strict=True):
+                add_by_place(sums, key.codes[start : start + len(rows)], rows)
             start += len(rows)
     else:
         slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
-        totals = [_sums_by(block, scores.center, slopes, places, len(keys)) @ scores.factor for keys, places in ways]
-    return [ClusterSums(distinct, sums) for (distinct, _), sums in zip(ways, totals, strict=True)]
+        totals = [_sums_by(key, block, scores.center[TERMS], slopes) @ scores.factor for key, _ in ways]
+    return [ClusterSums(distinct, sums) for (_, distinct), sums in zip(ways, totals, strict=True)]
 
 
-def _sums_by(block: Block, center: Floats, slopes: Floats, places: Indexes, count: int) -> Floats:
-    """Σ slope × [1, x − center], for the rows in each of `count` places."""
-    sums = np.zeros((count, block.width + 1))
-    if block.coded:
-        x = block.x
-        numeric = _sums_by(replace(block, x=x.numbers), center[np.append(x.places, TARGET)], slopes, places, count)
-        for category in x.categories:
-            used = category.columns >= 0
-            sums[:, 1 + category.columns[used]] = category.sums_by(places, count, slopes)[:, used]
-        sums[:, 1:] -= np.outer(numeric[:, 0], center[TERMS])
-        sums[:, np.append(0, x.places + 1)] = numeric
-    elif block.tiled("cluster sums"):
+def _sums_by(key: Key, block: Block, center: Floats, slopes: Floats) -> Floats:
+    """Σ slope × [1, x − center], for the rows of each level of the key."""
+    sums = np.zeros((key.size, block.width + 1))
+    if not block.coded:
         from gradfit.passes.compiled import kernels
 
-        kernels.add_by_place(sums, places, block.x, center, slopes)
-    else:
-        start = 0
-        for part, z in block.shifted(center):
-            rows = slice(start, start := start + len(part))
-            add_by_place(sums, places[rows], z[:, PARAMETERS] * slopes[rows, None])
+        kernels.add_by_place(sums, key.codes, block.x, center, slopes)
+        return sums
+    sums[:, 0] = key.sums(slopes)
+    for category in block.x.categories:
+        used = category.columns >= 0
+        sums[:, 1 + category.columns[used]] = category.sums_by(key.codes, key.size, slopes)[:, used]
+    sums[:, 1:] -= np.outer(sums[:, 0], center)
+    for place, column in zip(block.x.places, block.x.numbers.T, strict=True):
+        sums[:, 1 + place] = key.sums((column - center[place]) * slopes)
     return sums
 
 
@@ -183,19 +173,18 @@ class TwoWaySums(Struct, frozen=True):
     """
 
     ways: tuple[ClusterSums, ...]  # the first, the second, and the pairs that have several rows
-    lone: Floats  # Σ s sᵀ
+    lone: Number  # Σ s sᵀ
 
     @classmethod
     def of(cls, block: Block, scores: Scores, repeated: Any) -> "TwoWaySums":
         pairs = pair_keys(block.clusters)
         shared = among(pairs, repeated)
-        ways = cluster_sums(block, scores, [*block.clusters.T, *[pairs] * bool(shared.all())])
-        if shared.all():
-            return cls(tuple(ways), np.zeros((scores.factor.shape[1],) * 2))
-        if not shared.any():
-            return cls((*ways, ClusterSums(pairs[:0], ways[0].sums[:0])), products(block, scores))
-        by_pair = cluster_sums(block.take(shared), scores, [pairs[shared]])
-        return cls((*ways, *by_pair), products(block.take(~shared), scores))
+        by_pair = ClusterSums(pairs[:0], np.zeros((0, scores.factor.shape[1])))
+        if (together := block.where(shared)) is not None:
+            by_pair = cluster_sums(together, scores, [pairs[shared]])[0]
+        alone = block.where(~shared)
+        ways = *cluster_sums(block, scores, list(block.clusters.T)), by_pair
+        return cls(ways, 0.0 if alone is None else products(alone, scores))
 
     def merge(self, other: "TwoWaySums") -> "TwoWaySums":
         return TwoWaySums(tuple(map(ClusterSums.merge, self.ways, other.ways)), self.lone + other.lone)

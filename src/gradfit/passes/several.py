@@ -9,35 +9,44 @@ from gradfit.descent.losses import Loss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import split_center
 from gradfit.passes.roles import TARGET
-from gradfit.terms.matrix import times_each
+from gradfit.terms.matrix import minus
 
-_ROWS_AT_ONCE = 4096
+_CACHED_CELLS = 2**16
+_SPARSE_CELLS = 2**19  # SciPy copies `theta` for each product, so those are made longer
 
 
-def _residuals(block: Block, center: Floats, theta: Floats, implicit: bool) -> Iterator[tuple[Floats, Matrix, Floats]]:
-    """A few rows at a time: their weights, their shifted x, and a row of residuals for each line."""
+def along_lines(
+    block: Block, center: Floats, theta: Floats, implicit: bool = False, least_rows: int = 256
+) -> Iterator[tuple[Block, Matrix, Floats]]:
+    """A few rows at a time: the rows, their shifted x, and a row of θ · [1, x − center] for each line."""
     shift, offsets = split_center(block, center, implicit)
-    levels, used = theta[:, 0] - theta[:, 1:] @ offsets, np.flatnonzero(theta[:, 1:].any(axis=0))
-    few = not block.sparse and 8 * len(used) < block.width
-    slopes = theta[:, 1 + used] if few else theta[:, 1:]
-    for part, x in block.centered(shift, _ROWS_AT_ONCE):
-        residuals = times_each(x[:, used] if few else x, slopes) + levels[:, None] - (part.net_y - center[TARGET])
-        yield part.weighted(np.ones(len(part))), x, residuals
+    levels = theta[:, :1] - theta[:, 1:] @ offsets[:, None]
+    used = np.flatnonzero(theta[:, 1:].any(axis=0))
+    chosen = used if not block.sparse and 8 * len(used) < block.width else slice(None)
+    slopes = theta[:, 1:][:, chosen]
+    rows = _SPARSE_CELLS // len(theta) if block.sparse else _CACHED_CELLS // max(len(theta), block.width)
+    for part in block.spans(max(least_rows, rows)):
+        x = part.x if implicit else minus(part.x, shift)
+        # NumPy is quicker along such long rows than along short ones.
+        found = (x @ slopes.T).T if block.sparse else slopes @ x.T[chosen]
+        found += levels
+        yield part, x, found
 
 
 def total_errors(block: Block, center: Floats, theta: Floats, loss: Loss, implicit: bool) -> Floats:
     """Σ w × what a held-out row counts for."""
-    parts = (
-        loss.error(residuals, 0.0) @ weights for weights, _, residuals in _residuals(block, center, theta, implicit)
-    )
-    return np.asarray(sum(parts))
+    errors = np.zeros(len(theta))
+    for part, _, eta in along_lines(block, center, theta, implicit):
+        errors += part.weighted(loss.error(eta, part.net_y - center[TARGET])).sum(axis=1)
+    return errors
 
 
 def total_gradients(block: Block, center: Floats, theta: Floats, implicit: bool) -> Floats:
     """Σ w r [1, x − center]."""
     gradients = np.zeros_like(theta)
-    for weights, x, residuals in _residuals(block, center, theta, implicit):
-        gradients[:, 0] += residuals @ weights
-        gradients[:, 1:] += (residuals * weights) @ x
+    for part, x, eta in along_lines(block, center, theta, implicit):
+        weighted = part.weighted(eta - (part.net_y - center[TARGET]))
+        gradients[:, 0] += weighted.sum(axis=1)
+        gradients[:, 1:] += weighted @ x
     gradients[:, 1:] -= np.outer(gradients[:, 0], split_center(block, center, implicit)[1])
     return gradients

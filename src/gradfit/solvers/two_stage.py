@@ -17,8 +17,8 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.errors import InputError
 from gradfit.messages import counted, listed, option, quoted
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import residuals
 from gradfit.passes.roles import PARAMETERS, TARGET
+from gradfit.passes.several import along_lines
 from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
@@ -161,7 +161,8 @@ def _mapped(summary: Summary, terms: Indexes, mixtures: Floats) -> Summary:
 
 
 def _mixed(block: Block, center: Floats, terms: Indexes, mixtures: Floats) -> Block:
-    *more, y = (-residuals(block, center, -mixture[PARAMETERS], mixture[TARGET]) for mixture in mixtures)
+    *more, y = np.hstack([found for *_, found in along_lines(block, center, mixtures[:, PARAMETERS])])
+    y += mixtures[TARGET, TARGET] * (block.net_y - center[TARGET])  # only the last mixture has any of the target
     x = block.x[:, terms]
     if isinstance(x, Coded):
         places = np.append(x.places, np.arange(x.width, x.width + len(more)))

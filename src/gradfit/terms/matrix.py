@@ -218,8 +218,3 @@ def in_runs(values: Floats, x: Matrix) -> Floats:
         return np.asarray(values @ x)
     runs = values[:whole].reshape(-1, 1, SHORT_RUN) @ x[:whole].reshape(-1, SHORT_RUN, x.shape[1])
     return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
-
-
-def times_each(x: Matrix, lines: Floats) -> Floats:
-    """A row of x @ line for each line. NumPy is quicker along such long rows than along short ones."""
-    return np.asarray(lines @ x.T if isinstance(x, np.ndarray) else (x @ lines.T).T)
