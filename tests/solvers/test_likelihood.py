@@ -73,6 +73,16 @@ def test_a_penalized_fit_meets_the_conditions_of_the_optimum(loss, options, shap
 
 
 @both
+def test_a_lasso_on_tall_sparse_rows_needs_no_working_set(loss, monkeypatch):
+    monkeypatch.setattr("gradfit.routes.SPARSE_SUMMARY_WIDTH", 10)
+    monkeypatch.setattr("gradfit.solvers.likelihood.working_set_move", None)
+    random = np.random.default_rng(0)
+    x = sparse.random_array((4000, 1500), density=0.02, rng=random)
+    y = 1.0 * (random.logistic(size=4000) < x @ random.normal(size=1500) / 4)
+    assert violation(gradfit.fit(x, y, loss=loss, l1=1e-3), x, y, loss, l1=1e-3) < 1e-9
+
+
+@both
 def test_a_penalized_fit_matches_glum(loss):
     glum = pytest.importorskip("glum")
     x, y = table(loss)

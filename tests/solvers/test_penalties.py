@@ -261,3 +261,18 @@ def test_a_ridge_path_matches_scikit_learn_on_the_same_folds(columns):
     for place in (0, 40, 99):
         peer = Ridge(40 * path.strengths[place]).fit(x[folds != 2], y[folds != 2])
         assert path.errors[2, place] == approx(np.mean((peer.predict(x) - y)[folds == 2] ** 2), rel=1e-3)
+
+
+@pytest.mark.parametrize("dependent", [False, True])
+def test_a_lasso_path_over_many_terms_is_that_of_scikit_learn(dependent):
+    from sklearn.linear_model import lasso_path
+
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 80))
+    x[:, 1:] += 0.9 * x[:, :-1]
+    x[:, 0] = x[:, 1] - x[:, 5] if dependent else x[:, 0]
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    y = x[:, :20].sum(axis=1) + random.normal(size=300)
+    path = gradfit.fit(x, y, l1="cv").workings.path
+    expected = lasso_path(x, y - y.mean(), alphas=path.strengths[:70], tol=1e-12, max_iter=100_000)[1]
+    assert x @ path.slopes[:70].T == approx(x @ expected, abs=1e-3)

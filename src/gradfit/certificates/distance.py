@@ -11,7 +11,6 @@ import numpy as np
 
 from gradfit.arrays import UNIT, Floats, Mask, Number, length
 from gradfit.certificates.certificate import Certificate
-from gradfit.descent.loop import Point
 from gradfit.descent.losses import ResidualLoss
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor
@@ -91,7 +90,7 @@ def _sure_curvatures(r: Floats, weights: Number, loss: ResidualLoss, movement: f
 
 
 def ridge_bound(
-    point: Point,
+    point: MeasuredPoint,
     penalty: Penalty,
     scaling: Scaling,
     tolerance: float,
@@ -106,12 +105,8 @@ def ridge_bound(
     floor = np.append(intercept, penalty.l2[1:])[penalty.movable] / stretch**2
     if not floor.all():
         return Certificate(math.inf, "bound", tolerance)
-    slopes = np.abs(penalty.subgradient(point))
-    residual_noise = 0.0
-    if isinstance(point, MeasuredPoint):
-        slopes = slopes + point.noise * penalty.free(point.theta)
-        residual_noise = point.residual_noise
-    energy = length(slopes[penalty.movable] / np.sqrt(floor)) + residual_noise
+    slopes = np.abs(penalty.subgradient(point)) + point.noise * penalty.free(point.theta)
+    energy = length(slopes[penalty.movable] / np.sqrt(floor)) + point.residual_noise
     error = scaling.stretch * energy / math.sqrt(floor.min(initial=np.inf))
     return Certificate(error / scaling.size(point.theta), "bound", tolerance)
 

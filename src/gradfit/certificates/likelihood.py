@@ -16,13 +16,14 @@ import numpy as np
 from gradfit.arrays import length
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_bound, ridge_bound
-from gradfit.objectives.likelihood import CurvedPoint, LikelihoodObjective
+from gradfit.objectives.likelihood import LikelihoodObjective
+from gradfit.objectives.measured import MeasuredPoint
 
 _MOST_GROWTH = 4.0  # of the gradient on the way: at κλ = ½, twice the curvature over twice the distance
 
 
 def likelihood_bound(
-    objective: LikelihoodObjective, point: CurvedPoint, longest_row: float, tolerance: float
+    objective: LikelihoodObjective, point: MeasuredPoint, longest_row: float, tolerance: float
 ) -> Certificate:
     """Without a Hessian, it rests on the ridge."""
     scaling = objective.scaling

@@ -21,7 +21,7 @@ from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.objectives.scaling import Scaling
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import row_lengths
+from gradfit.passes.gradient import residuals, row_lengths
 from gradfit.passes.likelihood import predictions
 from gradfit.passes.summary import Summary, summarize_around
 from gradfit.records import replace
@@ -46,8 +46,7 @@ class Hyperplane(Struct, frozen=True):
 
 def _cosines(block: Block, scaling: Scaling, directions: Floats) -> Floats:
     """Between each standardized row and each column of `directions`."""
-    block = replace(block, offset=None)
-    products = np.column_stack([predictions(block, **scaling.for_pass(direction)) for direction in directions.T])
+    products = np.column_stack([residuals(block, **scaling.for_pass(each), target=0.0) for each in directions.T])
     return products / np.sqrt(row_lengths(block, scaling.center, scaling.x_scale))[:, None]
 
 

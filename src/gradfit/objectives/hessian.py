@@ -1,11 +1,12 @@
 """The Hessian as a matrix, for gradient steps to multiply by and Newton steps to solve with."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradfit.arrays import Floats, Mask
+from gradfit.arrays import UNIT, Floats, Mask
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor, from_products, from_root
 from gradfit.passes.summary import Root
@@ -13,6 +14,8 @@ from gradfit.records import cached_property, replace
 
 _SLIGHT_RIDGE = 1e-10
 _SLIGHTEST_RIDGE = 1e-18
+_FEW_TERMS = 64
+_CLEAR = 1e-8  # the rounding that a grown factor is taken to have
 _EXACT_EIGENVALUE_SIZE = 400
 
 
@@ -38,9 +41,6 @@ class Hessian:
         matrix = self.matrix.copy()
         matrix.flat[:: len(matrix) + 1] += ridge
         return Hessian(matrix, np.sqrt(self.sizes**2 + ridge), self.rounding, root)
-
-    def scaled(self, factor: float) -> "Hessian":
-        return Hessian(self.matrix * factor, self.sizes * factor**0.5, self.rounding)
 
     def under(self, penalty: Penalty) -> "Hessian":
         return self.with_ridge(penalty.l2) if penalty.ridged else self
@@ -75,6 +75,63 @@ class Hessian:
             return self.with_ridge(_SLIGHTEST_RIDGE * squares)
         share = max(_SLIGHT_RIDGE, 8 * self.rounding * len(self.sizes))
         return replace(replace(self, root=None).with_ridge(share * squares), rounding=0.0)
+
+
+class RoughHessian(Hessian):
+    """For steps alone. On a few terms, one call solves with it in less time than a factor takes."""
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "RoughHessian":
+        return cls(matrix, np.sqrt(np.abs(matrix.diagonal())), len(matrix) * UNIT)
+
+    def solve(self, free: Mask, gradient: Floats) -> Floats:
+        if np.count_nonzero(free) == len(free) < _FEW_TERMS:
+            with suppress(np.linalg.LinAlgError):
+                return np.asarray(np.linalg.solve(self.matrix, gradient))
+        return super().solve(free, gradient)
+
+
+class GrowingFactor:
+    """Solves with a Hessian along a lasso's path, where parameters mostly only become free. It proves nothing.
+
+    T is a triangle, so its first columns are the factor of the first parameters. Each later one is made orthogonal to
+    those, in the inner product of H (Gram-Schmidt).
+    """
+
+    def __init__(self, hessian: Hessian) -> None:
+        self._hessian = hessian
+        self._chosen = np.arange(0)
+        self._triangle = np.zeros_like(hessian.matrix)
+        self.times = hessian.times
+        self.singular = hessian.singular
+
+    def solve(self, free: Mask, gradient: Floats) -> Floats:
+        if len(free) < _FEW_TERMS or not self._grow(free):
+            return self._hessian.solve(free, gradient)
+        triangle = self._triangle[: len(self._chosen), : len(self._chosen)]
+        direction = np.zeros(len(free))
+        direction[self._chosen] = triangle @ (gradient[self._chosen] @ triangle)
+        return direction
+
+    def _grow(self, free: Mask) -> bool:
+        """False if the parameters that enter are too nearly determined by the others."""
+        count = np.append(free[self._chosen], False).argmin()
+        kept = self._chosen = self._chosen[:count]
+        entering = free.copy()
+        entering[kept] = False
+        if len(new := entering.nonzero()[0]):
+            known = self._triangle[:count, :count]
+            rows = self._hessian.matrix[new]
+            explained = rows[:, kept] @ known
+            unexplained = rows[:, new] - explained @ explained.T
+            corner = from_products(unexplained, np.arange(len(new)), self._hessian.sizes[new], _CLEAR)
+            if corner is None:
+                return False
+            added = slice(count, count + len(new))
+            self._triangle[:count, added] = known @ (explained.T @ -corner.matrix)
+            self._triangle[added, added] = corner.matrix
+            self._chosen = np.append(kept, new)
+        return True
 
 
 def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:

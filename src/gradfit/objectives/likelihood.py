@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from gradfit.arrays import UNIT, Floats, Number, length
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
-from gradfit.objectives.hessian import Hessian
+from gradfit.objectives.hessian import Hessian, RoughHessian
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
@@ -24,11 +23,10 @@ from gradfit.passes.gradient import RowTotals
 from gradfit.passes.likelihood import (
     Rounding,
     Targets,
-    curved,
+    curved_at,
     likelihood_totals,
     measured_totals,
     precise_likelihood_totals,
-    predictions,
 )
 from gradfit.passes.root import rooted
 from gradfit.passes.stream import LocalStream, Stream
@@ -36,13 +34,6 @@ from gradfit.passes.summary import Summary, summarize_around
 from gradfit.records import replace
 
 _Parts = tuple[Any, ...]  # the totals, their rounding and any summary, each of which can be merged
-
-
-@dataclass(slots=True)
-class CurvedPoint(MeasuredPoint):
-    """Its `squares` are the deviance."""
-
-    hessian: Hessian | None = None
 
 
 class LikelihoodObjective(Struct, frozen=True):
@@ -80,7 +71,7 @@ class LikelihoodObjective(Struct, frozen=True):
         curvature = float(self.loss.curvature(self.loss.start(mean), mean))
         return curvature if curvature > 0 else 1.0
 
-    def at(self, theta: Floats) -> CurvedPoint:
+    def at(self, theta: Floats) -> MeasuredPoint:
         share = self.scaling.inverse_scale / self.weight
         if not self.measures:
             of = partial(likelihood_totals, **self.scaling.for_pass(theta), loss=self.loss)
@@ -101,27 +92,26 @@ class LikelihoodObjective(Struct, frozen=True):
         hessian: Hessian | None,
         noise: Number = math.inf,
         residual_noise: float = math.inf,
-    ) -> CurvedPoint:
+    ) -> MeasuredPoint:
         """From figures of the loss alone."""
         cost = float(varying + self.targets.constant) / self.weight
-        hessian = hessian and hessian.under(self.penalty)
-        point = CurvedPoint(z, cost, gradient, self.deviance(varying), noise, residual_noise, hessian=hessian)
+        point = MeasuredPoint(z, cost, gradient, self.deviance(varying), noise, residual_noise, hessian=hessian)
         return point.penalized(self.penalty)
 
     def deviance(self, varying: float) -> float:
         """From the sum of that part of the loss."""
         return max(2 * float(varying - self.targets.lowest), 0.0)
 
-    def at_flat_line(self, squares: SummaryObjective | None) -> CurvedPoint:
+    def at_flat_line(self, squares: SummaryObjective) -> MeasuredPoint:
         """Where every row has the same η, the loss is linear in y, so least squares' summary spares a pass."""
         z = self.flat_line
         mean = self.targets.y / self.weight
-        if squares is None or self.has_offset or np.count_nonzero(z[1:]) or not mean:
+        if self.has_offset or np.count_nonzero(z[1:]) or not mean:
             return self.at(z)
         at_zero = self.loss.derivative(z[0], 0.0)
         per_target = (self.loss.derivative(z[0], mean) - at_zero) / mean
         gradient = at_zero * squares.hessian.matrix[0] + per_target * squares.cross
-        hessian = squares.hessian.scaled(self.loss.curvature(z[0], mean))
+        hessian = RoughHessian.of(squares.hessian.matrix * self.loss.curvature(z[0], mean))
         return self._point(z, self.weight * self.loss.varying(z[0], mean), gradient, hessian)
 
     def _measuring(self, z: Floats) -> Callable[[Block], _Parts]:
@@ -150,7 +140,7 @@ class LikelihoodObjective(Struct, frozen=True):
         return SummaryObjective.of(curved_rows, self.scaling, self.weight).hessian
 
     def curved_rows(self, z: Floats) -> Stream[Block]:
-        return self.rows.map(partial(_curved, eta_of=partial(predictions, **self.scaling.for_pass(z)), loss=self.loss))
+        return self.rows.map(partial(curved_at, **self.scaling.for_pass(z), loss=self.loss))
 
     def local_squares(self, z: Floats) -> RowObjective:
         """A least-squares cost with the Hessian that this one has at z. Rows in memory are reweighted only once."""
@@ -162,7 +152,7 @@ class LikelihoodObjective(Struct, frozen=True):
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
         return self.local_squares(point.theta).times(direction)
 
-    def moved(self, point: Point, move: Floats) -> CurvedPoint:
+    def moved(self, point: Point, move: Floats) -> MeasuredPoint:
         return self.at(self.penalty.moved(point.theta, move))
 
     def resolves(self, point: Point, move: Floats) -> bool:
@@ -185,7 +175,7 @@ class SmallLikelihood(LikelihoodObjective, frozen=True, kw_only=True):
         columns *= objective.scaling.inverse_scale[:, None]
         return cls(*astuple(objective), block=block, columns=columns)
 
-    def at(self, theta: Floats) -> CurvedPoint:
+    def at(self, theta: Floats) -> MeasuredPoint:
         block = self.block
         eta = theta.dot(self.columns)
         if block.offset is not None:
@@ -193,11 +183,7 @@ class SmallLikelihood(LikelihoodObjective, frozen=True, kw_only=True):
         total = block.weighted(self.loss.varying(eta, block.y)).sum()
         gradient = self.columns.dot(block.weighted(self.loss.derivative(eta, block.y))) / self.weight
         matrix = (self.columns * block.weighted(self.loss.curvature(eta, block.y))).dot(self.columns.T) / self.weight
-        return self._point(theta, total, gradient, Hessian(matrix, np.sqrt(matrix.diagonal()), len(block) * UNIT))
-
-
-def _curved(block: Block, eta_of: Callable[[Block], Floats], loss: Likelihood) -> Block:
-    return curved(block, eta_of(block), loss)
+        return self._point(theta, total, gradient, RoughHessian.of(matrix))
 
 
 @np.errstate(all="ignore")  # a line search may try a point at which e^η overflows

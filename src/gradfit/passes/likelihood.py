@@ -1,15 +1,14 @@
 """Passes for a likelihood, which needs each row's linear prediction η and its target apart."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Matrix, Number
+from gradfit.arrays import Floats, Number
 from gradfit.descent.losses import SQUARED, Likelihood
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import RowTotals, split_center
+from gradfit.passes.gradient import RowTotals, residuals, split_center
 from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
 from gradfit.records import replace
 from gradfit.terms.matrix import SHORT_RUN, in_runs
@@ -47,22 +46,18 @@ def most_curvature(block: Block, loss: Likelihood) -> float:
     return float(np.maximum(at_zero, loss.curvature(best, block.y)).max())
 
 
-def _predicted(block: Block, shift: Floats, level: float, slopes: Floats) -> Iterator[tuple[Block, Matrix, Floats]]:
-    """A few rows at a time, with their x − shift and their η."""
-    for part, x in block.centered(shift, _ROWS_AT_ONCE if block.coded or not block.sparse else len(block)):
-        eta = x @ slopes
-        eta += level if part.offset is None else level + part.offset
-        yield part, x, eta
-
-
 def predictions(block: Block, center: Floats, theta: Floats, implicit: bool) -> Floats:
     """η = offset + θ · [1, x − center]."""
-    shift, offsets = split_center(block, center, implicit)
-    return np.concatenate([eta for _, _, eta in _predicted(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:])])
+    eta = residuals(block, center, theta, target=0.0, implicit=implicit)
+    return eta if block.offset is None else eta + block.offset
 
 
-def curved(block: Block, eta: Floats, loss: Likelihood) -> Block:
-    """The rows weighted by their curvature. Least squares on them has the likelihood's Hessian."""
+def curved_at(block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood) -> Block:
+    return _curved(block, predictions(block, center, theta, implicit), loss)
+
+
+def _curved(block: Block, eta: Floats, loss: Likelihood) -> Block:
+    """The rows weighted by their curvature. Least squares on them has the likelihood's Hessian. Their y is η."""
     weights = block.weighted(loss.curvature(eta, block.y)) + _LEAST_CURVATURE
     return Block(block.x, eta, block.positions, weights, compiled=block.compiled)
 
@@ -87,15 +82,16 @@ class Rounding(Struct, frozen=True):
         )
 
 
-def likelihood_totals(
-    block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood, etas: list[Floats] | None = None
-) -> RowTotals:
-    """Its `squares` are those of ℓ′. The predictions are appended to `etas`."""
+def likelihood_totals(block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood) -> RowTotals:
+    """Its `squares` are those of ℓ′."""
     shift, offsets = split_center(block, center, implicit)
     gradient = np.zeros(block.width + 1)
     total = squares = 0.0
     depth = 64  # NumPy's pairwise sums, and the runs of one part
-    for part, x, eta in _predicted(block, shift, theta[0] - offsets.dot(theta[1:]), theta[1:]):
+    level = theta[0] - offsets.dot(theta[1:])
+    for part, x in block.centered(shift, _ROWS_AT_ONCE if block.coded or not block.sparse else len(block)):
+        eta = x @ theta[1:]
+        eta += level if part.offset is None else level + part.offset
         derivatives = loss.derivative(eta, part.y)
         weighted = part.weighted(derivatives)
         gradient[0] += weighted.sum()
@@ -103,8 +99,6 @@ def likelihood_totals(
         total += part.weighted(loss.varying(eta, part.y)).sum()
         squares += weighted.dot(derivatives)
         depth += 1
-        if etas is not None:
-            etas.append(eta)
     gradient[1:] -= offsets * gradient[0]
     return RowTotals(gradient, float(total), float(squares), depth, np.abs(offsets))
 
@@ -112,15 +106,13 @@ def likelihood_totals(
 def measured_totals(
     block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood
 ) -> tuple[RowTotals, Rounding, Block]:
-    """Also the `curved` rows."""
-    etas: list[Floats] = []
-    totals = likelihood_totals(block, center, theta, implicit, loss, etas)
-    eta = np.concatenate(etas)
-    rows = curved(block, eta, loss)
+    """Also the rows weighted by their curvature."""
+    totals = likelihood_totals(block, center, theta, implicit, loss)
+    rows = curved_at(block, center, theta, implicit, loss)
     assert rows.weights is not None
     most = (rows.weights if block.weights is None else rows.weights / block.weights).max()
     depths = block.depths if block.sparse else min(len(block), SHORT_RUN)
-    return totals, Rounding(depths, float(most), float(np.abs(eta).max())), rows
+    return totals, Rounding(depths, float(most), float(np.abs(rows.y).max())), rows
 
 
 def precise_likelihood_totals(
@@ -135,4 +127,4 @@ def precise_likelihood_totals(
     far = np.abs(derivatives) > _FAR_OFF * curvatures
     rounding = Rounding(0, float(curvatures.max()), 0.0, (errors / curvatures)[~far].sum(), errors[far].sum())
     total = float(block.weighted(loss.varying(eta, block.y)).sum())
-    return replace(totals, loss=total), rounding, curved(block, eta, loss)
+    return replace(totals, loss=total), rounding, _curved(block, eta, loss)

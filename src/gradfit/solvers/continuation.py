@@ -9,8 +9,8 @@ from gradfit.descent.active_set import ActiveSetNewton
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
-from gradfit.descent.quadratic import Quadratic
-from gradfit.objectives.hessian import Hessian
+from gradfit.descent.quadratic import Invertible, Quadratic
+from gradfit.objectives.hessian import GrowingFactor, Hessian
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.records import replace
@@ -28,12 +28,12 @@ _CHECKED_TOGETHER = 8
 
 def regularization_path(problem: Problem, strengths: Floats) -> Floats:
     """A row of z for each strength. What no shortcut reaches is fitted one strength at a time."""
+    rough = replace(problem, requested_tolerance=_ROUGH)
     if isinstance(problem.loss, Likelihood):
-        return np.array(list(likelihood_path(problem, strengths, _ROUGH)))
+        return np.array(list(likelihood_path(rough, strengths)))
     path = list(_shortcut(problem, strengths)) if problem.loss.quadratic else []
     for strength in strengths[len(path) :]:
-        one = replace(problem.with_strength(strength), requested_tolerance=_ROUGH)
-        path.append(find_optimum(one, path[-1] if path else None).point.theta)
+        path.append(find_optimum(rough.with_strength(strength), path[-1] if path else None).point.theta)
     return np.array(path)
 
 
@@ -99,7 +99,7 @@ def _ridge_on_rows(objective: RowObjective, unit: Penalty, strengths: Floats) ->
 
 def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, strengths: Floats) -> Iterator[Floats]:
     """Newton steps from the last strength's fit. `origin` and `hessian` are the loss's alone."""
-    ridged = hessian.under(unit)
+    ridged: Invertible = GrowingFactor(hessian.under(unit))
     z = origin.theta
     done = 0
     while done < len(strengths):

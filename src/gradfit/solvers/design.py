@@ -24,7 +24,10 @@ class Design(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, summary: Summary, scaling: Scaling, penalty: Penalty) -> "Design":
         objective = SummaryObjective.of(summary, scaling)
-        return cls(summary, objective, objective.hessian.under(penalty), penalty)
+        hessian = objective.hessian.under(penalty)
+        # Along collinear columns only an l1 has a slope. If it is faint, a step must be long to reach a kink.
+        hessian.slightest_ridge = hessian.root is not None and bool(penalty.l1.any())
+        return cls(summary, objective, hessian, penalty)
 
     @property
     def factor(self) -> InverseFactor | None:

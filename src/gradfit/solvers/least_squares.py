@@ -37,20 +37,7 @@ def least_squares(problem: SummaryProblem, design: Design, start: Floats, record
 
     if design.hessian.row_space is not None:
         return replace(solution, least_curvature=design.hessian.row_space.norm**-2)
-    solution = with_fallback(solution, problem, design.penalty)
-    if _needs_longer_steps(design, solution):
-        design = replace(design, hessian=replace(design.hessian, slightest_ridge=True))
-        return least_squares(problem, design, solution.point.theta, recorder)
-    return solution
-
-
-def _needs_longer_steps(design: Design, solution: Solution) -> bool:
-    """Along collinear columns only the l1 has a slope. If it is faint, the Newton steps fell short of a kink."""
-    hessian = design.hessian
-    penalty = design.penalty
-    if solution.certificate.converged or hessian.root is None or hessian.slightest_ridge:
-        return False
-    return bool(penalty.l1.any()) and hessian.singular(penalty.free(solution.point.theta))
+    return with_fallback(solution, problem, design.penalty)
 
 
 def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: Recorder) -> Solution:

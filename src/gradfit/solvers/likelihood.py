@@ -7,6 +7,7 @@ as well form the whole Hessian, and the steps are Newton's. If no bound can be h
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -20,10 +21,13 @@ from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Reason, descend
 from gradfit.descent.newton import Newton, newton_move
 from gradfit.descent.penalty import Penalty
+from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.descent.quasi_newton import QuasiNewton
-from gradfit.objectives.hessian import Hessian
-from gradfit.objectives.likelihood import CurvedPoint, LikelihoodObjective, SmallLikelihood
+from gradfit.objectives.hessian import Hessian, RoughHessian
+from gradfit.objectives.likelihood import LikelihoodObjective, SmallLikelihood
+from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import row_lengths
 from gradfit.passes.sample import uniform
@@ -33,9 +37,9 @@ from gradfit.records import replace
 from gradfit.solvers.least_squares import ASSUMED_CURVATURE
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Separation, Solution
-from gradfit.solvers.working_set import working_set_move
+from gradfit.solvers.working_set import proximal_budget, working_set_move
 
-_GRADIENT_STEPS = 20  # if these do not finish, the sample has missed something that matters
+_QUICK_STEPS = 20  # if these do not finish, rows are separated, or the sample has missed something that matters
 _NEWTON_STEPS = 12  # in a round. Each takes a separated row's η further by about 1.
 _ROUNDS = 20
 _SETTLED = 1e-3  # a row whose |ℓ′| is below this may be on its way to infinity
@@ -47,52 +51,42 @@ _PRIOR = 0.003  # the share of the whole table's products that is mixed into a s
 def maximum_likelihood(problem: Problem, start: Floats | None, recorder: Recorder) -> Solution:
     """In rounds, each of which ends with a certificate or with a search for separated rows."""
     descent = _Descent(problem, recorder)
-    matrix_free = problem.route == "matrix-free"
-    longest = _longest_row(problem)
-    accuracy = min(problem.tolerance, 1e-9) / 4
-    z, last_step_pending = descent.approach(start, accuracy)
+    z, arrived = descent.approach(start)
     point = descent.measuring.at(z)
-    if last_step_pending or recorder.steps < 0:
+    if arrived or recorder.steps < 0:
         recorder.add(point)
     for _ in range(_ROUNDS):
         objective = descent.measuring
-        point, reason = descent.newton_steps(objective, point, accuracy)
-        certificate = likelihood_bound(objective, point, longest, problem.tolerance)
-        if certificate.converged:
+        solution = descent.newton_steps(point)
+        point = solution.point
+        if solution.certificate.converged:
             break
-        last_resort = objective.precise and reason != Reason.OUT_OF_STEPS
-        if math.isinf(certificate.error) or (matrix_free and last_resort):  # a ridge may be too slight for a bound
-            many_optima = descent.may_have_many_optima and reason != Reason.OUT_OF_STEPS
-            settled = math.inf if (last_resort or many_optima) and not matrix_free else _SETTLED
-            if plane := find_separation(objective, point.theta, settled, matrix_free):
-                return Solution(point, certificate, reason, problem.loss, separation=Separation.by(plane, problem))
-            if many_optima and (certificate := descent.estimate(point)).converged:
-                return Solution(point, certificate, reason, problem.loss, descent.least_curvature)
-        if last_resort and accuracy < UNIT:
-            if certificate.error < _NEARLY_CERTAIN and (estimate := descent.estimate_by_step(point)).converged:
-                certificate = estimate
+        ended = solution.reason != Reason.OUT_OF_STEPS or descent.is_near_rounding(point, 1.0)
+        solution = descent.without_a_bound(solution, ended)
+        if solution.separation or solution.certificate.converged:
+            return solution
+        if ended and objective.precise:
+            if solution.certificate.error < _NEARLY_CERTAIN and (estimate := descent.estimate_by_step(point)).converged:
+                solution = replace(solution, certificate=estimate)
             break
-        if reason != Reason.OUT_OF_STEPS:  # the steps have ended short of the bound, so ask more of them
-            if reason == Reason.STALLED or descent.is_near_rounding(point, 100):
-                descent.measuring = _in_double_double(objective, point)
+        if ended:
+            descent.measuring = _in_double_double(objective, point)
             point = descent.measuring.at(point.theta)
-            accuracy /= 1000
-    hessian = point.hessian
-    factor = hessian.factor(objective.penalty.movable) if hessian and objective.penalty.absent else None
-    return Solution(point, certificate, reason, problem.loss, factor=factor)
+    penalty = objective.penalty
+    return replace(solution, factor=point.hessian.factor(penalty.movable) if point.hessian and penalty.absent else None)
 
 
-def likelihood_path(problem: Problem, strengths: Floats, accuracy: float) -> Iterator[Floats]:
+def likelihood_path(problem: Problem, strengths: Floats) -> Iterator[Floats]:
     """The fit at each strength, from the last. Nothing is certified."""
     descent = _Descent(problem.with_strength(strengths[0]), Recorder(problem.size))
     z = None
     for strength in strengths:
         penalty = problem.with_strength(strength).restrictions
         descent.objective = descent.objective.under(penalty)
-        z, finished = descent.approach(z, accuracy)
-        if not finished:
-            objective = descent.measuring.under(penalty)
-            z = descent.newton_steps(objective, objective.at(z), accuracy)[0].theta
+        descent.measuring = descent.measuring.under(penalty)
+        z, arrived = descent.approach(z)
+        if not arrived:
+            z = descent.newton_steps(descent.measuring.at(z)).point.theta
         yield z
 
 
@@ -106,17 +100,17 @@ def null_deviance(problem: Problem) -> float:
     slopes = np.arange(problem.size) > 0
     objective = objective.under(Penalty.none(problem.size).holding(slopes | problem.scaling.fixed))
 
-    def move(point: CurvedPoint) -> Floats:
+    def move(point: MeasuredPoint) -> Floats:
         curvature = objective.hessian_times(point, np.where(slopes, 0.0, 1.0))[0]
         return np.asarray(-objective.penalty.subgradient(point) / curvature)
 
-    def finished(point: CurvedPoint) -> bool:
+    def finished(point: MeasuredPoint) -> bool:
         return length(objective.penalty.subgradient(point)) <= 1e-9 * objective.typical_curvature
 
     return descend(objective, Newton(move), objective.at(objective.flat_line), 100, finished).point.squares
 
 
-def _in_double_double(objective: LikelihoodObjective, point: CurvedPoint) -> LikelihoodObjective:
+def _in_double_double(objective: LikelihoodObjective, point: MeasuredPoint) -> LikelihoodObjective:
     """With a QR pass too, if the Hessian's products have too few digits."""
     factor = point.hessian.factor(objective.penalty.free(point.theta)) if point.hessian else None
     return replace(objective, precise=True, with_root=objective.with_root or factor is None or factor.slack > 1e-4)
@@ -136,116 +130,108 @@ class _Descent:
 
     def __init__(self, problem: Problem, recorder: Recorder) -> None:
         self._problem = problem
+        self._tolerance = problem.tolerance
+        self._longest_row = _longest_row(problem)
         self._recorder = recorder
         design = problem.design if isinstance(problem, SummaryProblem) else None
         self.objective = problem.likelihood.under(problem.ranked_penalty)
         self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
-        self.may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
-        self.least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
-        self._squares = design.objective if design else None
+        self._may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
+        self._least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
         self._sample = None
         if design and problem.whole is not None:
             if rows := problem.shape.sample_rows:
-                self._sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+                self._sample = _Sample(problem.whole, rows, self.objective, design.objective)
             elif problem.small and not problem.whole.sparse:
                 self.objective = SmallLikelihood.of(self.objective, problem.whole)
 
-    def approach(self, start: Floats | None, accuracy: float) -> tuple[Floats, bool]:
+    def approach(self, start: Floats | None) -> tuple[Floats, bool]:
         """By steps that count no rounding, and so are quick.
 
         Where they lead, and whether that should be the optimum. If so, the last step is yet to be evaluated.
         """
         objective = self.objective
-        z = objective.flat_line if start is None else objective.penalty.within(start)
-        if self._sample is None and not isinstance(objective, SmallLikelihood):
+        penalty = objective.penalty
+        sample = self._sample
+        z = objective.flat_line if start is None else penalty.within(start)
+        if sample is None and not isinstance(objective, SmallLikelihood):
             return z, False
-        first = objective.at_flat_line(self._squares) if start is None else objective.at(z)
+        first = objective.at_flat_line(sample.squares) if sample and start is None else objective.at(z)
         self._recorder.add(first)
-        if self._sample is not None:
-            return self._gradient_steps(self._sample, first, accuracy)
-        point, reason = self.newton_steps(objective, first, math.sqrt(accuracy))  # the next step squares the error
-        if reason != Reason.FINISHED:
-            return point.theta, False
-        self._recorder.newton_steps += 1
-        return objective.penalty.moved(point.theta, self._newton_move(point)), True
 
-    def _gradient_steps(self, sample: "_Sample", first: CurvedPoint, accuracy: float) -> tuple[Floats, bool]:
-        hessians: list[Hessian] = []
-        distances = [math.inf]
+        def hessian_at(point: MeasuredPoint) -> Hessian:
+            return point.hessian or cast(_Sample, sample).hessian(point.theta).under(penalty)
 
-        def rough_hessian(point: CurvedPoint) -> Hessian:
-            hessians.append(point.hessian or sample.hessian(point.theta).under(self.objective.penalty))
-            return hessians[-1]
+        accuracy = self._tolerance / 4 / math.sqrt(len(z))  # a bound can be that much above the distance
+        rule = QuasiNewton(hessian_at, penalty, accuracy, exact=sample is None)
+        end = descend(objective, rule, first, _QUICK_STEPS, record=self._recorder.add)
+        arrived = end.state.left <= accuracy
+        self._recorder.newton_steps += min(end.state.hessians, end.steps + arrived)
+        return penalty.moved(end.point.theta, end.state.move) if arrived else end.point.theta, arrived
 
-        def nearly_finished(point: CurvedPoint) -> bool:
-            if not hessians:
-                return False
-            distances.append(self._distance(point, hessians[-1]))
-            return distances[-1] * min(distances[-1] / distances[-2] or 1.0, 1.0) <= accuracy
+    def newton_steps(self, first: MeasuredPoint) -> Solution:
+        """One round of them."""
+        objective = self.measuring
+        bounds = []
 
-        rule = QuasiNewton(rough_hessian)
-        end = descend(self.objective, rule, first, _GRADIENT_STEPS, nearly_finished, self._recorder.add)
-        self._recorder.newton_steps += min(len(hessians), end.steps)
-        if end.reason != Reason.FINISHED or end.state is None:
-            return end.point.theta, False
-        penalty = self.objective.penalty
-        return penalty.moved(end.point.theta, end.state.move(end.point, penalty)), True
-
-    def newton_steps(
-        self, objective: LikelihoodObjective, first: CurvedPoint, accuracy: float
-    ) -> tuple[CurvedPoint, Reason]:
-        def finished(point: CurvedPoint) -> bool:
+        def finished(point: MeasuredPoint) -> bool:
+            bounds.append(bound := likelihood_bound(objective, point, self._longest_row, self._tolerance))
+            if bound.converged or (not point.hessian and math.isinf(bound.error) and self._estimate(point).converged):
+                return True
             # Rounding is far below its worst case, and more so the more terms there are.
-            share = 0.01 if point.hessian else 1e-4
-            return self._distance(point, point.hessian) <= accuracy or self.is_near_rounding(point, share)
+            return self.is_near_rounding(point, 0.01 if point.hessian else 1e-4)
 
-        end = descend(
-            objective, Newton(self._newton_move), first, _NEWTON_STEPS, finished, self._recorder.add_newton_step
-        )
-        return end.point, end.reason
+        rule = Newton(self._newton_move)
+        end = descend(objective, rule, first, _NEWTON_STEPS, finished, self._recorder.add_newton_step)
+        return Solution(end.point, bounds[-1], end.reason, objective.loss)
 
-    def _newton_move(self, point: CurvedPoint) -> Floats:
-        """Without a Hessian, by conjugate gradients or on a working set, as for least squares."""
+    def without_a_bound(self, solution: Solution, ended: bool) -> Solution:
+        """Rows may be separated, or many points optimal. If the steps have `ended`, more of them would not tell."""
+        point = solution.point
+        matrix_free = point.hessian is None
+        last_resort = ended and self.measuring.precise
+        if math.isfinite(solution.certificate.error) and not (matrix_free and last_resort):
+            return solution
+        many_optima = ended and self._may_have_many_optima
+        settled = math.inf if (last_resort or many_optima) and not matrix_free else _SETTLED
+        if plane := find_separation(self.measuring, point.theta, settled, matrix_free):
+            return replace(solution, separation=Separation.by(plane, self._problem))
+        if many_optima:
+            return replace(solution, certificate=self._estimate(point), least_curvature=self._least_curvature)
+        return solution
+
+    def _newton_move(self, point: MeasuredPoint) -> Floats:
+        """Without a Hessian, by gradient steps or on a working set, as for least squares."""
         penalty = self.objective.penalty
         if point.hessian is not None:
-            if penalty.smooth:
-                return -point.hessian.solve(penalty.movable, point.gradient)
             return newton_move(point, point.hessian, penalty).theta
         local = self.objective.local_squares(point.theta)
-        if not penalty.smooth:
-            return working_set_move(point, local, Recorder(len(point.theta)))[0]
         quadratic = Quadratic(point, local, penalty)
         slope = quadratic.slope()
         typical = self.objective.typical_curvature
         goal = slope * min(max(math.sqrt(slope / typical), 1e-4), 0.1)  # far from the optimum, a rough move will do
-        rule = ConjugateGradients(1 / (1 + penalty.l2 / typical))
-        end = quadratic.minimize(rule, _CONJUGATE_STEPS, goal)
-        self.least_curvature = min(self.least_curvature, ASSUMED_CURVATURE * end.state.least_curvature)
-        return end.point.theta
+        if penalty.smooth:
+            end = quadratic.minimize(ConjugateGradients(1 / (1 + penalty.l2 / typical)), _CONJUGATE_STEPS, goal)
+            self._least_curvature = min(self._least_curvature, ASSUMED_CURVATURE * end.state.least_curvature)
+            return end.point.theta
+        steps = proximal_budget(point, penalty, self._problem.whole)
+        end = quadratic.minimize(ProximalGradient(1 / (typical + penalty.l2)), steps, goal)
+        if end.reason == Reason.FINISHED:
+            return end.point.theta
+        return working_set_move(point, local, Recorder(len(point.theta)))[0]
 
-    def _distance(self, point: CurvedPoint, hessian: Hessian | None) -> float:
-        """About what the bound would be, but for rounding."""
-        penalty = self.objective.penalty
-        subgradient = penalty.subgradient(point)
-        free = penalty.movable if penalty.smooth else penalty.free(point.theta) | (subgradient != 0)
-        if hessian is None or (factor := hessian.factor(free)) is None:
-            return self.estimate(point).error
-        return factor.norm * length(factor.whiten(subgradient)) / self.objective.scaling.size(point.theta)
-
-    def estimate(self, point: CurvedPoint) -> Certificate:
+    def _estimate(self, point: MeasuredPoint) -> Certificate:
         slope = length(self.objective.penalty.subgradient(point))
         size = self.objective.scaling.size(point.theta)
-        return distance_estimate(slope, self.least_curvature, size, self._problem.tolerance)
+        return distance_estimate(slope, self._least_curvature, size, self._tolerance)
 
-    def estimate_by_step(self, point: CurvedPoint) -> Certificate:
+    def estimate_by_step(self, point: MeasuredPoint) -> Certificate:
         """At the optimum, what is left of a Newton step shows what rounding really does."""
         step = length(self._newton_move(point)) / self.objective.scaling.size(point.theta)
-        return Certificate(100 * max(step, UNIT), "estimate", self._problem.tolerance)
+        return Certificate(100 * max(step, UNIT), "estimate", self._tolerance)
 
-    def is_near_rounding(self, point: CurvedPoint, share: float) -> bool:
+    def is_near_rounding(self, point: MeasuredPoint, share: float) -> bool:
         """Whether no entry of the gradient is above that share of the most that rounding could make it."""
-        if math.isinf(point.residual_noise):  # it was not measured
-            return False
         noise = point.noise + point.residual_noise * math.sqrt(self.objective.typical_curvature)
         return bool((np.abs(self.objective.penalty.subgradient(point)) <= share * noise).all())
 
@@ -257,23 +243,22 @@ class _Sample:
     way, so the map M that has M G′ Mᵀ = G corrects that too.
     """
 
-    def __init__(self, whole: Block, count: int, objective: LikelihoodObjective, products: Floats) -> None:
+    def __init__(self, whole: Block, count: int, objective: LikelihoodObjective, squares: SummaryObjective) -> None:
         stride = len(whole) // count
         firsts = np.arange(count) * stride
         rows = whole.take(firsts + (uniform(firsts, 0) * stride).astype(np.int64))
         self._objective = replace(objective, rows=LocalStream(items=[rows]), weight=rows.weight)
-        self._products = products
+        self.squares = squares
+        products = squares.hessian.matrix
         own = self._mixed(summarize_around(rows, objective.scaling.center))
         ridge = 1e-8 * np.eye(len(products))  # for collinear columns
         self._map = np.linalg.solve(np.linalg.cholesky(own + ridge).T, np.linalg.cholesky(products + ridge).T).T
 
     def _mixed(self, summary: Summary) -> Floats:
         matrix = self._objective.hessian_of(summary).matrix
-        return np.asarray(matrix + _PRIOR * matrix[0, 0] * self._products)
+        return np.asarray(matrix + _PRIOR * matrix[0, 0] * self.squares.hessian.matrix)
 
     def hessian(self, z: Floats) -> Hessian:
         summarize = partial(summarize_around, center=self._objective.scaling.center)
-        matrix = (
-            self._map @ self._mixed(self._objective.curved_rows(z).map(summarize).reduce(Summary.merge)) @ self._map.T
-        )
-        return Hessian(matrix, np.sqrt(np.abs(matrix.diagonal())), len(matrix) * UNIT)
+        summary = self._objective.curved_rows(z).map(summarize).reduce(Summary.merge)
+        return RoughHessian.of(self._map @ self._mixed(summary) @ self._map.T)

@@ -9,7 +9,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_estimate, ridge_bound
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
-from gradfit.descent.loop import Point, Reason, descend
+from gradfit.descent.loop import Reason, descend
 from gradfit.descent.newton import Newton
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.measured import MeasuredPoint
@@ -20,7 +20,7 @@ from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problems import MatrixFreeProblem
 from gradfit.solvers.quadratic import BestMove, best_move, refine
 from gradfit.solvers.solution import Solution
-from gradfit.solvers.working_set import head_start, working_set_move
+from gradfit.solvers.working_set import proximal_budget, proximal_move, working_set_move
 
 _STEPS_A_ROUND = 20_000
 _GAIN_A_ROUND = 1e-11  # beyond this, the gradient that conjugate gradients carry along may be mere rounding
@@ -30,14 +30,14 @@ _CAUTION = 100  # the least curvature seen so far may be well above the least th
 def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -> Solution:
     penalty = problem.ranked_penalty
     objective = problem.on_rows(penalty)
-    start = penalty.within(start)
+    point = objective.at(penalty.within(start))
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder, problem.rank.least_curvature)
         move: BestMove = rounds.best_move
-        point = objective.at(start)
         if problem.whole and problem.shape.suits_woodbury(penalty) and (rows := Woodbury.of(objective, problem.whole)):
             # The identity cancels a few digits, which a second step wins back.
-            point = descend(objective, Newton(rows.newton_move), point, 2, record=recorder.add_newton_step).point
+            rule = Newton[MeasuredPoint](rows.newton_move)
+            point = descend(objective, rule, point, 2, record=recorder.add_newton_step).point
             move = partial(best_move, hessian=rows, penalty=penalty, recorder=recorder, newton_only=True)
         solution = refine(objective, point, move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
@@ -46,7 +46,8 @@ def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -
         bound = ridge_bound(point, penalty, problem.scaling, problem.tolerance)
         return without_unique_optimum(point, problem, penalty) if math.isinf(bound.error) else bound
 
-    point = head_start(objective.at(start), objective, problem.whole, recorder)
+    if steps := proximal_budget(point, penalty, problem.whole):
+        point = objective.moved(point, proximal_move(point, objective, recorder, steps)[0])
     newton_move = partial(working_set_move, objective=objective, recorder=recorder)
     return with_fallback(refine(objective, point, newton_move, certify), problem, penalty)
 
@@ -63,19 +64,10 @@ class _ConjugateRounds:
 
     def best_move(self, point: MeasuredPoint) -> tuple[Floats, Reason]:
         penalty = self.objective.penalty
-        scaling = self.objective.scaling
         quadratic = Quadratic(point, self.objective, penalty)
-        goal = _GAIN_A_ROUND * quadratic.slope()
-
-        def finished(move: Point) -> bool:
-            if not penalty.ridged:
-                return quadratic.slope(move) <= goal
-            whole = replace(move, theta=point.theta + move.theta)
-            return quadratic.slope(move) <= goal or ridge_bound(whole, penalty, scaling, self.tolerance / 2).converged
-
-        rule = ConjugateGradients(1 / (1 + penalty.l2))
-        record = partial(self.recorder.add, origin=point)
-        end = descend(quadratic, rule, quadratic.origin, _STEPS_A_ROUND, finished, record)
+        enough = self.tolerance / 4 * penalty.l2[1:].min(initial=1.0, where=penalty.movable[1:])  # for a ridge's bound
+        goal = max(_GAIN_A_ROUND * quadratic.slope(), min(enough, quadratic.slope() / 10))
+        end = quadratic.minimize(ConjugateGradients(1 / (1 + penalty.l2)), _STEPS_A_ROUND, goal, self.recorder)
         self.least_curvature = min(self.least_curvature, end.state.least_curvature)
         self.rounds += 1
         return end.point.theta, end.reason

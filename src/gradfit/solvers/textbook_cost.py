@@ -1,6 +1,5 @@
 """The cost as a textbook writes it, in the coordinates that a textbook run descends in."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -14,7 +13,7 @@ from gradfit.descent.loop import Objective, Point
 from gradfit.descent.losses import SQUARED, Huber, Likelihood, Loss
 from gradfit.descent.penalty import Penalized, Penalty
 from gradfit.objectives.hessian import largest_eigenvalue
-from gradfit.objectives.scaling import Line
+from gradfit.objectives.scaling import Line, Scaling
 from gradfit.passes.block import Block
 from gradfit.passes.likelihood import most_curvature
 from gradfit.passes.roles import TERMS
@@ -22,6 +21,7 @@ from gradfit.records import cached_property, replace
 from gradfit.solvers.automatic import find_optimum
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Solution
+from gradfit.terms.matrix import dense
 
 
 class TextbookCost(Struct, frozen=True, dict=True):
@@ -32,14 +32,27 @@ class TextbookCost(Struct, frozen=True, dict=True):
     standardized: bool
 
     @cached_property
+    def _coordinates(self) -> Scaling:
+        """The scaling whose z is θ. The target is never shifted or scaled."""
+        scaling = self.problem.scaling
+        return replace(
+            scaling,
+            x_center=scaling.x_center * self.standardized,
+            x_scale=(scaling.x_scale * self.problem.spread_correction) ** self.standardized,
+            y_center=0.0,
+            y_scale=1.0,
+            centered=scaling.centered and self.standardized,
+        )
+
+    @property
     def origin(self) -> Floats:
-        """With a last entry of zero, since the target is never shifted."""
-        return np.append(self.problem.scaling.x_center * self.standardized, 0.0)
+        """With a last entry of zero, for the target."""
+        return self._coordinates.center
 
     @cached_property
     def units(self) -> Floats:
         """θ ÷ units is θ₀ and the slopes."""
-        return np.append(1.0, (self.problem.scaling.x_scale * self.problem.spread_correction) ** self.standardized)
+        return np.append(1.0, self._coordinates.x_scale)
 
     @cached_property
     def movable(self) -> Floats:
@@ -79,7 +92,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
 
     def design(self, rows: Block) -> Floats:
         """The matrix whose product with θ is the rows' predictions."""
-        x = (rows.x.toarray() if rows.sparse else rows.x) - self.origin[TERMS]
+        x = dense(rows.x) - self.origin[TERMS]
         return np.column_stack([np.full(len(rows), self.movable[0]), x / self.units[1:]])
 
     def _objective(self, loss: Loss) -> Objective:
@@ -147,33 +160,24 @@ class TextbookCost(Struct, frozen=True, dict=True):
 
     def theta(self, parameters: Floats) -> Floats:
         """θ for an intercept and slopes."""
-        theta = parameters * self.units
-        theta[0] += self.origin[TERMS] @ parameters[1:]
+        theta = self._coordinates.standardized(parameters)
         if self.standardized:  # a centered constant column is all zeros: its part has just gone into θ₀
             theta[1:][self.problem.scaling.constant] = 0.0
         return theta
 
     def parameters(self, theta: Floats) -> Floats:
         """The intercept and slopes for θ, or for each row of it."""
-        if not self.standardized:
-            return theta
-        parameters = theta / self.units
-        parameters[..., 0] -= parameters[..., 1:] @ self.origin[TERMS]
-        return self.problem.scaling.anchored(parameters)
+        return self._coordinates.parameters(theta)
 
     def line(self, theta: Floats) -> Line:
-        parameters = theta / self.units
-        if self.standardized:  # summed exactly, since the terms may cancel
-            parameters[0] = math.fsum([theta[0], *(-parameters[1:] * self.origin[TERMS])])
-            parameters = self.problem.scaling.anchored(parameters)
-        return Line(float(parameters[0]), parameters[1:], self.origin[TERMS], float(theta[0]))
+        return self._coordinates.line(theta)
 
     def certificate(self, point: Point) -> Certificate:
         """The distance to the automatic descent's optimum, plus that one's own bound."""
         problem = self.problem
-        scaling = self.problem.scaling
+        scaling = problem.scaling
         optimum = self.optimum
-        best = self.optimum.point.theta
+        best = optimum.point.theta
         size = scaling.size(best)
         if optimum.separation is not None:
             return optimum.certificate
@@ -204,8 +208,8 @@ class _InTextbookUnits(Struct, frozen=True):
     cost: TextbookCost
 
     def at(self, theta: Floats) -> Point:
-        point = self.on_z.at(self.cost.to_z(theta))
         cost = self.cost
+        point = self.on_z.at(cost.to_z(theta))
         return Point(theta, point.cost * cost.factor * cost.problem.cost_unit, cost.from_z(point.gradient))
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:

@@ -11,7 +11,6 @@ from gradfit.descent.penalty import Penalty
 from gradfit.descent.proximal import ProximalGradient
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.hessian import Hessian
-from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
@@ -49,7 +48,7 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     penalty = objective.penalty
     move = np.zeros(len(point.theta))
     if (chosen := working_set(point, penalty)) is None:
-        return _proximal_move(point, objective, recorder, _STEPS)
+        return proximal_move(point, objective, recorder, _STEPS)
 
     within = Point(point.theta[chosen], point.cost, point.gradient[chosen])
     narrow = penalty.of(chosen)
@@ -60,18 +59,16 @@ def working_set_move(point: Point, objective: RowObjective, recorder: Recorder) 
     return move, reason
 
 
-def head_start(point: MeasuredPoint, objective: RowObjective, rows: Block | None, recorder: Recorder) -> MeasuredPoint:
+def proximal_budget(point: Point, penalty: Penalty, rows: Block | None) -> int:
     """On tall, sparse rows, as many proximal steps as take the time of the Newton steps that they may save."""
     if rows is None or not rows.sparse or len(rows) < rows.width:
-        return point
-    violated = min(int(np.count_nonzero(objective.penalty.subgradient(point))), _LARGEST)
+        return 0
+    violated = min(int(np.count_nonzero(penalty.subgradient(point))), _LARGEST)
     steps = violated**3 // (_ENTRY_COST * (rows.x.size + _IDLE_ENTRIES))
-    if steps < _FEWEST_STEPS:
-        return point
-    return objective.moved(point, _proximal_move(point, objective, recorder, steps)[0])
+    return int(steps) if steps >= _FEWEST_STEPS else 0
 
 
-def _proximal_move(point: Point, objective: RowObjective, recorder: Recorder, steps: int) -> tuple[Floats, Reason]:
+def proximal_move(point: Point, objective: RowObjective, recorder: Recorder, steps: int) -> tuple[Floats, Reason]:
     penalty = objective.penalty
     goal = 1e-13 * (1 + length(point.theta))
     end = Quadratic(point, objective, penalty).minimize(ProximalGradient(1 / (1 + penalty.l2)), steps, goal, recorder)
