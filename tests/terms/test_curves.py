@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
+from oracle import note
 from pytest import approx
 from statsmodels.stats.anova import anova_lm
 
@@ -262,3 +263,13 @@ def test_a_sine_that_is_zero_in_every_row_explains_nothing():
 def test_a_term_that_makes_no_sense_is_explained(frame, terms, message):
     with pytest.raises(gradfit.InputError, match=message):
         gradfit.fit(frame, f"y ~ {terms}")
+
+
+def test_a_weekday_that_is_counted_from_zero_is_refused(frame):
+    with pytest.raises(gradfit.InputError, match=r"no level 0\. Its levels are Mon, .* which count from 1"):
+        gradfit.fit(frame, "y ~ x", where="weekday(day) in (0, 1)")
+
+
+def test_a_date_that_is_named_gets_no_advice_to_exclude_it(frame):
+    assert "exclude" not in note(gradfit.fit(frame, "y ~ day"), "date")
+    assert "exclude" in note(gradfit.fit(frame[["y", "day"]], target="y"), "date")

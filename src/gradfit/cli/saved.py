@@ -79,7 +79,8 @@ def predict(
         check_outputs([] if output is None else [output], [model, *table.paths])
         plan = predictor.model.plan
         decimal = table.decimal_mark(plan.types.values())
-        labels = {table.find(name) for name in plan.inputs if plan.type_of(name).has_labels}
+        written = dict(zip(table.columns, table.as_written, strict=True))
+        labels = {written.get(name) for name in plan.inputs if plan.type_of(name).has_labels}
         if as_json:
             show(_columns(predictor.frames(table)), as_json)
         else:

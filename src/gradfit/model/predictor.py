@@ -27,8 +27,8 @@ from gradfit.records import replace
 from gradfit.sources import numbers, pairing
 from gradfit.sources.arrays import check_features
 from gradfit.sources.frames import NoSuchColumn, NumericFrame
-from gradfit.sources.opening import READING, matching_columns, reading_for
-from gradfit.sources.scans import columns_of, respelled, types_in
+from gradfit.sources.opening import READING, check_columns, reading_for
+from gradfit.sources.scans import columns_of, types_in
 from gradfit.sources.targets import outcomes, with_outcomes
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Views, typed, weights_expression
@@ -100,7 +100,7 @@ class Predictor:
 
     def open(self, data: Any) -> "AbstractContextManager[tables.Table]":
         plan = self.model.plan
-        return tables.open_table(data, reading_for(plan, self.options.reading), plan.inputs)
+        return tables.open_table(data, reading_for(plan, self.options.reading), [*plan.inputs, *self.targets])
 
     @property
     def warnings(self) -> list[Note]:
@@ -186,7 +186,7 @@ class Predictor:
         for name, given in self._beside.items():  # whose length is checked once that of the table is known
             if not len(given):
                 self._check_lengths(len(columns))
-            columns = _with_column(columns, name, given.take(columns.numbers, mode="clip"))
+            columns = columns.with_column(name, given.take(columns.numbers, mode="clip"))
         spans = LocalStream[tuple[int, Columns]](
             items=list(enumerate(columns.spans(most))), threads=allowed_cpus() if len(columns) > most else 1
         )
@@ -261,25 +261,25 @@ class Predictor:
         """For each batch: its rows as they were read, if wanted; their predictions; and the reason for each blank."""
         plan, weights, text = self.model.plan, self._weights(table), self.options.reading.where
         where = None if text is None else Condition.of(text, table)
-        uses = [use for use in (weights, None if where is None else where.tree) if use is not None]
-        spellings = matching_columns(table, plan, [*plan.inputs, *self.targets])
+        uses = [weights, None if where is None else where.tree]
+        needed = [*plan.inputs, *self.targets]
+        check_columns(table, plan, needed)
         labelled = dict.fromkeys(self.targets if plan.classes else (), tables.ColumnType("label"))
-        known = respelled({name: plan.type_of(name) for name in spellings} | labelled, spellings)
-        names = [*known, *(name for use in uses for name in columns_in(use))]
-        types = types_in(table, names, known, Views.of(uses), {})
+        known = {name: plan.type_of(name) for name in needed} | labelled
+        types = types_in(table, columns_in(*needed, *uses), known, Views.of(uses))
         self.notes += table.notes
         read = 0
         for batch in table.batches(types, keep_raw, lenient=True):
             assert batch.problems is not None
-            columns, raw, problems = columns_of(batch, spellings), batch.raw, batch.problems
-            as_spelled, read = columns_of(batch, {}) if uses else columns, read + len(columns)
+            columns, raw, problems = columns_of(batch), batch.raw, batch.problems
+            read += len(columns)
             if where is not None:
-                kept = where.holds(as_spelled, types)
-                columns, as_spelled = columns.where(kept), as_spelled.where(kept)
+                kept = where.holds(columns, types)
+                columns = columns.where(kept)
                 raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
             unread = _by_row(problems.is_not_null().to_numpy(), problems.drop_nulls().to_list())
             if weights is not None:
-                columns = _with_column(columns, _WEIGHTS, computed(typed(weights, types), as_spelled, []))
+                columns = columns.with_column(_WEIGHTS, computed(typed(weights, types), columns, []))
             values, remarks = self._of_columns(columns, unread)
             self._count(columns, remarks)
             self.notes += batch.notes
@@ -335,7 +335,3 @@ class Predictor:
             values = numbers.vector(outcomes(y, self.options, self.model.plan)[0], "y", len(values)) - values
         warn(self.warnings, stacklevel=4)
         return values
-
-
-def _with_column(columns: Columns, name: str, values: Floats) -> Columns:
-    return replace(columns, named={**columns.named, name: values})

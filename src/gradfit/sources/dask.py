@@ -1,7 +1,7 @@
 """Rows on Dask's workers: the chunks of arrays, the partitions of a data frame, or parts of files."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from operator import add
@@ -17,7 +17,7 @@ from gradfit.passes.stream import Stream
 from gradfit.records import replace
 from gradfit.sources import numbers
 from gradfit.sources.pairing import check_indexes
-from gradfit.sources.scans import Spellings, columns_of, respelled, types_in
+from gradfit.sources.scans import columns_of, types_in
 from gradfit.tables import ColumnType
 from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Types, Views
@@ -106,7 +106,6 @@ class DaskScan:
     partitions: list[Any]
     client: Any
     reading: ReadingOptions
-    spellings: Spellings = field(default_factory=dict)
     where: Condition | None = None
     _starts: list[int] | None = None
     _orders: Sequence[int] = ()
@@ -122,11 +121,11 @@ class DaskScan:
     def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
         def of_partition(partition: Any, _: int) -> Iterator[Types]:
             if len(partition):
-                with tables.open_table(partition, self.reading) as table:
-                    yield types_in(table, names, trained, views, self.spellings)
+                with tables.open_table(partition, self.reading, names) as table:
+                    yield types_in(table, names, trained, views)
 
         if self.table.paths:
-            return types_in(self.table, names, trained, views, self.spellings)
+            return types_in(self.table, names, trained, views)
         stream = self._stream(of_partition)
         if (types := stream.head().fold(_first_known) or stream.fold(_first_known)) is None:
             raise InputError("The Dask data frame has no rows.")
@@ -148,14 +147,14 @@ class DaskScan:
 
     def _unpack(self, types: Types, most: int, partition: Any, number: int) -> Iterator[Columns]:
         start = self._starts[number] if self._starts else 0
-        batches = self._batches(respelled(types, self.spellings), partition, number, start)
+        batches = self._batches(types, partition, number, start)
         for batch in batches if self.where is None else self.where.kept(batches, types, start):
             yield from batch.spans(most)
 
     def _batches(self, types: Types, partition: Any, number: int, start: int) -> Iterator[Columns]:
         if not hasattr(type(partition), "iloc"):
             for batch in partition.batches(types):
-                yield columns_of(batch, self.spellings, start)
+                yield columns_of(batch, start)
         elif self._orders and _order(partition) != self._orders[number]:
             raise InputError(
                 "The Dask data frame gives its rows in another order each time that it is computed, as a shuffle does, "
@@ -163,11 +162,11 @@ class DaskScan:
             )
         elif len(partition):
             try:
-                with tables.open_table(partition, self.reading) as table:
+                with tables.open_table(partition, self.reading, list(types)) as table:
                     table.types(list(types), {name: of for name, of in types.items() if of.kind != "empty"})
                     for batch in table.batches(types):
                         locate = partial(_in_partition, number=number, start=batch.start)
-                        yield replace(columns_of(batch, self.spellings, start), locate=locate)
+                        yield replace(columns_of(batch, start), locate=locate)
             except InputError as error:
                 error.args = (f"In partition {number}: {error}",)
                 raise

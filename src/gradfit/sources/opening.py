@@ -166,19 +166,20 @@ def _scan(
     source = {name: [0] for name in data.columns} if _is_dask_frame(data) else data
     table = stack.enter_context(tables.open_table(source, reading, expected))
     request, beside = _request(table, given, options, trained)
-    spellings = {} if trained is None else matching_columns(table, trained, [n for n in expected if n not in beside])
+    if trained is not None:
+        check_columns(table, trained, [n for n in expected if n not in beside])
     if _is_dask_frame(data):
         partitions = frame_partitions(data, {name: values for name, (_, values) in beside.items()})
-        return DaskScan(table, partitions, client, reading, spellings), request
+        return DaskScan(table, partitions, client, reading), request
     if client is None:
         arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
         # Past 20 bytes for each cell that there is room for, a file will hardly fit.
         many_passes = options.needs_rows and table.paths and table.size < 20 * HELD_CELLS
-        return LocalScan(table, threads, arrays, spellings, room=HELD_CELLS if many_passes else 0), request
+        return LocalScan(table, threads, arrays, room=HELD_CELLS if many_passes else 0), request
     if beside or not table.paths:
         raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
     parts = table.parts(4 * max(1, sum(client.nthreads().values())))
-    return DaskScan(table, parts, client, reading, spellings), request
+    return DaskScan(table, parts, client, reading), request
 
 
 def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:
@@ -194,8 +195,7 @@ def reading_for(plan: Plan, reading: ReadingOptions) -> ReadingOptions:
     )
 
 
-def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> dict[str, str]:
-    """The table's own spelling of each column that a model needs."""
+def check_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> None:
     width, trained = len(table.columns), plan.unlabelled_width
     if not table.has_header and trained not in (None, width):
         lacks_only_the_target = trained == width + 1 and columns_in(plan.target) == [f"column_{trained}"]
@@ -205,12 +205,10 @@ def matching_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> di
                 f"that had {trained}, so they cannot be matched. Add a header line that names "
                 f"{listed(map(quoted, needed))}."
             )
-    found = {name: table.find(name) for name in needed}
-    if absent := [name for name, own in found.items() if own is None]:
-        spare = [name for name in table.columns if name not in found.values()]
+    if absent := [name for name in dict.fromkeys(needed) if name not in table.columns]:
+        spare = [name for name in table.columns if name not in needed]
         hint = table.misplacement()
         raise InputError(
             f"The model needs {'the column' if len(absent) == 1 else 'the columns'} {listed(map(quoted, absent))}, but "
-            f"the table has only {listed(map(quoted, table.columns), 20)}.{suggestion(absent[0], spare)}{hint}"
+            f"the table has only {listed(map(quoted, table.as_written), 20)}.{suggestion(absent[0], spare)}{hint}"
         )
-    return {name: str(own) for name, own in found.items()}

@@ -1,9 +1,9 @@
 """A scan reads a table from its first row to its last, as often as it is asked to. This one runs in this process."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,43 +16,21 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Types, Views
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from gradfit.tables import Batch, Table
 
-V = TypeVar("V")
-Spellings = Mapping[str, str]  # a saved model's name for a column → the table's own, which may differ in letter case
 
-
-def respelled(by_name: Mapping[str, V], spellings: Spellings) -> dict[str, V]:
-    return {spellings.get(name, name): value for name, value in by_name.items()}
-
-
-def columns_of(batch: "Batch", spellings: Spellings, start: int = 0) -> Columns:
-    names = {own: name for name, own in spellings.items()}
-    numbers, labels = respelled(batch.columns, names), respelled(batch.labels, names)
-    gapped = [*(name for name, cells in numbers.items() if cells.null_count()), *labels]
-    matrix = _matrix(list(numbers.values())) if numbers else None
+def columns_of(batch: "Batch", start: int = 0) -> Columns:
+    gapped = [*(name for name, cells in batch.columns.items() if cells.null_count()), *batch.labels]
+    # Polars' own way to make a matrix would take its threads, which a forked process lacks.
+    matrix = np.array([cells.to_numpy() for cells in batch.columns.values()]).T if batch.columns else None
     rows, start = range(batch.height), start + batch.start
-    columns = Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(numbers))
-    return replace(columns, labels=labels, zones=respelled(batch.zones, names))
+    columns = Columns({}, rows, start, batch.places.of, batch.notes, gapped, matrix, tuple(batch.columns))
+    return replace(columns, labels=dict(batch.labels), zones=dict(batch.zones))
 
 
-def _matrix(columns: list["pl.Series"]) -> Floats:
-    """Polars' own way would take its threads, which a forked process lacks."""
-    matrix = np.empty((len(columns), len(columns[0])))
-    for place, cells in enumerate(columns):
-        matrix[place] = cells.to_numpy()
-    return matrix.T
-
-
-def types_in(
-    table: "Table", names: Sequence[str], trained: Types, views: Views, spellings: Spellings
-) -> dict[str, ColumnType]:
+def types_in(table: "Table", names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
     """The type of each column, with every view that its uses take."""
-    own = {name: spellings.get(name, name) for name in names}
-    types = table.types([*own.values()], respelled(trained, spellings), [own[n] for n in views.numbers if n in own])
-    types = {name: types[own[name]] for name in names}
+    types = table.types(names, trained, [name for name in names if name in views.numbers])
     types |= {name: replace(types[name], labelled=True) for name in views.labels & types.keys()}
     return types | {name: replace(types[name], local=True) for name in views.local & types.keys()}
 
@@ -62,7 +40,6 @@ class LocalScan:
     table: "Table"
     threads: int
     beside: dict[str, Floats]  # columns that were given as arrays
-    spellings: Spellings = field(default_factory=dict)
     where: Condition | None = None
     hold: bool = False  # the columns in use stay in memory, however large they are
     room: int = 0  # a large table of up to so many cells stays in memory too, once it has been read to its end
@@ -74,7 +51,7 @@ class LocalScan:
 
     def types(self, names: Sequence[str], trained: Types, views: Views) -> dict[str, ColumnType]:
         own = [name for name in names if name not in self.beside]
-        return types_in(self.table, own, trained, views, self.spellings)
+        return types_in(self.table, own, trained, views)
 
     def count(self, types: Types) -> int:
         return self.spans(types, 2**62).map(len).fold(operator.add) or 0
@@ -109,10 +86,10 @@ class LocalScan:
 
     def _batches(self, types: Types) -> Iterator[Columns]:
         rows = 0
-        for batch in self.table.batches(respelled(types, self.spellings)):
-            columns, rows = columns_of(batch, self.spellings), batch.start + batch.height
+        for batch in self.table.batches(types):
+            columns, rows = columns_of(batch), batch.start + batch.height
             if all(len(values) >= rows for values in self.beside.values()):
                 beside = {name: values[batch.start : rows] for name, values in self.beside.items()}
-                yield replace(columns, named={**columns.named, **beside}, gapped=[*columns.gapped, *beside])
+                yield replace(columns, named=beside, gapped=[*columns.gapped, *beside])
         for name, values in self.beside.items():
             numbers.check_length(len(values), name, rows)

@@ -45,7 +45,7 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
             _check_options(reading, [Format.FRAME], "the table")
             if reading.na or reading.categorical or reading.date_format or reading.totals:
                 check_polars_runs()
-            yield Table([_frame(data, cleanup)], [], reading)
+            yield Table([_frame(data, cleanup)], [], reading, expected)
             return
         check_polars_runs()
         files = list_files(given, expected, cleanup)
@@ -54,7 +54,7 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
             inner, formats, readings = zip(*(_unpacked(file, reading, cleanup) for file in files), strict=True)
             _check_options(readings[0], formats, inner[0].name)
             raws = [_raw_table(*found, expected) for found in zip(inner, formats, readings, strict=True)]
-            yield Table(raws, [file.path for file in files], reading, check)
+            yield Table(raws, [file.path for file in files], reading, expected, check)
         except InputError:
             check()  # a change would be the cause
             raise

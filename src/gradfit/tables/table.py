@@ -33,11 +33,18 @@ class Table:
         raws: Sequence[RawTable],
         paths: Sequence[Path],
         reading: ReadingOptions,
+        expected: Sequence[str],
         check_unchanged: Callable[[], None] = lambda: None,
     ) -> None:
+        """A column that a model `expected` goes by the model's spelling of its name. Raw rows keep the table's."""
         first = raws[0]
         self.separator, self._check_unchanged = first.separator, check_unchanged
-        self.columns = tuple(first.schema)
+        self._name_columns(first.schema)
+        self.as_written = self.columns
+        if not first.schema.keys() >= set(expected):
+            spelled = {self.find(name): name for name in expected}
+            self._name_columns(spelled.get(name, name) for name in self.columns)
+            first.rename(self.columns)
         self.unnamed, self.has_header = first.unnamed, first.has_header
         self.index = first.index
         self.paths = tuple(paths)
@@ -45,9 +52,6 @@ class Table:
         self.small = is_small(self.size, len(self.columns))
         self.notes = [note for raw in raws for note in raw.notes]
         self._name, self._first_notes, self._reading = first.name, first.notes, reading
-        self._by_key: dict[str, list[str]] = {}
-        for name in self.columns:
-            self._by_key.setdefault(name_key(name), []).append(name)
         for raw in raws[1:]:
             self._align(raw)
         categorical, numeric = (tuple(map(self.resolve, names)) for names in (reading.categorical, reading.numeric))
@@ -59,6 +63,12 @@ class Table:
         if not any(raw.has_rows() for raw in raws):
             hint = f" Use {option('header', False)} if its one row is data." if first.header_rows else ""
             raise InputError(f"There are column names in {self._name}, but no rows.{hint}")
+
+    def _name_columns(self, names: Iterable[str]) -> None:
+        self.columns = tuple(names)
+        self._by_key: dict[str, list[str]] = {}
+        for name in self.columns:
+            self._by_key.setdefault(name_key(name), []).append(name)
 
     def _align(self, raw: RawTable) -> None:
         """Give a further file's columns the first file's spelling."""
@@ -205,6 +215,8 @@ class Table:
             if batch.raw is not None and (mixed or len(pieces) > 1):
                 columns = {name: batch.raw.get_column(name).alias("") for name in self.columns}
                 batch = replace(batch, raw=pl.DataFrame(columns | {name: as_text(columns[name]) for name in mixed}))
+            if batch.raw is not None and self.columns != self.as_written:
+                batch = replace(batch, raw=batch.raw.rename(dict(zip(self.columns, self.as_written, strict=True))))
             yield batch
         self._check_unchanged()
 

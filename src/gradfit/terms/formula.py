@@ -148,13 +148,16 @@ def _date(tree: Expression) -> Call | None:
 
 def _calendar_number(side: Expression, other: Expression) -> Expression:
     """In weekday(day) == 'Sat', the name stands for its number."""
-    if (label := label_in(side)) is None or not is_call(other, *calendar.LEVELS):
+    if not is_call(other, *calendar.LEVELS) or not (label_in(side) or isinstance(side, float)):
         return side
-    names = calendar.LEVELS[other.function]
+    names, label = calendar.LEVELS[other.function], label_in(side) or ""
     for number, name in names.items():
-        if label[:3].lower() == name.lower():
+        if side == number or label[:3].lower() == name.lower():
             return float(number)
-    raise InputError(f"{other.function}() has no level {quoted(label)}. Its levels are {listed(names.values(), 24)}.")
+    raise InputError(
+        f"{other.function}() has no level {written(side)}. Its levels are {listed(names.values(), 24)}, "
+        f"which count from {min(names)}."
+    )
 
 
 def wrapped_in(right: Expression) -> set[str]:
