@@ -57,6 +57,30 @@ def test_summaries_are_the_products_of_the_dummies(pair):
         assert moments.spread[5] == 0
 
 
+def test_each_product_of_a_merged_summary_is_within_the_rounding_of_its_columns(pair):
+    block, x = pair
+    summary = summarize(block.span(0, 290)).merge(summarize(block.span(290, ROWS)))
+    roundings = np.full(9, summary.rounding) if summary.roundings is None else summary.roundings
+    assert (roundings[2] < summary.rounding) == (block.weights is None)
+    exact = np.vectorize(Fraction)
+    z = exact(np.column_stack([np.ones(ROWS), x, block.y])) - exact(np.append(0.0, summary.center))
+    errors = np.abs(exact(summary.products) - (z.T * exact(block.weighted(np.ones(ROWS)))) @ z)
+    assert (errors <= np.maximum.outer(roundings, roundings) * np.outer(summary.sizes, summary.sizes)).all()
+
+
+def test_hundreds_of_levels_meet_their_bound_in_one_pass(monkeypatch):
+    monkeypatch.setattr("gradfit.solvers.least_squares.refine", None)
+    random = np.random.default_rng(4)
+    codes = {f"g{count}": random.integers(count, size=30_000) for count in (12, 50, 60, 150)}
+    x = random.normal(size=30_000)
+    effects = {name: random.normal(size=150) for name in codes}
+    frame = pd.DataFrame({name: pd.Categorical(own) for name, own in codes.items()})
+    frame = frame.assign(x=x, y=x + sum(effects[name][own] for name, own in codes.items()) + random.normal(size=30_000))
+    dummies = pd.get_dummies(frame.drop(columns="y"), drop_first=True, dtype=float).assign(one=1.0).to_numpy()
+    slope = np.linalg.solve(dummies.T @ dummies, frame.y.to_numpy() @ dummies)[0]
+    assert gradfit.fit(frame, target="y").to_pandas().coefficient["x"] == approx(slope, rel=1e-9)
+
+
 def test_the_gradient_is_that_of_the_dummies(pair):
     block, x = pair
     center, theta = np.random.default_rng(1).normal(size=(2, 8))

@@ -99,7 +99,7 @@ def kept_summary(summary: Summary, scale: Floats, root: Floats | None, plan: Pla
         of_terms = dict(zip(plan.numeric_places, figures, strict=True))
         extents |= {name: Extent(summary.weight, *of_terms[plan.starts[term]]) for name, term in plan.bare.items()}
     weighted = summary.weight != summary.rows or bool(summary.log_weights)
-    summary = replace(summary, extremes=None)  # the account has those of the numeric terms
+    summary = replace(summary, extremes=None, roundings=None)  # the account has those of the numeric terms
     return KeptSummary(summary, scale, root, account.observed, weighted, extents, account.extremes)
 
 

@@ -129,7 +129,7 @@ def _check_kept(kept: KeptSummary, width: int) -> None:
         require((np.abs((root.matrix**2).sum(axis=0) - squares) <= slack.diagonal()).all(), "its root is another's")
         roundings += root.rounding, root.blur
     in_range = [
-        0 < summary.rows < 2**62 and summary.weight > 0 and summary.extremes is None,
+        0 < summary.rows < 2**62 and summary.weight > 0 and summary.extremes is None and summary.roundings is None,
         *(0 <= rounding < 1e-6 for rounding in roundings),
         *(extent.weight > 0 and extent.low <= extent.high for extent in kept.extents.values()),
         *(kept.scale > 0),

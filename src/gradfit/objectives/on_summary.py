@@ -25,6 +25,7 @@ class SummaryObjective(Struct, frozen=True):
     target_size: float  # the target's entry of the Hessian's `sizes`
     target_root: Floats | None  # and its column of the root
     per_cost: float  # what turns a cost into Σ w r²
+    roundings: Floats | None = None  # the summary's
 
     @classmethod
     def of(cls, summary: Summary, scaling: Scaling, weight: float | None = None) -> "SummaryObjective":
@@ -44,6 +45,7 @@ class SummaryObjective(Struct, frozen=True):
             float(summary.sizes[TARGET]) * unit,
             None if summary.root is None else summary.root.matrix[:, TARGET] * unit,
             2 / unit / unit,
+            summary.roundings,
         )
 
     def with_rows(self, rows: Floats, rounding: float) -> "SummaryObjective":
@@ -54,7 +56,7 @@ class SummaryObjective(Struct, frozen=True):
         sizes = np.sqrt(hessian.sizes**2 + (rows * rows).sum(axis=0))
         target_root = None if self.target_root is None else np.pad(self.target_root, (0, len(rows)))
         hessian = Hessian(hessian.matrix + rows.T @ rows, sizes, hessian.rounding + 2 * rounding, root)
-        return replace(self, hessian=hessian, target_root=target_root)
+        return replace(self, hessian=hessian, target_root=target_root, roundings=None)
 
     def at(self, theta: Floats) -> Point:
         if (root := self.hessian.root) is not None:
@@ -74,12 +76,16 @@ class SummaryObjective(Struct, frozen=True):
         point = self.at(z)
         magnitude = self.magnitude(z)
         hessian = self.hessian
-        noise = hessian.rounding * magnitude
+        noise = hessian.rounding * magnitude * hessian.sizes
         residual_noise = 0.0
         if (root := hessian.root) is not None:
             rounding = root.rounding + (len(z) + 8) * UNIT
-            noise = root.blur * magnitude + rounding * math.sqrt(2 * point.cost)
+            noise = (root.blur * magnitude + rounding * math.sqrt(2 * point.cost)) * hessian.sizes
             residual_noise = rounding * magnitude
+        elif self.roundings is not None:  # entry by entry, which with hundreds of dummies spares a pass over the rows
+            terms = np.append(hessian.sizes * np.abs(z), self.target_size)
+            noise = np.maximum.outer(self.roundings[PARAMETERS], self.roundings) @ terms * hessian.sizes
+            noise += (len(z) + 8) * UNIT * (np.abs(hessian.matrix) @ np.abs(z) + np.abs(self.cross))
         squares = point.cost * self.per_cost
-        measured = MeasuredPoint(z, point.cost, point.gradient, squares, noise * hessian.sizes, residual_noise)
+        measured = MeasuredPoint(z, point.cost, point.gradient, squares, noise, residual_noise)
         return measured.penalized(penalty)

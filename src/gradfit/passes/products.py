@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Matrix
+from gradfit.arrays import Floats, Indexes, Matrix
 from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.records import replace
-from gradfit.terms.matrix import SHORT_RUN, Category, minus
+from gradfit.terms.matrix import SHORT_RUN, Category, minus, sums_by_code
 
 Products = tuple[Floats, int]  # and the most additions that any one term goes through
 _SHIFTED_CELLS = 2**16
@@ -120,12 +120,13 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
     with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
     longest = 0
+    turns = np.arange(min(len(block), block.x.run)) & _TURNS - 1
     for part in block.spans(block.x.run):
         widen(extremes, part.x)
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
         for i, category in enumerate(x.categories):
-            sums = _in_turns(category, lines)
+            sums = _in_turns(category, lines, turns)
             longest = max(longest, sums[0].max())
             sums = sums.sum(axis=2)
             squares = sums[0] if category.values is None else category.sums(category.times(part.weights))
@@ -142,10 +143,12 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     return products, max(depth, int(longest) + _TURNS + len(block) // block.x.run + 1)
 
 
-def _in_turns(category: Category, lines: list[Floats | None]) -> Any:
+def _in_turns(category: Category, lines: list[Floats | None], turns: Indexes) -> Any:
     """Sums by line, level and turn. Where levels are few, rows take turns among several sums, so that none is long."""
     size, cells = len(category.columns), category.codes
-    turns = _TURNS if size < _FEW_LEVELS else 1
-    if turns > 1:
-        cells = cells * turns + (np.arange(len(cells)) & turns - 1)
-    return np.array([np.bincount(cells, category.times(line), size * turns) for line in lines]).reshape(-1, size, turns)
+    count = _TURNS if size < _FEW_LEVELS else 1
+    if count > 1:
+        cells = cells * count + turns[: len(cells)]
+    return np.array([sums_by_code(cells, category.times(line), size * count) for line in lines]).reshape(
+        -1, size, count
+    )

@@ -14,7 +14,7 @@ from gradfit.passes.block import Block
 from gradfit.passes.extremes import widest
 from gradfit.passes.moments import Moments, around_mean, lies_near_zero, near_mean, no_extremes, target_alone
 from gradfit.passes.products import products_of
-from gradfit.passes.roles import PARAMETERS, TARGET
+from gradfit.passes.roles import PARAMETERS, TARGET, TERMS
 from gradfit.records import cached_property
 
 _NEAR_MEAN = 3  # spreads: a center so near the mean costs the products a digit at most
@@ -39,6 +39,7 @@ class Summary(Struct, frozen=True, dict=True):
     log_weights: float = 0.0  # Σ log w, for the likelihood
     root: Root | None = None
     extremes: Floats | None = None  # as in `Moments`
+    roundings: Floats | None = None  # closer than `rounding`, for each column. An entry has the larger of its two
 
     @classmethod
     def of_no_rows(cls, center: Floats) -> "Summary":
@@ -73,9 +74,9 @@ class Summary(Struct, frozen=True, dict=True):
         products += self.products
         sizes = self.sizes + self.weight**0.5 * np.abs(move)
         root = root and Root(root.matrix + np.outer(root.matrix[:, 0], move), root.rounding + 8 * UNIT, root.blur)
-        return Summary(
-            self.rows, center, products, sizes, self.rounding + 8 * UNIT, self.log_weights, root, self.extremes
-        )
+        rounding = self.rounding + 8 * UNIT
+        roundings = None if self.roundings is None else self.roundings + 8 * UNIT
+        return Summary(self.rows, center, products, sizes, rounding, self.log_weights, root, self.extremes, roundings)
 
     @np.errstate(all="ignore")
     def merge(self, other: "Summary") -> "Summary":
@@ -96,6 +97,7 @@ class Summary(Struct, frozen=True, dict=True):
             a.log_weights + b.log_weights,
             root,
             widest(a.extremes, b.extremes),
+            None if a.roundings is None or b.roundings is None else np.maximum(a.roundings, b.roundings) + UNIT,
         )
 
     def columns(self, terms: Indexes, target: int = TARGET) -> "Summary":
@@ -134,7 +136,11 @@ def summarize_around(block: Block, center: Floats, log_weights: float = 0.0, ext
     center = block.without_fill(center)
     products, depth = products_of(block, center, extremes)
     sizes = np.sqrt(products.diagonal())
-    return Summary(len(block), center, products, sizes, (depth + 8) * UNIT, log_weights, None, extremes)
+    rounding, roundings = (depth + 8) * UNIT, None
+    if block.coded and block.weights is None:  # the constant and the dummies multiply to counts, which are exact
+        counted = np.concatenate([[True], block.x.dummies() & (center[TERMS] == 0), [False]])
+        roundings = np.where(counted, 0.0, rounding)
+    return Summary(len(block), center, products, sizes, rounding, log_weights, None, extremes, roundings)
 
 
 def stack_roots(*roots: Floats) -> Floats:
