@@ -94,7 +94,8 @@ def has_a_lone_row(reference):
 def check_fit(result, reference, folder):
     """Gives the right predictions for the new rows."""
     case, new = reference.draw, reference.draw.new_rows
-    reference = Reference(case, reference.rows[~reference.separated()], reference.whole)
+    before = reference.rows
+    reference = Reference(case, before[~reference.separated()], reference.whole)
     assert (result.status, result.rows_used) == ("converged", len(reference.rows))
     by_name = not any(curve in case.formula for curve in CURVES)
     if by_name:
@@ -107,7 +108,7 @@ def check_fit(result, reference, folder):
         expected = band[:, 0]
         if not reference.absorbed:
             check_interval(result.predict(case.contained(new, folder), "confidence"), band)
-            check_effects(result, reference)
+            check_effects(result, reference, before)
     else:
         x = reference.named_design(reference.rows, result.terms)
         cost = reference.cost(x, result.intercept, result.coefficients)
@@ -195,16 +196,18 @@ def check_interval(found, band):
     assert found[~vanishing] == close(band[~vanishing], 1e-5)
 
 
-def check_effects(result, reference):
+def check_effects(result, reference, before):
+    """`before` are the rows in use and those that were set aside as separated, which still count in a range."""
     terms = " ".join(reference.draw.terms)
     two_uses = any(
         f"C({name})" in terms and name in columns_of(terms.replace(f"C({name})", "")) for name in ("year", "dose")
     )
     if "z" not in columns_of(terms) or two_uses or any(text in terms for text in ("I(dose", "(day", "I(h")):
         return
-    ends = [reference.rows.z.min(), reference.rows.z.max()]
+    ends = [before.z.min(), before.z.max()]
     expected = reference.band(np.array([reference.average_row("z", value) for value in ends]), 0.0)
-    if np.isnan(expected).any():
+    lost = "h" not in reference.draw.terms and "z:h" in terms and before.h.nunique() > reference.rows.h.nunique()
+    if lost or np.isnan(expected).any():
         with pytest.raises(gradfit.InputError, match="not determined"):
             result.effects("z")
         return
