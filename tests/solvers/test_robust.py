@@ -173,3 +173,12 @@ def test_bounded_quantile_fits_land_exactly_on_their_bounds():
         x, y = random.normal(size=(48, 3)), random.normal(size=48)
         result = gradfit.fit(x, y, loss="quantile", quantile=0.1, l1=2, bounds=(0.1, 2), intercept=False)
         assert list(result.coefficients) == [0.1] * 3  # the penalty outweighs any pull of the loss
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_rounding_leaves_a_tall_huber_fit_well_within_its_tolerance(order):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(50_000, 2)) @ [[1, 0.8], [0, 0.6]]
+    y = x @ [1, -1] + random.standard_t(2, len(x))
+    result = gradfit.fit(np.asarray(x, order=order), y, loss="huber", tolerance=5e-11)
+    assert 1e-14 < result.error_bound < 5e-11  # double-double arithmetic would go lower, and take ten times as long

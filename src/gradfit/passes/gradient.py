@@ -7,7 +7,7 @@ from gradfit.arrays import Floats, Number, is_sparse
 from gradfit.descent.losses import SQUARED, ResidualLoss
 from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
-from gradfit.terms.matrix import squared
+from gradfit.terms.matrix import SHORT_RUN, in_runs, squared
 
 _PAIRWISE_DEPTH = 36  # of NumPy's own sums
 
@@ -90,10 +90,12 @@ def _pass(
         if loss is not None:
             derivatives = part.weighted(loss.derivative(these))
             gradient[0] += derivatives.sum()
-            gradient[1:] += derivatives @ x
+            gradient[1:] += in_runs(derivatives, x)
         done += len(part)
         parts += 1
         longest = max(longest, len(part))
+    if not block.sparse:  # one long sum would leave a robust fit short of its tolerance
+        longest = min(longest, SHORT_RUN + longest // SHORT_RUN + 1)
     return r, gradient, longest + parts
 
 
