@@ -15,8 +15,9 @@ from gradfit.records import replace
 from gradfit.tables.forks import check_polars_runs
 from gradfit.tables.formats.detection import Format, find_format, opening_bytes
 from gradfit.tables.formats.objects import raw_frame
+from gradfit.tables.formats.text import TextFile
 from gradfit.tables.kinds import is_table
-from gradfit.tables.paths import File, check_unchanged, list_files, version_of
+from gradfit.tables.paths import File, check_unchanged, list_files
 from gradfit.tables.raw import RawTable
 from gradfit.tables.table import Table
 
@@ -49,7 +50,7 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
             return
         check_polars_runs()
         files = list_files(given, expected, cleanup)
-        check = partial(check_unchanged, [(file, version_of(file)) for file in files])
+        check = partial(check_unchanged, [(file, file.version()) for file in files])
         try:
             inner, formats, readings = zip(*(_unpacked(file, reading, cleanup) for file in files), strict=True)
             _check_options(readings[0], formats, inner[0].name)
@@ -102,20 +103,22 @@ def _unpacked(file: File, reading: ReadingOptions, cleanup: ExitStack) -> tuple[
 
         if found == Format.ZIP and not gzipped and archives.is_workbook(file):
             return file, Format.WORKBOOK, reading
-        file, sheet = archives.unpack(file, None if gzipped else found, reading.sheet, cleanup)
+        file, sheet = archives.unpack(file, Format.GZIP if gzipped else found, reading.sheet, cleanup)
         reading = replace(reading, sheet=sheet)
     raise InputError(f"Cannot read {file.name}: it is packed several times over. Unpack it first.")
 
 
 def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Sequence[str]) -> RawTable:
     """Each format is imported when it is needed, since the time to start counts."""
-    if found in (Format.DELIMITED, Format.JSON):
+    text = TextFile(file.path, file.name, opening_bytes(file)[1], reading.encoding)
+    if found == Format.DELIMITED:
         from gradfit.tables.formats.delimited import Delimited
-        from gradfit.tables.formats.json_records import raw_json
-        from gradfit.tables.formats.text import TextFile
 
-        text = TextFile(file.path, file.name, opening_bytes(file)[1], reading.encoding)
-        return Delimited(text, reading, expected) if found == Format.DELIMITED else raw_json(text)
+        return Delimited(text, reading, expected)
+    if found == Format.JSON:
+        from gradfit.tables.formats.json_records import raw_json
+
+        return raw_json(text)
     if found in (Format.PARQUET, Format.ARROW):
         from gradfit.tables.formats.columnar import Columnar, raw_arrow
 
@@ -124,14 +127,8 @@ def _raw_table(file: File, found: Format, reading: ReadingOptions, expected: Seq
         from gradfit.tables.formats.workbook import Sheet
 
         return Sheet(file.path, file.name, reading, expected)
+    from gradfit.tables.formats import packages
+
     if found == Format.R:
-        from gradfit.tables.formats.r_data import raw_r_data
-
-        return raw_r_data(file, reading)
-    if found == Format.ARFF:
-        from gradfit.tables.formats.arff import Arff
-
-        return Arff(file, reading.encoding)
-    from gradfit.tables.formats.statistical import StatisticalFile
-
-    return StatisticalFile(file, reading.encoding)
+        return packages.raw_r_data(file, reading)
+    return packages.raw_arff(text) if found == Format.ARFF else packages.raw_statistical(file, reading.encoding)

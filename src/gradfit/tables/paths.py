@@ -31,6 +31,12 @@ class File(Struct, frozen=True):
     # The columns that a partitioned folder keeps in its paths, as in `year=2024/`.
     constants: Mapping[str, str] = {}
 
+    def version(self) -> tuple[int, int, int] | None:
+        with suppress(OSError):
+            status = self.path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
+
 
 def list_files(items: Sequence[object], expected: Collection[str], cleanup: ExitStack) -> list[File]:
     files = [file for item in items for file in _files(item, cleanup)]
@@ -150,17 +156,10 @@ def temporary(name: str, filename: str, cleanup: ExitStack) -> Iterator[Path]:
         ) from None
 
 
-def version_of(file: File) -> tuple[int, int, int] | None:
-    with suppress(OSError):
-        status = file.path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
-
-
 def check_unchanged(opened: Sequence[tuple[File, object]]) -> None:
     """A fit may read its files several times, so each must keep the version that it had when it was opened."""
     for file, version in opened:
-        if version_of(file) != version:
+        if file.version() != version:
             raise InputError(
                 f"The file {file.name} changed while it was being read, so the result would mix two versions. "
                 "Run again when nothing is writing to it, or use a copy."

@@ -3,7 +3,9 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +78,6 @@ class Chunk(Struct, frozen=True):
     # For totals in the columns that were not read: the last row's text, and in a text file the cells like `Total`.
     last_row: dict[str, str] = {}
     mentions: Sequence[str] | None = None
-    distinct: Mapping[str, pl.Series] = {}  # of labels; the search for totals uses them too
 
     def cells(self, name: str) -> pl.Series:
         """A column that is to be interpreted."""
@@ -107,7 +108,7 @@ class RawTable(ABC):
     size: int = 0
     notes: tuple[Note, ...] = ()
     # What is to be said of a column only if it is used: a note, or why it cannot be read.
-    remarks: dict[str, Note | str] = {}  # noqa: RUF012
+    remarks: dict[str, Note | str]
     # For each column of codes, the label of each code that has one. No two have the same.
     value_labels: Mapping[str, Mapping[Any, str]] = {}
     separator: str | None = None
@@ -158,7 +159,7 @@ class RawTable(ABC):
         written = [unicodedata.normalize("NFC", str(cell)).strip(PADDING) for cell in header]
         names = [name or f"column_{index}" for index, name in enumerate(written, 1)]
         firsts: dict[str, int] = {}
-        self.remarks = dict(self.remarks)
+        self.remarks = {}
         for number, name in enumerate(names, 1):
             if (first := firsts.setdefault(name, number)) < number:
                 names[number - 1] = f"{name} ({number})"
@@ -196,8 +197,15 @@ def check_held(size: int, name: str) -> None:
         )
 
 
-def choose_sheet(titles: Sequence[str], wanted: str, name: str) -> str:
-    """A workbook's sheet or an archive's file, by name or number."""
+def choose_sheet(titles: Sequence[str], wanted: str | None, name: str, what: str = "sheets") -> str:
+    """A workbook's sheet, an archive's file or one of R's data frames, by name or number."""
+    if wanted is None:
+        if len(titles) == 1:
+            return titles[0]
+        raise InputError(
+            f"There are {len(titles):,} {what} in {name}: {listed(map(quoted, titles))}. "
+            f"Use {option('sheet', titles[0])} or the like to choose one, by name or number."
+        )
     if wanted in titles:
         return wanted
     for number, title in enumerate(titles, 1):
@@ -215,6 +223,22 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).strip(PADDING).removeprefix("#").casefold().split())
 
 
-def first_line(error: BaseException) -> str:
-    """The gist of a library's message."""
-    return quoted(str(error).strip().partition("\n")[0])
+@contextmanager
+def failing(message: str, *errors: type[BaseException]) -> Iterator[None]:
+    """These errors of a library become the message, with the gist of their own."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        gist, *_ = str(error).strip().split("\n")
+        raise InputError(f"{message} ({quoted(gist)}).") from None
+
+
+def extra(package: str, refusal: str) -> Any:
+    """A library that comes only with the extra `formats`."""
+    try:
+        return import_module(package)
+    except ImportError:
+        advice = f"Install gradfit's extra, gradfit[formats], or run: pip install {package}"
+        raise InputError(f"{refusal} without {package}. {advice}") from None

@@ -21,7 +21,7 @@ from gradfit.tables.cells.inference import (
     infer_type,
     may_be_padded_codes,
 )
-from gradfit.tables.cells.missing import distinct_of, evaluate, is_text, present, present_values
+from gradfit.tables.cells.missing import evaluate, is_text, present, present_values
 from gradfit.tables.faults import (
     INFINITE,
     NOT_A_DATE,
@@ -175,8 +175,6 @@ class Reader:
             chunks = piece.chunks(list(self.raw.schema))
         else:
             chunks = piece.chunks(list(types), lambda name: self._direct_type(name, types[name]))
-            if names := [name for name, column in types.items() if column.has_labels]:
-                chunks = (_with_distinct(chunk, names) for chunk in chunks)
         return self.totals.without(chunks, piece.reaches_end)
 
     def _direct_type(self, name: str, column: ColumnType) -> pl.DataType:
@@ -185,7 +183,14 @@ class Reader:
             return pl.String()
         return pl.Float64() if self.styles.known(name, "number") == "." else pl.Int64()
 
-    def convert(
+    def batch(self, chunk: Chunk, types: Mapping[str, ColumnType], start: int, lenient: bool) -> Batch:
+        columns, problems = self._convert(chunk, types, lenient)
+        labels = {name: self._labels(name, own, chunk, lenient) for name, own in types.items() if own.has_labels}
+        local = {name: chunk.cells(name) for name, own in types.items() if own.local and own.kind == "date"}
+        zones = {name: dates.zone_offsets(own).to_numpy() for name, own in local.items() if dates.has_zones(own)}
+        return Batch(columns, labels, start, chunk.height, problems=problems, places=chunk.places, zones=zones)
+
+    def _convert(
         self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool
     ) -> tuple[dict[str, pl.Series], pl.Series | None]:
         """The numbers and dates. If `lenient`, a cell that cannot be read is null, and the second result says why."""
@@ -214,19 +219,12 @@ class Reader:
         reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
         return columns, reasons.scatter(list(problems), list(problems.values())) if problems else reasons
 
-    def labels(self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool) -> dict[str, Labels | Any]:
-        return {name: self._labels(name, own, chunk, lenient) for name, own in types.items() if own.has_labels}
-
-    def zones(self, chunk: Chunk, types: Mapping[str, ColumnType]) -> dict[str, Any]:
-        cells = {name: chunk.cells(name) for name, own in types.items() if own.local and own.kind == "date"}
-        return {name: dates.zone_offsets(own).to_numpy() for name, own in cells.items() if dates.has_zones(own)}
-
     def _labels(self, name: str, column: ColumnType, chunk: Chunk, lenient: bool) -> Labels | Any:
         cells, reading = chunk.cells(name), self.reading
         declared = self.declared(name)
         if cells.dtype in _NUMPY_TYPES and not (reading.na or declared or cells.has_nulls()):
             return cells.to_numpy()
-        written = Labels.of(cells, chunk.distinct.get(name))
+        written = Labels.of(cells)
         if cells.dtype.is_numeric() and (named := self.raw.value_labels.get(name)):
             written = written.renamed([named.get(float(code), code) for code in written.texts])
         found = labels.respelled(written, self._na(name), (*reading.not_na, *column.levels, *declared))
@@ -366,11 +364,6 @@ class Reader:
         if head is None or head.places.of(0) != place or not 0 < rows < min(head.height, 6):
             return ""
         return f" Use {option('header_rows', self.raw.header_rows + rows)} if the header runs that far."
-
-
-def _with_distinct(chunk: Chunk, names: Sequence[str]) -> Chunk:
-    texts = (name for name in names if chunk.height and is_text(chunk.columns[name].dtype))
-    return replace(chunk, distinct={name: distinct_of(chunk.columns[name]) for name in texts})
 
 
 def _hundredths(values: pl.Series) -> pl.Series:

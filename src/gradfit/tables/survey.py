@@ -157,8 +157,8 @@ class Survey:
             return _Row(int(numbered[at]), labels[at], values[at].copy(), not last_cell(first[: at + 1]))
 
         # Below the last number or label there are only footnotes.
-        filled = (labels != "") | pl.Series(np.isfinite(values).any((1, 2)))
-        end = max(filled.arg_true()[-1:], default=0) + 1
+        filled = np.isfinite(values).any((1, 2)) | (labels != "").to_numpy()
+        end = int(np.flatnonzero(filled).max(initial=0)) + 1
         if not moments.rows:
             self.first = row_at(0)
         self.last = row_at(end - 1)

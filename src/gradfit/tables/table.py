@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from math import ceil
 from pathlib import Path
 
@@ -163,7 +162,7 @@ class Table:
         readers = self._readers
         shown = {reader.styles.known(name, column.kind) for reader in readers} - {None}
         if len(shown) == 1 and column.style not in shown:
-            column = _in_style(column, shown.pop())
+            column = replace(column, style=shown.pop())
         if column.date_format and dates.order_of(column.date_format) not in (None, column.style):
             column = replace(column, date_format=None)
         for reader in readers:
@@ -237,11 +236,6 @@ def _meaning(column: ColumnType) -> str:
     return f"days, with 18:00 as 18 hours, or 0.75. Use {option('date_format', dates.MINUTES)} if they are minutes"
 
 
-@lru_cache(maxsize=64)  # thousands of columns may share one type
-def _in_style(column: ColumnType, style: str | None) -> ColumnType:
-    return replace(column, style=style)
-
-
 class Part(Struct, frozen=True):
     reader: Reader
     piece: RawTable
@@ -265,13 +259,11 @@ def _batches(
             if chunk.height:
                 if held is not None:
                     yield held
-                columns, problems = reader.convert(chunk, types, lenient)
-                labels = reader.labels(chunk, types, lenient)
-                reader.totals.watch(running, columns, chunk.height)
-                raw = pl.DataFrame(dict(chunk.columns)) if keep_raw else None
-                zones = reader.zones(chunk, types)
-                held = Batch(columns, labels, start, chunk.height, raw, problems, tuple(notes), chunk.places, zones)
-                start, notes = start + chunk.height, []
+                batch = reader.batch(chunk, types, start, lenient)
+                reader.totals.watch(running, batch.columns, chunk.height)
+                held = replace(batch, raw=pl.DataFrame(dict(chunk.columns)) if keep_raw else None, notes=tuple(notes))
+                start += chunk.height
+                notes = []
         done += piece.size
         notes += reader.flags.values()
     if held is not None:

@@ -129,9 +129,9 @@ def _mentions(chunk: Chunk) -> bool:
     found = chunk.mentions
     if found is None:
         found = []
-        for name, cells in chunk.columns.items():
+        for cells in chunk.columns.values():
             if is_text(cells.dtype):
-                text = as_text(chunk.distinct[name] if name in chunk.distinct else _searched(cells))
+                text = as_text(_searched(cells))
                 found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > FEW_CELLS else text).to_list()
     return any(re.search(POSSIBLE, cell.strip()) for cell in found)
 

@@ -19,7 +19,7 @@ from gradfit.files import PathLike, replacing
 from gradfit.messages import plain, quoted
 from gradfit.tables.cells import dates, numbers
 from gradfit.tables.cells.missing import as_text, evaluate, present_values
-from gradfit.tables.raw import first_line
+from gradfit.tables.raw import extra, failing
 
 _UNWRITTEN = {
     *(".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".ipc", ".orc"),
@@ -115,13 +115,7 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
 def _write_workbook(
     frames: Iterable[pl.DataFrame], path: Path, output: PathLike, decimal: str, labels: Container[str | None]
 ) -> None:
-    try:
-        import xlsxwriter  # type: ignore[import-untyped]
-    except ImportError:
-        raise InputError(
-            f"Cannot write {quoted(output)} without XlsxWriter. "
-            "Install gradfit's extra, gradfit[formats], or run: pip install xlsxwriter"
-        ) from None
+    xlsxwriter = extra("xlsxwriter", f"Cannot write {quoted(output)}")
     with tempfile.TemporaryDirectory(prefix="gradfit-") as scratch:
         book = xlsxwriter.Workbook(Path(scratch, "book.xlsx"), _WORKBOOK_SETTINGS | {"tmpdir": scratch})
         sheet, row = book.add_worksheet(), 0
@@ -186,10 +180,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path, output: PathLike)
         except BaseException as error:
             failures.append(error)
 
-    try:
-        with path.open("wb") as file:
-            register_io_source(source, schema=first.schema).sink_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"Cannot write {quoted(output)}: {first_line(error)}.") from None
+    with failing(f"Cannot write {quoted(output)}", pl.exceptions.PolarsError), path.open("wb") as file:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
     if failures:
         raise failures[0]

@@ -19,8 +19,8 @@ class Labels(Struct, frozen=True, dict=True):
     case: str | None = None  # the option `label_case`, or "keep" if the table declares its levels
 
     @classmethod
-    def of(cls, cells: Any, distinct: Any = None) -> "Labels":
-        """From a NumPy array, a list, or a Polars series whose `distinct` cells may be known already."""
+    def of(cls, cells: Any) -> "Labels":
+        """From a NumPy array, a list, or a Polars series."""
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
             return cls._of_numbers(cells)
         import polars as pl
@@ -28,7 +28,7 @@ class Labels(Struct, frozen=True, dict=True):
         from gradfit.tables.cells.missing import as_text, distinct_of
 
         cells = cells if isinstance(cells, pl.Series) else pl.Series(cells)
-        distinct = distinct_of(cells) if distinct is None else distinct
+        distinct = distinct_of(cells)
         if isinstance(cells.dtype, pl.Enum):
             codes = cells.to_physical()
         elif cells.dtype in (pl.String, pl.Categorical, pl.Null):

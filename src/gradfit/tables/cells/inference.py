@@ -10,11 +10,9 @@ from msgspec import Struct
 from gradfit.options.groups import ReadingOptions
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
-    FEW_CELLS,
     GAP_MARKS,
     MISSING_AMONG_VALUES,
     distinct_of,
-    evaluate,
     present,
     present_values,
     without_nulls,
@@ -24,16 +22,10 @@ from gradfit.tables.kinds import CLOCK, NUMBER, ColumnType, Kind
 STYLES: dict[Kind, tuple[str, ...]] = {"number": numbers.MARKS, "date": dates.ORDERS}
 _PARSERS: dict[Kind, Callable[[pl.Series, str], pl.Series]] = {"number": numbers.parse, "date": dates.parse}
 _TRUTH = {"true", "false"}
+_MOST_WORDS = 2000  # Python looks at so many in less time than Polars takes to weigh one kind against another
 _DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)++")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 _WORD = re.compile(rf"(?!true$|false$|inf|.*{dates.MONTH}.*[0-9])[a-z](?:[\w -]*\w)?")
-# Labels such as A1 and B2 are none of these, and are spared the weighing of one kind against another.
-_MAY_BE_VALUE = (
-    pl.first().str.contains(f"^(?:{numbers.SHAPE}|{dates.SHAPE}|{dates.MONTH_SHAPE}|[0-9]+:[0-9.]+)$")
-    | pl.first().cast(pl.Float64, strict=False).is_not_null()
-    | pl.first().str.to_lowercase().is_in(list(MISSING_AMONG_VALUES))
-    | units.UNIT.is_not_null()
-)
 
 
 class Doubt(Struct, frozen=True):
@@ -48,10 +40,13 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
     """The kind of most cells. The few that do not fit it are reported when the column is read."""
     dtype = cells.dtype
     # Most columns end here, which matters when there are thousands of them.
-    if len(cells) and not (reading.na or reading.date_format or categorical) and _are_finite(cells, dtype):
-        return NUMBER
-    if dtype in (pl.Date, pl.Datetime) and not (reading.na or categorical) and cells.null_count() < len(cells):
-        return ColumnType("date")
+    if len(cells) and not (reading.na or reading.date_format or categorical):
+        if _are_finite(cells, dtype):
+            return NUMBER
+        if dtype in (pl.Date, pl.Datetime) and cells[0] is not None:
+            return ColumnType("date")
+        if dtype == pl.String and _are_words(distinct := distinct_of(cells)):
+            return _labels(cells, distinct)
     if isinstance(dtype, pl.Enum) and cells.null_count() < len(cells):
         levels = labels.declared_levels(dtype)
         return ColumnType("label", levels=levels, boolean=set(levels) <= _TRUTH)
@@ -59,12 +54,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    distinct = distinct_of(cells) if dtype == pl.String else None
-    if distinct is not None and not (reading.na or reading.date_format or categorical) and _are_words(distinct):
-        return ColumnType("label", tentative=len(cells) - cells.null_count() >= 100 and len(distinct) <= 2)
-    # Most labels repeat, and are tidy as they are.
-    tidy = distinct is not None and present(distinct, reading.na, not_na=reading.not_na).equals(distinct)
-    text = without_nulls(cells if as_is or tidy else present(cells, reading.na, not_na=reading.not_na))
+    text = without_nulls(cells if as_is else present(cells, reading.na, not_na=reading.not_na))
     if text.is_empty() or (dtype == pl.String and text[0] in GAP_MARKS and text.is_in(GAP_MARKS).all()):
         return ColumnType("empty")
     if not as_is and text[0].lower() in _TRUTH and text.str.to_lowercase().is_in(list(_TRUTH)).all():
@@ -80,8 +70,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=None if dtype.is_numeric() else CLOCK)
-    distinct = distinct if tidy and distinct is not None else text.unique()
-    if distinct.str.contains("[0-9]").any() and evaluate(distinct, _MAY_BE_VALUE).any():
+    if text.str.contains("[0-9]").any():
         written = present_values(text).drop_nulls()
         if dates.are_minutes(written):
             return ColumnType("number", date_format=dates.MINUTES, unit=CLOCK)
@@ -93,12 +82,16 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
-    return ColumnType("label", tentative=len(text) >= 100 and len(distinct) <= 2)
+    return _labels(text, text.unique())
+
+
+def _labels(cells: pl.Series, distinct: pl.Series) -> ColumnType:
+    return ColumnType("label", tentative=cells.count() >= 100 and len(distinct) <= 2)
 
 
 def _are_words(distinct: pl.Series) -> bool:
-    """Whether these are a few labels that could be nothing else. Most categories are, and need no more study."""
-    return 0 < len(distinct) <= FEW_CELLS and all(
+    """Whether these are labels that could be nothing else. Most categories are, and need no more study."""
+    return 0 < len(distinct) <= _MOST_WORDS and all(
         _WORD.fullmatch(word) and word not in MISSING_AMONG_VALUES for word in map(str.lower, distinct.to_list())
     )
 

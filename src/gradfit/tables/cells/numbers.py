@@ -70,6 +70,14 @@ def spell(value: float, mark: str = ".") -> str:
     return (written + "0" if AMBIGUOUS.fullmatch(written) else written).replace(".", mark)
 
 
+def narrowed(values: pl.Series) -> pl.Series:
+    """Some formats have no integers, but a count of 3 should not be written back as 3.0."""
+    if values.dtype != pl.Float64:
+        return values
+    whole = values.cast(pl.Int64, strict=False)
+    return whole if whole.equals(values) else values
+
+
 def missing_codes(na: Sequence[str], single: bool = False) -> list[float]:
     """The numbers among the user's words for missing, so that 9999 also stands for 9999.0.
 

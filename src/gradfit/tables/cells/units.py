@@ -16,12 +16,12 @@ _SINGULAR = pl.first().str.extract(_MEASURE, 2).str.replace(r"^(\p{L}{2,})s$", "
 _IS_CLOCK = pl.first().str.contains(dates.CLOCK_TIME)
 # Statistical offices mark a break in a series, an estimate and so on with such letters, in this order: 12.5 ep.
 _FLAGGED = r"([0-9]|^:) \bb?c?d?e?f?n?p?r?u?z?$"
-UNIT = pl.when(_IS_CLOCK).then(pl.lit(CLOCK)).when(~_SINGULAR.str.contains(_NO_UNIT)).then(_SINGULAR)
+_UNIT_OF = pl.when(_IS_CLOCK).then(pl.lit(CLOCK)).when(~_SINGULAR.str.contains(_NO_UNIT)).then(_SINGULAR)
 
 
 def of(text: pl.Series) -> pl.Series:
     """The unit of each trimmed cell, in the singular. Null where there is none."""
-    return evaluate(text, UNIT)
+    return evaluate(text, _UNIT_OF)
 
 
 def amounts(text: pl.Series) -> pl.Series:

@@ -5,22 +5,22 @@ import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from gradfit import limits
 from gradfit.errors import InputError
-from gradfit.messages import listed, option, quoted
+from gradfit.messages import quoted
 from gradfit.records import replace
 from gradfit.tables.formats.detection import Format
 from gradfit.tables.paths import PAPERWORK, File, temporary
-from gradfit.tables.raw import choose_sheet, first_line
+from gradfit.tables.raw import choose_sheet, failing
 
 # RuntimeError: a password is needed, or the method of compression is unknown.
 _DAMAGE = (EOFError, OSError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_STREAMS: dict[Format, Callable[[Any], Any]] = {Format.BZ2: bz2.open, Format.XZ: lzma.open}
+_STREAMS: dict[Format, Any] = {Format.GZIP: gzip.open, Format.BZ2: bz2.open, Format.XZ: lzma.open}
 
 
 def is_workbook(file: File) -> bool:
@@ -32,40 +32,28 @@ def is_workbook(file: File) -> bool:
         return file.path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".ods")
 
 
-def unpack(file: File, packing: Format | None, sheet: str | None, cleanup: ExitStack) -> tuple[File, str | None]:
-    """The file inside, and `sheet` unless it served to choose that file. No `packing` stands for gzip."""
-    name, inner = file.name, file.path.stem
-    stream: Any
-    try:
-        with file.path.open("rb") as stored, ExitStack() as opened:
-            if packing == Format.ZIP:
-                archive = opened.enter_context(zipfile.ZipFile(stored))
-                member, sheet = _choose_member(archive, sheet, name)
-                _check_size(member.file_size, min(member.compress_size, file.path.stat().st_size), name)
-                stream, inner = archive.open(member), PurePosixPath(member.filename).name
-                name = f"{quoted(inner)} in {name}"
-            else:
-                stream = _STREAMS[packing](stored) if packing else gzip.open(stored)  # noqa: SIM115
-            suffix = "".join(filter(str.isalnum, PurePosixPath(inner).suffix))[:10]
-            with temporary(name, f"input.{suffix}", cleanup) as path, path.open("wb") as copy, stream:
-                while data := _read(stream, file.name):
-                    _check_size(copy.tell() + len(data), stored.tell(), file.name)
-                    copy.write(data)
-    except _DAMAGE as error:
-        raise _damaged(file.name, error) from None
+def unpack(file: File, packing: Format, sheet: str | None, cleanup: ExitStack) -> tuple[File, str | None]:
+    """The file inside, and `sheet` unless it served to choose that file."""
+    name = file.name
+    inner = PurePosixPath(file.path.stem)
+    damaged = partial(failing, f"Cannot unpack {name}: it is truncated, damaged or protected", *_DAMAGE)
+    with damaged(), file.path.open("rb") as stored:
+        if packing == Format.ZIP:
+            archive = zipfile.ZipFile(stored)
+            member, sheet = _choose_member(archive, sheet, name)
+            _check_size(member.file_size, min(member.compress_size, file.path.stat().st_size), name)
+            stream = archive.open(member)
+            inner = PurePosixPath(member.filename)
+            name = f"{quoted(inner.name)} in {name}"
+        else:
+            stream = _STREAMS[packing](stored)
+        suffix = "".join(filter(str.isalnum, inner.suffix))[:10]
+        read = damaged()(stream.read)  # damage to bz2 data is an OSError, which must not pass for a full disk
+        with temporary(name, f"input.{suffix}", cleanup) as path, path.open("wb") as copy, stream:
+            while data := read(2**20):
+                _check_size(copy.tell() + len(data), stored.tell(), file.name)
+                copy.write(data)
     return replace(file, path=path, name=name), sheet
-
-
-def _read(stream: Any, name: str) -> bytes:
-    """Damage to bz2 data is an OSError, which must not pass for a full disk."""
-    try:
-        return bytes(stream.read(2**20))
-    except OSError as error:
-        raise _damaged(name, error) from None
-
-
-def _damaged(name: str, error: Exception) -> InputError:
-    return InputError(f"Cannot unpack {name}: it is truncated, damaged or protected ({first_line(error)}).")
 
 
 def _check_size(unpacked: int, packed: int, name: str) -> None:
@@ -86,14 +74,8 @@ def _choose_member(archive: zipfile.ZipFile, sheet: str | None, name: str) -> tu
     titles = [title for title in members if not PAPERWORK.fullmatch(PurePosixPath(title).name)] or list(members)
     if not titles:
         raise InputError(f"There is no table in {name}: it is empty.")
-    if len(titles) == 1 and (
-        sheet is None or titles[0].lower().endswith((".xlsx", ".xls", ".xlsm", ".ods", ".rda", ".rdata"))
-    ):
+    if len(titles) == 1 and titles[0].lower().endswith((".xlsx", ".xls", ".xlsm", ".ods", ".rda", ".rdata")):
         return members[titles[0]], None if sheet == titles[0] else sheet
-    if sheet is None:
-        raise InputError(
-            f"There are {len(titles):,} files in {name}: {listed(map(quoted, titles))}. "
-            f"Use {option('sheet', titles[0])} or the like to choose one, by name or number."
-        )
     short = [title for title in titles if sheet in (PurePosixPath(title).name, PurePosixPath(title).stem)]
-    return members[short[0] if len(short) == 1 and sheet not in titles else choose_sheet(titles, sheet, name)], None
+    title = short[0] if len(short) == 1 and sheet not in titles else choose_sheet(titles, sheet, name, "files")
+    return members[title], None

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
@@ -15,7 +15,6 @@ from typing import Any
 import polars as pl
 
 from gradfit import limits
-from gradfit.errors import InputError
 from gradfit.tables.cells.dates import at_offset
 from gradfit.tables.cells.missing import is_text
 from gradfit.tables.cells.numbers import AMBIGUOUS
@@ -23,7 +22,7 @@ from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import Typed, chunk_rows
 from gradfit.tables.formats.objects import NAMELESS_INDEX, pandas_layout, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import Places, RawTable, check_held, first_line, is_small
+from gradfit.tables.raw import Places, RawTable, check_held, failing, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -32,21 +31,12 @@ _HELD_BYTES = limits.WORKBOOK_BYTES // 4  # of a file that may be compressed
 # The steps of a query's plan, and the functions in them, that are known to give the same rows in every run.
 _STEADY_STEP = re.compile(r"\s*(\[|\w+ SCAN|PROJECT|ESTIMATED|SELECT|FILTER|FROM|WITH_COLUMNS|SLICE|ROW INDEX)")
 _STEADY_CALL = re.compile(r"alias|\w*cast|is_\w+|not|fill_null|when|then|otherwise|abs|log|exp|sqrt|pow|round")
-
-
-@contextmanager
-def _failures(name: str, cause: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
-        raise InputError(f"Cannot read {name}: {cause} ({first_line(error)}).") from None
+_DAMAGE = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError
 
 
 def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
     """A query such as `unique()` may give its rows in another order each time, so it is run only once."""
-    with _failures(Lazy.name, Lazy.failure):
+    with failing(Lazy.failure, *_DAMAGE):
         plan = query.explain(optimized=False)
         if " SCAN" not in plan:
             return raw_frame(query.collect())
@@ -61,7 +51,8 @@ def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
 def raw_arrow(file: File) -> RawTable:
     """Polars cannot read the gaps in a pandas Categorical, so pyarrow takes a file that has one, if it may be held."""
     # pyarrow may be absent, and it fails on the intervals of pd.cut, which Polars passes over.
-    with _failures(file.name, "the Arrow file is truncated or damaged"), suppress(ImportError, TypeError):
+    refusal = f"Cannot read {file.name}: the Arrow file is truncated or damaged"
+    with failing(refusal, *_DAMAGE), suppress(ImportError, TypeError):
         with file.path.open("rb") as stored:
             start = stored.read(_SCHEMA_BYTES)
         if b'"pandas_type": "categorical"' in start and file.path.stat().st_size <= _HELD_BYTES and not file.constants:
@@ -75,23 +66,22 @@ def raw_arrow(file: File) -> RawTable:
 class Lazy(Typed):
     """A Polars query, run again for each reading."""
 
-    rows = 0
-    failure = "its query failed"
+    failure = "Cannot read the table: its query failed"
 
     def __init__(self, query: pl.LazyFrame) -> None:
-        self.query, self.places = query, Places()
+        self.query = query
         schema = query.collect_schema()
         self.name_columns(schema.names(), schema.dtypes())
         # Only running the query would tell, so it is taken to be too large to keep.
         self.size = 2**40
 
     def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
-        with _failures(self.name, self.failure):
+        with failing(self.failure, *_DAMAGE):
             for frame in self._frames(self.positions(names), small):
                 yield [cells.alias("") for cells in frame.get_columns()]
 
     def ends(self, names: Sequence[str]) -> list[pl.Series]:
-        with _failures(self.name, self.failure):
+        with failing(self.failure, *_DAMAGE):
             return self.query.select(pl.nth(self.positions(names))).slice(self.rows - 1).collect().get_columns()
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
@@ -107,13 +97,15 @@ class Columnar(Lazy):
 
     def __init__(self, file: File, kind: Format) -> None:
         self.name, self.places = file.name, Places(file=file.name)
-        self.failure = f"the {kind} file is truncated or damaged, or has a column of a type that Polars cannot read"
-        with _failures(self.name, self.failure):
+        self.failure = (
+            f"Cannot read {file.name}: the {kind} file is truncated or damaged, "
+            "or has a column of a type that Polars cannot read"
+        )
+        with failing(self.failure, *_DAMAGE):
             query, metadata = self._scan(file, kind)
             self.index, categories = pandas_layout(metadata)
+            query = query.drop(pl.selectors.matches(NAMELESS_INDEX))
             stored = query.collect_schema()
-            if nameless := [name for name in stored if name.startswith("__") and re.match(NAMELESS_INDEX, name)]:
-                stored = (query := query.drop(nameless)).collect_schema()
             self.rows = query.select(pl.len()).collect(engine="in-memory").item()
             # What a program wrote in a folder's name has a decimal point.
             constants = {
@@ -132,8 +124,8 @@ class Columnar(Lazy):
                 for name, count in categories.items()
                 if name in stored and (stored[name].is_numeric() or is_text(stored[name]))
             ]
-            self.query = query.with_columns(added) if added else query
-            schema = self.query.collect_schema() if added else stored
+            self.query = query.with_columns(added)
+            schema = self.query.collect_schema()
             self.group_rows = self.rows
             if self.rows * len(schema) > STRIPE_CELLS:
                 # Polars does not tell the size of a row group, but gives each one a chunk of its own.
@@ -175,8 +167,7 @@ class Columnar(Lazy):
             query = self.query.select(pl.nth(new))
             decoded = query.collect(engine="in-memory") if small else query.head(kept).collect()
             self.held = held = {**held, **dict(zip(new, decoded.get_columns(), strict=True))}
-        whole = start == 0 and rows >= self.rows
-        return [held[place] if whole else held[place].slice(start, rows) for place in places]
+        return [held[place].slice(start, rows) for place in places]
 
     def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.

@@ -11,8 +11,6 @@ from gradfit.errors import InputError
 from gradfit.messages import option
 from gradfit.tables.paths import PARQUET_SUFFIXES, File
 
-GZIP = b"\x1f\x8b"
-
 
 class Format(StrEnum):
     DELIMITED = "delimited text"
@@ -24,6 +22,7 @@ class Format(StrEnum):
     ARFF = "ARFF"
     OTHER_BINARY = "the file of a statistical package"
     ZIP = "a zip archive"
+    GZIP = "gzip data"
     BZ2 = "bz2 data"
     XZ = "xz data"
     FRAME = "a data frame"
@@ -61,7 +60,7 @@ def opening_bytes(file: File) -> tuple[bytes, bool]:
     """The start of a file's contents, and whether they are compressed with gzip."""
     try:
         with file.path.open("rb") as stored:
-            compressed = stored.peek(2)[:2] == GZIP
+            compressed = stored.peek(2)[:2] == b"\x1f\x8b"
             return (gzip.GzipFile(fileobj=stored) if compressed else stored).read(2**14), compressed
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return b"", True  # reading it as text will name the damage
@@ -93,11 +92,4 @@ def not_read(file: File, what: str) -> InputError:
         f"Cannot read {file.name}: it is {what}. The formats that are read are CSV and other delimited text, "
         "Excel workbooks, Parquet, Feather and Arrow, JSON records, Stata, SPSS, SAS, R and ARFF, "
         "plain or packed with gzip, bz2, xz or zip."
-    )
-
-
-def needs_extra(file: File, what: str, package: str) -> InputError:
-    return InputError(
-        f"Cannot read {file.name} without {package}: it is {what}. "
-        f"Install gradfit's extra, gradfit[formats], or run: pip install {package}"
     )

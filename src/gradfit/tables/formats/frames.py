@@ -21,8 +21,8 @@ def chunk_rows(columns: int, small: bool) -> int:
 
 
 class Typed(RawTable):
-    rows: int  # 0 if only reading them all would tell
-    places: Places
+    rows = 0  # if only reading them all would tell
+    places = Places()
 
     @abstractmethod
     def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:

@@ -13,7 +13,7 @@ from gradfit.tables.formats import text
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.objects import columns_of, from_objects
 from gradfit.tables.formats.text import Lines, TextFile
-from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, Schema, check_held, check_width, first_line
+from gradfit.tables.raw import Chunk, ParseAs, Places, RawTable, Schema, check_held, check_width, failing
 
 # As Python objects, records take about this many times the room of their text.
 _GROWTH = 8
@@ -23,31 +23,25 @@ def raw_json(file: TextFile) -> RawTable:
     start = file.read(limits.LINE_BYTES).decode(file.encoding or "utf-8", "replace")
     first, _, rest = start.strip("\ufeff \t\r\n").replace("\r", "\n").partition("\n")
     unfinished = first.startswith("[") or first.rstrip().endswith(("{", "[", ","))
-    return JsonDocument(file) if unfinished or (not rest and re.search(r'":\s*[\[{]', first)) else JsonLines(file)
+    return _document(file) if unfinished or (not rest and re.search(r'":\s*[\[{]', first)) else JsonLines(file)
 
 
-class JsonDocument(InMemory):
-    assumes_point = True
-
-    def __init__(self, file: TextFile) -> None:
-        self.name = file.name
-        check_held(_GROWTH * file.unpacked_size(), self.name)
-        data = file.read(limits.WORKBOOK_BYTES // _GROWTH + 1)
-        check_held(_GROWTH * len(data), self.name)  # the size of gzip data was only an estimate
-        try:
-            document = json.loads(data.decode(file.encoding) if file.encoding else data)
-            columns = {key: from_objects(values) for key, values in columns_of(_records_in(document), self.name)}
-        except InputError:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"Cannot read {self.name}: its JSON is truncated or damaged ({first_line(error)})."
-            ) from None
-        match document:
-            case {"schema": {"fields": list(fields), "pandas_version": _} as schema}:  # pandas' `table`
-                self.index = frozenset(schema.get("primaryKey", ()))
-                columns |= dict(_categories(fields, columns))
-        super().__init__(list(columns), list(columns.values()), Places("record", self.name))
+def _document(file: TextFile) -> RawTable:
+    check_held(_GROWTH * file.unpacked_size(), file.name)
+    data = file.read(limits.WORKBOOK_BYTES // _GROWTH + 1)
+    check_held(_GROWTH * len(data), file.name)  # the size of gzip data was only an estimate
+    with failing(f"Cannot read {file.name}: its JSON is truncated or damaged", ValueError, RecursionError):
+        document = json.loads(data.decode(file.encoding) if file.encoding else data)
+        columns = {key: from_objects(values) for key, values in columns_of(_records_in(document), file.name)}
+    index = ()
+    match document:
+        case {"schema": {"fields": list(fields), "pandas_version": _} as schema}:  # pandas' `table`
+            index = schema.get("primaryKey", ())
+            columns |= dict(_categories(fields, columns))
+    raw = InMemory(list(columns), list(columns.values()), Places("record", file.name))
+    raw.index = frozenset(index)
+    raw.assumes_point = True
+    return raw
 
 
 def _categories(fields: list[Any], columns: dict[str, pl.Series]) -> Iterator[tuple[str, pl.Series]]:
@@ -73,11 +67,8 @@ def _records_in(document: Any) -> Any:
     if all(isinstance(column, list) for column in values):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if all(isinstance(column, dict) for column in values):
-        records: dict[str, dict[str, Any]] = {}
-        for name, column in document.items():
-            for key, cell in column.items():
-                records.setdefault(key, {})[name] = cell
-        return list(records.values())
+        keys = dict.fromkeys(key for column in values for key in column)
+        return [{name: column.get(key) for name, column in document.items()} for key in keys]
     return [document]
 
 

@@ -18,12 +18,12 @@ from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
 from gradfit.tables.cells.missing import PADDING
-from gradfit.tables.cells.numbers import spell
+from gradfit.tables.cells.numbers import narrowed, spell
 from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.layout import HEAD_ROWS, Layout, find_layout
 from gradfit.tables.formats.surroundings import Surroundings
-from gradfit.tables.raw import Places, check_held, choose_sheet, first_line
+from gradfit.tables.raw import Places, check_held, choose_sheet, failing
 
 # The reader holds the whole rectangle around a sheet's cells, at this many bytes a cell, empty or not.
 _CELL_BYTES = 32
@@ -47,14 +47,11 @@ _UNCOMPUTED = (
 
 class Sheet(InMemory):
     def __init__(self, path: Path, name: str, reading: ReadingOptions, expected: Sequence[str]) -> None:
-        try:
-            book, title, titles, facts = _open(path, name, reading.sheet)
-            self.name = name if len(titles) == 1 else f"sheet {quoted(title)} of {name}"
+        with failing(f"Cannot read {name}: it is damaged, protected by a password, or not a workbook", *_DAMAGE):
+            book, title, facts = _open(path, name, reading.sheet)
             text, numbers = _load(book, title)
-        except _DAMAGE as error:
-            raise InputError(
-                f"Cannot read {name}: it is damaged, protected by a password, or not a workbook ({first_line(error)})."
-            ) from None
+        sheets = len(book.sheet_names)
+        self.name = name if sheets == 1 else f"sheet {quoted(title)} of {name}"
 
         skip = reading.skip_rows or 0
         head = text.slice(skip, HEAD_ROWS).fill_null("").rows()
@@ -62,8 +59,8 @@ class Sheet(InMemory):
         self.notes = layout.notes
         self.header_rows = layout.header_rows
         self.has_header = layout.has_header
-        if reading.sheet is None and len(titles) > 1:
-            message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {len(titles)}."
+        if reading.sheet is None and sheets > 1:
+            message = f"Read {self.name}. {option('sheet')} chooses another, by name or from 1 to {sheets}."
             self.notes += (Note("other-sheets", message),)
 
         first = skip + layout.first_row
@@ -106,8 +103,8 @@ class Sheet(InMemory):
         return list(range(rows[-1] + 1)) if width == 1 and rows else rows, width
 
 
-def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, list[str], xlsx.SheetFacts]:
-    """The workbook, the title of the sheet to read, every title, and what else the file says of that sheet."""
+def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelReader, str, xlsx.SheetFacts]:
+    """The workbook, the title of the sheet to read, and what else the file says of that sheet."""
     check_held(path.stat().st_size, name)
     data = path.read_bytes()  # given a path, the reader would go by its extension, which a pipe does not have
     archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
@@ -133,7 +130,7 @@ def _open(path: Path, name: str, wanted: str | None) -> tuple[fastexcel.ExcelRea
         check_held(_CELL_BYTES * facts.area, name)
         if facts.has_new_errors:
             book = fastexcel.read_excel(xlsx.with_old_errors(archive, member))
-    return book, title, titles, facts
+    return book, title, facts
 
 
 def _load(book: fastexcel.ExcelReader, title: str) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -166,6 +163,4 @@ def _column(text: pl.Series, values: pl.Series, mark: str) -> pl.Series:
     if values.null_count() > text.null_count():
         spelled = [None if value is None else spell(value, mark) for value in values]
         return pl.Series(spelled, dtype=pl.String).fill_null(text)
-    # Excel has no integers, but a count of 3 should not be written back as 3.0.
-    whole = values.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.Float64).equals(values) else values
+    return narrowed(values)

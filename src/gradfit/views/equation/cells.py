@@ -88,7 +88,7 @@ class Cells:
         is_empty = language.is_among(self.read("text", name), self._gap_words)
         unread = self.read(f"no-{self._form(name)}", name)
         self.blanks.append(language.call("both", unread, language.call("not", is_empty)))
-        return language.call("if", self.gap(name), language.number(self._plan.fills.get(name, 0.0)), value)
+        return language.call("if", self.gap(name), self._plan.fills.get(name, 0.0), value)
 
     def on_the_clock(self, name: str, number: str) -> str:
         """A date's `number`, as its cell shows it and not in UTC."""
@@ -104,9 +104,7 @@ class Cells:
         condition = self.read(f"no-{form}", name)
         codes = _days_among(self._plan.na) if form == "days" else tables.missing_codes(self._plan.na)
         for code in codes:
-            condition = language.call(
-                "either", condition, language.call("==", self.read(form, name), language.operand(code))
-            )
+            condition = language.call("either", condition, language.call("==", self.read(form, name), code))
         return condition
 
     def level_conditions(self, name: str, levels: Sequence[str]) -> dict[str, str]:
@@ -162,15 +160,13 @@ class Cells:
 
     def as_compared(self, name: str, constant: Expression, cell: str) -> str:
         """A cell that gradfit calls equal to the constant becomes it. One that only a double would is a blank."""
-        call, operand = self._language.call, self._language.operand
+        call = self._language.call
         value = float(evaluate(constant, {}))
         if is_long_integer(constant):
             is_it = self._language.is_among(self.read("text", name), [str(constant)])
-            self.blanks.append(call("both", call("==", cell, operand(value)), call("not", is_it)))
+            self.blanks.append(call("both", call("==", cell, value), call("not", is_it)))
         elif self._form(name) == "days" and value % 1:
-            return call(
-                "if", call("<", call("abs", call("+", cell, operand(-value))), operand(INSTANT)), operand(value), cell
-            )
+            return call("if", call("<", call("abs", call("+", cell, -value)), INSTANT), value, cell)
         elif (single := in_single_precision(value)) is not None:
-            return call("if", call("==", cell, operand(single)), operand(value), cell)
+            return call("if", call("==", cell, single), value, cell)
         return cell

@@ -44,19 +44,22 @@ _FUNCTIONS = {name: f"{name.upper()}({{}})" for name in ("log10", "sqrt", "exp",
 class Language(ABC):
     forms: ClassVar[dict[str, str]]
 
-    def call(self, form: str, *parts: str) -> str:
+    def call(self, form: str, *parts: str | float) -> str:
         """A form, or else an operator between its parts."""
-        return self.forms[form].format(*parts) if form in self.forms else f"({f' {form} '.join(parts)})"
+        operands = list(map(self.operand, parts))
+        return self.forms[form].format(*operands) if form in self.forms else f"({f' {form} '.join(operands)})"
 
     def number(self, value: float) -> str:
         return repr(value)
 
-    def operand(self, value: float) -> str:
+    def operand(self, value: str | float) -> str:
+        if isinstance(value, str):
+            return value
         return f"({self.number(value)})" if str(value).startswith("-") else self.number(value)
 
     def indicator(self, condition: str) -> str:
         """1 or 0, and no integer, which SQL would divide without a remainder."""
-        return self.call("if", condition, self.number(1.0), self.number(0.0))
+        return self.call("if", condition, 1.0, 0.0)
 
     @abstractmethod
     def cell(self, name: str) -> str: ...

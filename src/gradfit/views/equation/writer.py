@@ -78,7 +78,7 @@ class Writer:
         }
         value = self._expression(of, cells)
         conditions = {
-            level: language.call("==", value, language.operand(float(numbers.get(level, level))))
+            level: language.call("==", value, float(numbers.get(level, level)))
             for level in levels
             if level not in (MISSING_LEVEL, AVERAGE_LEVEL)
         }
@@ -127,16 +127,16 @@ class Writer:
     def _part_or_curve(self, tree: Call, x: str) -> str:
         """A part of a date, or one curve of a family."""
         language, function, of = self._language, tree.function, tree.arguments[0]
-        call, operand = language.call, language.operand
+        call = language.call
         if function in BASES:
             number, _, shape = curve_of(tree)
             if function == "spline":
                 return self._spline(x, shape, bases.spline_weights(shape)[number])
-            turns = call("%", call("/", call("*", x, operand(number // 2 + 1.0)), operand(shape[0])), operand(1.0))
-            return call("cos" if number % 2 else "sin", call("*", operand(2 * math.pi), turns))
-        days = call("+", x, operand(INSTANT))
+            turns = call("%", call("/", call("*", x, number // 2 + 1.0), shape[0]), 1.0)
+            return call("cos" if number % 2 else "sin", call("*", 2 * math.pi, turns))
+        days = call("+", x, INSTANT)
         if function == "hour":
-            return call("floor", call("*", call("%", days, operand(1.0)), "24"))
+            return call("floor", call("*", call("%", days, 1.0), "24"))
         if function == "weekday":
             return call("+", call("%", call("+", call("floor", days), "3"), "7"), "1")
         form = "year" if function == "year" else "month"
@@ -144,17 +144,17 @@ class Writer:
         if isinstance(of, str) and f"cell-{form}" in language.forms:  # far shorter
             value = self._row.read(f"cell-{form}", of)
             if of in self._plan.fills:
-                value = call("if", self._row.gap(of), operand(float(calendar.PARTS[form](self._plan.fills[of]))), value)
+                value = call("if", self._row.gap(of), float(calendar.PARTS[form](self._plan.fills[of])), value)
         return call("floor", call("/", call("+", value, "2"), "3")) if function == "quarter" else value
 
     def _spline(self, x: str, knots: Sequence[float], weights: Floats) -> str:
         """The sum of the ramps of `bases.spline_weights`."""
-        call, operand = self._language.call, self._language.operand
-        below, above, *rest = map(operand, weights.tolist())
-        beyond = [call("+", x, operand(-knot)) for knot in knots]
-        parts = [f"{below}*{call('min', beyond[0], operand(0.0))}", f"{above}*{call('max', beyond[-1], operand(0.0))}"]
+        call = self._language.call
+        below, above, *rest = map(self._language.operand, weights.tolist())
+        beyond = [call("+", x, -knot) for knot in knots]
+        parts = [f"{below}*{call('min', beyond[0], 0.0)}", f"{above}*{call('max', beyond[-1], 0.0)}"]
         for place, (start, stop) in enumerate(pairwise(knots)):
-            t = call("min", call("max", call("/", beyond[place], operand(stop - start)), operand(0.0)), operand(1.0))
+            t = call("min", call("max", call("/", beyond[place], stop - start), 0.0), 1.0)
             linear, square, cube = rest[place :: len(knots) - 1]
             parts.append(f"{t}*({linear} + {t}*({square} + {t}*{cube}))")
         return f"({_grouped(parts)})"
@@ -221,8 +221,7 @@ class Writer:
         for relation in model.relations:
             own = [terms[place] for place in relation.terms]
             miss = self._combination(own, relation.weights.tolist(), relation.center.tolist(), -relation.offset, 1.0)
-            allowed = self._language.number(relation.slack)
-            self._row.blanks.append(self._language.call(">", self._language.call("abs", miss), allowed))
+            self._row.blanks.append(self._language.call(">", self._language.call("abs", miss), relation.slack))
         size = abs(line.level) + (model.quality.rmse or 0.0)
         value = self._combination(*self._with_whole_splines(terms), line.level, size)
         for step in undoing(plan.target, "value") if invertible(plan.target) else ():
