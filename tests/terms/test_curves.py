@@ -273,3 +273,9 @@ def test_a_weekday_that_is_counted_from_zero_is_refused(frame):
 def test_a_date_that_is_named_gets_no_advice_to_exclude_it(frame):
     assert "exclude" not in note(gradfit.fit(frame, "y ~ day"), "date")
     assert "exclude" in note(gradfit.fit(frame[["y", "day"]], target="y"), "date")
+
+
+def test_weights_may_be_made_of_dates(frame):
+    result = gradfit.fit(frame, "y ~ x", weights="exp((day - '1970-01-01')/365) + hour(day)")
+    peer = smf.wls("y ~ x", frame, weights=np.exp(frame.t / 365) + frame.day.dt.hour).fit()
+    assert [result.intercept, *result.coefficients] == approx(peer.params.to_numpy())

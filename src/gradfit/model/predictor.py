@@ -31,7 +31,7 @@ from gradfit.sources.opening import READING, check_columns, reading_for
 from gradfit.sources.scans import columns_of, types_in
 from gradfit.sources.targets import outcomes, with_outcomes
 from gradfit.terms.columns import Columns
-from gradfit.terms.conditions import Condition, Views, typed, weights_expression
+from gradfit.terms.conditions import Condition, Views, column_or_arithmetic, typed
 from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, offset_of
 from gradfit.terms.expressions import Expression, columns_in
 from gradfit.terms.inverse import invertible
@@ -128,7 +128,7 @@ class Predictor:
         if given is None:
             with suppress(InputError):
                 if table is not None and own is not None:
-                    return weights_expression(own, table) or table.resolve(own)
+                    return column_or_arithmetic(own, table, "weights")
             column = "" if own is None else f"add the column {quoted(own)}, or "
             raise InputError(
                 "The model was fitted with weights, so a new row's variance depends on its weight. For a prediction "
@@ -143,7 +143,7 @@ class Predictor:
             return None
         if table is None:
             raise InputError(f"With an array, {option('weights')} is a number or an array too, not a name.")
-        return weights_expression(given, table) or table.resolve(given)
+        return column_or_arithmetic(given, table, "weights")
 
     def _values(
         self, columns: Columns, x: Matrix, offset: Floats | None, exempt: Mask | None

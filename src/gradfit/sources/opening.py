@@ -24,8 +24,8 @@ from gradfit.sources.scans import LocalScan
 from gradfit.sources.source import HELD_CELLS, Source
 from gradfit.sources.tables import TableSource
 from gradfit.sources.targets import Classes, outcomes
-from gradfit.terms.conditions import Condition, weights_expression
-from gradfit.terms.expressions import columns_in
+from gradfit.terms.conditions import Condition, column_or_arithmetic
+from gradfit.terms.expressions import Call, columns_in
 from gradfit.terms.extend import Observed
 from gradfit.terms.plan import OFFSET, Plan
 from gradfit.terms.planning import check_names, outline
@@ -90,13 +90,13 @@ def _request(
     """The request, and the role and the values of each column that was given beside the table, by its name."""
     if isinstance(given.get("cluster"), str) and "second cluster" not in given:
         given = given | clusters.by_role(given["cluster"], table)
-    weights, where = given.get("weights"), options.reading.where
-    weights_of = weights_expression(weights, table) if isinstance(weights, str) else None
-    names = {
-        role: value if role == "weights" and weights_of else table.resolve(value)
-        for role, value in given.items()
-        if isinstance(value, str)
-    }
+    names: dict[str, Any] = {}
+    weights_of = None
+    for role, text in given.items():
+        if isinstance(text, str):
+            names[role] = column_or_arithmetic(text, table, role) if role == "weights" else table.resolve(text)
+    if isinstance(names.get("weights"), Call):  # their text will be the name of their column
+        weights_of, names["weights"] = names["weights"], given["weights"]
     beside, classes = {}, Classes()
     for role in [role for role in given if role not in names]:
         own = pairing.name_of(given[role]) if role == "y" else None
@@ -117,7 +117,7 @@ def _request(
     else:
         ways = tuple(dict.fromkeys(names[role] for role in clusters.ROLES if role in names))
         request = read_request(table, options, names.get("y"), names.get("weights"), ways, weights_of)
-    condition = None if where is None else Condition.of(where, table)
+    condition = None if (where := options.reading.where) is None else Condition.of(where, table)
     return replace(request, weights_of=weights_of, where=condition, classes=classes), beside
 
 

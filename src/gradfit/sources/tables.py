@@ -54,7 +54,8 @@ class TableSource(Source):
         names = columns_in(*chain(*request.products(request.others)), *request.essentials)
         only_labels = {*request.ids, *wrapped_in(request.right)} - views.numbers - bare
         fixed = dict.fromkeys([*request.categorical, *only_labels], ColumnType("label"))
-        fixed |= dict.fromkeys(set(request.weighing) - views.labels - fixed.keys(), ColumnType("number"))
+        if request.weights and request.weights_of is None and request.weights not in views.labels:
+            fixed.setdefault(request.weights, ColumnType("number"))
         if request.trained is not None:
             fixed |= {name: request.trained.type_of(name) for name in names}
         self._classes = Classes()  # of a target that is read as labels

@@ -108,13 +108,10 @@ def _typed_text(name: str, column: ColumnType, text: str, ordered: bool) -> Expr
     raise InputError(f"Cannot compare {quoted(name)} with {quoted(text)}: it holds numbers, not labels.")
 
 
-def weights_expression(text: str, table: Any, name: str = "weights") -> Expression | None:
-    """Weights such as 1/sd^2, or the like for the option of this `name`.
-
-    None if the text is a column's name, or looks like nothing else.
-    """
+def column_or_arithmetic(text: str, table: Any, name: str) -> Expression:
+    """The value of an option such as `weights`: a column's name, or arithmetic such as 1/sd^2."""
     if table.find(text) is not None or not re.search(r"[/^*+(`<>=]", text):
-        return None
+        return str(table.resolve(text))
     expression = arithmetic(parse_expression(text, resolver(table), option(name)))
     if not columns_in(expression):
         raise InputError(f"{option(name)} must name a column, as in 1/sd^2. Got {quoted(text)}.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from itertools import product
 
 from gradfit import limits
@@ -66,6 +67,7 @@ def _terms(tree: Expression, others: Sequence[str], categories: Container[str]) 
     return terms
 
 
+@lru_cache(maxsize=64)  # a fit expands its formula several times
 def _factors(tree: Expression) -> list[Expression]:
     if not is_call(tree, *BASES, *calendar.LEVELS, "C"):
         return [_number(tree)]

@@ -13,7 +13,7 @@ from gradfit.messages import listed, option, quoted
 from gradfit.options import Options, ReadingOptions
 from gradfit.options.values import split_at
 from gradfit.terms import calendar
-from gradfit.terms.conditions import Condition, Views, weights_expression
+from gradfit.terms.conditions import Condition, Views, column_or_arithmetic
 from gradfit.terms.expressions import Call, Expression, calls, columns_in, is_call, name_of
 from gradfit.terms.formula import Product, arithmetic, expand, wrapped_in
 from gradfit.terms.parser import DOT, parse, resolver
@@ -117,7 +117,7 @@ def read_request(
     target: str | None,
     weights: str | None,
     clusters: tuple[str, ...],
-    weights_of: Expression | None = None,
+    weights_of: Expression | None,
 ) -> Request:
     """`target` is the name of a column that was given apart from the table, if one was."""
     model, reading = options.model, options.reading
@@ -126,7 +126,7 @@ def read_request(
     keys = set(chain(*absorbed, by))
     offset: Expression | None = None if model.offset is None else OFFSET
     if isinstance(model.offset, str):
-        offset = weights_expression(model.offset, table, "offset") or table.resolve(model.offset)
+        offset = column_or_arithmetic(model.offset, table, "offset")
     time, panel = options.evaluation.time, options.evaluation.panel and table.resolve(options.evaluation.panel)
     taken = {*table.index, weights, panel, *clusters, *keys, *columns_in(offset)}
     excluded = {*map(table.resolve, model.exclude), *taken}
@@ -135,18 +135,10 @@ def read_request(
     if len(set(table.columns) - excluded - weighing) < 2 - (target is not None):
         weighing = set()
     excluded |= weighing
-    left: Expression
     stages: tuple[Expression, ...] = ()
     if model.formula is not None:
-        own, *first_stage = split_at("|", model.formula) if options.instrumented else [model.formula]
-        tree, right = parse(own, resolver(table))
-        if first_stage:
-            stages = _checked_stages(right, *parse(first_stage[0], resolver(table)))
-            right = Call("+", stages)
-            excluded.update(columns_in(*stages[1:]))
-        left = arithmetic(tree)
-        if not columns_in(left):
-            raise InputError("The left side of the formula must name the target column.")
+        left, right, stages = _sides(model.formula, options.instrumented, table)
+        excluded.update(columns_in(*stages[1:]))
     else:
         left = target or _target(table, model.target, taken | weighing)
         right = DOT if model.features is None else Call("+", tuple(map(table.resolve, model.features)))
@@ -188,10 +180,20 @@ def read_request(
         absorbed=absorbed,
         by=by,
         offset=offset,
-        time=time and (weights_expression(time, table, "time") or table.resolve(time)),
+        time=time and column_or_arithmetic(time, table, "time"),
         panel=panel,
         stages=stages,
     )
+
+
+def _sides(formula: str, instrumented: bool, table: "Table") -> tuple[Expression, Expression, tuple[Expression, ...]]:
+    """The target, the right side and, with instruments, the three parts of that."""
+    own, *first_stage = split_at("|", formula) if instrumented else [formula]
+    left, right = parse(own, resolver(table))
+    stages = _checked_stages(right, *parse(first_stage[0], resolver(table))) if first_stage else ()
+    if not columns_in(target := arithmetic(left)):
+        raise InputError("The left side of the formula must name the target column.")
+    return target, Call("+", stages) if stages else right, stages
 
 
 def _checked_stages(*stages: Expression) -> tuple[Expression, ...]:
