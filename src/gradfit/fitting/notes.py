@@ -81,7 +81,7 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         given = ", given the fixed effects" if fit.absorbed else ""
         message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
-    if entangled := listed(quoted(plan.names[term]) for term in problem.entangled):
+    if entangled := listed(quoted(plan.names[term]) for term in problem.rank.entangled):
         message = f"The data cannot tell {entangled} apart, so their coefficients are one of many equally good sets."
         yield Note("collinear-column", message, warn=True)
 

@@ -84,7 +84,7 @@ def _could_have_summary(problem: Problem, job: Job) -> bool:
 
 def _detached(problem: Problem, sample: Sample | None) -> Problem:
     """The problem without its ties to the caller's data: its summary and, if they are few, a copy of its rows."""
-    if problem.whole is None or not problem.small:
+    if problem.whole is None or not problem.shape.small:
         return problem.with_rows(None)
     return problem.with_rows(
         sample.kept if sample and len(sample.kept) == sample.rows == len(problem.whole) else problem.whole.copy()

@@ -132,7 +132,7 @@ def _splits(problem: Problem, prepared: Prepared, folds: Folds) -> Iterator[tupl
     def subset(summary: Summary | Moments, fold: int, inside: bool) -> Problem:
         chosen = partial(select_rows, select=folds.select(fold, inside))
         # Copying the rows out once saves choosing them again in each of many passes.
-        copied = problem.small or problem.route != "summary"
+        copied = problem.shape.small or problem.route != "summary"
         if problem.whole is None or not copied or (whole := chosen(problem.whole)) is None:
             return replace(problem, summary=summary, rows=prepared.rows.map(chosen), whole=None)
         return replace(problem, summary=summary, rows=in_memory(whole, prepared.rows.threads), whole=whole)

@@ -74,9 +74,8 @@ def from_root(root: Root, chosen: Indexes, sizes: Floats) -> InverseFactor | Non
     matrix = _inverse(triangle)
     lengths = _row_lengths(matrix)
     magnification = sizes.dot(lengths)
-    slack = (
-        root.rounding * magnification * (2 + root.rounding * magnification) + root.blur * magnification * magnification
-    )
+    error = root.rounding * magnification
+    slack = error * (2 + error) + root.blur * magnification**2
     return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
 
 

@@ -109,9 +109,8 @@ class RowObjective(Struct, frozen=True, dict=True):
         scaling = replace(self.scaling, y_center=0.0)
         curvatures = curvatures or partial(damped_curvatures, loss=self.loss, damping=0.0)
         of = partial(band_summary, residuals=self.residuals_at(point), curvatures=curvatures, center=scaling.center)
-        summary = self.rows.map(partial(of, root=self.precise)).fold(Summary.merge) or Summary.of_no_rows(
-            scaling.center
-        )
+        summary = self.rows.map(partial(of, root=self.precise)).fold(Summary.merge)
+        summary = summary or Summary.of_no_rows(scaling.center)
         return SummaryObjective.of(summary, scaling, self.weight * self.slope_unit / scaling.y_scale)
 
     def hessian(self, point: MeasuredPoint, damping: float) -> Hessian:

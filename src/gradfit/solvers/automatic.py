@@ -72,9 +72,8 @@ def run_automatic(problem: Problem, cost: str = "half-mse", start: Floats | None
     line = solution.line(problem)
     cost_there = solution.point.cost * cost_unit
     certificate = solution.certificate
-    squares = solution.point.squares
     failure = None if certificate.converged else _failure(problem, solution, recorder.steps)
-    return Run(line, recorder, cost_there, squares, certificate, solution, failure=failure, start=start)
+    return Run(line, recorder, cost_there, solution.point.squares, certificate, solution, failure=failure, start=start)
 
 
 def _setting_aside(first: Separation, rest: Run) -> Run:

@@ -23,6 +23,7 @@ class MiniBatch(Struct, frozen=True):
     epoch: int  # from 1
     rows: Indexes
     weight: float  # what its sums are divided by: its number of rows, times the table's mean weight
+    share: float  # which turns them into its cost
     objective: MeanLoss
 
 
@@ -33,22 +34,16 @@ def batches_of(
     design = cost.design(rows)
     y = np.asarray(rows.y, float)
     random = np.random.default_rng(options.seed)
-    mean_weight = rows.weight / len(rows)
     for epoch in count(1):
         order = epoch_order(len(rows), random, options.shuffle)
         for first in range(0, len(rows), size):
             chosen = order[first : first + size]
             weights = None if rows.weights is None else rows.weights[chosen]
             offset = None if rows.offset is None else rows.offset[chosen]
-            weight = (size if as_full else len(chosen)) * mean_weight
-            factor = (
-                cost.problem.cost_factor(cost.name, weight)
-                * (len(chosen) if weights is None else weights.sum())
-                / weight
-            )
-            yield MiniBatch(
-                epoch, chosen, weight, MeanLoss(design[chosen], y[chosen], cost.loss, weights, factor, offset)
-            )
+            divisor = size if as_full else len(chosen)
+            factor = cost.share(divisor) * (len(chosen) if weights is None else weights.sum())
+            objective = MeanLoss(design[chosen], y[chosen], cost.loss, weights, factor, offset)
+            yield MiniBatch(epoch, chosen, divisor * cost.mean_weight, cost.share(divisor), objective)
 
 
 _EpochState = tuple[Iterator[MiniBatch], Memory]
@@ -70,14 +65,11 @@ class Epochs(Struct, frozen=True):
     def step(self, objective: Objective, point: Point, state: _EpochState) -> tuple[Point, _EpochState]:
         batches, (t, v, s) = state
         theta = point.theta
-        cost = self.cost
         given = self.optimizer
         rows = len(self.rows)
         for place, batch in enumerate(islice(batches, -(-rows // self.size))):
             gradient = batch.objective.at(theta).gradient
-            if cost.penalty is not None:  # each row brings its share of the ridge
-                share = cost.problem.cost_factor(cost.name, batch.weight) / batch.weight / cost.factor
-                gradient += cost.penalty.l2 * theta * (share * len(batch.rows) * self.rows.weight / rows)
+            gradient += batch.share * len(batch.rows) * self.cost.ridge_of_a_row * theta
             t += 1
             rate = given.rate * decay(given.schedule, batch.epoch - 1 + place * self.size / rows, given.total)
             theta, v, s = update(given.rule, theta, gradient, v, s, rate, given.beta, given.epsilon, t)

@@ -21,9 +21,7 @@ from gradfit.solvers.textbook_cost import TextbookCost
 
 share(rules.gd, rules.momentum, rules.nesterov, rules.adagrad, rules.rmsprop, rules.adam, update)
 
-_Rows = tuple[
-    Floats, Floats, Floats, Floats, Floats
-]  # in shuffled order: features, targets, offsets, weights and rates
+_Rows = tuple[Floats, ...]  # in shuffled order: features, targets, offsets, weights and rates
 _CHUNK_CELLS = 2**19
 _AHEAD = 16  # rows
 
@@ -111,16 +109,14 @@ class CompiledEpochs:
         self._rows = problem.rows
         self._options = options
         padding = -problem.size % 4  # parameters that stay at zero, and fill the last vector register
-        mean_weight = problem.summary.weight / problem.summary.rows
-        derived = options.learning_rate is None
         # A short last batch is averaged over its own rows, as in the textbooks. That magnifies a rare row, so a rate
         # derived from the data is safe only if the full size divides it.
-        weights = size * mean_weight, (size if derived else problem.summary.rows % size or size) * mean_weight
-        full, last = (problem.cost_factor(cost.name, weight) / weight for weight in weights)
-        ridge = np.zeros(problem.size) if cost.penalty is None else cost.penalty.l2 / cost.factor * mean_weight
-        ridge = np.pad(ridge, (0, padding))
+        last_size = size if options.learning_rate is None else problem.summary.rows % size or size
+        ridge = np.pad(cost.ridge_of_a_row, (0, padding))
         movable = np.pad(cost.movable, (0, padding))
-        self._constants = _Constants(size, optimizer.beta, float(optimizer.epsilon), full, last, ridge, movable)
+        self._constants = _Constants(
+            size, optimizer.beta, float(optimizer.epsilon), cost.share(size), cost.share(last_size), ridge, movable
+        )
 
     def start(self, point: Point) -> _Progress:
         return _Progress(0, 0, np.zeros((4, len(self._constants.movable))), np.random.default_rng(self._options.seed))
@@ -136,7 +132,7 @@ class CompiledEpochs:
         ready: LocalStream[_Rows] = LocalStream(
             items=partial(self._shuffled, random),
             stages=(partial(self._ready, epoch),),
-            threads=1 if problem.small else self._rows.threads,
+            threads=1 if problem.shape.small else self._rows.threads,
         )
         update_all = _updater(self._optimizer.rule)
         for rows in filter(None, ready.in_parallel()):

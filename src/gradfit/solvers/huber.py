@@ -42,7 +42,7 @@ def huber(descent: RobustDescent, loss: Huber) -> Solution:
 
 def _least_threshold(descent: RobustDescent) -> float:
     """More than half the rows may lie on one line, with a median of zero."""
-    return max(1e-11 * descent.problem.scaling.y_scale, 64 * descent.rounding())
+    return max(1e-11 * descent.unit, 64 * descent.rounding())
 
 
 def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bool:

@@ -58,7 +58,7 @@ def _refined(problem: Problem, design: Design, solution: Solution, recorder: Rec
     """From the rows, if the summary has too few digits for the bound, the cost or the coefficients."""
     point = solution.point
     hessian = design.hessian
-    rooted = design.hessian.root is not None
+    rooted = hessian.root is not None
     loss = point.squares / design.objective.per_cost
     magnitude = design.objective.magnitude(point.theta)
     # Telling an exact fit from a close one takes all the digits there are.
@@ -84,7 +84,7 @@ def _needs_a_root(problem: Problem, design: Design, solution: Solution) -> bool:
     if penalty.smooth or (certificate.kind == "bound" and certificate.converged):
         return False
     if certificate.kind == "gap" and certificate.converged:  # a bound would be better, where one is cheap to try
-        return problem.small and problem.size <= problem.summary.rows
+        return problem.shape.small and problem.size <= problem.summary.rows
     factor = design.hessian.factor(penalty.free(solution.point.theta))
     return certificate.kind != "bound" or factor is None or factor.norm > ILL_CONDITIONED
 

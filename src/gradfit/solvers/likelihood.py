@@ -27,11 +27,10 @@ from gradfit.descent.quasi_newton import QuasiNewton
 from gradfit.objectives.hessian import Hessian, RoughHessian
 from gradfit.objectives.likelihood import LikelihoodObjective, SmallLikelihood
 from gradfit.objectives.measured import MeasuredPoint
-from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import row_lengths
 from gradfit.passes.sample import uniform
-from gradfit.passes.stream import LocalStream
+from gradfit.passes.stream import LocalStream, Stream
 from gradfit.passes.summary import Summary, summarize_around
 from gradfit.records import replace
 from gradfit.solvers.least_squares import ASSUMED_CURVATURE
@@ -113,16 +112,15 @@ def null_deviance(problem: Problem) -> float:
 def _in_double_double(objective: LikelihoodObjective, point: MeasuredPoint) -> LikelihoodObjective:
     """With a QR pass too, if the Hessian's products have too few digits."""
     factor = point.hessian.factor(objective.penalty.free(point.theta)) if point.hessian else None
-    return replace(objective, precise=True, with_root=objective.with_root or factor is None or factor.slack > 1e-4)
+    return replace(objective, precise=True, with_root=factor is None or factor.slack > 1e-4)
 
 
 def _longest_row(problem: Problem) -> float:
     """At least the length of any standardized row. Without weights, none holds more than all the columns' squares."""
-    assert problem.rows is not None
     if problem.whole is not None and problem.whole.weights is None:
         return math.sqrt(2 * problem.summary.rows * problem.size)
     lengths = partial(row_lengths, center=problem.scaling.center, units=problem.scaling.x_scale)
-    return math.sqrt(2 * problem.rows.map(lengths).map(np.max).reduce(max))
+    return math.sqrt(2 * problem.stream.map(lengths).map(np.max).reduce(max))
 
 
 class _Descent:
@@ -138,11 +136,12 @@ class _Descent:
         self.measuring = replace(self.objective, measures=True, with_hessian=design is not None)
         self._may_have_many_optima = not design or not design.penalty.smooth or design.hessian.row_space is not None
         self._least_curvature = ASSUMED_CURVATURE * self.objective.typical_curvature
+        self._squares = design.objective if design else None
         self._sample = None
         if design and problem.whole is not None:
             if rows := problem.shape.sample_rows:
-                self._sample = _Sample(problem.whole, rows, self.objective, design.objective)
-            elif problem.small and not problem.whole.sparse:
+                self._sample = _Sample(problem.whole, rows, self.objective, design.objective.hessian.matrix)
+            elif problem.shape.small and not problem.whole.sparse:
                 self.objective = SmallLikelihood.of(self.objective, problem.whole)
 
     def approach(self, start: Floats | None) -> tuple[Floats, bool]:
@@ -156,7 +155,7 @@ class _Descent:
         z = objective.flat_line if start is None else penalty.within(start)
         if sample is None and not isinstance(objective, SmallLikelihood):
             return z, False
-        first = objective.at_flat_line(sample.squares) if sample and start is None else objective.at(z)
+        first = objective.at_flat_line(self._squares) if self._squares and start is None else objective.at(z)
         self._recorder.add(first)
 
         def hessian_at(point: MeasuredPoint) -> Hessian:
@@ -243,22 +242,20 @@ class _Sample:
     way, so the map M that has M G′ Mᵀ = G corrects that too.
     """
 
-    def __init__(self, whole: Block, count: int, objective: LikelihoodObjective, squares: SummaryObjective) -> None:
+    def __init__(self, whole: Block, count: int, objective: LikelihoodObjective, products: Floats) -> None:
         stride = len(whole) // count
         firsts = np.arange(count) * stride
         rows = whole.take(firsts + (uniform(firsts, 0) * stride).astype(np.int64))
         self._objective = replace(objective, rows=LocalStream(items=[rows]), weight=rows.weight)
-        self.squares = squares
-        products = squares.hessian.matrix
-        own = self._mixed(summarize_around(rows, objective.scaling.center))
+        self._products = products
+        own = self._mixed(self._objective.rows)
         ridge = 1e-8 * np.eye(len(products))  # for collinear columns
         self._map = np.linalg.solve(np.linalg.cholesky(own + ridge).T, np.linalg.cholesky(products + ridge).T).T
 
-    def _mixed(self, summary: Summary) -> Floats:
+    def _mixed(self, rows: Stream[Block]) -> Floats:
+        summary = rows.map(partial(summarize_around, center=self._objective.scaling.center)).reduce(Summary.merge)
         matrix = self._objective.hessian_of(summary).matrix
-        return np.asarray(matrix + _PRIOR * matrix[0, 0] * self.squares.hessian.matrix)
+        return np.asarray(matrix + _PRIOR * matrix[0, 0] * self._products)
 
     def hessian(self, z: Floats) -> Hessian:
-        summarize = partial(summarize_around, center=self._objective.scaling.center)
-        summary = self._objective.curved_rows(z).map(summarize).reduce(Summary.merge)
-        return RoughHessian.of(self._map @ self._mixed(summary) @ self._map.T)
+        return RoughHessian.of(self._map @ self._mixed(self._objective.curved_rows(z)) @ self._map.T)

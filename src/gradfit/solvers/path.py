@@ -40,14 +40,14 @@ class PenaltyPath(Struct, frozen=True):
 def _strengths(problem: Problem) -> Floats:
     """From where the penalty leaves next to nothing of the slopes, down to where it hardly matters."""
     unit = problem.with_strength(1.0).penalty
-    name = str(problem.objective.searched)
-    weights = getattr(unit, name)
+    searches_l2 = problem.objective.searched == "l2"
+    weights = unit.l2 if searches_l2 else unit.l1
     used = (weights > 0) & ~problem.scaling.fixed
     count = _STRENGTHS if problem.loss.quadratic else _STRENGTHS_IF_ROBUST
     if not used.any():
         return np.ones(1)
     curvature = problem.likelihood.typical_curvature if isinstance(problem.loss, Likelihood) else 1.0
-    if name == "l2":
+    if searches_l2:
         # With fewer rows than terms only the ridge makes the fit unique, so one narrow column must not make it vanish.
         heavy = weights[used].max() if problem.summary.rows > problem.size else np.median(weights[used])
         return curvature * np.geomspace(1e3 / weights[used].min(), 1e-6 / heavy, count)
@@ -66,12 +66,11 @@ def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
         held = SummaryObjective.of(held_out.summary, scaling)
         mean_squares = np.vecdot(path @ held.hessian.matrix - 2 * held.cross, path) + held.total
         return np.asarray(np.maximum(mean_squares, 0.0) * training.cost_unit)
-    assert held_out.rows is not None
     if isinstance(training.loss, Likelihood):
         objective = replace(held_out.likelihood, scaling=scaling)
         return np.array([objective.at(z).squares / objective.weight for z in path])
     of = partial(total_errors, **scaling.for_pass(path), loss=training.loss)
-    return held_out.rows.map(of).reduce(np.add) / held_out.summary.weight
+    return held_out.stream.map(of).reduce(np.add) / held_out.summary.weight
 
 
 def search(problem: Problem, splits: Iterator[tuple[Problem, Problem]]) -> PenaltyPath:

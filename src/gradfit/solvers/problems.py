@@ -39,6 +39,12 @@ def cost_factor(cost: str, weight: float) -> float:
     return {"half-mse": 1.0, "mse": 2.0, "ssr": 2 * weight, "half-ssr": weight}[cost]
 
 
+class Rank(Struct, frozen=True):
+    aliases: tuple[Alias, ...] = ()  # the terms that are left out, since earlier ones determine them
+    entangled: Sequence[int] = ()  # terms that the data cannot tell apart, and of which none is left out
+    least_curvature: float = 1.0  # of the terms that were looked into
+
+
 class Problem(Struct, frozen=True, dict=True):
     summary: Summary | Moments
     rows: Stream[Block] | None  # None once the fit is over, or for an update
@@ -59,15 +65,19 @@ class Problem(Struct, frozen=True, dict=True):
     def squared_loss(self) -> SummaryObjective | RowObjective:
         """Least squares on z, without the penalty."""
 
-    @property
-    def aliases(self) -> tuple[Alias, ...]:
-        """The terms that are left out, since earlier ones determine them."""
-        return ()
+    @cached_property
+    @abstractmethod
+    def rank(self) -> Rank: ...
 
     @property
-    def entangled(self) -> Sequence[int]:
-        """Terms that the data cannot tell apart, and of which none is left out."""
-        return ()
+    def aliases(self) -> tuple[Alias, ...]:
+        return self.rank.aliases
+
+    @property
+    def stream(self) -> Stream[Block]:
+        """The rows, for work that cannot do without them."""
+        assert self.rows is not None
+        return self.rows
 
     @property
     def ranked_penalty(self) -> Penalty:
@@ -81,8 +91,7 @@ class Problem(Struct, frozen=True, dict=True):
 
     def _among(self, terms: Indexes) -> tuple[list[Alias], Design]:
         """The aliases among these terms, by a QR pass over their columns alone; and the design of those."""
-        assert self.rows is not None
-        rows = self.rows.map(partial(Block.columns, chosen=terms))
+        rows = self.stream.map(partial(Block.columns, chosen=terms))
         order = None if self.precedence is None else np.argsort(np.argsort(self.precedence)[terms])
         summary = rows.map(summarize).reduce(Summary.merge)
         objective = replace(self.objective, loss=SQUARED.name)
@@ -112,11 +121,6 @@ class Problem(Struct, frozen=True, dict=True):
     def shape(self) -> Shape:
         whole = self.whole
         return Shape(self.summary.rows, self.size - 1, whole is not None and whole.sparse, whole is not None)
-
-    @property
-    def small(self) -> bool:
-        """Whether a copy of the rows is cheap to keep."""
-        return self.shape.small
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -191,29 +195,23 @@ class Problem(Struct, frozen=True, dict=True):
         vars(problem).update(vars(self))
         return problem
 
-    def on_rows(self, penalty: Penalty, precise: bool = False) -> RowObjective:
+    def on_rows(self, penalty: Penalty | None = None, precise: bool = False) -> RowObjective:
         """For a likelihood, this is least squares on the same columns."""
-        assert self.rows is not None
         loss = self.loss if isinstance(self.loss, ResidualLoss) else SQUARED
-        return RowObjective(self.rows, self.summary.weight, self.scaling, penalty, loss, precise)
+        penalty = penalty or Penalty.none(self.size)
+        return RowObjective(self.stream, self.summary.weight, self.scaling, penalty, loss, precise)
 
     @property
     def likelihood(self) -> LikelihoodObjective:
         """Without the penalty."""
-        assert self.rows is not None and isinstance(self.loss, Likelihood)
+        assert isinstance(self.loss, Likelihood)
         none = Penalty.none(self.size)
-        return LikelihoodObjective(self.rows, self.summary.weight, self.scaling, none, self.loss, self._targets)
+        return LikelihoodObjective(self.stream, self.summary.weight, self.scaling, none, self.loss, self._targets)
 
     @cached_property
     def _targets(self) -> Targets:
-        assert self.rows is not None and isinstance(self.loss, Likelihood)
-        return Targets(*self.rows.map(partial(Targets.of, loss=self.loss)).reduce(np.add).tolist())
-
-
-class Rank(Struct, frozen=True):
-    aliases: tuple[Alias, ...] = ()
-    entangled: Sequence[int] = ()
-    least_curvature: float = 1.0  # of the terms that were looked into
+        assert isinstance(self.loss, Likelihood)
+        return Targets(*self.stream.map(partial(Targets.of, loss=self.loss)).reduce(np.add).tolist())
 
 
 class MatrixFreeProblem(Problem, frozen=True):
@@ -227,21 +225,13 @@ class MatrixFreeProblem(Problem, frozen=True):
 
     @property
     def squared_loss(self) -> RowObjective:
-        return self.on_rows(Penalty.none(self.size))
-
-    @property
-    def aliases(self) -> tuple[Alias, ...]:
-        return self.rank.aliases
-
-    @property
-    def entangled(self) -> Sequence[int]:
-        return self.rank.entangled
+        return self.on_rows()
 
     @cached_property
     def rank(self) -> Rank:
         """Passes find which terms are suspect. Those are then judged as they would be in a narrow table."""
         penalty = self.restrictions
-        objective = replace(self.squared_loss, penalty=Penalty.none(self.size).holding(self.scaling.fixed))
+        objective = self.on_rows(Penalty.none(self.size).holding(self.scaling.fixed))
         if penalty.absent and np.count_nonzero(penalty.movable) <= self.summary.rows:
             suspects = flat_terms(objective)
         elif not penalty.smooth and self._drops_copies:
@@ -249,7 +239,7 @@ class MatrixFreeProblem(Problem, frozen=True):
         else:  # a ridge, or the shortest of many fits, determines every term
             return Rank()
         if not 0 < len(suspects) <= MOST_SUSPECTS:
-            return Rank(entangled=suspects.tolist()) if penalty.absent else Rank()
+            return Rank(entangled=suspects.tolist() if penalty.absent else ())
         aliases, design = self._among(suspects)
         return Rank(tuple(aliases), least_curvature=min(design.whitener.norm**-2, 1.0) if penalty.absent else 1.0)
 
@@ -269,9 +259,9 @@ class SummaryProblem(Problem, frozen=True):
     def squared_loss(self) -> SummaryObjective:
         return SummaryObjective.of(self.summary, self.scaling)
 
-    @property
-    def aliases(self) -> tuple[Alias, ...]:
-        return self.design.aliases
+    @cached_property
+    def rank(self) -> Rank:
+        return Rank(self.design.aliases)
 
     @property
     def ranked_penalty(self) -> Penalty:
@@ -286,7 +276,7 @@ class SummaryProblem(Problem, frozen=True):
         if self.rows is None:
             return design
         if not design.penalty.smooth:  # only the columns that end up in use must be told apart
-            return self._without_copies(design)
+            return self._without_copies(design) if self._drops_copies else design
         if self._is_well_conditioned(design):
             return design
         shortcut = self.shape.qr_is_costly and design.penalty.absent and not self.to_be_updated
@@ -313,15 +303,13 @@ class SummaryProblem(Problem, frozen=True):
 
     def _without_copies(self, design: Design) -> Design:
         """The QR pass takes only the columns whose correlation with another is about ±1."""
-        if not self._drops_copies:
-            return design
-        suspects = np.flatnonzero(np.count_nonzero(np.abs(design.hessian.matrix[1:]) > 1 - 1e-8, axis=1) > 1)
+        suspects = np.flatnonzero((np.abs(design.hessian.matrix[1:]) > 1 - 1e-8).sum(axis=1) > 1)
         return design.without(self._among(suspects)[0]) if len(suspects) else design
 
     def summary_for_updates(self) -> Summary:
         """With its root if that is cheap, since an update has no rows to refine on."""
         summary = self.design.summary
-        return summary if summary.root or self.rows is None or not self.small else rooted(summary, self.rows)
+        return summary if summary.root or self.rows is None or not self.shape.small else rooted(summary, self.rows)
 
     @property
     def best_summary(self) -> Summary:

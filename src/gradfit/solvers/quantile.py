@@ -22,7 +22,7 @@ def quantile(descent: RobustDescent, loss: Quantile) -> Solution:
     problem = descent.problem
     penalty = descent.design.penalty
     tolerance = problem.tolerance
-    unit = problem.scaling.y_scale
+    unit = descent.unit
     width = max(2 * descent.typical, 1e-3 * unit)
     accuracy = 0.02 / math.sqrt(problem.summary.rows)
     certificate = Certificate(math.inf, "gap", tolerance)

@@ -30,36 +30,19 @@ class RobustDescent:
     def __init__(self, problem: Problem, design: Design, recorder: Recorder, precise: bool) -> None:
         self.problem = problem
         self.design = design
+        self.unit = problem.scaling.y_scale
         self.objective = problem.on_rows(design.penalty, precise)
         self.reason = Reason.FINISHED
         self._recorder = recorder
         self._damping = 0.0
-        start, self.typical = self._first_line()
+        start, self.typical = _first_line(problem, design)
         self.point = design.objective.measured(start, design.penalty)
         summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
         self._lightness = math.sqrt(math.exp(summary.log_weights / summary.rows) * summary.rows / summary.weight)
 
-    def _first_line(self) -> tuple[Floats, float]:
-        """Least squares, or a flat line if outliers have ruined that; and the size of a typical residual."""
-        design = self.design
-        scaling = self.problem.scaling
-        unit = scaling.y_scale
-        flat = design.penalty.within(np.zeros(self.problem.size))
-        move = newton_move(design.objective.measured(flat, design.penalty), design.hessian, design.penalty)
-
-        def typical(z: Floats) -> float:
-            sizes = partial(sizes_of, residuals=partial(residuals, **scaling.for_pass(z)))
-            return median(self.objective.rows.map(sizes), 1e-6 * unit, 100 * unit, 0.1)
-
-        fitted = design.penalty.moved(flat, move.theta)
-        if (size := typical(fitted)) > 2 * unit and (flat_size := typical(flat)) < size:
-            return flat, max(flat_size, unit)
-        # The median is zero if most rows lie on the line, and the others still have a way to go.
-        return fitted, max(size, unit * min(math.sqrt(2 * design.objective.at(fitted).cost), 1.0) / 10)
-
     def rounding(self) -> float:
         """In a residual of a model that is reported in float64, in the target's units."""
-        return 4 * UNIT * (1 + float(np.abs(self.point.theta).sum())) * self.problem.scaling.y_scale
+        return 4 * UNIT * (1 + float(np.abs(self.point.theta).sum())) * self.unit
 
     def median_residual(self, low: float, high: float, accuracy: float) -> float:
         sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
@@ -79,7 +62,7 @@ class RobustDescent:
         """Until the columns explain no more than `accuracy` of the rows' slopes ρ′, or rounding leaves no way on."""
         objective = self.objective
         whitener = self.design.whitener
-        unit = self.problem.scaling.y_scale
+        unit = self.unit
         slope = float(min(objective.loss.derivative(unit), -objective.loss.derivative(-unit)))
         noise = self.point.residual_noise / len(self.point.theta) * unit * objective.most_curvature
         goal = max(accuracy * slope, noise) * self._lightness / objective.slope_unit
@@ -106,6 +89,23 @@ class RobustDescent:
         unique = certificate.kind == "bound" and self.design.hessian.row_space is None
         least_curvature = None if unique else ASSUMED_CURVATURE
         return Solution(self.point, certificate, self.reason, self.objective.loss, least_curvature)
+
+
+def _first_line(problem: Problem, design: Design) -> tuple[Floats, float]:
+    """Least squares, or a flat line if outliers have ruined that; and the size of a typical residual."""
+    unit = problem.scaling.y_scale
+    penalty = design.penalty
+
+    def typical(z: Floats) -> float:
+        sizes = partial(sizes_of, residuals=partial(residuals, **problem.scaling.for_pass(z)))
+        return median(problem.stream.map(sizes), 1e-6 * unit, 100 * unit, 0.1)
+
+    flat = penalty.within(np.zeros(problem.size))
+    fitted = penalty.moved(flat, newton_move(design.objective.measured(flat, penalty), design.hessian, penalty).theta)
+    if (size := typical(fitted)) > 2 * unit and (flat_size := typical(flat)) < size:
+        return flat, max(flat_size, unit)
+    # The median is zero if most rows lie on the line, and the others still have a way to go.
+    return fitted, max(size, unit * min(math.sqrt(2 * design.objective.at(fitted).cost), 1.0) / 10)
 
 
 def smooth_loss(descent: RobustDescent, loss: ResidualLoss) -> Solution:

@@ -32,9 +32,8 @@ class Separation(Struct, frozen=True):
 
     @classmethod
     def by(cls, plane: Hyperplane, problem: Problem) -> "Separation":
-        assert problem.rows is not None
         gather: Any = summarize if isinstance(problem, SummaryProblem) else measure
-        summary = problem.rows.map(plane.tied).map(gather).fold(type(problem.summary).merge)
+        summary = problem.stream.map(plane.tied).map(gather).fold(type(problem.summary).merge)
         return cls((plane,), problem.summary.rows - (summary.rows if summary else 0), summary)
 
     @property
@@ -47,9 +46,8 @@ class Separation(Struct, frozen=True):
 
     def rest(self, problem: Problem) -> Problem:
         """The problem on the rows that remain."""
-        assert problem.rows is not None
         whole = problem.whole and self.kept(problem.whole)
-        rows = problem.rows.map(self.kept) if whole is None else in_memory(whole, problem.rows.threads)
+        rows = problem.stream.map(self.kept) if whole is None else in_memory(whole, problem.stream.threads)
         return replace(problem, summary=self.summary, rows=rows, whole=whole)
 
 

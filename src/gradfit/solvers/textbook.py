@@ -70,26 +70,23 @@ def _optimizer(cost: TextbookCost, options: DescentOptions, count: int | None, b
 
 def safe_rate(cost: TextbookCost, batch_size: int | None) -> float:
     """1/L; for mini-batches 1/(L + the largest squared row ÷ the batch size), since one rare row can ruin a batch."""
-    problem = cost.problem
     if batch_size is None:
         return 1 / (cost.largest_curvature or 1.0)
-    assert problem.rows is not None
-    longest = problem.rows.map(partial(longest_row, center=cost.origin, units=cost.units[1:])).reduce(max)
-    mean_weight = problem.summary.weight / problem.summary.rows
-    curvature = cost.largest_curvature / cost.factor + cost.row_curvature * longest / mean_weight / batch_size
-    return 1 / (curvature * problem.cost_factor(cost.name, batch_size * mean_weight))
+    longest = cost.problem.stream.map(partial(longest_row, center=cost.origin, units=cost.units[1:])).reduce(max)
+    curvature = batch_size * cost.mean_weight * cost.largest_curvature / cost.factor + cost.row_curvature * longest
+    return 1 / (curvature * cost.share(batch_size))
 
 
 def _on_batches(
     cost: TextbookCost, optimizer: Optimizer, size: int, options: DescentOptions
 ) -> Rule[Objective, Point, Any]:
     problem = cost.problem
-    rows = cost.problem.whole
+    rows = problem.whole
     if rows is not None and (rows.compiled is False or problem.shape.fits_in(LARGE_CELLS)):  # NumPy takes a dense copy
         seconds = optimizer.total * (1e-5 * len(rows) / size + 3e-9 * len(rows) * problem.size)
         if not compiled.repays(("mini-batches", optimizer.rule, cost.loss.name), seconds, rows.compiled):
             return batches.Epochs(cost, optimizer, rows, size, options)
-    if problem.rows is not None and problem.rows.head().map(lambda block: block.compiled is False).fold(max):
+    if problem.stream.head().map(lambda block: block.compiled is False).fold(max):
         raise InputError(f"Mini-batches on a table this large need a kernel. Leave out {option('compiled', False)}.")
     from gradfit.solvers.compiled_batches import CompiledEpochs
 
@@ -110,7 +107,7 @@ def run_textbook(
     `rule`, whose step is one mini-batch and not an epoch of them.
     """
     problem = cost.problem
-    recorder = Recorder(cost.problem.size, cost.parameters)
+    recorder = Recorder(problem.size, cost.parameters)
     count = options.steps if options.steps is not None else options.epochs
     count = _EPOCHS if count is None and options.batch_size else count
     batch_size = options.batch_size and min(options.batch_size, problem.summary.rows)

@@ -65,6 +65,20 @@ class TextbookCost(Struct, frozen=True, dict=True):
         return self.problem.cost_factor(self.name)
 
     @cached_property
+    def mean_weight(self) -> float:
+        return self.problem.summary.weight / self.problem.summary.rows
+
+    def share(self, rows: int) -> float:
+        """What turns the sums over a mini-batch of so many rows into its cost and its gradient."""
+        weight = rows * self.mean_weight
+        return self.problem.cost_factor(self.name, weight) / weight
+
+    @cached_property
+    def ridge_of_a_row(self) -> Floats:
+        """Each row brings this part of the ridge into those sums."""
+        return 0 * self.units if self.penalty is None else self.penalty.l2 / self.factor * self.mean_weight
+
+    @cached_property
     def optimum(self) -> Solution:
         """By the automatic descent. A run needs it only to judge where it is."""
         return find_optimum(self.problem)
@@ -103,7 +117,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
             return _InTextbookUnits(problem.squared_loss, self)
         if isinstance(loss, Likelihood):
             return _InTextbookUnits(problem.likelihood, self)
-        return _InTextbookUnits(replace(problem.on_rows(Penalty.none(problem.size)), loss=loss), self)
+        return _InTextbookUnits(replace(problem.on_rows(), loss=loss), self)
 
     @property
     def from_rows(self) -> bool:
@@ -118,7 +132,7 @@ class TextbookCost(Struct, frozen=True, dict=True):
         if isinstance(self.loss, Likelihood):
             return self.problem.likelihood.at(self.to_z(theta)).squares
         if self.from_rows:  # the summary's would lose the ordinary rows beside an outlier
-            return self.problem.on_rows(Penalty.none(len(theta))).at(self.to_z(theta)).squares
+            return self.problem.on_rows().at(self.to_z(theta)).squares
         return 2 * self._squared.at(theta).cost / (self.factor / self.problem.summary.weight)
 
     @cached_property
