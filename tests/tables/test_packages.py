@@ -175,3 +175,15 @@ def test_a_portable_spss_file_is_not_taken_for_text(tmp_path):
     pyreadstat.write_por(pd.DataFrame({"x": [1.0, 2.0]}), path := tmp_path / "t.por")
     with pytest.raises(InputError, match="SPSS portable file"):
         read(path)
+
+
+@pytest.mark.parametrize(("labels", "values"), [({1: "no", 2: "yes"}, ["no", None, "yes"]), ({}, [1, None, 2])])
+def test_statas_labelled_kinds_of_gap_are_gaps(labels, values, tmp_path):
+    pyreadstat.write_dta(
+        pd.DataFrame({"g": [1, "a", 2]}),
+        path := tmp_path / "t.dta",
+        variable_value_labels={"g": labels | {"a": "refused"}},
+        missing_user_values={"g": ["a"]},
+    )
+    found = read(path)
+    assert (found.values["g"], found.types["g"].levels) == (values, tuple(labels.values()))

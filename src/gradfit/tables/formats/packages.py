@@ -56,12 +56,14 @@ def raw_statistical(file: File, encoding: str | None) -> RawTable:
         else:
             raise not_read(file, "a binary file that is truncated, damaged or of another format")
         _check_end(file, kind)
-    value_labels = {name: _told_apart(labels) for name, labels in about.variable_value_labels.items()}
+    value_labels = {}
     columns = {}
     remarks = {}
     for name, cells in zip(about.column_names, stored, strict=True):
         cells = columns[name] = narrowed(_timed(cells, kind, about.original_variable_types[name]))
-        labels = value_labels.get(name, {})
+        labels = _value_labels(about.variable_value_labels.get(name, {}), cells.dtype == pl.String)
+        if labels:
+            value_labels[name] = labels
         if all(label == str(code).removesuffix(".0") for code, label in labels.items()):
             continue  # they only spell out the codes
         values = set(cells.drop_nulls().unique()) - {""}
@@ -106,8 +108,10 @@ def _timed(cells: pl.Series, kind: str, shown: str | None) -> pl.Series:
     return cells
 
 
-def _told_apart(labels: Mapping[Any, str]) -> dict[Any, str]:
+def _value_labels(stored: Mapping[Any, str], of_text: bool) -> dict[Any, str]:
     """In the order of their codes. Two counties may have one name, and then each takes its code."""
+    # Among numbers, a letter is one of Stata's kinds of gap, such as .a.
+    labels = {code: label for code, label in stored.items() if isinstance(code, str) == of_text}
     counts = Counter(labels.values())
     return {
         code: label if counts[label] == 1 else f"{label} ({str(code).removesuffix('.0')})"
