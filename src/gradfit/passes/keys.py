@@ -1,17 +1,16 @@
 """Keys: columns that sort the rows into levels, such as workers or firms, held as one code for each row."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.records import cached_property
 from gradfit.tables.cells.codes import factorized
+from gradfit.terms.matrix import sums_by_code
 
-_MANY_ROWS = 200_000
 _CACHED_ROWS = 2**15
 
 
@@ -40,10 +39,7 @@ class Key(Struct, frozen=True, dict=True):
 
     def sums(self, values: Floats | None) -> Floats:
         """Within each level. None stands for ones."""
-        if values is None or len(values) < _MANY_ROWS or "scipy.sparse" not in sys.modules:
-            return (self.counts if values is None else np.bincount(self.codes, values, self.size)).astype(float)
-        # A sparse row adds up its repeated entries in a third of the time that `bincount` takes, to the same bits.
-        return np.asarray(sparse_view(values, self.codes, np.array([0, len(values)]), self.size).toarray()[0])
+        return self.counts.astype(float) if values is None else sums_by_code(self.codes, values, self.size)
 
     def nested_in(self, groups: Any) -> bool:
         """Whether each level lies within one group. `groups` has a value for each row."""
@@ -71,16 +67,23 @@ def combined(keys: Sequence[Key]) -> Key:
 def cross_table(first: Key, second: Key, weights: Floats | None, dense: bool) -> Matrix:
     """The weight of the rows at each pair of levels."""
     shape = first.size, second.size
+    cells = first.codes * second.size
+    cells += second.codes
     if dense:
-        table = np.zeros(first.size * second.size)
-        for rows, cells in summed([first, second], [np.arange(first.size) * second.size, np.arange(second.size)]):
-            np.add.at(table, cells, 1.0 if weights is None else weights[rows])
-        return table.reshape(shape)
+        return sums_by_code(cells, weights, first.size * second.size).reshape(shape)
     from scipy import sparse
 
-    index = np.int32 if len(first.codes) < 2**31 else np.int64
-    places = first.codes.astype(index), second.codes.astype(index)
-    return sparse.csr_array((np.ones(len(first.codes)) if weights is None else weights, places), shape)
+    index = np.int32 if len(cells) < 2**31 else np.int64
+    if weights is not None:
+        return sparse.csr_array((weights, (first.codes.astype(index), second.codes.astype(index))), shape)
+    # With no weights to carry along, one sort of the cells takes half of the time that SciPy takes to sort each row.
+    cells = cells.astype(np.int32) if first.size * second.size < 2**31 else cells
+    cells.sort()
+    cells -= np.repeat(np.arange(first.size, dtype=cells.dtype) * second.size, first.counts)
+    starts = np.append(0, first.counts.cumsum()).astype(index)
+    table = sparse.csr_array((np.ones(len(cells)), cells.astype(index, copy=False), starts), shape)
+    table.sum_duplicates()
+    return table
 
 
 def singletons(keys: Sequence[Key]) -> Mask | None:

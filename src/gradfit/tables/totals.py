@@ -15,6 +15,7 @@ from gradfit.tables.raw import Chunk, RawTable
 from gradfit.tables.survey import CHANCE_ROWS, LABEL, POSSIBLE, ROUNDING, TOTAL_WORD, Survey
 
 _COLUMNS_WATCHED = 4
+_FEW_LABELS = 20  # Python tries the whole pattern on so many sooner than Polars sifts them
 
 
 class RunningSums:
@@ -120,8 +121,9 @@ class Totals:
 
 
 def _searched(cells: pl.Series) -> pl.Series:
-    """A long column of text is searched sooner than its distinct cells are found."""
-    return cells if cells.dtype == pl.String and len(cells) > 10 * FEW_CELLS else distinct_of(cells)
+    """Labels that repeat are searched once each. Other text is searched sooner than its distinct cells are found."""
+    varied = cells.dtype == pl.String and len(cells) > 10 * FEW_CELLS and cells.head(1000).n_unique() > 700
+    return cells if varied else distinct_of(cells)
 
 
 def _mentions(chunk: Chunk) -> bool:
@@ -132,7 +134,7 @@ def _mentions(chunk: Chunk) -> bool:
         for cells in chunk.columns.values():
             if is_text(cells.dtype):
                 text = as_text(_searched(cells))
-                found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > FEW_CELLS else text).to_list()
+                found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > _FEW_LABELS else text).to_list()
     return any(re.search(POSSIBLE, cell.strip()) for cell in found)
 
 

@@ -61,9 +61,9 @@ def level_codes(plan: Plan, name: str, columns: Columns) -> Indexes:
     """Each row's place among a category's levels, or `UNSEEN`."""
     labels = category_labels(columns, plan.groupings[name])
     codes = [plan.code_of(name, label) for label in labels.texts]
-    if labels.gaps is None and codes == list(range(len(codes))):
-        return labels.codes
-    return np.asarray(labels.mapped(codes, plan.code_of(name, MISSING_LEVEL)))
+    if labels.gaps is not None:
+        return np.asarray(labels.mapped(codes, plan.code_of(name, MISSING_LEVEL)))
+    return labels.codes if codes == list(range(len(codes))) else np.array(codes, dtype=np.int64).take(labels.codes)
 
 
 def words_among(ids: Labels) -> Counter[str]:
