@@ -108,9 +108,7 @@ class Block(Struct, frozen=True, dict=True):
         return self if keep.all() else self.take(keep) if keep.any() else None
 
     def columns(self, chosen: Indexes) -> "Block":
-        return replace(
-            self, x=self.x.take(chosen, axis=1) if not self.sparse and self.x.flags.c_contiguous else self.x[:, chosen]
-        )
+        return replace(self, x=self.x[:, chosen])
 
     def spans(self, rows: int) -> Iterator["Block"]:
         if len(self) <= rows:

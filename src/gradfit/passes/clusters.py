@@ -11,12 +11,6 @@ from gradfit.passes.keys import Key
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ ÷ the golden ratio, whose multiples spread evenly
 
 
-def numbered(keys: Any) -> tuple[Any, Indexes]:
-    """The distinct keys in sorted order, and the place of each key among them."""
-    key, distinct = Key.of(keys)
-    return distinct, key.codes
-
-
 def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:
     """sums[places[i]] += rows[i]. NumPy is far quicker at this in one dimension than in two."""
     cells = np.arange(sums.shape[1])[:, None] + places * sums.shape[1]
@@ -28,11 +22,12 @@ class ClusterSums(Struct, frozen=True):
     sums: Floats  # a row for each
 
     def merge(self, other: "ClusterSums") -> "ClusterSums":
-        keys, places = numbered(np.concatenate([self.keys, other.keys]))
-        sums = np.zeros((len(keys), self.sums.shape[1]))
-        sums[places[: len(self.keys)]] = self.sums
-        sums[places[len(self.keys) :]] += other.sums
-        return ClusterSums(keys, sums)
+        key, distinct = Key.of(np.concatenate([self.keys, other.keys]))
+        first, second = np.split(key.codes, [len(self.keys)])
+        sums = np.zeros((key.size, self.sums.shape[1]))
+        sums[first] = self.sums
+        sums[second] += other.sums
+        return ClusterSums(distinct, sums)
 
 
 def pair_keys(clusters: Any) -> Any:
@@ -66,5 +61,5 @@ def among(keys: Any, known: Any) -> Mask:
     """Which of the keys are in `known`, which is sorted."""
     if not len(known):
         return np.zeros(len(keys), dtype=bool)
-    distinct, places = numbered(keys)
-    return np.asarray((known.take(np.searchsorted(known, distinct), mode="clip") == distinct)[places])
+    key, distinct = Key.of(keys)
+    return np.asarray((known.take(np.searchsorted(known, distinct), mode="clip") == distinct)[key.codes])

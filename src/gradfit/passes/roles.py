@@ -2,7 +2,7 @@
 
 A center, and each figure of `Moments`, has the terms and then the target. A summary's products have the constant in
 front of those: z = [1, terms, target]. The target is net of any offset. Instruments are gathered as further terms, and
-`Summary.columns` then gives each stage its own terms and target.
+`Summary.mapped` then gives each stage its own terms and target.
 """
 
 from typing import Final

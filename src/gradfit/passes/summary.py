@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import UNIT, Floats, Indexes
+from gradfit.arrays import UNIT, Floats
 from gradfit.passes.block import Block
 from gradfit.passes.extremes import widest
 from gradfit.passes.moments import Moments, around_mean, lies_near_zero, near_mean, no_extremes, target_alone
@@ -99,13 +99,6 @@ class Summary(Struct, frozen=True, dict=True):
             widest(a.extremes, b.extremes),
             None if a.roundings is None or b.roundings is None else np.maximum(a.roundings, b.roundings) + UNIT,
         )
-
-    def columns(self, terms: Indexes, target: int = TARGET) -> "Summary":
-        """With these columns as the terms, and that one as the target."""
-        chosen = np.append(terms, target % len(self.center))
-        places = np.append(0, chosen + 1)
-        products = self.products[np.ix_(places, places)]
-        return Summary(self.rows, self.center[chosen], products, self.sizes[places], self.rounding, self.log_weights)
 
     def mapped(self, matrix: Floats, center: Floats) -> "Summary":
         """The summary of other columns, [1, x′ − center] = z @ matrix."""

@@ -7,7 +7,7 @@ import numpy as np
 from gradfit.arrays import Floats, Indexes, Matrix, is_sparse
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
-from gradfit.passes.clusters import numbered
+from gradfit.passes.keys import Key
 
 
 def place_in(role: str, index: tuple[int, ...]) -> str:
@@ -107,7 +107,7 @@ def cluster_codes(values: Any, rows: int | None) -> Indexes:
     """A number for each distinct value."""
     cells = np.asarray(values).reshape(-1)
     check_length(len(cells), "cluster", rows)
-    labels, codes = numbered(cells.astype(str) if cells.dtype == object else cells)
+    key, labels = Key.of(cells.astype(str) if cells.dtype == object else cells)
     if labels.dtype.kind not in "iu" and (missing := np.isin(labels.astype(str), ["nan", "None", "<NA>", "NaT"])).any():
-        raise InputError(f"The cluster in {place_in('cluster', (int(missing[codes].argmax()),))} is missing.")
-    return codes
+        raise InputError(f"The cluster in {place_in('cluster', (int(missing[key.codes].argmax()),))} is missing.")
+    return key.codes

@@ -94,20 +94,17 @@ def _filled(plan: Plan, given: Columns, faults: list[Fault]) -> Columns:
 
 
 def offset_of(plan: Plan, columns: Columns, faults: list[Fault]) -> Floats | None:
-    if plan.offset is None:
-        return None
-    values = np.ascontiguousarray(evaluate(plan.offset, columns))
-    if not (finite := np.isfinite(values)).all():
-        faults.append(Fault("offset", ~finite, plan.offset))
-    return values
+    return None if plan.offset is None else np.ascontiguousarray(_checked(plan.offset, columns, faults, "offset"))
 
 
 def computed(expression: Expression, columns: Columns, faults: list[Fault]) -> Floats:
-    if isinstance(expression, str):
-        return columns[expression]
+    return columns[expression] if isinstance(expression, str) else _checked(expression, columns, faults, "undefined")
+
+
+def _checked(expression: Expression, columns: Columns, faults: list[Fault], kind: str) -> Floats:
     values: Floats = evaluate(expression, columns)
     if not (finite := np.isfinite(values)).all():
-        faults.append(Fault("undefined", ~finite, expression))
+        faults.append(Fault(kind, ~finite, expression))
     return values
 
 
