@@ -5,8 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats, Mask
-from gradfit.descent.loop import Point
+from gradfit.arrays import Floats
 from gradfit.objectives.factor import cholesky
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.passes.block import Block
@@ -22,7 +21,6 @@ class Woodbury(Struct, frozen=True):
     only a row for each of the table's. Centering leaves the intercept on its own.
     """
 
-    objective: RowObjective
     scale: Floats
     z: Floats
     triangle: Floats  # the Cholesky factor of I + ZZᵀ
@@ -39,21 +37,12 @@ class Woodbury(Struct, frozen=True):
         products = z @ z.T
         products.flat[:: len(z) + 1] += 1.0
         triangle = cholesky(products)
-        return None if triangle is None else cls(objective, scale, z, triangle)
+        return None if triangle is None else cls(scale, z, triangle)
 
-    def times(self, direction: Floats) -> Floats:
-        return self.objective.times(direction)
-
-    def solve(self, free: Mask, gradient: Floats) -> Floats:
+    def solve(self, gradient: Floats) -> Floats:
+        """H⁻¹g. The identity cancels a few digits, which conjugate gradients win back in a step or two."""
         slopes = gradient[1:] * self.scale
         return np.append(gradient[0], (slopes - _substitute(self.triangle, self.z @ slopes) @ self.z) * self.scale)
-
-    def newton_move(self, point: Point) -> Floats:
-        movable = self.objective.penalty.movable
-        return -self.solve(movable, point.gradient * movable)
-
-    def singular(self, free: Mask) -> bool:
-        return False
 
 
 def _substitute(triangle: Floats, right: Floats) -> Floats:

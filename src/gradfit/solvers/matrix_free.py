@@ -9,8 +9,7 @@ from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.distance import distance_estimate, ridge_bound
 from gradfit.descent.conjugate import ConjugateGradients
 from gradfit.descent.history import Recorder
-from gradfit.descent.loop import Reason, descend
-from gradfit.descent.newton import Newton
+from gradfit.descent.loop import Reason
 from gradfit.descent.quadratic import Quadratic
 from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_rows import RowObjective
@@ -18,7 +17,7 @@ from gradfit.objectives.woodbury import Woodbury
 from gradfit.records import replace
 from gradfit.solvers.least_squares import with_fallback, without_unique_optimum
 from gradfit.solvers.problems import MatrixFreeProblem
-from gradfit.solvers.quadratic import BestMove, best_move, refine
+from gradfit.solvers.quadratic import refine
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.working_set import proximal_budget, proximal_move, working_set_move
 
@@ -33,13 +32,9 @@ def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -
     point = objective.at(penalty.within(start))
     if penalty.smooth:
         rounds = _ConjugateRounds(objective, problem.tolerance, recorder, problem.rank.least_curvature)
-        move: BestMove = rounds.best_move
-        if problem.whole and problem.shape.suits_woodbury(penalty) and (rows := Woodbury.of(objective, problem.whole)):
-            # The identity cancels a few digits, which a second step wins back.
-            rule = Newton[MeasuredPoint](rows.newton_move)
-            point = descend(objective, rule, point, 2, record=recorder.add_newton_step).point
-            move = partial(best_move, hessian=rows, penalty=penalty, recorder=recorder, newton_only=True)
-        solution = refine(objective, point, move, rounds.certify)
+        if problem.whole and problem.shape.suits_woodbury(penalty):
+            rounds.woodbury = Woodbury.of(objective, problem.whole)
+        solution = refine(objective, point, rounds.best_move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
     def certify(point: MeasuredPoint) -> Certificate:
@@ -60,6 +55,7 @@ class _ConjugateRounds:
     tolerance: float
     recorder: Recorder
     least_curvature: float
+    woodbury: Woodbury | None = None  # as a preconditioner, it makes each step a Newton step
     rounds: int = 0
 
     def best_move(self, point: MeasuredPoint) -> tuple[Floats, Reason]:
@@ -67,7 +63,9 @@ class _ConjugateRounds:
         quadratic = Quadratic(point, self.objective, penalty)
         enough = self.tolerance / 4 * penalty.l2[1:].min(initial=1.0, where=penalty.movable[1:])  # for a ridge's bound
         goal = max(_GAIN_A_ROUND * quadratic.slope(), min(enough, quadratic.slope() / 10))
-        end = quadratic.minimize(ConjugateGradients(1 / (1 + penalty.l2)), _STEPS_A_ROUND, goal, self.recorder)
+        rule = ConjugateGradients(self.woodbury.solve if self.woodbury else 1 / (1 + penalty.l2))
+        end = quadratic.minimize(rule, _STEPS_A_ROUND, goal, self.recorder)
+        self.recorder.newton_steps += end.steps if self.woodbury else 0
         self.least_curvature = min(self.least_curvature, end.state.least_curvature)
         self.rounds += 1
         return end.point.theta, end.reason
