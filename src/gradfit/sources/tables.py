@@ -35,11 +35,14 @@ from gradfit.terms.conditions import Views, typed
 from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.extend import Observed, observed_in
 from gradfit.terms.formula import wrapped_in
+from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
 
 T = TypeVar("T")
+
+_FEW_TERMS = 16  # on so few, each of many passes is quicker with dummies than with sums by code
 
 
 class TableSource(Source):
@@ -200,6 +203,8 @@ class TableSource(Source):
         held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else LARGE_CELLS * small
         if isinstance(rows, LocalStream) and count * len(plan.terms) <= held:
             whole = joined(list(rows))
+            if repeatedly and plan.width <= _FEW_TERMS and count * plan.width < LARGE_CELLS:
+                whole = replace(whole, x=dense(whole.x))
             rows = in_memory(whole, rows.threads)
         if small:
             of = partial(FoldSummaries.of, folds=folds, matrix_free=matrix_free, sample=True)
