@@ -38,8 +38,11 @@ class Errors(Struct, frozen=True):
 
     @classmethod
     def of(cls, block: Block, targets: Floats, predictions: Floats) -> "Errors":
-        center = targets[0] + block.weighted(targets - targets[0]).sum() / block.weight  # exact for a constant
-        shifted, sizes = targets - center, np.abs(predictions - targets)
+        shifted = np.subtract(targets, targets[0], dtype=float)
+        center = targets[0] + block.weighted(shifted).sum() / block.weight  # exact for a constant
+        np.subtract(targets, center, out=shifted)
+        sizes = predictions - targets
+        np.abs(sizes, out=sizes)
         sums = np.array([[center], [block.weighted(shifted).sum()], [block.weighted(shifted) @ shifted]])
         weighted = block.weighted(sizes)
         return cls(Moments(len(block), block.weight, *sums), float(weighted @ sizes), float(weighted.sum()))
@@ -165,12 +168,14 @@ def score_block(block: Block | None, model: Model, problems: Iterable[int] = ())
     if block is None or (problems and (block := block.where(_others(len(block), problems))) is None):
         return Scored()
     plan, loss = model.plan, model.objective.loss_function
-    eta = fitted(model.line, block.x) + (0.0 if block.offset is None else block.offset)
+    eta = fitted(model.line, block.x)
+    if block.offset is not None:
+        eta += block.offset
     deviances = Deviances.of(block, eta, loss) if isinstance(loss, Likelihood) else None
     values = loss.mean(eta)
     # R² gives the model no credit for its offset. Fixed effects arrive as one too, and do count.
-    known = 0.0 if plan.offset is None or deviances or block.offset is None else block.offset
-    targets, explained = block.y - known, values - known
+    known = None if plan.offset is None or deviances else block.offset
+    targets, explained = (block.y, values) if known is None else (block.y - known, values - known)
     if not isinstance(plan.target, Call):
         errors = Errors.of(block, targets, explained)
         return Scored(modelled=errors, own=errors, deviances=deviances)
