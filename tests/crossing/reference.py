@@ -201,7 +201,7 @@ class Reference:
     def in_own_units(self, values):
         return MEANS.get(self.draw.loss, np.exp if self.draw.target == "log(y)" else np.asarray)(values)
 
-    def average_row(self, column, value):
+    def average_row(self, column, value, before):
         """The design's row at this value of a column: other numbers at their means, and categories in their shares."""
         used = columns_of(" ".join(self.draw.terms)) - {column}
         mixed = sorted(used & {CATEGORIES.get(name) for term in self.draw.terms for name in term.split(":")})
@@ -213,7 +213,8 @@ class Reference:
         shares = np.ones(len(cells))
         for name, levels in zip(mixed, zip(*cells, strict=True), strict=False):
             rows[name] = list(levels)
-            shares *= [self.rows[name].isin([level]).mean() for level in levels]
+            counted = before[name][before[name].isin(self.rows[name])]
+            shares *= [counted.isin([level]).mean() for level in levels]
         return shares @ self.design(rows)
 
     def penalty_units(self, x):

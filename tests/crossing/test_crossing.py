@@ -197,7 +197,7 @@ def check_interval(found, band):
 
 
 def check_effects(result, reference, before):
-    """`before` are the rows in use and those that were set aside as separated, which still count in a range."""
+    """`before` are the rows in use and those that were set aside as separated, which count in ranges and shares."""
     terms = " ".join(reference.draw.terms)
     two_uses = any(
         f"C({name})" in terms and name in columns_of(terms.replace(f"C({name})", "")) for name in ("year", "dose")
@@ -205,7 +205,7 @@ def check_effects(result, reference, before):
     if "z" not in columns_of(terms) or two_uses or any(text in terms for text in ("I(dose", "(day", "I(h")):
         return
     ends = [before.z.min(), before.z.max()]
-    expected = reference.band(np.array([reference.average_row("z", value) for value in ends]), 0.0)
+    expected = reference.band(np.array([reference.average_row("z", value, before) for value in ends]), 0.0)
     lost = "h" not in reference.draw.terms and "z:h" in terms and before.h.nunique() > reference.rows.h.nunique()
     if lost or np.isnan(expected).any():
         with pytest.raises(gradfit.InputError, match="not determined"):
