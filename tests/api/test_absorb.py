@@ -307,3 +307,14 @@ def test_a_fit_that_large_categories_make_matrix_free_points_to_absorb():
 
 def test_looking_up_an_effect_does_not_rebuild_them_all(result):
     assert result.fixed_effects["worker"] is result.fixed_effects["worker"]
+
+
+@pytest.mark.parametrize("rows", [60, 120_000])
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ z + x | g", "y ~ x + I(z^2) | g"])
+@pytest.mark.parametrize("container", [dict, pd.DataFrame])
+def test_demeaning_in_place_never_writes_to_the_table(container, formula, rows):
+    x, z, y = cells = np.random.default_rng(0).normal(size=(3, rows))
+    before = cells.copy()
+    table = container({"x": x, "z": z, "y": y, "g": np.arange(rows) % 7})
+    gradfit.fit(table, formula)
+    assert np.array_equal([table[name] for name in "xzy"], before)

@@ -26,7 +26,7 @@ def along_lines(
     slopes = theta[:, 1:][:, chosen]
     rows = _SPARSE_CELLS // len(theta) if block.sparse else _CACHED_CELLS // max(len(theta), block.width)
     for part in block.spans(max(least_rows, rows)):
-        x = part.x if implicit else minus(part.x, shift)
+        x = minus(part.x, shift) if shift.any() else part.x
         # NumPy is quicker along such long rows than along short ones.
         found = (x @ slopes.T).T if block.sparse else slopes @ x.T[chosen]
         found += levels

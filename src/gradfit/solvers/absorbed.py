@@ -24,7 +24,7 @@ from gradfit.passes.roles import TARGET
 from gradfit.passes.root import rooted
 from gradfit.passes.sample import uniform
 from gradfit.passes.stream import LocalStream, in_threads
-from gradfit.passes.summary import Summary, summarize
+from gradfit.passes.summary import Summary, summarize_around
 from gradfit.records import replace
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.demeaning import Demeaning, largest_size
@@ -162,7 +162,10 @@ class AbsorbedDescent:
     def _problem(self, options: DescentOptions) -> SummaryProblem:
         """Half the tolerance is left for the demeaning."""
         rows = LocalStream[Block](items=list(self._block.spans(_SPAN_ROWS)), threads=self._threads)
-        summary = rows.map(partial(summarize, extremes=False)).reduce(Summary.merge)
+        origin = np.zeros(len(self.columns))  # which is the mean of a demeaned column
+        summary = rows.map(partial(summarize_around, center=origin)).reduce(Summary.merge)
+        if (weights := self._block.weights) is not None:
+            summary = replace(summary, log_weights=float(np.log(weights).sum()))
         tolerance = (options.tolerance or SQUARED.tolerance) / 2
         return SummaryProblem(summary, rows, intercept=False, requested_tolerance=tolerance, whole=self._block)
 

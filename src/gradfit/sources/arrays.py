@@ -78,7 +78,9 @@ class ArraySource(Source):
         large = (matrix.nnz if matrix is not None and sparse else self.rows * plan.width) >= LARGE_CELLS
         encode = Encoder(plan, self.weights, compiled=self.compiled).for_fitting
         as_given = matrix is not None and plan.plain and not select and matrix.dtype in (np.float64, np.float32)
-        if isinstance(data, Columns) and as_given and (self.weights is None or data[self.weights].all()):
+        if isinstance(data, Columns) and (
+            self.keys or (as_given and (self.weights is None or data[self.weights].all()))
+        ):
             whole = encode(data)
         else:
             rows = self.selected(plan, select).map(encode)

@@ -74,7 +74,10 @@ class Columns(Struct, frozen=True, dict=True):
         """These numeric columns as a dense matrix, which may share their memory."""
         places = [self._places.get(name, -1) for name in names]
         if not isinstance(self.matrix, np.ndarray) or not places or -1 in places:
-            return np.array([self[name] for name in names]).reshape(len(names), len(self)).T
+            copy = np.empty((len(self), len(names)), order="F")
+            for column, name in zip(copy.T, names, strict=True):
+                column[:] = self._numbers(name)
+            return copy
         first, stop = places[0], places[0] + len(places)
         chosen = slice(first, stop) if places == list(range(first, stop)) else places
         return self.matrix[:, chosen].astype(float, copy=False)

@@ -26,6 +26,7 @@ _MOST_WORDS = 2000  # Python looks at so many in less time than Polars takes to 
 _DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)++")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
 _WORD = re.compile(rf"(?!true$|false$|inf|.*{dates.MONTH}.*[0-9])[a-z](?:[\w -]*\w)?")
+_DATE_OR_TIME = f"^(?:{dates.SHAPE}|{dates.MONTH_SHAPE})$|[0-9]:[0-9]"
 
 
 class Doubt(Struct, frozen=True):
@@ -45,8 +46,6 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
             return NUMBER
         if dtype in (pl.Date, pl.Datetime) and cells[0] is not None:
             return ColumnType("date")
-        if dtype == pl.String and _are_words(distinct := distinct_of(cells)):
-            return _labels(cells, distinct)
     if isinstance(dtype, pl.Enum) and cells.null_count() < len(cells):
         levels = labels.declared_levels(dtype)
         return ColumnType("label", levels=levels, boolean=set(levels) <= _TRUTH)
@@ -54,7 +53,11 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    text = without_nulls(cells if as_is else present(cells, reading.na, not_na=reading.not_na))
+    distinct = distinct_of(cells) if dtype == pl.String else cells
+    if dtype == pl.String and not (reading.na or reading.date_format or categorical) and _are_words(distinct):
+        return _labels(cells, distinct)
+    tidy = dtype == pl.String and present(distinct, reading.na, reading.not_na).equals(distinct)  # as most labels are
+    text = without_nulls(cells if as_is or tidy else present(cells, reading.na, reading.not_na))
     if text.is_empty() or (dtype == pl.String and text[0] in GAP_MARKS and text.is_in(GAP_MARKS).all()):
         return ColumnType("empty")
     if not as_is and text[0].lower() in _TRUTH and text.str.to_lowercase().is_in(list(_TRUTH)).all():
@@ -70,7 +73,8 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         return ColumnType("date", date_format=reading.date_format)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return ColumnType("number", unit=None if dtype.is_numeric() else CLOCK)
-    if text.str.contains("[0-9]").any():
+    distinct = distinct if tidy else text.unique()
+    if distinct.str.contains("[0-9]").any() and _may_be_values(distinct):
         written = present_values(text).drop_nulls()
         if dates.are_minutes(written):
             return ColumnType("number", date_format=dates.MINUTES, unit=CLOCK)
@@ -82,7 +86,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
             return ColumnType("number")
         if _mostly(dates.shaped(written)) or dates.all_months(written):
             return ColumnType("date")
-    return _labels(text, text.unique())
+    return _labels(text, distinct)
 
 
 def _labels(cells: pl.Series, distinct: pl.Series) -> ColumnType:
@@ -93,6 +97,13 @@ def _are_words(distinct: pl.Series) -> bool:
     """Whether these are labels that could be nothing else. Most categories are, and need no more study."""
     return 0 < len(distinct) <= _MOST_WORDS and all(
         _WORD.fullmatch(word) and word not in MISSING_AMONG_VALUES for word in map(str.lower, distinct.to_list())
+    )
+
+
+def _may_be_values(distinct: pl.Series) -> bool:
+    """Labels such as 1st and 18-24 are not, and are spared the weighing of one kind against another."""
+    return bool(
+        (distinct.str.contains(_DATE_OR_TIME) | numbers.shaped(distinct) | units.of(distinct).is_not_null()).any()
     )
 
 
