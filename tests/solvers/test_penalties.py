@@ -222,7 +222,7 @@ def test_a_matrix_free_fit_is_not_fooled_by_a_flat_valley(monkeypatch):
     assert result.status == "not-converged" or result.coefficients[:2] == approx([3, -2], abs=1e-6)
 
 
-@pytest.mark.parametrize("l2", [10, 1e-3, 1e-9])
+@pytest.mark.parametrize("l2", [10, 1e-3, 1e-9, 1e-13])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_wide_ridge_steps_through_its_rows_unless_the_ridge_is_lost_in_rounding(l2, intercept):
     x, y = correlated(np.random.default_rng(0), 70, 600)
@@ -230,7 +230,7 @@ def test_a_wide_ridge_steps_through_its_rows_unless_the_ridge_is_lost_in_roundin
     result = gradfit.fit(x, y, l2=l2, penalty_scale="raw", weights=weights, intercept=intercept)
     expected = Ridge(l2 * weights.sum(), fit_intercept=intercept, solver="svd").fit(x, y, weights).coef_
     assert result.coefficients == approx(expected, rel=1e-7, abs=1e-11)
-    assert (result.route == "matrix-free" and result.newton_steps == result.steps) == (l2 > 1e-9)
+    assert (result.route == "matrix-free" and result.newton_steps == result.steps) == (l2 > 1e-13)
 
 
 def test_a_lasso_on_many_terms_keeps_a_summary_only_on_request():

@@ -31,9 +31,8 @@ def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -
     objective = problem.on_rows(penalty)
     point = objective.at(penalty.within(start))
     if penalty.smooth:
-        rounds = _ConjugateRounds(objective, problem.tolerance, recorder, problem.rank.least_curvature)
-        if problem.whole and problem.shape.suits_woodbury(penalty):
-            rounds.woodbury = Woodbury.of(objective, problem.whole)
+        rule = _conjugate_gradients(problem, objective)
+        rounds = _ConjugateRounds(objective, rule, problem.tolerance, recorder, problem.rank.least_curvature)
         solution = refine(objective, point, rounds.best_move, rounds.certify)
         return solution if penalty.ridged else replace(solution, least_curvature=rounds.least_curvature)
 
@@ -47,15 +46,26 @@ def matrix_free(problem: MatrixFreeProblem, start: Floats, recorder: Recorder) -
     return with_fallback(refine(objective, point, newton_move, certify), problem, penalty)
 
 
+def _conjugate_gradients(problem: MatrixFreeProblem, objective: RowObjective) -> ConjugateGradients:
+    """With Woodbury's inverse as the preconditioner, each step is a Newton step."""
+    scale = 1 / (1 + objective.penalty.l2)
+    if not (problem.whole and problem.shape.suits_woodbury(objective.penalty)):
+        return ConjugateGradients(scale)
+    if woodbury := Woodbury.of(objective, problem.whole):
+        return ConjugateGradients(woodbury.solve, patience=5)
+    # The ridge is lost in the rounding. But for that, there would be no more steps than rows.
+    return ConjugateGradients(scale, patience=2 * len(problem.whole))
+
+
 @dataclass
 class _ConjugateRounds:
     """Conjugate gradients on the rows, which also learn how flat the cost can be."""
 
     objective: RowObjective
+    rule: ConjugateGradients
     tolerance: float
     recorder: Recorder
     least_curvature: float
-    woodbury: Woodbury | None = None  # as a preconditioner, it makes each step a Newton step
     rounds: int = 0
 
     def best_move(self, point: MeasuredPoint) -> tuple[Floats, Reason]:
@@ -63,9 +73,8 @@ class _ConjugateRounds:
         quadratic = Quadratic(point, self.objective, penalty)
         enough = self.tolerance / 4 * penalty.l2[1:].min(initial=1.0, where=penalty.movable[1:])  # for a ridge's bound
         goal = max(_GAIN_A_ROUND * quadratic.slope(), min(enough, quadratic.slope() / 10))
-        rule = ConjugateGradients(self.woodbury.solve if self.woodbury else 1 / (1 + penalty.l2))
-        end = quadratic.minimize(rule, _STEPS_A_ROUND, goal, self.recorder)
-        self.recorder.newton_steps += end.steps if self.woodbury else 0
+        end = quadratic.minimize(self.rule, _STEPS_A_ROUND, goal, self.recorder)
+        self.recorder.newton_steps += end.steps if callable(self.rule.scale) else 0
         self.least_curvature = min(self.least_curvature, end.state.least_curvature)
         self.rounds += 1
         return end.point.theta, end.reason
