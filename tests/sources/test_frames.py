@@ -20,6 +20,7 @@ def table(rows):
 
 
 FORMS = {"pandas": lambda frame: frame, "polars": pl.from_pandas, "dict": lambda frame: frame.to_dict("list")}
+FORMS["chunks"] = lambda frame: pl.concat(pl.from_pandas(frame).iter_slices(25), rechunk=False)
 OPTIONS = [
     {"target": "y"},
     {"target": "y", "features": "a,c", "folds": 3},

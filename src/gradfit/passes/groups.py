@@ -45,7 +45,7 @@ class GroupedRows(Struct, frozen=True):
         """For each group, the rows (lowest, highest) of these columns."""
 
         def of_column(place: int) -> list[Floats]:
-            return [end.reduceat(x[:, place], self.starts) for end in (np.minimum, np.maximum)]
+            return [end.reduceat(x[:, place], self.starts) for end in (np.fmin, np.fmax)]
 
         found = in_threads(of_column, places, self.threads)
         return np.array(found, float).reshape(len(places), 2, len(self.starts)).T

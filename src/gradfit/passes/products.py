@@ -41,7 +41,7 @@ def _worth_filling_in(block: Block) -> bool:
         filling_in = len(block) * (2 * numbers + 4 * categories + on_dummies)
         return bool(filling_in < 3e4 + categories * (numbers + 2 + categories / 2) * (len(block) + 1500))
     cells, entries = len(block) * block.width, block.x.size
-    return bool(cells * (2 + block.width / 70) < 5e5 + entries * (15 + 2 * entries / len(block)))
+    return bool(cells * (2.5 + block.width / 70) < 1.5e5 + entries * (15 + 2 * entries / len(block)))
 
 
 def _gram(z: Floats, rows: int) -> Floats:

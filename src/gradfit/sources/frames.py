@@ -18,6 +18,7 @@ from gradfit.terms.columns import Columns
 
 _FEW_ROWS = 5000  # copying a column this long is quicker than asking pandas for it
 _FEW_CELLS = 200_000  # so few that one copy of them all is quicker than asking for each column
+_JOINED_CELLS = 8_000_000  # the most that are copied out of a frame's chunks: 64 MB
 
 
 class NoSuchColumn(LookupError):
@@ -54,8 +55,11 @@ class NumericFrame(Struct, frozen=True):
         if library == "pandas" and (rows * len(names) <= _FEW_CELLS or rows <= _FEW_ROWS):
             return cls(dict(zip(names, data.to_numpy().T, strict=True)), rows, data)
         columns = data.get_columns() if library == "polars" else [cells for _, cells in data.items()]
-        if library == "polars" and any(cells.n_chunks() > 1 or cells.has_nulls() for cells in columns):
-            return None  # its arrays would be copies
+        in_chunks = library == "polars" and any(cells.n_chunks() > 1 for cells in columns)
+        if in_chunks and rows * len(names) > _JOINED_CELLS:
+            return None
+        if library == "polars" and any(cells.has_nulls() for cells in columns):
+            return None
         return cls({name: cells.to_numpy() for name, cells in zip(names, columns, strict=True)}, rows)
 
     @property
