@@ -47,7 +47,7 @@ def _worth_filling_in(block: Block) -> bool:
 def _gram(z: Floats, rows: int) -> Floats:
     """zᵀz, in runs of so many rows. One call takes them all, to spare the threads."""
     if len(z) <= rows:
-        return z.T.dot(z.copy() if len(z) < _FEW_ROWS else z)
+        return z.T @ (z.copy() if len(z) < _FEW_ROWS else z)
     whole = len(z) - len(z) % rows
     runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
     by_pairs = z.shape[1] <= _FEW_COLUMNS
