@@ -250,3 +250,15 @@ def test_on_separable_classes_the_classifier_warns_and_still_predicts(x):
     with pytest.warns(ConvergenceWarning, match="perfectly"):
         model = GradientDescentClassifier().fit(np.array(x)[:, None], list("aaabbb"))
     assert model.predict_proba([[1], [6]])[:, 1] == approx([0, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("rows", [5, 20_000])
+@pytest.mark.parametrize("cell", [np.nan, np.inf])
+def test_predict_refuses_a_cell_that_is_not_finite_even_under_a_slope_of_zero(container, rows, cell):
+    x, y = correlated(np.random.default_rng(0), rows, 2)
+    model = GradientDescentRegressor(l1=1e9).fit(x, y)
+    x[-1, 1] = cell
+    assert not model.coef_.any()
+    with pytest.raises(ValueError, match="Input X contains"):
+        model.predict(container(x))

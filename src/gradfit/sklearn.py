@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from gradfit.api.fitting import fit_source
 from gradfit.arrays import Floats, is_sparse
@@ -167,8 +167,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _linear(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
-        X, intercept = validate_data(self, X, reset=False, **_ACCEPTED), float(np.ravel(self.intercept_)[0])
-        return fitted(Line(intercept, np.ravel(self.coef_), np.zeros(X.shape[1]), intercept), X)
+        X = validate_data(self, X, reset=False, ensure_all_finite=False, **_ACCEPTED)
+        intercept = float(np.ravel(self.intercept_)[0])
+        eta = fitted(Line(intercept, np.ravel(self.coef_), np.zeros(X.shape[1]), intercept), X)
+        if not np.isfinite(eta).all():  # which spares a pass over X
+            assert_all_finite(X, input_name="X")
+        return eta
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -221,12 +225,8 @@ class GradientDescentRegressor(RegressorMixin, _Estimator):  # type: ignore[misc
         with self._whole_or_not_at_all():
             X, y = self._validated(X, y, old is None, ordinary)
             options = self._options(sample_weight, len(y))
-            if (
-                old is not None
-                and ordinary
-                and sample_weight is None
-                and not (is_sparse(X) and math.prod(X.shape) > _FILLED_CELLS)
-            ):
+            many_zeros = is_sparse(X) and math.prod(X.shape) > _FILLED_CELLS
+            if old is not None and ordinary and not many_zeros and sample_weight is None:
                 block = Block(dense(X), y.astype(float), range(len(y)), compiled=self.compiled)
                 # Until the weight has doubled, the mean stays within a spread of where it was.
                 near = math.frexp(old.weight)[1] == math.frexp(old.weight + len(y))[1]

@@ -17,7 +17,6 @@ Products = tuple[Floats, int]  # and the most additions that any one term goes t
 _SHIFTED_CELLS = 2**16
 _TURNS = 32  # a power of two
 _FEW_LEVELS = 64
-_FEW_ROWS = 64  # on fewer, mirroring a symmetric product takes longer than working out both halves
 _FEW_COLUMNS = 7  # up to here, a dot product for each pair of columns is quicker than a matrix product
 
 
@@ -45,9 +44,9 @@ def _worth_filling_in(block: Block) -> bool:
 
 
 def _gram(z: Floats, rows: int) -> Floats:
-    """zᵀz, in runs of so many rows. One call takes them all, to spare the threads."""
+    """zᵀz, in runs of so many rows. One call takes them all: NumPy holds the GIL through a small product."""
     if len(z) <= rows:
-        return z.T @ (z.copy() if len(z) < _FEW_ROWS else z)
+        return z.T @ z
     whole = len(z) - len(z) % rows
     runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
     by_pairs = z.shape[1] <= _FEW_COLUMNS
@@ -82,7 +81,7 @@ def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products
         for line, weighted in zip(with_ends, part.weighted(ends), strict=True):
             line[1:TARGET] += weighted @ x
             line[:: size - 1] += ends @ weighted
-        own = _by_pairs(x, part.weights) if part.sparse else x.T @ x
+        own = _by_pairs(x, part.weights) if part.sparse else _gram(x, 1024 if size < 32 else rows)
         among_terms = own if among_terms is None else np.add(among_terms, own, out=own)
     products = np.empty((size, size))
     np.add(among_terms, among_terms.T if block.sparse else 0.0, out=products[1:TARGET, 1:TARGET])

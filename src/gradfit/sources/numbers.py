@@ -57,11 +57,11 @@ def feature_matrix(values: Any) -> Matrix:
 
         if values.dtype.kind not in "fiub":
             raise InputError(f"X must hold real numbers, not {values.dtype}.")
-        x = csr_array(values.reshape(-1, 1) if values.ndim == 1 else values)
+        x = (values.reshape(-1, 1) if values.ndim == 1 else values).tocsr()  # which remembers whether it is canonical
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
-        return x if x.dtype in (np.float64, np.float32) else x.astype(float)
+        return csr_array(x, dtype=np.float32 if x.dtype == np.float32 else float)
     x = numeric(values, "X")
     if x.ndim > 2:
         raise InputError(f"X must have rows and columns, but it has {x.ndim} dimensions.")
