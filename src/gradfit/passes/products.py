@@ -148,6 +148,5 @@ def _in_turns(category: Category, lines: list[Floats | None], turns: Indexes) ->
     count = _TURNS if size < _FEW_LEVELS else 1
     if count > 1:
         cells = cells * count + turns[: len(cells)]
-    return np.array([sums_by_code(cells, category.times(line), size * count) for line in lines]).reshape(
-        -1, size, count
-    )
+    sums = [sums_by_code(cells, category.times(line), size * count) for line in lines]
+    return np.reshape(sums, (-1, size, count))
