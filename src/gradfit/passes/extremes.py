@@ -1,4 +1,4 @@
-"""The lowest and the highest value of each column. A pass takes them while its rows are in the cache."""
+"""The lowest and the highest value of each column."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from gradfit.arrays import Floats, Matrix
 from gradfit.terms.matrix import Coded
 
 _SHORT_ROW, _LONG_ROW = 24, 1024
+_CACHED_CELLS = 2**19
 
 
 def column_extremes(x: Floats) -> tuple[Floats, Floats]:
@@ -23,9 +24,11 @@ def column_extremes(x: Floats) -> tuple[Floats, Floats]:
 
 def widen(extremes: Floats | None, x: Matrix) -> None:
     """Move the rows (lowest, highest), if they are wanted, out to the numeric columns of x."""
-    if extremes is not None:
-        numbers, places = (x.numbers, x.places) if isinstance(x, Coded) else (x, slice(None))
-        low, high = column_extremes(numbers)
+    if extremes is None:
+        return
+    numbers, places = (x.numbers, x.places) if isinstance(x, Coded) else (x, slice(None))
+    for start in range(0, len(numbers), rows := 1 + _CACHED_CELLS // (1 + numbers.shape[1])):
+        low, high = column_extremes(numbers[start : start + rows])
         extremes[0, places] = np.fmin(extremes[0, places], low)
         extremes[1, places] = np.fmax(extremes[1, places], high)
 

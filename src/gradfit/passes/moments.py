@@ -112,9 +112,9 @@ def measure(block: Block) -> Moments:
 def _measure_around(block: Block, center: Floats) -> Moments:
     sums, squares = np.zeros((2, block.width + 1))
     extremes = no_extremes(block)
+    widen(extremes, block.x)
     for part, x in block.centered(center[TERMS], 2**14):
         weights = part.weighted(np.ones(len(part)))
-        widen(extremes, part.x)
         sums[TERMS] += weights @ x
         squares[TERMS] += _squares(x, weights, plain=part.weights is None)
     y = block.net_y - center[TARGET]

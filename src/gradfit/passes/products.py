@@ -21,15 +21,15 @@ _FEW_COLUMNS = 7  # up to here, a dot product for each pair of columns is quicke
 
 
 def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
-    """The center must be `without_fill`. Any `extremes` are widened on the way."""
-    if block.sparse:
-        on_entries = _by_code if block.coded else _in_place
-        return (_of_a_copy if _worth_filling_in(block) else on_entries)(block, center, extremes)
+    """The center must be `without_fill`. Any `extremes` are widened too."""
     if block.tiled("products"):
         from gradfit.passes.compiled import kernels
 
         return kernels.products(block.x, block.net_y, block.weights, center, extremes)
-    return (_in_place if block.unshifted and not center[TERMS].any() else _of_a_copy)(block, center, extremes)
+    widen(extremes, block.x)
+    if block.sparse and not _worth_filling_in(block):
+        return (_by_code if block.coded else _in_place)(block, center)
+    return (_in_place if block.unshifted and not center[TERMS].any() else _of_a_copy)(block, center)
 
 
 def _worth_filling_in(block: Block) -> bool:
@@ -46,7 +46,7 @@ def _worth_filling_in(block: Block) -> bool:
 def _gram(z: Floats, rows: int) -> Floats:
     """zᵀz, in runs of so many rows. One call takes them all: NumPy holds the GIL through a small product."""
     if len(z) <= rows:
-        return z.T @ z
+        return np.asarray(z.T @ z)
     whole = len(z) - len(z) % rows
     runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
     by_pairs = z.shape[1] <= _FEW_COLUMNS
@@ -54,13 +54,12 @@ def _gram(z: Floats, rows: int) -> Floats:
     return np.asarray(np.add.reduce(each) + _gram(z[whole:], rows))
 
 
-def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
+def _of_a_copy(block: Block, center: Floats) -> Products:
     # Short runs tighten the bound, which may spare a pass. On few rows, or wide ones, they would cost time.
     rows = SHORT_RUN if block.width < 16 and len(block) > 8192 else max(1024, 4 * block.width)
     at_once = max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows
     products: Any = 0.0
     for part, z in block.shifted(center, at_once):
-        widen(extremes, part.x)
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
         products += _gram(z, rows)
@@ -68,7 +67,7 @@ def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Product
     return products, min(rows, len(block)) + min(at_once, len(block)) // rows + len(block) // at_once + 1
 
 
-def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products:
+def _in_place(block: Block, center: Floats) -> Products:
     """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
     size = block.width + 2
     rows = max(2**13, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
@@ -76,7 +75,6 @@ def _in_place(block: Block, center: Floats, extremes: Floats | None) -> Products
     with_ends = np.zeros((2, size))
     for part in block.spans(rows):
         x = minus(part.x, center[TERMS]) if part.sparse else part.x
-        widen(extremes, x)
         ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
         for line, weighted in zip(with_ends, part.weighted(ends), strict=True):
             line[1:TARGET] += weighted @ x
@@ -110,7 +108,7 @@ def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
     return half.reshape(width, width)
 
 
-def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
+def _by_code(block: Block, center: Floats) -> Products:
     """Those of the numbers with one another are dense. The rest are sums by code, and by pair of codes."""
     numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
     among_numbers, depth = products_of(replace(block, x=block.x.numbers), center[numeric[1:] - 1])
@@ -121,7 +119,6 @@ def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     longest = 0
     turns = np.arange(min(len(block), block.x.run)) & _TURNS - 1
     for part in block.spans(block.x.run):
-        widen(extremes, part.x)
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
         for i, category in enumerate(x.categories):
