@@ -73,13 +73,14 @@ def _pass(
     r = block.net_y - center[TARGET]
     r = np.subtract(level, r, out=r) if target else np.full(len(r), level)
     gradient = np.zeros(len(theta))
-    if is_sparse(block.x) and block.repays("gradient", 1e-9):
+    if block.repays("gradient", 1e-9) if is_sparse(block.x) else block.tiled("gradient"):
         from gradfit.passes.compiled import kernels
         from gradfit.passes.compiled.losses import as_record
 
-        csr = block.x.data, block.x.indices, block.x.indptr
-        record = loss and as_record(loss)
-        kernels.sparse_gradient(*csr, shift if shift.any() else None, r, block.weights, slopes, record, gradient)
+        rest = r, block.weights, slopes, loss and as_record(loss), gradient
+        if not block.sparse:
+            return r, gradient, kernels.dense_gradient(block.x, shift, *rest)
+        kernels.sparse_gradient(block.x.data, block.x.indices, block.x.indptr, shift if shift.any() else None, *rest)
         gradient[0] = block.weighted(loss.derivative(r)).sum() if loss else 0.0
         return r, gradient, len(block)
     done = parts = longest = 0

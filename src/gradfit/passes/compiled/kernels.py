@@ -115,6 +115,43 @@ def products(
     return total[:size, :size].copy(), _TILE + 33 + rows // (32 * _TILE)
 
 
+@kernel(reorder=True)
+def _tile_dot(tile: Floats, line: int, values: Floats) -> float:
+    total = 0.0
+    for i in range(_TILE):
+        total += tile[line, i] * values[i]
+    return total
+
+
+@kernel(reorder=False)
+def dense_gradient(
+    x: Matrix, shift: Floats, residuals: Floats, weights: Floats | None, slopes: Floats, loss: Any, gradient: Floats
+) -> int:
+    """Add (x − shift) · slopes to the residuals and, if there is a loss, their gradient to `gradient`."""
+    size = len(gradient)
+    tile, derivatives = _aligned(size, _TILE), np.zeros(_TILE)
+    tile[0] = 1.0
+    for start in range(0, len(residuals), _TILE):
+        count = min(_TILE, len(residuals) - start)
+        _load(tile, x, start, count, shift)
+        r = residuals[start : start + count]
+        for j in range(1, size):
+            if loss is None or j % 2:
+                _fetch(x, start + _TILE, j - 1 if loss is None else j // 2)
+            slope = slopes[j - 1]
+            for i in range(count):
+                r[i] += slope * tile[j, i]
+        if loss is not None:
+            for i in range(count):
+                derivatives[i] = derivative(loss, r[i]) * (1.0 if weights is None else weights[start + i])
+            derivatives[count:] = 0.0
+            for j in range(size):
+                if j % 2:
+                    _fetch(x, start + _TILE, size // 2 + j // 2)
+                gradient[j] += _tile_dot(tile, j, derivatives)
+    return _TILE + len(residuals) // _TILE + 1
+
+
 @kernel(reorder=False)
 def sparse_gradient(
     data: Any,
@@ -127,7 +164,7 @@ def sparse_gradient(
     loss: Any,
     gradient: Floats,
 ) -> None:
-    """Add (x − shift) · slopes to the residuals and, if there is a loss, their gradient but for the intercept's."""
+    """As `dense_gradient`, but for the intercept's entry."""
     sums = gradient[1:]
     for i in range(len(residuals)):
         entries = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))  # unsigned, so no test for negative indexes
