@@ -37,6 +37,12 @@ class Curved(Searchable[AnyPoint], Protocol):
         """From the curvature ρ″(r) + damping × ρ′(r)/r of each row. The second term never vanishes."""
 
 
+@dataclass(frozen=True)
+class Damping:
+    amount: float = 0.0
+    hessian: Invertible | None = None  # the last one, if it served well enough to use again
+
+
 def newton_move(point: Point, hessian: Invertible, penalty: Penalty) -> Point:
     """The lowest point of the quadratic at `point`, as a move from there."""
     return Quadratic(point, hessian, penalty).minimize(ActiveSetNewton(), 20 + 4 * len(point.theta)).point
@@ -64,14 +70,15 @@ class DampedNewton(Generic[AnyPoint]):
     does not (Levenberg, 1944; Marquardt, 1963). Full damping is iteratively reweighted least squares.
     """
 
-    first_damping: float = 0.0
+    first: Damping = Damping()
 
-    def start(self, point: AnyPoint) -> float:
-        return self.first_damping
+    def start(self, point: AnyPoint) -> Damping:
+        return self.first
 
-    def step(self, objective: Curved[AnyPoint], point: AnyPoint, damping: float) -> tuple[AnyPoint, float] | None:
+    def step(self, objective: Curved[AnyPoint], point: AnyPoint, state: Damping) -> tuple[AnyPoint, Damping] | None:
         penalty = objective.penalty
-        hessian = objective.hessian(point, damping)
+        damping = state.amount
+        hessian = state.hessian or objective.hessian(point, damping)
         if not damping and hessian.singular(penalty.free(point.theta)):
             damping = 10 * _LEAST_DAMPING
             hessian = objective.hessian(point, damping)
@@ -80,10 +87,12 @@ class DampedNewton(Generic[AnyPoint]):
         if following is None:
             return None
         if share < 1:
-            return following, min(max(damping, _LEAST_DAMPING) / share, 1.0)
+            return following, Damping(min(max(damping, _LEAST_DAMPING) / share, 1.0))
+        falling, left = (abs(_derivative(penalty, end, move, end is point)) for end in (point, following))
+        if left < falling / 100:
+            return following, Damping(damping, hessian)
         # Still falling as steeply as at first: only a longer step will meet the rows that stop it.
-        steep = _derivative(penalty, following, move, ahead=False) < _derivative(penalty, point, move, ahead=True) / 2
-        return following, damping / 10 if steep or damping > _LEAST_DAMPING else 0.0
+        return following, Damping(damping / 10 if damping > _LEAST_DAMPING or left > falling / 2 else 0.0)
 
 
 def _derivative(penalty: Penalty, point: Point, move: Floats, ahead: bool) -> float:

@@ -18,16 +18,16 @@ _LARGEST_CHANGE = 10  # a band that narrows by stages always holds enough rows
 def huber(descent: RobustDescent, loss: Huber) -> Solution:
     tolerance = descent.problem.tolerance
     given = loss.huber_delta
+    accuracy = min(tolerance, 1e-9) / 10
     delta = max(_PER_MEDIAN * descent.typical, _least_threshold(descent))
     if math.isinf(given):
-        if not _seek_threshold(descent, delta, min(tolerance, 1e-9) / 10):
+        if not _seek_threshold(descent, delta, accuracy):
             return replace(descent.solution(Certificate(math.inf, "bound", tolerance)), reason=Reason.OUT_OF_STEPS)
     else:
+        descent.use(Huber(delta := max(delta, given)))
         while delta > given:
-            descent.use(Huber(delta))
             descent.descend(1e-3)
-            delta /= _LARGEST_CHANGE
-        descent.use(loss)
+            delta = _change(descent, delta, max(delta / _LARGEST_CHANGE, given))
 
     if (certificate := descent.finish()).converged:
         return descent.solution(certificate)
@@ -45,11 +45,19 @@ def _least_threshold(descent: RobustDescent) -> float:
     return max(1e-11 * descent.unit, 64 * descent.rounding())
 
 
+def _change(descent: RobustDescent, delta: float, following: float) -> float:
+    if following < delta / 2:
+        descent.narrow(Huber(following), descent.objective.band(descent.point), following / delta)
+    else:
+        descent.use(Huber(following), similar=abs(following / delta - 1) < 1e-2)
+    return following
+
+
 def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bool:
     search = _FixedPoint()
     change = 0.1
+    descent.use(Huber(delta))
     for _ in range(_STAGES):
-        descent.use(Huber(delta))
         fine = max(1e-3 * change, accuracy / 10)
         descent.descend(fine)
         median = delta / _PER_MEDIAN
@@ -60,7 +68,7 @@ def _seek_threshold(descent: RobustDescent, delta: float, accuracy: float) -> bo
             return True
         following = max(search.following(delta, implied), least)
         change = min(abs(following / delta - 1), 1.0)
-        delta = following
+        delta = _change(descent, delta, following)
     return False
 
 

@@ -2,13 +2,10 @@
 
 import math
 
-import numpy as np
-
 from gradfit.arrays import UNIT
 from gradfit.certificates.certificate import Certificate
 from gradfit.certificates.gap import robust_gap
 from gradfit.descent.losses import Quantile
-from gradfit.objectives.measured import MeasuredPoint
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.records import replace
 from gradfit.solvers.robust import RobustDescent
@@ -43,22 +40,10 @@ def quantile(descent: RobustDescent, loss: Quantile) -> Solution:
             if finest or certificate.converged or smoothing < error:
                 break
         width /= _SHRINK
-        descent.objective = replace(objective, loss=replace(loss, width=width))
-        descent.step_to(_toward(descent, band, 1 - 1 / _SHRINK))
+        descent.narrow(replace(loss, width=width), band, 1 / _SHRINK)
 
     _finish_on_a_vertex(descent, replace(loss, width=UNIT**2 * unit), band)
     return replace(descent.solution(certificate), loss=loss)
-
-
-def _toward(descent: RobustDescent, band: SummaryObjective, share: float) -> MeasuredPoint:
-    """That share of the way to the band's least-squares fit, up to any kink or bound.
-
-    While the same rows stay in the band, the optimum moves straight toward that fit, and reaches it at a width of zero.
-    """
-    penalty = descent.design.penalty
-    z = descent.point.theta
-    move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
-    return descent.objective.moved(descent.point, np.where((z + move) * z * penalty.l1 < 0, -z, move))
 
 
 def _finish_on_a_vertex(descent: RobustDescent, unsmoothed: Quantile, band: SummaryObjective) -> None:
@@ -68,7 +53,7 @@ def _finish_on_a_vertex(descent: RobustDescent, unsmoothed: Quantile, band: Summ
     """
     gradient = descent.point.gradient  # at the kinks, the smoothed one is the one that balances
     descent.use(unsmoothed)
-    vertex = _toward(descent, band, 1.0)
+    vertex = descent.objective.moved(descent.point, descent.toward(band, 1.0))
     if vertex.cost < descent.point.cost * (1 - 64 * UNIT):
         descent.step_to(vertex)
     descent.point = replace(descent.point, gradient=gradient)

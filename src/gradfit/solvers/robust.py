@@ -11,8 +11,9 @@ from gradfit.certificates.distance import local_bound
 from gradfit.descent.history import Recorder
 from gradfit.descent.loop import Reason, descend
 from gradfit.descent.losses import ResidualLoss
-from gradfit.descent.newton import DampedNewton, newton_move
+from gradfit.descent.newton import DampedNewton, Damping, newton_move
 from gradfit.objectives.measured import MeasuredPoint
+from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.gradient import residuals
 from gradfit.passes.median import median, sizes_of
 from gradfit.records import replace
@@ -34,7 +35,7 @@ class RobustDescent:
         self.objective = problem.on_rows(design.penalty, precise)
         self.reason = Reason.FINISHED
         self._recorder = recorder
-        self._damping = 0.0
+        self._damping = Damping()
         start, self.typical = _first_line(problem, design)
         self.point = design.objective.measured(start, design.penalty)
         summary = design.summary  # rows that are lighter than the mean must be fitted that much more finely
@@ -48,11 +49,30 @@ class RobustDescent:
         sizes = partial(sizes_of, residuals=self.objective.residuals_at(self.point))
         return median(self.objective.rows.map(sizes), low, high, accuracy)
 
-    def use(self, loss: ResidualLoss) -> None:
+    def use(self, loss: ResidualLoss, similar: bool = False) -> None:
+        """Change the loss. If it is `similar`, the last Hessian serves for it too."""
         self.objective = replace(self.objective, loss=loss)
+        self._damping = self._damping if similar else Damping(self._damping.amount)
         self.point = self.objective.at(self.point.theta, self.point.low)
         if self._recorder.steps < 0:
             self._recorder.add(self.point)
+
+    def narrow(self, loss: ResidualLoss, band: SummaryObjective, ratio: float) -> None:
+        """Change to a loss whose band is `ratio` times as wide.
+
+        While the same rows stay in the band, the optimum moves straight toward their least-squares fit, and reaches
+        it at a width of zero.
+        """
+        self.objective = replace(self.objective, loss=loss)
+        self._damping = Damping(self._damping.amount)
+        self.step_to(self.objective.moved(self.point, self.toward(band, 1 - ratio)))
+
+    def toward(self, band: SummaryObjective, share: float) -> Floats:
+        """That share of the move to the band's least-squares fit, up to any kink or bound on the way."""
+        penalty = self.design.penalty
+        z = self.point.theta
+        move = -share * band.hessian.under(penalty).solve(penalty.free(z), band.cross)
+        return move if penalty.smooth else np.where((z + move) * z * penalty.l1 < 0, -z, move)
 
     def step_to(self, point: MeasuredPoint) -> None:
         self.point = point
