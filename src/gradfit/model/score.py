@@ -38,11 +38,9 @@ class Errors(Struct, frozen=True):
 
     @classmethod
     def of(cls, block: Block, targets: Floats, predictions: Floats) -> "Errors":
-        shifted = np.subtract(targets, targets[0], dtype=float)
-        center = targets[0] + block.weighted(shifted).sum() / block.weight  # exact for a constant
-        np.subtract(targets, center, out=shifted)
-        sizes = predictions - targets
-        np.abs(sizes, out=sizes)
+        center = targets[0] + block.weighted(targets - targets[0]).sum() / block.weight  # exact for a constant
+        shifted = targets - center
+        sizes = np.abs(predictions - targets)
         sums = np.array([[center], [block.weighted(shifted).sum()], [block.weighted(shifted) @ shifted]])
         weighted = block.weighted(sizes)
         return cls(Moments(len(block), block.weight, *sums), float(weighted @ sizes), float(weighted.sum()))
