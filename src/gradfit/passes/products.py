@@ -18,6 +18,7 @@ _SHIFTED_CELLS = 2**16
 _TURNS = 32  # a power of two
 _FEW_LEVELS = 64
 _FEW_COLUMNS = 7  # up to here, a dot product for each pair of columns is quicker than a matrix product
+_GENERAL_PRODUCT = 14  # up to here BLAS's general product is quicker than its symmetric one; a row apart calls for it
 
 
 def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
@@ -49,8 +50,12 @@ def _gram(z: Floats, rows: int) -> Floats:
         return np.asarray(z.T @ z)
     whole = len(z) - len(z) % rows
     runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
-    by_pairs = z.shape[1] <= _FEW_COLUMNS
-    each = np.vecdot(runs[:, None], runs[:, :, None]) if by_pairs else runs @ runs.swapaxes(1, 2)
+    if z.shape[1] <= _FEW_COLUMNS:
+        each = np.vecdot(runs[:, None], runs[:, :, None])
+    elif z.shape[1] <= _GENERAL_PRODUCT:
+        each = np.concatenate([np.vecdot(runs[:, :1], runs)[:, None], runs[:, 1:] @ runs.swapaxes(1, 2)], axis=1)
+    else:
+        each = runs @ runs.swapaxes(1, 2)
     return np.asarray(np.add.reduce(each) + _gram(z[whole:], rows))
 
 
