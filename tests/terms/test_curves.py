@@ -46,14 +46,14 @@ def waves(t, period, pairs):
 
 
 PEERS = {
-    "month(day) + weekday(day) + x": "C(day.dt.month) + C(day.dt.weekday) + x",
+    "month(day) + weekday(day) + x": "C(day.dt.month) + C(day.dt.day_of_week) + x",
     "quarter(day)*zone + hour(day) + year(day)": "C(day.dt.quarter)*zone + C(day.dt.hour) + day.dt.year",
     "C(year(day)) + I(month(day)):x": "C(day.dt.year) + day.dt.month:x",
     "fourier(day, 365.25, 2)*zone + day": "waves(t, 365.25, 2)*zone + t",
     "spline(x, 4)*zone": "natural(x, quartiles(frame.x))*zone",
     "spline(log(x), knots=[2.5, 3.5])": "natural(np.log(x), [np.log(frame.x.min()), 2.5, 3.5, np.log(frame.x.max())])",
     "I(zone == 'north'):x + I(day > '1970-03-15 06:00')": "I(1*(zone == 'north')):x + I(day > '1970-03-15 06:00')",
-    "I(weekday(day) in ('Sat', 'Sunday')) + x": "I(day.dt.weekday > 4) + x",
+    "I(weekday(day) in ('Sat', 'Sunday')) + x": "I(day.dt.day_of_week > 4) + x",
     "I(-x % 7) + floor(x/10) + min(x, 20) + max(x, t/20, 30) + sin(pi*x)": (
         "I(-x % 7) + np.floor(x/10) + np.minimum(x, 20) + np.maximum(np.maximum(x, t/20), 30) + np.sin(np.pi*x)"
     ),
@@ -151,12 +151,12 @@ def test_an_update_keeps_the_knots_and_gains_the_months(frame):
 
 def test_a_family_of_curves_is_tested_as_one_term(frame):
     result = gradfit.fit(frame, "y ~ spline(x, 4)*zone + fourier(day, 365.25, 2) + weekday(day)")
-    peer = smf.ols("y ~ natural(x, quartiles(frame.x))*zone + waves(t, 365.25, 2) + C(day.dt.weekday)", frame).fit()
+    peer = smf.ols("y ~ natural(x, quartiles(frame.x))*zone + waves(t, 365.25, 2) + C(day.dt.day_of_week)", frame).fit()
     table, expected = result.anova().to_pandas(), anova_lm(peer, typ=2)[:-1]
     assert list(table.index) == ["spline(x, 4)", "zone", "fourier(day, 365.25, 2)", "weekday(day)", "spline(x, 4):zone"]
     assert sorted(table.f) == approx(sorted(expected.F))
     assert result.test("fourier(day, 365.25, 2)").f == approx(expected.F["waves(t, 365.25, 2)"])
-    assert result.test("weekday(day)").f == approx(expected.F["C(day.dt.weekday)"])
+    assert result.test("weekday(day)").f == approx(expected.F["C(day.dt.day_of_week)"])
 
 
 def test_effects_hold_calendar_terms_and_conditions_at_their_shares(frame):
@@ -195,7 +195,8 @@ def hourly(zone):
 
 
 @pytest.mark.parametrize("zone", ZONES)
-def test_calendar_terms_go_by_the_clock_that_a_cell_shows_and_a_trend_by_the_instant(zone, tmp_path):
+def test_calendar_terms_go_by_the_clock_that_a_cell_shows_and_a_trend_by_the_instant(zone, tmp_path, monkeypatch):
+    monkeypatch.setenv("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # as it is once a file has needed that
     table, parts = hourly(zone)
     expected = smf.ols("y ~ C(h) + C(w) + march:x + t", parts).fit().predict(parts).to_numpy()
     table.to_csv(tmp_path / "t.csv", index=False)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -140,9 +141,9 @@ def _from_zoned(times: Any) -> pl.Series:
     moments = _from_numpy(times.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
     if fixed := re.fullmatch(r"UTC([-+]\d\d:\d\d)", str(times.tz)):
         return evaluate(moments, at_offset(pl.first(), fixed[1]))
-    try:
-        return moments.dt.convert_time_zone(str(times.tz))
-    except pl.exceptions.PolarsError:
+    try:  # Polars may have been told to accept any name, for the sake of files
+        return moments.dt.convert_time_zone(ZoneInfo(str(times.tz)).key)
+    except (pl.exceptions.PolarsError, KeyError, ValueError):
         return pl.Series([str(time) if time == time else None for time in times], dtype=pl.String)
 
 
