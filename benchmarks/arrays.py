@@ -59,7 +59,7 @@ def dense(rows: int, columns: int, wanted: float) -> None:
 
 
 def textbook() -> None:
-    x, y = table(200_000, 20)
+    x, y = table(1_000_000, 20)
     z = np.column_stack([np.ones(len(y)), x])
     rate, iterates = 1 / np.linalg.eigvalsh(z.T @ z / len(y))[-1], []
 
@@ -75,7 +75,7 @@ def textbook() -> None:
 
     first = ours()
     race(
-        "4,000 textbook steps on 200,000 × 20",
+        "4,000 textbook steps on 1,000,000 × 20",
         300,
         ours,
         {"NumPy loop": plain_loop},

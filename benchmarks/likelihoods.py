@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 
 import gradfit
-from benchmarks.timing import THOROUGH, Calls, distance_from, extra_bytes, far_behind, race, table, target
+from benchmarks.timing import Calls, distance_from, extra_bytes, far_behind, race, table, target
 
 FAMILIES = {"logistic": "binomial", "poisson": "poisson"}
 
@@ -108,6 +108,6 @@ def lasso_search() -> None:
         f"LogisticRegressionCV, {solver}": lambda solver=solver: LogisticRegressionCV(
             l1_ratios=[1], solver=solver, scoring="neg_log_loss"
         ).fit(x, y)
-        for solver in ("saga", *["liblinear"] * THOROUGH)
+        for solver in ("saga", "liblinear")
     }
     race("Logistic lasso, searched, 50,000 × 200", 2, lambda: gradfit.fit(x, y, loss="logistic", l1="cv"), peers)

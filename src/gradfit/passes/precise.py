@@ -48,16 +48,20 @@ def precise_totals(block: Block, high: Floats, low: Floats, loss: ResidualLoss) 
 
 def _sums(block: Block, high: Floats, low: Floats, loss: ResidualLoss) -> tuple[double.Pair, Floats, int]:
     """Partial sums of the gradient, a row for each; the residuals; and the depth."""
-    if not block.sparse and block.repays("precise", 2e-8):
+    if not block.coded and block.repays("precise", 5e-8 if block.sparse else 2e-8):
         from gradfit.passes.compiled import kernels
         from gradfit.passes.compiled.losses import as_record
 
-        weights = block.weighted(np.ones(len(block)))
-        sums, r = kernels.dense_precise(block.x, block.net_y, weights, high, low, as_record(loss))
+        rest = block.net_y, block.weighted(np.ones(len(block))), high, low, as_record(loss)
+        if block.sparse:
+            x = block.x.tocsr()
+            sums, r = kernels.sparse_precise(x.data, x.indices, x.indptr, *rest)
+        else:
+            sums, r = kernels.dense_precise(block.x, *rest)
         return sums, r, len(block) // len(sums[0]) + 16
     depth = 4 * len(block).bit_length()
     if block.sparse:
-        rows = 1 + len(block) * max(_CACHED_ENTRIES, block.width) // (block.x.size + 1)
+        rows = 1 + len(block) * max(_CACHED_ENTRIES, 4 * block.width) // (block.x.size + 1)
         parts = [_on_entries(part, high, low, loss) for part in block.spans(rows)]
         depth += min(rows, len(block))
     else:

@@ -216,6 +216,26 @@ def dense_precise(
 
 
 @kernel(reorder=False)
+def sparse_precise(
+    data: Any, indices: Any, starts: Any, y: Floats, weights: Floats, high: Floats, low: Floats, loss: Any
+) -> tuple[tuple[Floats, Floats], Floats]:
+    sums_high, sums_low, residuals = np.zeros((1, len(high))), np.zeros((1, len(high))), np.empty(len(y))
+    for i in range(len(y)):
+        r_high, r_low = add(high[0], low[0], -y[i], 0.0)
+        for entry in range(starts[i], starts[i + 1]):
+            product, error = times(high[1 + indices[entry]], low[1 + indices[entry]], np.float64(data[entry]))
+            r_high, r_low = add(r_high, r_low, product, error)
+        residuals[i] = r_high
+        r_high, r_low = _precise_slope(loss, r_high, r_low, weights[i])
+        sums_high[0, 0], sums_low[0, 0] = add(sums_high[0, 0], sums_low[0, 0], r_high, r_low)
+        for entry in range(starts[i], starts[i + 1]):
+            j = 1 + indices[entry]
+            product, error = times(r_high, r_low, np.float64(data[entry]))
+            sums_high[0, j], sums_low[0, j] = add(sums_high[0, j], sums_low[0, j], product, error)
+    return (sums_high, sums_low), residuals
+
+
+@kernel(reorder=False)
 def add_by_place(sums: Floats, places: Indexes, x: Matrix, center: Floats, slopes: Floats) -> None:
     """sums[places[i]] += slopes[i] × [1, x[i] − center]"""
     for i in range(len(slopes)):
