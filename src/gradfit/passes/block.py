@@ -44,7 +44,8 @@ class Block(Struct, frozen=True, dict=True):
     def unshifted(self) -> bool:
         """Whether BLAS can take the rows where they lie, and they are so many that a copy would show in the time."""
         plain = not self.sparse and self.weights is None and self.x.dtype == np.float64 and self.width > NARROW
-        return plain and self.x.size > 4 * _SCRATCH_CELLS and min(self.x.strides) == self.x.itemsize
+        large = plain and self.x.size > 4 * _SCRATCH_CELLS
+        return large and self.x.flags.aligned and min(self.x.strides) == self.x.itemsize
 
     def repays(self, kernel: str, seconds: float) -> bool:
         """Whether to wait for a compiled kernel that saves this long on each cell. It is compiled for each layout."""
