@@ -1,15 +1,17 @@
 """What every result has in common."""
 
+from abc import ABC, abstractmethod
+
 from gradfit.views.layout.document import Document
 from gradfit.views.layout.html import as_html
 from gradfit.views.layout.text import as_text
 
 
-class Shown:
+class Shown(ABC):
     """It prints as text, and a notebook shows it as HTML."""
 
-    def _document(self) -> Document:
-        raise NotImplementedError
+    @abstractmethod
+    def _document(self) -> Document: ...
 
     def __repr__(self) -> str:
         return as_text(self._document())
