@@ -135,13 +135,13 @@ class Reference:
         return self.span().shape[1]
 
     def coordinates(self, design):
-        """Rows of the design in the basis of `span`. NaN where the training rows do not determine them."""
+        """Rows of the design in the basis of `span`, and which of them the training rows determine."""
         training = self.design(self.rows) * self.root[:, None]
         sizes = np.linalg.norm(training, axis=0)
         sizes[sizes == 0] = 1
         found = design / sizes @ np.linalg.pinv(self.span().T @ training / sizes)
         missed = np.abs(found @ (self.span().T @ training / sizes) - design / sizes).max(axis=1)
-        return np.where(missed[:, None] < 1e-7, found, np.nan)
+        return found, missed < 1e-7
 
     def estimates(self, weighted):
         """The coefficients of these columns, which are weighted, with their covariance and degrees of freedom."""
@@ -194,9 +194,11 @@ class Reference:
     def band(self, design, offset):
         """Predictions with 95% confidence intervals."""
         coefficients, covariance, freedom = self.estimates(self.span())
-        at = self.coordinates(design)
+        at, determined = self.coordinates(design)
         reach = stats.t.isf(0.025, freedom) * np.sqrt(np.abs(np.einsum("ij,jk,ik->i", at, covariance, at)))
-        return self.in_own_units((at @ coefficients + offset)[:, None] + reach[:, None] * [0, -1, 1])
+        return self.in_own_units(
+            np.where(determined, at @ coefficients + offset, np.nan)[:, None] + reach[:, None] * [0, -1, 1]
+        )
 
     def in_own_units(self, values):
         return MEANS.get(self.draw.loss, np.exp if self.draw.target == "log(y)" else np.asarray)(values)

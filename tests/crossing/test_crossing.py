@@ -18,8 +18,10 @@ from pytest import approx
 import gradfit
 
 SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
-if "DRAWS" not in os.environ:  # rare kinds: instruments beside collinear terms or no intercept; an empty cell
-    SEEDS = [*SEEDS, 220, 252, 1003]
+if (
+    "DRAWS" not in os.environ
+):  # rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left
+    SEEDS = [*SEEDS, 220, 252, 1003, 5089]
 
 
 def close(expected, rel=1e-6):
@@ -114,10 +116,9 @@ def check_fit(result, reference, folder):
         cost = reference.cost(x, result.intercept, result.coefficients)
         assert cost <= reference.lowest_cost(x) * (1 + 2e-6) and result.cost == close(cost)
         expected = result.intercept + reference.named_design(new, result.terms) @ result.coefficients
-        determined = reference.design(new) if case.penalized else reference.coordinates(reference.design(new))
-        expected = np.where(
-            np.isnan(determined).any(axis=1), np.nan, reference.in_own_units(expected + reference.offset(new))
-        )
+        design = reference.design(new)
+        determined = ~np.isnan(design).any(axis=1) if case.penalized else reference.coordinates(design)[1]
+        expected = np.where(determined, reference.in_own_units(expected + reference.offset(new)), np.nan)
 
     assert result.predict(case.contained(new, folder)) == close(expected)
     check_score(result, case, expected, folder)
