@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from gradfit import loading
 from gradfit.cli.main import run
 from gradfit.passes import compiled
 
@@ -12,7 +13,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 def kernels_for_large_tables(monkeypatch):
     """Whichever tests ran before, a large table takes the compiled kernels and a small one does not."""
     monkeypatch.setattr(compiled, "LOADING_SECONDS", 5e-4)
-    compiled._forgone.clear()
+    loading._forgone.clear()
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from gradfit.passes.block import Block
 from gradfit.passes.moments import measure
-from gradfit.passes.summary import summarize
+from gradfit.passes.summary import summarize, summarize_around
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -23,6 +23,26 @@ def test_a_summary_has_the_covariances_and_the_extremes_of_its_rows(width, mean,
     assert summary.moved(cells.mean(axis=0)).products[1:, 1:] / rows == approx(np.cov(cells.T, ddof=0), abs=1e-12)
     for moments in (summary.moments, measure(block)):
         assert np.array_equal(moments.extremes, [x.min(axis=0), x.max(axis=0)])
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [1, 6, 7, 22, 63, 200])
+def test_products_are_within_their_stated_rounding_under_either_kind_of_blas(
+    monkeypatch, width, order, weighted, in_place
+):
+    monkeypatch.setattr("gradfit.passes.products.blas_multiplies_in_place", lambda: in_place)
+    random, rows = np.random.default_rng(width), 300_011 // width
+    cells = random.integers(-50, 50, (rows, width + 1))
+    weights = random.integers(1, 4, rows) if weighted else np.ones(rows, int)
+    x = np.asarray(cells[:, :-1], float, order)
+    block = Block(x, 1.0 * cells[:, -1], range(rows), 1.0 * weights if weighted else None, compiled=False)
+    for center in (0, 3):
+        summary = summarize_around(block, np.full(width + 1, float(center)))
+        z = np.column_stack([np.ones(rows), cells - center])  # whole numbers, whose sums are exact
+        error = np.abs(summary.products - (z.T * weights) @ z)
+        assert (error <= summary.rounding * np.outer(summary.sizes, summary.sizes)).all()
 
 
 @pytest.mark.parametrize("weighted", [False, True])

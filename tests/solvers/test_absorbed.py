@@ -199,7 +199,7 @@ def test_a_spanning_tree_never_understates_the_error(seed):
     random = np.random.default_rng(seed)
     table = sparse.csr_array(random.lognormal(size=(60, 40)) * (random.random((60, 40)) < 0.03 + 0.02 * seed))
     graph = Graph(table)
-    laplacian, error = Laplacian(graph).formed().toarray(), random.normal(size=40)
+    laplacian, error = Laplacian(graph, 1).formed().toarray(), random.normal(size=40)
     assert tree_bound(graph, laplacian @ error) >= error @ laplacian @ error * (1 - 1e-9)
 
 

@@ -209,7 +209,7 @@ def test_predicting_keeps_every_row_and_says_what_is_wrong_with_it(saved):
     (batch,) = read(path, trained={"x": NUMBER}, keep_raw=True).batches
     assert batch.frame["x"].to_list() == [1.5, None, None, None]
     assert batch.raw.rows() == [(" a ", "1.50"), ("b", "few"), ("c", "inf"), ("d", None)]
-    assert batch.problems.to_list() == [None, "'few' in 'x' is not a number", "'inf' in 'x' is infinite", None]
+    assert batch.problems == {1: "'few' in 'x' is not a number", 2: "'inf' in 'x' is infinite"}
 
 
 def test_blank_lines_in_one_column_keep_their_places_across_blocks(saved, small_blocks):

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyreadstat
 import pytest
 from oracle import note, parameters
 from pytest import approx
+from tables.reading import read
 
 import gradfit
+from gradfit.tables import Labels
 
 Y = [1.0, 2, 4, 5, 9, 11]
 
@@ -82,3 +85,28 @@ def test_a_slope_on_an_id_gets_a_warning(formula):
 def test_numeric_refuses_words():
     with pytest.raises(gradfit.InputError, match="'a' is not a number"):
         gradfit.fit({"g": [*"aabbcc"], "y": Y}, numeric="g")
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(0, 1), (1, 1), (300, 7), (30_000, 500), (30_000, 10**9)])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Date])
+def test_each_label_has_one_code_however_many_there_are(rows, levels, dtype):
+    numbers = pl.Series(np.random.default_rng(0).integers(min(levels, 10**6), size=rows))
+    cells = (numbers if dtype == pl.Date else numbers.cast(str)).cast(dtype).scatter(range(3, rows, 11), None)
+    labels, written = Labels.of(cells), cells.cast(str).to_list()
+    assert labels.cells().to_list() == written
+    assert sorted(labels.texts) == sorted(set(written) - {None})
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["1st", "2nd", "3rd class"], "label"),
+        (["18-24", "25 to 34", "65+", "<18"], "label"),
+        (["Île-de-France", "St. Mary's (north)", "R&D"], "label"),
+        (["Mon 2020-01-06", "Tue 2020-01-07", "Wed 2020-01-08"], "date"),
+        (["1st Jan 2020", "2nd Jan 2020", "3rd Jan 2020"], "date"),
+        (["Jan. 2020", "Feb. 2020", "Mar. 2020"], "date"),
+    ],
+)
+def test_words_are_labels_unless_they_spell_dates(cells, kind):
+    assert read({"x": cells}).types["x"].kind == kind

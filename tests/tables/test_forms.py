@@ -36,7 +36,7 @@ def test_one_row_in_each_form_is_enough_to_predict_from(form, tmp_path):
     row = {name: values[:1] for name, values in COLUMNS.items()}
     result = read(FORMS[form](tmp_path, row), trained=read(COLUMNS).types, keep_raw=True)
     assert result.values == clean(row)
-    assert result.batches[0].problems.to_list() == [None]
+    assert result.batches[0].problems == {}
 
 
 @pytest.mark.parametrize("form", STATISTICAL_FORMS)

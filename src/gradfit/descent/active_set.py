@@ -30,11 +30,11 @@ class ActiveSetNewton:
         free = penalty.free(theta)
         released = (subgradient != 0) & ~free & (state is not False)
         while True:
-            if state and not released.any():
+            if state and not np.count_nonzero(released):
                 return None
             move = -hessian.solve(free | released, subgradient)
             pushed_back = released & (move * subgradient >= 0)
-            if not pushed_back.any():
+            if not np.count_nonzero(pushed_back):
                 break
             released = released & ~pushed_back
 
@@ -43,7 +43,7 @@ class ActiveSetNewton:
         crosses = (np.sign(aim - penalty.kink) * side < 0) & (penalty.l1 > 0)
         stopped = penalty.within(np.where(crosses, penalty.kink, aim))
         following = objective.at(stopped)
-        blocked = np.flatnonzero(stopped != aim)
+        blocked = (stopped != aim).nonzero()[0]
         if not len(blocked) or following.cost < point.cost:
             return following, not len(blocked)
 

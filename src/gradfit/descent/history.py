@@ -36,7 +36,7 @@ class Recorder:
         self._most_waiting = min(1 + _WAITING_CELLS // size, _MOST_WAITING)
         self._rows = np.empty((0, size + 2))
         self._waiting: list[_Step] = []
-        self._off_stride: list[_Step] = []  # the last step, if only that is a reason to keep it
+        self._last: _Step | None = None
         self.steps = -1
         self.newton_steps = 0
         self.stride = 1  # one step in this many is kept
@@ -48,8 +48,9 @@ class Recorder:
             self._store()
             self._rows = self._rows[::2].copy()
             self.stride *= 2
-        self._off_stride = []
-        (self._off_stride if self.steps % self.stride else self._waiting).append((self.steps, point, origin))
+        self._last = self.steps, point, origin
+        if self.steps % self.stride == 0:
+            self._waiting.append(self._last)
         if len(self._waiting) == self._most_waiting:
             self._store()
 
@@ -59,8 +60,9 @@ class Recorder:
 
     def history(self) -> History:
         """Nothing may be added afterwards."""
-        self._waiting += self._off_stride
-        self._off_stride = []
+        if self._last is not None and self.steps % self.stride:
+            self._waiting.append(self._last)
+        self._last = None
         self._store()
         self._parameters = np.asarray  # the conversion may have held on to a whole table
         return History(self._rows[:, 0].astype(np.int64), self._rows[:, 1], self._rows[:, 2:])

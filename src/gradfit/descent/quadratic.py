@@ -1,5 +1,6 @@
 """The quadratic that touches a cost at one point. For least squares it is the cost itself."""
 
+import math
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -40,7 +41,9 @@ class Quadratic(Generic[AnyCurvature]):
         self.hessian = hessian
         self.penalty = penalty.around(point.theta)
         self._movable = penalty.movable if penalty.limited else None
-        self.origin = Point(np.zeros(len(point.theta)), 0.0, self._masked(point.gradient))
+        self.origin = Point(
+            np.zeros(len(point.theta)), 0.0, point.gradient if self._movable is None else point.gradient * self._movable
+        )
 
     def at(self, theta: Floats) -> Point:
         change = self.hessian_times(self.origin, theta)
@@ -49,12 +52,12 @@ class Quadratic(Generic[AnyCurvature]):
         return Point(theta, cost, self.origin.gradient + change)
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
-        return self._masked(self.hessian.times(direction))
+        change = self.hessian.times(direction)
+        return change if self._movable is None else change * self._movable
 
-    def slope(self, point: Point | None = None) -> float:
-        """The length of the shortest subgradient, by default at the origin."""
-        point = point or self.origin
-        return length(point.gradient if self.penalty.smooth else self.penalty.subgradient(point))
+    def slope(self) -> float:
+        """The length of the shortest subgradient at the origin."""
+        return length(self.penalty.subgradient(self.origin))
 
     def minimize(
         self,
@@ -65,9 +68,10 @@ class Quadratic(Generic[AnyCurvature]):
         start: Point | None = None,
     ) -> Outcome[Point, Any]:
         """Descend from no move at all, or from `start`, until the slope is within the goal."""
-        finished = None if goal is None else lambda move: self.slope(move) <= goal
+        finished = None if goal is None else partial(self._is_level, goal)
         record = partial(recorder.add, origin=self._point) if recorder else None
         return descend(self, rule, start or self.origin, steps, finished, record)
 
-    def _masked(self, gradient: Floats) -> Floats:
-        return gradient if self._movable is None else gradient * self._movable
+    def _is_level(self, goal: float, point: Point) -> bool:
+        slopes = point.gradient if self.penalty.smooth else self.penalty.subgradient(point)
+        return math.sqrt(slopes.dot(slopes)) <= goal

@@ -70,7 +70,7 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     matrix = np.zeros((problem.size, factor.matrix.shape[1]))
     matrix[factor.chosen] = factor.matrix
     matrix *= (scaling.inverse_scale / math.sqrt(total))[:, None]
-    return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear)
+    return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear, scaling.implicit)
 
 
 def rows_for_scores(problem: Problem, run: Run) -> Stream[Block] | None:

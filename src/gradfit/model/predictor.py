@@ -270,14 +270,14 @@ class Predictor:
         self.notes += table.notes
         read = 0
         for batch in table.batches(types, keep_raw, lenient=True):
-            assert batch.problems is not None
-            columns, raw, problems = columns_of(batch), batch.raw, batch.problems
+            columns, raw, unread = columns_of(batch), batch.raw, batch.problems
             read += len(columns)
             if where is not None:
                 kept = where.holds(columns, types)
                 columns = columns.where(kept)
-                raw, problems = None if raw is None else raw.filter(kept), problems.filter(kept)
-            unread = _by_row(problems.is_not_null().to_numpy(), problems.drop_nulls().to_list())
+                raw = None if raw is None else raw.filter(kept)
+                places = kept.cumsum() - 1
+                unread = {int(places[row]): why for row, why in unread.items() if kept[row]}
             if weights is not None:
                 columns = columns.with_column(_WEIGHTS, computed(typed(weights, types), columns, []))
             values, remarks = self._of_columns(columns, unread)

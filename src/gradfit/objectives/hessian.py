@@ -33,7 +33,8 @@ class Hessian:
 
     def times(self, direction: Floats) -> Floats:
         if self.root is None:
-            return np.asarray(self.matrix.dot(direction))
+            change: Floats = self.matrix.dot(direction)
+            return change
         return self.root.matrix @ direction @ self.root.matrix
 
     def with_ridge(self, ridge: Floats) -> "Hessian":

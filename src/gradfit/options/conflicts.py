@@ -1,7 +1,6 @@
 """An option that cannot apply to a run is an error, never ignored."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from typing import Any
 
 from gradfit.descent.losses import LOSSES, Quantile
@@ -117,9 +116,8 @@ def _check_descent(options: Options) -> None:
 def _check_objective(options: Options) -> None:
     objective = options.objective
     descent = options.descent
-    own = {field.name for field in fields(objective.loss_class)}
     for name, loss in LOSSES.items():
-        settings = [field.name for field in fields(loss) if field.name not in own]
+        settings = [each for each in loss.__match_args__ if each not in objective.loss_class.__match_args__]
         refuse(options, settings, f"applies only with {option('loss', name)}")
     if objective.loss_class is Quantile and not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"

@@ -9,8 +9,9 @@ from msgspec import Struct
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.passes import compiled
 from gradfit.passes.roles import TARGET, TERMS
+from gradfit.passes.threads import CELLS_AT_ONCE
 from gradfit.records import cached_property, replace
-from gradfit.terms.matrix import NARROW, Coded, dense, end_to_end, minus, rows_of
+from gradfit.terms.matrix import NARROW, Coded, dense, end_to_end, minus, rows_of, subtract_into
 
 LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
@@ -47,6 +48,12 @@ class Block(Struct, frozen=True, dict=True):
         large = plain and self.x.size > 4 * _SCRATCH_CELLS
         return large and self.x.flags.aligned and min(self.x.strides) == self.x.itemsize
 
+    @property
+    def long_rows(self) -> bool:
+        """Whether there are many rows, each together in memory, and long enough for NumPy to be quick along them."""
+        large = not self.sparse and self.width > NARROW and self.x.size > 4 * _SCRATCH_CELLS
+        return large and self.x.strides[0] > self.x.strides[1]
+
     def repays(self, kernel: str, seconds: float) -> bool:
         """Whether to wait for a compiled kernel that saves this long on each cell. It is compiled for each layout."""
         layout = self.sparse or (self.x.flags.c_contiguous, self.x.flags.f_contiguous)
@@ -81,7 +88,7 @@ class Block(Struct, frozen=True, dict=True):
 
     @cached_property
     def depths(self) -> Indexes:
-        """For each column of a sparse block, the most entries in any of the parts that `centered` gives."""
+        """For each column of a sparse block, the most additions in its sum over any of the parts of `centered`."""
         return np.asarray(self.x.depths() if self.coded else np.bincount(self.x.indices, minlength=self.width))
 
     def weighted(self, values: Floats) -> Floats:
@@ -133,10 +140,7 @@ class Block(Struct, frozen=True, dict=True):
         for part in self.spans(rows):
             x, z = dense(part.x), scratch[: len(part)]
             z[:, 0] = 1.0
-            if by_column:
-                np.subtract(x.T, center[TERMS, None], out=z.T[1:-1])
-            else:
-                np.subtract(x, center[TERMS], out=z[:, 1:-1])
+            subtract_into(z[:, 1:-1], x, center[TERMS])
             np.subtract(part.net_y, center[TARGET], out=z[:, TARGET])
             yield part, z
 
@@ -146,7 +150,7 @@ class Block(Struct, frozen=True, dict=True):
         The center must be `without_fill`.
         """
         as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
-        rows = max(16, (4 if as_it_is else 1) * _SCRATCH_CELLS // (self.width + 1))
+        rows = max(16, (2 if as_it_is else 1) * CELLS_AT_ONCE // (self.width + 1))
         if self.sparse:
             rows = self.x.run if self.coded else len(self)
         for part in self.spans(min(rows, most_rows)):

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.passes.keys import Key
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ ÷ the golden ratio, whose multiples spread evenly
+from gradfit.tables.cells.codes import SCATTER
 
 
 def add_by_place(sums: Floats, places: Indexes, rows: Floats) -> None:
@@ -34,7 +33,7 @@ def pair_keys(clusters: Any) -> Any:
     """One key for each row's two. Two different pairs share it about once in 2⁶⁴."""
     first, second = clusters.astype(np.uint64, copy=False).T
     for _ in range(2):
-        first = (first ^ first >> np.uint64(32)) * _ODD
+        first = (first ^ first >> np.uint64(32)) * SCATTER
     return first + second
 
 

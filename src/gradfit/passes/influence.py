@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import residuals
 from gradfit.passes.scores import SOLE, Scores
 
 MOST_INFLUENTIAL = 5
@@ -42,4 +41,4 @@ def influence(block: Block, scores: Scores, unit: float) -> Influence:
 
 
 def weighted_residuals(block: Block, scores: Scores, unit: float) -> Floats:
-    return residuals(block, scores.center, scores.theta) / unit * np.sqrt(block.weighted(np.ones(len(block))))
+    return scores.residuals(block) / unit * np.sqrt(block.weighted(np.ones(len(block))))

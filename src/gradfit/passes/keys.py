@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix
+from gradfit.passes.threads import CELLS_AT_ONCE
 from gradfit.records import cached_property
+from gradfit.sums import sums_by_code
 from gradfit.tables.cells.codes import factorized
-from gradfit.terms.matrix import sums_by_code
 
-_CACHED_ROWS = 2**15
+_CACHED_ROWS = CELLS_AT_ONCE // 2
 
 
 class Key(Struct, frozen=True, dict=True):
@@ -96,8 +97,9 @@ def singletons(keys: Sequence[Key]) -> Mask | None:
         return None
     dropped = np.zeros(len(keys[0].codes), dtype=bool)
     tallies = [(key.codes, key.counts.copy(), np.zeros(key.size, dtype=np.int64)) for key in keys]
+    numbers = np.arange(len(dropped))
     for codes, _, totals in tallies:
-        np.add.at(totals, codes, np.arange(len(codes)))
+        np.add.at(totals, codes, numbers)
     alone = [totals[counts == 1] for _, counts, totals in tallies]
     while len(rows := np.unique(np.concatenate(alone))):
         dropped[rows] = True

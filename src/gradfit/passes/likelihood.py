@@ -13,7 +13,7 @@ from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_tot
 from gradfit.records import replace
 from gradfit.terms.matrix import SHORT_RUN, in_runs
 
-_ROWS_AT_ONCE = 2**14  # so that the loss's intermediate arrays stay in the cache
+_ROWS_AT_ONCE = 2**16  # so that the loss's intermediate arrays stay in the cache
 _LEAST_CURVATURE = 1e-200  # a summary whose weights were all zero would have no mean
 _FAR_OFF = 1e4  # |ℓ′| ÷ ℓ″, of a row whose prediction is badly wrong
 
@@ -82,12 +82,14 @@ class Rounding(Struct, frozen=True):
         )
 
 
-def likelihood_totals(block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood) -> RowTotals:
-    """Its `squares` are those of ℓ′."""
+def likelihood_totals(
+    block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood, etas: list[Floats] | None = None
+) -> RowTotals:
+    """Its `squares` are those of ℓ′. The rows' η are added to any list of `etas`."""
     shift, offsets = split_center(block, center, implicit)
     gradient = np.zeros(block.width + 1)
     total = squares = 0.0
-    depth = 64  # NumPy's pairwise sums, and the runs of one part
+    depth = 36 + min(len(block), _ROWS_AT_ONCE) // SHORT_RUN  # NumPy's pairwise sums, and the runs of one part
     level = theta[0] - offsets.dot(theta[1:])
     for part, x in block.centered(shift, _ROWS_AT_ONCE if block.coded or not block.sparse else len(block)):
         eta = x @ theta[1:]
@@ -99,6 +101,8 @@ def likelihood_totals(block: Block, center: Floats, theta: Floats, implicit: boo
         total += part.weighted(loss.varying(eta, part.y)).sum()
         squares += weighted.dot(derivatives)
         depth += 1
+        if etas is not None:
+            etas.append(eta)
     gradient[1:] -= offsets * gradient[0]
     return RowTotals(gradient, float(total), float(squares), depth, np.abs(offsets))
 
@@ -107,8 +111,9 @@ def measured_totals(
     block: Block, center: Floats, theta: Floats, implicit: bool, loss: Likelihood
 ) -> tuple[RowTotals, Rounding, Block]:
     """Also the rows weighted by their curvature."""
-    totals = likelihood_totals(block, center, theta, implicit, loss)
-    rows = curved_at(block, center, theta, implicit, loss)
+    etas: list[Floats] = []
+    totals = likelihood_totals(block, center, theta, implicit, loss, etas)
+    rows = _curved(block, np.concatenate(etas), loss)
     assert rows.weights is not None
     most = (rows.weights if block.weights is None else rows.weights / block.weights).max()
     depths = block.depths if block.sparse else min(len(block), SHORT_RUN)

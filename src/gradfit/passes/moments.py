@@ -15,7 +15,7 @@ from gradfit.terms.matrix import squared
 
 Gathered = TypeVar("Gathered", bound=Any)  # whatever has `moments`
 NEAR_ZERO = 8  # spreads: a column whose mean is no farther from zero loses hardly a digit if it is not centered
-_AVERAGED_CELLS = 2**15
+_AVERAGED_CELLS = 2**15  # a longer sum would wake the threads of BLAS, which then spin beside ours
 
 
 class Moments(Struct, frozen=True, dict=True):
@@ -64,7 +64,7 @@ class Moments(Struct, frozen=True, dict=True):
 
 def near_mean(block: Block) -> Floats:
     """The mean of a small block, or of a few rows of a large one."""
-    stride = 1 + (len(block) // 64 if block.sparse else block.x.size // max(_AVERAGED_CELLS, 64 * block.width))
+    stride = 1 + len(block) // (64 if block.sparse else max(64, _AVERAGED_CELLS // max(block.width, 4)))
     x, y, center = block.x[::stride], block.net_y[::stride], np.empty(block.width + 1)
     ones = np.ones(len(y))
     center[TERMS], center[TARGET] = ones @ x, np.add.reduce(y)

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.arrays import Floats, Indexes, Matrix
+from gradfit.arrays import Floats, Matrix
 from gradfit.passes.block import Block
 from gradfit.passes.extremes import widen
 from gradfit.passes.roles import TARGET, TERMS
+from gradfit.passes.threads import CELLS_AT_ONCE, blas_multiplies_in_place
 from gradfit.records import replace
-from gradfit.terms.matrix import SHORT_RUN, Category, minus, sums_by_code
+from gradfit.sums import counts_by_code, depth_of
+from gradfit.terms.matrix import SHORT_RUN, in_runs, minus
 
 Products = tuple[Floats, int]  # and the most additions that any one term goes through
-_SHIFTED_CELLS = 2**16
-_TURNS = 32  # a power of two
-_FEW_LEVELS = 64
-_FEW_COLUMNS = 7  # up to here, a dot product for each pair of columns is quicker than a matrix product
-_GENERAL_PRODUCT = 14  # up to here BLAS's general product is quicker than its symmetric one; a row apart calls for it
+_PAIRS_AT_ONCE = 2**16
+_FEW_COLUMNS = 7  # up to here, strips are quicker on any processor
+_WIDEST_BY_COLUMN, _WIDEST_BY_ROW = 64, 320  # and up to here, for each layout, where BLAS multiplies them in place
+_STRIP_WORK = 10**6  # the most multiplications for which it does that
 
 
 def products_of(block: Block, center: Floats, extremes: Floats | None = None) -> Products:
@@ -27,10 +28,10 @@ def products_of(block: Block, center: Floats, extremes: Floats | None = None) ->
         from gradfit.passes.compiled import kernels
 
         return kernels.products(block.x, block.net_y, block.weights, center, extremes)
-    widen(extremes, block.x)
     if block.sparse and not _worth_filling_in(block):
-        return (_by_code if block.coded else _in_place)(block, center)
-    return (_in_place if block.unshifted and not center[TERMS].any() else _of_a_copy)(block, center)
+        return (_by_code if block.coded else _terms_apart)(block, center, extremes)
+    apart = block.long_rows or (block.unshifted and not center[TERMS].any())
+    return (_terms_apart if apart else _of_a_copy)(block, center, extremes)
 
 
 def _worth_filling_in(block: Block) -> bool:
@@ -44,53 +45,88 @@ def _worth_filling_in(block: Block) -> bool:
     return bool(cells * (2.5 + block.width / 70) < 1.5e5 + entries * (15 + 2 * entries / len(block)))
 
 
-def _gram(z: Floats, rows: int) -> Floats:
-    """zᵀz, in runs of so many rows. One call takes them all: NumPy holds the GIL through a small product."""
-    if len(z) <= rows:
-        return np.asarray(z.T @ z)
-    whole = len(z) - len(z) % rows
-    runs = z[:whole].reshape(-1, rows, z.shape[1]).swapaxes(1, 2)
-    if z.shape[1] <= _FEW_COLUMNS:
-        each = np.vecdot(runs[:, None], runs[:, :, None])
-    elif z.shape[1] <= _GENERAL_PRODUCT:
-        each = np.concatenate([np.vecdot(runs[:, :1], runs)[:, None], runs[:, 1:] @ runs.swapaxes(1, 2)], axis=1)
-    else:
-        each = runs @ runs.swapaxes(1, 2)
-    return np.asarray(np.add.reduce(each) + _gram(z[whole:], rows))
+def _gram(z: Floats) -> Products:
+    """zᵀz, in runs of rows, which keep its rounding small. One call takes them all, or NumPy would hold the GIL."""
+    rows, size = z.shape
+    if rows <= 4 * SHORT_RUN:
+        return z.T.dot(z), rows
+    widest = _WIDEST_BY_COLUMN if z.strides[0] < z.strides[1] else _WIDEST_BY_ROW
+    in_strips = size <= _FEW_COLUMNS or (size <= widest and blas_multiplies_in_place())
+    height = 8 * min(1 + size // 20, 3)
+    run = max(4 * SHORT_RUN, 4 * size)
+    if in_strips:
+        run = SHORT_RUN if SHORT_RUN * height * size <= _STRIP_WORK else SHORT_RUN // 2
+    if rows < 2 * run:
+        return z.T @ z, rows
+    whole = rows - rows % run
+    runs = z[:whole].reshape(-1, run, size)
+    products = _in_strips(runs, height) if in_strips else np.add.reduce(runs.mT @ runs)
+    if whole < rows:
+        products += z[whole:].T @ z[whole:]
+    return products, run + len(runs)
 
 
-def _of_a_copy(block: Block, center: Floats) -> Products:
-    # Short runs tighten the bound, which may spare a pass. On few rows, or wide ones, they would cost time.
-    rows = SHORT_RUN if block.width < 16 and len(block) > 8192 else max(1024, 4 * block.width)
-    at_once = max(1, _SHIFTED_CELLS // (rows * (block.width + 2))) * rows
+def _in_strips(runs: Floats, height: int) -> Floats:
+    """A few lines at a time, up to the diagonal. BLAS's symmetric product would first copy the rows."""
+    size = runs.shape[2]
+    products = np.empty((size, size))
+    products[0, 0] = np.vecdot(runs[:, :, 0], runs[:, :, 0]).sum()  # apart, or NumPy would see a symmetric product
+    for stop in range(height, size + height, height):
+        lines = slice(max(stop - height, 1), stop)
+        products[lines, :stop] = strip = np.add.reduce(runs.mT[:, lines] @ runs[:, :, :stop])
+        products[:stop, lines] = strip.T
+    return products
+
+
+def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
+    rows = _rows_at_once(block)
     products: Any = 0.0
-    for part, z in block.shifted(center, at_once):
+    depth = 0
+    for part, z in block.shifted(center, rows):
+        widen(extremes, part.x)
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
-        products += _gram(z, rows)
+        own, own_depth = _gram(z)
+        products += own
+        depth = max(depth, own_depth)
     products[0, 0] = block.weight
-    return products, min(rows, len(block)) + min(at_once, len(block)) // rows + len(block) // at_once + 1
+    return products, depth + len(block) // rows + 1
 
 
-def _in_place(block: Block, center: Floats) -> Products:
-    """xᵀx from the rows where they lie, and the products with the constant and the target apart from it."""
+def _rows_at_once(block: Block) -> int:
+    """Whole runs, with more cells than the products have, since those are added up for each."""
     size = block.width + 2
-    rows = max(2**13, 8 * size) if block.sparse else max(min(4096, 2 * _SHIFTED_CELLS // size), 1024, 4 * size)
-    among_terms: Any = None
+    return max(CELLS_AT_ONCE // size, 2048, 4 * size) // SHORT_RUN * SHORT_RUN
+
+
+def _terms_apart(block: Block, center: Floats, extremes: Floats | None) -> Products:
+    """xᵀx, from the rows where they lie if it can be, and the products with the constant and the target beside it."""
+    size = block.width + 2
+    rows = max(2**13, 8 * size) if block.sparse else _rows_at_once(block)
+    as_it_is = block.unshifted and not center[TERMS].any()
+    among_terms: Any = 0.0
     with_ends = np.zeros((2, size))
+    depth = 0
     for part in block.spans(rows):
-        x = minus(part.x, center[TERMS]) if part.sparse else part.x
-        ends = np.array([np.ones(len(part)), part.net_y - center[TARGET]])
-        for line, weighted in zip(with_ends, part.weighted(ends), strict=True):
-            line[1:TARGET] += weighted @ x
-            line[:: size - 1] += ends @ weighted
-        own = _by_pairs(x, part.weights) if part.sparse else _gram(x, 1024 if size < 32 else rows)
-        among_terms = own if among_terms is None else np.add(among_terms, own, out=own)
+        widen(extremes, part.x)
+        x = part.x if as_it_is else minus(part.x, center[TERMS])
+        ends = np.ones((2, len(part)))
+        np.subtract(part.net_y, center[TARGET], out=ends[1])
+        if part.weights is not None and not part.sparse:
+            roots = np.sqrt(part.weights)
+            x *= roots[:, None]
+            ends *= roots
+        weighted = part.weighted(ends) if part.sparse else ends
+        with_ends[:, 1:TARGET] += in_runs(weighted, x)
+        with_ends[:, :: size - 1] += in_runs(weighted, ends.T)
+        own, own_depth = (_by_pairs(x, part.weights), len(part)) if part.sparse else _gram(x)
+        among_terms += own
+        depth = max(depth, own_depth, SHORT_RUN + len(part) // SHORT_RUN)
     products = np.empty((size, size))
     np.add(among_terms, among_terms.T if block.sparse else 0.0, out=products[1:TARGET, 1:TARGET])
     products[[0, TARGET]] = with_ends
     products[:, [0, TARGET]] = with_ends.T
-    return products, min(rows, len(block)) + len(block) // rows + 1
+    return products, depth + len(block) // rows + 1
 
 
 def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
@@ -101,7 +137,7 @@ def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
     following = np.arange(1, x.nnz + 1)
     partners = x.indptr[1:].repeat(lengths) - following
     pairs_before = np.append(0, partners.cumsum())
-    edges = pairs_before.searchsorted(np.arange(0, pairs_before[-1], _SHIFTED_CELLS))
+    edges = pairs_before.searchsorted(np.arange(0, pairs_before[-1], _PAIRS_AT_ONCE))
     for start, stop in pairwise([*edges, x.nnz]):
         these = slice(start, stop)
         counts = partners[these]
@@ -113,42 +149,35 @@ def _by_pairs(x: Matrix, weights: Floats | None) -> Floats:
     return half.reshape(width, width)
 
 
-def _by_code(block: Block, center: Floats) -> Products:
+def _by_code(block: Block, center: Floats, extremes: Floats | None) -> Products:
     """Those of the numbers with one another are dense. The rest are sums by code, and by pair of codes."""
+    widen(extremes, block.x)
     numeric = np.concatenate([[0], block.x.places + 1, [block.width + 1]])
     among_numbers, depth = products_of(replace(block, x=block.x.numbers), center[numeric[1:] - 1])
     # The rest are each found once, and then mirrored. The spare last place is for the levels that have no column.
     half = np.zeros((block.width + 3, block.width + 3))
     places = [np.where(category.columns < 0, -1, category.columns + 1) for category in block.x.categories]
     with_earlier: dict[tuple[int, int], Any] = defaultdict(float)
-    longest = 0
-    turns = np.arange(min(len(block), block.x.run)) & _TURNS - 1
+    counting = block.weights is None and all(category.values is None for category in block.x.categories)
     for part in block.spans(block.x.run):
         x = minus(part.x, center[TERMS])
         lines = [part.weights, *map(part.weighted, [*x.numbers.T, part.net_y - center[TARGET]])]
+        fullest = []  # the most rows of any level, for each category
         for i, category in enumerate(x.categories):
-            sums = _in_turns(category, lines, turns)
-            longest = max(longest, sums[0].max())
-            sums = sums.sum(axis=2)
+            size = len(category.columns)
+            sums = np.array([category.sums(line) for line in lines])
             squares = sums[0] if category.values is None else category.sums(category.times(part.weights))
             half[numeric[:, None], places[i]] += sums
             half[places[i], places[i]] += squares / 2
+            fullest.append(int((sums[0] if counting else counts_by_code(category.codes, size)).max()))
+            depth = max(depth, min(fullest[i], depth_of(len(part), size)))
             for j, earlier in enumerate(x.categories[:i]):
-                with_earlier[j, i] += category.sums_by(earlier.codes, len(earlier.columns), earlier.times(part.weights))
+                pairs = category.sums_by(earlier.codes, len(earlier.columns), earlier.times(part.weights))
+                with_earlier[j, i] += pairs
+                if not counting:  # counts are exact
+                    depth = max(depth, min(fullest[i], fullest[j], depth_of(len(part), pairs.size)))
     for (j, i), total in with_earlier.items():
         half[places[j][:, None], places[i]] = total
     products = half[:-1, :-1] + half[:-1, :-1].T
     products[numeric[:, None], numeric] = among_numbers
-    if block.weights is not None or any(category.values is not None for category in block.x.categories):
-        longest = block.depths.max()  # the sums by pair are then no exact counts, and they take no turns
-    return products, max(depth, int(longest) + _TURNS + len(block) // block.x.run + 1)
-
-
-def _in_turns(category: Category, lines: list[Floats | None], turns: Indexes) -> Any:
-    """Sums by line, level and turn. Where levels are few, rows take turns among several sums, so that none is long."""
-    size, cells = len(category.columns), category.codes
-    count = _TURNS if size < _FEW_LEVELS else 1
-    if count > 1:
-        cells = cells * count + turns[: len(cells)]
-    sums = [sums_by_code(cells, category.times(line), size * count) for line in lines]
-    return np.reshape(sums, (-1, size, count))
+    return products, depth + len(block) // block.x.run + 1

@@ -23,7 +23,6 @@ from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
 
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
-_NARROW = 20  # up to this width, whitening each row takes no longer than a summary does
 
 
 class Scores(Struct, frozen=True):
@@ -35,6 +34,10 @@ class Scores(Struct, frozen=True):
     loss: Loss = SQUARED
     unit: float = 1.0  # a typical w ρ′(r). Scores are divided by it, so that their squares stay in range.
     ill_conditioned: bool = False  # if so, each row is whitened before it is multiplied, which keeps twice the digits
+    implicit: bool = False  # as for any pass
+
+    def residuals(self, block: Block) -> Floats:
+        return residuals(block, self.center, self.theta, implicit=self.implicit)
 
     def slopes(self, block: Block, r: Floats) -> Floats:
         """w ρ′(r), in the unit."""
@@ -58,9 +61,9 @@ class Scores(Struct, frozen=True):
 
 def products(block: Block, scores: Scores) -> Floats:
     """Σ s sᵀ"""
-    if scores.ill_conditioned or (not block.sparse and block.width <= _NARROW):
+    if scores.ill_conditioned:
         return np.asarray(sum(rows.T @ rows for rows in scores.each(block)))
-    slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
+    slopes = scores.slopes(block, scores.residuals(block))
     weighted = replace(block, weights=np.square(slopes, out=slopes), y=np.zeros(len(block)), offset=None)
     summary = summarize_around(weighted, center := np.append(scores.center[TERMS], 0.0))
     summary = summary.moved(center) if block.sparse else summary
@@ -143,7 +146,7 @@ def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterS
                 add_by_place(sums, key.codes[start : start + len(rows)], rows)
             start += len(rows)
     else:
-        slopes = scores.slopes(block, residuals(block, scores.center, scores.theta))
+        slopes = scores.slopes(block, scores.residuals(block))
         totals = [_sums_by(key, block, scores.center[TERMS], slopes) @ scores.factor for key, _ in ways]
     return [ClusterSums(distinct, sums) for (_, distinct), sums in zip(ways, totals, strict=True)]
 

@@ -11,6 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+# The cells to give NumPy in one call. They stay in the cache, and the call outlasts a thread's wait for the GIL.
+CELLS_AT_ONCE = 2**19
+
 _lock = threading.Lock()
 _limits: list[int] = []
 _original: dict[str, int] = {}  # the threads of each BLAS library before any limit
@@ -52,6 +55,13 @@ def _blas_libraries(with_scipy: bool) -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@cache
+def blas_multiplies_in_place() -> bool:
+    """With AVX-512, OpenBLAS multiplies small matrices without first copying them into a layout of its own."""
+    kernels = {getattr(library, "architecture", None) for library in _blas_libraries(with_scipy=False)}
+    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
 
 
 def _apply_limits() -> None:

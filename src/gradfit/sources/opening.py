@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sized
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,8 @@ def _scan(
         arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
         # Past 20 bytes for each cell that there is room for, a file will hardly fit.
         many_passes = options.needs_rows and table.paths and table.size < 20 * HELD_CELLS
-        return LocalScan(table, threads, arrays, room=HELD_CELLS if many_passes else 0), request
+        scan = LocalScan(table, threads, arrays, room=HELD_CELLS if many_passes else 0)
+        return stack.enter_context(closing(scan)), request
     if beside or not table.paths:
         raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")
     parts = table.parts(4 * max(1, sum(client.nthreads().values())))

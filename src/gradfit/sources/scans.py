@@ -44,6 +44,7 @@ class LocalScan:
     hold: bool = False  # the columns in use stay in memory, however large they are
     room: int = 0  # a large table of up to so many cells stays in memory too, once it has been read to its end
     _held: tuple[Types, list[Columns]] | None = None
+    _begun: tuple[Types, Columns, Iterator[Columns]] | None = None  # a reading that went no further than its first rows
 
     @property
     def small(self) -> bool:
@@ -71,7 +72,7 @@ class LocalScan:
 
     def _keeping(self, types: Types) -> Iterator[Columns]:
         kept, cells = list[Columns](), 0
-        for columns in self._read(types):
+        for columns in self._resumed(types):
             cells += len(columns) * len(types)
             if cells > self.room:
                 self.room, kept = 0, []
@@ -80,6 +81,19 @@ class LocalScan:
             yield columns
         if self.room:
             self._held = dict(types), kept
+
+    def _resumed(self, types: Types) -> Iterator[Columns]:
+        """A look at the first rows is usually followed by a pass, which goes on from there."""
+        if self._begun is None or self._begun[0] != types:
+            rest = self._read(types)
+            self._begun = next(((dict(types), first, rest) for first in rest), None)
+        if (begun := self._begun) is not None:
+            yield begun[1]
+            self._begun = None
+            yield from begun[2]
+
+    def close(self) -> None:
+        self._begun = None
 
     def _read(self, types: Types) -> Iterator[Columns]:
         return self._batches(types) if self.where is None else self.where.kept(self._batches(types), types)

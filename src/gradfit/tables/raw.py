@@ -18,6 +18,7 @@ from gradfit.arrays import Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.records import replace
+from gradfit.tables.cells.codes import Labels
 from gradfit.tables.cells.missing import PADDING, is_compound, is_text
 from gradfit.tables.kinds import UnreadableColumn
 
@@ -78,6 +79,7 @@ class Chunk(Struct, frozen=True):
     # For totals in the columns that were not read: the last row's text, and in a text file the cells like `Total`.
     last_row: dict[str, str] = {}
     mentions: Sequence[str] | None = None
+    coded: dict[str, Labels] = {}  # the `labels` that have been asked for so far
 
     def cells(self, name: str) -> pl.Series:
         """A column that is to be interpreted."""
@@ -87,13 +89,20 @@ class Chunk(Struct, frozen=True):
             raise UnreadableColumn(f"Column {quoted(name)} holds {kind} values, not numbers, dates or labels.", name)
         return cells
 
+    def labels(self, name: str) -> Labels:
+        """A column's cells as they are written."""
+        if name not in self.coded:
+            self.coded[name] = Labels.of(self.cells(name))
+        return self.coded[name]
+
     def where(self, kept: Mask) -> "Chunk":
         if kept.all():
             return self
         rows = np.flatnonzero(kept)
         steps = rows if self.places.steps is None else np.asarray(self.places.steps)[rows]
         columns = {name: cells.gather(rows) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, places=replace(self.places, steps=steps.tolist()), height=len(rows))
+        places = replace(self.places, steps=steps.tolist())
+        return replace(self, columns=columns, places=places, height=len(rows), coded={})
 
 
 class RawTable(ABC):
@@ -120,7 +129,7 @@ class RawTable(ABC):
     reaches_end: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"first_cells": (), "held": {}}
+        return vars(self) | {"first_cells": (), "held": {}, "_coded": {}}
 
     @abstractmethod
     def chunks(self, names: Sequence[str], parse_as: ParseAs | None = None, small: bool = False) -> Iterator[Chunk]:

@@ -50,7 +50,7 @@ class Batch(Struct, frozen=True, dict=True):
     start: int
     height: int
     raw: pl.DataFrame | None = None
-    problems: pl.Series | None = None
+    problems: dict[int, str] = {}  # for each row with a cell that cannot be read, why not
     notes: tuple[Note, ...] = ()
     places: Places = Places()
     zones: Mapping[str, Any] = {}  # for dates that are `local`, how far each is ahead of UTC, in days
@@ -89,11 +89,13 @@ class Reader:
         chunks = self.raw.chunks(names, (lambda name: evident.get(name, pl.String())) if evident else None, small=True)
         return next((chunk for chunk in self.totals.without(chunks) if chunk.height), None)
 
-    def infer(self, name: str, cells: pl.Series) -> ColumnType:
+    def infer(self, name: str, chunk: Chunk) -> ColumnType:
+        cells = chunk.cells(name)
         if name in self.reading.numeric:
             found = self.with_numbers(name, infer_type(cells, self.reading), cells)
             return NUMBER if found.kind == "label" else replace(found, levels=(), labelled=False, category=False)
-        if (found := infer_type(cells, self.reading, name in self.reading.categorical)) != NUMBER:
+        found = infer_type(cells, self.reading, name in self.reading.categorical, lambda: chunk.labels(name).series)
+        if found != NUMBER:
             return found
         if are_padded_codes(cells):
             return _CODES
@@ -192,7 +194,7 @@ class Reader:
 
     def _convert(
         self, chunk: Chunk, types: Mapping[str, ColumnType], lenient: bool
-    ) -> tuple[dict[str, pl.Series], pl.Series | None]:
+    ) -> tuple[dict[str, pl.Series], dict[int, str]]:
         """The numbers and dates. If `lenient`, a cell that cannot be read is null, and the second result says why."""
         columns, corrected = {}, {}
         problems: dict[int, str] = {}
@@ -201,7 +203,7 @@ class Reader:
                 columns[name] = chunk.columns[name]
                 continue
             cells = chunk.cells(name)
-            if not lenient and (better := self._correction(name, cells, column)):
+            if not lenient and (better := self._correction(name, chunk, column)):
                 corrected[name] = better
             if column.kind == "label":
                 continue
@@ -214,17 +216,14 @@ class Reader:
             columns[name] = values.clone().scatter(list(faults), None) if faults else values
         if corrected:
             raise Reread(corrected)
-        if not lenient:
-            return columns, None
-        reasons = pl.Series("problem", dtype=pl.String).clear(chunk.height)
-        return columns, reasons.scatter(list(problems), list(problems.values())) if problems else reasons
+        return columns, problems
 
     def _labels(self, name: str, column: ColumnType, chunk: Chunk, lenient: bool) -> Labels | Any:
         cells, reading = chunk.cells(name), self.reading
         declared = self.declared(name)
         if cells.dtype in _NUMPY_TYPES and not (reading.na or declared or cells.has_nulls()):
             return cells.to_numpy()
-        written = Labels.of(cells)
+        written = chunk.labels(name)
         if cells.dtype.is_numeric() and (named := self.raw.value_labels.get(name)):
             written = written.renamed([named.get(float(code), code) for code in written.texts])
         found = labels.respelled(written, self._na(name), (*reading.not_na, *column.levels, *declared))
@@ -237,13 +236,14 @@ class Reader:
         plain = column.kind == "number" and column.unit is None and not self.reading.na
         return plain and isinstance(cells.dtype, pl.Float64) and math.isfinite(cells.sum())
 
-    def _correction(self, name: str, cells: pl.Series, column: ColumnType) -> ColumnType | None:
+    def _correction(self, name: str, chunk: Chunk, column: ColumnType) -> ColumnType | None:
+        cells = chunk.cells(name)
         if column.kind == "empty" and cells.null_count() < len(cells):
-            found = self.infer(name, cells)
+            found = self.infer(name, chunk)
             return None if found.kind == "empty" else replace(found, labelled=column.labelled, local=column.local)
         if column.tentative and column.kind == "number":
             return replace(column, tentative=False, labelled=True, category=True) if are_padded_codes(cells) else None
-        if column.tentative and has_many_numbers(present_values(cells.unique(), self.reading.na)):
+        if column.tentative and has_many_numbers(present_values(chunk.labels(name).series, self.reading.na)):
             return ColumnType("number", labelled=column.labelled)
         return None
 

@@ -16,6 +16,7 @@ from gradfit.tables.cells.missing import is_text, last_cell, present
 from gradfit.tables.raw import Chunk, RawTable
 
 _NOUNS = "(?:total[es]?|totaal|summe|suma?|somme|gesamt)"
+TOTAL_NOUN = f"(?i){_NOUNS}"
 # The end of any word for a total. A pattern that starts with plain letters is searched for several times faster.
 TOTAL_WORD = rf"(?i-u:{_NOUNS}\b)"
 _WORDS = f"(?:grand |overall |sub[- ]?)?(?:{_NOUNS}|(?:zwischen|gesamt)summe)"

@@ -124,7 +124,7 @@ class Table:
             categories = any(types[name].kind == "label" for name in numbers)
             sample = reader.sample(names, numeric) if unknown or categories else None
             if sample is not None:
-                types |= {name: reader.infer(name, sample.cells(name)) for name in unknown}
+                types |= {name: reader.infer(name, sample) for name in unknown}
                 for name in unknown:
                     if types[name].category and name not in numbers:
                         advice = f"Use {option('numeric', name)} if they are numbers."

@@ -9,13 +9,12 @@ import polars as pl
 
 from gradfit.messages import Note, counted, option
 from gradfit.records import replace
-from gradfit.tables.cells.missing import FEW_CELLS, as_text, distinct_of, is_text, last_cell
+from gradfit.tables.cells.missing import FEW_CELLS, any_contains, as_text, last_cell
 from gradfit.tables.kinds import ColumnType
 from gradfit.tables.raw import Chunk, RawTable
-from gradfit.tables.survey import CHANCE_ROWS, LABEL, POSSIBLE, ROUNDING, TOTAL_WORD, Survey
+from gradfit.tables.survey import CHANCE_ROWS, LABEL, POSSIBLE, ROUNDING, TOTAL_NOUN, TOTAL_WORD, Survey
 
 _COLUMNS_WATCHED = 4
-_FEW_LABELS = 20  # Python tries the whole pattern on so many sooner than Polars sifts them
 
 
 class RunningSums:
@@ -59,7 +58,7 @@ class Totals:
                 held = []
                 unsearched = chunk.mentions is None and not texts <= chunk.columns.keys()
                 if self._left_out is None and (
-                    self.rule == "drop" or _mentions(chunk) or (unsearched and _has_sum(chunk, sums))
+                    self.rule == "drop" or _mentions(chunk, texts) or (unsearched and _has_sum(chunk, sums))
                 ):
                     self._decide(chunk.places.numbers(1)[0])
             if held or (reaches_end and self._left_out is None and self._ends_oddly(chunk)):
@@ -120,21 +119,23 @@ class Totals:
         self._left_out = [row.number for row in survey.sums]
 
 
-def _searched(cells: pl.Series) -> pl.Series:
+def _searched(chunk: Chunk, name: str) -> pl.Series:
     """Labels that repeat are searched once each. Other text is searched sooner than its distinct cells are found."""
-    varied = cells.dtype == pl.String and len(cells) > 10 * FEW_CELLS and cells.head(1000).n_unique() > 700
-    return cells if varied else distinct_of(cells)
+    cells = chunk.columns[name]
+    if isinstance(dtype := cells.dtype, pl.Enum):
+        return dtype.categories
+    varied = len(cells) > 10 * FEW_CELLS and len(set(cells.head(FEW_CELLS).to_list())) > 0.95 * FEW_CELLS
+    return as_text(cells) if varied else chunk.labels(name).series
 
 
-def _mentions(chunk: Chunk) -> bool:
+def _mentions(chunk: Chunk, texts: set[str]) -> bool:
     """Whether a cell may be the label of a total."""
     found = chunk.mentions
     if found is None:
         found = []
-        for cells in chunk.columns.values():
-            if is_text(cells.dtype):
-                text = as_text(_searched(cells))
-                found += (text.filter(text.str.contains(TOTAL_WORD)) if len(text) > _FEW_LABELS else text).to_list()
+        for text in (_searched(chunk, name) for name in chunk.columns if name in texts):
+            if len(text) > FEW_CELLS or any_contains(text, TOTAL_NOUN):
+                found += text.filter(text.str.contains(TOTAL_WORD)).to_list()
     return any(re.search(POSSIBLE, cell.strip()) for cell in found)
 
 

@@ -63,7 +63,7 @@ def level_codes(plan: Plan, name: str, columns: Columns) -> Indexes:
     codes = [plan.code_of(name, label) for label in labels.texts]
     if labels.gaps is not None:
         return np.asarray(labels.mapped(codes, plan.code_of(name, MISSING_LEVEL)))
-    return labels.codes if codes == list(range(len(codes))) else np.array(codes, dtype=np.int64).take(labels.codes)
+    return labels.codes if codes == list(range(len(codes))) else np.take(codes, labels.codes, mode="clip")
 
 
 def words_among(ids: Labels) -> Counter[str]:

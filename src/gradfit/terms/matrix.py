@@ -14,17 +14,12 @@ from msgspec.structs import astuple
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, sparse_view
 from gradfit.records import replace
+from gradfit.sums import counts_by_code, depth_of, short_sums_by_code
 
 NARROW = 12  # NumPy is slow along rows as short as this
-_RUN = 2**14
+_RUN = 2**17
+_TURNED_ROWS = 2**12
 SHORT_RUN = 256  # rows in one sum of numbers, whose rounding grows with their count
-
-
-def sums_by_code(codes: Indexes, values: Floats | None, size: int) -> Floats:
-    """None stands for ones. It takes two thirds of the time of `bincount`, which first looks for the largest code."""
-    sums = np.zeros(size)
-    np.add.at(sums, codes, 1.0 if values is None else values)
-    return sums
 
 
 class Category(Struct, frozen=True):
@@ -42,13 +37,13 @@ class Category(Struct, frozen=True):
 
     def sums(self, values: Floats | None) -> Any:
         """Σ entry × value, for each level."""
-        return sums_by_code(self.codes, self.times(values), len(self.columns))
+        return short_sums_by_code(self.codes, self.times(values), len(self.columns))
 
     def sums_by(self, places: Indexes, count: int, values: Floats | None) -> Any:
         """The same, with a row for each of `count` places, of which each row has one."""
         cells = places * len(self.columns)
         cells += self.codes
-        return sums_by_code(cells, self.times(values), count * len(self.columns)).reshape(count, -1)
+        return short_sums_by_code(cells, self.times(values), count * len(self.columns)).reshape(count, -1)
 
 
 class Coded(Struct, frozen=True):
@@ -95,16 +90,17 @@ class Coded(Struct, frozen=True):
         return full[:-1]
 
     def depths(self) -> Indexes:
-        """The most entries that each column has in any run. The rounding of their sum grows with that."""
+        """The most additions that an entry of each column goes through, in the sum of any one run."""
         rows, run = len(self.numbers), self.run
         depths = np.full(self.width + 1, min(rows, SHORT_RUN) + min(rows, run) // SHORT_RUN)
         for codes, columns, _ in map(astuple, self.categories):
-            counts = [np.bincount(codes[at : at + run], minlength=len(columns)) for at in range(0, rows, run)]
-            depths[columns] = np.max(counts, axis=0)
+            depths[columns] = np.minimum(counts_by_code(codes, len(columns)), depth_of(min(rows, run), len(columns)))
         return depths[:-1]
 
     def __matmul__(self, slopes: Floats) -> Floats:
-        total = self.numbers @ slopes[self.places]
+        total = (
+            self.numbers @ slopes[self.places] if len(self.places) else np.zeros((len(self.numbers), *slopes.shape[1:]))
+        )
         padded = np.concatenate([slopes, np.zeros_like(slopes[:1])])
         for category in self.categories:
             effects = padded[category.columns].take(category.codes, axis=0, mode="clip")
@@ -207,7 +203,7 @@ def entries(x: Matrix) -> tuple[Indexes, Indexes, Floats]:
 def minus(x: Matrix, center: Floats) -> Matrix:
     """x − center in float64, for the entries that x stores."""
     if isinstance(x, np.ndarray):
-        return np.subtract(x.T, center[:, None], order="C").T if x.shape[1] <= NARROW else x - center
+        return subtract_into(np.empty(x.shape, order="F"), x, center) if x.shape[1] <= NARROW else x - center
     if not isinstance(x, Coded):
         return sparse_view(x.data - center[x.indices], x.indices, x.indptr, x.shape[1])
     categories, padded = list(x.categories), np.append(center, 0.0)
@@ -218,6 +214,17 @@ def minus(x: Matrix, center: Floats) -> Matrix:
     return Coded(x.numbers - center[x.places], x.places, tuple(categories), x.width)
 
 
+def subtract_into(out: Floats, x: Floats, center: Floats) -> Floats:
+    """out = x − center. Rows become columns a run at a time, or each column would fetch all of x into the cache."""
+    if out.strides[0] > out.strides[1]:
+        return np.subtract(x, center, out=out)
+    if whole := len(x) - len(x) % _TURNED_ROWS if x.strides[0] > x.strides[1] else 0:
+        runs, out_runs = (cells[:whole].reshape(whole // _TURNED_ROWS, _TURNED_ROWS, -1).mT for cells in (x, out))
+        np.subtract(runs, center[:, None], out=out_runs, order="C")
+    np.subtract(x[whole:].T, center[:, None], out=out[whole:].T)
+    return out
+
+
 def squared(x: Matrix) -> Matrix:
     """Each entry."""
     if isinstance(x, Coded):
@@ -226,9 +233,12 @@ def squared(x: Matrix) -> Matrix:
 
 
 def in_runs(values: Floats, x: Matrix) -> Floats:
-    """values @ x, with less rounding."""
-    whole = len(values) - len(values) % SHORT_RUN
+    """values @ x, with less rounding. There may be several lines of values."""
+    rows = x.shape[0]
+    whole = rows - rows % SHORT_RUN
     if not (whole and isinstance(x, np.ndarray) and x.size):
         return np.asarray(values @ x)
-    runs = values[:whole].reshape(-1, 1, SHORT_RUN) @ x[:whole].reshape(-1, SHORT_RUN, x.shape[1])
-    return np.asarray(runs.sum(axis=(0, 1)) + values[whole:] @ x[whole:])
+    lines = values[..., :whole].reshape(-1, whole // SHORT_RUN, SHORT_RUN).swapaxes(0, 1)
+    total = values[..., whole:] @ x[whole:]
+    total += np.add.reduce(lines @ x[:whole].reshape(-1, SHORT_RUN, x.shape[1])).reshape(total.shape)
+    return np.asarray(total)

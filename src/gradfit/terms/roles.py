@@ -47,10 +47,10 @@ class Census(Struct, frozen=True):
         if not columns.is_numeric(name):
             labels = columns.labels_of(name)
             occurs = labels.counts > 0
-            return cls._lowest(labels.series.hash().to_numpy()[occurs], labels.counts[occurs], True, True, False)
+            return cls._lowest(_hashes(labels.series)[occurs], labels.counts[occurs], True, True, False)
         _, counts, values = factorized(columns[name][~np.isnan(columns[name])])
         whole, rounded = not (values % 1).any(), bool((np.abs(values) >= 2.0**53).any())
-        return cls._lowest(pl.Series(values).hash().to_numpy(), counts, whole, False, rounded)
+        return cls._lowest(_hashes(pl.Series(values)), counts, whole, False, rounded)
 
     @classmethod
     def _lowest(cls, hashes: Any, counts: Indexes, *traits: bool) -> "Census":
@@ -62,6 +62,10 @@ class Census(Struct, frozen=True):
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
         whole, rounded = self.discrete and other.discrete, self.rounded or other.rounded
         return Census._lowest(hashes, counts, whole, self.labels, rounded)
+
+
+def _hashes(values: Any) -> Any:
+    return values.to_frame().hash_rows().to_numpy()  # a frame's own call takes half as long to start as a series'
 
 
 @lru_cache(maxsize=4096)

@@ -60,7 +60,7 @@ class Elimination:
 
         pairs = list(combinations(range(len(keys)), 2))
         self.graphs = dict(zip(pairs, in_threads(graph, pairs, threads), strict=True))
-        self.laplacians = {firm: Laplacian(self.graphs[0, firm]) for firm in self.firms}
+        self.laplacians = {firm: Laplacian(self.graphs[0, firm], threads) for firm in self.firms}
         self._blocks = {(year, year): np.diag(self.level_weights[year]) for year in self.years}  # of DᵀWD
         for pair, each in self.graphs.items():
             self._blocks[pair] = each.table

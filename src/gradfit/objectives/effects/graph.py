@@ -1,17 +1,22 @@
 """How two keys are linked. Their cross table is a graph, in which a worker joins the firms that employed him or her."""
 
+import operator
 from collections.abc import Callable
 from copy import copy
+from functools import reduce
 
 import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats, Indexes, Matrix, sparse_view
+from gradfit.passes.stream import in_threads
 from gradfit.records import cached_property
+from gradfit.terms.matrix import rows_of
 
 Inverse = Callable[[Floats], Floats]  # multiplies by an approximate inverse of a Laplacian
 
 _ENOUGH_LINKS = 20  # for each firm: so many nearly always connect a graph that has plenty more
+_THREADED_LINKS = 100_000
 
 
 class Graph(Struct, frozen=True, dict=True):
@@ -95,8 +100,9 @@ class Laplacian:
     With C the movers' table, and w and d its row and column sums, it is L = diag(d) − Cᵀ diag(1/w) C.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, threads: int) -> None:
         self.graph = graph
+        self._threads = threads
         self._movers = movers = graph.movers
         self._transposed = movers.T
         self._matrix = None
@@ -125,8 +131,15 @@ class Laplacian:
         """L as a sparse matrix, which from now on serves `times` too, if it is the shorter way."""
         from scipy.sparse import diags_array
 
+        def explained_by(workers: slice) -> Matrix:
+            movers = rows_of(self._movers, workers)
+            return movers.T.tocsr() @ shares_of(movers, self._weights[workers])
+
         movers = self._movers
-        matrix = diags_array(self._degrees, format="csr") - self._transposed.tocsr() @ shares_of(movers, self._weights)
+        half = movers.shape[0] // 2
+        parts = [slice(half), slice(half, None)] if movers.nnz > _THREADED_LINKS else [slice(None)]
+        explained = reduce(operator.add, in_threads(explained_by, parts, self._threads))
+        matrix = diags_array(self._degrees, format="csr") - explained
         self._matrix = matrix if matrix.nnz < 3 * movers.nnz else None
         return matrix
 

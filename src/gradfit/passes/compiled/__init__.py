@@ -5,20 +5,16 @@ kind of work until the time that its kernel would have saved, with the job in ha
 """
 
 import os
-from collections import defaultdict
 from collections.abc import Hashable
+
+from gradfit import loading
 
 LOADING_SECONDS = 1.5
 LEAST_SECONDS = 2.5e-4  # a call that would gain less is small, and always takes NumPy
-
-_forgone: defaultdict[Hashable, float] = defaultdict(float)
 
 
 def repays(kind: Hashable, seconds: float, choice: bool | None = None) -> bool:
     """Whether to use the kernel for this kind of work, on which it would save `seconds`. The user may have chosen."""
     if seconds < LEAST_SECONDS or os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
         return False
-    if choice is not None:
-        return choice
-    _forgone[kind] += seconds
-    return _forgone[kind] >= LOADING_SECONDS
+    return loading.is_due(kind, seconds, LOADING_SECONDS) if choice is None else choice

@@ -9,8 +9,11 @@ from msgspec import Struct
 
 from gradfit.arrays import Indexes, Mask
 from gradfit.records import cached_property, replace
+from gradfit.sums import counts_by_code
 
 GAP = -1
+SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ ÷ the golden ratio, whose multiples spread evenly
+_FIRST_SLOTS = 2**12  # most categories fit in so many, and they in the cache
 
 
 class Labels(Struct, frozen=True, dict=True):
@@ -25,18 +28,16 @@ class Labels(Struct, frozen=True, dict=True):
             return cls._of_numbers(cells)
         import polars as pl
 
-        from gradfit.tables.cells.missing import as_text, distinct_of
+        from gradfit.tables.cells.missing import as_text
 
         cells = cells if isinstance(cells, pl.Series) else pl.Series(cells)
-        distinct = distinct_of(cells)
-        if isinstance(cells.dtype, pl.Enum):
+        if isinstance(dtype := cells.dtype, pl.Enum):
             codes = cells.to_physical()
-        elif cells.dtype in (pl.String, pl.Categorical, pl.Null):
-            codes = cells.cast(pl.Enum(as_text(distinct))).to_physical()
-        else:
-            codes = cells.replace_strict(distinct, np.arange(len(distinct)), default=None, return_dtype=pl.Int64)
-        codes = codes.cast(pl.Int64).fill_null(GAP) if codes.has_nulls() else codes
-        return cls(codes.to_numpy().astype(np.int64, copy=False), as_text(distinct))
+            codes = codes.cast(pl.Int64).fill_null(GAP) if codes.has_nulls() else codes
+            return cls(codes.to_numpy().astype(np.int64, copy=False), dtype.categories)
+        codes, examples = _by_hash(cells.hash().to_numpy(), _FIRST_SLOTS)
+        labels = cls(codes, as_text(cells[examples]))
+        return labels._arranged(np.flatnonzero(labels.distinct.is_not_null())) if cells.has_nulls() else labels
 
     @classmethod
     def _of_numbers(cls, values: Any) -> "Labels":
@@ -76,14 +77,14 @@ class Labels(Struct, frozen=True, dict=True):
     @cached_property
     def counts(self) -> Indexes:
         """The rows of each distinct label."""
-        return np.bincount(self.codes if self.gaps is None else self.codes[~self.gaps], minlength=len(self.distinct))
+        return counts_by_code(self.codes if self.gaps is None else self.codes[~self.gaps], len(self.distinct))
 
     def counter(self) -> Counter[str]:
         return Counter({label: count for label, count in zip(self.texts, self.counts.tolist(), strict=True) if count})
 
     def mapped(self, values: Any, gap: Any) -> Any:
         """For each row, the one of these values that stands in its label's place."""
-        return np.concatenate([values, [gap]] if len(values) else [[gap]]).take(self.codes)
+        return np.concatenate([values, [gap]] if len(values) else [[gap]]).take(self.codes, mode="wrap")
 
     def cells(self) -> Any:
         """Each row's label, as a Polars series."""
@@ -108,7 +109,7 @@ class Labels(Struct, frozen=True, dict=True):
         if isinstance(self.distinct, np.ndarray):
             return self.compacted()
         present = np.flatnonzero(self.counts)
-        text = self.distinct.gather(present)
+        text = self.distinct[present]
         whole, numbers = text.cast(int, strict=False), text.cast(float, strict=False)
         if not whole.has_nulls() and whole.cast(str).equals(text):
             return replace(self._arranged(present[whole.arg_sort()]), distinct=whole.sort().to_numpy())
@@ -137,14 +138,34 @@ def joined(parts: Sequence["Labels | Any"]) -> Labels:
     return Labels(np.concatenate(codes), union.distinct, coded[0].case)
 
 
+def _by_hash(hashes: Any, size: int) -> tuple[Indexes, Indexes]:
+    """A code for each row, and one row of each code. Two labels share a hash about once in 2⁶⁴.
+
+    The leading bits choose a slot in a table of about this size. Rows that lose theirs to another hash try again.
+    """
+    bits = min(size, 4 * len(hashes) + 2).bit_length()
+    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
+    table = np.full(2**bits, GAP)
+    table[slots] = np.arange(len(slots))
+    used = (table != GAP).nonzero()[0]
+    examples = table[used]
+    table[used] = np.arange(len(used))
+    codes = table.take(slots, mode="clip")
+    if len(losers := (hashes[examples].take(codes, mode="clip") != hashes).nonzero()[0]):
+        more, others = _by_hash(hashes[losers] * SCATTER, len(losers))
+        codes[losers] = more + len(examples)
+        examples = np.concatenate([examples, losers[others]])
+    return codes, examples
+
+
 def factorized(values: Any) -> tuple[Indexes, Indexes, Any]:
     """For an array of numbers: each one's code, how often each code occurs, and the numbers in rising order."""
     kind = values.dtype
-    if kind.kind in "iu" and len(values) and int(values.max()) - int(low := values.min()) < 4 * len(values):
+    if kind.kind in "iu" and len(values) and (span := int(values.max()) - int(low := values.min())) < 4 * len(values):
         if kind.itemsize < 8:  # a difference might not fit
             values, low = values.astype(np.int64), int(low)
         codes = (values - low if low else values).view(np.int64)
-        counts = np.bincount(codes)
+        counts = counts_by_code(codes, span + 1)
         present = np.flatnonzero(counts)
         if len(present) < len(counts):
             codes = (np.cumsum(counts > 0) - 1).take(codes)

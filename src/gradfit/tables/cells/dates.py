@@ -17,7 +17,7 @@ MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 _DAY, _YEAR, _GAP = "[0-9]{1,2}(?:st|nd|rd|th)?", "(?:[0-9]{4}|[0-9]{2})", "[-/., ]+"
 _DATE = "|".join(
     [
@@ -37,7 +37,7 @@ _TIME = (
     r"(?:t|,? +)(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
 )
-SHAPE = f"(?i:(?:{_WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
+SHAPE = f"(?i:(?:{WEEKDAY})?(?:{_DATE})(?:{_TIME})?)"
 # Hours run past 24 only where the seconds are given, since 45:10 is more likely to be minutes and seconds.
 CLOCK_TIME = r"^(?:(?:[01]?[0-9]|2[0-4]):[0-5][0-9]|-?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?)(?i: ?[ap]m)?$"
 _TWO_PARTS = r"^([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
@@ -193,7 +193,7 @@ def first_year_of(years: Collection[int]) -> int:
 
 def _midnights(cells: pl.Series, order: str, first_year: int) -> pl.Series:
     """Microseconds from 1970 to the start of each date."""
-    date = cells.str.extract(f"^(?:{_WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$")
+    date = cells.str.extract(f"^(?:{WEEKDAY})?({_DATE}|{_WHOLE_MONTH})$")
     dashed = (
         date.str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
         .str.replace("([a-z]{3})[a-z]*", "-${1}-")

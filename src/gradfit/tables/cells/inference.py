@@ -12,7 +12,6 @@ from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
     GAP_MARKS,
     MISSING_AMONG_VALUES,
-    distinct_of,
     present,
     present_values,
     without_nulls,
@@ -25,7 +24,11 @@ _TRUTH = {"true", "false"}
 _MOST_WORDS = 2000  # Python looks at so many in less time than Polars takes to weigh one kind against another
 _DECIMALS = re.compile(r"(?:(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?)?\0)++")
 _DECIMAL_POINT = re.compile(r"\.\d\d?$|\.\d{4}|^-?0\.")
-_WORD = re.compile(rf"(?!true$|false$|inf|.*{dates.MONTH}.*[0-9])[a-z](?:[\w -]*\w)?")
+_WORD = re.compile(
+    rf"(?!true$|false$|inf|(?:.*{dates.MONTH}|{dates.WEEKDAY}).*[0-9])"
+    r"(?:[^\W\d_]|[0-9]+(?:st|nd|rd|th)\b)(?:[\w /&.,'(-]*[\w.)])?"
+    r"|[0-9]{1,3} ?(?:-|to) ?[0-9]{1,3}|[0-9]+\+|[<>][0-9]+"  # classes of a number, as of ages
+)
 _DATE_OR_TIME = f"^(?:{dates.SHAPE}|{dates.MONTH_SHAPE})$|[0-9]:[0-9]"
 
 
@@ -37,8 +40,16 @@ class Doubt(Struct, frozen=True):
     styles: tuple[str, ...]
 
 
-def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = False) -> ColumnType:
-    """The kind of most cells. The few that do not fit it are reported when the column is read."""
+def infer_type(
+    cells: pl.Series,
+    reading: ReadingOptions,
+    categorical: bool = False,
+    labels_of: Callable[[], pl.Series] | None = None,
+) -> ColumnType:
+    """The kind of most cells. The few that do not fit it are reported when the column is read.
+
+    `labels_of` gives the distinct cells, for a caller that will want them too.
+    """
     dtype = cells.dtype
     # Most columns end here, which matters when there are thousands of them.
     if len(cells) and not (reading.na or reading.date_format or categorical):
@@ -53,7 +64,7 @@ def infer_type(cells: pl.Series, reading: ReadingOptions, categorical: bool = Fa
         codes = numbers.missing_codes(reading.na, dtype == pl.Float32)
         cells = cells.filter(~cells.cast(pl.Float64).is_in([float("nan"), *codes]))
     as_is = dtype.is_numeric() and not reading.date_format
-    distinct = distinct_of(cells) if dtype == pl.String else cells
+    distinct = cells if dtype != pl.String else labels_of() if labels_of else without_nulls(cells.unique())
     if dtype == pl.String and not (reading.na or reading.date_format or categorical) and _are_words(distinct):
         return _labels(cells, distinct)
     tidy = dtype == pl.String and present(distinct, reading.na, reading.not_na).equals(distinct)  # as most labels are
@@ -101,7 +112,7 @@ def _are_words(distinct: pl.Series) -> bool:
 
 
 def _may_be_values(distinct: pl.Series) -> bool:
-    """Labels such as 1st and 18-24 are not, and are spared the weighing of one kind against another."""
+    """Labels such as A/5 and 1000-2000 are not, and are spared the weighing of one kind against another."""
     return bool(
         (distinct.str.contains(_DATE_OR_TIME) | numbers.shaped(distinct) | units.of(distinct).is_not_null()).any()
     )
@@ -111,7 +122,7 @@ def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:
     """Whether all these texts are plain numbers. Of stored numbers, the first is enough."""
     if dtype.is_numeric():
         return (first := cells[0]) is not None and math.isfinite(first)
-    if dtype != pl.String:
+    if dtype != pl.String or cells.head(3).cast(pl.Float64, strict=False).has_nulls():
         return False
     values = cells.cast(pl.Float64, strict=False)
     return not values.has_nulls() and math.isfinite(values.sum())

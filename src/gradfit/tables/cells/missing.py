@@ -68,11 +68,6 @@ def present_values(cells: pl.Series, na: Sequence[str] = ()) -> pl.Series:
     return evaluate(as_text(cells), pl.when(~missing).then(_TRIMMED))
 
 
-def distinct_of(cells: pl.Series) -> pl.Series:
-    """Without nulls. Of an Enum, all its levels, whether or not they occur."""
-    return cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else without_nulls(cells.unique())
-
-
 def any_contains(text: pl.Series, pattern: str) -> bool:
     """The pattern must mean the same to Python and to Polars."""
     if len(text) > FEW_CELLS:

@@ -27,6 +27,7 @@ from gradfit.tables.raw import Places, RawTable, check_held, failing, is_small
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
 _SCHEMA_BYTES = 2**22
+_TINY_BYTES = 2**18
 _HELD_BYTES = limits.WORKBOOK_BYTES // 4  # of a file that may be compressed
 # The steps of a query's plan, and the functions in them, that are known to give the same rows in every run.
 _STEADY_STEP = re.compile(r"\s*(\[|\w+ SCAN|PROJECT|ESTIMATED|SELECT|FILTER|FROM|WITH_COLUMNS|SLICE|ROW INDEX)")
@@ -106,7 +107,8 @@ class Columnar(Lazy):
             self.index, categories = pandas_layout(metadata)
             query = query.drop(pl.selectors.matches(NAMELESS_INDEX))
             stored = query.collect_schema()
-            self.rows = query.select(pl.len()).collect(engine="in-memory").item()
+            whole = _if_tiny(query, file.path, len(stored)) if kind == Format.PARQUET else None
+            self.rows = query.select(pl.len()).collect(engine="in-memory").item() if whole is None else whole.height
             # What a program wrote in a folder's name has a decimal point.
             constants = {
                 key: float(text) if AMBIGUOUS.fullmatch(text) else text for key, text in file.constants.items()
@@ -124,8 +126,10 @@ class Columnar(Lazy):
                 for name, count in categories.items()
                 if name in stored and (stored[name].is_numeric() or is_text(stored[name]))
             ]
-            self.query = query.with_columns(added)
-            schema = self.query.collect_schema()
+            self.query = query.with_columns(added) if added else query
+            schema = self.query.collect_schema() if added else stored
+            if whole is not None and not added:
+                self.held = dict(enumerate(whole.get_columns()))
             self.group_rows = self.rows
             if self.rows * len(schema) > STRIPE_CELLS:
                 # Polars does not tell the size of a row group, but gives each one a chunk of its own.
@@ -195,6 +199,17 @@ class Columnar(Lazy):
             piece.reaches_end = stop == self.rows
             pieces.append(piece)
         return pieces
+
+
+def _if_tiny(query: pl.LazyFrame, path: Path, columns: int) -> pl.DataFrame | None:
+    """All of a file that takes hardly longer to read than to count. A few bytes may unpack to any number of rows."""
+    if not columns or path.stat().st_size > _TINY_BYTES:
+        return None
+    most = _TINY_BYTES // columns
+    with suppress(*_DAMAGE):  # which may be in a column that is not wanted
+        if (rows := query.head(most).collect(engine="in-memory")).height < most:
+            return rows
+    return None
 
 
 def _as_declared(query: pl.LazyFrame, name: str, count: int, path: Path) -> pl.Expr:

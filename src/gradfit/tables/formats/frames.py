@@ -7,6 +7,8 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import counted, quoted
+from gradfit.records import cached_property
+from gradfit.tables.cells.codes import Labels
 from gradfit.tables.cells.missing import last_cell
 from gradfit.tables.raw import SAMPLE_ROWS, Chunk, ParseAs, Places, RawTable, enlargement
 
@@ -48,7 +50,13 @@ class Typed(RawTable):
             if start == self.rows > SAMPLE_ROWS:
                 last_row = dict(zip(headings, map(last_cell, self.ends(headings)), strict=True))
             share = start / self.rows if self.rows else None
-            yield Chunk(dict(zip(read, run, strict=True)), places, len(run[0]), share, last_row=last_row)
+            coded = self._coded if len(run[0]) == self.rows else {}
+            yield Chunk(dict(zip(read, run, strict=True)), places, len(run[0]), share, last_row=last_row, coded=coded)
+
+    @cached_property
+    def _coded(self) -> dict[str, Labels]:
+        """For a table that is one chunk, however often it is read."""
+        return {}
 
     def has_rows(self) -> bool:
         return self.rows > 0 or super().has_rows()

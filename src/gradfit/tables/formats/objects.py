@@ -114,7 +114,7 @@ def _from_arrow(values: Any, declared: bool = False) -> pl.Series:
 
 def category(levels: pl.Series, codes: pl.Series) -> pl.Series:
     levels = as_text(levels)
-    return levels.cast(pl.Enum([level for level in dict.fromkeys(levels.to_list()) if level is not None])).gather(codes)
+    return levels.cast(pl.Enum([level for level in dict.fromkeys(levels.to_list()) if level is not None]))[codes]
 
 
 def _from_pandas(values: Any) -> pl.Series:
