@@ -26,7 +26,7 @@ class ActiveSetNewton:
         theta = point.theta
         if penalty.smooth:
             return None if state else (objective.at(theta - hessian.solve(penalty.movable, point.gradient)), True)
-        subgradient = penalty.subgradient(point)
+        subgradient = objective.subgradient(point)
         free = penalty.free(theta)
         released = (subgradient != 0) & ~free & (state is not False)
         while True:

@@ -38,6 +38,7 @@ class Quadratic(Generic[AnyCurvature]):
 
     def __init__(self, point: Point, hessian: AnyCurvature, penalty: Penalty) -> None:
         self._point = point
+        self._last: tuple[Point, Floats] | None = None
         self.hessian = hessian
         self.penalty = penalty.around(point.theta)
         self._movable = penalty.movable if penalty.limited else None
@@ -57,7 +58,13 @@ class Quadratic(Generic[AnyCurvature]):
 
     def slope(self) -> float:
         """The length of the shortest subgradient at the origin."""
-        return length(self.penalty.subgradient(self.origin))
+        return length(self.subgradient(self.origin))
+
+    def subgradient(self, point: Point) -> Floats:
+        """The loop asks whether it is small, and then the rule steps by it, so the last one is kept."""
+        if self._last is None or self._last[0] is not point:
+            self._last = point, self.penalty.subgradient(point)
+        return self._last[1]
 
     def minimize(
         self,
@@ -73,5 +80,5 @@ class Quadratic(Generic[AnyCurvature]):
         return descend(self, rule, start or self.origin, steps, finished, record)
 
     def _is_level(self, goal: float, point: Point) -> bool:
-        slopes = point.gradient if self.penalty.smooth else self.penalty.subgradient(point)
+        slopes = point.gradient if self.penalty.smooth else self.subgradient(point)
         return math.sqrt(slopes.dot(slopes)) <= goal

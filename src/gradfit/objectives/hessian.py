@@ -1,12 +1,13 @@
 """The Hessian as a matrix, for gradient steps to multiply by and Newton steps to solve with."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Mask
+from gradfit.arrays import UNIT, Floats, Mask, length
 from gradfit.descent.penalty import Penalty
 from gradfit.objectives.factor import InverseFactor, from_products, from_root
 from gradfit.passes.summary import Root
@@ -15,7 +16,8 @@ from gradfit.records import cached_property, replace
 _SLIGHT_RIDGE = 1e-10
 _SLIGHTEST_RIDGE = 1e-18
 _FEW_TERMS = 64
-_CLEAR = 1e-8  # the rounding that a grown factor is taken to have
+_FEW_CHANGES = 6  # so many updates of a factor take less time than a new one
+_LEAST_OWN = 4e-8  # of a column's squares, that the others must leave for an update to keep its digits
 _EXACT_EIGENVALUE_SIZE = 400
 
 
@@ -92,47 +94,70 @@ class RoughHessian(Hessian):
         return super().solve(free, gradient)
 
 
-class GrowingFactor:
-    """Solves with a Hessian along a lasso's path, where parameters mostly only become free. It proves nothing.
+class ChangingFactor:
+    """Solves with a Hessian along a lasso's path, where few parameters enter or leave at a time. It proves nothing.
 
-    T is a triangle, so its first columns are the factor of the first parameters. Each later one is made orthogonal to
-    those, in the inner product of H (Gram-Schmidt).
+    It keeps the columns of T, which are orthonormal in the inner product of H, and zero but for the free parameters.
     """
 
     def __init__(self, hessian: Hessian) -> None:
         self._hessian = hessian
-        self._chosen = np.arange(0)
-        self._triangle = np.zeros_like(hessian.matrix)
+        self._free = np.zeros(len(hessian.matrix), dtype=bool)
+        self._axes = np.empty_like(hessian.matrix)  # its first rows are those columns
+        self._count = 0
         self.times = hessian.times
         self.singular = hessian.singular
 
     def solve(self, free: Mask, gradient: Floats) -> Floats:
-        if len(free) < _FEW_TERMS or not self._grow(free):
+        if not self._follow(free):
             return self._hessian.solve(free, gradient)
-        triangle = self._triangle[: len(self._chosen), : len(self._chosen)]
-        direction = np.zeros(len(free))
-        direction[self._chosen] = triangle @ (gradient[self._chosen] @ triangle)
-        return direction
+        axes = self._axes[: self._count]
+        return np.asarray(axes.dot(gradient).dot(axes))
 
-    def _grow(self, free: Mask) -> bool:
-        """False if the parameters that enter are too nearly determined by the others."""
-        count = np.append(free[self._chosen], False).argmin()
-        kept = self._chosen = self._chosen[:count]
-        entering = free.copy()
-        entering[kept] = False
-        if len(new := entering.nonzero()[0]):
-            known = self._triangle[:count, :count]
-            rows = self._hessian.matrix[new]
-            explained = rows[:, kept] @ known
-            unexplained = rows[:, new] - explained @ explained.T
-            corner = from_products(unexplained, np.arange(len(new)), self._hessian.sizes[new], _CLEAR)
-            if corner is None:
-                return False
-            added = slice(count, count + len(new))
-            self._triangle[:count, added] = known @ (explained.T @ -corner.matrix)
-            self._triangle[added, added] = corner.matrix
-            self._chosen = np.append(kept, new)
+    def _follow(self, free: Mask) -> bool:
+        """False if some of the free parameters are too nearly determined by the others."""
+        changed = (free != self._free).nonzero()[0].tolist()
+        if len(changed) > _FEW_CHANGES + self._count // 16:
+            return self._start_afresh(free)
+        for parameter in changed:
+            if self._free[parameter]:
+                self._remove(parameter)
+        return all(self._add(parameter) for parameter in changed if free[parameter])
+
+    def _start_afresh(self, free: Mask) -> bool:
+        factor = self._hessian.factor(free)
+        if factor is None or ((factor.row_lengths * self._hessian.sizes[free]) ** -2 < _LEAST_OWN).any():
+            return False
+        self._free = free.copy()
+        self._count = len(factor.chosen)
+        self._axes[: self._count] = 0.0
+        self._axes[: self._count, factor.chosen] = factor.matrix.T
         return True
+
+    def _add(self, parameter: int) -> bool:
+        """Its own axis, made orthogonal to the others (Gram-Schmidt)."""
+        axes = self._axes[: self._count]
+        products = self._hessian.matrix[parameter]
+        explained = axes.dot(products)
+        unexplained = products[parameter] - explained.dot(explained)
+        if not unexplained > _LEAST_OWN * self._hessian.sizes[parameter] ** 2:
+            return False
+        scale = unexplained**-0.5
+        np.dot(explained * -scale, axes, out=self._axes[self._count])
+        self._axes[self._count, parameter] = scale
+        self._free[parameter] = True
+        self._count += 1
+        return True
+
+    def _remove(self, parameter: int) -> None:
+        """A reflection leaves only the last axis with any of it (Householder), and that one is dropped."""
+        axes = self._axes[: self._count]
+        normal = axes[:, parameter].copy()
+        normal[-1] += math.copysign(length(normal), normal[-1])
+        axes -= normal[:, None].dot(normal.dot(axes)[None] * (2 / normal.dot(normal)))
+        axes[:, parameter] = 0.0
+        self._free[parameter] = False
+        self._count -= 1
 
 
 def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:

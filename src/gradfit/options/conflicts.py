@@ -117,8 +117,8 @@ def _check_objective(options: Options) -> None:
     objective = options.objective
     descent = options.descent
     for name, loss in LOSSES.items():
-        settings = [each for each in loss.__match_args__ if each not in objective.loss_class.__match_args__]
-        refuse(options, settings, f"applies only with {option('loss', name)}")
+        if settings := loss.__dataclass_fields__.keys() - objective.loss_class.__dataclass_fields__.keys():
+            refuse(options, sorted(settings), f"applies only with {option('loss', name)}")
     if objective.loss_class is Quantile and not descent.automatic:
         reason = f"cannot be combined with {option('loss', 'quantile')}, whose kink needs the automatic descent"
         refuse(options, ("learning_rate", "batch_size", "optimizer"), reason)

@@ -80,14 +80,14 @@ def _in_strips(runs: Floats, height: int) -> Floats:
 
 def _of_a_copy(block: Block, center: Floats, extremes: Floats | None) -> Products:
     rows = _rows_at_once(block)
-    products: Any = 0.0
+    products: Any = None
     depth = 0
     for part, z in block.shifted(center, rows):
         widen(extremes, part.x)
         if part.weights is not None:
             z *= np.sqrt(part.weights)[:, None]
         own, own_depth = _gram(z)
-        products += own
+        products = own if products is None else np.add(products, own, out=own)
         depth = max(depth, own_depth)
     products[0, 0] = block.weight
     return products, depth + len(block) // rows + 1
@@ -104,7 +104,7 @@ def _terms_apart(block: Block, center: Floats, extremes: Floats | None) -> Produ
     size = block.width + 2
     rows = max(2**13, 8 * size) if block.sparse else _rows_at_once(block)
     as_it_is = block.unshifted and not center[TERMS].any()
-    among_terms: Any = 0.0
+    among_terms: Any = None
     with_ends = np.zeros((2, size))
     depth = 0
     for part in block.spans(rows):
@@ -120,7 +120,7 @@ def _terms_apart(block: Block, center: Floats, extremes: Floats | None) -> Produ
         with_ends[:, 1:TARGET] += in_runs(weighted, x)
         with_ends[:, :: size - 1] += in_runs(weighted, ends.T)
         own, own_depth = (_by_pairs(x, part.weights), len(part)) if part.sparse else _gram(x)
-        among_terms += own
+        among_terms = own if among_terms is None else np.add(among_terms, own, out=own)
         depth = max(depth, own_depth, SHORT_RUN + len(part) // SHORT_RUN)
     products = np.empty((size, size))
     np.add(among_terms, among_terms.T if block.sparse else 0.0, out=products[1:TARGET, 1:TARGET])

@@ -10,7 +10,7 @@ from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
 from gradfit.descent.penalty import Penalty
 from gradfit.descent.quadratic import Invertible, Quadratic
-from gradfit.objectives.hessian import GrowingFactor, Hessian
+from gradfit.objectives.hessian import ChangingFactor, Hessian
 from gradfit.objectives.on_rows import RowObjective
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.records import replace
@@ -99,7 +99,7 @@ def _ridge_on_rows(objective: RowObjective, unit: Penalty, strengths: Floats) ->
 
 def _warm_starts(origin: Point, hessian: Hessian, unit: Penalty, name: str, strengths: Floats) -> Iterator[Floats]:
     """Newton steps from the last strength's fit. `origin` and `hessian` are the loss's alone."""
-    ridged: Invertible = GrowingFactor(hessian.under(unit))
+    ridged: Invertible = ChangingFactor(hessian.under(unit))
     z = origin.theta
     done = 0
     while done < len(strengths):

@@ -50,7 +50,7 @@ def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: R
     move, reason = best_move(point, hessian, penalty, recorder, newton_only=hessian.row_space is not None)
     end = objective.measured(penalty.moved(point.theta, move), penalty)
     # On a wide table in memory, a pass over the rows tightens the bound sooner than a factorization does.
-    quick = penalty.smooth and problem.whole is not None and 20 * problem.summary.rows < problem.size**2
+    quick = penalty.smooth and problem.whole is not None and 8 * problem.summary.rows < problem.size**2
     return Solution(end, _certificate(end, problem, design, quick), reason)
 
 

@@ -206,7 +206,8 @@ def check_columns(table: "tables.Table", plan: Plan, needed: list[str]) -> None:
                 f"that had {trained}, so they cannot be matched. Add a header line that names "
                 f"{listed(map(quoted, needed))}."
             )
-    if absent := [name for name in dict.fromkeys(needed) if name not in table.columns]:
+    present = set(table.columns)
+    if absent := [name for name in dict.fromkeys(needed) if name not in present]:
         spare = [name for name in table.columns if name not in needed]
         hint = table.misplacement()
         raise InputError(

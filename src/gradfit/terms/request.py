@@ -73,6 +73,8 @@ class Request(Struct, frozen=True):
     def products(self, others: Sequence[str], categories: Container[str] = ()) -> list[Product]:
         if self.right == DOT:
             return [(Call("C", (name,)) if name in categories else name,) for name in others]
+        if self.trained is not None:
+            return [(name,) for name in self.trained.features]
         return [term for part in self.stages or [self.right] for term in expand(part, others, categories)[0]]
 
     def views(self) -> Views:

@@ -76,10 +76,11 @@ def _multiply(products: Floats, tile: Floats, size: int, x: Matrix, following: i
 def _widen(extremes: Floats, tile: Floats, x: Matrix, start: int, count: int, center: Floats) -> None:
     """Few tiles hold a new extreme, and a test for one is quicker than a search."""
     for j in range(x.shape[1]):
-        low, high, inside = extremes[0, j] - center[j], extremes[1, j] - center[j], True
+        low, high = extremes[0, j] - center[j], extremes[1, j] - center[j]
+        signs = np.int64(0)  # of the distances to both ends, as the sign of one integer
         for i in range(_TILE):
-            inside &= (tile[1 + j, i] >= low) & (tile[1 + j, i] <= high)
-        if not inside:
+            signs |= np.float64(tile[1 + j, i] - low).view(np.int64) | np.float64(high - tile[1 + j, i]).view(np.int64)
+        if signs < 0 or np.isnan(low):
             for i in range(start, start + count):
                 extremes[0, j], extremes[1, j] = np.fmin(extremes[0, j], x[i, j]), np.fmax(extremes[1, j], x[i, j])
 
