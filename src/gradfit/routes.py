@@ -22,12 +22,14 @@ MANY_TERMS_IN_A_RIDGE_SEARCH = 100  # where each fold's summary would need its e
 SMALL_CELLS = 200_000  # a copy of these rows takes 1.6 MB, and a pass over them less than a millisecond
 TINY_CELLS = 2000  # even a pass in double-double arithmetic takes no longer than the rest of the fit
 LITERAL_CELLS = 5000  # a textbook step on the rows is as quick as on the summary, and its last digits are a student's
+LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
+HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory: 240 MB
+THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
+FEW_DUMMIES = 16  # on so few terms, each of many passes is quicker with dummies than with sums by code
 COSTLY_QR = 1e8  # rows × terms²: from here a QR pass takes longer than eigenvectors and a check of them
 WOODBURY_ROWS = 2000  # the products of so many rows are factored in the time of a few dozen passes
 WOODBURY_CELLS = 30_000_000  # the most that sparse rows are filled in for that: 240 MB
-SLIGHT_RIDGE = (
-    1e-4  # of a column's variance: under less, conjugate gradients need about as many steps as there are rows
-)
+SLIGHT_RIDGE = 1e-4  # of a variance: under less, conjugate gradients need about as many steps as there are rows
 MOST_SUSPECTS = 500  # columns that a matrix-free fit gives a QR pass, to find which of them are collinear
 SAMPLE_ROWS_A_TERM = 30  # with so many, a sample's Hessian makes each gradient step gain about a digit
 SAMPLED_CELLS = 200_000  # on a smaller table, Newton steps make fewer calls and are quicker

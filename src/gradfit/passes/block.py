@@ -11,10 +11,9 @@ from gradfit.passes import compiled
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.threads import CELLS_AT_ONCE
 from gradfit.records import cached_property, replace
+from gradfit.routes import LARGE_CELLS, THREADED_BLAS_WIDTH
 from gradfit.terms.matrix import NARROW, Coded, dense, end_to_end, minus, rows_of, subtract_into
 
-LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
-THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
 _BLOCK_CELLS = 4_000_000
 _SCRATCH_CELLS = 2**16
 _WIDEST_TILE = 256
@@ -84,7 +83,8 @@ class Block(Struct, frozen=True, dict=True):
 
     @cached_property
     def _full(self) -> Mask:
-        return np.asarray(self.x.full_columns() if self.coded else self.depths == len(self))
+        """The columns that have an entry in every row, and the target."""
+        return np.concatenate([self.x.full_columns() if self.coded else self.depths == len(self), [True]])
 
     @cached_property
     def depths(self) -> Indexes:
@@ -160,7 +160,7 @@ class Block(Struct, frozen=True, dict=True):
         """The part of a center that can be subtracted. In a column that stores no zeros, a shift would fill them in."""
         if not (self.sparse and center[: self.width].any()):
             return center
-        return np.where(np.append(self._full, True)[: len(center)], center, 0.0)
+        return np.where(self._full[: len(center)], center, 0.0)
 
 
 def joined(blocks: list[Block]) -> Block:

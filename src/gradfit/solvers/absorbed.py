@@ -117,7 +117,11 @@ class AbsorbedDescent:
     def effects_of(self, terms: Floats, target: float) -> list[Floats]:
         """For each key, the effects of this mixture of the terms and the target."""
         shares = self._mixture(terms, target)
-        return [shares @ np.array([column.effects[place] for column in self.columns]) for place in self._places]
+        totals = [np.zeros_like(own) for own in self.columns[0].effects]
+        for share, column in zip(shares, self.columns, strict=True):
+            for total, own in zip(totals, column.effects, strict=True):
+                total += share * own
+        return [totals[place] for place in self._places]
 
     def components(self, first: int, second: int) -> tuple[Indexes, ...]:
         """The connected component of each level of these two keys."""

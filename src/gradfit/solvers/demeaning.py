@@ -114,7 +114,7 @@ class Demeaning:
         for rows, total in summed(self.elimination.keys, effects):
             np.subtract(column.values[rows], total, out=column.demeaned[rows])
         column.values = column.demeaned
-        column.effects = list(map(np.add, column.effects, effects))
+        column.effects = [np.add(own, before, out=own) for own, before in zip(effects, column.effects, strict=True)]
         column.quantum = min(column.quantum, grid)
         if column.quantum and largest_size(column.values) >= column.quantum / UNIT:
             column.quantum = 0.0

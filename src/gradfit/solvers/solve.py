@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 
 from gradfit.options import DescentOptions
-from gradfit.passes.block import THREADED_BLAS_WIDTH
 from gradfit.passes.threads import blas_threads
+from gradfit.routes import THREADED_BLAS_WIDTH
 from gradfit.solvers.automatic import run_automatic
 from gradfit.solvers.inputs import start_for
 from gradfit.solvers.problems import Problem

@@ -18,9 +18,9 @@ from gradfit.errors import InputError
 from gradfit.messages import counted, option
 from gradfit.options import DescentOptions
 from gradfit.passes import compiled
-from gradfit.passes.block import LARGE_CELLS
 from gradfit.passes.gradient import longest_row
 from gradfit.records import replace
+from gradfit.routes import LARGE_CELLS
 from gradfit.solvers import batches
 from gradfit.solvers.automatic import no_optimum
 from gradfit.solvers.problems import Problem

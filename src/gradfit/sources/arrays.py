@@ -13,18 +13,18 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option, unused_name
 from gradfit.options import Options, names_in
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import LARGE_CELLS, joined
+from gradfit.passes.block import joined
 from gradfit.passes.sample import Sample, kept_whole
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
-from gradfit.routes import Job, Shape, choose_route
+from gradfit.routes import HELD_CELLS, LARGE_CELLS, Job, Shape, choose_route
 from gradfit.sources import numbers
 from gradfit.sources.clusters import by_role, keys_of
 from gradfit.sources.dask import array_chunks, dask_matrix
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.pairing import name_of
-from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
+from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import outcomes
 from gradfit.terms.columns import Columns

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from gradfit import limits
 from gradfit.arrays import Matrix
-from gradfit.passes.block import LARGE_CELLS
 from gradfit.passes.stream import LocalStream
+from gradfit.routes import LARGE_CELLS
 from gradfit.tables.kinds import frame_library
 from gradfit.terms.columns import Columns
 
@@ -42,7 +42,7 @@ class NumericFrame(Struct, frozen=True):
             if any(column is None or len(column) != len(columns[0]) for column in columns):
                 return None
             rows = len(columns[0]) if columns else 0
-        elif library == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in data.dtypes):
+        elif library == "pandas" and all(isinstance(of, np.dtype) and of.kind in "fiu" for of in data.dtypes.values):
             names, rows = data.columns.tolist(), len(data)
         elif library == "polars" and hasattr(data, "height") and all(map(_is_plain, data.dtypes)):
             names, rows = data.columns, data.height

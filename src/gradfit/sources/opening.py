@@ -16,12 +16,13 @@ from gradfit.options.conflicts import refuse
 from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
 from gradfit.records import replace
+from gradfit.routes import HELD_CELLS
 from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
 from gradfit.sources.frames import NoSuchColumn, NumericFrame, is_finite
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import HELD_CELLS, Source
+from gradfit.sources.source import Source
 from gradfit.sources.tables import TableSource
 from gradfit.sources.targets import Classes, outcomes
 from gradfit.terms.conditions import Condition, column_or_arithmetic

@@ -168,7 +168,7 @@ def _distinct_rows(columns: Columns, names: Sequence[str], candidates: list[str]
     """Of the named columns, if some candidate's label determines them all. Otherwise the set is empty."""
 
     def cells(name: str) -> Any:
-        return np.nan_to_num(columns[name], nan=np.inf) if columns.is_numeric(name) else columns.labels_of(name).codes
+        return np.fmin(columns[name], np.inf) if columns.is_numeric(name) else columns.labels_of(name).codes  # no NaN
 
     if not len(columns):
         return None

@@ -30,7 +30,6 @@ from gradfit.terms.matrix import dense
 from gradfit.terms.plan import Plan
 from gradfit.terms.tally import usable
 
-HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory
 _SPAN_CELLS = 2**21  # as in a batch of a table, which so is not cut in two
 
 

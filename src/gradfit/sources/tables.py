@@ -14,17 +14,17 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
 from gradfit.options import Options
 from gradfit.options.conflicts import refuse
-from gradfit.passes.block import LARGE_CELLS, joined
+from gradfit.passes.block import joined
 from gradfit.passes.stream import LocalStream, Stream
 from gradfit.records import replace
-from gradfit.routes import Job, Shape, choose_route
+from gradfit.routes import FEW_DUMMIES, HELD_CELLS, LARGE_CELLS, Job, Shape, choose_route
 from gradfit.sources.clusters import with_clusters
 from gradfit.sources.dask import DaskScan
 from gradfit.sources.encoder import Encoder
 from gradfit.sources.keys import Keys
 from gradfit.sources.planner import Draft, Planner
 from gradfit.sources.scans import LocalScan
-from gradfit.sources.source import HELD_CELLS, FoldSummaries, Prepared, Source, in_memory
+from gradfit.sources.source import FoldSummaries, Prepared, Source, in_memory
 from gradfit.sources.splits import Folds, Select
 from gradfit.sources.targets import Classes, classes_of, with_outcomes
 from gradfit.sources.timeline import check_order, read_timeline
@@ -41,8 +41,6 @@ from gradfit.terms.request import Request
 from gradfit.terms.tally import Tally
 
 T = TypeVar("T")
-
-_FEW_TERMS = 16  # on so few, each of many passes is quicker with dummies than with sums by code
 
 
 class TableSource(Source):
@@ -203,7 +201,7 @@ class TableSource(Source):
         held = math.inf if keys else HELD_CELLS if repeatedly or matrix_free else LARGE_CELLS * small
         if isinstance(rows, LocalStream) and count * len(plan.terms) <= held:
             whole = joined(list(rows))
-            if repeatedly and plan.width <= _FEW_TERMS and count * plan.width < LARGE_CELLS:
+            if repeatedly and plan.width <= FEW_DUMMIES and count * plan.width < LARGE_CELLS:
                 whole = replace(whole, x=dense(whole.x))
             rows = in_memory(whole, rows.threads)
         if small:

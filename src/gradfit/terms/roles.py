@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from gradfit.arrays import Indexes
 from gradfit.messages import Note, counted, option, quoted
@@ -34,7 +33,7 @@ class Census(Struct, frozen=True):
     So it takes little memory, and comes out the same however the rows are split.
     """
 
-    hashes: NDArray[np.uint64]
+    values: Any  # a Polars series; or their hashes, once there are too many or two counts have merged
     counts: Indexes
     discrete: bool  # they are labels or whole numbers
     labels: bool
@@ -45,27 +44,28 @@ class Census(Struct, frozen=True):
         import polars as pl
 
         if not columns.is_numeric(name):
-            labels = columns.labels_of(name)
-            occurs = labels.counts > 0
-            return cls._lowest(_hashes(labels.series)[occurs], labels.counts[occurs], True, True, False)
+            labels = columns.labels_of(name).compacted()
+            return cls._lowest(labels.series, labels.counts, True, True, False)
         _, counts, values = factorized(columns[name][~np.isnan(columns[name])])
         whole, rounded = not (values % 1).any(), bool((np.abs(values) >= 2.0**53).any())
-        return cls._lowest(_hashes(pl.Series(values)), counts, whole, False, rounded)
+        return cls._lowest(pl.Series(values), counts, whole, False, rounded)
 
     @classmethod
-    def _lowest(cls, hashes: Any, counts: Indexes, *traits: bool) -> "Census":
-        lowest = hashes.argsort()[:_MOST_HASHES]
+    def _lowest(cls, values: Any, counts: Indexes, *traits: bool) -> "Census":
+        if len(counts) <= _MOST_HASHES:
+            return cls(values, counts, *traits)
+        lowest = (hashes := _hashes(values)).argsort()[:_MOST_HASHES]
         return cls(hashes[lowest], counts[lowest], *traits)
 
     def merge(self, other: "Census") -> "Census":
-        hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
+        hashes, places = np.unique(np.concatenate([_hashes(self.values), _hashes(other.values)]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
         whole, rounded = self.discrete and other.discrete, self.rounded or other.rounded
         return Census._lowest(hashes, counts, whole, self.labels, rounded)
 
 
 def _hashes(values: Any) -> Any:
-    return values.to_frame().hash_rows().to_numpy()  # a frame's own call takes half as long to start as a series'
+    return values if isinstance(values, np.ndarray) else values.hash().to_numpy()
 
 
 @lru_cache(maxsize=4096)
