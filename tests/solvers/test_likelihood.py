@@ -84,7 +84,8 @@ def test_a_lasso_on_tall_sparse_rows_needs_no_working_set(loss, monkeypatch):
 
 @both
 def test_a_penalized_fit_matches_glum(loss):
-    glum = pytest.importorskip("glum")
+    import glum
+
     x, y = table(loss)
     family = "binomial" if loss == "logistic" else loss
     peer = glum.GeneralizedLinearRegressor(family=family, alpha=0.04, l1_ratio=0.25, gradient_tol=1e-12).fit(x, y)

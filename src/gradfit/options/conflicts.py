@@ -16,7 +16,7 @@ _OBJECTIVE = names_in("objective")
 
 def refuse(options: Options, names: Iterable[str], reason: str) -> None:
     """Raise if any of these options was given. `reason` follows the option's name."""
-    for name in names:
+    for name in names if options.given else ():
         if name in options.given:
             raise InputError(f"{option(name)} {reason}.")
 

@@ -144,16 +144,16 @@ class Block(Struct, frozen=True, dict=True):
             np.subtract(part.net_y, center[TARGET], out=z[:, TARGET])
             yield part, z
 
-    def centered(self, center: Floats, most_rows: int = 2**62) -> Iterator[tuple["Block", Matrix]]:
+    def centered(self, center: Floats, most_rows: int | None = None) -> Iterator[tuple["Block", Matrix]]:
         """A few rows at a time, with their x − center in float64. Where that is x itself, nothing is copied.
 
         The center must be `without_fill`.
         """
         as_it_is = self.x.dtype == np.float64 and not np.count_nonzero(center)
-        rows = max(16, (2 if as_it_is else 1) * CELLS_AT_ONCE // (self.width + 1))
+        rows = max(16, (2 if as_it_is else 1) * CELLS_AT_ONCE // max(self.width, 8))
         if self.sparse:
             rows = self.x.run if self.coded else len(self)
-        for part in self.spans(min(rows, most_rows)):
+        for part in self.spans(min(rows, most_rows or rows)):
             yield part, part.x if as_it_is else minus(part.x, center)
 
     def without_fill(self, center: Floats) -> Floats:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gradfit.arrays import Floats, Matrix
+from gradfit.passes.threads import CELLS_AT_ONCE
 from gradfit.terms.matrix import Coded
 
 _SHORT_ROW, _LONG_ROW = 24, 1024
-_CACHED_CELLS = 2**19
 
 
 def column_extremes(x: Floats) -> tuple[Floats, Floats]:
@@ -27,7 +27,7 @@ def widen(extremes: Floats | None, x: Matrix) -> None:
     if extremes is None:
         return
     numbers, places = (x.numbers, x.places) if isinstance(x, Coded) else (x, slice(None))
-    for start in range(0, len(numbers), rows := 1 + _CACHED_CELLS // (1 + numbers.shape[1])):
+    for start in range(0, len(numbers), rows := 1 + CELLS_AT_ONCE // (1 + numbers.shape[1])):
         low, high = column_extremes(numbers[start : start + rows])
         extremes[0, places] = np.fmin(extremes[0, places], low)
         extremes[1, places] = np.fmax(extremes[1, places], high)

@@ -9,7 +9,8 @@ from gradfit.passes.block import Block
 from gradfit.passes.roles import TARGET, TERMS
 from gradfit.terms.matrix import SHORT_RUN, in_runs, squared
 
-_PAIRWISE_DEPTH = 36  # of NumPy's own sums
+PAIRWISE_DEPTH = 36  # of NumPy's own sums
+LOSS_ROWS = 2**16  # at a time, so that a loss's intermediate arrays stay in the cache
 
 
 class RowTotals(Struct, frozen=True):
@@ -48,7 +49,7 @@ def row_totals(
     offsets = split_center(block, center, implicit)[1]
     gradient[1:] -= offsets * gradient[0]
     if block.sparse and target:  # a rare column's sum is short, and the bound is most sensitive to those
-        depth = np.append(0, block.depths) + (len(block) // block.x.run if block.coded else 0) + _PAIRWISE_DEPTH
+        depth = np.append(0, block.depths) + (len(block) // block.x.run if block.coded else 0) + PAIRWISE_DEPTH
     return RowTotals(gradient, *sums_of(block, r, loss), depth, np.abs(offsets))
 
 
@@ -105,8 +106,7 @@ def sums_of(block: Block, r: Floats, loss: ResidualLoss) -> tuple[float, float]:
     squares = float(block.weighted(r).dot(r))
     if loss.quadratic:
         return squares / 2, squares
-    # A few rows at a time, so that the loss's intermediate arrays stay in the cache.
-    parts = zip(block.spans(2**14), range(0, len(r), 2**14), strict=True)
+    parts = zip(block.spans(LOSS_ROWS), range(0, len(r), LOSS_ROWS), strict=True)
     return sum(float(part.weighted(loss.value(r[at : at + len(part)])).sum()) for part, at in parts), squares
 
 

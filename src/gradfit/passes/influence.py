@@ -29,7 +29,7 @@ class Influence(Struct, frozen=True):
 
 def influence(block: Block, scores: Scores, unit: float) -> Influence:
     parts = []
-    for part, r, rows in scores.whitened(block, 2**19 // (block.width + 2) + 1):
+    for part, r, rows in scores.whitened(block):
         e = r / unit if part.weights is None else r / unit * np.sqrt(part.weights)
         h = part.weighted(np.einsum("ij,ij->i", rows, rows))
         cook = np.where(h < SOLE, e / (1 - np.minimum(h, SOLE)), 0.0) ** 2 * h

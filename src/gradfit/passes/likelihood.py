@@ -8,12 +8,11 @@ from msgspec import Struct
 from gradfit.arrays import Floats, Number
 from gradfit.descent.losses import SQUARED, Likelihood
 from gradfit.passes.block import Block
-from gradfit.passes.gradient import RowTotals, residuals, split_center
+from gradfit.passes.gradient import LOSS_ROWS, PAIRWISE_DEPTH, RowTotals, residuals, split_center
 from gradfit.passes.precise import PreciseTotals, precise_residuals, precise_totals
 from gradfit.records import replace
 from gradfit.terms.matrix import SHORT_RUN, in_runs
 
-_ROWS_AT_ONCE = 2**16  # so that the loss's intermediate arrays stay in the cache
 _LEAST_CURVATURE = 1e-200  # a summary whose weights were all zero would have no mean
 _FAR_OFF = 1e4  # |ℓ′| ÷ ℓ″, of a row whose prediction is badly wrong
 
@@ -89,9 +88,9 @@ def likelihood_totals(
     shift, offsets = split_center(block, center, implicit)
     gradient = np.zeros(block.width + 1)
     total = squares = 0.0
-    depth = 36 + min(len(block), _ROWS_AT_ONCE) // SHORT_RUN  # NumPy's pairwise sums, and the runs of one part
+    depth = PAIRWISE_DEPTH + min(len(block), LOSS_ROWS) // SHORT_RUN  # with the runs of one part
     level = theta[0] - offsets.dot(theta[1:])
-    for part, x in block.centered(shift, _ROWS_AT_ONCE if block.coded or not block.sparse else len(block)):
+    for part, x in block.centered(shift, LOSS_ROWS if block.coded or not block.sparse else len(block)):
         eta = x @ theta[1:]
         eta += level if part.offset is None else level + part.offset
         derivatives = loss.derivative(eta, part.y)

@@ -83,4 +83,4 @@ def _thinned(block: Block, count: int) -> Block:
 
 
 def _size(block: Block) -> int:
-    return _SAMPLE_ROWS if block.sparse else max(100, min(_SAMPLE_ROWS, _SAMPLE_CELLS // (block.width + 1)))
+    return max(100, min(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + block.x.size // len(block))))

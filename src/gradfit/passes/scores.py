@@ -21,6 +21,7 @@ from gradfit.passes.roles import TARGET, TERMS
 from gradfit.passes.several import along_lines
 from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
+from gradfit.terms.matrix import Coded
 
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
 
@@ -138,7 +139,7 @@ def _window_sums(values: Floats, size: int) -> Floats:
 def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterSums]:
     """Σ s in each cluster, for each of these ways to group the block's rows."""
     ways = [Key.of(each) for each in keys]
-    if scores.ill_conditioned or not (block.coded or block.tiled("cluster sums")):
+    if scores.ill_conditioned or not (_lies_by_column(block) or block.tiled("cluster sums")):
         totals = [np.zeros((key.size, scores.factor.shape[1])) for key, _ in ways]
         start = 0
         for rows in scores.each(block):
@@ -151,21 +152,26 @@ def cluster_sums(block: Block, scores: Scores, keys: list[Any]) -> list[ClusterS
     return [ClusterSums(distinct, sums) for (_, distinct), sums in zip(ways, totals, strict=True)]
 
 
+def _lies_by_column(block: Block) -> bool:
+    return block.coded or (not block.sparse and block.x.strides[0] == block.x.itemsize)
+
+
 def _sums_by(key: Key, block: Block, center: Floats, slopes: Floats) -> Floats:
     """Σ slope × [1, x − center], for the rows of each level of the key."""
     sums = np.zeros((key.size, block.width + 1))
-    if not block.coded:
+    if not _lies_by_column(block):
         from gradfit.passes.compiled import kernels
 
         kernels.add_by_place(sums, key.codes, block.x, center, slopes)
         return sums
     sums[:, 0] = key.sums(slopes)
-    for category in block.x.categories:
+    x = block.x if block.coded else Coded(block.x, np.arange(block.width), (), block.width)
+    for category in x.categories:
         used = category.columns >= 0
         sums[:, 1 + category.columns[used]] = category.sums_by(key.codes, key.size, slopes)[:, used]
     sums[:, 1:] -= np.outer(sums[:, 0], center)
-    for place, column in zip(block.x.places, block.x.numbers.T, strict=True):
-        sums[:, 1 + place] = key.sums((column - center[place]) * slopes)
+    for place, column in zip(x.places, x.numbers.T, strict=True):
+        sums[:, 1 + place] = key.sums(np.subtract(column, center[place], dtype=float) * slopes)
     return sums
 
 

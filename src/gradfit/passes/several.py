@@ -9,10 +9,8 @@ from gradfit.descent.losses import Loss
 from gradfit.passes.block import Block
 from gradfit.passes.gradient import split_center
 from gradfit.passes.roles import TARGET
+from gradfit.passes.threads import CELLS_AT_ONCE
 from gradfit.terms.matrix import minus
-
-_CACHED_CELLS = 2**16
-_SPARSE_CELLS = 2**19  # SciPy copies `theta` for each product, so those are made longer
 
 
 def along_lines(
@@ -24,7 +22,7 @@ def along_lines(
     used = np.flatnonzero(theta[:, 1:].any(axis=0))
     chosen = used if not block.sparse and 8 * len(used) < block.width else slice(None)
     slopes = theta[:, 1:][:, chosen]
-    rows = _SPARSE_CELLS // len(theta) if block.sparse else _CACHED_CELLS // max(len(theta), block.width)
+    rows = CELLS_AT_ONCE // max(len(theta), 1 if block.sparse else 2 * block.width)
     for part in block.spans(max(least_rows, rows)):
         x = minus(part.x, shift) if shift.any() else part.x
         # NumPy is quicker along such long rows than along short ones.

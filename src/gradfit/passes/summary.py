@@ -67,31 +67,34 @@ class Summary(Struct, frozen=True, dict=True):
 
     @np.errstate(all="ignore")
     def moved(self, center: Floats) -> "Summary":
-        """A move by d adds d qᵀ + q dᵀ to the products, where q = Σ w (z + d/2)."""
-        move, root = np.concatenate([[0.0], self.center - center]), self.root
-        pair = np.array([move, self.products[0] + self.weight / 2 * move])
-        products = pair.T.dot(pair[::-1].copy())
-        products += self.products
+        return self._moved(center, _products_around(center, self))
+
+    def _moved(self, center: Floats, products: Floats) -> "Summary":
+        move = np.concatenate([[0.0], self.center - center])
         sizes = self.sizes + self.weight**0.5 * np.abs(move)
+        root = self.root
         root = root and Root(root.matrix + np.outer(root.matrix[:, 0], move), root.rounding + 8 * UNIT, root.blur)
-        rounding = self.rounding + 8 * UNIT
-        roundings = None if self.roundings is None else self.roundings + 8 * UNIT
+        rounding = self.rounding + 10 * UNIT
+        roundings = None if self.roundings is None else self.roundings + 10 * UNIT
         return Summary(self.rows, center, products, sizes, rounding, self.log_weights, root, self.extremes, roundings)
 
     @np.errstate(all="ignore")
     def merge(self, other: "Summary") -> "Summary":
         """Around the mean of both, unless they were gathered around the very same center."""
         a, b, root = self, other, None
-        if a.center is not b.center:
+        if a.center is b.center:
+            products = a.products + b.products
+        else:
             center = a.moments.mean_with(b.moments)
-            a, b = a.moved(center), b.moved(center)
+            products = _products_around(center, a, b)
+            a, b = a._moved(center, products), b._moved(center, products)
         if a.root and b.root:
             rounding = max(a.root.rounding, b.root.rounding) + 8 * UNIT
             root = Root(stack_roots(a.root.matrix, b.root.matrix), rounding, max(a.root.blur, b.root.blur))
         return Summary(
             a.rows + b.rows,
             a.center,
-            a.products + b.products,
+            products,
             np.hypot(a.sizes, b.sizes),
             max(a.rounding, b.rounding) + UNIT,
             a.log_weights + b.log_weights,
@@ -112,6 +115,16 @@ class Summary(Struct, frozen=True, dict=True):
             self.log_weights,
             root and Root(root.matrix @ matrix, root.rounding + added, root.blur),
         )
+
+
+def _products_around(center: Floats, *summaries: Summary) -> Floats:
+    """Added up. A move by d adds d qᵀ + q dᵀ to a summary's products, where q = Σ w (z + d/2)."""
+    moves = [np.concatenate([[0.0], each.center - center]) for each in summaries]
+    sums = [each.products[0] + each.weight / 2 * move for each, move in zip(summaries, moves, strict=True)]
+    products: Floats = np.array(moves + sums).T.dot(np.array(sums + moves))
+    for each in summaries:
+        products += each.products
+    return products
 
 
 @np.errstate(all="ignore")
