@@ -66,6 +66,14 @@ def along(model: Model, column: str, values: Any, interval: str | None, weights:
     return found if interval else np.column_stack([found, np.full((len(values), 2), np.nan)])
 
 
+def effect_curve(model: Model, column: str, points: int, values: Any = None) -> tuple[Any, Floats]:
+    """These values, the column's levels, or so many points over its range; and each one's prediction and interval."""
+    if values is None and not (values := levels_along(model, column)):
+        extent = extent_of(model, column, "effects")
+        values = np.unique(np.linspace(extent.low, extent.high, points))
+    return values, along(model, column, values, "confidence" if model.inference else None)
+
+
 def levels_along(model: Model, column: str) -> list[str]:
     """A category's levels, or the labels that conditions name and one for the rest. Numbers have none."""
     plan = model.plan
@@ -74,7 +82,7 @@ def levels_along(model: Model, column: str) -> list[str]:
         return [level for place, level in enumerate(plan.levels[column]) if not counts or counts[place]]
     if plan.type_of(column).kind != "label":
         return []
-    tests = (test for term in plan.terms for factor in term for test in label_tests(factor.of))
+    tests = (test for factor in plan.factors for test in label_tests(factor.of))
     return [*dict.fromkeys(label for name, label in tests if name == column), _OTHER_LABEL]
 
 
@@ -85,7 +93,7 @@ def obstacle(model: Model, column: str) -> str | None:
 
 def _mixed_use(model: Model, column: str) -> str | None:
     plan = model.plan
-    for of in {factor.of for term in plan.terms for factor in term if column in columns_in(factor.of)}:
+    for of in {factor.of for factor in plan.factors if column in columns_in(factor.of)}:
         if any(name != column for name, _ in label_tests(of)):
             return f"{quoted(name_of(of))} also needs another column's label. Write it as an interaction"
     if column in plan.measured and not all(map(_NUMBER.fullmatch, levels_along(model, column))):
@@ -97,7 +105,7 @@ def _tie(model: Model, column: str) -> str | None:
     if not model.relations:
         return None
     plan = model.plan
-    owners = [term for term in plan.terms for _ in range(plan.width_of(term))]
+    owners = [term for term in plan.terms for _ in plan.cells(term)]
     for relation in model.relations:
         names = {name for place in relation.terms for factor in owners[place] for name in columns_in(factor.of)}
         if column in names and len(names) > 1:
@@ -127,16 +135,11 @@ def effect_columns(model: Model, column: str, values: Any = None) -> dict[str, A
         raise InputError(f"The effect of {quoted(column)} alone is not determined: {reason}.")
     summary_for(model, "effects")
     dated = plan.type_of(column).kind == "date"
-    if levels := levels_along(model, column):
-        if values is not None:
+    if values is not None:
+        if levels_along(model, column):
             raise InputError(f"{option('values')} applies to a column of numbers, and {quoted(column)} is a category.")
-        values = levels
-    elif values is None:
-        extent = extent_of(model, column, "effects")
-        values = np.unique(np.linspace(extent.low, extent.high, _POINTS))
-    else:
         values = numbers.vector(_days(values) if dated else values, "values", None)
-    found = along(model, column, values, "confidence" if model.inference else None)
+    values, found = effect_curve(model, column, _POINTS, values)
     blank, tie = np.isnan(found[:, 0]), _tie(model, column)
     if model.relations and (blank.any() if tie else blank.all()):
         reason = tie or "the others' means mix in a combination that the training rows lack. Use predict"

@@ -45,7 +45,7 @@ def _testable(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Floats
 
 
 def wald_test(model: Model, hypothesis: str) -> WaldTest:
-    inference, kept, root = _testable(model, "a test")
+    inference, _, root = _testable(model, "a test")
     names = [INTERCEPT, *model.plan.names]
     given = restrictions(hypothesis, model.plan)
     for each in given:
@@ -53,8 +53,9 @@ def wald_test(model: Model, hypothesis: str) -> WaldTest:
         if without and (not each.implied or model.line.parameters[without].any()):
             raise InputError(f"{quoted(names[without[0]])} has no standard error, so it cannot be tested.")
     matrix, values = _independent(given, len(names))
-    if any(each.implied for each in given) and np.isnan(inference.std_errors[1:]).any():
-        matrix, values = _determined_part(model, inference, kept, matrix, values)
+    implied = any(each.implied for each in given)
+    if implied and np.isnan(inference.std_errors[1:]).any():
+        matrix, values = _determined_part(model, matrix, values)
     estimates, combinations = matrix @ model.line.parameters, standardized(model, matrix)
     sizes = np.abs(combinations).max(axis=1)  # so that the squares stay in range
     errors = errors_of(combinations / sizes[:, None], root) * sizes
@@ -63,20 +64,18 @@ def wald_test(model: Model, hypothesis: str) -> WaldTest:
         raise InputError(f"The test is undefined: its covariance is singular{few}. Test fewer restrictions.")
     written = tuple(_written(each, names) for each in given)
     figures = written, f, f_tail(f, len(values), inference.test_df), len(values), inference.test_df
-    if len(values) > 1 or (len(given) > 1 and any(each.implied for each in given)):
+    if len(values) > 1 or (len(given) > 1 and implied):
         return WaldTest(*figures, inference.confidence)
     estimate, error = float(estimates[0]), float(errors[0])
     margin = inference.margin(error)
     return WaldTest(*figures, inference.confidence, estimate, error, estimate - margin, estimate + margin)
 
 
-def _determined_part(
-    model: Model, inference: Inference, kept: KeptSummary, matrix: Floats, values: Floats
-) -> tuple[Floats, Floats]:
+def _determined_part(model: Model, matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
     """A category is tested for what it adds to the other terms, whichever of them were left out as collinear."""
     combinations = standardized(model, matrix)
     sizes = np.abs(combinations).max(axis=1)
-    mixtures = _estimable(combinations / sizes[:, None] @ _geometry(model, inference, kept)[1]) / sizes
+    mixtures = _estimable(combinations / sizes[:, None] @ _geometry(model)[1]) / sizes
     if not len(mixtures):
         raise InputError("The test restricts no coefficient that the data determine: other terms can take its place.")
     return mixtures @ matrix, mixtures @ values
@@ -129,7 +128,7 @@ def anova_columns(model: Model) -> dict[str, Any]:
     slopes = np.append(0.0, model.line.slopes * kept.scale)
     spans = [np.array(span, dtype=np.int64) for span in terms.values()]
     products = [(each, span) for each, span in zip(factors, spans, strict=True) if len(each) > 1]
-    unit_root, flat = _geometry(model, inference, kept)
+    unit_root, flat = _geometry(model)
     f, squares = np.full((2, len(terms)), np.nan)
     df = np.zeros(len(terms), dtype=np.int64)
     for index, (own, span) in enumerate(zip(factors, spans, strict=True)):
@@ -152,11 +151,12 @@ def _factor_name(factor: Factor, plan: Plan) -> str:
     return f"C({factor.of})" if factor.categorical and factor.of in plan.numbers else term_name((factor,))
 
 
-def _geometry(model: Model, inference: Inference, kept: KeptSummary) -> tuple[Floats, Floats]:
+def _geometry(model: Model) -> tuple[Floats, Floats]:
     """Like `covariance_root`, for classical errors and a residual variance of 1; and the flat directions.
 
     Each term that was left out gives one: a move of the standardized parameters that changes no fitted value.
     """
+    inference, kept, _ = inference_for(model, "a test")
     fitted = np.isfinite(inference.std_errors) | (model.line.parameters != 0)
     fitted[0] = model.quality.centered
     fitted[1:] &= kept.summary.moments.spread[:-1] > 0

@@ -19,7 +19,7 @@ from gradfit.messages import Note, listed, quoted
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed, standardized
 from gradfit.model.model import Model
 from gradfit.model.predict import expected, fitted
-from gradfit.model.predictor import Predictor, Remarks
+from gradfit.model.predictor import Predictor
 from gradfit.options import Options
 from gradfit.records import replace
 from gradfit.terms import calendar
@@ -40,8 +40,8 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
     if not rows:
         raise InputError(f"No row has a prediction to average. {' '.join(note.message for note in averaging.warnings)}")
     sums = sum(sums for _, sums in sorted(averaging.sums.items()))
-    effects, gradients = np.split(np.reshape(sums, (-1, model.plan.width + 2)) / rows, [1], axis=1)
-    effects = effects[:, 0]
+    means = np.reshape(sums, (-1, model.plan.width + 2)) / rows
+    effects, gradients = means[:, 0], means[:, 1:]
     errors = margin = np.full(len(effects), np.nan)
     if model.inference is not None:
         inference, _, root = inference_for(model, "marginal effects")
@@ -60,10 +60,9 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
 def _contrasts(model: Model) -> Iterator[tuple[str, tuple[str, str] | None]]:
     """Each numeric feature, and each category with one of its levels and its baseline."""
     plan = model.plan
-    factors = [factor for term in plan.terms for factor in term]
     constant = {plan.names[relation.terms[0]] for relation in model.relations if len(relation.terms) == 1}
     for name in (name for name in plan.features if obstacle(model, name) is None):
-        uses = [factor for factor in factors if name in columns_in(factor.of)]
+        uses = [factor for factor in plan.factors if name in columns_in(factor.of)]
         if name not in plan.numbers and (levels := levels_along(model, name)):
             baseline = levels.pop(0 if name in plan.levels else -1)
             yield from ((name, (level, baseline)) for level in levels)
@@ -83,15 +82,14 @@ class _Averaging(Predictor):
     def __init__(self, model: Model, options: Options) -> None:
         super().__init__(model, options, None)
         self.contrasts = list(_contrasts(model))
+
+    def _start_counting(self) -> None:
+        super()._start_counting()
         self.sums: dict[int, Floats] = {}
 
-    def open(self, data: Any) -> Any:
-        self.sums.clear()  # of an attempt to take a data frame as arrays
-        return super().open(data)
-
-    def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
-        remarks = super()._of_span(columns, first, out)
-        columns = columns.where(~np.isin(first + np.arange(len(columns)), list(remarks.problems)))
+    def _of_span(self, columns: Columns, first: int, out: Floats) -> dict[int, str]:
+        problems = super()._of_span(columns, first, out)
+        columns = columns.where(~np.isin(first + np.arange(len(columns)), list(problems)))
         if rows := len(columns):
             plan, place = self.model.plan, int(columns.numbers[0])
             offset = offset_of(plan, columns, [])
@@ -104,7 +102,7 @@ class _Averaging(Predictor):
                 zones=columns.zones,
             )
             self.sums[place] = np.array([_difference(self.model, columns, offset, *own) for own in self.contrasts])
-        return remarks
+        return problems
 
 
 @np.errstate(all="ignore")

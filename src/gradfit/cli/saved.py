@@ -22,10 +22,10 @@ from gradfit.messages import listed, quoted, unused_name
 from gradfit.model import file
 from gradfit.model.group_predictor import GroupPredictor
 from gradfit.model.groups import Groups
+from gradfit.model.predict import predicted
 from gradfit.model.predictor import PREDICT_OPTIONS, Predictor
 from gradfit.options import Options, read_value, values
-from gradfit.terms.expressions import columns_in, name_of
-from gradfit.terms.inverse import invertible
+from gradfit.terms.expressions import name_of
 from gradfit.views.equation import FORMATS, equation
 from gradfit.views.tabular import Tabular
 
@@ -206,7 +206,7 @@ def invert(model: str, targets: tuple[str, ...], as_json: bool, weights: str | N
         raise InputError(f"VALUES must be numbers. Got {quoted(' '.join(targets))}.") from None
     found, notes = inverse_predictions(fitted, given, weights and read_value("weights", weights, values.finite_numbers))
     plan = fitted.plan
-    columns = {columns_in(plan.target)[0] if invertible(plan.target) else name_of(plan.target): given}
+    columns = {name_of(predicted(plan)): given}
     for name, column in zip((plan.features[0], "lower", "upper"), found.T, strict=True):
         columns[unused_name(name, columns)] = column
     dated = plan.type_of(plan.features[0]).kind == "date"

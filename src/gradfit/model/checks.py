@@ -98,17 +98,16 @@ def _check_absorbed(absorbed: Absorbed, width: int) -> None:
 
 
 def _check_plan(plan: Plan) -> None:
-    factors = [factor for term in plan.terms for factor in term]
-    for expression in (plan.target, plan.offset or plan.target, *(factor.of for factor in factors)):
+    for expression in (plan.target, plan.offset or plan.target, *(factor.of for factor in plan.factors)):
         require(well_formed(expression, 8 * limits.FORMULA_DEPTH) and columns_in(expression), "a term is malformed")
     require(not plan.stage_terms, "its plan is unfinished")
     require(len(plan.classes) in (0, 2), "its target has no two labels")
     require(all(plan.terms) and all(plan.levels.values()), "a term or a category is empty")
-    views = Views.of([plan.target, plan.offset or 0.0, *(factor.in_formula for factor in factors)])
+    views = Views.of([plan.target, plan.offset or 0.0, *(factor.in_formula for factor in plan.factors)])
     fitting = [plan.type_of(name).kind != "label" for name in views.numbers - views.labels]
     fitting += [plan.type_of(name).has_labels for name in views.labels]
     require(all(fitting), "a column's type does not fit its term")
-    indicated = {factor.of for factor in factors if factor.kind == "missing"}
+    indicated = {factor.of for factor in plan.factors if factor.kind == "missing"}
     require(
         indicated == set(plan.fills) and set(plan.levels) == set(plan.groupings), "its columns do not fit its terms"
     )

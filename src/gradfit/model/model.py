@@ -38,6 +38,10 @@ class Descent(Struct, frozen=True):
     spread: Literal["population", "sample"] = "population"
     standardized_parameters: tuple[float | None, ...] | None = None  # of a textbook run on standardized columns
 
+    @property
+    def step_word(self) -> str:
+        return "epoch" if self.batch_size else "step"
+
 
 class Criterion(Struct, frozen=True, dict=True):
     """The loss, the penalties and the bounds that the fit minimized."""

@@ -11,7 +11,7 @@ from gradfit.model.model import Model
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
 from gradfit.records import replace
-from gradfit.terms.expressions import name_of
+from gradfit.terms.expressions import Expression, columns_in, name_of
 from gradfit.terms.inverse import invert, invert_band, invertible
 from gradfit.terms.matrix import Coded, dense
 from gradfit.terms.plan import Plan
@@ -52,6 +52,11 @@ def fitted(line: Line, x: Matrix) -> Floats:
 def on_its_own_scale(model: Model) -> Model:
     """The model, with predictions that are not turned back from a transformed target."""
     return replace(model, plan=replace(model.plan, target=name_of(model.plan.target)))
+
+
+def predicted(plan: Plan) -> Expression:
+    """What the predictions are of: the target's column, unless its transformation cannot be undone."""
+    return columns_in(plan.target)[0] if invertible(plan.target) else plan.target
 
 
 def in_own_units(plan: Plan, values: Floats) -> Floats:

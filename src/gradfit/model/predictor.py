@@ -1,21 +1,21 @@
 """Predictions for new rows, from arrays or streamed from a table, with an account of those that need a remark."""
 
 import math
+import operator
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec import Struct
 
 from gradfit import tables
-from gradfit.arrays import Floats, Mask, Matrix
+from gradfit.arrays import Floats, Indexes, Mask, Matrix
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted, unused_name, warn
 from gradfit.model.coefficients import inference_for, refuse_if_absorbed
 from gradfit.model.extrapolation import outside
 from gradfit.model.model import Model
-from gradfit.model.predict import predictions
+from gradfit.model.predict import predicted, predictions
 from gradfit.model.relations import effects_of
 from gradfit.model.unseen import averaging_model
 from gradfit.options import REREADING, Options, read_value
@@ -34,7 +34,6 @@ from gradfit.terms.columns import Columns
 from gradfit.terms.conditions import Condition, Views, column_or_arithmetic, typed
 from gradfit.terms.encode import computed, design_matrix, entries_per_row, faulty, offset_of
 from gradfit.terms.expressions import Expression, columns_in
-from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import OFFSET
 
 if TYPE_CHECKING:
@@ -43,18 +42,6 @@ if TYPE_CHECKING:
 PREDICT_OPTIONS = ("confidence", "weights", "offset", "unseen", "compiled", *REREADING)
 _WEIGHTS = "(weights)"
 _SPAN_CELLS = 2**19  # few enough to stay in the cache between the product and the checks
-
-
-class Remarks(Struct):
-    """On some rows. `problems` has the reason for each blank, by its place among them."""
-
-    problems: dict[int, str] = {}
-    far_rows: int = 0
-    far_cells: Any = 0  # for each numeric term
-
-    def merge(self, other: "Remarks") -> "Remarks":
-        self.problems |= other.problems
-        return Remarks(self.problems, self.far_rows + other.far_rows, self.far_cells + other.far_cells)
 
 
 def _by_row(rows: Mask, reasons: list[str] | str) -> dict[int, str]:
@@ -88,7 +75,7 @@ class Predictor:
         if options.model.offset is not None:
             self._beside[OFFSET] = numbers.vector(options.model.offset, "offset", None)
         self.notes: list[Note] = []
-        self._rows, self._blanks, self._first_problem, self._far = 0, 0, "", Remarks()
+        self._start_counting()
         if interval is not None:
             self.interval = read_value("interval", interval, one_of("confidence", "prediction"))
             refuse_if_absorbed(model, "an interval", "its fixed effects have no standard errors")
@@ -98,7 +85,13 @@ class Predictor:
         if self.interval != "prediction":
             refuse(options, ("weights",), f"applies only with {option('interval', 'prediction')}")
 
+    def _start_counting(self) -> None:
+        self._rows = self._blanks = 0
+        self._first_problem = ""
+        self._far: list[tuple[int, Indexes]] = []  # for a span: its rows far outside, and each numeric term's cells
+
     def open(self, data: Any) -> "AbstractContextManager[tables.Table]":
+        self._start_counting()  # again, after an attempt to take a data frame as arrays
         plan = self.model.plan
         return tables.open_table(data, reading_for(plan, self.options.reading), [*plan.inputs, *self.targets])
 
@@ -108,9 +101,9 @@ class Predictor:
         if self._blanks:
             message = f"{self._blanks:,} of {counted(self._rows, 'row')} could not be predicted."
             notes.append(Note("rows-unpredicted", f"{message} The first is {self._first_problem}.", warn=True))
-        if count := self._far.far_rows:
+        if count := sum(rows for rows, _ in self._far):
             terms = [term for term in plan.terms if all(factor.kind == "number" for factor in term)]
-            cells = self._far.far_cells
+            cells = np.sum([cells for _, cells in self._far], axis=0)
             places = np.argsort(-cells, kind="stable")[: np.count_nonzero(cells)]
             names = dict.fromkeys(name for place in places for factor in terms[place] for name in columns_in(factor.of))
             message = (
@@ -157,8 +150,8 @@ class Predictor:
         return predictions(model, x, self.interval, confidence, columns.named.get(_WEIGHTS), offsets), problems, far
 
     @np.errstate(all="ignore")
-    def _of_span(self, columns: Columns, first: int, out: Floats) -> Remarks:
-        """Writes the predictions of these rows to `out`, from its row `first` on."""
+    def _of_span(self, columns: Columns, first: int, out: Floats) -> dict[int, str]:
+        """Writes the predictions of these rows to `out`, from its row `first` on. Several threads may do so at once."""
         plan = self.model.plan
         x, faults = design_matrix(plan, columns)
         offset = offset_of(plan, columns, faults)
@@ -172,14 +165,13 @@ class Predictor:
             reasons = np.where(sound, "the prediction is not a finite number", "a value is NaN or infinite")
             problems = _by_row(blank, reasons.tolist()) | problems
         out[first : first + len(columns)] = values
-        remarks = Remarks({first + row: why for row, why in problems.items()})
-        if far is None:
-            return remarks
-        far[list(problems)] = False
-        return Remarks(remarks.problems, int(far.any(axis=1).sum()), far.sum(axis=0))
+        if far is not None:
+            far[list(problems)] = False
+            self._far.append((int(far.any(axis=1).sum()), far.sum(axis=0)))
+        return {first + row: why for row, why in problems.items()}
 
-    def _of_columns(self, columns: Columns, unread: dict[int, str]) -> tuple[Floats, Remarks]:
-        """`unread` has the reason for each row that could not be read."""
+    def _of_columns(self, columns: Columns, unread: dict[int, str]) -> tuple[Floats, dict[int, str]]:
+        """Predicts and counts these rows. `unread` has the reason for each that could not be read."""
         plan, values = self.model.plan, np.empty((len(columns), 3 if self.interval else 1))
         most = max(64, _SPAN_CELLS // (1 + entries_per_row(plan, columns.matrix)))
         most = -(-len(columns) // -(-len(columns) // most)) if len(columns) > most else most  # equal spans
@@ -190,25 +182,20 @@ class Predictor:
         spans = LocalStream[tuple[int, Columns]](
             items=list(enumerate(columns.spans(most))), threads=allowed_cpus() if len(columns) > most else 1
         )
-        remarks = (
-            spans.map(lambda span: self._of_span(span[1], span[0] * most, values)).fold(Remarks.merge) or Remarks()
-        )
-        remarks.problems |= unread
-        if remarks.problems:
-            values[list(remarks.problems)] = np.nan
+        problems = spans.map(lambda span: self._of_span(span[1], span[0] * most, values)).fold(operator.ior) or {}
+        problems |= unread
+        if problems:
+            values[list(problems)] = np.nan
         if (weights := columns.named.get(_WEIGHTS)) is not None:
             unweighted = ~(weights > 0)
-            remarks.problems = _by_row(unweighted, "its interval needs a weight above zero") | remarks.problems
+            problems = _by_row(unweighted, "its interval needs a weight above zero") | problems
             values[unweighted, 1:] = np.nan
-        return values, remarks
-
-    def _count(self, columns: Columns, remarks: Remarks) -> None:
-        if remarks.problems and not self._blanks:
-            row = min(remarks.problems)
-            self._first_problem = f"{columns.locate(int(columns.rows[row]))}: {remarks.problems[row]}"
-        self._rows, self._blanks = self._rows + len(columns), self._blanks + len(remarks.problems)
-        if remarks.far_rows:
-            self._far = self._far.merge(replace(remarks, problems={}))
+        if problems and not self._blanks:
+            row = min(problems)
+            self._first_problem = f"{columns.locate(int(columns.rows[row]))}: {problems[row]}"
+        self._rows += len(columns)
+        self._blanks += len(problems)
+        return self._with_residuals(columns, values) if self.targets else values, problems
 
     def of_array(self, data: Any) -> Floats:
         refuse(self.options, READING, "applies to tables, and X is an array")
@@ -223,9 +210,7 @@ class Predictor:
         columns = Columns(
             {}, range(x.shape[0]), gapped=() if plan.plain else plan.features, matrix=x, features=plan.features
         )
-        values, remarks = self._of_columns(columns, {})
-        self._count(columns, remarks)
-        return values
+        return self._of_columns(columns, {})[0]
 
     def of_numeric_frame(self, data: Any) -> Floats | None:
         """None if the frame must be read as a table, which gives a blank its reason."""
@@ -241,18 +226,14 @@ class Predictor:
             if (frame := NumericFrame.of(data)) is not None:
                 columns = frame.select(plan.features, [*self.targets, *plan.offset_columns], plan.keys)
                 self._check_lengths(len(columns))
-                values, remarks = self._of_columns(columns, {})
-                if not remarks.problems:
-                    self._count(columns, remarks)
-                    return self._with_residuals(columns, values)
+                values, problems = self._of_columns(columns, {})
+                return None if problems else values
         return None
 
     def _with_residuals(self, columns: Columns, values: Floats) -> Floats:
-        if not self.targets:
-            return values
-        target, classes = self.model.plan.target, self.model.plan.classes
-        columns = with_outcomes(columns, str(target), classes) if classes else columns
-        actual = computed(self.targets[0] if invertible(target) else target, columns, [])
+        plan = self.model.plan
+        columns = with_outcomes(columns, str(plan.target), plan.classes) if plan.classes else columns
+        actual = computed(predicted(plan), columns, [])
         return np.column_stack([values, np.where(np.isfinite(actual), actual, np.nan) - values[:, 0]])
 
     def of_table(
@@ -280,10 +261,8 @@ class Predictor:
                 unread = {int(places[row]): why for row, why in unread.items() if kept[row]}
             if weights is not None:
                 columns = columns.with_column(_WEIGHTS, computed(typed(weights, types), columns, []))
-            values, remarks = self._of_columns(columns, unread)
-            self._count(columns, remarks)
             self.notes += batch.notes
-            yield raw, self._with_residuals(columns, values), remarks.problems
+            yield raw, *self._of_columns(columns, unread)
         self._check_lengths(read)
 
     def _check_lengths(self, rows: int) -> None:

@@ -13,7 +13,7 @@ from gradfit.errors import InputError
 from gradfit.inference.figures import share_explained
 from gradfit.messages import option, quoted
 from gradfit.model.model import Model, Score
-from gradfit.model.predict import fitted, in_own_units
+from gradfit.model.predict import fitted, in_own_units, predicted
 from gradfit.model.relations import effects_of
 from gradfit.objectives.scaling import Line
 from gradfit.passes.block import Block
@@ -23,8 +23,7 @@ from gradfit.passes.summary import Summary
 from gradfit.records import replace
 from gradfit.sources.encoder import Encoded, Encoder
 from gradfit.terms.columns import Columns
-from gradfit.terms.expressions import Call, columns_in, name_of
-from gradfit.terms.inverse import invertible
+from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
 
 _MOST_RANKS = 2**21  # past so many different predictions, those within 1 ÷ `_FINENESS` on the linear scale are tied
@@ -174,7 +173,7 @@ def score_block(block: Block | None, model: Model, problems: Iterable[int] = ())
     # R² gives the model no credit for its offset. Fixed effects arrive as one too, and do count.
     known = None if plan.offset is None or deviances else block.offset
     targets, explained = (block.y, values) if known is None else (block.y - known, values - known)
-    if not isinstance(plan.target, Call):
+    if isinstance(plan.target, str):
         errors = Errors.of(block, targets, explained)
         return Scored(modelled=errors, own=errors, deviances=deviances)
     predictions = in_own_units(plan, values)
@@ -233,15 +232,14 @@ def score_of(model: Model, scored: Scored) -> Score:
         finite(own.sizes / own.target.weight),
         own.target.rows,
         scored.rows - own.target.rows,
-        name_of(plan.target),
+        name_of(predicted(plan)),
         centered,
         rows_averaged=scored.averaged,
     )
-    if isinstance(plan.target, Call) and invertible(plan.target):
+    if predicted(plan) != plan.target:
         score = replace(
             score,
-            scale=columns_in(plan.target)[0],
-            transformed_scale=score.scale,
+            transformed_scale=name_of(plan.target),
             transformed_r_squared=modelled.r_squared(centered),
             transformed_rmse=modelled.rmse,
         )

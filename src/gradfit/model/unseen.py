@@ -17,15 +17,14 @@ from gradfit.terms.plan import AVERAGE_LEVEL, Plan
 
 def _widened(values: Floats, plan: Plan, shares: Mapping[str, Floats]) -> Floats:
     """`values` has an entry, or a row, for each column of the design matrix."""
-    parts, first = [], 0
-    for term in plan.terms:
-        factors, width = [factor for factor in term if factor.categorical], plan.width_of(term)
-        cells = values[first : first + width].reshape((*(len(plan.levels_of(f)) for f in factors), *values.shape[1:]))
+    parts = []
+    for term, own in zip(plan.terms, np.split(values, plan.starts[1:]), strict=True):
+        factors = [factor for factor in term if factor.categorical]
+        cells = own.reshape((*(len(plan.levels_of(factor)) for factor in factors), *values.shape[1:]))
         for axis, factor in enumerate(factors):
             mean = np.tensordot(shares[str(factor.of)][int(factor.kind == "category") :], cells, (0, axis))
             cells = np.concatenate([cells, np.expand_dims(mean, axis)], axis)
         parts.append(cells.reshape(-1, *values.shape[1:]))
-        first += width
     return np.concatenate(parts)
 
 

@@ -43,7 +43,7 @@ class Selection(Struct, frozen=True):
 
 
 def _other_names(plan: Plan) -> list[str]:
-    return [name_of(plan.target), *plan.inputs, *(term_name((factor,)) for term in plan.terms for factor in term)]
+    return [name_of(plan.target), *plan.inputs, *(term_name((factor,)) for factor in plan.factors)]
 
 
 def _meant(name: str, given: Iterable[str], meanings: dict[str, list[str]]) -> list[str]:

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from gradfit.analysis.effects import along, extent_of, levels_along, obstacle
+from gradfit.analysis.effects import effect_curve, levels_along, obstacle
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.model.coefficients import coefficient_columns, summary_for
 from gradfit.model.model import Model
-from gradfit.terms.expressions import columns_in
-from gradfit.terms.inverse import invertible
+from gradfit.model.predict import predicted
+from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan, term_name
 from gradfit.views.coefficients import left_out
 from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, finish
@@ -116,16 +116,14 @@ def effect_panels(fit: PlotData) -> list[Panel]:
 def _effect(fit: PlotData, column: str, axes: Axes) -> None:
     model = fit.model
     plan = model.plan
-    interval = "confidence" if model.inference else None
+    values, figures = effect_curve(model, column, _POINTS)
     if levels := levels_along(model, column):
-        _named_intervals(axes, levels, along(model, column, levels, interval))
+        _named_intervals(axes, levels, figures)
     else:
-        extent = extent_of(model, column, "effects")
-        x = np.linspace(extent.low, extent.high, _POINTS)
-        prediction, lower, upper = along(model, column, x, interval).T
-        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
-        axes.plot(x, prediction, color=BLUE, linewidth=2)
-    target = label(columns_in(plan.target)[0]) if invertible(plan.target) else fit.target
+        prediction, lower, upper = figures.T
+        axes.fill_between(values, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(values, prediction, color=BLUE, linewidth=2)
+    target = fit.target if plan.classes else label(name_of(predicted(plan)))
     names = label(column), f"predicted {target}"
     remark = "others at their means, " * (len(plan.features) > 1) + _intervals(model)
     across, up = names[::-1] if levels else names
