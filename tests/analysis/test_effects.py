@@ -144,3 +144,10 @@ def test_the_effect_of_a_date_is_asked_for_and_drawn_in_dates(frame):
     with pytest.raises(gradfit.InputError, match="must be dates"):
         result.effects("day", ["soon"])
     assert "2022" in [tick.get_text() for tick in result.plot(panels=["effects"]).axes[0].get_xticklabels()]
+
+
+def test_a_column_named_p_is_printed_as_a_number_and_not_as_a_probability():
+    result = gradfit.fit({"p": [-2.0, -1, 0, 1, 2], "y": [1.0, 3, 2, 5, 4]}, target="y")
+    rows = [line.split() for line in str(result.effects("p", [-1.5, 0, 1.2345])).splitlines()[2:5]]
+    assert [row[:2] for row in rows] == [["-1.5", "1.8"], ["0", "3"], ["1.2345", "3.9876"]]  # y = 3 + 0.8 p
+    assert str(result.anova()).splitlines()[2].split()[-1] == "0.104"  # F = 16/3, on 1 and 3 degrees of freedom

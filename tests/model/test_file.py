@@ -205,3 +205,10 @@ def test_a_pickle_holds_no_rows(options):
     assert not [cell for cell in (*y, *weights) if cell.tobytes() in saved]
     assert str(pickle.loads(saved)) == str(result)
     assert list(pickle.loads(saved).predict(table)) == list(result.predict(table))
+
+
+def test_a_name_that_is_not_valid_unicode_is_refused_and_no_file_is_written(tmp_path):
+    rows = pd.DataFrame([[1.0, 2], [2, 3], [3, 7]], columns=pd.Index(["a\udc80", "y"], dtype=object))
+    with pytest.raises(gradfit.InputError, match=r"'a\\udc80' is not valid Unicode"):
+        gradfit.fit(rows, target="y").save(tmp_path / "model.json")
+    assert not list(tmp_path.iterdir())

@@ -37,7 +37,10 @@ def save(fitted: Model | Groups, path: PathLike, keep_summary: bool) -> None:
         document["apart"] = {group: _written(model, keep_summary) for group, model in fitted.apart.items()}
     else:
         document = _written(fitted, keep_summary)
-    text = msgspec.json.encode(document, enc_hook=lambda numbers: numbers.tolist())
+    try:
+        text = msgspec.json.encode(document, enc_hook=lambda numbers: numbers.tolist())
+    except UnicodeEncodeError as error:
+        raise InputError(f"Cannot save the model: {quoted(error.object)} is not valid Unicode. Rename it.") from None
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(text) + b"\n")
 

@@ -1,6 +1,6 @@
 """Results that are tables: as text, HTML, plain data, data frames and files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +52,11 @@ class Tabular(Shown):
         return pl.DataFrame(self._columns, nan_to_null=True)
 
     def _table(self) -> Table:
-        cells = [_cells(name, column) for name, column in self._columns.items()]
+        of_tests = self._columns.keys() >= {"f", "df"}  # in any other table, p is the name of a user's column
+        cells = [
+            _cells(column, probability if of_tests and name == "p" else number)
+            for name, column in self._columns.items()
+        ]
         return Table(list(self._columns), list(map(list, zip(*cells, strict=True))), self._caption)
 
     def _document(self) -> Document:
@@ -77,7 +81,7 @@ def _as_json(column: Any) -> list[Any]:
     return list(map(finite, column.tolist()) if column.dtype.kind == "f" else column.tolist())
 
 
-def _cells(name: str, column: Any) -> list[str]:
+def _cells(column: Any, written: Callable[[float], str]) -> list[str]:
     if not (isinstance(column, np.ndarray) and column.dtype.kind == "f"):
         return list(map(str, _as_json(column)))
-    return [f"{cell:g}" if np.isinf(cell) else probability(cell) if name == "p" else number(cell) for cell in column]
+    return [f"{cell:g}" if np.isinf(cell) else written(cell) for cell in column]
