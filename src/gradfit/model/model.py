@@ -125,6 +125,11 @@ class Relation(Struct, frozen=True):
     offset: float
     slack: Size  # what rounding can account for
 
+    @property
+    def departure(self) -> Line:
+        """The line, in these terms, that says by how much a row misses the relation."""
+        return Line(-self.offset - float(self.center @ self.weights), self.weights, self.center, -self.offset)
+
 
 class Instruments(Struct, frozen=True):
     """A statistic is None where its covariance is singular, as it is for an exact fit or with too few clusters."""

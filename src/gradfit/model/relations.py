@@ -5,14 +5,12 @@ For a row that breaks one, another choice would give another number, so the data
 """
 
 import numpy as np
-from msgspec.structs import astuple
 
 from gradfit.arrays import Floats, Indexes, Mask, Matrix, is_sparse
 from gradfit.messages import quoted
 from gradfit.model.model import Model, Relation
 from gradfit.model.predict import fitted
 from gradfit.model.unseen import averaging_model
-from gradfit.objectives.scaling import Line
 from gradfit.passes.sample import uniform
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem, SummaryProblem
@@ -66,7 +64,7 @@ def shortest(problem: Problem, run: Run) -> Floats | None:
         return None
     flat = np.zeros((len(relations), problem.size))  # a move along any of these changes no training row's prediction
     for move, relation in zip(flat, relations, strict=True):
-        move[0] = -relation.offset - relation.weights @ relation.center
+        move[0] = relation.departure.intercept
         move[1:][list(relation.terms)] = relation.weights
     flat = scaling.anchored(flat)
     return np.asarray(line.parameters - np.linalg.lstsq(flat[:, 1:].T, line.slopes)[0] @ flat)
@@ -109,16 +107,11 @@ def _mixture(relations: tuple[Relation, ...], width: int) -> Relation:
 
 
 def _breaks(x: Matrix, relation: Relation) -> Indexes:
-    return np.flatnonzero(np.abs(fitted(_departure(relation), x)) > relation.slack)
-
-
-def _departure(relation: Relation) -> Line:
-    _, weights, center, offset, _ = astuple(relation)
-    return Line(-offset - float(center @ weights), weights, center, -offset)
+    return np.flatnonzero(np.abs(fitted(relation.departure, x)) > relation.slack)
 
 
 def undetermined_averages(model: Model, x: Matrix) -> Mask:
     """Which rows, in the terms of the model's `averaging_model`, mix in a cell that the training rows lacked."""
     mixture = _mixture(model.relations, model.plan.width)
-    departure = averaging_model(replace(model, line=_departure(mixture), kept=None)).line
+    departure = averaging_model(replace(model, line=mixture.departure, kept=None)).line
     return np.abs(fitted(departure, x)) > mixture.slack

@@ -62,19 +62,16 @@ def coefficient_table(model: Model, shown: Indexes, caption: str = "") -> Table:
         tail = 50 * (1 - model.inference.confidence)
         tests = [list(columns)[3], "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]  # t or z comes first
         header += ["Std. error", *([] if model.quality.exact else tests)]
-    places = shown - (not model.plan.intercept)
-    ratios = columns.pop("ratio", None)
-    rows = [_row(*(column[place] for column in columns.values()))[: len(header)] for place in places]
-    if ratios is not None:
+    rows = []
+    for place in shown - (not model.plan.intercept):
+        term, value, error, t, p, lower, upper, *ratios = (column[place] for column in columns.values())
+        statistic = f"{t:.2f}" if abs(t) < 1e6 else number(t)
+        ends = (number(end, _digits(end, error)) for end in (lower, upper))
+        cells = [term, number(value, DIGITS), number(error, 4), statistic, probability(p), *ends]
+        rows.append(cells[: len(header)] + [number(ratio, 4) for ratio in ratios])
+    if "ratio" in columns:
         header.append("Odds ratio" if model.objective.loss == "logistic" else "Rate ratio")
-        rows = [[*row, number(ratios[place], 4)] for row, place in zip(rows, places, strict=True)]
     return Table(header, rows, caption)
-
-
-def _row(term: str, value: float, error: float, t: float, p: float, lower: float, upper: float) -> list[str]:
-    statistic = f"{t:.2f}" if abs(t) < 1e6 else number(t)
-    ends = (number(end, _digits(end, error)) for end in (lower, upper))
-    return [term, number(value, DIGITS), number(error, 4), statistic, probability(p), *ends]
 
 
 def _digits(value: float, error: float) -> int:

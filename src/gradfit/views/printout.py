@@ -20,16 +20,23 @@ _MOST_INFLATED = 20
 _MOST_STANDARDIZED = 21
 # These notes say how to read the model. The others say what became of the input, and come first.
 _AFTER_THE_TABLE = (
-    *("baselines", "constant-column", "own-intercept", "collinear-column", "minimum-norm", "penalty-chosen"),
-    *("stopped-short", "history-thinned", "constant-target", "exact-fit", "uncentered-r-squared"),
-    *(
-        "transformed-target",
-        "inference-withheld",
-        "vanishing-errors",
-        "indefinite-covariance",
-        "weak-instruments",
-        "binary-target",
-    ),
+    "baselines",
+    "constant-column",
+    "own-intercept",
+    "collinear-column",
+    "minimum-norm",
+    "penalty-chosen",
+    "stopped-short",
+    "history-thinned",
+    "constant-target",
+    "exact-fit",
+    "uncentered-r-squared",
+    "transformed-target",
+    "inference-withheld",
+    "vanishing-errors",
+    "indefinite-covariance",
+    "weak-instruments",
+    "binary-target",
 )
 _METHODS = {"huber": "Huber regression", "logistic": "logistic regression", "poisson": "Poisson regression"}
 _ASKING_FOR_ERRORS = {"std_errors", "cluster", "confidence", "diagnostics"}
@@ -144,13 +151,17 @@ def _quality(model: Model) -> Iterator[str]:
             f"{r_squared}, adjusted {_share(inference.adjusted_r_squared)}, residual standard deviation "
             f"{number(inference.residual_sd)} on {counted(inference.residual_df, 'degree')} of freedom"
         )
-    if inference is not None and (inference.aic is not None or model.instruments):
-        tests = [] if inference.aic is None else [f"AIC {number(inference.aic)}, BIC {number(inference.bic)}"]
-        if (p := inference.f_p) is not None:
-            test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
-            tests.insert(0, f"{test}, p {probability(p)}")
-        yield from ["; ".join(tests)] * bool(tests)
-    if inference is not None and (inference.kind != "classical" or inference.residual_sd is None):
+    if inference is None:
+        return
+    tests = []
+    if (inference.aic is not None or model.instruments) and (p := inference.f_p) is not None:
+        test = statistic_words(inference.f_statistic, inference.model_df, inference.test_df)
+        tests.append(f"{test}, p {probability(p)}")
+    if inference.aic is not None:
+        tests.append(f"AIC {number(inference.aic)}, BIC {number(inference.bic)}")
+    if tests:
+        yield "; ".join(tests)
+    if inference.kind != "classical" or inference.residual_sd is None:
         yield f"Standard errors are {errors_kind(inference)}"
 
 
@@ -239,7 +250,7 @@ def _descent(model: Model) -> Iterator[str]:
         how += f", {'all' if run.newton_steps == run.steps else f'{run.newton_steps:,}'} of them by Newton's method"
     # A run has "stopped" at the count that was asked for.
     ending = "Took" if run.status == "stopped" else f"{run.status.replace('-', ' ').capitalize()} after"
-    steps = counted(run.steps, "epoch" if run.batch_size else "step")
+    steps = counted(run.steps, run.step_word)
     line = f"{ending} {steps} {how}; {cost_words(model)} {number(run.cost, 8)}"
     measure = {"bound": "error bound", "gap": "relative duality gap"}.get(run.error_kind, "estimated error")
     yield line if run.error_bound is None else f"{line}, {measure} {number(run.error_bound, 2)}"

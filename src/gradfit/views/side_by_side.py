@@ -26,16 +26,16 @@ class ModelTable(Tabular):
 
     def __init__(self, models: Mapping[str, Model], digits: int, stars: bool, selection: Selection) -> None:
         plans = [model.plan for model in models.values()]
-        shown = selection.shown(plans)
-        cells = [_labelled(_coefficient_cells(model, digits, stars), shown, selection) for model in models.values()]
+        labels = {term: selection.label(term) for term in selection.shown(plans)}
+        cells = [_coefficient_cells(model, labels, digits, stars) for model in models.values()]
         rows = [
             [name, *(own.get(label, ("", ""))[line] for own in cells)]
-            for label in dict.fromkeys(map(selection.label, shown))
+            for label in dict.fromkeys(labels.values())
             for line, name in enumerate((label, ""))
         ]
         rows = [row for row in rows if any(row)]
         self._terms = len(rows)
-        rows += ([selection.label(term), *marks] for term, marks in _hidden_categories(plans, set(shown)).items())
+        rows += ([selection.label(term), *marks] for term, marks in _hidden_categories(plans, set(labels)).items())
         facts = [_facts(model, selection) for model in models.values()]
         for name in dict.fromkeys(name for own in facts for name in own):
             figures = [own.get(name, "") for own in facts]
@@ -64,16 +64,6 @@ class ModelTable(Tabular):
         return "\n".join([*lines, r"\end{tabular}"])
 
 
-def _labelled(cells: dict[str, tuple[str, str]], shown: list[str], selection: Selection) -> dict[str, tuple[str, str]]:
-    """Terms of different models share a row if they get the same name."""
-    labelled = {}
-    for term in filter(cells.__contains__, shown):
-        if (label := selection.label(term)) in labelled:
-            raise InputError(f"{option('rename')} gives two terms of one model the name {quoted(label)}.")
-        labelled[label] = cells[term]
-    return labelled
-
-
 def _hidden_categories(plans: list[Plan], shown: set[str]) -> dict[str, list[str]]:
     """Each category or spline of which no coefficient is shown, and whether each model has it."""
     hidden = [
@@ -93,16 +83,19 @@ def _remarks(models: list[Model], stars: bool) -> Iterator[str]:
         yield "R² cannot be compared across different targets."
 
 
-def _coefficient_cells(model: Model, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
+def _coefficient_cells(model: Model, labels: dict[str, str], digits: int, stars: bool) -> dict[str, tuple[str, str]]:
+    """For the terms that have a label. Those of different models share a row if they have the same one."""
     columns = coefficient_columns(model)
     figures = (columns[name] for name in ("term", "coefficient", "std_error", "p"))
     cells = {}
     for term, value, error, p, absent in zip(*figures, left_out(model)[not model.plan.intercept :], strict=True):
-        if absent:
-            cells[term] = "left out", ""
-        else:
-            marks = "*" * sum(bool(p < level) for level in _STARS) * stars
-            cells[term] = _rounded(value, digits) + marks, "" if math.isnan(error) else f"({_rounded(error, digits)})"
+        if (label := labels.get(term)) is None:
+            continue
+        if label in cells:
+            raise InputError(f"{option('rename')} gives two terms of one model the name {quoted(label)}.")
+        marks = "*" * sum(bool(p < level) for level in _STARS) * stars
+        spread = "" if math.isnan(error) else f"({_rounded(error, digits)})"
+        cells[label] = ("left out", "") if absent else (_rounded(value, digits) + marks, spread)
     return cells
 
 

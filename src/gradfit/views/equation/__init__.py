@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.messages import Note, option, plain, quoted
+from gradfit.messages import Note, option, plain
 from gradfit.model.coefficients import refuse_if_absorbed
 from gradfit.model.model import Model
 from gradfit.model.unseen import averaging_model
@@ -14,7 +14,7 @@ from gradfit.records import replace
 from gradfit.terms.expressions import Call, name_of
 from gradfit.terms.inverse import invertible
 from gradfit.terms.plan import OFFSET, Factor
-from gradfit.views.equation.cells import unread_columns
+from gradfit.views.equation.cells import reading_notes
 from gradfit.views.equation.languages import Excel, Language, Python, Sql
 from gradfit.views.equation.writer import Writer, signed_sum
 
@@ -50,7 +50,7 @@ def equation(
     if unseen is not None and read_value("unseen", unseen, values.one_of("blank", "average")) == "average":
         model = averaging_model(model)
     model = _as_a_line(model)
-    return Writer(model, language).prediction(), list(map(_unread, unread_columns(model.plan)))
+    return Writer(model, language).prediction(), list(reading_notes(model.plan))
 
 
 def _as_a_line(model: Model) -> Model:
@@ -72,11 +72,3 @@ def _left_side(model: Model) -> str:
     if model.objective.loss == "logistic":
         return f"logit(P({target} = {classes[1] if classes else 1}))"
     return f"log(E[{target}])" if model.objective.is_likelihood else target
-
-
-def _unread(name: str) -> Note:
-    message = (
-        f"The expression may give blanks for cells written as those of column {quoted(name)} were. "
-        "Give it plain numbers, with 25% as 0.25 and times in days, and dates as ISO text or as dates."
-    )
-    return Note("export-cells", message, warn=True)

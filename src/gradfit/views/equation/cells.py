@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 
 from gradfit import tables
 from gradfit.errors import InputError
-from gradfit.messages import quoted
+from gradfit.messages import Note, quoted
 from gradfit.terms.expressions import (
     Expression,
     evaluate,
@@ -44,18 +44,17 @@ def _days_among(words: Iterable[str]) -> list[float]:
     return days
 
 
-def unread_columns(plan: Plan) -> list[str]:
-    """Those whose training cells were written in a way that may give blanks."""
-    types = {name: plan.type_of(name) for name in plan.features}
-    return [
-        name
-        for name, column in types.items()
-        if _have_other_spellings(plan.levels.get(name, ()))
-        or column.unit
-        or column.date_format
-        or column.style == ","
-        or not column.plain
-    ]
+def reading_notes(plan: Plan) -> Iterator[Note]:
+    """On each column whose training cells were written in a way that may give blanks."""
+    for name in plan.features:
+        column = plan.type_of(name)
+        formatted = column.unit or column.date_format or column.style == "," or not column.plain
+        if formatted or _have_other_spellings(plan.levels.get(name, ())):
+            message = (
+                f"The expression may give blanks for cells written as those of column {quoted(name)} were. "
+                "Give it plain numbers, with 25% as 0.25 and times in days, and dates as ISO text or as dates."
+            )
+            yield Note("export-cells", message, warn=True)
 
 
 class Cells:
@@ -64,18 +63,19 @@ class Cells:
     def __init__(self, plan: Plan, language: Language) -> None:
         self._plan = plan
         self._language = language
+        self.call = language.call
+        self._is_among = language.is_among
         self.blanks: list[str] = []  # the conditions under which there is no prediction. Each may rely on those before.
         self._gap_words = [word for word in (*tables.MISSING, *plan.na, "None") if word not in plan.not_na]
 
     def read(self, form: str, name: str) -> str:
-        return self._language.call(form, self._language.cell(name))
+        return self.call(form, self._language.cell(name))
 
     def _form(self, name: str) -> str:
         return "days" if self._plan.type_of(name).kind == "date" else "value"
 
     def number(self, name: str, gap_is_level: bool = False) -> str:
         """A column's number or date, with its gaps filled if the model fills them."""
-        language = self._language
         column = self._plan.type_of(name)
         value = self.read(self._form(name), name)
         if re.search("%Y.*%d.*%m", column.date_format or ""):
@@ -85,10 +85,10 @@ class Cells:
         if name not in self._plan.fills and not gap_is_level:
             self.blanks.append(self.gap(name))
             return value
-        is_empty = language.is_among(self.read("text", name), self._gap_words)
+        is_empty = self._is_among(self.read("text", name), self._gap_words)
         unread = self.read(f"no-{self._form(name)}", name)
-        self.blanks.append(language.call("both", unread, language.call("not", is_empty)))
-        return language.call("if", self.gap(name), self._plan.fills.get(name, 0.0), value)
+        self.blanks.append(self.call("both", unread, self.call("not", is_empty)))
+        return self.call("if", self.gap(name), self._plan.fills.get(name, 0.0), value)
 
     def on_the_clock(self, name: str, number: str) -> str:
         """A date's `number`, as its cell shows it and not in UTC."""
@@ -99,35 +99,34 @@ class Cells:
 
     def gap(self, name: str) -> str:
         """Whether a cell has no number or date that can be used."""
-        language = self._language
         form = self._form(name)
         condition = self.read(f"no-{form}", name)
         codes = _days_among(self._plan.na) if form == "days" else tables.missing_codes(self._plan.na)
         for code in codes:
-            condition = language.call("either", condition, language.call("==", self.read(form, name), code))
+            condition = self.call("either", condition, self.call("==", self.read(form, name), code))
         return condition
 
     def level_conditions(self, name: str, levels: Sequence[str]) -> dict[str, str]:
         """For each level of a category, whether the row has it."""
-        language = self._language
         spellings = self._spellings_of(name, levels)
         known = [spelling for own in spellings.values() for spelling in own]
         text = self.read("text", name)
-        if "exact-text" in language.forms and any("  " in spelling for spelling in known):
-            text = self.read("exact-text", name)
-        elif "exact-text" in language.forms and any(" " in spelling for spelling in known):
-            self.blanks.append(self.read("changed-by-text", name))
-        conditions = {level: language.is_among(text, own) for level, own in spellings.items()}
-        unknown = language.call("not", language.is_among(text, known))
+        if "exact-text" in self._language.forms:
+            if any("  " in spelling for spelling in known):
+                text = self.read("exact-text", name)
+            elif any(" " in spelling for spelling in known):
+                self.blanks.append(self.read("changed-by-text", name))
+        conditions = {level: self._is_among(text, own) for level, own in spellings.items()}
+        unknown = self.call("not", self._is_among(text, known))
         if AVERAGE_LEVEL not in levels:
             self.blanks.append(unknown)
             return conditions
         # A known level in another spelling must not pass for an unseen one.
         alike = dict.fromkeys(spelling.lower() for spelling in (*known, *self._gap_words))
-        doubtful = language.is_among(self.read("loose-text", name), list(alike))
+        doubtful = self._is_among(self.read("loose-text", name), list(alike))
         if any(map(_NUMERAL.fullmatch, known)):
-            doubtful = language.call("either", doubtful, language.call("has-point", text))
-        self.blanks.append(unknown if _have_other_spellings(levels) else language.call("both", unknown, doubtful))
+            doubtful = self.call("either", doubtful, self.call("has-point", text))
+        self.blanks.append(unknown if _have_other_spellings(levels) else self.call("both", unknown, doubtful))
         return conditions | {AVERAGE_LEVEL: unknown}
 
     def _spellings_of(self, name: str, levels: Sequence[str]) -> dict[str, list[str]]:
@@ -156,14 +155,14 @@ class Cells:
         label = tables.as_label(typed, self._plan.type_of(name).levels)
         levels = label, *[MISSING_LEVEL] * (self._plan.missing == "fill"), AVERAGE_LEVEL
         condition = self.level_conditions(name, levels)[label]
-        return condition if equal else self._language.call("not", condition)
+        return condition if equal else self.call("not", condition)
 
     def as_compared(self, name: str, constant: Expression, cell: str) -> str:
         """A cell that gradfit calls equal to the constant becomes it. One that only a double would is a blank."""
-        call = self._language.call
+        call = self.call
         value = float(evaluate(constant, {}))
         if is_long_integer(constant):
-            is_it = self._language.is_among(self.read("text", name), [str(constant)])
+            is_it = self._is_among(self.read("text", name), [str(constant)])
             self.blanks.append(call("both", call("==", cell, value), call("not", is_it)))
         elif self._form(name) == "days" and value % 1:
             return call("if", call("<", call("abs", call("+", cell, -value)), INSTANT), value, cell)

@@ -10,6 +10,8 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.model.model import Model
+from gradfit.objectives.scaling import Line
+from gradfit.records import replace
 from gradfit.terms import bases, calendar
 from gradfit.terms.expressions import (
     BASES,
@@ -51,83 +53,77 @@ def _grouped(parts: list[str]) -> str:
     return signed_sum(parts)
 
 
-class Writer:
+class Writer(Cells):
     """Writes the terms and their sum, and adds a blank for each value outside the domain of a function."""
 
     def __init__(self, model: Model, language: Language) -> None:
+        super().__init__(plan := model.plan, language)
         self._model = model
-        self._plan = plan = model.plan
-        self._language = language
-        self._row = Cells(plan, language)
-        self._cells = {name: self._row.number(name) for name in plan.numbers}
+        self._indicator = language.indicator
+        self._cells = {name: self.number(name) for name in plan.numbers}
         self._levels = {
-            name: self._value_conditions(of)
-            if isinstance(of, Call)
-            else self._row.level_conditions(name, plan.levels[name])
+            name: self._value_conditions(of) if isinstance(of, Call) else self.level_conditions(name, plan.levels[name])
             for name, of in plan.groupings.items()
         }
 
     def _value_conditions(self, of: Call) -> dict[str, str]:
         """The same for a category that is worked out, such as month(day)."""
-        language, levels, names = self._language, self._plan.levels[str(of)], columns_in(of)
+        levels = self._plan.levels[str(of)]
         numbers = {label: number for number, label in calendar_levels(of).items()}
         cells = {
-            name: self._row.number(name, MISSING_LEVEL in levels)
-            for name in names
+            name: self.number(name, MISSING_LEVEL in levels)
+            for name in columns_in(of)
             if self._plan.type_of(name).kind != "label"
         }
         value = self._expression(of, cells)
         conditions = {
-            level: language.call("==", value, float(numbers.get(level, level)))
+            level: self.call("==", value, float(numbers.get(level, level)))
             for level in levels
             if level not in (MISSING_LEVEL, AVERAGE_LEVEL)
         }
         if MISSING_LEVEL in levels:
-            gap = reduce(partial(language.call, "either"), map(self._row.gap, cells), language.call("<", "1", "0"))
-            conditions = {
-                level: language.call("both", language.call("not", gap), own) for level, own in conditions.items()
-            }
+            gap = reduce(partial(self.call, "either"), map(self.gap, cells), self.call("<", "1", "0"))
+            conditions = {level: self.call("both", self.call("not", gap), own) for level, own in conditions.items()}
             conditions[MISSING_LEVEL] = gap
         elif self._plan.missing == "fill":
-            self._row.blanks += map(self._row.gap, cells)
-        unknown = language.call("==", f"({_grouped(list(map(language.indicator, conditions.values())))})", "0")
+            self.blanks += map(self.gap, cells)
+        unknown = self.call("==", f"({_grouped(list(map(self._indicator, conditions.values())))})", "0")
         if AVERAGE_LEVEL not in levels and not (numbers and numbers.keys() <= conditions.keys()):
-            self._row.blanks.append(unknown)
+            self.blanks.append(unknown)
         return conditions | {AVERAGE_LEVEL: unknown}
 
     def _expression(self, tree: Expression, cells: Mapping[str, str]) -> str:
-        language = self._language
         if isinstance(tree, str):
             return cells[tree]
         if not isinstance(tree, Call) or not columns_in(tree):
-            return language.operand(float(evaluate(tree, {})))
+            return self._language.operand(float(evaluate(tree, {})))
         if tree.function in calendar.PARTS:
-            cells = {name: self._row.on_the_clock(name, cell) for name, cell in cells.items()}
+            cells = {name: self.on_the_clock(name, cell) for name, cell in cells.items()}
         if tree.function in (*BASES, *calendar.PARTS):
             return self._part_or_curve(tree, self._expression(tree.arguments[0], cells))
         if test := column_test(tree):
             if (label := label_in(test[1])) is not None:
-                return language.indicator(self._row.has_label(test[0], label, tree.function == "=="))
-            cells = {**cells, test[0]: self._row.as_compared(*test, cells[test[0]])}
+                return self._indicator(self.has_label(test[0], label, tree.function == "=="))
+            cells = {**cells, test[0]: self.as_compared(*test, cells[test[0]])}
         parts = [self._expression(argument, cells) for argument in tree.arguments]
         if sum(map(len, parts)) > _LONGEST:
             raise InputError("The model's functions nest too deeply to be written as one expression.")
-        self._row.blanks += self._outside_the_domain(tree, parts)
+        self.blanks += self._outside_the_domain(tree, parts)
         function = tree.function
         if function in COMPARISONS:
-            return language.indicator(language.call(function, *parts))
+            return self._indicator(self.call(function, *parts))
         if function in ("&", "|", "!"):
-            truths = [language.indicator(language.call("!=", part, "0")) for part in parts]
+            truths = [self._indicator(self.call("!=", part, "0")) for part in parts]
             sign, count = {"&": ("==", len(parts)), "|": (">", 0), "!": ("==", 0)}[function]
-            return language.indicator(language.call(sign, f"({_grouped(truths)})", str(count)))
+            return self._indicator(self.call(sign, f"({_grouped(truths)})", str(count)))
         if function in ("min", "max"):
-            return reduce(partial(language.call, function), parts)
-        return language.call(function, *parts)
+            return reduce(partial(self.call, function), parts)
+        return self.call(function, *parts)
 
     def _part_or_curve(self, tree: Call, x: str) -> str:
         """A part of a date, or one curve of a family."""
-        language, function, of = self._language, tree.function, tree.arguments[0]
-        call = language.call
+        function, of = tree.function, tree.arguments[0]
+        call = self.call
         if function in BASES:
             number, _, shape = curve_of(tree)
             if function == "spline":
@@ -141,15 +137,15 @@ class Writer:
             return call("+", call("%", call("+", call("floor", days), "3"), "7"), "1")
         form = "year" if function == "year" else "month"
         value = call(form, days)
-        if isinstance(of, str) and f"cell-{form}" in language.forms:  # far shorter
-            value = self._row.read(f"cell-{form}", of)
+        if isinstance(of, str) and f"cell-{form}" in self._language.forms:  # far shorter
+            value = self.read(f"cell-{form}", of)
             if of in self._plan.fills:
-                value = call("if", self._row.gap(of), float(calendar.PARTS[form](self._plan.fills[of])), value)
+                value = call("if", self.gap(of), float(calendar.PARTS[form](self._plan.fills[of])), value)
         return call("floor", call("/", call("+", value, "2"), "3")) if function == "quarter" else value
 
     def _spline(self, x: str, knots: Sequence[float], weights: Floats) -> str:
         """The sum of the ramps of `bases.spline_weights`."""
-        call = self._language.call
+        call = self.call
         below, above, *rest = map(self._language.operand, weights.tolist())
         beyond = [call("+", x, -knot) for knot in knots]
         parts = [f"{below}*{call('min', beyond[0], 0.0)}", f"{above}*{call('max', beyond[-1], 0.0)}"]
@@ -159,8 +155,8 @@ class Writer:
             parts.append(f"{t}*({linear} + {t}*({square} + {t}*{cube}))")
         return f"({_grouped(parts)})"
 
-    def _with_whole_splines(self, terms: list[str]) -> tuple[list[str], list[float], list[float]]:
-        """The terms, weights and centers, with the curves of a spline added up. That is many times shorter."""
+    def _with_whole_splines(self, terms: list[str]) -> tuple[list[str], Line]:
+        """The terms and the line, with the curves of a spline added up. That is many times shorter."""
         plan, line = self._plan, self._model.line
         terms, slopes, center = list(terms), line.slopes.copy(), line.center.copy()
         for term, start in zip(plan.terms, plan.starts, strict=True):
@@ -173,10 +169,10 @@ class Writer:
             terms[places[0]] = self._spline(x, knots, slopes[places] @ bases.spline_weights(knots))
             center[places[0]] = slopes[places] @ center[places]
             slopes[places] = np.eye(len(places))[0]
-        return terms, slopes.tolist(), center.tolist()
+        return terms, replace(line, slopes=slopes, center=center)
 
     def _outside_the_domain(self, tree: Call, parts: list[str]) -> Iterator[str]:
-        call = self._language.call
+        call = self.call
         if tree.function in _OUTSIDE and columns_in(tree.arguments[-1]):
             sign, limit = _OUTSIDE[tree.function]
             yield call(sign, parts[-1], limit)
@@ -191,39 +187,35 @@ class Writer:
     def _factor(self, factor: Factor, level: str | None) -> str:
         name = str(factor.of)
         if level is not None:
-            return self._language.indicator(self._levels[name][level])
+            return self._indicator(self._levels[name][level])
         if factor.kind == "missing":
-            return self._language.indicator(self._row.gap(name))
+            return self._indicator(self.gap(name))
         return self._expression(factor.of, self._cells)
 
-    def _combination(
-        self, terms: list[str], weights: list[float], center: list[float], level: float, size: float
-    ) -> str:
+    def _combination(self, terms: list[str], line: Line, size: float) -> str:
         """level + Σ weight × (term − center), where the result is expected to be of about this size."""
-        language = self._language
         parts = []
-        constant = [level]
-        for term, weight, middle in zip(terms, weights, center, strict=True):
+        constant = [line.level]
+        for term, weight, middle in zip(terms, line.slopes.tolist(), line.center.tolist(), strict=True):
             if abs(weight * middle) > _CANCELLING * size:
-                term = f"({signed_sum([term, language.number(-middle)])})"
+                term = f"({signed_sum([term, self._language.number(-middle)])})"
             else:
                 constant.append(-weight * middle)
             if weight:
-                parts.append(f"{language.number(weight)}*{term}")
+                parts.append(f"{self._language.number(weight)}*{term}")
         total = math.fsum(constant)
-        return _grouped([language.number(total), *parts] if total or not parts else parts)
+        return _grouped([self._language.number(total), *parts] if total or not parts else parts)
 
     def prediction(self) -> str:
         model = self._model
         plan = model.plan
-        line = model.line
         terms = ["*".join(map(self._factor, term, cell)) for term in plan.terms for cell in plan.cells(term)]
         for relation in model.relations:
             own = [terms[place] for place in relation.terms]
-            miss = self._combination(own, relation.weights.tolist(), relation.center.tolist(), -relation.offset, 1.0)
-            self._row.blanks.append(self._language.call(">", self._language.call("abs", miss), relation.slack))
-        size = abs(line.level) + (model.quality.rmse or 0.0)
-        value = self._combination(*self._with_whole_splines(terms), line.level, size)
+            miss = self._combination(own, relation.departure, 1.0)
+            self.blanks.append(self.call(">", self.call("abs", miss), relation.slack))
+        size = abs(model.line.level) + (model.quality.rmse or 0.0)
+        value = self._combination(*self._with_whole_splines(terms), size)
         for step in undoing(plan.target, "value") if invertible(plan.target) else ():
             value = self._expression(step, {"value": f"({value})"})
-        return self._language.unless(list(dict.fromkeys(self._row.blanks)), value)
+        return self._language.unless(list(dict.fromkeys(self.blanks)), value)

@@ -39,28 +39,26 @@ def _scale_for(axes: Axes, low: float, high: float) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _cost_axes(axes: Axes, model: Model, logarithmic: bool, low: float, high: float) -> tuple[str, str]:
-    """Choose the scales, and return the labels."""
-    _scale_for(axes, low, high)
+def _scale_for_steps(axes: Axes, logarithmic: bool) -> None:
     if logarithmic:
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
         axes.set_xlim(0, None)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    return "epoch" if model.descent.batch_size else "step", cost_label(model)
 
 
 def cost(axes: Axes, fit: PlotData) -> None:
     descent = fit.model.descent
     drawn = drawn_steps(fit.history)
     axes.plot(drawn.step, drawn.cost, "o-" if len(drawn.step) <= MARKED else "-", color=BLUE, markersize=4)
-    labels = _cost_axes(axes, fit.model, descent.steps > _LINEAR_STEPS, drawn.cost.min(), drawn.cost.max())
+    _scale_for(axes, drawn.cost.min(), drawn.cost.max())
+    _scale_for_steps(axes, descent.steps > _LINEAR_STEPS)
     how = f"{descent.optimizer}, rate {number(descent.learning_rate, 4)}"
     if descent.optimizer == "auto":
         how = "automatic" if fit.loss.quadratic or fit.model.objective.is_likelihood else "from the least-squares fit"
     ending = "ends" if descent.status == "stopped" else descent.status.replace("-", " ")
-    finish(axes, "Cost", *labels, f"{how}; {ending} at {number(descent.cost)}")
+    finish(axes, "Cost", fit.step_word, cost_label(fit.model), f"{how}; {ending} at {number(descent.cost)}")
 
 
 def _finish_search(axes: Axes, path: PenaltyPath, title: str, y: str, remark: str = "") -> None:
@@ -116,12 +114,14 @@ def cost_curves(model: Model, runs: list[Run], lowest: float) -> Figure:
     least = max(lowest, floor)
     top = min(every_cost.max(), 30 * first)
     for axes in (costs, gaps):
-        step, name = _cost_axes(axes, model, longest > MARKED, least, top)
+        _scale_for(axes, least, top)
+        _scale_for_steps(axes, longest > MARKED)
     gaps.set_yscale("log")
     gaps.set_ylim(max(floor, (every_cost.min() - lowest) / 2), 2 * top)
     if top == 30 * first:
         costs.set_ylim(least / 2, top)
-    finish(costs, "Cost", step, name)
+    step = model.descent.step_word
+    finish(costs, "Cost", step, cost_label(model))
     finish(gaps, "Cost above the lowest possible", step, "cost − lowest cost")
     columns = 1 + len(runs) // 16
     figure.legend(loc="outside right upper", ncols=columns, fontsize=8, edgecolor="none")

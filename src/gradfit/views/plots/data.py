@@ -80,7 +80,7 @@ class PlotData(Struct, frozen=True, dict=True):
 
     @property
     def step_word(self) -> str:
-        return "epoch" if self.model.descent.batch_size else "step"
+        return self.model.descent.step_word
 
     @property
     def rows(self) -> Block:

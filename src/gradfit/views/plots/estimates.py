@@ -11,7 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from gradfit.analysis.effects import effect_curve, levels_along, obstacle
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
-from gradfit.model.coefficients import coefficient_columns, summary_for
+from gradfit.model.coefficients import figures_of, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predicted
 from gradfit.terms.expressions import name_of
@@ -48,8 +48,8 @@ def _named_intervals(axes: Axes, names: Any, figures: Floats) -> None:
 def coefficient_panels(model: Model) -> list[Panel]:
     """A panel along the levels of each category, or of its product with numbers; and one for all the other terms."""
     plan = model.plan
-    columns = coefficient_columns(model)
-    figures = np.column_stack([columns[name] for name in ("coefficient", "lower", "upper")])[int(plan.intercept) :]
+    columns = figures_of(model, model.line.parameters)
+    figures = np.column_stack([columns[name] for name in ("coefficient", "lower", "upper")])[1:]
     absent = left_out(model)[1:]
     panels: list[Panel] = []
     others: list[int] = []
