@@ -97,3 +97,10 @@ def test_far_outside_means_the_same_at_every_size(rows):
     result = gradfit.fit(x, x + np.cos(np.arange(rows)))
     with pytest.warns(gradfit.GradfitWarning, match="^2 of 4 rows lie far outside"):
         result.predict([400, 130, 95, -45])
+
+
+def test_a_frame_with_a_gap_has_each_of_its_rows_counted_once():
+    result = gradfit.fit({"x": [1.0, 2, 3], "y": [2.0, 5, 6]}, target="y")
+    with pytest.warns(gradfit.GradfitWarning) as caught:
+        result.predict(pd.DataFrame({"x": [2.0, np.nan, 100.0]}))
+    assert [str(warning.message)[:18] for warning in caught] == ["1 of 3 rows could ", "1 of 3 rows lies f"]

@@ -5,6 +5,7 @@ all the points whose band holds it. For a straight line, that is Fieller's inter
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -46,14 +47,17 @@ def inverse_predictions(model: Model, values: Any, weights: Any) -> tuple[Floats
     levels = evaluate(plan.target, {columns_in(plan.target)[0]: targets}) if invertible(plan.target) else targets
     own_scale = on_its_own_scale(model)
 
-    def curve(x: Floats, weights: Floats | None = None) -> Floats:
-        return along(own_scale, column, x, None if weights is None else "prediction", weights)
+    def curve(x: Floats, weight: float | None = None) -> Floats:
+        """Its heights or, for a new value with this weight, the lower ends of its band and the upper ends."""
+        if weight is None:
+            return along(own_scale, column, x, None)[:, 0]
+        return along(own_scale, column, x, "prediction", np.full(len(x), weight))[:, 1:].T
 
     found, causes = np.full((len(targets), 3), np.nan), np.full(len(targets), "", dtype=object)
     grid = _grid(extent)
-    grid = grid[np.isfinite(curve(grid)[:, 0])]
+    grid = grid[np.isfinite(curve(grid))]
     with np.errstate(all="ignore"):
-        pieces = _pieces(grid, curve(grid)[:, 0], extent)
+        pieces = _pieces(grid, curve(grid), extent)
         for weight in np.unique(weights):
             alike = np.flatnonzero(weights == weight)
             for rows in np.split(alike, range(_ROWS, len(alike), _ROWS)):
@@ -111,13 +115,13 @@ def _bisected(holds: Callable[[Floats], Mask], inside: Floats, outside: Floats) 
 
 
 def _roots(curve: Callable[..., Floats], piece: Floats, levels: Floats) -> Floats:
-    heights = curve(piece)[:, 0]
+    heights = curve(piece)
     sign = np.sign(heights[-1] - heights[0])
     cells = np.searchsorted(sign * heights, sign * levels, side="right").clip(1, len(piece) - 1)
-    roots = _bisected(lambda x: sign * curve(x)[:, 0] <= sign * levels, piece[cells - 1], piece[cells])
+    roots = _bisected(lambda x: sign * curve(x) <= sign * levels, piece[cells - 1], piece[cells])
     # A value beyond the piece's ends, or within a jump, leaves a miss that bisection cannot close.
     allowed = 1e-6 * np.abs(heights[cells] - heights[cells - 1]) + 1e-12 * np.abs(levels)
-    return np.where(np.abs(curve(roots)[:, 0] - levels) <= allowed, roots, np.nan)
+    return np.where(np.abs(curve(roots) - levels) <= allowed, roots, np.nan)
 
 
 def _solved(
@@ -133,7 +137,7 @@ def _solved(
     found[count == 1, 0] = roots[chosen, rows][count == 1]
     for index, piece in enumerate(pieces if weight is not None else []):
         if len(own := np.flatnonzero((count == 1) & (chosen == index))):
-            found[own, 1:] = _ends(lambda x: curve(x, np.full(len(x), weight)), piece, levels[own], found[own, 0])
+            found[own, 1:] = _ends(partial(curve, weight=weight), piece, levels[own], found[own, 0])
     cases = [count > 1, count == 0, np.isinf(found).any(axis=1), ~within.any(axis=0)]
     return found, np.select(cases, list(_REMARKS), "")
 
@@ -142,12 +146,12 @@ def _ends(band: Callable[[Floats], Floats], piece: Floats, levels: Floats, roots
     """The first and the last point of the piece whose band holds each level. Infinite if that is the piece's end."""
 
     def holds(x: Floats) -> Mask:
-        _, lower, upper = band(x).T
+        lower, upper = band(x)
         return np.asarray((lower <= levels) & (levels <= upper))
 
     ends = []
     for sign, points in (-1, piece), (1, piece[::-1]):  # each from its own end, inward
-        _, lower, upper = band(points).T
+        lower, upper = band(points)
         reached = ((lower <= levels[:, None]) & (levels[:, None] <= upper)) | (sign * (points - roots[:, None]) <= 0)
         first: Indexes = reached.argmax(axis=1)
         inside = np.where(sign * (points[first] - roots) > 0, points[first], roots)

@@ -16,7 +16,7 @@ from gradfit.terms.plan import INTERCEPT
 
 def withheld(model: Model) -> str:
     """Why the model has no standard errors."""
-    return next((note.message for note in model.notes if note.code == "inference-withheld"), "")
+    return next(iter(model.messages("inference-withheld")), "")
 
 
 def refuse_if_instrumented(model: Model, wanted: str) -> None:

@@ -47,10 +47,8 @@ class Groups(Struct, frozen=True, dict=True):
     @cached_property
     def problems(self) -> dict[int, str]:
         """Why a group has no fit, or a fit without some term."""
-        said = {group: [n.message for n in model.notes if n.code in LEFT_OUT] for group, model in self.apart.items()}
-        return dict(
-            sorted((self.failures | {group: " ".join(notes) for group, notes in said.items() if notes}).items())
-        )
+        lacking = {group: " ".join(said) for group, model in self.apart.items() if (said := model.messages(*LEFT_OUT))}
+        return dict(sorted((self.failures | lacking).items()))
 
     @cached_property
     def lines(self) -> tuple[Floats, Floats, Floats]:

@@ -180,3 +180,7 @@ class Model(Struct, frozen=True):
     relations: tuple[Relation, ...] = ()
     absorbed: Absorbed | None = None
     instruments: Instruments | None = None
+
+    def messages(self, *codes: str) -> list[str]:
+        """Those of its notes that have any of these codes."""
+        return [note.message for note in self.notes if note.code in codes]

@@ -72,13 +72,13 @@ def shortest(problem: Problem, run: Run) -> Floats | None:
 
 def undetermined(model: Model, x: Matrix, exempt: Mask | None = None) -> dict[int, str]:
     """Why each row that breaks a relation has no prediction."""
-    found: dict[int, str] = {}
     if not model.relations:
-        return found
+        return {}
     rows = _breaks(x, _mixture(model.relations, x.shape[1]))
     rows = rows if exempt is None else rows[~exempt[rows]]
     suspects = x[rows].tocsc() if is_sparse(x) else x[rows]
-    separated = len(rows) and any(note.code == "separated-rows" for note in model.notes)
+    separated = bool(model.messages("separated-rows"))
+    found: dict[int, str] = {}
     for relation in model.relations if len(rows) else ():
         why = f"the relation by which {quoted(model.plan.names[relation.terms[0]])} was left out"
         why += ", once the separated rows were set aside" * separated

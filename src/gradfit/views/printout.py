@@ -68,7 +68,7 @@ def figures(model: Model) -> Lines:
 
 def closing(model: Model) -> Notes:
     """How to read the model."""
-    notes = [note.message for note in model.notes if note.code in _AFTER_THE_TABLE]
+    notes = model.messages(*_AFTER_THE_TABLE)
     if miss := rounding_miss(model, DIGITS):
         full = "gradfit export" if on_command_line() else "equation()"
         notes.append(

@@ -29,9 +29,17 @@ _PREAMBLE = r"""\documentclass{article}
 \begin{document}"""
 _ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", "'": r"\textquotesingle{}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}"},  # after \item or \\, they would be read as an argument
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    "[": "{[}",  # after \item or \\, this and the next two would be read as an argument
+    "]": "{]}",
+    "*": "{*}",
     "²": r"\textsuperscript{2}",
 }
 _UNSET = re.compile("[^ -~¡-ÿĀ-ĥĨ-ķĹ-ľŁ-ňŊ-ťŨ-ž€–—‘’“”…]")  # pdflatex stops at a character that it has no glyph for

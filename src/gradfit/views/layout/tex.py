@@ -6,18 +6,24 @@ import unicodedata
 from gradfit.views.layout.document import Equations, Grid, Matrices
 
 COMMANDS = {
-    **{
-        "θ": r"\theta",
-        "α": r"\alpha",
-        "β": r"\beta",
-        "γ": r"\gamma",
-        "λ": r"\lambda",
-        "Σ": r"\sum",
-        "∂": r"\partial",
-        "∇": r"\nabla",
-    },
-    **{"×": r"\times", "⊙": r"\odot", "←": r"\leftarrow", "⋯": r"\cdots", "⋮": r"\vdots", "∞": r"\infty"},
-    **{"ȳ": r"\bar{y}", "ŷ": r"\hat{y}", "²": "^{2}", "ᵀ": r"^{\top}"},
+    "θ": r"\theta",
+    "α": r"\alpha",
+    "β": r"\beta",
+    "γ": r"\gamma",
+    "λ": r"\lambda",
+    "Σ": r"\sum",
+    "∂": r"\partial",
+    "∇": r"\nabla",
+    "×": r"\times",
+    "⊙": r"\odot",
+    "←": r"\leftarrow",
+    "⋯": r"\cdots",
+    "⋮": r"\vdots",
+    "∞": r"\infty",
+    "ȳ": r"\bar{y}",
+    "ŷ": r"\hat{y}",
+    "²": "^{2}",
+    "ᵀ": r"^{\top}",
 }
 _OPERAND = r"((?:exp)?\((?:[^()]|\([^()]*\))*\)²?|[∂∞\w.]+(?:(?<=\de)[+-]\d+)?)"
 _WIDTH = 72

@@ -18,7 +18,7 @@ from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan, term_name
 from gradfit.views.coefficients import left_out
 from gradfit.views.plots.canvas import BLUE, GREY, LITERAL, finish
-from gradfit.views.plots.data import PlotData, label
+from gradfit.views.plots.data import label
 
 Panel = Callable[[Axes], None]
 
@@ -104,17 +104,15 @@ def _in_order(plan: Plan, category: str) -> list[str]:
         return sorted(levels) if levels[1:] == sorted(levels[1:]) else levels
 
 
-def effect_panels(fit: PlotData) -> list[Panel]:
-    model = fit.model
+def effect_panels(model: Model) -> list[Panel]:
     summary_for(model, "effects")
     columns = dict.fromkeys([*model.plan.features, *model.plan.levels])
     if not (names := [name for name in columns if obstacle(model, name) is None]):
         raise InputError("No column of this model has an effect that the data determine apart from the others.")
-    return [partial(_effect, fit, name) for name in names[:_MOST_EFFECTS]]
+    return [partial(_effect, model, name) for name in names[:_MOST_EFFECTS]]
 
 
-def _effect(fit: PlotData, column: str, axes: Axes) -> None:
-    model = fit.model
+def _effect(model: Model, column: str, axes: Axes) -> None:
     plan = model.plan
     values, figures = effect_curve(model, column, _POINTS)
     if levels := levels_along(model, column):
@@ -123,7 +121,7 @@ def _effect(fit: PlotData, column: str, axes: Axes) -> None:
         prediction, lower, upper = figures.T
         axes.fill_between(values, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
         axes.plot(values, prediction, color=BLUE, linewidth=2)
-    target = fit.target if plan.classes else label(name_of(predicted(plan)))
+    target = label(name_of(predicted(plan)))
     names = label(column), f"predicted {target}"
     remark = "others at their means, " * (len(plan.features) > 1) + _intervals(model)
     across, up = names[::-1] if levels else names

@@ -36,14 +36,14 @@ HOW_TO_READ = {
 
 @np.errstate(over="ignore", invalid="ignore")
 def draw(model: Model, fit: PlotData | None, names: list[str]) -> Figure:
-    """Only `coefficients` can do without the `fit`."""
+    """Only `coefficients` and `effects` can do without the `fit`."""
     panels: list[estimates.Panel] = []
     solid = []
     for name in names:
         if name == "coefficients":
             panels += estimates.coefficient_panels(model)
-        elif name == "effects" and fit is not None:
-            panels += estimates.effect_panels(fit)
+        elif name == "effects":
+            panels += estimates.effect_panels(model)
         else:
             solid += [len(panels)] * (name == "surface")
             panels.append(partial(_PANELS[name], fit=fit))
