@@ -125,7 +125,7 @@ def test_a_ragged_row_is_found_far_down_whichever_columns_are_read(row, names, s
 
 def test_places_count_titles_blank_lines_and_lines_within_cells(saved):
     (batch,) = read(saved('Title\nx,y\n1,"a\nb"\n\n2,c\n')).batches
-    assert [batch.place(row).partition(" of")[0] for row in (0, 1)] == ["line 3", "line 6"]
+    assert [batch.places.of(row).partition(" of")[0] for row in (0, 1)] == ["line 3", "line 6"]
 
 
 def test_a_totals_row_is_left_out_and_reported(saved, small_blocks):

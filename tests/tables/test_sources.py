@@ -98,7 +98,7 @@ def test_an_unusable_frame_is_named(data, message):
 def test_json_lines_may_add_keys_late_and_hold_pythons_nan(saved):
     result = read(saved('{"x": 1}\n\n{"x": NaN, "y": "a"}\n{"x": 1.125}\n', "t.jsonl"))
     assert result.values == {"x": [1, None, 1.125], "y": [None, "a", None]}
-    assert result.batches[0].place(2).startswith("line 4")
+    assert result.batches[0].places.of(2).startswith("line 4")
 
 
 def workbook(path, sheets):

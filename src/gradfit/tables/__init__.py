@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from gradfit.tables.cells.missing import MISSING
     from gradfit.tables.cells.numbers import missing_codes
     from gradfit.tables.opening import open_table
-    from gradfit.tables.reader import Batch
-    from gradfit.tables.table import Part, Table
+    from gradfit.tables.reader import Batch, Part
+    from gradfit.tables.table import Table
     from gradfit.tables.writing import write_table
 else:
     # A fit on arrays asks `is_table` and nothing more, and should not wait for Polars to load.
@@ -20,7 +20,7 @@ else:
         "Batch": "reader",
         "MISSING": "cells.missing",
         "missing_codes": "cells.numbers",
-        "Part": "table",
+        "Part": "reader",
         "Table": "table",
         "as_label": "cells.labels",
         "ignores_case": "cells.labels",

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -50,16 +49,15 @@ def open_table(data: Any, reading: ReadingOptions, expected: Sequence[str] = ())
             return
         check_polars_runs()
         files = list_files(given, expected, cleanup)
-        check = partial(check_unchanged, [(file, file.version()) for file in files])
         try:
             inner, formats, readings = zip(*(_unpacked(file, reading, cleanup) for file in files), strict=True)
             _check_options(readings[0], formats, inner[0].name)
             raws = [_raw_table(*found, expected) for found in zip(inner, formats, readings, strict=True)]
-            yield Table(raws, [file.path for file in files], reading, expected, check)
+            yield Table(raws, files, reading, expected)
         except InputError:
-            check()  # a change would be the cause
+            check_unchanged(files)  # a change would be the cause
             raise
-        check()
+        check_unchanged(files)
 
 
 def _check_values(reading: ReadingOptions) -> None:

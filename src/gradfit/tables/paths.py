@@ -30,12 +30,14 @@ class File(Struct, frozen=True):
     name: str
     # The columns that a partitioned folder keeps in its paths, as in `year=2024/`.
     constants: Mapping[str, str] = {}
+    version: tuple[int, int, int] | None = None  # when it was listed
 
-    def version(self) -> tuple[int, int, int] | None:
-        with suppress(OSError):
-            status = self.path.stat()
-            return status.st_ino, status.st_size, status.st_mtime_ns
-        return None
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def list_files(items: Sequence[object], expected: Collection[str], cleanup: ExitStack) -> list[File]:
@@ -54,7 +56,7 @@ def list_files(items: Sequence[object], expected: Collection[str], cleanup: Exit
         and (name_key(key) in wanted or len({found[key] for found in partitions}) > 1)
     ]
     return [
-        replace(file, constants={**{key: found[key] for key in keys}, **file.constants})
+        replace(file, constants={**{key: found[key] for key in keys}, **file.constants}, version=_version(file.path))
         for file, found in zip(files, partitions, strict=True)
     ]
 
@@ -156,10 +158,10 @@ def temporary(name: str, filename: str, cleanup: ExitStack) -> Iterator[Path]:
         ) from None
 
 
-def check_unchanged(opened: Sequence[tuple[File, object]]) -> None:
+def check_unchanged(files: Sequence[File]) -> None:
     """A fit may read its files several times, so each must keep the version that it had when it was opened."""
-    for file, version in opened:
-        if file.version() != version:
+    for file in files:
+        if _version(file.path) != file.version:
             raise InputError(
                 f"The file {file.name} changed while it was being read, so the result would mix two versions. "
                 "Run again when nothing is writing to it, or use a copy."

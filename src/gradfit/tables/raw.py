@@ -19,6 +19,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.records import replace
 from gradfit.tables.cells.codes import Labels
+from gradfit.tables.cells.labels import declared_levels
 from gradfit.tables.cells.missing import PADDING, is_compound, is_text
 from gradfit.tables.kinds import UnreadableColumn
 
@@ -147,15 +148,30 @@ class RawTable(ABC):
         """About `count` ranges of rows, in order, if the format can be read from the middle."""
         return [self]
 
+    def filled(self, names: Sequence[str], small: bool = False) -> Iterator[Chunk]:
+        """The chunks that have rows."""
+        return (chunk for chunk in self.chunks(names, small=small) if chunk.height)
+
     def head(self, names: Sequence[str]) -> Chunk | None:
         """The first rows, if there are any."""
-        return next((chunk for chunk in self.chunks(names, small=True) if chunk.height), None)
+        return next(self.filled(names, small=True), None)
 
     def has_rows(self) -> bool:
         return self.head([]) is not None
 
     def text_columns(self) -> list[str]:
         return [name for name, dtype in self.schema.items() if is_text(dtype)]
+
+    def stored(self, name: str, cells: pl.Series) -> pl.Series:
+        """The numbers of a column with value labels are its codes."""
+        if isinstance(cells.dtype, pl.Enum) and name in self.value_labels:
+            return pl.Series(list(self.value_labels[name])).gather(cells.to_physical())
+        return cells
+
+    def declared(self, name: str) -> tuple[str, ...]:
+        """The levels that the source declares for a column, in their order."""
+        dtype = pl.Enum(self.value_labels[name].values()) if name in self.value_labels else self.schema[name]
+        return declared_levels(dtype) if isinstance(dtype, pl.Enum) else ()
 
     def rename(self, names: Sequence[str]) -> None:
         renamed = dict(zip(self.schema, names, strict=True))

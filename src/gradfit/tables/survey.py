@@ -127,7 +127,7 @@ class Survey:
         self._moments = _Moments(len(summed))
         self._starts = {0: self._moments.sums}  # where a group may start: the count of the rows above, and their sums
         self._levels: set[str] = set()  # labels like `Average` that are found among the data
-        chunks = (chunk for chunk in raw.chunks(raw.with_headings([*texts, *summed])) if chunk.height)
+        chunks = raw.filled(raw.with_headings([*texts, *summed]))
         for chunk, following in pairwise(chain(chunks, [None])):
             assert chunk is not None
             # Text that has no word for a total is spared the search of its numbers.

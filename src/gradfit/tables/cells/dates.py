@@ -1,14 +1,14 @@
 """How dates are written. A date's value is the number of days since 1970-01-01."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 
 import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import option
-from gradfit.tables.cells.missing import as_text, evaluate, is_text
+from gradfit.tables.cells.missing import as_text, evaluate, is_text, present_values
 
 ORDERS = ("day", "month", "year")
 EXAMPLES = {"day": "%d/%m/%Y", "month": "%m/%d/%Y", "year": "%y-%m-%d"}
@@ -65,6 +65,14 @@ def days(moments: pl.Series) -> pl.Series:
     per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(moments.dtype, "time_unit", "us")]
     ticks = pl.first().to_physical()
     return evaluate(moments, ticks // per_day + (ticks % per_day) / per_day)
+
+
+def trimmed(cells: pl.Series, na: Sequence[str]) -> pl.Series:
+    """The cells as text without padding, and null where they are missing."""
+    if cells.dtype == pl.String and not na and cells.str.contains("^[0-9].*[0-9Z]$").all():
+        return cells  # none is padded, or a word for a gap
+    text = present_values(cells, na)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
 def is_zoned(dtype: pl.DataType) -> bool:

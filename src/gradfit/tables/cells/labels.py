@@ -56,6 +56,10 @@ def declared_levels(dtype: pl.Enum) -> tuple[str, ...]:
     return tuple(spelled if spelled.is_unique().all() else dtype.categories)
 
 
+def is_na(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars() == "NA"
+
+
 def are_codes(labels: pl.Series) -> bool:
     """Whether the labels are all like EU and AS, among which NA may well be North America or Namibia."""
     return labels.null_count() < len(labels) and bool(labels.str.contains("^[A-Z]{2}$").all())
