@@ -33,13 +33,15 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
         counts = {**tally.labels[name], **dict.fromkeys(old, sys.maxsize)}  # old spellings stay
         levels[name], merged = levels_of(name, counts, plan)
         notes += merged
-    fills = {}
-    for name, (count, total) in observed.items():
-        if name in plan.fills or (name in plan.numbers and filled_gaps(tally, name, plan)):
-            # Within a product, the saved cross-products cannot follow a change in the value that fills a gap.
-            inputs = ([column for factor in term for column in columns_in(factor.of)] for term in plan.terms)
-            alone = all(len(columns) == 1 for columns in inputs if name in columns)
-            fills[name] = total / count if alone or name not in plan.fills else plan.fills[name]
+    # Within a product, the saved cross-products cannot follow a change in the value that fills a gap.
+    inputs = ([column for factor in term for column in columns_in(factor.of)] for term in plan.terms)
+    fixed = {name for columns in inputs if len(columns) > 1 for name in columns if name in plan.fills}
+    numbers = set(plan.numbers)
+    fills = {
+        name: plan.fills[name] if name in fixed else total / count
+        for name, (count, total) in observed.items()
+        if name in plan.fills or (name in numbers and filled_gaps(tally, name, plan))
+    }
     return with_fills(replace(plan, levels=levels), fills), notes
 
 
@@ -75,7 +77,8 @@ def column_map(old: Plan, new: Plan, center: Floats) -> tuple[Floats, Floats]:
     cells = (zip(term, cell, strict=True) for term in new.terms for cell in new.cells(term))
     columns = [column({factor.key: level for factor, level in cell}) for cell in cells]
     matrix = np.column_stack([unit(0), *columns, unit(size - 1)])
-    parts = [(np.concatenate([[1.0], center]) * weights).tolist() for weights in matrix.T[1:]]
+    point = np.concatenate([[1.0], center])
+    parts = [(point * weights)[weights != 0].tolist() for weights in matrix.T[1:]]
     new_center = np.array([math.fsum(terms) for terms in parts])
     matrix[0, 1:] = [math.fsum([*terms, -total]) for terms, total in zip(parts, new_center, strict=True)]
     return matrix, new_center
