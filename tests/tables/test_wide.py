@@ -1,6 +1,8 @@
 """A table is read the same number of times however many columns it has. Else the work would grow with their square."""
 
+import pandas as pd
 import pytest
+from pyarrow import parquet
 from tables.reading import day, read
 
 from gradfit import InputError
@@ -46,3 +48,28 @@ def test_each_column_keeps_its_own_order_and_century(saved, small_blocks):
     assert (values["a"][0], values["b"][0]) == (day(1998, 2, 1), day(2024, 1, 2))
     with pytest.raises(InputError, match=r"'c' is ambiguous: '01/02/2024' in line 2 "):
         read(path)
+
+
+def test_the_levels_of_every_stored_category_come_from_one_opening(tmp_path, monkeypatch):
+    frame = pd.DataFrame(
+        {
+            "a": pd.Categorical(["lo", "hi", None], ["lo", "mid", "hi"]),
+            "a.b": pd.Categorical(["p", "q", "p"], ["q", "p"]),
+            "^n$": pd.Categorical([30, 4, 30]),
+            "m": pd.Categorical([2, None, 1]),
+            "none": pd.Categorical([None] * 3, pd.Index([], dtype=str)),
+        }
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    openings = []
+    opened = parquet.ParquetFile
+    monkeypatch.setattr(parquet, "ParquetFile", lambda path: openings.append(path) or opened(path))
+    types = read(tmp_path / "t.parquet").types
+    assert [column.levels for column in types.values()] == [
+        ("lo", "mid", "hi"),
+        ("q", "p"),
+        ("4", "30"),
+        ("1", "2"),
+        (),
+    ]
+    assert len(openings) == 1

@@ -14,7 +14,7 @@ import polars as pl
 from msgspec import Struct
 
 from gradfit import limits
-from gradfit.arrays import Indexes, Mask
+from gradfit.arrays import Indexes
 from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted, suggestion
 from gradfit.records import replace
@@ -95,15 +95,6 @@ class Chunk(Struct, frozen=True):
         if name not in self.coded:
             self.coded[name] = Labels.of(self.cells(name))
         return self.coded[name]
-
-    def where(self, kept: Mask) -> "Chunk":
-        if kept.all():
-            return self
-        rows = np.flatnonzero(kept)
-        steps = rows if self.places.steps is None else np.asarray(self.places.steps)[rows]
-        columns = {name: cells.gather(rows) for name, cells in self.columns.items()}
-        places = replace(self.places, steps=steps.tolist())
-        return replace(self, columns=columns, places=places, height=len(rows), coded={})
 
 
 class RawTable(ABC):

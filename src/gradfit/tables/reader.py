@@ -13,7 +13,7 @@ from gradfit.messages import Note, quoted
 from gradfit.records import cached_property, replace
 from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.codes import Labels, joined
-from gradfit.tables.cells.missing import evaluate, present_values
+from gradfit.tables.cells.missing import all_read, as_floats, evaluate, present_values
 from gradfit.tables.faults import (
     INFINITE,
     NOT_A_DATE,
@@ -145,8 +145,8 @@ class Part:
 
     def _numbers(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
         if cells.dtype == pl.String and self.styles.known(name, "number") == ".":
-            values = cells.cast(pl.Float64, strict=False)
-            if values.null_count() == cells.null_count():
+            values = as_floats(cells)
+            if all_read(cells, values):
                 return values, {}
             odd = cells.filter(values.is_null()).drop_nulls()
             self.sampler.plain[name] = False
@@ -189,7 +189,7 @@ class Part:
         text = present_values(cells, self.reading.na)
         values = dates.clock(text, column.date_format)
         if values.null_count() == len(values):  # they are given as fractions of a day
-            values = text.cast(pl.Float64, strict=False)
+            values = as_floats(text)
         return values, dict.fromkeys(_unread(text, values), NOT_A_TIME)
 
     def _dates(self, name: str, cells: pl.Series, column: ColumnType, places: Places) -> tuple[pl.Series, Faults]:
@@ -237,7 +237,7 @@ def read_parts(
 
 def _hundredths(values: pl.Series) -> pl.Series:
     """By moving the decimal point, since 0.7 ÷ 100 is not the float that 0.007 is."""
-    return (values.cast(pl.String) + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
+    return as_floats(values.cast(pl.String) + "e-2").fill_null(values / 100)
 
 
 def _unread(text: pl.Series, values: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """What the first rows of one source say of its columns: their types, and how they are written."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import count
 
 import polars as pl
@@ -17,7 +17,7 @@ from gradfit.tables.cells.inference import (
     infer_type,
     may_be_padded_codes,
 )
-from gradfit.tables.cells.missing import is_text, present, present_values
+from gradfit.tables.cells.missing import all_read, as_floats, is_text, present, present_values
 from gradfit.tables.kinds import CLOCK, NUMBER, ColumnType, UnreadableColumn
 from gradfit.tables.raw import Chunk, Places, RawTable
 from gradfit.tables.styles import Styles
@@ -44,12 +44,16 @@ class Sampler:
         self.plain: dict[str, bool] = {}
         self._na_is_gap: set[str] = set()
 
-    def sample(self, names: Sequence[str], numeric: Iterable[str] = ()) -> Chunk | None:
-        """The first rows, if there are any. Of the columns that may be `numeric`, the plain ones come parsed."""
+    def sample(self, names: Sequence[str], types: Mapping[str, ColumnType] | None = None) -> Chunk | None:
+        """The first rows, if there are any. Of the columns whose `types` allow it, the plain numbers come parsed."""
         reading, evident = self.reading, {}
-        if self.raw.first_cells and not (reading.na or reading.date_format or reading.decimal == ","):
+        if types and self.raw.first_cells and not (reading.na or reading.date_format or reading.decimal == ","):
             first = dict(zip(self.raw.schema, self.raw.first_cells, strict=False))
-            evident = {name: evident_type(first[name]) for name in numeric if name not in self._categorical}
+            evident = {
+                name: evident_type(first[name])
+                for name, column in types.items()
+                if column.kind in ("number", "empty") and not column.unit and name not in self._categorical
+            }
         chunks = self.raw.chunks(names, (lambda name: evident.get(name, pl.String())) if evident else None, small=True)
         return next((chunk for chunk in self.totals.without(chunks) if chunk.height), None)
 
@@ -81,10 +85,7 @@ class Sampler:
             for name, column in types.items()
             if column.kind in STYLES and name not in self.plain and isinstance(self.raw.schema[name], pl.String)
         ]
-        if not names:
-            return
-        numeric = (name for name in names if types[name].kind == "number" and not types[name].unit)
-        if (sample := sample or self.sample(list(types), numeric)) is None:
+        if not names or (sample := sample or self.sample(list(types), types)) is None:
             return
         texts = {}
         for name in names:
@@ -94,7 +95,7 @@ class Sampler:
                 if cells.dtype.is_float():
                     self.styles.settled[name, "number"] = "."
                 continue
-            plain = cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+            plain = all_read(cells, as_floats(cells))
             text = cells if plain else present_values(cells, self.reading.na)
             if not plain and not text.str.contains(_USUAL[column.kind]).all():
                 self.unusual.add(name)

@@ -115,9 +115,8 @@ class Table:
         for sampler in self._samplers:
             self._heed_remarks(sampler.raw, types)
             unknown = [name for name in names if name not in trained and types[name].kind == "empty"]
-            numeric = [*unknown, *(name for name in names if types[name].kind == "number" and not types[name].unit)]
             categories = any(types[name].kind == "label" for name in numbers)
-            sample = sampler.sample(names, numeric) if unknown or categories else None
+            sample = sampler.sample(names, types) if unknown or categories else None
             if sample is not None:
                 types |= {name: sampler.infer(name, sample) for name in unknown}
                 for name in unknown:

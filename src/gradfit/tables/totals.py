@@ -99,7 +99,12 @@ class Totals:
             what = f"{place}: it holds" if count == 1 else f"{count:,} rows, from {place} on: they hold"
             message = f"Left out {what} totals, means or the like. {option('totals', 'keep')} takes such rows as data."
             chunk = replace(chunk, notes=(*chunk.notes, Note("totals-row", message)))
-        return chunk.where(~np.isin(numbered, self._left_out))
+        kept = np.flatnonzero(~np.isin(numbered, self._left_out))
+        if len(kept) == chunk.height:
+            return chunk
+        columns = {name: cells.gather(kept) for name, cells in chunk.columns.items()}
+        places = replace(chunk.places, first=0, steps=numbered[kept].tolist(), after=None)
+        return replace(chunk, columns=columns, places=places, height=len(kept), coded={})
 
     def _decide(self, handed_on: float) -> None:
         """The rows above number `handed_on` have already gone to the fit, so a total among them comes too late."""

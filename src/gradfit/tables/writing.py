@@ -18,7 +18,7 @@ from gradfit.errors import InputError
 from gradfit.files import PathLike, replacing
 from gradfit.messages import plain, quoted
 from gradfit.tables.cells import dates, numbers
-from gradfit.tables.cells.missing import as_text, evaluate, present_values
+from gradfit.tables.cells.missing import as_floats, as_text, evaluate, present_values
 from gradfit.tables.raw import extra, failing
 
 _UNWRITTEN = {
@@ -103,7 +103,7 @@ def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
     cell = pl.first()
     suspect = evaluate(cells, pl.when(cell.str.contains(r"^[-=+@\t\r]")).then(cell))
     # Most suspects are negative numbers, and a cast clears those far faster than a pattern does.
-    rows = (suspect.is_not_null() & ~suspect.cast(pl.Float64, strict=False).is_finite().fill_null(False)).arg_true()
+    rows = (suspect.is_not_null() & ~as_floats(suspect).is_finite().fill_null(False)).arg_true()
     if len(rows):
         guarded = pl.when(cell.str.contains(f"^{numbers.SHAPE} *$|{dates.CLOCK_TIME}")).then(cell).otherwise("'" + cell)
         cells = cells.clone().scatter(rows, evaluate(cells.gather(rows), guarded))

@@ -8,7 +8,7 @@ import polars as pl
 
 from gradfit.errors import InputError
 from gradfit.messages import option
-from gradfit.tables.cells.missing import as_text, evaluate, is_text, present_values
+from gradfit.tables.cells.missing import all_read, as_text, evaluate, is_text, present_values
 
 ORDERS = ("day", "month", "year")
 EXAMPLES = {"day": "%d/%m/%Y", "month": "%m/%d/%Y", "year": "%y-%m-%d"}
@@ -137,7 +137,7 @@ def is_time_format(date_format: str | None) -> bool:
 def parse(cells: pl.Series, order: str, date_format: str | None = None, first_year: int = FIRST_YEAR) -> pl.Series:
     """The value of each trimmed cell, given which part of a date like 01/02/03 comes first. Null if it has none."""
     values = parse_format(cells, date_format or _iso_format(cells), first_year)
-    if values.null_count() == cells.null_count():
+    if all_read(cells, values):
         return values
     # A million timestamps have few distinct dates and few distinct times, so each half is parsed on its own.
     lower = cells.str.to_lowercase()

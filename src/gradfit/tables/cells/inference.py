@@ -12,6 +12,8 @@ from gradfit.tables.cells import dates, labels, numbers, units
 from gradfit.tables.cells.missing import (
     GAP_MARKS,
     MISSING_AMONG_VALUES,
+    all_read,
+    as_floats,
     present,
     present_values,
     without_nulls,
@@ -122,9 +124,9 @@ def _are_finite(cells: pl.Series, dtype: pl.DataType) -> bool:
     """Whether all these texts are plain numbers. Of stored numbers, the first is enough."""
     if dtype.is_numeric():
         return (first := cells[0]) is not None and math.isfinite(first)
-    if dtype != pl.String or cells.head(3).cast(pl.Float64, strict=False).has_nulls():
+    if dtype != pl.String or as_floats(cells.head(3)).has_nulls():
         return False
-    values = cells.cast(pl.Float64, strict=False)
+    values = as_floats(cells)
     return not values.has_nulls() and math.isfinite(values.sum())
 
 
@@ -171,7 +173,7 @@ def infer_style(text: pl.Series, kind: Kind) -> str | Doubt | None:
     """The style that fits the most cells. None if the style makes no difference to any of them."""
     if kind == "number":
         # Nearly every file is settled here, without the cost of parsing it twice.
-        plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+        plain = all_read(text, as_floats(text))
         if plain and any(_DECIMAL_POINT.search(cell or "") for cell in text.head(100).to_list()):
             return "."
         if not text.str.contains("[.,]").any():

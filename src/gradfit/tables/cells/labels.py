@@ -13,7 +13,7 @@ from gradfit.errors import InputError
 from gradfit.messages import Note, listed, option, quoted
 from gradfit.tables.cells import numbers
 from gradfit.tables.cells.codes import Labels
-from gradfit.tables.cells.missing import MISSING, any_contains, evaluate, present
+from gradfit.tables.cells.missing import MISSING, any_contains, as_floats, evaluate, present
 
 # 20.0 is the code 20, but 1.000 may be a thousand, and 020 or 1.10 may be codes of their own.
 _NORMAL = pl.first().str.normalize("NFKC").str.replace(r"^(-?[0-9]+)[.,](?:00?|0{4,})$", "${1}")
@@ -34,7 +34,7 @@ def respelled(labels: Labels, na: Sequence[str], declared: Sequence[str] = ()) -
     if declared:
         names = written.zip_with(written.is_in(list(declared)) & names.is_not_null(), names)
     if codes := numbers.missing_codes(na):
-        names = names.set(names.cast(pl.Float64, strict=False).is_in(codes).fill_null(False), None)
+        names = names.set(as_floats(names).is_in(codes).fill_null(False), None)
     return labels if names.equals(written) else labels.renamed(names)
 
 

@@ -44,6 +44,16 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
+def as_floats(cells: pl.Series) -> pl.Series:
+    """The cells that are plain numbers, and null for the rest."""
+    return cells.cast(pl.Float64, strict=False)
+
+
+def all_read(cells: pl.Series, values: pl.Series) -> bool:
+    """Whether every cell but the gaps has been given a value."""
+    return values.null_count() == cells.null_count()
+
+
 def last_cell(cells: pl.Series) -> str:
     """As text, and empty for a gap."""
     cell = cells[-1] if cells.dtype.is_numeric() or is_text(cells.dtype) else as_text(cells[-1:])[0]

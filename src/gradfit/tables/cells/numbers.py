@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gradfit.tables.cells.missing import evaluate
+from gradfit.tables.cells.missing import all_read, as_floats, evaluate
 
 MARKS = (".", ",")
 AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -41,8 +41,8 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
     simple = cells
     if mark == ",":
         simple = evaluate(cells, pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")))
-    values = simple.cast(pl.Float64, strict=False)
-    if values.null_count() == cells.null_count():
+    values = as_floats(simple)
+    if all_read(cells, values):
         return values
     others = (values.is_null() & cells.is_not_null()).arg_true()
     size = (
@@ -61,7 +61,7 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
 
 def shaped(cells: pl.Series) -> pl.Series:
     """Whether each trimmed cell is a number under either decimal mark."""
-    return cells.cast(pl.Float64, strict=False).is_not_null() | cells.str.contains(f"^{SHAPE}$")
+    return as_floats(cells).is_not_null() | cells.str.contains(f"^{SHAPE}$")
 
 
 def spell(value: float, mark: str = ".") -> str:
@@ -85,6 +85,6 @@ def missing_codes(na: Sequence[str], single: bool = False) -> list[float]:
     """
     if not na:
         return []
-    codes = pl.Series(na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    codes = as_floats(pl.Series(na, dtype=pl.String)).drop_nulls().to_list()
     rounded = (float(np.float32(code)) for code in codes if abs(code) <= float(np.finfo(np.float32).max))
     return [*codes, *(code for code in rounded if single or not code.is_integer())]

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gradfit.tables.cells import dates, numbers
-from gradfit.tables.cells.missing import evaluate
+from gradfit.tables.cells.missing import as_floats, evaluate
 from gradfit.tables.kinds import CLOCK
 
 _UNIT = r"%|(?:(?:sq|cu|fl|deg)\.? )?[\p{L}°][\p{L}/²³.]*?(?:m[23])?|m[23]"
@@ -38,7 +38,7 @@ def shared(text: pl.Series) -> str | None:
 
     Most cells must have it. A few measurements among words, like `control`, `1 mg` and `2 mg`, are classes.
     """
-    if not text.cast(pl.Float64, strict=False).has_nulls():
+    if not as_floats(text).has_nulls():
         return None
     found = of(text)
     if 2 * found.null_count() > len(text):

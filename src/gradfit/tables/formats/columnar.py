@@ -121,11 +121,13 @@ class Columnar(Lazy):
                     if isinstance(dtype, pl.Datetime) and ":" in (zone := dtype.time_zone or "")
                 ),
             ]
-            added += [
-                _as_declared(query, name, count, file.path)
+            categories = {
+                name: count
                 for name, count in categories.items()
                 if name in stored and (stored[name].is_numeric() or is_text(stored[name]))
-            ]
+            }
+            if categories:
+                added += _as_declared(query, categories, file.path)
             self.query = query.with_columns(added) if added else query
             schema = self.query.collect_schema() if added else stored
             if whole is not None and not added:
@@ -212,16 +214,21 @@ def _if_tiny(query: pl.LazyFrame, path: Path, columns: int) -> pl.DataFrame | No
     return None
 
 
-def _as_declared(query: pl.LazyFrame, name: str, count: int, path: Path) -> pl.Expr:
-    """A pandas Categorical of `count` levels, as an Enum. Only pyarrow tells their order; numbers have none."""
-    levels = []
-    with suppress(ImportError, AttributeError, StopIteration, ValueError):
+def _as_declared(query: pl.LazyFrame, counts: dict[str, int], path: Path) -> Iterator[pl.Expr]:
+    """pandas' Categoricals, of so many levels, as Enums. Only pyarrow tells their order; numbers have none."""
+    levels: dict[str, pl.Series] = {}
+    with suppress(ImportError, StopIteration, ValueError):
         from pyarrow.parquet import ParquetFile
 
-        levels = next(ParquetFile(path).iter_batches(1, columns=[name]))[name].dictionary.to_pylist()
-    column = pl.selectors.by_name(name)
-    found = pl.Series(levels) if len(levels) >= count else query.select(column.unique().sort()).collect().to_series()
-    return column.cast(pl.String).cast(pl.Enum(found.drop_nulls().cast(pl.String)))
+        first = next(ParquetFile(path).iter_batches(1, columns=list(counts)))
+        for name, cells in zip(first.column_names, first.columns, strict=True):
+            if name in counts and hasattr(cells, "dictionary") and len(cells.dictionary) >= counts[name]:
+                levels[name] = pl.Series(cells.dictionary.to_pylist())
+    places = {name: pl.nth(place) for place, name in enumerate(query.collect_schema())}
+    if unordered := [places[name].unique().sort().implode() for name in counts if name not in levels]:
+        levels |= {cells.name: cells[0] for cells in query.select(unordered).collect()}
+    for name, found in levels.items():
+        yield places[name].cast(pl.String).cast(pl.Enum(found.drop_nulls().cast(pl.String)))
 
 
 def _allow_offsets(arrow_schema: bytes) -> None:

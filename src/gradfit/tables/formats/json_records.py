@@ -9,6 +9,7 @@ import polars as pl
 
 from gradfit import limits
 from gradfit.errors import InputError
+from gradfit.tables.cells.missing import all_read
 from gradfit.tables.formats import text
 from gradfit.tables.formats.frames import InMemory
 from gradfit.tables.formats.objects import columns_of, from_objects
@@ -142,4 +143,4 @@ def _common_type(dtypes: set[pl.DataType]) -> pl.DataType:
 def _stored(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Numbers as numbers. Polars counts `true` among them too; it stays text here, to be reported."""
     values = cells.cast(dtype, strict=False)
-    return values if values.null_count() == cells.null_count() else cells
+    return values if all_read(cells, values) else cells

@@ -17,7 +17,7 @@ from gradfit.messages import Note, option, quoted
 from gradfit.options.groups import ReadingOptions
 from gradfit.records import replace
 from gradfit.tables.cells import dates
-from gradfit.tables.cells.missing import PADDING
+from gradfit.tables.cells.missing import PADDING, as_floats
 from gradfit.tables.cells.numbers import narrowed, spell
 from gradfit.tables.formats import xlsx
 from gradfit.tables.formats.frames import InMemory
@@ -78,8 +78,9 @@ class Sheet(InMemory):
         uncomputed = [index for index, row in facts.uncomputed.items() if row >= first]
         if uncomputed and (not rows or max(uncomputed) >= width):
             raise InputError(_UNCOMPUTED.format(f"The table in {self.name}"))
-        names = [list(self.schema)[index] for index in uncomputed]
-        self.remarks |= {own: _UNCOMPUTED.format(f"Column {quoted(own)} of {self.name}") for own in names}
+        names = list(self.schema)
+        for index in uncomputed:
+            self.remarks[names[index]] = _UNCOMPUTED.format(f"Column {quoted(names[index])} of {self.name}")
 
     def _extent(self, body: pl.DataFrame, layout: Layout, places: Places) -> tuple[list[int], int]:
         """Which of the rows below the header hold data, and how many columns they take."""
@@ -143,7 +144,7 @@ def _load(book: fastexcel.ExcelReader, title: str) -> tuple[pl.DataFrame, pl.Dat
     # The reader rounds numbers that it turns into text, and parses text when asked for numbers. It turns no text
     # into a truth value, so that third reading tells which cells were stored as numbers.
     for text, value, truth in zip(load("string"), load("float"), load("boolean"), strict=True):
-        stored = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
+        stored = truth.is_not_null() & as_floats(text).is_not_null()
         numbers.append(value.set(~stored, None))
         if text.str.contains(r"^(1[0-8]\d\d|190[0-7])-\d\d-\d\d \d\d:").any():
             durations = load("duration") if durations is None else durations

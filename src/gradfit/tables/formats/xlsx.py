@@ -5,10 +5,10 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 import polars as pl
+from msgspec import Struct
 
 from gradfit.arrays import Indexes
 
@@ -21,16 +21,15 @@ _NEW_ERROR = re.compile(
 )
 
 
-@dataclass
-class SheetFacts:
+class SheetFacts(Struct):
     """Rows and columns are counted from 0."""
 
     # From A1 to the farthest value. The size that a sheet declares also counts mere formatting.
     area: int = 0
     # For each column, the first and last rows of the merged cells that start in it.
-    merged: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    merged: dict[int, list[tuple[int, int]]] = {}
     # For each column, the last row with a formula that was never worked out.
-    uncomputed: dict[int, int] = field(default_factory=dict)
+    uncomputed: dict[int, int] = {}
     has_new_errors: bool = False
 
     def unmerged(self, column: int, rows: Indexes, first: int) -> Indexes:
