@@ -104,3 +104,12 @@ def test_an_own_column_of_ones_is_the_intercept_of_a_textbook_run():
 def test_a_convention_that_cannot_apply_is_an_error(call, reason):
     with pytest.raises(InputError, match=reason):
         call()
+
+
+@pytest.mark.parametrize(
+    ("lesson", "options"),
+    [(gradfit.explain, {}), (gradfit.compare, {}), (gradfit.check, {"got": [1, 2], "steps": 1, "learning_rate": 0.1})],
+)
+def test_rows_that_a_condition_leaves_out_count_as_read(lesson, options):
+    table = {"x": [1, 2, 4, 5, 7, 9], "y": [2, 4, 7, 8, 9, 15]}
+    assert "4 of 6 rows" in str(lesson(table, target="y", where="x < 6", **options))

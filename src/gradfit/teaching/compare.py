@@ -13,21 +13,18 @@ from gradfit.descent.losses import Quantile
 from gradfit.errors import InputError
 from gradfit.files import PathLike
 from gradfit.messages import counted, option, warn
-from gradfit.model.model import Model
 from gradfit.options import OPTIMIZERS, Options, names_in, read_value, values
 from gradfit.options.conflicts import check_conflicts, refuse
 from gradfit.options.keywords import CompareKeywords
 from gradfit.records import replace
-from gradfit.solvers.inputs import with_own_intercept
-from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.teaching.rows import checked_problem
-from gradfit.teaching.runs import Runner, Trial, outcome_of, subject_of, with_account
+from gradfit.teaching.runs import Trial, outcome_of, running, subject_of, textbook_options
 from gradfit.terms.expressions import name_of
 from gradfit.views.layout.document import Document, Lines, Notes, Table
 from gradfit.views.layout.shown import Shown
 from gradfit.views.numbers import number
 from gradfit.views.pictures import check_plot, write_plot
+from gradfit.views.plots.data import PlotData
 from gradfit.views.printout import cost_words, rows_words
 
 if TYPE_CHECKING:
@@ -47,10 +44,10 @@ _WIDER_SHARES = (0.001, 0.01, 0.1, 0.95, 3, 10)  # another loss curves less than
 class Comparison(Shown):
     """Runs side by side. Print it for their table."""
 
-    def __init__(self, model: Model, lowest_cost: float, trials: list[Trial], inputs: tuple[Path, ...]) -> None:
-        self._model = model  # of the first run: it says what they have in common
-        self._lowest_cost = lowest_cost
-        self._has_optimum = trials[0].run.optimum.separation is None
+    def __init__(self, first: PlotData, trials: list[Trial], inputs: tuple[Path, ...]) -> None:
+        self._model = first.model  # of the first run: it says what they have in common
+        self._lowest_cost = first.lowest_cost
+        self._has_optimum = first.optimum is not None
         self._trials = trials
         self._inputs = inputs
 
@@ -120,17 +117,16 @@ def compare(
     rates = _each("learning_rates", learning_rates, values.positive)
     names = _each("optimizers", optimizers, values.one_of(*OPTIMIZERS))
     read = _shared_options(options, rates, names)
-    with open_source(data, y, read) as source:
-        prepared = with_own_intercept(source.prepare(repeatedly=read.needs_rows), read)
-        problem = checked_problem(source, prepared, read)
-        with descending(problem):
-            runner = Runner.of(problem, read.descent)
-            if not rates and not names:
-                rates = list(map(runner.rate_at, _SHARES_OF_THE_LIMIT if problem.loss.quadratic else _WIDER_SHARES))
-            trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], rates or [None])]
-            model = with_account(runner.model(trials[0].run, prepared.plan), prepared)
-    warn(model.notes)
-    return Comparison(model, runner.lowest_cost, trials, source.paths)
+    with (
+        open_source(data, y, read) as source,
+        running(source, source.prepare(repeatedly=read.needs_rows), read) as runner,
+    ):
+        if not rates and not names:
+            rates = list(map(runner.rate_at, _SHARES_OF_THE_LIMIT if runner.cost.loss.quadratic else _WIDER_SHARES))
+        trials = [runner.trial(name, rate) for name, rate in product(names or ["gd"], rates or [None])]
+        first = runner.assessed(trials[0].run)
+    warn(first.model.notes)
+    return Comparison(first, trials, source.paths)
 
 
 def _each(name: str, given: Any, read: values.Reader) -> list[Any]:
@@ -152,14 +148,13 @@ def _shared_options(given: Mapping[str, Any], rates: list[float], names: list[st
         raise InputError(f"In a comparison, {option(searched)} is a number. Let fit choose it first.")
     if options.objective.loss_class is Quantile:
         refuse(options, ("loss",), "quantile has no runs to compare: its kink needs the automatic descent")
-    if options.descent.standardize is None:
-        options = replace(options, descent=replace(options.descent, standardize=bool(names and not rates)))
-    if not options.descent.standardize and "penalty_scale" not in options.given:  # as `fit` does with a rate
-        options = replace(options, objective=replace(options.objective, penalty_scale="raw"))
+    standardize = options.descent.standardize
+    if standardize is None:
+        standardize = bool(names and not rates)
     # β is for the optimizers that have one, and an error only if none of them does.
     served = {"momentum"} if {"momentum", "nesterov", "adam"} & {*names} else set()
     for name in names or ["gd"]:
-        descent = replace(options.descent, optimizer=name)
-        check_conflicts(replace(options, descent=descent, given=options.given - served))
-    steps = options.descent.steps if options.given & {"steps", "epochs", "batch_size"} else _STEPS
-    return replace(options, descent=replace(options.descent, optimizer="gd", steps=steps))
+        check_conflicts(replace(textbook_options(options, name, standardize), given=options.given - served))
+    if not options.given & {"steps", "epochs", "batch_size"}:
+        options = replace(options, descent=replace(options.descent, steps=_STEPS))
+    return textbook_options(options, "gd", standardize)

@@ -9,12 +9,9 @@ from gradfit.messages import option, warn
 from gradfit.options import names_in, read_value
 from gradfit.options.keywords import ExplainKeywords
 from gradfit.options.values import one_of, switch, whole
-from gradfit.records import replace
-from gradfit.solvers.inputs import with_own_intercept
-from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.teaching.rows import all_rows, checked_problem, prepared_by_hand, read_by_hand
-from gradfit.teaching.runs import Runner, with_account
+from gradfit.teaching.rows import all_rows, prepared_by_hand, read_by_hand, steps_of
+from gradfit.teaching.runs import running
 from gradfit.teaching.working import Working
 from gradfit.teaching.worksheet import setting
 from gradfit.teaching.worksheet.exercise import questions
@@ -144,17 +141,13 @@ def explain(
         raise InputError(f"{option('matrix')} adds to the working, which {option('answers', False)} leaves out.")
     _check_steps(descent.steps or descent.epochs or 0)
     with open_source(data, y, read) as source:
-        prepared = with_own_intercept(prepared_by_hand(source, _DONE, read.needs_rows), read)
-        problem = checked_problem(source, prepared, read)
-        assert prepared.summaries is not None and prepared.summaries.sample is not None
-        rows = all_rows(prepared, f"{_DONE} in batches") if descent.batch_size else prepared.summaries.sample.head
-        if descent.steps is None:
-            in_an_epoch = -(-len(rows) // (descent.batch_size or len(rows)))
-            descent = replace(descent, steps=1 if descent.epochs is None else descent.epochs * in_an_epoch)
-            _check_steps(descent.steps or 0)
-        with descending(problem):
-            working = Working(Runner.of(problem, descent), prepared.plan, rows)
-    working.model = with_account(working.model, prepared)
+        prepared = prepared_by_hand(source, _DONE, read.needs_rows)
+        with running(source, prepared, read) as runner:
+            assert prepared.summaries is not None and prepared.summaries.sample is not None
+            rows = all_rows(prepared, f"{_DONE} in batches") if descent.batch_size else prepared.summaries.sample.head
+            steps = steps_of(descent, len(rows))
+            _check_steps(steps or 0)
+            working = Working(runner, rows, 1 if steps is None else steps, descent.learning_rate)
     warn(working.model.notes)
     return Explanation(working, matrix, notation, exercise, digits, answers)
 

@@ -12,10 +12,12 @@ from gradfit.fitting.workings import Workings
 from gradfit.messages import counted, option
 from gradfit.model.model import Model
 from gradfit.options import DescentOptions, EvaluationOptions, ObjectiveOptions
+from gradfit.passes.sample import Sample
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem
 from gradfit.solvers.solution import Run
 from gradfit.solvers.solve import descending, solve
+from gradfit.solvers.textbook import cost_for
 from gradfit.teaching.explain import Explanation
 from gradfit.teaching.rows import MOST_TERMS
 from gradfit.teaching.runs import Runner, Trial
@@ -57,7 +59,7 @@ def report(model: Model, workings: Workings | None, analyses: Sequence[Shown] = 
         sliders = {"about": about, "own": charts(own), "sides": [], "opening": None}
     else:
         with descending(problem):
-            sliders, worked = _lesson(fit, workings, problem, workings.options.descent)
+            sliders, worked = _lesson(fit, workings.run, problem, workings.options.descent, workings.sample)
     if model.plan.width > MOST_TERMS:
         gaps.append(f"No step is worked by hand, since the model has more than {MOST_TERMS} terms.")
     elif model.plan.offset is not None:
@@ -78,11 +80,10 @@ def _own_trial(run: Run, given: DescentOptions) -> Trial:
 
 
 def _lesson(
-    fit: PlotData, workings: Workings, problem: Problem, given: DescentOptions
+    fit: PlotData, run: Run, problem: Problem, given: DescentOptions, sample: Sample
 ) -> tuple[dict[str, Any], Document]:
     """Plain gradient descent with no penalty. Least squares, which the summary serves, stands in for a robust loss."""
     model = fit.model
-    run = workings.run
     loss = fit.loss if isinstance(fit.loss, Likelihood) else SQUARED
     same_cost = loss == fit.loss and not model.objective.penalized
     steady = not given.batch_size and given.schedule in (None, "constant")
@@ -93,7 +94,8 @@ def _lesson(
     steps = min(wanted or _STEPS, _MOST_STEPS, max(10, int(_PRODUCTS / products)))
     options = DescentOptions(optimizer="gd", steps=steps, cost=given.cost, start=given.start, spread=given.spread)
     problem = replace(problem, objective=ObjectiveOptions(loss=loss.name), ranges=None, textbook_spread=given.spread)
-    runners = [Runner.of(problem, replace(options, standardize=either)) for either in (False, True)]
+    sides = [replace(options, standardize=either) for either in (False, True)]
+    runners = [Runner(cost_for(problem, each), each, model.plan) for each in sides]
     side = int(run.standardized if run.learning_rate else not by_hand)
     runner = runners[side]
     rate = (plain and run.learning_rate) or runner.round_rate
@@ -106,22 +108,23 @@ def _lesson(
     # The featured run takes the place of the nearest, so that both sides have as many rates.
     rung = int(np.abs(np.log(shares * runner.stable_limit / rate)).argmin())
     trials[side][rung] = own if plain else runner.trial("gd", rate)
+    scenes = []
+    for each, rungs in zip(runners, trials, strict=True):
+        best = min((other for other, _ in rungs if other is not run), key=lambda other: other.cost)
+        scenes.append(charts(Scene(each.assessed(best, fit.sample), rungs, each.cost.theta, run)))
     other_aim = f" Those runs minimize {_aim(runner)}, so their optimum is not that of the fit."
     sliders = {
         "about": _about(fit, steps, plain) + other_aim * (not same_cost),
         "own": None if plain else charts(Scene(fit, [own], own=run)),  # unless it is one of the runs below
-        "sides": [_side(fit, workings, *pair) for pair in zip(runners, trials, strict=True)],
+        "sides": scenes,
         "opening": (side, rung) if plain or given.automatic else None,  # None for the fit's own run
     }
-    return sliders, _worked_step(model, workings, runner) if by_hand else []
+    return sliders, _worked_step(run, runner, sample) if by_hand else []
 
 
-def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
+def _worked_step(run: Run, runner: Runner, sample: Sample) -> Document:
     """At the rate of the fit's own run, if it had one."""
-    assert workings.sample is not None
-    run = workings.run
-    one_step = replace(runner.options, steps=1, learning_rate=run.learning_rate)
-    working = Working(replace(runner, options=one_step), model.plan, workings.sample.head)
+    working = Working(runner, sample.head, 1, run.learning_rate)
     own = run.history.parameters[run.history.step == 1]
     same_cost = np.isclose(working.costs[0], run.history.cost[0], 1e-9, 0)
     if run.learning_rate and len(own) and same_cost and np.allclose(own, working.run.line.parameters, 1e-9, 0):
@@ -134,13 +137,6 @@ def _worked_step(model: Model, workings: Workings, runner: Runner) -> Document:
 
 def _aim(runner: Runner) -> str:
     return "plain least squares" if runner.cost.loss.quadratic else f"the plain {runner.cost.loss.name} loss"
-
-
-def _side(own: PlotData, workings: Workings, runner: Runner, trials: list[Trial]) -> dict[str, Any]:
-    """Gradient descent at rising rates, on one side of the switch that standardizes the columns."""
-    best = min((run for run, _ in trials if run is not workings.run), key=lambda run: run.cost)
-    fit = plot_data(runner.model(best, own.model.plan), Workings(best, problem=runner.cost.problem))
-    return charts(Scene(replace(fit, sample=own.sample), trials, runner.cost.theta, workings.run))
 
 
 def _about(fit: PlotData, steps: int, plain: bool) -> str:

@@ -1,21 +1,21 @@
 """The options and the rows of a run that is simple enough to follow by hand."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.fitting.targets import check_targets
 from gradfit.messages import option
-from gradfit.options import Options
+from gradfit.options import DescentOptions, Options
 from gradfit.options.conflicts import check_conflicts
 from gradfit.passes.block import Block, joined
 from gradfit.passes.stream import LocalStream
 from gradfit.records import replace
-from gradfit.solvers.inputs import checked_summary, problem_for
-from gradfit.solvers.problems import Problem
+from gradfit.solvers.inputs import checked_summary
 from gradfit.sources.source import Prepared, Source
+from gradfit.teaching.runs import textbook_options
 from gradfit.terms.matrix import dense
 
 LOSSES_BY_HAND = ("squared", "logistic", "poisson")
@@ -36,9 +36,7 @@ def read_by_hand(keywords: Mapping[str, Any], allowed: tuple[str, ...]) -> Optio
         raise InputError(f"This {option('loss')} does not apply to steps by hand. Use squared, logistic or poisson.")
     if objective.searched:
         raise InputError(f"For steps by hand, {option(objective.searched)} is a number. Let fit choose it first.")
-    descent = replace(descent, optimizer=optimizer, standardize=bool(descent.standardize))
-    objective = replace(objective, penalty_scale="standard" if descent.standardize else "raw")
-    options = replace(options, descent=descent, objective=objective)
+    options = textbook_options(options, optimizer, bool(descent.standardize))
     # Unlike `fit`, a lesson may count mini-batches in steps.
     check_conflicts(replace(options, given=given - {"steps"}))
     return options
@@ -57,10 +55,11 @@ def prepared_by_hand(source: Source, done: str, repeatedly: bool = False) -> Pre
     return prepared
 
 
-def checked_problem(source: Source, prepared: Prepared, options: Options) -> Problem:
-    problem = problem_for(prepared, options)
-    check_targets(source, prepared.plan, problem)
-    return problem
+def steps_of(options: DescentOptions, rows: int) -> int | None:
+    """By hand, each mini-batch of an epoch is a step."""
+    if options.epochs is None:
+        return options.steps
+    return options.epochs * math.ceil(rows / (options.batch_size or rows))
 
 
 def all_rows(prepared: Prepared, done: str) -> Block:

@@ -1,5 +1,7 @@
 """Textbook runs for a lesson. This is where the lessons meet the solvers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -8,20 +10,25 @@ from gradfit.arrays import Floats
 from gradfit.descent import rules
 from gradfit.descent.history import History
 from gradfit.fitting.assess import assess
-from gradfit.fitting.fit import Fit
+from gradfit.fitting.fit import Account, Fit
+from gradfit.fitting.targets import check_targets
+from gradfit.fitting.workings import Workings
 from gradfit.messages import Note
 from gradfit.model.model import Model
-from gradfit.options import DescentOptions
+from gradfit.options import DescentOptions, Options
+from gradfit.passes.block import Block
 from gradfit.records import replace
 from gradfit.solvers.automatic import no_optimum
-from gradfit.solvers.inputs import start_for
-from gradfit.solvers.problems import Problem
+from gradfit.solvers.inputs import problem_for, start_for, with_own_intercept
 from gradfit.solvers.solution import Run
+from gradfit.solvers.solve import descending
 from gradfit.solvers.textbook import cost_for, run_textbook, safe_rate
 from gradfit.solvers.textbook_cost import TextbookCost
-from gradfit.sources.source import Prepared
+from gradfit.sources.source import Prepared, Source
 from gradfit.terms.expressions import name_of
 from gradfit.terms.plan import Plan
+from gradfit.views.pictures import plot_data
+from gradfit.views.plots.data import PlotData
 
 _COLUMN_NOTES = ("constant-column", "own-intercept", "collinear-column", "classes")
 _OVERSHOOT = 1e3  # a divergent run goes on for long enough to show in a chart
@@ -37,10 +44,8 @@ class Runner(Struct, frozen=True):
 
     cost: TextbookCost
     options: DescentOptions
-
-    @classmethod
-    def of(cls, problem: Problem, options: DescentOptions) -> "Runner":
-        return cls(cost_for(problem, options), options)
+    plan: Plan
+    account: Account = Account()
 
     @property
     def stable_limit(self) -> float:
@@ -57,16 +62,6 @@ class Runner(Struct, frozen=True):
     def rate_at(self, share: float) -> float:
         """This share of the stable limit, to two digits."""
         return float(f"{share * self.stable_limit:.2g}")
-
-    @property
-    def optimum(self) -> Floats:
-        """The best intercept and slopes."""
-        return self.cost.optimum.line(self.cost.problem).parameters
-
-    @property
-    def lowest_cost(self) -> float:
-        cost = self.cost
-        return cost.optimum.point.cost * cost.factor * cost.problem.cost_unit
 
     @property
     def separation_notes(self) -> list[Note]:
@@ -93,17 +88,34 @@ class Runner(Struct, frozen=True):
             row -= 1
         return int(history.step[row])
 
-    def model(self, run: Run, plan: Plan) -> Model:
-        """The run as a model, with only the notes about its columns: a lesson says for itself how the run went."""
-        model = assess(Fit(self.cost.problem, run, plan, self.options))
-        notes = [note for note in model.notes if note.code in _COLUMN_NOTES]
-        return replace(model, notes=(*notes, *self.separation_notes))
+    def assessed(self, run: Run, rows: Block | None = None) -> PlotData:
+        """The run as a model, with the optimum and any `rows` to draw.
+
+        Its notes are only those about the input: a lesson says for itself how the run went.
+        """
+        problem = self.cost.problem
+        model = assess(Fit(problem, run, self.plan, self.options, account=self.account))
+        notes = [note for note in model.notes if note in self.account.notes or note.code in _COLUMN_NOTES]
+        model = replace(model, notes=(*notes, *self.separation_notes))
+        return replace(plot_data(model, Workings(run, problem=problem)), sample=rows)
 
 
-def with_account(model: Model, prepared: Prepared) -> Model:
-    """With what became of the input."""
-    quality = replace(model.quality, rows_read=prepared.rows_read)
-    return replace(model, quality=quality, notes=(*prepared.notes, *model.notes))
+@contextmanager
+def running(source: Source, prepared: Prepared, options: Options) -> Iterator[Runner]:
+    """A runner on these rows, which are checked as `fit` checks them, under the BLAS setting that suits it."""
+    prepared = with_own_intercept(prepared, options)
+    problem = problem_for(prepared, options)
+    check_targets(source, prepared.plan, problem)
+    account = Account(prepared.rows_read + prepared.passed_over, notes=tuple(prepared.notes))
+    with descending(problem):
+        yield Runner(cost_for(problem, options.descent), options.descent, prepared.plan, account)
+
+
+def textbook_options(options: Options, optimizer: str, standardize: bool) -> Options:
+    """Unless told otherwise, a textbook run penalizes the parameters that it descends on."""
+    if not standardize and "penalty_scale" not in options.given:
+        options = replace(options, objective=replace(options.objective, penalty_scale="raw"))
+    return replace(options, descent=replace(options.descent, optimizer=optimizer, standardize=standardize))
 
 
 def subject_of(model: Model) -> dict[str, Any]:

@@ -15,22 +15,31 @@ from gradfit.passes.sample import HEAD_ROWS
 from gradfit.records import replace
 from gradfit.solvers.batches import MiniBatch, batches_of
 from gradfit.solvers.textbook import run_textbook
+from gradfit.solvers.textbook_cost import TextbookCost
 from gradfit.teaching.runs import Runner, outcome_of, subject_of
-from gradfit.terms.plan import INTERCEPT, Plan
+from gradfit.terms.plan import INTERCEPT
 
 _ROWS_OF_A_LONG_TABLE = 5
 
 
-class WorkedRows(Struct, frozen=True):
-    """The rows that a sum runs over. Of many, only the first are here."""
+class WorkedRows:
+    """The `count` rows that a sum runs over, of which the first are `chosen`. Of many, only a few are kept."""
 
-    numbers: list[int]  # from 1, among the rows used
-    x: Floats  # a column for each parameter, as the descent sees them: standardized or not
-    y: Floats
-    weights: Floats | None
-    count: int  # of them all
-    weight: float  # what a mean over them is divided by
-    epoch: int | None  # of a mini-batch
+    def __init__(
+        self, cost: TextbookCost, rows: Block, chosen: Indexes, count: int, weight: float, epoch: int | None = None
+    ) -> None:
+        chosen = chosen[: HEAD_ROWS if count <= HEAD_ROWS else _ROWS_OF_A_LONG_TABLE]
+        block = rows.take(chosen)
+        self.numbers: list[int] = (chosen + 1).tolist()  # from 1, among the rows used
+        self.x = cost.design(block)  # a column for each parameter, as the descent sees them: standardized or not
+        self.y = np.asarray(block.y, float)
+        self.weights = block.weights
+        self.count = count
+        self.weight = weight  # what a mean over them is divided by
+        self.epoch = epoch  # of a mini-batch
+        # What turns their mean loss into their cost, and each parameter's λ in that cost.
+        self.factor = cost.problem.cost_factor(cost.name, weight)
+        self.ridge = cost.penalty.l2 * self.factor / cost.factor if cost.penalty else 0.0
 
     @property
     def abridged(self) -> bool:
@@ -55,11 +64,10 @@ class WorkedStep:
         self.residuals = loss.derivative(self.linear, rows.y)
         doubled = 2 if loss.quadratic else 1  # a lesson adds up u², which is twice the loss
         self.row_costs = doubled * loss.value(self.linear, rows.y)
-        factor = working.factor(rows)
-        self.strength = working.l2 * factor
-        ridge = working.ridge(rows) * self.theta
-        self.total = doubled * (self.cost - float(ridge @ self.theta) / 2) * rows.weight / factor
-        self.sums = (self.gradient - ridge) * rows.weight / factor  # Σ u, then Σ u xⱼ
+        self.strength = working.l2 * rows.factor
+        ridge = rows.ridge * self.theta
+        self.total = doubled * (self.cost - float(ridge @ self.theta) / 2) * rows.weight / rows.factor
+        self.sums = (self.gradient - ridge) * rows.weight / rows.factor  # Σ u, then Σ u xⱼ
         self.velocity: Floats
         self.updated: Floats
         self.velocity_before = working.steps[-1].velocity if working.steps else np.zeros_like(self.theta)
@@ -73,26 +81,26 @@ class Working:
     """A run of gd or momentum, with all that it takes to follow it by hand."""
 
     @np.errstate(all="ignore")
-    def __init__(self, runner: Runner, plan: Plan, rows: Block) -> None:
-        """`rows` are the table's first ones or, for mini-batches, all."""
+    def __init__(self, runner: Runner, rows: Block, steps: int, rate: float | None) -> None:
+        """`rows` are the table's first ones or, for mini-batches, all. Without a `rate`, it takes a round one."""
+        cost = runner.cost
+        options = runner.options
         self.runner = runner
-        self.plan = plan
-        self.cost = cost = runner.cost
-        self.options = options = runner.options
+        self.cost = cost
         self.loss = cost.loss
         self.l2 = float(cost.problem.objective.l2)
         self.penalized = np.flatnonzero(cost.penalty.l2).tolist() if cost.penalty else []
         self.momentum = options.momentum if options.optimizer == "momentum" else 0.0
-        self.rate = options.learning_rate or runner.round_rate
+        self.given_rate = rate
+        self.rate = rate or runner.round_rate
         self.batch_size = min(options.batch_size or 0, len(rows))
         self.first = 0 if cost.movable[0] else 1  # a model without θ₀ begins at θ₁
-        self.best = None if cost.optimum.separation else cost.theta(runner.optimum)
         summary = cost.problem.summary
-        self.rows = self._shown(rows, np.arange(len(rows)), summary.rows, summary.weight)
+        self.rows = WorkedRows(cost, rows, np.arange(len(rows)), summary.rows, summary.weight)
         self.steps: list[WorkedStep] = []
         points: list[Point] = []
         rule = _BatchByBatch(self, rows) if self.batch_size else None
-        at_the_rate = replace(options, learning_rate=self.rate)
+        at_the_rate = replace(options, steps=steps, learning_rate=self.rate)
         self.run = run_textbook(cost, at_the_rate, runner.given_start, points.append, math.inf, rule)
         for point in () if rule else points:
             self.steps.append(WorkedStep(self, self.rows, point))
@@ -100,35 +108,15 @@ class Working:
         self.start = self.thetas[0]
         self.costs = np.array([point.cost for point in points])  # there, over all the rows
         del self.steps[len(points) - 1 :]  # none is taken from the last point
-        self.model = runner.model(self.run, plan)
-
-    def factor(self, rows: WorkedRows) -> float:
-        return self.cost.problem.cost_factor(self.cost.name, rows.weight)
-
-    def ridge(self, rows: WorkedRows) -> Floats | float:
-        """Each parameter's λ, in the cost of these rows."""
-        return self.cost.penalty.l2 * self.factor(rows) / self.cost.factor if self.cost.penalty else 0.0
-
-    def _shown(self, rows: Block, chosen: Indexes, count: int, weight: float, epoch: int | None = None) -> WorkedRows:
-        """`chosen` are the first of `count` rows."""
-        chosen = chosen[: HEAD_ROWS if count <= HEAD_ROWS else _ROWS_OF_A_LONG_TABLE]
-        block = rows.take(chosen)
-        y = np.asarray(block.y, float)
-        return WorkedRows((chosen + 1).tolist(), self.cost.design(block), y, block.weights, count, weight, epoch)
-
-    def take(self, rows: Block, batch: MiniBatch, theta: Floats) -> Floats:
-        """Work a step on one batch of the rows, and return where it leads."""
-        shown = self._shown(rows, batch.rows, len(batch.rows), batch.weight, batch.epoch)
-        point = batch.objective.at(theta)
-        ridge = self.ridge(shown) * theta
-        point = Point(theta, point.cost + float(ridge @ theta) / 2, point.gradient + ridge)
-        self.steps.append(WorkedStep(self, shown, point))
-        return self.steps[-1].updated
+        fit = runner.assessed(self.run)
+        self.model = fit.model
+        self.best = None if fit.optimum is None else cost.theta(fit.optimum)
+        self.lowest_cost = fit.lowest_cost
 
     def setting(self) -> dict[str, Any]:
         """What an exercise gives."""
         return subject_of(self.model) | {
-            "parameter_names": [INTERCEPT, *self.plan.names][self.first :],
+            "parameter_names": [INTERCEPT, *self.model.plan.names][self.first :],
             "first_rows": {"x": self.rows.x[:, 1:], "y": self.rows.y, "weights": self.rows.weights},
             "start": self.start[self.first :],
             "learning_rate": self.rate,
@@ -159,7 +147,7 @@ class Working:
             "steps": steps,
             **outcome_of(self.run),
             "intercept": self.run.line.intercept,
-            "coefficients": dict(zip(self.plan.names, self.run.line.slopes, strict=True)),
+            "coefficients": dict(zip(self.model.plan.names, self.run.line.slopes, strict=True)),
             **(squares if squared else {}),
             "r_squared": self.model.quality.r_squared,
         }
@@ -172,7 +160,15 @@ class _BatchByBatch(Struct):
     rows: Block
 
     def start(self, point: Point) -> Iterator[MiniBatch]:
-        return batches_of(self.working.cost, self.rows, self.working.batch_size, self.working.options)
+        return batches_of(self.working.cost, self.rows, self.working.batch_size, self.working.runner.options)
 
     def step(self, objective: Objective, point: Point, batches: Iterator[MiniBatch]) -> tuple[Point, Any]:
-        return objective.at(self.working.take(self.rows, next(batches), point.theta)), batches
+        working = self.working
+        batch = next(batches)
+        rows = WorkedRows(working.cost, self.rows, batch.rows, len(batch.rows), batch.weight, batch.epoch)
+        theta = point.theta
+        unpenalized = batch.objective.at(theta)
+        ridge = rows.ridge * theta
+        on_the_batch = Point(theta, unpenalized.cost + float(ridge @ theta) / 2, unpenalized.gradient + ridge)
+        working.steps.append(step := WorkedStep(working, rows, on_the_batch))
+        return objective.at(step.updated), batches

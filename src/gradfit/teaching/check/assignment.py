@@ -8,7 +8,7 @@ from gradfit.messages import counted, listed, option, quoted
 from gradfit.options import Options
 from gradfit.solvers.problems import cost_factor
 from gradfit.sources.source import Prepared
-from gradfit.teaching.rows import all_rows
+from gradfit.teaching.rows import all_rows, steps_of
 from gradfit.terms.expressions import name_of
 
 
@@ -27,7 +27,7 @@ class Assignment:
         self.rows = len(rows)
         self.batch_size = min(descent.batch_size or self.rows, self.rows)
         self.steps_in_an_epoch = -(-self.rows // self.batch_size)
-        self.steps = descent.steps if descent.epochs is None else descent.epochs * self.steps_in_an_epoch
+        self.steps = steps_of(descent, self.rows)
 
         ones = np.flatnonzero((rows.x == 1).all(axis=0))[:1].tolist()  # the student's own column of them
         slopes = [place for place in range(plan.width) if place not in ones]
@@ -51,7 +51,7 @@ class Assignment:
         self.names = [self.name_of[place] for place in self.order]
 
         settings = [
-            f"{self.rows:,} of {counted(prepared.rows_read, 'row')}",
+            f"{self.rows:,} of {counted(prepared.rows_read + prepared.passed_over, 'row')}",
             f"the cost {descent.cost}" if self.loss.quadratic else f"the {self.loss.name} loss",
             *[f"{quoted(label)} as 1" for label in plan.classes[1:]],
             *[f"l2 at {self.l2:g}"] * bool(self.l2),

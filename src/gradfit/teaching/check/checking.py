@@ -9,12 +9,11 @@ from gradfit.options import names_in, read_value
 from gradfit.options.conflicts import refuse
 from gradfit.options.keywords import CheckKeywords
 from gradfit.options.values import one_of, text
-from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
 from gradfit.teaching.check.assignment import Assignment
 from gradfit.teaching.check.findings import VERDICTS, Finding, Verdict
-from gradfit.teaching.rows import checked_problem, prepared_by_hand, read_by_hand
-from gradfit.teaching.runs import Runner
+from gradfit.teaching.rows import prepared_by_hand, read_by_hand
+from gradfit.teaching.runs import running
 from gradfit.views.layout.document import Document, Notes, Table
 from gradfit.views.layout.shown import Shown
 from gradfit.views.tabular import Tabular
@@ -151,9 +150,8 @@ def check(  # type: ignore[misc]
         prepared = prepared_by_hand(source, "checked", repeatedly=True)
         task = Assignment(prepared, read, slopes_first=notation == "wb")
         if not task.loss.quadratic:
-            problem = checked_problem(source, prepared, read)
-            with descending(problem):
-                task.notes += Runner.of(problem, read.descent).separation_notes
+            with running(source, prepared, read) as runner:
+                task.notes += runner.separation_notes
     warn(task.notes)
     if student is not None:
         return Marks(task, check_class(task, *runs.popitem(), read_value("student", student, text)))

@@ -8,15 +8,10 @@ from msgspec import Meta
 
 from gradfit.descent.history import History
 from gradfit.errors import InputError
-from gradfit.fitting.workings import Workings
 from gradfit.options import Options
-from gradfit.records import replace
-from gradfit.solvers.inputs import problem_for
-from gradfit.solvers.solve import descending
 from gradfit.sources.opening import open_source
-from gradfit.teaching.runs import Runner
+from gradfit.teaching.runs import Runner, running
 from gradfit.views.page.scene import Scene, charts
-from gradfit.views.pictures import plot_data
 
 MOST_POINTS = 2000
 MOST_STEPS = 5000
@@ -54,18 +49,15 @@ def run_race(race: Race) -> dict[str, Any]:
     options = Options.read({"optimizer": "gd", "threads": 1, **settings})
     with open_source(np.array(race.x), np.array(race.y), options) as source:
         prepared = source.prepare()
-        problem = problem_for(prepared, options)
-        with descending(problem):
-            runner = Runner.of(problem, options.descent)
+        with running(source, prepared, options) as runner:
             rate = race.rate or _rate_at(runner, race.share)
             trials = [runner.trial(name, None if race.own_rates else rate) for name in race.optimizers]
-            run = trials[0].run
-            fit = plot_data(runner.model(run, prepared.plan), Workings(run, problem=problem))
-    scene = Scene(replace(fit, sample=prepared.whole), trials, runner.cost.theta)
+            fit = runner.assessed(trials[0].run, prepared.whole)
+    scene = Scene(fit, trials, runner.cost.theta)
     # The view takes in zero and the start, and not the runs, so that it holds still while the rate moves.
     in_view = History(np.arange(2), np.zeros(2), np.array([[0.0, 0.0], race.start]))
     return charts(scene, in_view, _FRAMES, most_rows=0, contours=3) | {
         "rate": rate,
         "limit": runner.stable_limit,
-        "best": runner.optimum.tolist(),
+        "best": np.asarray(fit.optimum).tolist(),
     }

@@ -15,10 +15,6 @@ def _equal(pairs: Iterable[Sequence[str]]) -> str:
 
 def questions(working: Working, notation: Notation, worked: int) -> Iterator[tuple[str, str]]:
     """Both are prose, with formulas between dollar signs."""
-
-    def values(names: list[str], numbers: Iterable[float]) -> str:
-        return _equal(notation.each(names, notation.figures(numbers)))
-
     formulas = _equal((notation.partials[j], notation.derivative(j)) for j in notation.used)
     yield "Use the chain rule to find the derivative of $J$ with respect to each parameter.", formulas
     for step in working.steps[:worked]:
@@ -27,12 +23,12 @@ def questions(working: Working, notation: Notation, worked: int) -> Iterator[tup
         which = f"the first {len(rows.y)} residuals" if rows.abridged else "each residual"
         found = zip([*indexed("u", rows.numbers), "J"], notation.figures([*step.residuals, step.cost]), strict=True)
         yield f"{opening}: find {which} $u = {notation.model} - y$, and the cost $J$.", _equal(found)
-        yield f"{opening}: find the value of each derivative.", values(notation.partials, step.gradient)
+        yield f"{opening}: find the value of each derivative.", _equal(notation.each(notation.partials, step.gradient))
         if working.momentum:
-            yield f"{opening}: update the velocities.", values(notation.velocities, step.velocity)
-        yield f"{opening}: update the parameters.", values(notation.parameters, step.updated)
+            yield f"{opening}: update the velocities.", _equal(notation.each(notation.velocities, step.velocity))
+        yield f"{opening}: update the parameters.", _equal(notation.each(notation.parameters, step.updated))
     if (last := len(working.steps)) > worked:
-        final = values(notation.parameters, working.thetas[-1])
+        final = _equal(notation.each(notation.parameters, working.thetas[-1]))
         yield f"Write a loop that goes on to step {last:,}. What are the parameters then?", final
     figures = {"J": notation.figure(working.costs[-1])}
     if working.loss.quadratic and (r_squared := working.model.quality.r_squared) is not None:

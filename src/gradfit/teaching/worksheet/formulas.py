@@ -2,49 +2,13 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
-
 from gradfit.teaching.working import Working
 from gradfit.teaching.worksheet.notation import Notation
 from gradfit.views.layout.document import Equations, Grid, Heading, Part, Prose
 
 
-class Link(Struct, frozen=True):
-    """How a likelihood is written. {z} is the linear prediction, {minus_z} its negative, and {h} the prediction."""
-
-    meaning: str
-    mean: str
-    row_cost: str
-    by_prediction: str  # ∂L/∂h
-    about_the_slope: str
-    slope: str  # ∂h/∂z
-    multiplied: str  # the product of those two, multiplied out
-
-
-LINKS = {
-    "logistic": Link(
-        "The sigmoid turns the linear prediction $z$ into a number between 0 and 1: the probability that $y$ is 1.",
-        "1/(1 + exp({minus_z}))",
-        "-{y} × ln({h}) - (1 - {y}) × ln(1 - {h})",
-        "-y/{h} + (1 - y)/(1 - {h})",
-        "The sigmoid's derivative can be written with the sigmoid itself.",
-        "exp(-z)/(1 + exp(-z))² = {h} × (1 - {h})",
-        "-y × (1 - {h}) + (1 - y) × {h}",
-    ),
-    "poisson": Link(
-        "The exponential turns the linear prediction $z$ into a number above 0: the expected count.",
-        "exp({z})",
-        "{h} - {y} × ln({h}) + ln({y}!)",
-        "1 - y/{h}",
-        "The exponential is its own derivative.",
-        "exp(z) = {h}",
-        "(1 - y/{h}) × {h}",
-    ),
-}
-
-
 def functions(working: Working, notation: Notation) -> Iterator[Part]:
-    link = LINKS.get(working.loss.name)
+    link = notation.link
     model = notation.model
     yield Heading("The cost function")
     weights = f", each counted by its weight ${notation.weight}$" * notation.weighted
@@ -77,7 +41,7 @@ def functions(working: Working, notation: Notation) -> Iterator[Part]:
 
 
 def derivation(working: Working, notation: Notation) -> Iterator[Part]:
-    link = LINKS.get(working.loss.name)
+    link = notation.link
     h = notation.predictor
 
     def derivatives(term: str) -> Grid:

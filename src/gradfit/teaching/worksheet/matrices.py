@@ -17,16 +17,13 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
     rows = step.rows
     vector = notation.vector
 
-    def column(values: Floats) -> Grid:
-        return notation.each(notation.figures(values))
-
     def by_row(values: Floats, written: Callable[[float], str] = notation.figure) -> Grid:
         grid = [[written(value) for value in row] for row in values.reshape(len(values), -1)]
         return grid + [["⋮"] * len(grid[0])] * rows.abridged
 
     x = by_row(rows.x[:, working.first :], notation.x)
-    theta = column(step.theta)
-    gradient = column(step.gradient)
+    theta = notation.each(step.theta)
+    gradient = notation.each(step.gradient)
     u = by_row(step.residuals)
     weighted = u
     name = "u"
@@ -61,11 +58,11 @@ def matrix_form(working: Working, notation: Notation, step: WorkedStep) -> Itera
     numbers: list[str | Grid] = [slope_factor, _transposed(x), weighted]
     if notation.penalized:
         formula += " + λs"
-        numbers += [f"+ {figure(step.strength)} ×", column(step.theta * (working.ridge(rows) > 0))]
+        numbers += [f"+ {figure(step.strength)} ×", notation.each(step.theta * (rows.ridge > 0))]
     yield Matrices([["∇J"], [formula], numbers, [gradient]])
     followed = notation.velocity if working.momentum else "∇J"
     if working.momentum:
-        numbers = [f"{figure(working.momentum)} ×", column(step.velocity_before), "+", gradient]
-        yield Matrices([[f"{followed} ← {notation.momentum}{followed} + ∇J"], numbers, [column(step.velocity)]])
-    numbers = [theta, f"- {figure(working.rate)} ×", column(step.velocity)]
-    yield Matrices([[f"{vector} ← {vector} - α{followed}"], numbers, [column(step.updated)]])
+        numbers = [f"{figure(working.momentum)} ×", notation.each(step.velocity_before), "+", gradient]
+        yield Matrices([[f"{followed} ← {notation.momentum}{followed} + ∇J"], numbers, [notation.each(step.velocity)]])
+    numbers = [theta, f"- {figure(working.rate)} ×", notation.each(step.velocity)]
+    yield Matrices([[f"{vector} ← {vector} - α{followed}"], numbers, [notation.each(step.updated)]])

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 
+from msgspec import Struct
+
+from gradfit.arrays import Floats
 from gradfit.teaching.working import WorkedRows, Working
 from gradfit.views.layout.document import Grid, Table, symbol
 from gradfit.views.numbers import number
@@ -19,6 +22,40 @@ _COSTS = {
 _LETTERS = {"theta": ("θ", "h", "w", "β"), "beta": ("β", "ŷ", "w", "γ"), "wb": ("w", "f", "v", "β")}
 _TERMS_IN_FULL = 4
 _TABLE_COLUMNS = 6
+
+
+class Link(Struct, frozen=True):
+    """How a likelihood is written. {z} is the linear prediction, {minus_z} its negative, and {h} the prediction."""
+
+    meaning: str
+    mean: str
+    row_cost: str
+    by_prediction: str  # ∂L/∂h
+    about_the_slope: str
+    slope: str  # ∂h/∂z
+    multiplied: str  # the product of those two, multiplied out
+
+
+_LINKS = {
+    "logistic": Link(
+        "The sigmoid turns the linear prediction $z$ into a number between 0 and 1: the probability that $y$ is 1.",
+        "1/(1 + exp({minus_z}))",
+        "-{y} × ln({h}) - (1 - {y}) × ln(1 - {h})",
+        "-y/{h} + (1 - y)/(1 - {h})",
+        "The sigmoid's derivative can be written with the sigmoid itself.",
+        "exp(-z)/(1 + exp(-z))² = {h} × (1 - {h})",
+        "-y × (1 - {h}) + (1 - y) × {h}",
+    ),
+    "poisson": Link(
+        "The exponential turns the linear prediction $z$ into a number above 0: the expected count.",
+        "exp({z})",
+        "{h} - {y} × ln({h}) + ln({y}!)",
+        "1 - y/{h}",
+        "The exponential is its own derivative.",
+        "exp(z) = {h}",
+        "(1 - y/{h}) × {h}",
+    ),
+}
 
 
 class Notation:
@@ -38,9 +75,10 @@ class Notation:
         self.velocity = "d" if self.weighted and wb else "v"
         self.sum = f"Σ {self.weight} × " if self.weighted else "Σ "
         self.size = self.weight.upper() if self.weighted else "m"
-        self.row_cost = "u²" if working.loss.quadratic else "L"
+        self.link = _LINKS.get(working.loss.name)
+        self.row_cost = "L" if self.link else "u²"
         self.cost_words, *self._factors = _COSTS[working.cost.name]
-        if not working.loss.quadratic:  # there is no square, whose 2 would change the factor
+        if self.link:  # there is no square, whose 2 would change the factor
             self._factors[0] = self._factors[1]
             mean = "the mean" if working.cost.name == "half-mse" else "a multiple of the"
             self.cost_words = f"{mean} negative log-likelihood"
@@ -80,9 +118,10 @@ class Notation:
     def times_term(self, j: int) -> str:
         return f" × {self.terms[j]}" if j else ""
 
-    def each(self, *columns: Sequence[str]) -> Grid:
-        """A line for each parameter that the model has, from an entry of each column."""
-        return [[column[j] for column in columns] for j in self.used]
+    def each(self, *columns: Sequence[str] | Floats) -> Grid:
+        """A line for each parameter that the model has, from an entry of each column: a formula, or a number."""
+        entries = ([column[j] for column in columns] for j in self.used)
+        return [[entry if isinstance(entry, str) else self.figure(entry) for entry in line] for line in entries]
 
     def derivative(self, j: int, residual: str = "") -> str:
         """The formula for ∂J/∂θⱼ."""

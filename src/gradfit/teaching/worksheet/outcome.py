@@ -31,15 +31,14 @@ def later_steps(working: Working, notation: Notation, worked: int) -> Iterator[P
         f"The other steps go the same way.{selection} Each line has {whose} cost and derivatives before the update, "
         "and the parameters after it."
     )
-    before = np.array([step.gradient for step in rest])
-    after = np.array([step.updated for step in rest])
     columns = {"J": notation.figures(step.cost for step in rest)}
-    columns |= _columns(notation, notation.partials, before) | _columns(notation, notation.parameters, after)
+    columns |= _columns(notation, notation.partials, [step.gradient for step in rest])
+    columns |= _columns(notation, notation.parameters, [step.updated for step in rest])
     yield from tables("Step", [f"{step.number:,}" for step in rest], columns)
 
 
-def _columns(notation: Notation, names: list[str], rows: Floats) -> dict[str, list[str]]:
-    return {names[j]: notation.figures(rows[:, j]) for j in notation.used}
+def _columns(notation: Notation, names: list[str], vectors: list[Floats]) -> dict[str, list[str]]:
+    return {name: figures for name, *figures in notation.each(names, *vectors)}
 
 
 def outcome(working: Working, notation: Notation) -> Iterator[Part]:
@@ -50,12 +49,12 @@ def outcome(working: Working, notation: Notation) -> Iterator[Part]:
         yield Prose("Here $J$ is the cost over all the rows.")
     marked = [number for number in _MILESTONES if number < last] + [last]
     labels = [f"Step {number:,}" if number else "Start" for number in marked]
-    thetas = working.thetas[marked]
+    thetas = list(working.thetas[marked])
     costs = list(working.costs[marked])
     if working.best is not None:
         labels.append("Optimum")
-        thetas = np.vstack([thetas, working.best])
-        costs.append(working.runner.lowest_cost)
+        thetas.append(working.best)
+        costs.append(working.lowest_cost)
     yield from tables("After", labels, _columns(notation, notation.parameters, thetas) | {"J": notation.figures(costs)})
     if run.failure is not None:
         yield from () if working.best is None else _overshoot(working, notation, working.best)
@@ -79,7 +78,7 @@ def outcome(working: Working, notation: Notation) -> Iterator[Part]:
         yield Prose("Each further step would bring the parameters closer to the optimum.")
     if run.standardized:
         yield Prose("In the table's own units, the coefficients are now:")
-        lines = notation.each([INTERCEPT, *working.plan.names], notation.figures(run.line.parameters))
+        lines = notation.each([INTERCEPT, *working.model.plan.names], run.line.parameters)
         yield Table(["Term", "Coefficient"], lines)
 
 

@@ -11,7 +11,7 @@ from gradfit.views.numbers import number
 
 
 def data(working: Working, notation: Notation) -> Iterator[Part]:
-    plan = working.plan
+    plan = working.model.plan
     rows = working.rows
     symbols = notation.terms[1:]
     names = zip([*plan.names, name_of(plan.target)], [*symbols, "y"], strict=True)
@@ -30,7 +30,7 @@ def data(working: Working, notation: Notation) -> Iterator[Part]:
         )
     yield Heading("The data")
     if working.run.standardized:
-        how = f"subtract its mean, and divide by its {working.options.spread} standard deviation"
+        how = f"subtract its mean, and divide by its {working.runner.options.spread} standard deviation"
         yield Prose(f"Each term is standardized: {how if not working.first else 'divide it by its root mean square'}.")
         for line, origin, unit in zip(legend, working.cost.origin, working.cost.units[1:], strict=False):
             line += notation.figures([origin, unit])
@@ -48,7 +48,7 @@ def start(working: Working, notation: Notation) -> Iterator[Part]:
     sentences = ["", ", and ${}$ is the slope", ", and ${}$, ${}$ and so on are the slopes"]
     yield Heading("The starting parameters")
     yield Prose(f"{intercept}{sentences[len(slopes)].format(*slopes)}.")
-    yield Equations(notation.each(notation.parameters, notation.figures(working.start)))
+    yield Equations(notation.each(notation.parameters, working.start))
     start = working.runner.given_start
     if working.run.standardized and start is not None and start.any():
         given, meant = (
@@ -72,7 +72,7 @@ def start(working: Working, notation: Notation) -> Iterator[Part]:
 
 def _about_the_rate(working: Working) -> str:
     limit = working.run.stable_limit
-    given = working.options.learning_rate
+    given = working.given_rate
     if working.batch_size or not working.loss.quadratic:
         suits = "is safe for batches of this size" if working.batch_size else "suits this table"
         return "" if given else f"None was given, so this is a round number that {suits}."
@@ -97,7 +97,7 @@ def batches(working: Working, notation: Notation) -> Iterator[Part]:
         return
     yield Heading("The batches")
     each = "one row: this is stochastic descent" if count == 1 else f"a batch of {count:,} rows"
-    order = "in a new random order each time" if working.options.shuffle else "in the table's order"
+    order = "in a new random order each time" if working.runner.options.shuffle else "in the table's order"
     left = working.rows.count % count
     size = "$m$ is the number of its rows"
     if notation.weighted:

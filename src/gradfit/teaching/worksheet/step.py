@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gradfit.messages import listed
 from gradfit.teaching.working import WorkedRows, WorkedStep, Working
-from gradfit.teaching.worksheet.formulas import LINKS, Link, derivation
+from gradfit.teaching.worksheet.formulas import derivation
 from gradfit.teaching.worksheet.notation import Notation, bracketed, figure, indexed, tables
 from gradfit.views.layout.document import Equations, Heading, Part, Prose
 
@@ -36,19 +36,19 @@ def _label(step: WorkedStep, heading: str, words: str) -> list[Part]:
 
 
 def arithmetic(working: Working, notation: Notation, step: WorkedStep) -> Iterator[Part]:
-    link = LINKS.get(working.loss.name)
     if working.batch_size:
         yield Prose(f"This step of epoch {step.rows.epoch:,} takes {batch_words(step.rows)}.")
-    yield from _predictions(link, notation, step)
-    yield from _cost(link, notation, step)
+    yield from _predictions(notation, step)
+    yield from _cost(notation, step)
     if step.number == 1:
         yield from derivation(working, notation)
     yield from _derivatives(notation, step)
     yield from _updates(working, notation, step)
 
 
-def _predictions(link: Link | None, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+def _predictions(notation: Notation, step: WorkedStep) -> Iterator[Part]:
     rows = step.rows
+    link = notation.link
     into = f"$z$, and that into ${notation.predictor}$" if link else f"${notation.predictor}$"
     words = f"Put each row into {into}. Its residual $u$ is prediction minus target."
     yield from _label(step, "Predictions and residuals", words)
@@ -85,8 +85,9 @@ def written_penalty(notation: Notation, step: WorkedStep) -> str:
     return f" + {figure(step.strength)}/2 × ({squares})" * bool(squares)
 
 
-def _cost(link: Link | None, notation: Notation, step: WorkedStep) -> Iterator[Part]:
+def _cost(notation: Notation, step: WorkedStep) -> Iterator[Part]:
     rows = step.rows
+    link = notation.link
     words = "Put the squared residuals into $J$."
     if link:
         words = "The table has each row's loss $L$. Here is how the first is found. Put them all into $J$."
@@ -124,7 +125,7 @@ def _updates(working: Working, notation: Notation, step: WorkedStep) -> Iterator
         yield from _label(step, "The velocities", words)
         pairs = zip(step.velocity_before, step.gradient, strict=True)
         sums = [f"{figure(working.momentum)} × {operand(kept)} + {operand(added)}" for kept, added in pairs]
-        yield Equations(notation.each(followed, sums, notation.figures(step.velocity)), "←")
+        yield Equations(notation.each(followed, sums, step.velocity), "←")
     what = "velocity" if working.momentum else "derivative"
     yield from _label(step, "The step sizes", f"Multiply each {what} by the learning rate $α$.")
     products = [f"{figure(working.rate)} × {operand(velocity)}" for velocity in step.velocity]
@@ -133,4 +134,4 @@ def _updates(working: Working, notation: Notation, step: WorkedStep) -> Iterator
     words = "The gradient points uphill, so subtract each step size. All the parameters change at once."
     yield from _label(step, "The updated parameters", words)
     moves = [f"{notation.figure(theta)} - {bracketed(size)}" for theta, size in zip(step.theta, sizes, strict=True)]
-    yield Equations(notation.each(notation.parameters, moves, notation.figures(step.updated)), "←")
+    yield Equations(notation.each(notation.parameters, moves, step.updated), "←")
