@@ -180,3 +180,9 @@ def test_a_class_is_marked_from_one_file(write, command):
 def test_what_cannot_be_read_is_refused_with_the_reason(options, reason):
     with pytest.raises(InputError, match=reason):
         checked(**options)
+
+
+@pytest.mark.parametrize("step", [{}, 1j, 10**400], ids=["dict", "complex", "huge"])
+def test_a_step_that_is_no_count_is_passed_over(step):
+    got = [{"step": step, "b": 0.26, "w": 0.76}]  # 0.01 × 2 Σy, and 0.01 × 2 Σxy
+    assert gradfit.check([1, 2, 4], [2, 4, 7], got, learning_rate=0.01, steps=1, cost="ssr").verdict == "match"

@@ -200,7 +200,7 @@ def _counts(cells: list[Any]) -> Indexes | None:
     """The cells as numbers of steps, if they are whole and rising."""
     try:
         values = np.array(cells, float)
-    except ValueError:
+    except (ValueError, TypeError, OverflowError):
         return None
     whole = (values == values.round()).all() and values[0] >= 0 and values[-1] < 2**53
     return values.astype(np.int64) if whole and (np.diff(values) > 0).all() else None
