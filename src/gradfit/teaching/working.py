@@ -89,7 +89,6 @@ class Working:
         self.cost = cost
         self.loss = cost.loss
         self.l2 = float(cost.problem.objective.l2)
-        self.penalized = np.flatnonzero(cost.penalty.l2).tolist() if cost.penalty else []
         self.momentum = options.momentum if options.optimizer == "momentum" else 0.0
         self.given_rate = rate
         self.rate = rate or runner.round_rate

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 
+import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import Floats
@@ -95,7 +96,7 @@ class Notation:
         self.order = sorted(self.used, key=lambda j: wb and j == 0)  # of the terms in a prediction
         self.in_full = len(self.used) <= _TERMS_IN_FULL
         self.prediction = _sum_of([self.parameters[j] + self.terms[j] * bool(j) for j in self.order])
-        self.penalized = working.penalized
+        self.penalized = np.flatnonzero(working.rows.ridge).tolist()
         squares = _sum_of([f"{self.parameters[j]}²" for j in self.penalized])
         self.penalty = f" + λ/2 × ({squares})" * bool(squares)
 
