@@ -110,3 +110,8 @@ def test_each_label_has_one_code_however_many_there_are(rows, levels, dtype):
 )
 def test_words_are_labels_unless_they_spell_dates(cells, kind):
     assert read({"x": cells}).types["x"].kind == kind
+
+
+def test_minus_zero_is_the_label_zero():
+    columns = {"g": [0.0, 1.0, None, -0.0, 1.0, -0.0], "y": Y}
+    assert gradfit.fit(pl.DataFrame(columns), "y ~ 0 + C(g)").terms == ["g[0]", "g[1]"]

@@ -94,13 +94,23 @@ FIGURES = {
     "Total": np.sum,
     "Max": np.max,
     "N": len,
+    "Mean (all)": np.mean,
+    "Overall max:": np.max,
     "Mode": lambda _: 7,
 }
 
 
 @pytest.mark.parametrize("form", ["clean", "xlsx", "parquet"])
 @pytest.mark.parametrize(
-    "labels", [["Average", "Std dev"], ["Average", "Total"], ["Total", "N", "STDEV.P"], ["Median", "Mode", "Max"]]
+    "labels",
+    [
+        ["Average", "Std dev"],
+        ["Average", "Total"],
+        ["Total", "N", "STDEV.P"],
+        ["Median", "Mode", "Max"],
+        ["Mean (all)"],
+        ["Overall max:"],
+    ],
 )
 def test_last_rows_of_means_and_the_like_are_left_out(labels, form, tmp_path):
     columns = {name: [*map(float, [*v, *(FIGURES[f](v) for f in labels)])] for name, v in (("x", X), ("y", Y))}
@@ -115,7 +125,12 @@ def test_a_row_of_means_may_stand_in_a_column_of_numbers(saved):
 
 
 @pytest.mark.parametrize(
-    "rows", ["Good,1,2 / Average,2,4 / Poor,3,6 / Average,2,4", "Al,1,2 / Bo,2,4 / Cy,3,6 / Max,2,5"]
+    "rows",
+    [
+        "Good,1,2 / Average,2,4 / Poor,3,6 / Average,2,4",
+        "Al,1,2 / Bo,2,4 / Cy,3,6 / Max,2,5",
+        "Al,1,2 / Bo,2,4 / Cy,3,6 / Max (Bonn),2,5",
+    ],
 )
 def test_a_level_or_a_name_like_a_statistic_is_data(rows, saved):
     assert len(read(saved(text(f"g,x,y / {rows}"))).values["x"]) == 4

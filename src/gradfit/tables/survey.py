@@ -36,7 +36,8 @@ _STATISTICS = {
     "count": "count|n",
     "other": "mode|iqr|skew(ness)?|kurtosis|cv",
 }
-_STATISTIC = rf"(?i)^(?:{'|'.join(_STATISTICS.values())})[.:]?$"
+_NAMED = r"(?:overall |grand )?(?:{})\.?(?: ?\(.{{1,30}}\))?:?"  # as in Mean, Overall mean: and Mean (all)
+_STATISTIC = f"(?i)^{_NAMED.format('|'.join(_STATISTICS.values()))}$"
 LABEL = POSSIBLE + _STATISTIC.replace("(?i)", "|")
 _COLUMNS_CHECKED = 20
 # In so few rows, small numbers may add up by chance.
@@ -110,7 +111,7 @@ class _Moments:
             "count": [count],
             "other": [],
         }
-        name = next(name for name, words in _STATISTICS.items() if re.fullmatch(f"(?i)({words})[.:]?", row.label))
+        name = next(name for name, words in _STATISTICS.items() if re.fullmatch(_NAMED.format(words), row.label, re.I))
         return any(
             row.holds(np.round(figure, decimals)) for figure in figures[name] for decimals in (0, 1, 2, 3, 4, 15)
         )

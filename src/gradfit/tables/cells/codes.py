@@ -36,7 +36,8 @@ class Labels(Struct, frozen=True, dict=True):
             codes = codes.cast(pl.Int64).fill_null(GAP) if codes.has_nulls() else codes
             return cls(codes.to_numpy().astype(np.int64, copy=False), dtype.categories)
         codes, examples = _by_hash(cells.hash().to_numpy(), _FIRST_SLOTS)
-        labels = cls(codes, as_text(cells[examples]))
+        distinct = cells[examples]
+        labels = cls(codes, as_text(distinct.set(distinct == 0, 0.0) if dtype.is_float() else distinct))  # −0 is 0
         return labels._arranged(np.flatnonzero(labels.distinct.is_not_null())) if cells.has_nulls() else labels
 
     @classmethod

@@ -51,9 +51,9 @@ def raw_query(query: pl.LazyFrame, cleanup: ExitStack) -> RawTable:
 
 def raw_arrow(file: File) -> RawTable:
     """Polars cannot read the gaps in a pandas Categorical, so pyarrow takes a file that has one, if it may be held."""
-    # pyarrow may be absent, and it fails on the intervals of pd.cut, which Polars passes over.
+    # pyarrow may be absent, and fails on the intervals of pd.cut. Polars passes those over, and names any damage.
     refusal = f"Cannot read {file.name}: the Arrow file is truncated or damaged"
-    with failing(refusal, *_DAMAGE), suppress(ImportError, TypeError):
+    with failing(refusal, *_DAMAGE), suppress(ImportError, TypeError, ValueError):
         with file.path.open("rb") as stored:
             start = stored.read(_SCHEMA_BYTES)
         if b'"pandas_type": "categorical"' in start and file.path.stat().st_size <= _HELD_BYTES and not file.constants:
@@ -78,19 +78,15 @@ class Lazy(Typed):
 
     def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
         with failing(self.failure, *_DAMAGE):
-            for frame in self._frames(self.positions(names), small):
-                yield [cells.alias("") for cells in frame.get_columns()]
+            yield from self._runs(self.positions(names), small)
 
     def ends(self, names: Sequence[str]) -> list[pl.Series]:
         with failing(self.failure, *_DAMAGE):
             return self.query.select(pl.nth(self.positions(names))).slice(self.rows - 1).collect().get_columns()
 
-    def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
+    def _runs(self, places: Sequence[int], small: bool) -> Iterator[list[pl.Series]]:
         query, rows = self.query.select(pl.nth(places)), chunk_rows(len(places), small)
-        if small:
-            yield query.head(rows).collect()
-        else:
-            yield from query.collect_batches(chunk_size=rows)
+        return map(_unnamed, [query.head(rows).collect()] if small else query.collect_batches(chunk_size=rows))
 
 
 class Columnar(Lazy):
@@ -131,7 +127,7 @@ class Columnar(Lazy):
             self.query = query.with_columns(added) if added else query
             schema = self.query.collect_schema() if added else stored
             if whole is not None and not added:
-                self.held = dict(enumerate(whole.get_columns()))
+                self.held = dict(enumerate(_unnamed(whole)))
             self.group_rows = self.rows
             if self.rows * len(schema) > STRIPE_CELLS:
                 # Polars does not tell the size of a row group, but gives each one a chunk of its own.
@@ -166,16 +162,16 @@ class Columnar(Lazy):
         small = is_small(self.size, len(self.schema))
         if start and not small:
             self.held = {}
-            return self.query.select(pl.nth(places)).slice(start, rows).collect().get_columns()
+            return _unnamed(self.query.select(pl.nth(places)).slice(start, rows).collect())
         kept = self.rows if small else min(rows, self.rows)
         held = self.held
         if new := [place for place in places if len(held.get(place, ())) < kept]:
             query = self.query.select(pl.nth(new))
             decoded = query.collect(engine="in-memory") if small else query.head(kept).collect()
-            self.held = held = {**held, **dict(zip(new, decoded.get_columns(), strict=True))}
-        return [held[place].slice(start, rows) for place in places]
+            self.held = held = {**held, **dict(zip(new, _unnamed(decoded), strict=True))}
+        return [held[place] if rows >= self.rows else held[place].slice(start, rows) for place in places]
 
-    def _frames(self, places: Sequence[int], small: bool) -> Iterator[pl.DataFrame]:
+    def _runs(self, places: Sequence[int], small: bool) -> Iterator[list[pl.Series]]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
         columns = len(places)
         parts = min(ceil(self.group_rows * columns / STRIPE_CELLS), 16)
@@ -190,7 +186,7 @@ class Columnar(Lazy):
         for start in range(0, self.rows, rows):
             stripes = (places[at : at + step] for at in range(0, columns, step))
             decoded = [cells for stripe in stripes for cells in self._decoded(stripe, start, rows)]
-            yield from pl.DataFrame(decoded).iter_slices(chunk_rows(columns, small))
+            yield from self.in_runs(decoded, small)
 
     def split(self, count: int) -> Sequence[RawTable]:
         pieces = []
@@ -201,6 +197,10 @@ class Columnar(Lazy):
             piece.reaches_end = stop == self.rows
             pieces.append(piece)
         return pieces
+
+
+def _unnamed(frame: pl.DataFrame) -> list[pl.Series]:
+    return [cells.alias("") for cells in frame.get_columns()]
 
 
 def _if_tiny(query: pl.LazyFrame, path: Path, columns: int) -> pl.DataFrame | None:

@@ -58,6 +58,12 @@ class Typed(RawTable):
         """For a table that is one chunk, however often it is read."""
         return {}
 
+    def in_runs(self, columns: list[pl.Series], small: bool) -> Iterator[list[pl.Series]]:
+        rows = chunk_rows(len(self.text_columns() if small else columns), small)  # only text takes long to judge
+        height = len(columns[0]) if columns else 0
+        for start in range(0, height, rows):
+            yield columns if rows >= height else [cells.slice(start, rows) for cells in columns]
+
     def has_rows(self) -> bool:
         return self.rows > 0 or super().has_rows()
 
@@ -81,7 +87,4 @@ class InMemory(Typed):
         return [self.columns[place] for place in self.positions(names)]
 
     def runs(self, names: Sequence[str], small: bool) -> Iterator[list[pl.Series]]:
-        columns = self.ends(names)
-        rows = chunk_rows(len(self.text_columns() if small else names), small)  # only text takes long to judge
-        for start in range(0, self.rows, rows):
-            yield columns if rows >= self.rows else [cells.slice(start, rows) for cells in columns]
+        return self.in_runs(self.ends(names), small)
