@@ -111,6 +111,14 @@ def test_a_constant_column_of_ones_own_has_the_covariance_of_an_intercept(frame)
     )
 
 
+@pytest.mark.parametrize("unseen", ["blank", "average"])
+def test_an_interval_follows_ones_own_constant_column_to_another_value(frame, unseen):
+    table, formula = frame.assign(c=2.0), "y ~ b:h + a + c - 1"
+    new = table[:4].assign(c=[2.0, 0.0, 1.0, 5.0])
+    found = gradfit.fit(table, formula).predict(new, "confidence", unseen=unseen)
+    assert found[:, 1:] == approx(smf.ols(formula, table).fit().get_prediction(new).conf_int())
+
+
 @pytest.mark.parametrize(
     ("hypothesis", "message"),
     [

@@ -147,6 +147,8 @@ class Reference:
         """The coefficients of these columns, which are weighted, with their covariance and degrees of freedom."""
         x, offset, loss = weighted / self.root[:, None], self.offset(self.rows), self.draw.loss
         count, freedom = len(x), len(x) - self.rank
+        if not self.rank:
+            return np.zeros(0), np.zeros((0, 0)), freedom
         if loss in MEANS:
             family = sm.families.Binomial() if loss == "logistic" else sm.families.Poisson()
             fit = sm.GLM(self.y, x, family, offset, var_weights=self.w).fit(tol=1e-13)

@@ -21,7 +21,7 @@ SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
 if (
     "DRAWS" not in os.environ
 ):  # rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left
-    SEEDS = [*SEEDS, 220, 252, 1003, 5089]
+    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735]
 
 
 def close(expected, rel=1e-6):

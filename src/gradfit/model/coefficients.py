@@ -47,7 +47,12 @@ def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Fl
         raise InputError(f"This model cannot give {wanted}. {withheld(model)}")
     if (kept := summary_for(model, wanted)).covariance_root is None:
         raise InputError(f"This model cannot give {wanted}: its summary has no covariance. Fit it again.")
-    return model.inference, kept, kept.covariance_root
+    root = kept.covariance_root
+    if not model.plan.intercept and root[0].any():  # a constant column stands in for the intercept, and takes its row
+        anchors = np.flatnonzero((model.inference.std_errors[1:] > 0) & ~root[1:].any(axis=1))[:1]
+        shifts, root = model.line.center / kept.scale, root.copy()
+        root[1 + anchors] = (root[0] - shifts @ root[1:]) / shifts[anchors, None]
+    return model.inference, kept, root
 
 
 def coefficient_columns(model: Model) -> dict[str, Any]:
@@ -74,12 +79,8 @@ def figures_of(model: Model, values: Floats, errors: Floats | None = None) -> di
 
 def standardized(model: Model, combinations: Floats) -> Floats:
     """Rows of weights on the intercept and the slopes, as weights on what `covariance_root` is the root for."""
-    inference, kept, root = inference_for(model, "a covariance")
-    center, level = model.line.center, combinations[:, 0]
-    if not model.plan.intercept and root[0].any():  # a constant column stands in for the intercept
-        anchor = int(np.argmax((inference.std_errors[1:] > 0) & ~root[1:].any(axis=1)))
-        level = combinations[:, 1 + anchor] / center[anchor]
-    return np.column_stack([level, (combinations[:, 1:] - np.outer(level, center)) / kept.scale])
+    level, scale = combinations[:, 0], summary_for(model, "a covariance").scale
+    return np.column_stack([level, (combinations[:, 1:] - np.outer(level, model.line.center)) / scale])
 
 
 def covariance_of(model: Model) -> Floats:

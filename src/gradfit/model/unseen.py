@@ -10,6 +10,7 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import option
+from gradfit.model.coefficients import inference_for
 from gradfit.model.model import Model
 from gradfit.records import replace
 from gradfit.terms.plan import AVERAGE_LEVEL, Plan
@@ -46,7 +47,10 @@ def averaging_model(model: Model) -> Model:
     slopes, center = _widened(model.line.slopes, model.plan, shares), _padded(model.line.center, model.plan)
     line = replace(model.line, slopes=slopes, center=center)
     kept = model.kept
-    if kept is not None and (root := kept.covariance_root) is not None:
+    if model.inference and kept and kept.covariance_root is not None:
+        inference, kept, root = inference_for(model, "an interval")
+        errors = np.append(inference.std_errors[0], _padded(inference.std_errors[1:], model.plan))
+        model = replace(model, inference=replace(inference, std_errors=errors))
         slopes = _widened(root[1:] / kept.scale[:, None], model.plan, shares)
         kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
     if (absorbed := model.absorbed) is not None and absorbed.determined is not None:
