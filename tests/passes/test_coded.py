@@ -15,6 +15,8 @@ from gradfit.passes.block import Block, joined
 from gradfit.passes.gradient import longest_row, row_totals
 from gradfit.passes.moments import measure
 from gradfit.passes.precise import precise_totals
+from gradfit.passes.root import rooted
+from gradfit.passes.stream import LocalStream
 from gradfit.passes.summary import summarize
 from gradfit.records import replace
 from gradfit.terms.matrix import Category, Coded, dense
@@ -55,6 +57,43 @@ def test_summaries_are_the_products_of_the_dummies(pair):
     for moments in (summary.moments, measure(block)):
         assert moments.spread**2 == approx(np.cov(z[:, 1:].T, aweights=weights, ddof=0).diagonal())
         assert moments.spread[5] == 0
+
+
+def test_a_root_taken_level_by_level_is_that_of_the_dummies(pair, monkeypatch):
+    monkeypatch.setattr("gradfit.passes.root._MANY_DUMMIES", 0)
+    monkeypatch.setattr("gradfit.passes.root._rows_at_once", lambda width: 40)
+    block, by_hand = pair
+    center = np.linspace(0.5, 3, 8)
+    root = rooted(summarize(block).moved(center), LocalStream(items=[block])).root.matrix
+    z = np.column_stack([np.ones(ROWS), np.column_stack([by_hand, block.y]) - center])
+    assert root.T @ root == approx(block.weighted(z.T) @ z, rel=1e-11)
+
+
+def test_a_trend_in_calendar_years_for_each_of_many_levels_is_that_of_each_level_alone():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": np.arange(9000) % 90, "year": random.integers(2010, 2015, 9000)})
+    frame["y"] = np.sin(frame.g) * (frame.year - 2012) + random.normal(size=9000)
+    lines = frame.groupby("g").apply(lambda own: np.polyfit(own.year - 2012, own.y, 1)[1])
+    assert gradfit.fit(frame, "y ~ C(g)*year").predict(frame[:90].assign(year=2012)) == approx(list(lines), abs=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.GradfitWarning")
+@pytest.mark.parametrize(("formula", "expected"), [("y ~ x + a", 2.2), ("y ~ a*x", 2.2), ("y ~ a", 2.75)])
+def test_a_category_of_one_level_changes_no_prediction(formula, expected):
+    result = gradfit.fit({"x": [1, 2, 3, 4], "a": ["north"] * 4, "y": [1, 3, 2, 5]}, formula)
+    assert result.predict({"x": [2, 2], "a": ["north", "south"]}) == approx([expected, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(("weights", "kind"), [(None, "bound"), ("w", "estimate")])
+def test_a_model_with_hundreds_of_levels_can_be_updated(weights, kind):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": random.integers(400, size=8000), "w": random.exponential(size=8000)})
+    frame["y"], frame["one"] = np.sin(frame.g) + random.normal(size=8000), 1.0
+    result = gradfit.fit(frame[:4000], "y ~ C(g)", weights=weights).update(frame[4000:])
+    w = frame[weights or "one"]
+    means = (frame.y * w).groupby(frame.g).sum() / w.groupby(frame.g).sum()
+    assert (result.status, result.error_kind) == ("converged", kind)
+    assert result.predict({"g": means.index}) == approx(means.to_numpy(), abs=1e-11)
 
 
 def test_each_product_of_a_merged_summary_is_within_the_rounding_of_its_columns(pair):

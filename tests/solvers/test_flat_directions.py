@@ -31,6 +31,9 @@ def test_too_many_terms_for_a_factor_are_named_all_the_same(monkeypatch):
     x = sparse.csr_array(np.column_stack([random.normal(size=80), np.eye(8)[np.arange(80) % 8]]))
     result = gradfit.fit(x, random.normal(size=80))
     assert [f"'{term}'" in note(result, "collinear-column") for term in result.terms] == [False] + [True] * 8
+    assert np.isfinite(result.predict(x)).all()
+    one_level, no_level, two_levels = [3, 1, *[0] * 7], [3, *[0] * 8], [3, 1, 1, *[0] * 6]
+    assert np.isnan(result.predict([one_level, no_level, two_levels])).tolist() == [False, True, True]
 
 
 def test_no_fit_with_near_twins_is_called_converged_wrongly_and_in_silence(monkeypatch):

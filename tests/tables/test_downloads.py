@@ -519,3 +519,8 @@ def test_a_remark_beside_the_table_is_no_feature(tmp_path, saved):
     records = pd.DataFrame(B).to_dict("records")
     records[1]["remark"] = "check this"
     assert "column-left-out" in assert_is_b(saved(json.dumps(records), "t.json"), features=None)
+
+
+def test_na_among_codes_is_asked_about_though_a_large_table_begins_with_nothing_else():
+    with pytest.raises(gradfit.InputError, match="'NA' in row 1 may be one more"):
+        gradfit.fit({"region": ["NA"] * 40_000 + ["EU", "AS"] * 100, "y": range(40_200)}, "y ~ region")

@@ -18,9 +18,10 @@ def _probe(objective: RowObjective) -> Floats:
     return 1 + uniform(np.arange(len(objective.penalty.movable)), 0)
 
 
-def flat_terms(objective: RowObjective) -> Indexes:
-    """Those that take part in a flat direction, counted from 0 without the intercept."""
-    return np.flatnonzero(np.abs(flat_part(objective, _probe(objective))[1:]) > _UNRECOVERED)
+def flat_mixture(objective: RowObjective) -> Floats:
+    """A random mixture of all the flat directions. It is zero for each parameter that takes part in none."""
+    flat = flat_part(objective, _probe(objective))
+    return np.where(np.abs(flat) > _UNRECOVERED, flat, 0.0)
 
 
 def copied_terms(objective: RowObjective) -> Indexes:

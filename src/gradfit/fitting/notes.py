@@ -81,7 +81,8 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         given = ", given the fixed effects" if fit.absorbed else ""
         message = f"{listed(children)} {verb} collinear with {parents}{given}, so {whose} {outcome}."
         yield Note("collinear-column", message, warn=True)
-    if entangled := listed(quoted(plan.names[term]) for term in problem.rank.entangled):
+    if problem.rank.flat is not None:
+        entangled = listed(quoted(plan.names[term]) for term in np.flatnonzero(problem.rank.flat[1:]))
         message = f"The data cannot tell {entangled} apart, so their coefficients are one of many equally good sets."
         yield Note("collinear-column", message, warn=True)
 

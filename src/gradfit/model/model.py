@@ -117,7 +117,10 @@ class KeptSummary(Struct, frozen=True):
 
 
 class Relation(Struct, frozen=True):
-    """Every training row has Σ `weights` × (term − `center`) = `offset`, so the first of these terms was left out."""
+    """Every training row has Σ `weights` × (term − `center`) = `offset`.
+
+    So the first of these terms was left out, unless they were too many for a matrix-free fit to choose among.
+    """
 
     terms: tuple[int, ...]
     weights: Floats

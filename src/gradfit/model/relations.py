@@ -16,7 +16,6 @@ from gradfit.records import replace
 from gradfit.solvers.problems import Problem, SummaryProblem
 from gradfit.solvers.solution import Run
 from gradfit.terms.columns import Columns
-from gradfit.terms.matrix import dense
 
 _UNDETERMINED = "the training rows do not determine it: it breaks "
 _SLACK = 1e-6  # in standard deviations
@@ -26,8 +25,8 @@ _SHARE_ROUNDING = 1e-11
 
 def relations_of(problem: Problem) -> tuple[Relation, ...]:
     """None for a penalized or a minimum-norm fit, whose own rule determines every coefficient."""
-    scaling, aliases = problem.scaling, problem.aliases
-    if not (aliases or scaling.constant.any()) or problem.objective.penalized:
+    scaling, aliases, flat = problem.scaling, problem.aliases, problem.rank.flat
+    if not (aliases or flat is not None or scaling.constant.any()) or problem.objective.penalized:
         return ()
     if np.count_nonzero(~scaling.fixed) > problem.summary.rows:
         return ()
@@ -38,13 +37,16 @@ def relations_of(problem: Problem) -> tuple[Relation, ...]:
         places = np.append(alias.index, alias.parents[parents]) - 1
         offset = float(alias.shares[alias.parents == 0].sum())
         relations.append(_relation(problem, places, np.append(1.0, -alias.shares[parents]), offset))
+    if flat is not None:
+        places = np.flatnonzero(flat[1:])
+        relations.append(_relation(problem, places, flat[1 + places], -flat[0], problem.rank.unevenness))
     return tuple(relations)
 
 
-def _relation(problem: Problem, places: Indexes, shares: Floats, offset: float) -> Relation:
+def _relation(problem: Problem, places: Indexes, shares: Floats, offset: float, unevenness: float = 0.0) -> Relation:
     """From the shares of the standardized terms. One row may hold √n times the rounding of the average one."""
     weights, center = shares / problem.scaling.x_scale[places], problem.scaling.x_center[places]
-    rounding = _SHARE_ROUNDING * np.sqrt(problem.summary.rows) * np.abs(shares).sum()
+    rounding = np.sqrt(problem.summary.rows) * (_SHARE_ROUNDING * np.abs(shares).sum() + unevenness)
     slack = _SLACK + rounding + _SINGLE_PRECISION * np.abs(weights) @ np.abs(center)
     return Relation(tuple(places.tolist()), weights, center, offset, float(slack))
 
@@ -80,9 +82,10 @@ def undetermined(model: Model, x: Matrix, exempt: Mask | None = None) -> dict[in
     separated = bool(model.messages("separated-rows"))
     found: dict[int, str] = {}
     for relation in model.relations if len(rows) else ():
-        why = f"the relation by which {quoted(model.plan.names[relation.terms[0]])} was left out"
+        name, kept = quoted(model.plan.names[relation.terms[0]]), model.line.slopes[relation.terms[0]] != 0
+        why = f"a relation between {name} and other terms" if kept else f"the relation by which {name} was left out"
         why += ", once the separated rows were set aside" * separated
-        broken = rows[_breaks(dense(suspects[:, list(relation.terms)]), relation)]
+        broken = rows[_breaks(suspects[:, list(relation.terms)], relation)]
         found = dict.fromkeys(broken.tolist(), _UNDETERMINED + why) | found
     return found
 

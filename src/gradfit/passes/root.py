@@ -13,6 +13,7 @@ from gradfit.passes.summary import Root, Summary, stack_roots
 from gradfit.records import replace
 
 _FLAT = 1e-10  # an eigenvalue of the products, when each column has length 1
+_MANY_DUMMIES = 64
 
 
 def _rows_at_once(width: int) -> int:
@@ -20,6 +21,26 @@ def _rows_at_once(width: int) -> int:
 
 
 def _root_of(block: Block, center: Floats) -> Floats:
+    return _root_by_level(block, center) if block.coded and block.width > _MANY_DUMMIES else _dense_root(block, center)
+
+
+def _root_by_level(block: Block, center: Floats) -> Floats:
+    """In the order of the largest category, a run of rows has entries in few columns, and so has a small root."""
+    largest = max(block.x.categories, key=lambda category: len(category.columns))
+    shift = block.without_fill(center)
+    roots: list[Floats] = []
+    for part in block.take(np.argsort(largest.codes, kind="stable")).spans(_rows_at_once(0)):
+        used = np.flatnonzero(part.depths)
+        small = _dense_root(part.columns(used), shift[np.append(used, TARGET)])
+        roots.append(np.zeros((len(small), block.width + 2)))
+        roots[-1][:, np.r_[0, 1 + used, TARGET]] = small
+        if sum(map(len, roots)) > _rows_at_once(block.width):
+            roots = [stack_roots(*roots)]
+    root = np.vstack(roots)
+    return stack_roots(root + np.outer(root[:, 0], np.append(0.0, shift - center)))
+
+
+def _dense_root(block: Block, center: Floats) -> Floats:
     root = np.empty((0, block.width + 2))
     for part, z in block.shifted(center, _rows_at_once(block.width)):
         root = stack_roots(root, z if part.weights is None else z * np.sqrt(part.weights)[:, None])

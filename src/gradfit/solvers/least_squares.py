@@ -1,5 +1,6 @@
 """The automatic descent for squared loss: descend on the summary, bound the error, and refine if need be."""
 
+import dataclasses
 import math
 from functools import partial
 
@@ -22,6 +23,7 @@ from gradfit.solvers.solution import Solution
 ASSUMED_CURVATURE = 0.01  # for estimates, where many points are optimal and no factor says how flat the cost is
 _FINEST_GOAL = 1e-24  # so that even a tiny coefficient gets all its digits, and a zero is seen to be one
 SQUARES_ACCURACY = 1e-7
+_MANY_ROUNDINGS = 100  # terms, from which the worst case of rounding is far beyond any real one
 _MOST_MAGNIFICATION = 100  # of rounding, before a tiny table is refined for the sake of its last digits
 
 
@@ -51,7 +53,18 @@ def _on_the_summary(problem: Problem, design: Design, start: Floats, recorder: R
     end = objective.measured(penalty.moved(point.theta, move), penalty)
     # On a wide table in memory, a pass over the rows tightens the bound sooner than a factorization does.
     quick = penalty.smooth and problem.whole is not None and 8 * problem.summary.rows < problem.size**2
-    return Solution(end, _certificate(end, problem, design, quick), reason)
+    certificate = _certificate(end, problem, design, quick)
+    if problem.rows is None and problem.size > _MANY_ROUNDINGS and not certificate.converged:
+        certificate = _if_roundings_cancel(end, problem, design) or certificate
+    return Solution(end, certificate, reason)
+
+
+def _if_roundings_cancel(point: MeasuredPoint, problem: Problem, design: Design) -> Certificate | None:
+    """The bound lets the p² products all round the worst way. With random signs, they do 1/p of that harm."""
+    size = problem.size
+    likely = dataclasses.replace(point, noise=point.noise / size, residual_noise=point.residual_noise / size**0.5)
+    found = _certificate(likely, problem, design)
+    return replace(found, kind="estimate") if found.converged and found.kind == "bound" else None
 
 
 def _refined(problem: Problem, design: Design, solution: Solution, recorder: Recorder) -> Solution:

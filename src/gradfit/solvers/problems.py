@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
@@ -10,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit.arrays import UNIT, Floats, Indexes
-from gradfit.certificates.flat import copied_terms, flat_terms
+from gradfit.certificates.flat import copied_terms, flat_mixture
 from gradfit.certificates.rank import Alias
 from gradfit.descent.losses import SQUARED, Likelihood, Loss, ResidualLoss
 from gradfit.descent.penalty import Penalty
@@ -41,7 +40,8 @@ def cost_factor(cost: str, weight: float) -> float:
 
 class Rank(Struct, frozen=True):
     aliases: tuple[Alias, ...] = ()  # the terms that are left out, since earlier ones determine them
-    entangled: Sequence[int] = ()  # terms that the data cannot tell apart, and of which none is left out
+    flat: Floats | None = None  # a `flat_mixture` of terms that are too many for any to be chosen and left out
+    unevenness: float = 0.0  # the root mean square by which that still moves the predictions
     least_curvature: float = 1.0  # of the terms that were looked into
 
 
@@ -233,13 +233,15 @@ class MatrixFreeProblem(Problem, frozen=True):
         penalty = self.restrictions
         objective = self.on_rows(Penalty.none(self.size).holding(self.scaling.fixed))
         if penalty.absent and np.count_nonzero(penalty.movable) <= self.summary.rows:
-            suspects = flat_terms(objective)
+            flat = flat_mixture(objective)
+            if len(suspects := np.flatnonzero(flat[1:])) > MOST_SUSPECTS:
+                return Rank(flat=flat, unevenness=math.sqrt(abs(flat.dot(objective.times(flat)))))
         elif not penalty.smooth and self._drops_copies:
             suspects = copied_terms(objective)
         else:  # a ridge, or the shortest of many fits, determines every term
             return Rank()
         if not 0 < len(suspects) <= MOST_SUSPECTS:
-            return Rank(entangled=suspects.tolist() if penalty.absent else ())
+            return Rank()
         aliases, design = self._among(suspects)
         return Rank(tuple(aliases), least_curvature=min(design.whitener.norm**-2, 1.0) if penalty.absent else 1.0)
 

@@ -145,10 +145,10 @@ class Sampler:
         if name in self._na_is_gap or "NA" in self.reading.na or not len(rows := labels.is_na(cells).arg_true()):
             return
         if (found.is_empty() or labels.are_codes(found)) and (sample := self.sample(self.raw.text_columns())):
-            others = (text for text in sample.columns.values() if labels.is_na(text).any())
+            others = (text for other, text in sample.columns.items() if other != name and labels.is_na(text).any())
             if not all(labels.are_codes(present(text, self.reading.na)) for text in others):
                 self._na_is_gap.update(self.raw.schema)
-            elif labels.are_codes(pl.concat([found.alias(""), present(sample.cells(name), self.reading.na).alias("")])):
+            elif labels.are_codes(self._first_labels(name)):
                 raise UnreadableColumn(
                     f"Column {quoted(name)} is ambiguous: among its codes of two letters, 'NA' in {places.of(rows[0])} "
                     f"may be one more. Use {option('not_na', 'NA')} if it is, "
@@ -156,6 +156,11 @@ class Sampler:
                     name,
                 )
         self._na_is_gap.add(name)
+
+    def _first_labels(self, name: str) -> pl.Series:
+        """Those of the first chunk that has any."""
+        cells = (present(chunk.cells(name), self.reading.na) for chunk in self.raw.filled([name]))
+        return next((own for own in cells if own.null_count() < len(own)), pl.Series(dtype=pl.String))
 
     def header_advice(self, place: str, faults: Container[int]) -> str:
         """For faults that begin just below the header, and soon end."""

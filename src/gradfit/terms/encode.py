@@ -65,10 +65,10 @@ def design_matrix(plan: Plan, given: Columns) -> tuple[Matrix, list[Fault]]:
     categories = []
     for index in plan.made if numbers is given else range(len(plan.terms)):
         values = _values(plan.terms[index], numbers, given, faults)
-        if any(factor.categorical for factor in plan.terms[index]):
-            categories.append(_category(plan, index, codes, values))
-        else:
+        if not any(factor.categorical for factor in plan.terms[index]):
             vectors[plan.starts[index]] = values
+        elif (category := _category(plan, index, codes, values)).columns[-1] >= 0:  # a baseline alone has no column
+            categories.append(category)
     if vectors:
         vectors = {plan.starts[index]: numbers[name] for name, index in plan.bare.items()} | vectors
         places = sorted(vectors)

@@ -25,8 +25,9 @@ _CANCELLING = 100
 def left_out(model: Model) -> Mask:
     """For the intercept and each slope: whether it is 0 only because the data do not determine it."""
     errors = np.zeros(model.plan.width + 1) if model.inference is None else model.inference.std_errors
-    found: Mask = np.isnan(errors) & (model.line.parameters == 0)
+    found: Mask = np.isnan(errors)
     found[[relation.terms[0] + 1 for relation in model.relations]] = True
+    found &= model.line.parameters == 0
     return found
 
 
