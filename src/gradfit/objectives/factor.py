@@ -60,7 +60,7 @@ def from_products(hessian: Floats, chosen: Indexes, sizes: Floats, rounding: flo
         hessian = hessian.take(chosen, axis=0).take(chosen, axis=1)
     if (triangle := cholesky(hessian)) is None:
         return None
-    matrix = _inverse(triangle)
+    matrix = inverse(triangle)
     lengths = _row_lengths(matrix)
     slack = 2 * rounding * sizes.dot(lengths) ** 2
     return InverseFactor(chosen, matrix, lengths, float(slack)) if slack < _USABLE_SLACK else None
@@ -71,7 +71,7 @@ def from_root(root: Root, chosen: Indexes, sizes: Floats) -> InverseFactor | Non
     """From the QR factorization of the rows, which magnifies the rounding only by its square root."""
     if len(root.matrix) < len(chosen) or not (triangle := stack_roots(root.matrix[:, chosen])).diagonal().all():
         return None
-    matrix = _inverse(triangle)
+    matrix = inverse(triangle)
     lengths = _row_lengths(matrix)
     magnification = sizes.dot(lengths)
     error = root.rounding * magnification
@@ -95,12 +95,12 @@ def cholesky(matrix: Floats) -> Floats | None:
         return None
 
 
-def _inverse(triangle: Floats) -> Floats:
+def inverse(triangle: Floats) -> Floats:
     """Of an upper triangle, in place and by halves. SciPy's routine would bring a second pool of BLAS threads."""
     half = len(triangle) // 2
     if half < 16:
         triangle[:] = np.linalg.inv(triangle)
     else:
-        corner = _inverse(triangle[:half, :half]) @ triangle[:half, half:] @ _inverse(triangle[half:, half:])
+        corner = inverse(triangle[:half, :half]) @ triangle[:half, half:] @ inverse(triangle[half:, half:])
         np.negative(corner, out=triangle[:half, half:])
     return triangle

@@ -1,23 +1,22 @@
 """The Hessian as a matrix, for gradient steps to multiply by and Newton steps to solve with."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradfit.arrays import UNIT, Floats, Mask, length
+from gradfit.arrays import UNIT, Floats, Indexes, Mask
 from gradfit.descent.penalty import Penalty
-from gradfit.objectives.factor import InverseFactor, from_products, from_root
+from gradfit.objectives.factor import InverseFactor, cholesky, from_products, from_root, inverse
 from gradfit.passes.summary import Root
 from gradfit.records import cached_property, replace
 
 _SLIGHT_RIDGE = 1e-10
 _SLIGHTEST_RIDGE = 1e-18
 _FEW_TERMS = 64
-_FEW_CHANGES = 6  # so many updates of a factor take less time than a new one
-_LEAST_OWN = 4e-8  # of a column's squares, that the others must leave for an update to keep its digits
+_CACHED_AXES = 64
+_LEAST_OWN = 2e-4  # of a column's length, that the others must leave for an update to keep its digits
 _EXACT_EIGENVALUE_SIZE = 400
 
 
@@ -116,48 +115,42 @@ class ChangingFactor:
 
     def _follow(self, free: Mask) -> bool:
         """False if some of the free parameters are too nearly determined by the others."""
-        changed = (free != self._free).nonzero()[0].tolist()
-        if len(changed) > _FEW_CHANGES + self._count // 16:
-            return self._start_afresh(free)
-        for parameter in changed:
-            if self._free[parameter]:
-                self._remove(parameter)
-        return all(self._add(parameter) for parameter in changed if free[parameter])
+        if len(leaving := (self._free > free).nonzero()[0]):
+            self._remove(leaving)
+        return not len(entering := (free > self._free).nonzero()[0]) or self._add(entering)
 
-    def _start_afresh(self, free: Mask) -> bool:
-        factor = self._hessian.factor(free)
-        if factor is None or ((factor.row_lengths * self._hessian.sizes[free]) ** -2 < _LEAST_OWN).any():
+    def _add(self, parameters: Indexes) -> bool:
+        """Their own axes, made orthogonal to the others and then to one another (Gram-Schmidt)."""
+        axes = self._axes[: self._count]
+        products = self._hessian.matrix.take(parameters, axis=0)
+        explained = products.dot(axes.T)
+        triangle = cholesky(products.take(parameters, axis=1) - explained.dot(explained.T))
+        if triangle is None or (triangle.diagonal() < _LEAST_OWN * self._hessian.sizes.take(parameters)).any():
             return False
-        self._free = free.copy()
-        self._count = len(factor.chosen)
-        self._axes[: self._count] = 0.0
-        self._axes[: self._count, factor.chosen] = factor.matrix.T
+        own = np.negative(explained).dot(axes)
+        own[np.arange(len(parameters)), parameters] = 1.0
+        np.dot(inverse(triangle).T, own, out=self._axes[self._count : self._count + len(own)])
+        self._free[parameters] = True
+        self._count += len(own)
         return True
 
-    def _add(self, parameter: int) -> bool:
-        """Its own axis, made orthogonal to the others (Gram-Schmidt)."""
-        axes = self._axes[: self._count]
-        products = self._hessian.matrix[parameter]
-        explained = axes.dot(products)
-        unexplained = products[parameter] - explained.dot(explained)
-        if not unexplained > _LEAST_OWN * self._hessian.sizes[parameter] ** 2:
-            return False
-        scale = unexplained**-0.5
-        np.dot(explained * -scale, axes, out=self._axes[self._count])
-        self._axes[self._count, parameter] = scale
-        self._free[parameter] = True
-        self._count += 1
-        return True
+    def _remove(self, parameters: Indexes) -> None:
+        """Reflections leave only the last axes with any of them (Householder), and those are dropped.
 
-    def _remove(self, parameter: int) -> None:
-        """A reflection leaves only the last axis with any of it (Householder), and that one is dropped."""
-        axes = self._axes[: self._count]
-        normal = axes[:, parameter].copy()
-        normal[-1] += math.copysign(length(normal), normal[-1])
-        axes -= normal[:, None].dot(normal.dot(axes)[None] * (2 / normal.dot(normal)))
-        axes[:, parameter] = 0.0
-        self._free[parameter] = False
-        self._count -= 1
+        The axes from before they entered have none as it is.
+        """
+        shares = self._axes[: self._count].take(parameters, axis=1)
+        first = int(shares.any(axis=1).argmax())
+        axes, normals = self._axes[first : self._count], np.linalg.qr(shares[first:]).Q
+        last, cosines, turn = np.linalg.svd(normals[-len(parameters) :])
+        normals = normals.dot(turn.T)
+        normals[-len(parameters) :] += last
+        along = (normals / (1 + cosines)).T.dot(axes)
+        for start in range(0, len(axes), _CACHED_AXES):
+            axes[start : start + _CACHED_AXES] -= normals[start : start + _CACHED_AXES].dot(along)
+        axes[:, parameters] = 0.0
+        self._free[parameters] = False
+        self._count -= len(parameters)
 
 
 def largest_eigenvalue(times: Callable[[Floats], Floats], size: int) -> float:
