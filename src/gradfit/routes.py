@@ -24,6 +24,7 @@ TINY_CELLS = 2000  # even a pass in double-double arithmetic takes no longer tha
 LITERAL_CELLS = 5000  # a textbook step on the rows is as quick as on the summary, and its last digits are a student's
 LARGE_CELLS = 2_000_000  # a smaller table is cheap to copy, and not worth a second thread
 HELD_CELLS = 30_000_000  # up to here, a design matrix that many passes will need is kept in memory: 240 MB
+REFINED_WIDTH = 300  # with more columns, the summary alone seldom proves the bound, and a second pass follows
 THREADED_BLAS_WIDTH = 500  # from here BLAS makes good use of its own threads; below, they only idle beside ours
 FEW_DUMMIES = 16  # on so few terms, each of many passes is quicker with dummies than with sums by code
 COSTLY_QR = 1e8  # rows × terms²: from here a QR pass takes longer than eigenvectors and a check of them

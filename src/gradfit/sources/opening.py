@@ -16,7 +16,7 @@ from gradfit.options.conflicts import refuse
 from gradfit.passes.dask import connected
 from gradfit.passes.threads import allowed_cpus, blas_threads
 from gradfit.records import replace
-from gradfit.routes import HELD_CELLS
+from gradfit.routes import HELD_CELLS, REFINED_WIDTH
 from gradfit.sources import clusters, pairing
 from gradfit.sources.arrays import ArraySource, array_source
 from gradfit.sources.dask import DaskScan, frame_partitions
@@ -174,9 +174,10 @@ def _scan(
         return DaskScan(table, partitions, client, reading), request
     if client is None:
         arrays = {name: pairing.as_column(*values) for name, values in beside.items()}
+        reread = options.needs_rows or (trained is None and len(table.columns) > REFINED_WIDTH)
         # Past 20 bytes for each cell that there is room for, a file will hardly fit.
-        many_passes = options.needs_rows and table.paths and table.size < 20 * HELD_CELLS
-        scan = LocalScan(table, threads, arrays, room=HELD_CELLS if many_passes else 0)
+        kept = reread and table.paths and table.size < 20 * HELD_CELLS
+        scan = LocalScan(table, threads, arrays, room=HELD_CELLS if kept else 0)
         return stack.enter_context(closing(scan)), request
     if beside or not table.paths:
         raise InputError(f"{option('dask')} applies to files and Dask collections, not to data in memory.")

@@ -22,7 +22,7 @@ from gradfit.tables.formats.detection import Format
 from gradfit.tables.formats.frames import Typed, chunk_rows
 from gradfit.tables.formats.objects import NAMELESS_INDEX, pandas_layout, raw_frame
 from gradfit.tables.paths import File, temporary
-from gradfit.tables.raw import Places, RawTable, check_held, failing, is_small
+from gradfit.tables.raw import Places, RawTable, check_held, enlargement, failing, is_small
 
 # The most cells to decode at once.
 STRIPE_CELLS = 12_000_000
@@ -174,7 +174,7 @@ class Columnar(Lazy):
     def _runs(self, places: Sequence[int], small: bool) -> Iterator[list[pl.Series]]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
         columns = len(places)
-        parts = min(ceil(self.group_rows * columns / STRIPE_CELLS), 16)
+        parts = min(ceil(self.group_rows * columns / (STRIPE_CELLS * enlargement(columns))), 16)
         dtypes = list(self.schema.values())
         if small and any(not dtypes[place].is_numeric() for place in places):  # which may be long, and not in use
             rows, step = chunk_rows(columns, small), max(6, columns // 32) if parts > 1 else columns
