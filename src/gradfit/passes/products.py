@@ -104,12 +104,15 @@ def _terms_apart(block: Block, center: Floats, extremes: Floats | None) -> Produ
     size = block.width + 2
     rows = max(2**13, 8 * size) if block.sparse else _rows_at_once(block)
     as_it_is = block.unshifted and not center[TERMS].any()
+    scratch = np.empty((0 if block.sparse or as_it_is else min(rows, len(block)), block.width))
     among_terms: Any = None
     with_ends = np.zeros((2, size))
     depth = 0
     for part in block.spans(rows):
         widen(extremes, part.x)
-        x = part.x if as_it_is else minus(part.x, center[TERMS])
+        x = part.x
+        if not as_it_is:
+            x = minus(x, center[TERMS]) if block.sparse else np.subtract(x, center[TERMS], out=scratch[: len(part)])
         ends = np.ones((2, len(part)))
         np.subtract(part.net_y, center[TARGET], out=ends[1])
         if part.weights is not None and not part.sparse:

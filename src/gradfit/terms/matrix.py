@@ -161,7 +161,7 @@ def dense(x: Matrix) -> Floats:
 def rows_of(x: Matrix, rows: slice | Indexes) -> Matrix:
     """`x[rows]` by the quickest way. A slice shares the memory of x."""
     if isinstance(x, np.ndarray):
-        if isinstance(rows, slice):
+        if isinstance(rows, slice) or not x.flags.aligned:  # as from Dask, and `take` would first copy it all
             return x[rows]
         if x.flags.c_contiguous:
             return x.take(rows, axis=0)
