@@ -171,6 +171,10 @@ class Columnar(Lazy):
             self.held = held = {**held, **dict(zip(new, _unnamed(decoded), strict=True))}
         return [held[place] if rows >= self.rows else held[place].slice(start, rows) for place in places]
 
+    def ends(self, names: Sequence[str]) -> list[pl.Series]:
+        held = [self.held[place] for place in self.positions(names) if len(self.held.get(place, ())) == self.rows]
+        return held if len(held) == len(names) else super().ends(names)
+
     def _runs(self, places: Sequence[int], small: bool) -> Iterator[list[pl.Series]]:
         # Left to itself, Polars reads far ahead, and decodes several row groups at a time.
         columns = len(places)
