@@ -52,3 +52,11 @@ def test_no_fit_with_near_twins_is_called_converged_wrongly_and_in_silence(monke
         assert Exact(x[:, kept], y).error(result.intercept, result.coefficients[kept]) <= 1e-9
         outcomes.add(len(kept))
     assert {4, 5} <= outcomes
+
+
+def test_a_trend_in_timestamps_for_each_of_many_levels_is_not_called_flat():
+    random = np.random.default_rng(0)
+    table = {"g": np.arange(30_000) % 1500, "time": 1.7e9 + random.integers(3_000_000, size=30_000)}
+    result = gradfit.fit(table | {"y": random.normal(size=30_000)}, "y ~ C(g)*time")
+    assert result.route == "matrix-free"
+    assert "collinear-column" not in codes(result)

@@ -276,3 +276,12 @@ def test_a_lasso_path_over_many_terms_is_that_of_scikit_learn(dependent):
     path = gradfit.fit(x, y, l1="cv").workings.path
     expected = lasso_path(x, y - y.mean(), alphas=path.strengths[:70], tol=1e-12, max_iter=100_000)[1]
     assert x @ path.slopes[:70].T == approx(x @ expected, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.GradfitWarning")
+def test_a_copy_of_a_column_changes_nothing_in_a_search_for_l1():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(60, 40))
+    y = x[:, :3].sum(axis=1) + random.normal(size=60)
+    plain, copied = (gradfit.fit(columns, y, l1="cv") for columns in (x, np.column_stack([x, x[:, 0]])))
+    assert copied.coefficients == approx([*plain.coefficients, 0], abs=1e-8)

@@ -44,3 +44,13 @@ def test_an_exported_condition_compares_as_gradfit_does(engine, tmp_path):
     )
     result = gradfit.fit(rows, "y ~ I(dose <= 0.2) + I(n == 1000000000000000001)")
     assert np.array(engine(result, rows, tmp_path), dtype=float) == approx([1, 1, 3, np.nan], nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.GradfitWarning")
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_python, in_formulas])
+def test_an_averaged_level_is_exempt_from_a_relation_as_it_is_in_predict(engine, tmp_path):
+    result = gradfit.fit({"g": list("aabb"), "trait": [1.5, 1.5, 4, 4], "y": [1, 3, 7, 9]}, "y ~ g + trait")
+    rows = pd.DataFrame({"g": ["b", "b", "new"], "trait": [4, 2.5, 2.5]})
+    found = np.array(engine(result, rows, tmp_path, unseen="average"), dtype=float)
+    assert found == approx([8, np.nan, 5], nan_ok=True)
+    assert found == approx(result.predict(rows, unseen="average"), nan_ok=True)

@@ -20,7 +20,9 @@ def _probe(objective: RowObjective) -> Floats:
 
 def flat_mixture(objective: RowObjective) -> Floats:
     """A random mixture of all the flat directions. It is zero for each parameter that takes part in none."""
-    flat = flat_part(objective, _probe(objective))
+    flat, before = _probe(objective), np.inf
+    while _UNRECOVERED < (size := length(flat)) < before / 2:  # what is only nearly flat shrinks with each round
+        flat, before = flat_part(objective, flat), size
     return np.where(np.abs(flat) > _UNRECOVERED, flat, 0.0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gradfit.arrays import Floats, length
+from gradfit.arrays import Floats, Mask, length
 from gradfit.descent.active_set import ActiveSetNewton
 from gradfit.descent.loop import Point
 from gradfit.descent.losses import Likelihood
@@ -26,19 +26,22 @@ _KRYLOV_CELLS = 25_000_000
 _CHECKED_TOGETHER = 8
 
 
-def regularization_path(problem: Problem, strengths: Floats) -> Floats:
-    """A row of z for each strength. What no shortcut reaches is fitted one strength at a time."""
+def regularization_path(problem: Problem, strengths: Floats, copies: Mask) -> Floats:
+    """A row of z for each strength. What no shortcut reaches is fitted one strength at a time.
+
+    `copies` marks the parameters whose columns only repeat others. They would keep a lasso's Hessian singular.
+    """
     rough = replace(problem, requested_tolerance=_ROUGH)
     if isinstance(problem.loss, Likelihood):
         return np.array(list(likelihood_path(rough, strengths)))
-    path = list(_shortcut(problem, strengths)) if problem.loss.quadratic else []
+    path = list(_shortcut(problem, strengths, copies)) if problem.loss.quadratic else []
     for strength in strengths[len(path) :]:
         path.append(find_optimum(rough.with_strength(strength), path[-1] if path else None).point.theta)
     return np.array(path)
 
 
-def _shortcut(problem: Problem, strengths: Floats) -> Iterable[Floats]:
-    unit = problem.with_strength(1.0).restrictions
+def _shortcut(problem: Problem, strengths: Floats, copies: Mask) -> Iterable[Floats]:
+    unit = problem.with_strength(1.0).restrictions.holding(copies)
     searched = str(problem.objective.searched)
     objective = problem.squared_loss
     if isinstance(objective, RowObjective):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from gradfit import progress
-from gradfit.arrays import Floats
+from gradfit.arrays import Floats, Mask
 from gradfit.descent.losses import Likelihood
 from gradfit.objectives.on_summary import SummaryObjective
 from gradfit.passes.several import total_errors
@@ -59,9 +59,9 @@ def _strengths(problem: Problem) -> Floats:
     return np.geomspace(strongest, strongest * (1e-4 if problem.summary.rows > problem.size else 1e-2), count)
 
 
-def _errors(training: Problem, held_out: Problem, strengths: Floats) -> Floats:
+def _errors(training: Problem, held_out: Problem, strengths: Floats, copies: Mask) -> Floats:
     scaling = training.scaling
-    path = regularization_path(training, strengths)
+    path = regularization_path(training, strengths, copies)
     if isinstance(held_out, SummaryProblem) and training.loss.quadratic:
         held = SummaryObjective.of(held_out.summary, scaling)
         mean_squares = np.vecdot(path @ held.hessian.matrix - 2 * held.cross, path) + held.total
@@ -77,12 +77,14 @@ def search(problem: Problem, splits: Iterator[tuple[Problem, Problem]]) -> Penal
     """`splits` gives the training rows and the held-out rows of each fold."""
     strengths = _strengths(problem)
     scaling = problem.scaling
+    name = str(problem.objective.searched)
+    aliases = problem.with_strength(1.0).aliases if name == "l1" and problem.loss.quadratic else ()
+    copies = np.isin(np.arange(problem.size), [alias.index for alias in aliases])
     errors = []
     weights = []
     for training, held_out in splits:
         progress.report("Cross-validating the penalty", None)
-        errors.append(_errors(training, held_out, strengths))
+        errors.append(_errors(training, held_out, strengths, copies))
         weights.append(held_out.summary.weight)
-    slopes = (regularization_path(problem, strengths) * scaling.units)[:, 1:] * scaling.x_spread
-    name = str(problem.objective.searched)
+    slopes = (regularization_path(problem, strengths, copies) * scaling.units)[:, 1:] * scaling.x_spread
     return PenaltyPath(name, strengths, slopes, np.array(errors), problem.loss.error_name, np.array(weights))

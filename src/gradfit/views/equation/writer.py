@@ -210,10 +210,14 @@ class Writer(Cells):
         model = self._model
         plan = model.plan
         terms = ["*".join(map(self._factor, term, cell)) for term in plan.terms for cell in plan.cells(term)]
+        averaged = [self._levels[name][AVERAGE_LEVEL] for name, own in plan.levels.items() if AVERAGE_LEVEL in own]
         for relation in model.relations:
             own = [terms[place] for place in relation.terms]
             miss = self._combination(own, relation.departure, 1.0)
-            self.blanks.append(self.call(">", self.call("abs", miss), relation.slack))
+            broken = self.call(">", self.call("abs", miss), relation.slack)
+            if averaged:  # a row with a new level is exempt, as it is in `predict`
+                broken = self.call("both", broken, self.call("not", reduce(partial(self.call, "either"), averaged)))
+            self.blanks.append(broken)
         size = abs(model.line.level) + (model.quality.rmse or 0.0)
         value = self._combination(*self._with_whole_splines(terms), size)
         for step in undoing(plan.target, "value") if invertible(plan.target) else ():
