@@ -30,6 +30,7 @@ FEW_DUMMIES = 16  # on so few terms, each of many passes is quicker with dummies
 COSTLY_QR = 1e8  # rows × terms²: from here a QR pass takes longer than eigenvectors and a check of them
 WOODBURY_ROWS = 2000  # the products of so many rows are factored in the time of a few dozen passes
 WOODBURY_CELLS = 30_000_000  # the most that sparse rows are filled in for that: 240 MB
+FACTOR_CELLS = 50  # terms³ ÷ this: the cells, zeros and all, whose passes take as long as a factorization
 SLIGHT_RIDGE = 1e-4  # of a variance: under less, conjugate gradients need about as many steps as there are rows
 MOST_SUSPECTS = 500  # columns that a matrix-free fit gives a QR pass, to find which of them are collinear
 SAMPLE_ROWS_A_TERM = 30  # with so many, a sample's Hessian makes each gradient step gain about a digit
@@ -41,6 +42,7 @@ class Shape(Struct, frozen=True):
     terms: int
     sparse: bool = False
     in_memory: bool = False
+    coded: bool = False  # sparse through its categories
 
     def fits_in(self, cells: int) -> bool:
         return self.rows is not None and self.rows * (self.terms + 1) <= cells
@@ -60,6 +62,11 @@ class Shape(Struct, frozen=True):
     @property
     def literal(self) -> bool:
         return self.in_memory and self.fits_in(LITERAL_CELLS)
+
+    @property
+    def short_and_sparse(self) -> bool:
+        """A ridge's passes are then quicker than a factorization. With categories, `effects` is worth the wait."""
+        return self.sparse and not self.coded and self.fits_in(self.terms**3 // FACTOR_CELLS)
 
     @property
     def qr_is_costly(self) -> bool:
@@ -118,4 +125,6 @@ def _quicker_without_summary(shape: Shape, job: Job) -> bool:
         return False
     if shape.wide:
         return bool(objective.l1 or objective.l2)
-    return bool(objective.l1) and not (objective.searched or job.folds)  # one summary serves every fold and strength
+    if objective.searched or job.folds:  # one summary serves every fold and strength
+        return False
+    return bool(objective.l1 or (objective.l2 and shape.short_and_sparse))

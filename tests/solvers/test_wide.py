@@ -55,3 +55,13 @@ def test_one_narrow_column_does_not_make_a_searched_ridge_vanish(form):
     l2 = result.model.objective.l2
     assert l2 > 1e-7 and result.steps < 50
     assert result.coefficients == approx(Ridge(30 * l2, solver="svd").fit(x, y).coef_, abs=1e-8)
+
+
+def test_a_ridge_on_a_short_sparse_matrix_keeps_a_summary_only_if_asked():
+    random = np.random.default_rng(0)
+    x, y = sparse.random_array((2000, 600), density=0.02, rng=random).tocsr(), random.normal(size=2000)
+    expected = Ridge(0.5 * 2000).fit(x.toarray(), y).coef_
+    for options, route in (({}, "matrix-free"), ({"keep_summary": True}, "summary")):
+        result = gradfit.fit(x, y, **RIDGE, **options)
+        assert (result.route, result.error_kind) == (route, "bound")
+        assert result.coefficients == approx(expected, abs=1e-9)

@@ -229,7 +229,7 @@ class TableSource(Source):
             return True
         if rows is None and (self.paths or not self.local):
             return False
-        held = Shape(rows or HELD_CELLS, plan.width, bool(plan.levels), in_memory=True)
+        held = Shape(rows or HELD_CELLS, plan.width, bool(plan.levels), in_memory=True, coded=bool(plan.levels))
         return choose_route(held, job) == "matrix-free" and (rows or self.count()) * plan.width <= HELD_CELLS
 
     def _one_pass(
