@@ -21,7 +21,7 @@ SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
 if (
     "DRAWS" not in os.environ
 ):  # rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left
-    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735]
+    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735, 20504]
 
 
 def close(expected, rel=1e-6):
@@ -207,7 +207,9 @@ def check_effects(result, reference, before):
         return
     ends = [before.z.min(), before.z.max()]
     expected = reference.band(np.array([reference.average_row("z", value, before) for value in ends]), 0.0)
-    lost = "h" not in reference.draw.terms and "z:h" in terms and before.h.nunique() > reference.rows.h.nunique()
+    in_products = {factor for term in reference.draw.terms for factor in term.split(":")} - {*reference.draw.terms}
+    categories = [CATEGORIES[factor] for factor in in_products & CATEGORIES.keys()]
+    lost = any(before[name].nunique() > reference.rows[name].nunique() for name in categories)  # yet it keeps its share
     if lost or np.isnan(expected).any():
         with pytest.raises(gradfit.InputError, match="not determined"):
             result.effects("z")
