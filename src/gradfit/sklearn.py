@@ -38,6 +38,7 @@ from gradfit.solvers.solution import Run
 from gradfit.sources.opening import open_source
 from gradfit.terms.matrix import dense
 
+_OF_OTHER_RULES = "collinear-column", "constant-column", "minimum-norm"  # notes that `_SHORTEST` replaces
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 _CHECKED_CELLS = 2**18
 _FILLED_CELLS = 2**16  # a sparse batch of this size is quicker with its zeros written out
@@ -154,7 +155,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self._plan = model.plan
         self.l1_, self.l2_ = model.objective.l1, model.objective.l2
         if self._keep(problem, workings.run):
-            notes = _SHORTEST, *(note for note in notes if note.code not in ("collinear-column", "minimum-norm"))
+            notes = _SHORTEST, *(note for note in notes if note.code not in _OF_OTHER_RULES)
         warn(notes)
 
     def _keep(self, problem: Problem | None, run: Run) -> bool:

@@ -212,7 +212,10 @@ class Reference:
         cells = list(product(*map(self.levels, mixed)))
         rows = self.rows.iloc[[0] * len(cells)].assign(**{column: value})
         for name in used.difference(mixed):
-            mean = np.average(NUMBERS[name](self.rows).astype(float), weights=self.w)
+            own = self.rows if name in self.draw.terms else before
+            mean = np.average(
+                NUMBERS[name](own).astype(float), weights=own.w if "weights" in self.draw.options else None
+            )
             rows[name] = pd.Timestamp("1970-01-01") + pd.Timedelta(days=mean) if name == "day" else mean
         shares = np.ones(len(cells))
         for name, levels in zip(mixed, zip(*cells, strict=True), strict=False):

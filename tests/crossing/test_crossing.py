@@ -18,10 +18,10 @@ from pytest import approx
 import gradfit
 
 SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
-if (
-    "DRAWS" not in os.environ
-):  # rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left
-    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735, 20504]
+if "DRAWS" not in os.environ:
+    # Rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left; a constant term in
+    # place of the intercept; separated rows.
+    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735, 20504, 71603, 71760, 72459]
 
 
 def close(expected, rel=1e-6):

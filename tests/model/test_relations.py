@@ -79,3 +79,27 @@ def test_penalized_and_minimum_norm_fits_and_the_estimator_still_predict():
     wide = np.random.default_rng(2).normal(size=(4, 9)) * (np.arange(9) > 0)
     assert np.isfinite(gradfit.fit(wide, [1, 2, 3, 5]).predict(np.ones(9))).all()
     assert GradientDescentRegressor().fit([[1, 1], [2, 2], [3, 3]], [2, 4, 6]).predict([[1, 5]]) == approx([6])
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson"])
+@pytest.mark.parametrize(
+    "dependent", [lambda a: 7 - a, lambda a: 3 * a, lambda a: 0 * a + 5], ids=["shifted", "scaled", "constant"]
+)
+def test_a_relation_holds_with_ones_own_constant_column_at_any_value(dependent, loss):
+    random = np.random.default_rng(0)
+    a = random.normal(3, 1, 60)
+    x = np.column_stack([np.full(60, 2.0), a, dependent(a)])
+    result = gradfit.fit(x, random.poisson(np.exp(a / 3)), intercept=False, loss=loss)
+    mixed = random.normal(size=(5, 60)) @ x / 10  # in the span of the training rows, so they determine these
+    assert np.isfinite(result.predict(mixed)).all()
+    moved = x[:5] * np.array([1.5, 1, 1])
+    in_the_span = np.linalg.matrix_rank(np.vstack([x, moved])) == 2
+    assert np.isfinite(result.predict(moved)).tolist() == [in_the_span] * 5
+
+
+def test_the_estimator_shares_the_level_among_constant_columns_if_it_has_no_intercept():
+    x, y = np.column_stack([np.ones(5), np.arange(5), np.full(5, 2)]), 10 + 3 * np.arange(5)
+    with pytest.warns(gradfit.GradfitWarning) as caught:
+        model = GradientDescentRegressor(fit_intercept=False).fit(x, y)
+    assert model.coef_ == approx([2, 3, 4])  # the shortest a and b with a + 2b = 10
+    assert not any("is 0" in str(each.message) for each in caught)

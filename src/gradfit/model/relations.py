@@ -45,7 +45,14 @@ def relations_of(problem: Problem) -> tuple[Relation, ...]:
 
 def _relation(problem: Problem, places: Indexes, shares: Floats, offset: float, unevenness: float = 0.0) -> Relation:
     """From the shares of the standardized terms. One row may hold √n times the rounding of the average one."""
-    weights, center = shares / problem.scaling.x_scale[places], problem.scaling.x_center[places]
+    scaling = problem.scaling
+    weights = shares / scaling.x_scale[places]
+    constant = offset + weights @ scaling.x_center[places]
+    if scaling.anchor is not None and scaling.centered and abs(constant) > _SLACK:
+        # The user's own column supplies the constant, and in a new row it may have another value.
+        places = np.append(places, scaling.anchor)
+        weights = np.append(weights, -constant / scaling.x_center[scaling.anchor])
+    center = scaling.x_center[places]
     rounding = np.sqrt(problem.summary.rows) * (_SHARE_ROUNDING * np.abs(shares).sum() + unevenness)
     slack = _SLACK + rounding + _SINGLE_PRECISION * np.abs(weights) @ np.abs(center)
     return Relation(tuple(places.tolist()), weights, center, offset, float(slack))
@@ -62,13 +69,14 @@ def shortest(problem: Problem, run: Run) -> Floats | None:
         seen = seen[1:] * scaling.x_scale[:, None]
         slopes = seen @ np.linalg.lstsq(seen, line.slopes, rcond=1e-13)[0]
         return np.append(line.level - line.center @ slopes, slopes)
-    if not problem.aliases or not (relations := relations_of(problem)):
+    if not problem.aliases and scaling.anchor is None:  # beside an intercept, a constant's 0 is the shortest already
+        return None
+    if not (relations := relations_of(problem)):
         return None
     flat = np.zeros((len(relations), problem.size))  # a move along any of these changes no training row's prediction
     for move, relation in zip(flat, relations, strict=True):
         move[0] = relation.departure.intercept
         move[1:][list(relation.terms)] = relation.weights
-    flat = scaling.anchored(flat)
     return np.asarray(line.parameters - np.linalg.lstsq(flat[:, 1:].T, line.slopes)[0] @ flat)
 
 
