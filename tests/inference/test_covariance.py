@@ -188,3 +188,39 @@ def test_a_negative_two_way_variance_is_repaired_with_a_note():
 def test_errors_that_cannot_be_had_are_refused(options, message):
     with pytest.raises(gradfit.InputError, match=message):
         gradfit.fit({"g": list("AABBBC"), "x": [1, 5, 2, 4, 3, 8], "y": [1, 3, 5, 2, 4, 7]}, target="y", **options)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("loss", ["squared", "poisson", "huber"])
+@pytest.mark.parametrize(
+    "errors", [{"std_errors": "hc1"}, {"std_errors": "hac"}, {"cluster": "c"}, {"cluster": ["c", "d"]}], ids=str
+)
+def test_the_line_through_a_level_of_two_rows_has_no_robust_errors(errors, loss, seed):
+    random = np.random.default_rng(seed)
+    table = {"x": random.normal(50 * (seed % 2), 1, 302), "g": [*"bc" * 150, "a", "a"], "y": 1 + random.poisson(3, 302)}
+    table |= {"c": random.integers(15, size=302), "d": random.integers(25, size=302)}
+    table["y"][-2:] = 2, 5
+    result = gradfit.fit(table, "y ~ x * g", loss=loss, **errors)
+    found = result.to_pandas().std_error
+    assert found.index[found.isna()].tolist() == ["(Intercept)", "x"]
+    assert np.isnan(result.anova().to_pandas().f["x"]) and result.model.inference.f_statistic is None
+
+
+def test_no_group_has_a_robust_error_for_a_baseline_of_one_row():
+    y = np.random.default_rng(0).normal(size=40 * 61)
+    table = {"k": np.repeat(np.arange(40), 61), "g": [*"bc" * 30, "a"] * 40, "y": y}
+    found = gradfit.fit(table, "y ~ g", by="k", std_errors="hc1").to_pandas()
+    assert found.term[found.std_error.isna()].tolist() == ["(Intercept)"] * 40
+
+
+def test_nearly_collinear_powers_keep_their_errors_where_the_clusters_are_terms_too():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2, 600)).T, columns=["y", "x"])
+    table["state"] = np.repeat([f"s{number}" for number in range(30)], 20)
+    table["year"] = np.tile(np.arange(2000, 2020), 30)
+    table["t"] = table.year - 2010
+    found = []
+    for name in "year", "t":
+        powers = [name, f"{name}^2", f"{name}^3", f"{name}^4"]
+        result = gradfit.fit(table, f"y ~ x + state + {' + '.join(powers)}", cluster="state")
+        found.append([*result.predict(table[:1], "confidence")[0], result.test(", ".join(powers)).f])
+    assert found[0] == approx(found[1], rel=1e-4)

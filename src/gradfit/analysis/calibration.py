@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.analysis.effects import along, extent_of
+from gradfit.analysis.effects import along, extent_of, varied_features
 from gradfit.arrays import Floats, Indexes, Mask
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, listed, option, quoted
@@ -38,10 +38,10 @@ def inverse_predictions(model: Model, values: Any, weights: Any) -> tuple[Floats
     """A row for each value: the column's value, lower and upper. The notes say why any of them is not finite."""
     refuse_if_absorbed(model, "an inverse")
     plan, targets = model.plan, numbers.vector(np.atleast_1d(values), "values", None)
-    if len(plan.features) != 1 or plan.levels:
-        uses = listed(map(quoted, plan.features), 5) or "none"
+    if len(features := varied_features(model)) != 1 or plan.levels:
+        uses = listed(map(quoted, features), 5) or "none"
         raise InputError(f"Only a model of one numeric column can be inverted. This one uses {uses}.")
-    extent = extent_of(model, column := plan.features[0], "an inverse")
+    extent = extent_of(model, column := features[0], "an inverse")
     banded = model.inference is not None and model.inference.residual_sd is not None
     weights = _weights(model, weights, len(targets), banded)
     levels = evaluate(plan.target, {columns_in(plan.target)[0]: targets}) if invertible(plan.target) else targets

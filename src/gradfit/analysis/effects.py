@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.messages import listed, option, quoted, suggestion, unused_name
-from gradfit.model.coefficients import refuse_if_absorbed, summary_for
+from gradfit.model.coefficients import own_intercept, refuse_if_absorbed, summary_for
 from gradfit.model.model import Model
 from gradfit.model.predict import predictions
 from gradfit.model.relations import undetermined_averages
@@ -101,13 +101,25 @@ def _mixed_use(model: Model, column: str) -> str | None:
     return None
 
 
+def related_terms(model: Model) -> list[list[int]]:
+    """The terms of each relation, but for one that stands in for the intercept."""
+    anchor = own_intercept(model)
+    return [[place for place in relation.terms if place != anchor] for relation in model.relations]
+
+
+def varied_features(model: Model) -> list[str]:
+    """Without a constant column that stands in for the intercept."""
+    anchor = own_intercept(model)
+    return [name for name in model.plan.features if anchor is None or name != model.plan.names[anchor]]
+
+
 def _tie(model: Model, column: str) -> str | None:
     if not model.relations:
         return None
     plan = model.plan
     owners = [term for term in plan.terms for _ in plan.cells(term)]
-    for relation in model.relations:
-        names = {name for place in relation.terms for factor in owners[place] for name in columns_in(factor.of)}
+    for places in related_terms(model):
+        names = {name for place in places for factor in owners[place] for name in columns_in(factor.of)}
         if column in names and len(names) > 1:
             return f"in the training rows it is tied to {listed(map(quoted, sorted(names - {column})))}"
     return None

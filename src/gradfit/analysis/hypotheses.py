@@ -10,7 +10,7 @@ from gradfit.errors import InputError
 from gradfit.inference.figures import Inference
 from gradfit.inference.tests import errors_of, f_tail, wald
 from gradfit.messages import counted, quoted
-from gradfit.model.coefficients import inference_for, standardized
+from gradfit.model.coefficients import inference_for, own_intercept, standardized
 from gradfit.model.model import KeptSummary, Model
 from gradfit.passes.root import rooted_without_rows
 from gradfit.passes.summary import stack_roots
@@ -59,7 +59,7 @@ def wald_test(model: Model, hypothesis: str) -> WaldTest:
     estimates, combinations = matrix @ model.line.parameters, standardized(model, matrix)
     sizes = np.abs(combinations).max(axis=1)  # so that the squares stay in range
     errors = errors_of(combinations / sizes[:, None], root) * sizes
-    if not errors.all() or (f := wald(estimates - values, combinations @ root)) is None:
+    if not errors.all() or (f := wald(estimates - values, combinations @ root, root)) is None:
         few = f", with only {counted(min(inference.clusters), 'cluster')}" if inference.clusters else ""
         raise InputError(f"The test is undefined: its covariance is singular{few}. Test fewer restrictions.")
     written = tuple(_written(each, names) for each in given)
@@ -120,8 +120,10 @@ def anova_columns(model: Model) -> dict[str, Any]:
     """
     inference, kept, root = _testable(model, "an analysis of variance")
     terms: dict[tuple[str, ...], list[int]] = {}  # the curves of a spline are one term
-    factors = []
+    factors, anchor = [], own_intercept(model)
     for term, columns in zip(model.plan.terms, term_places(model.plan), strict=True):
+        if anchor is not None and list(columns) == [1 + anchor]:  # as the intercept has no row
+            continue
         if (names := tuple(_factor_name(factor, model.plan) for factor in term)) not in terms:
             factors.append({term_name((factor,)) for factor in term})
         terms.setdefault(names, []).extend(columns)
@@ -139,9 +141,9 @@ def anova_columns(model: Model) -> dict[str, Any]:
         if not len(added):
             continue
         contrasts = np.vstack([wider, added])
-        f[index] = wald(contrasts @ slopes[places], contrasts @ root[places], len(added))
+        f[index] = wald(contrasts @ slopes[places], contrasts @ root[places], root, len(added))
         if inference.residual_sd is not None and model.instruments is None:
-            squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], len(added))
+            squares[index] = wald(contrasts @ slopes[places], contrasts @ unit_root[places], unit_root, len(added))
     p = np.array([f_tail(value, count, inference.test_df) for value, count in zip(f, df.tolist(), strict=True)])
     return {"term": list(map(":".join, terms)), "sum_squares": squares * df, "df": df, "f": f, "p": p}
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import tables
-from gradfit.analysis.effects import levels_along, obstacle
+from gradfit.analysis.effects import levels_along, obstacle, related_terms, varied_features
 from gradfit.arrays import Floats
 from gradfit.errors import InputError
 from gradfit.inference.tests import errors_of
@@ -51,7 +51,7 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
     columns = {"term": names, "effect": effects, "std_error": errors}
     columns |= {"lower": effects - margin, "upper": effects + margin}
     notes = averaging.warnings
-    if left_out := [name for name in model.plan.features if name not in dict(averaging.contrasts)]:
+    if left_out := [name for name in varied_features(model) if name not in dict(averaging.contrasts)]:
         why = "the prediction jumps along it, or it cannot be varied alone. Compare predictions instead"
         notes.append(Note("no-marginal-effect", f"No effect for {listed(map(quoted, left_out))}: {why}.", warn=True))
     return columns, rows, notes
@@ -60,8 +60,8 @@ def marginal_effects(model: Model, data: Any, options: Options) -> tuple[dict[st
 def _contrasts(model: Model) -> Iterator[tuple[str, tuple[str, str] | None]]:
     """Each numeric feature, and each category with one of its levels and its baseline."""
     plan = model.plan
-    constant = {plan.names[relation.terms[0]] for relation in model.relations if len(relation.terms) == 1}
-    for name in (name for name in plan.features if obstacle(model, name) is None):
+    constant = {plan.names[places[0]] for places in related_terms(model) if len(places) == 1}
+    for name in (name for name in varied_features(model) if obstacle(model, name) is None):
         uses = [factor for factor in plan.factors if name in columns_in(factor.of)]
         if name not in plan.numbers and (levels := levels_along(model, name)):
             baseline = levels.pop(0 if name in plan.levels else -1)

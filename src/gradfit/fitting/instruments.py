@@ -63,8 +63,8 @@ def _strength(fit: Fit, stage: Stage, instruments: Indexes) -> tuple[float | Non
         inference, root, _ = inferred(replace(fit, problem=stage.problem, run=stage.run))
     except Withheld:
         return None, None
-    scaling = stage.problem.scaling
-    return wald((stage.run.line.slopes * scaling.x_scale)[instruments], root[instruments + 1]), inference.test_df
+    slopes = stage.run.line.slopes * stage.problem.scaling.x_scale
+    return wald(slopes[instruments], root[instruments + 1], root), inference.test_df
 
 
 def _overidentification(fit: Fit, stages: TwoStages) -> float | None:
@@ -86,7 +86,7 @@ def _overidentification(fit: Fit, stages: TwoStages) -> float | None:
     spreads = problem.scaling.x_scale[places]
     strengths = np.array([first.run.line.slopes[places] * spreads for first in stages.first])
     contrasts = np.linalg.qr(strengths.T, mode="complete")[0].T[len(strengths) :] * spreads
-    f = wald(contrasts @ stage.run.line.slopes[places], contrasts @ found.root[places + 1])
+    f = wald(contrasts @ stage.run.line.slopes[places], contrasts @ found.root[places + 1], found.root)
     clusters = min(found.clusters, default=rows)
     small_sample_factor = clusters / (clusters - 1) * (rows - 1) / rows  # which the covariance has, and J has not
     return None if f is None or clusters <= len(places) else f * len(contrasts) * small_sample_factor

@@ -65,7 +65,7 @@ def _on_columns(fit: Fit) -> Iterator[Note]:
         if fit.absorbed:
             code, cause = "collinear-column", f"The fixed effects determine {listed(constant)}"
         yield Note(code, f"{cause}, so {whose} {outcome}.", warn=True)
-    if scaling.anchor is not None:
+    if scaling.anchor is not None and scaling.centered:
         yield Note("own-intercept", f"{quoted(plan.names[scaling.anchor])} is constant, and acts as the intercept.")
 
     if automatic and not problem.objective.penalized:

@@ -16,7 +16,7 @@ from gradfit.passes.band import Curvatures
 from gradfit.passes.block import Block
 from gradfit.passes.likelihood import predictions
 from gradfit.passes.median import median, sizes_of
-from gradfit.passes.scores import Scores
+from gradfit.passes.scores import CLEAR, Scores
 from gradfit.passes.stream import Stream
 from gradfit.records import replace
 from gradfit.solvers.problems import Problem, SummaryProblem
@@ -27,7 +27,6 @@ _ON_THE_LINE = 1e-3  # of the bandwidth: a quantile fit passes through some rows
 _WIDEST = 0.6  # times n^(−1/3)
 _DRAWN = 0.8  # both were set by the coverage of intervals, in simulations of 80 to 200 rows
 _TIED = 1e-9  # of the target's scale
-_CLEAR = 300.0  # up to this ‖T‖, products of the rows as they are keep ten digits
 
 
 class Withheld(Exception):
@@ -55,14 +54,14 @@ def factor_of(problem: Problem) -> InverseFactor:
 def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     """If the rows are `independent`, only the squares of their scores matter, and not their signs."""
     scaling, summary, loss, factor = problem.scaling, problem.summary, run.optimum.loss, factor_of(problem)
-    total, unit, unclear = summary.weight, scaling.y_scale, factor.norm > _CLEAR
+    total, unit, norm = summary.weight, scaling.y_scale, factor.norm
     theta = run.optimum.point.theta * scaling.units
     if isinstance(loss, Likelihood):  # whose `rows_for_scores` hold their residuals already
         if run.optimum.factor is None:
             raise Withheld("the rows that carry any information leave some coefficient all but undetermined")
         loss, factor, theta = SQUARED, run.optimum.factor, 0 * theta
     elif not loss.quadratic:
-        objective = replace(problem.on_rows(problem.penalty, precise=unclear), loss=loss)
+        objective = replace(problem.on_rows(problem.penalty, precise=norm > CLEAR), loss=loss)
         loss, factor = _robust_bread(problem, run, objective)
         if independent and isinstance(loss, Quantile):
             loss = _ExpectedQuantile(loss.quantile, loss.width)
@@ -70,7 +69,7 @@ def scores_of(problem: Problem, run: Run, independent: bool = True) -> Scores:
     matrix = np.zeros((problem.size, factor.matrix.shape[1]))
     matrix[factor.chosen] = factor.matrix
     matrix *= (scaling.inverse_scale / math.sqrt(total))[:, None]
-    return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, unclear, scaling.implicit)
+    return Scores(scaling.center, theta, matrix, loss, unit * summary.weight / summary.rows, norm, scaling.implicit)
 
 
 def rows_for_scores(problem: Problem, run: Run) -> Stream[Block] | None:

@@ -9,7 +9,7 @@ from functools import partial, reduce
 import numpy as np
 from msgspec import Struct
 
-from gradfit.arrays import Floats
+from gradfit.arrays import UNIT, Floats
 from gradfit.errors import InputError
 from gradfit.messages import Note, counted, option
 from gradfit.passes.block import Block
@@ -19,6 +19,7 @@ from gradfit.passes.stream import Stream
 from gradfit.passes.timeline import Timeline
 
 _NEGLIGIBLE = 1e-13  # of the meat's largest eigenvalue, or of the classical variance
+_NEGLIGIBLE_DIFFERENCE = 1e-10  # of two ways, where the descent's own error counts in full and not as its square
 _INDEFINITE = Note(
     "indefinite-covariance",
     "The two-way covariance gave some combination of the coefficients a negative variance, as happens with few "
@@ -68,11 +69,14 @@ def covariance(
         meat, freedom = meat * (fewest / (fewest - 1) * (count - 1) / freedom), fewest - 1
     # Whitened, the meat has no units: neither its rank nor its repair depends on how the columns were measured.
     values, vectors = np.linalg.eigh(meat)
-    noise = _NEGLIGIBLE * values.max(initial=(sigma / scores.unit) ** 2)
+    share = _NEGLIGIBLE_DIFFERENCE if len(clusters) == 2 else _NEGLIGIBLE
+    if kind == "hc1" and not scores.ill_conditioned:  # whitening the products magnifies their rounding
+        share = max(share, 32 * UNIT * scores.norm**2)
+    noise = share * values.max(initial=(sigma / scores.unit) ** 2)
     root = scores.factor @ (vectors * (np.sqrt(values * (values > noise)) * scores.unit))
     robust, classical = (np.abs(part).max(axis=1, initial=0.0) for part in (root, scores.factor * sigma))
-    root[robust < _NEGLIGIBLE**0.5 * classical] = 0.0
-    indefinite = len(clusters) == 2 and values.min(initial=0.0) < -1e4 * noise
+    root[robust < share**0.5 * classical] = 0.0
+    indefinite = len(clusters) == 2 and values.min(initial=0.0) < -10 * noise
     return Covariance(root, freedom, clusters, lags, (_INDEFINITE,) if indefinite else ())
 
 

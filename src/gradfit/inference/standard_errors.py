@@ -82,7 +82,7 @@ def infer(
     errors, notes, robust = _errors(problem, root), found.notes, dict[str, Any]()
     if kind != "classical" or variation.likelihood:
         tested = sigma and len(slopes) and variation.explainable
-        f = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale) if tested else None
+        f = wald(run.optimum.point.theta[slopes], root[slopes] / scaling.y_scale, root) if tested else None
         robust = {"kind": kind, "f_statistic": f, "test_df": None if variation.likelihood else found.test_df}
         robust |= {"clusters": found.clusters, "lags": found.lags}
         if not variation.exact and (vanished := errors == 0).any():

@@ -41,6 +41,13 @@ def summary_for(model: Model, wanted: str) -> KeptSummary:
     )
 
 
+def own_intercept(model: Model) -> int | None:
+    """The place of the constant term that stands in for the intercept, if the summary shows one."""
+    if model.plan.intercept or model.kept is None or not model.quality.centered:
+        return None
+    return Scaling.of(model.kept.summary.moments, intercept=False).anchor
+
+
 def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Floats]:
     """The inference, the summary and its `covariance_root`, or else the reason why there are none."""
     if model.inference is None:
@@ -48,10 +55,10 @@ def inference_for(model: Model, wanted: str) -> tuple[Inference, KeptSummary, Fl
     if (kept := summary_for(model, wanted)).covariance_root is None:
         raise InputError(f"This model cannot give {wanted}: its summary has no covariance. Fit it again.")
     root = kept.covariance_root
-    if not model.plan.intercept and root[0].any():  # a constant column stands in for the intercept, and takes its row
-        anchors = np.flatnonzero((model.inference.std_errors[1:] > 0) & ~root[1:].any(axis=1))[:1]
+    widened = model.plan.width >= len(kept.summary.center)  # by `averaging_model`, from a root that has been here
+    if not widened and (anchor := own_intercept(model)) is not None:  # which takes the intercept's row
         shifts, root = model.line.center / kept.scale, root.copy()
-        root[1 + anchors] = (root[0] - shifts @ root[1:]) / shifts[anchors, None]
+        root[1 + anchor] = (root[0] - shifts @ root[1:]) / shifts[anchor]
     return model.inference, kept, root
 
 

@@ -23,6 +23,7 @@ from gradfit.passes.summary import summarize_around
 from gradfit.records import replace
 from gradfit.terms.matrix import Coded
 
+CLEAR = 300.0  # up to this ‖T‖, products of the rows as they are keep ten digits
 SOLE = 1 - 1e-9  # a row with this leverage fixes a coefficient alone, and has no residual to learn from
 
 
@@ -34,8 +35,13 @@ class Scores(Struct, frozen=True):
     factor: Floats  # T, with TTᵀ the inverse of the Hessian Σ w ρ″(r) zzᵀ, for z = [1, x − center]
     loss: Loss = SQUARED
     unit: float = 1.0  # a typical w ρ′(r). Scores are divided by it, so that their squares stay in range.
-    ill_conditioned: bool = False  # if so, each row is whitened before it is multiplied, which keeps twice the digits
+    norm: float = 1.0  # ‖T‖, for standardized columns
     implicit: bool = False  # as for any pass
+
+    @property
+    def ill_conditioned(self) -> bool:
+        """If so, each row is whitened before it is multiplied, which keeps twice the digits."""
+        return self.norm > CLEAR
 
     def residuals(self, block: Block) -> Floats:
         return residuals(block, self.center, self.theta, implicit=self.implicit)

@@ -93,7 +93,9 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     scales = np.sqrt(spreads**2 + kept_means**2)
     scales[:, TARGET] = spreads[:, TARGET]
     products = (products if intercept else products + _outer(kept_means)) / _outer(scales)
-    varying = (spreads > limits.SMALLEST_SPREAD).all(axis=1)
+    varying = (spreads > limits.SMALLEST_SPREAD + np.abs(offsets) * 1e-6).all(
+        axis=1
+    )  # a constant may lie off its center
     products[~varying] = np.eye(products.shape[1])
     sizes = (np.sqrt(_diagonals(around_center)) + np.abs(kept_means)) / scales
 
@@ -124,7 +126,9 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     if options.evaluation.std_errors == "hc1":
         meat = _meat(rows, kept_means - offsets, slopes, scales, unit)
         covariances = bread @ meat @ bread * (summaries.rows * per_freedom / weight**2)[:, None, None]
-        wald = _wald(z, covariances[:, 1:, 1:])
+        wald = np.einsum("gi,gij,gj->g", z, _inverses(covariances[:, 1:, 1:]), z) / z.shape[1]
+        if intercept:
+            sound &= np.isfinite(_inverses(covariances)[:, 0, 0])
         covariances *= (unit**2)[:, None, None]
 
     origin = np.column_stack([np.ones(len(tile)), -means[:, TERMS] / scales])
@@ -161,9 +165,9 @@ def _meat(rows: Floats, shifts: Floats, slopes: Floats, scales: Floats, unit: Fl
     return np.asarray(standardize @ (scores @ scores.mT) @ standardize.mT)
 
 
-def _wald(z: Floats, covariances: Floats) -> Floats:
-    """F for the hypothesis that every slope is zero. NaN where the covariance is nearly singular."""
-    size = _diagonals(covariances).sum(axis=1)
-    inverses = stacked_inverses(np.nan_to_num(covariances / size[:, None, None]), 16 * UNIT)
-    f = np.einsum("gi,gij,gj->g", z, inverses, z) / size / z.shape[1]
-    return np.where(np.abs(_diagonals(inverses)).sum(axis=1) < _SINGULAR, f, np.nan)
+def _inverses(covariances: Floats) -> Floats:
+    """NaN where the covariance is nearly singular."""
+    size = _diagonals(covariances).sum(axis=1)[:, None, None]
+    inverses = stacked_inverses(np.nan_to_num(covariances / size), 16 * UNIT)
+    regular = np.abs(_diagonals(inverses)).sum(axis=1) < _SINGULAR
+    return np.where(regular[:, None, None], inverses / size, np.nan)

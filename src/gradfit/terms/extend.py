@@ -12,7 +12,7 @@ from gradfit.records import replace
 from gradfit.terms.expressions import columns_in, evaluate
 from gradfit.terms.levels import levels_of
 from gradfit.terms.plan import Factor, Plan
-from gradfit.terms.planning import filled_gaps, with_fills
+from gradfit.terms.planning import fill_for, filled_gaps, with_fills
 from gradfit.terms.tally import Tally
 
 Observed = dict[str, tuple[int, float]]  # for each numeric feature, the count and the sum of its cells
@@ -38,7 +38,7 @@ def extended(plan: Plan, tally: Tally, observed: Observed) -> tuple[Plan, list[N
     fixed = {name for columns in inputs if len(columns) > 1 for name in columns if name in plan.fills}
     numbers = set(plan.numbers)
     fills = {
-        name: plan.fills[name] if name in fixed else total / count
+        name: plan.fills[name] if name in fixed else fill_for(name, total / count, tally, plan)
         for name, (count, total) in observed.items()
         if name in plan.fills or (name in numbers and filled_gaps(tally, name, plan))
     }

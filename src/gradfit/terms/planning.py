@@ -1,5 +1,6 @@
 """From a tally of the rows to a plan, and the account of what was left out or altered."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
@@ -96,7 +97,8 @@ def completed(plan: Plan, tally: Tally) -> tuple[Plan, list[Note]]:
         if plan.type_of(name).levels:  # a declared level that no row has is none of the model's business
             types[name] = replace(types[name], levels=levels[name])
     gapped = [name for name in plan.numbers if filled_gaps(tally, name, plan) and tally.gaps[name] < tally.eligible]
-    fills = {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}
+    means = {name: tally.sums[name] / (tally.eligible - tally.gaps[name]) for name in gapped}
+    fills = {name: fill_for(name, mean, tally, plan) for name, mean in means.items()}
     return with_fills(replace(plan, levels=levels, types=types), fills), notes
 
 
@@ -110,6 +112,13 @@ def _types_in_use(uses: list[Expression | None], request: Request, types: Types)
         elif name in views.labels:
             found[name] = ColumnType("label", levels=column.levels, boolean=column.boolean)
     return found
+
+
+def fill_for(name: str, mean: float, tally: Tally, plan: Plan) -> float:
+    """The mean or, in a column of one value, that very value. The sum's rounding would otherwise be fitted."""
+    extent = tally.extents.get(name)
+    value = extent.low if extent and extent.low == extent.high else plan.fills.get(name, mean)
+    return value if math.isclose(mean, value, rel_tol=1e-13) else mean
 
 
 def with_fills(plan: Plan, fills: dict[str, float]) -> Plan:
