@@ -20,8 +20,8 @@ import gradfit
 SEEDS = range(*map(int, os.environ.get("DRAWS", "0:120").split(":")))
 if "DRAWS" not in os.environ:
     # Rare kinds: instruments beside collinear terms or no intercept; an empty cell; no term left; a constant term in
-    # place of the intercept; separated rows.
-    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735, 20504, 71603, 71760, 72459]
+    # place of the intercept; separated rows; stages whose errors add up.
+    SEEDS = [*SEEDS, 220, 252, 1003, 5089, 12103, 12735, 20504, 71603, 71760, 72459, 90753, 93267, 94490]
 
 
 def close(expected, rel=1e-6):
@@ -142,7 +142,7 @@ def check_terms(result, reference):
 
 def check_coefficients(result, reference):
     table = result.to_pandas()
-    table = table[table.coefficient != 0]
+    table = table[(table.coefficient != 0) | table.std_error.notna()]
     x = reference.named_design(reference.rows, table.index) * reference.root[:, None]
     sizes = np.linalg.norm(x, axis=0)
     effects = reference.span([]) if reference.absorbed else x[:, :0]

@@ -100,6 +100,7 @@ class TwoStages:
             summary=_mapped(problem.summary, terms, mixtures),
             rows=problem.rows.map(partial(_mixed, center=center, terms=terms, mixtures=mixtures)),
             whole=None,
+            requested_tolerance=problem.tolerance / 8,  # the stages' errors add up
             precedence=np.append(exogenous_first, np.arange(len(self.exogenous), len(terms) + len(more))),
         )
         return Stage(problem, run_automatic(problem, self._cost))
@@ -142,7 +143,7 @@ class TwoStages:
         run, scaling = second.run, second.problem.scaling
         change = (run.line.slopes - trial.run.line.slopes) * scaling.x_scale / scaling.y_scale
         error += run.certificate.error + length(change) / max(1.0, length(run.optimum.point.theta))
-        certificate = Certificate(float(error), "estimate", run.certificate.tolerance)
+        certificate = Certificate(float(error), "estimate", self._problem.tolerance)
         failure = next((stage.run.failure for stage in (*self.first, second) if stage.run.failure), None)
         if failure is not None:
             certificate = replace(certificate, error=np.inf)
