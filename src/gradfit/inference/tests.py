@@ -3,6 +3,8 @@
 Degrees of freedom of None stand for infinitely many, which make t a normal z, and F a χ² over its own degrees.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gradfit.arrays import Floats, Number, length
@@ -48,11 +50,20 @@ def _leak(root: Floats) -> float:
 
 def errors_of(combinations: Floats, root: Floats) -> Floats:
     """The standard error of each row's combination of the coefficients. 0 if it is only what rounding left over."""
-    spread = combinations.dot(root)
-    errors = np.sqrt(np.vecdot(spread, spread))
-    parts = np.abs(combinations).dot(np.sqrt(np.vecdot(root, root)))
-    if np.count_nonzero(errors < _HALF_THE_DIGITS * parts):
-        errors *= errors > max(_ROUNDING, _leak(root)) * parts
+    return errors_in_runs([combinations], root)
+
+
+def errors_in_runs(runs: Iterable[Floats], root: Floats) -> Floats:
+    """The same for combinations that come a few rows at a time. What concerns the root alone is worked out once."""
+    sizes = np.sqrt(np.vecdot(root, root))
+    found = []
+    for combinations in runs:
+        spread = combinations.dot(root)
+        found.append([np.sqrt(np.vecdot(spread, spread)), np.abs(combinations).dot(sizes)])
+    errors, parts = np.concatenate(found, axis=1)
+    errors *= errors > _ROUNDING * parts
+    if np.count_nonzero(errors[errors < _HALF_THE_DIGITS * parts]):
+        errors *= errors > _leak(root) * parts
     return np.asarray(errors)
 
 

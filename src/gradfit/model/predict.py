@@ -4,7 +4,7 @@ import numpy as np
 
 from gradfit.arrays import Floats, Matrix
 from gradfit.errors import InputError
-from gradfit.inference.tests import errors_of
+from gradfit.inference.tests import errors_in_runs
 from gradfit.messages import option
 from gradfit.model.coefficients import inference_for
 from gradfit.model.model import Model
@@ -84,7 +84,7 @@ def predictions(
     inference, kept, root = inference_for(model, "an interval")
     scale, center = np.concatenate([[1.0], kept.scale]), np.append(model.line.center, 0.0)
     parts = Block(x, values, range(len(values))).shifted(center)
-    errors = np.concatenate([errors_of(z[:, :-1] / scale, root) for _, z in parts])
+    errors = errors_in_runs((z[:, :-1] / scale for _, z in parts), root)
     if interval == "prediction":
         if inference.residual_sd is None:
             advice = (
