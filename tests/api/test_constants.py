@@ -60,3 +60,9 @@ def test_a_column_of_ones_gives_the_tables_that_an_intercept_gives(with_ones, te
 def test_a_line_with_a_column_of_ones_is_inverted(with_ones):
     own, usual = (gradfit.fit(with_ones, formula).invert(10) for formula in ("y ~ one + x - 1", "y ~ x"))
     assert own == approx(usual)
+
+
+def test_the_command_heads_an_inverse_with_the_column_that_varies(with_ones, command):
+    gradfit.fit(with_ones, "y ~ one + x - 1", keep_summary=True).save("model.json")
+    status, printed, _ = command("invert", "model.json", 10)
+    assert (status, printed.split()[:4]) == (0, ["y", "x", "lower", "upper"])

@@ -11,6 +11,7 @@ import numpy as np
 
 from gradfit import tables
 from gradfit.analysis.calibration import inverse_predictions
+from gradfit.analysis.effects import varied_features
 from gradfit.api.result import RESIDUAL_OPTIONS, SCORE_OPTIONS, Result, load
 from gradfit.api.tabulating import table as tabulate
 from gradfit.cli.parameters import REPEATABLE, data_argument, examples, flags, json_flag, show, tell
@@ -206,9 +207,10 @@ def invert(model: str, targets: tuple[str, ...], as_json: bool, weights: str | N
         raise InputError(f"VALUES must be numbers. Got {quoted(' '.join(targets))}.") from None
     found, notes = inverse_predictions(fitted, given, weights and read_value("weights", weights, values.finite_numbers))
     plan = fitted.plan
+    [feature] = varied_features(fitted)
     columns = {name_of(predicted(plan)): given}
-    for name, column in zip((plan.features[0], "lower", "upper"), found.T, strict=True):
+    for name, column in zip((feature, "lower", "upper"), found.T, strict=True):
         columns[unused_name(name, columns)] = column
-    dated = plan.type_of(plan.features[0]).kind == "date"
+    dated = plan.type_of(feature).kind == "date"
     show(Tabular(columns, "Dates are in days since 1970-01-01." if dated else ""), as_json)
     tell(notes)
