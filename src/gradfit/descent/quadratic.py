@@ -1,6 +1,5 @@
 """The quadratic that touches a cost at one point. For least squares it is the cost itself."""
 
-import math
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -81,4 +80,4 @@ class Quadratic(Generic[AnyCurvature]):
 
     def _is_level(self, goal: float, point: Point) -> bool:
         slopes = point.gradient if self.penalty.smooth else self.subgradient(point)
-        return math.sqrt(slopes.dot(slopes)) <= goal
+        return length(slopes) <= goal

@@ -48,9 +48,7 @@ def averaging_model(model: Model) -> Model:
     line = replace(model.line, slopes=slopes, center=center)
     kept = model.kept
     if model.inference and kept and kept.covariance_root is not None:
-        inference, kept, root = inference_for(model, "an interval")
-        errors = np.append(inference.std_errors[0], _padded(inference.std_errors[1:], model.plan))
-        model = replace(model, inference=replace(inference, std_errors=errors))
+        _, kept, root = inference_for(model, "an interval")
         slopes = _widened(root[1:] / kept.scale[:, None], model.plan, shares)
         kept = replace(kept, scale=np.ones(plan.width), covariance_root=np.vstack([root[:1], slopes]))
     if (absorbed := model.absorbed) is not None and absorbed.determined is not None:

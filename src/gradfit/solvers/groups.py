@@ -93,9 +93,8 @@ def _fit(grouped: GroupedRows, tile: Indexes, intercept: bool, options: Options)
     scales = np.sqrt(spreads**2 + kept_means**2)
     scales[:, TARGET] = spreads[:, TARGET]
     products = (products if intercept else products + _outer(kept_means)) / _outer(scales)
-    varying = (spreads > limits.SMALLEST_SPREAD + np.abs(offsets) * 1e-6).all(
-        axis=1
-    )  # a constant may lie off its center
+    least = limits.SMALLEST_SPREAD + np.abs(offsets) * 1e-6  # a constant may lie off its center
+    varying = (spreads > least).all(axis=1)
     products[~varying] = np.eye(products.shape[1])
     sizes = (np.sqrt(_diagonals(around_center)) + np.abs(kept_means)) / scales
 
